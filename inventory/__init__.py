@@ -1,0 +1,1 @@
+"""Pins of upstream text, and the means to resolve them. The text itself is never stored."""

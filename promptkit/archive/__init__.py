@@ -1,0 +1,1 @@
+"""Answers over many threads at once: listing, usage and search."""

@@ -1,0 +1,92 @@
+"""The `promptkit` command. A command's module is imported only when that command runs."""
+
+import io
+import os
+import sys
+from importlib import import_module
+
+import click
+
+from promptkit import __version__
+
+_SECTIONS = {
+    "Requests": {
+        "replay": "Check recorded requests against their reconstruction.",
+        "render": "Print what was sent, judged from history alone.",
+        "blame": "Show where each piece of a request came from.",
+        "diff": "Compare two requests, runs or pinned versions.",
+        "cache": "Show where and why each request broke the prompt cache.",
+        "compaction": "Show what each compaction kept, dropped and added.",
+        "steering": "Show which request first carried each steering message.",
+    },
+    "History": {
+        "view": "Browse threads and their requests in the terminal.",
+        "ls": "List threads.",
+        "show": "Print transcripts.",
+        "search": "Search transcripts, tool output and injected instructions.",
+        "usage": "Count tokens and cost.",
+        "export": "Write history as Markdown, ATIF or Parquet.",
+        "record": "Run an agent and keep its journal and requests.",
+        "validate": "Check a journal against its JSON Schema.",
+    },
+    "Upstream text": {
+        "import": "Pin an agent's instruction text in a lock file.",
+        "inventory": "List, print and verify pins.",
+    },
+}
+_COMMANDS = {name: summary for section in _SECTIONS.values() for name, summary in section.items()}
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module = "import_" if cmd_name == "import" else cmd_name
+        command: click.Command = import_module(f"promptkit.cli.{module}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _COMMANDS))
+        for title, commands in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), summary) for name, summary in commands.items()])
+
+    def invoke(self, ctx: click.Context) -> object:
+        from promptkit.records.display import printable
+        from promptkit.records.errors import PromptkitError
+
+        try:
+            try:
+                return super().invoke(ctx)
+            finally:
+                sys.stdout.flush()
+        except BrokenPipeError:
+            # Python flushes standard output once more on exit, which would complain again.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(_PIPE_CLOSED)
+        except KeyboardInterrupt:
+            ctx.exit(_INTERRUPTED)
+        except (PromptkitError, OSError) as error:
+            click.echo(f"promptkit: error: {printable(str(error))}", err=True)
+            ctx.exit(2)
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, message="promptkit %(version)s")
+def main() -> None:
+    """What exactly did a coding agent's model see, and where did each piece come from?
+
+    Start with `promptkit replay` or `promptkit view`.
+    """
+
+
+def run() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # Windows would otherwise write a legacy code page into pipes and files.
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    main(prog_name="promptkit")

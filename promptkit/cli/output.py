@@ -1,0 +1,51 @@
+"""Results go to standard output, warnings to standard error, and colour only to a terminal."""
+
+import os
+import sys
+from collections.abc import Collection, Sequence
+from typing import Any, TextIO
+
+import click
+
+from promptkit.records.display import printable
+from promptkit.records.values import Json, compact, pretty
+
+
+def use_colour(stream: TextIO | None = None) -> bool:
+    return (stream or sys.stdout).isatty() and not os.environ.get("NO_COLOR")
+
+
+def styled(text: str, **style: Any) -> str:
+    """Text made safe for a terminal, in a `click.style` where colour is wanted."""
+    safe = printable(text)
+    return click.style(safe, **style) if style and use_colour() else safe
+
+
+def say(line: str = "") -> None:
+    """Print a line whose recorded parts have all been through `styled`."""
+    sys.stdout.write(line + "\n")
+
+
+def warn(message: str) -> None:
+    sys.stderr.write(f"promptkit: warning: {printable(message)}\n")
+
+
+def print_json(value: Json, *, one_line: bool = False) -> None:
+    text = compact(value).decode() if one_line else pretty(value)
+    if not text.isascii() or "\x7f" in text:
+        for code in (*range(0x7F, 0xA0), 0x2028, 0x2029):  # JSON leaves these raw, and terminals act on some
+            text = text.replace(chr(code), f"\\u{code:04x}")
+    say(text)
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]], *, right: Collection[int] = ()) -> None:
+    """Aligned columns of plain text; `right` lists the columns that hold numbers."""
+    table = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for number, row in enumerate(table):
+        cells = (
+            cell.rjust(widths[column]) if column in right else cell.ljust(widths[column])
+            for column, cell in enumerate(row)
+        )
+        line = "  ".join(cells).rstrip()
+        say(line if number else styled(line, bold=True))

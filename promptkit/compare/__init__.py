@@ -1,0 +1,1 @@
+"""Compare requests: with the wire, with each other and with another runtime's."""

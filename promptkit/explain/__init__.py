@@ -1,0 +1,1 @@
+"""Why a request looks as it does."""

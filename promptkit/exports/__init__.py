@@ -1,0 +1,1 @@
+"""Write threads in formats that other tools read."""

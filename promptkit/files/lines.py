@@ -1,0 +1,154 @@
+"""Read JSON Lines so that a damaged line costs only itself.
+
+Lines end at LF alone, since U+2028 and U+0085 occur raw inside records.
+"""
+
+import codecs
+import json
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, BinaryIO, TypeVar
+
+import msgspec
+
+from promptkit.files.streams import open_decoded
+from promptkit.records.errors import Problems, StrPath
+from promptkit.records.values import Json, JsonObject, loads
+
+MAX_LINE_BYTES = 512 << 20
+MAX_NESTING = 200
+
+Shape = TypeVar("Shape")
+
+_BLANK = b" \t\r\n"
+_RECORD_START = re.compile(r'\{\s*"')
+_MAX_RECOVERY_ATTEMPTS = 10_000
+_DECODE_ERRORS = (msgspec.DecodeError, ValueError, RecursionError)
+
+
+def read_objects(path: StrPath, problems: Problems) -> Iterator[tuple[int, JsonObject]]:
+    """Each sound record of a file with its line number."""
+    with open_decoded(path, problems) as stream:
+        for line, _, _, record in scan(stream, path, problems, dict):
+            yield line, record
+
+
+def scan(
+    stream: BinaryIO, path: StrPath, problems: Problems, shape: type[Shape], *, first_line: int = 1
+) -> Iterator[tuple[int, int, int, Shape]]:
+    """Line number, offset, length and value of each sound record from the stream's position on.
+
+    `shape` is `dict`, or a msgspec struct that names only the fields wanted, which is far faster.
+    """
+    decode: Callable[[bytes], Any] = _decode_object if shape is dict else msgspec.json.Decoder(shape).decode
+    offset = stream.tell()
+    for line, raw in enumerate(iter(partial(stream.readline, MAX_LINE_BYTES), b""), first_line):
+        length = len(raw)
+        if length == MAX_LINE_BYTES and not raw.endswith(b"\n"):
+            problems.add(f"skipped a line over the limit of {MAX_LINE_BYTES >> 20} MiB", path, line)
+            length += _skip_line(stream)
+        else:
+            try:
+                record = decode(raw)
+            except _DECODE_ERRORS:
+                for start, size, record in _repair(raw, shape, partial(problems.add, path=path, line=line)):
+                    yield line, offset + start, size, record
+            else:
+                yield line, offset, length, record
+        offset += length
+
+
+def read_at(stream: BinaryIO, offset: int, length: int) -> JsonObject:
+    """The record that `scan` found there, or an empty one if it cannot be read whole."""
+    stream.seek(offset)
+    raw = stream.read(length)
+    try:
+        return _within_nesting_limit(raw, loads(raw))
+    except _DECODE_ERRORS:
+        return {}
+
+
+def first_objects(start: bytes) -> Iterator[JsonObject]:
+    """The whole records in the first bytes of a file, quietly."""
+    for raw in start.split(b"\n"):
+        if raw.lstrip(_BLANK + b"\0").startswith(b"{"):
+            for _, _, record in _repair(raw, dict, lambda _: None):
+                yield record
+
+
+def _decode_object(raw: bytes) -> JsonObject:
+    return _within_nesting_limit(raw, msgspec.json.decode(raw))
+
+
+def _within_nesting_limit(raw: bytes, value: Json) -> JsonObject:
+    if not isinstance(value, dict):
+        raise ValueError("a record must be a JSON object")
+    if raw.count(b"{") + raw.count(b"[") > MAX_NESTING:
+        level: list[Json] = [value]
+        for _ in range(MAX_NESTING):
+            children = (node.values() if isinstance(node, dict) else node for node in level)
+            level = [child for group in children for child in group if isinstance(child, dict | list)]
+            if not level:
+                return value
+        raise RecursionError
+    return value
+
+
+def _skip_line(stream: BinaryIO) -> int:
+    skipped = 0
+    while chunk := stream.readline(1 << 20):
+        skipped += len(chunk)
+        if chunk.endswith(b"\n"):
+            break
+    return skipped
+
+
+def _repair(raw: bytes, shape: type[Shape], warn: Callable[[str], None]) -> Iterator[tuple[int, int, Shape]]:
+    """What a line that the fast decoder refused still holds."""
+    start = len(codecs.BOM_UTF8) if raw.startswith(codecs.BOM_UTF8) else 0
+    if not raw[start:].strip(_BLANK):
+        return
+    try:
+        for offset, length, value in _pieces(raw, start, warn):
+            record = _within_nesting_limit(raw, value)
+            yield offset, length, msgspec.convert(record, shape)
+    except RecursionError:
+        warn(f"skipped a record nested deeper than the limit of {MAX_NESTING} levels")
+    except (msgspec.ValidationError, ValueError) as error:
+        warn(f"skipped a record of unexpected shape: {error}")
+
+
+def _pieces(raw: bytes, start: int, warn: Callable[[str], None]) -> list[tuple[int, int, Json]]:
+    if not raw.isascii() and raw.decode("utf-8", "ignore").encode() != raw and raw.endswith(b"\n"):
+        warn("replaced bytes that are not UTF-8")
+    try:
+        return [(start, len(raw) - start, loads(raw[start:]))]
+    except ValueError as error:
+        cause = getattr(error, "msg", str(error)).removesuffix(" starting at").removesuffix(" at").lower()
+    found = [(left, right - left, loads(raw[left:right])) for left, right in _whole_records(raw, start)]
+    damage = "NUL bytes" if b"\0" in raw else f"invalid JSON ({cause})"
+    if found:
+        warn(f"{damage}; recovered {len(found)} whole record{'s' * (len(found) > 1)} from the line")
+    else:
+        warn(f"skipped a line with {damage}" if raw.endswith(b"\n") else "skipped an unfinished last line")
+    return found
+
+
+def _whole_records(raw: bytes, start: int) -> Iterator[tuple[int, int]]:
+    """The byte ranges of top-level records among broken ones."""
+    text = raw.decode("latin-1")  # one character a byte, so that positions are offsets
+    decoder, position = json.JSONDecoder(), start
+    for _ in range(_MAX_RECOVERY_ATTEMPTS):
+        found = _RECORD_START.search(text, position)
+        if not found:
+            return
+        try:
+            value, position = decoder.raw_decode(text, found.start())
+        except ValueError:
+            position = found.end()
+            continue
+        # An object after one of these marks is most likely a piece of the broken record.
+        nested = text[max(0, found.start() - 8) : found.start()].rstrip().endswith((":", "[", ","))
+        if not nested or ("timestamp" in value and "type" in value):
+            yield found.start(), position

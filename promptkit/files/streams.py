@@ -1,0 +1,115 @@
+"""Open any history file as UTF-8 bytes: plain, zstd or gzip, in UTF-8 or UTF-16.
+
+Offsets everywhere in promptkit count bytes of this decoded stream.
+"""
+
+import codecs
+import io
+import zlib
+from collections.abc import Iterator
+from typing import BinaryIO, cast
+
+from promptkit.records.errors import InputError, Problems, StrPath
+
+MAX_DECOMPRESSED_BYTES = 32 << 30
+MAX_COMPRESSION_RATIO = 2000
+"""Enforced past the first 256 MiB, so that a decompression bomb is refused long before the size limit."""
+
+_CHUNK = 1 << 20
+_ZSTD, _GZIP = b"\x28\xb5\x2f\xfd", b"\x1f\x8b"
+
+
+def open_decoded(path: StrPath, problems: Problems) -> BinaryIO:
+    """A seekable stream. A file that needs decoding is decoded into a temporary one."""
+    file = _open(path)
+    start = file.peek(4)[:4]
+    if not start.startswith((_ZSTD, _GZIP)) and not _utf16_codec(start):
+        return file
+    import tempfile
+
+    decoded = tempfile.SpooledTemporaryFile(max_size=16 * _CHUNK)  # noqa: SIM115
+    with file:
+        try:
+            for chunk in _decoded_chunks(file, path, problems):
+                decoded.write(chunk)
+        except BaseException:
+            decoded.close()
+            raise
+    decoded.seek(0)
+    return cast(BinaryIO, decoded)
+
+
+def read_start(path: StrPath, size: int) -> bytes:
+    """At most the first `size` decoded bytes, without a byte-order mark and without decoding the rest."""
+    start = b""
+    with _open(path, buffering=4096) as file:
+        for chunk in _decoded_chunks(file, path, Problems(), min(size, _CHUNK)):
+            start += chunk
+            if len(start) >= size:
+                break
+    return start[:size].removeprefix(codecs.BOM_UTF8)
+
+
+def read_whole(path: StrPath, problems: Problems) -> bytes:
+    """A whole decoded file without its byte-order mark."""
+    with open_decoded(path, problems) as stream:
+        return stream.read().removeprefix(codecs.BOM_UTF8)
+
+
+def _open(path: StrPath, buffering: int = 1 << 18) -> io.BufferedReader:
+    try:
+        return cast(io.BufferedReader, open(path, "rb", buffering=buffering))
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}", path) from error
+
+
+def _decoded_chunks(
+    file: io.BufferedReader, path: StrPath, problems: Problems, size: int = _CHUNK
+) -> Iterator[bytes]:
+    compressed = file.peek(4).startswith((_ZSTD, _GZIP))
+    chunks = _decompressed(file, path, problems, size) if compressed else iter(lambda: file.read(size), b"")
+    first = next(chunks, b"")
+    codec = _utf16_codec(first)
+    if codec is None:
+        yield first
+        yield from chunks
+        return
+    decoder = codecs.getincrementaldecoder(codec)("replace")
+    yield decoder.decode(first).removeprefix("\ufeff").encode()
+    for chunk in chunks:
+        yield decoder.decode(chunk).encode()
+
+
+def _decompressed(file: io.BufferedReader, path: StrPath, problems: Problems, size: int) -> Iterator[bytes]:
+    import gzip
+
+    import zstandard
+
+    reader: gzip.GzipFile | zstandard.ZstdDecompressionReader
+    if file.peek(4).startswith(_GZIP):
+        reader = gzip.GzipFile(fileobj=file)
+    else:
+        reader = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True, closefd=False)
+    total = 0
+    try:
+        while chunk := reader.read1(size):
+            total += len(chunk)
+            if total > MAX_DECOMPRESSED_BYTES:
+                raise InputError(f"decompresses past the limit of {MAX_DECOMPRESSED_BYTES >> 30} GiB", path)
+            if total > max(256 * _CHUNK, file.tell() * MAX_COMPRESSION_RATIO):
+                raise InputError(
+                    f"decompresses past the limit of {MAX_COMPRESSION_RATIO} times its size", path
+                )
+            yield chunk
+    except (zstandard.ZstdError, zlib.error, gzip.BadGzipFile, EOFError) as error:
+        problems.add(f"the compressed data is damaged after {total} bytes: {error}", path)
+
+
+def _utf16_codec(start: bytes) -> str | None:
+    """Without a byte-order mark, UTF-16 shows in the zero bytes of its first two ASCII characters."""
+    zeros = [byte == 0 for byte in start[:4]]
+    if start.startswith(codecs.BOM_UTF16_LE) or zeros == [False, True, False, True]:
+        return "utf-16-le"
+    if start.startswith(codecs.BOM_UTF16_BE) or zeros == [True, False, True, False]:
+        return "utf-16-be"
+    return None

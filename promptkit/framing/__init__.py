@@ -1,0 +1,1 @@
+"""Pure functions from a request to the body that a provider receives."""

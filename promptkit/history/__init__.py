@@ -1,0 +1,1 @@
+"""Turn what agents save into threads, and threads into requests."""

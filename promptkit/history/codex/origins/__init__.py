@@ -1,0 +1,1 @@
+"""Where each piece of a Codex request came from."""

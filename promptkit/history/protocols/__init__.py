@@ -1,0 +1,1 @@
+"""Journals of the protocols that agents speak to their clients."""

@@ -1,0 +1,1 @@
+"""promptkit's own append-only record of a run."""

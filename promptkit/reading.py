@@ -1,0 +1,97 @@
+"""Open a file or folder as threads, whichever agents wrote it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+
+from promptkit.files.discovery import Found, claude_home, codex_home, find
+from promptkit.files.formats import ACCEPTED_HISTORY, CAPTURES, HISTORIES, PROTOCOLS, Format
+from promptkit.records.errors import InputError, Problems, StrPath
+from promptkit.records.sources import Sources
+from promptkit.records.thread import Thread
+
+Reader = Callable[[Format, Sequence[Path], Sources, Problems], list[Thread]]
+
+# Each module has an `open_threads` of type Reader, and is imported only when its format turns up.
+_READERS = {
+    Format.CODEX: "promptkit.history.codex.reader",
+    Format.CLAUDE: "promptkit.history.claude.reader",
+    Format.JOURNAL: "promptkit.history.journal",
+    **dict.fromkeys(PROTOCOLS, "promptkit.history.protocols.reader"),
+    **dict.fromkeys(CAPTURES, "promptkit.capture.threads"),
+}
+
+
+@dataclass(frozen=True)
+class History:
+    """The threads under a path, oldest first."""
+
+    threads: tuple[Thread, ...]
+    problems: Problems
+    """What was skipped or repaired. It grows as threads are read."""
+
+    def thread(self, id: str | None = None) -> Thread:
+        """The thread with this id, or a unique start or end of it; with none, the only root."""
+        ids = [thread.info.id for thread in self.threads]
+        if id is not None:
+            return self.threads[ids.index(match_id(id, ids))]
+        present = set(ids)
+        roots = [thread for thread in self.threads if thread.info.parent not in present]
+        if len(roots) != 1:
+            listed = _some([thread.info.id for thread in roots] or ids)
+            raise InputError(f"there are {len(roots)} root threads; choose one with --thread: {listed}")
+        return roots[0]
+
+
+def read(path: StrPath | None = None, sources: Sources | None = None) -> History:
+    """Open the history in a file or folder; with no path, the user's Codex and Claude Code homes."""
+    problems = Problems()
+    return open_found(find(path, problems), sources or Sources(), problems)
+
+
+def open_found(found: Found, sources: Sources, problems: Problems) -> History:
+    """Open each thread once, from its best account: history, else a protocol journal, else a capture."""
+    threads = {thread.info.id: thread for thread in open_files(found, HISTORIES, sources, problems)}
+    for journal in open_files(found, PROTOCOLS, sources, problems):
+        best = threads.setdefault(journal.info.id, journal)
+        if best is not journal:
+            best.companions.append(journal)
+    opened = list(threads.values()) or open_files(found, CAPTURES, sources, problems)
+    if not opened:
+        raise no_history(found)
+    opened.sort(key=lambda thread: thread.info.started.timestamp() if thread.info.started else 0)
+    return History(tuple(opened), problems)
+
+
+def open_files(
+    found: Found, formats: frozenset[Format], sources: Sources, problems: Problems
+) -> list[Thread]:
+    threads: list[Thread] = []
+    for name, paths in found.files.items():
+        if name in formats:
+            reader: Reader = import_module(_READERS[name]).open_threads
+            threads += reader(name, paths, sources, problems)
+    return threads
+
+
+def no_history(found: Found) -> InputError:
+    where = found.roots[0] if len(found.roots) == 1 else f"{codex_home()} and {claude_home()}"
+    accepted = f"{ACCEPTED_HISTORY}, or captures of model requests"
+    return InputError(f"no thread here; found {found.describe()}. Accepted: {accepted}", where)
+
+
+def match_id(wanted: str, ids: Sequence[str]) -> str:
+    """The one id that is, starts with or ends with `wanted`."""
+    if wanted in ids:
+        return wanted
+    matches = [id for id in ids if id.startswith(wanted)] or [id for id in ids if id.endswith(wanted)]
+    if len(matches) > 1:
+        raise InputError(f"thread id {wanted!r} is ambiguous: {_some(matches)}")
+    if not matches:
+        raise InputError(f"no thread id starts or ends with {wanted!r}; there are: {_some(ids)}")
+    return matches[0]
+
+
+def _some(ids: Sequence[str]) -> str:
+    return ", ".join(ids[:8]) + (f" and {len(ids) - 8} more" if len(ids) > 8 else "")

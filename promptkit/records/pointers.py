@@ -1,0 +1,39 @@
+"""JSON Pointers (RFC 6901) into request bodies."""
+
+from collections.abc import Iterable, Iterator
+
+from promptkit.records.values import Json
+
+
+def join(*parts: str | int) -> str:
+    return "".join("/" + str(part).replace("~", "~0").replace("/", "~1") for part in parts)
+
+
+def split(pointer: str) -> list[str]:
+    return [part.replace("~1", "/").replace("~0", "~") for part in pointer.split("/")[1:]]
+
+
+def resolve(value: Json, pointer: str) -> Json:
+    """The value at a pointer. Raises LookupError if there is none."""
+    for part in split(pointer):
+        if isinstance(value, list) and part.isdecimal():
+            value = value[int(part)]
+        elif isinstance(value, dict):
+            value = value[part]
+        else:
+            raise LookupError(pointer)
+    return value
+
+
+def within(pointer: str, parents: Iterable[str]) -> bool:
+    """Whether a pointer is one of `parents` or lies below one."""
+    return any(pointer == parent or pointer.startswith(parent + "/") for parent in parents)
+
+
+def strings(value: Json, pointer: str = "") -> Iterator[tuple[str, str]]:
+    """Every string in a value with its pointer, in document order."""
+    if isinstance(value, str):
+        yield pointer, value
+    elif isinstance(value, dict | list):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from strings(inner, pointer + join(key))

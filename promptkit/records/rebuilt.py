@@ -1,0 +1,62 @@
+"""Requests as saved history implies them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from promptkit.records.usage import Usage
+from promptkit.records.values import JsonObject
+
+Api = Literal["responses", "messages", "chat"]
+
+ITEMS_KEY: Mapping[Api, str] = {"responses": "input", "messages": "messages", "chat": "messages"}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RequestInfo:
+    """What is known of a request without building its body."""
+
+    index: int
+    """Counts from 1 within the thread, inherited requests left out."""
+    purpose: Literal["turn", "compaction"] = "turn"
+    model: str | None = None
+    response_id: str | None = None
+    time: datetime | None = None
+    usage: Usage | None = None
+    """None where history holds no usage for it, which is not the same as zero."""
+    after: tuple[Literal["compaction", "rollback"], ...] = ()
+    """What rewrote the context since the thread's previous request."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rebuilt:
+    """One request, rebuilt from history and pinned sources alone.
+
+    Bodies of one thread share their items: copy before changing one.
+    """
+
+    thread: str
+    index: int
+    response_id: str | None
+    api: Api
+    body: JsonObject
+    unknown: tuple[str, ...] = ()
+    """Pointers to what the sources cannot tell. Each holds None in `body`."""
+    assumed: tuple[str, ...] = ()
+    """Pointers to settings that history does not record, rendered at their defaults."""
+    probed: tuple[str, ...] = ()
+    """Pointers to what came from running the agent, not from history."""
+    hashes: Mapping[str, str] = field(default_factory=dict)
+    """The pinned SHA-256 of an unknown text, by which a recorded one can still be recognised."""
+    notes: tuple[str, ...] = ()
+    """Sentences for people: why something is unknown, and how to supply it."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DigestCheck:
+    """The digest that an agent logged for a request, beside that of the reconstruction."""
+
+    logged: str
+    rebuilt: str | None
+    """None if part of the request is unknown."""

@@ -1,0 +1,24 @@
+"""A request as a runtime means it, before any provider's framing."""
+
+from typing import Any
+
+from pydantic import Field
+
+from promptkit.records.text import Record, Text
+
+
+class Request(Record):
+    """What to ask of a model.
+
+    Tools and input items are the provider's own JSON, untouched. A `Text` may stand wherever
+    they hold a string, and keeps its origins through framing and recording.
+    """
+
+    model: str
+    instructions: Text | str | None = None
+    tools: tuple[dict[str, Any], ...] = ()
+    input: tuple[dict[str, Any], ...] = ()
+    parameters: dict[str, Any] = Field(default_factory=dict)
+    """Every other field of the body, such as `reasoning` or `max_tokens`."""
+    framing: str = "responses/1"
+    """The name and version of the layout that turns this into a body."""

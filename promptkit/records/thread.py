@@ -1,0 +1,99 @@
+"""The one interface through which commands and the viewer read any agent's history."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+from promptkit.records.errors import InputError
+from promptkit.records.rebuilt import DigestCheck, Rebuilt, RequestInfo
+from promptkit.records.transcript import Checkpoint, Entry, Steer
+from promptkit.records.values import JsonObject
+
+if TYPE_CHECKING:
+    from promptkit.records.text import Span
+
+Relation = Literal["root", "fork", "spawn"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ThreadInfo:
+    """What the start of a thread's files says about it."""
+
+    id: str
+    agent: str
+    """`codex`, `claude`, or the name that another runtime gave itself."""
+    format: str
+    paths: tuple[str, ...]
+    relation: Relation = "root"
+    parent: str | None = None
+    project: str | None = None
+    """The working directory, as the agent wrote it."""
+    version: str | None = None
+    started: datetime | None = None
+
+
+class Thread(ABC):
+    """One conversation with a model. Opening is cheap; files are read as questions are asked."""
+
+    basis: ClassVar[Literal["history", "protocol", "capture"]] = "history"
+    """Only requests rebuilt from `history` are evidence in a replay."""
+
+    def __init__(self, info: ThreadInfo) -> None:
+        self.info = info
+        self.companions: list[Thread] = []
+        """Protocol journals of this same thread, which know things that its history does not."""
+
+    @abstractmethod
+    def entries(self) -> Iterator[Entry]:
+        """The transcript in order, streamed, with inherited and rolled-back entries marked."""
+
+    def opening(self, count: int) -> list[Entry]:
+        """The first entries, without reading a large file to its end. Marks may be missing."""
+        return list(islice(self.entries(), count))
+
+    def requests(self) -> Sequence[RequestInfo]:
+        """The thread's own model requests in the order they were sent."""
+        return ()
+
+    def rebuild(self, index: int | None = None) -> Rebuilt:
+        """Request number `index`, or the last one."""
+        count = len(self.requests())
+        if not count:
+            raise InputError(f"thread {self.info.id} holds no model request of its own", self.info.paths[0])
+        if index is not None and not 1 <= index <= count:
+            raise InputError(f"thread {self.info.id} has requests 1 to {count}, and no request {index}")
+        return self._rebuild(count if index is None else index)
+
+    def _rebuild(self, index: int) -> Rebuilt:
+        raise NotImplementedError
+
+    def origins(self, rebuilt: Rebuilt) -> "Sequence[Span]":
+        """The spans of a request whose origin this thread knows. They never overlap, but may leave gaps."""
+        return ()
+
+    def checkpoints(self) -> Sequence[Checkpoint]:
+        """Each time the thread's context was replaced."""
+        return ()
+
+    def context_around(self, checkpoint: Checkpoint) -> tuple[list[JsonObject], list[JsonObject]]:
+        """The provider items in context just before a checkpoint, and those that replaced them."""
+        raise NotImplementedError
+
+    def steers(self) -> Sequence[Steer]:
+        """Steering messages as this thread's own files show them."""
+        return [
+            Steer(text=entry.text, state=entry.steering, time=entry.time)
+            for entry in self.entries()
+            if entry.steering and not entry.inherited
+        ]
+
+    def check_digest(self, index: int) -> DigestCheck | None:
+        """The agent's own digest of a request against the reconstruction, if it logged one."""
+        return None
+
+    def instruction_files(self) -> Sequence[str]:
+        """The instruction files that the agent said it had loaded."""
+        return [path for companion in self.companions for path in companion.instruction_files()]

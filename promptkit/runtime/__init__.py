@@ -1,0 +1,1 @@
+"""What an agent runtime calls while it runs."""

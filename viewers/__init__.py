@@ -1,0 +1,1 @@
+"""The terminal viewer: a headless model, and Textual widgets that draw it."""

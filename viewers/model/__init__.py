@@ -1,0 +1,1 @@
+"""What the viewer shows and how one moves through it. Nothing here imports Textual."""
