@@ -1,0 +1,110 @@
+"""The first line of a rollout: whose file it is, and what it inherits."""
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+
+from promptkit.files.lines import read_objects
+from promptkit.records.errors import Problems
+from promptkit.records.thread import Relation
+from promptkit.records.transcript import parse_time
+from promptkit.records.values import JsonObject, as_object, as_text
+
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_TIME_ORDERED_UUID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}")
+_LINES_SEARCHED = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Base:
+    """The part of another file that a fork or a revert refers to instead of copying it."""
+
+    rollout: str
+    end_ordinal: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Header:
+    """One rollout file. A reverted thread has several."""
+
+    path: Path
+    thread: str
+    rollout: str
+    """What other files call this one: the last UUID in its name."""
+    relation: Relation
+    parent: str | None
+    copied_from: str | None
+    """The thread whose lines this file repeats before its own."""
+    own_from_ordinal: int | None
+    """Where the copied lines end, if the file says so."""
+    base: Base | None
+    started: datetime | None
+    project: str | None
+    version: str | None
+
+
+def read_meta(path: Path, problems: Problems) -> JsonObject:
+    """The file's own `session_meta` payload, or an empty one if that line is lost."""
+    for _, record in islice(read_objects(path, problems), _LINES_SEARCHED):
+        if record.get("type") == "session_meta":
+            return as_object(record.get("payload"))
+        if "id" in record and "type" not in record:  # before the envelope, the header stood bare
+            return record
+    problems.add("has no session_meta line; its id comes from its name and its lineage is unknown", path)
+    return {}
+
+
+def read_header(path: Path, problems: Problems) -> Header:
+    return header_of(read_meta(path, problems), path)
+
+
+def header_of(meta: JsonObject, path: Path) -> Header:
+    named = _UUID.findall(path.name)
+    thread = as_text(meta.get("id")) or (named[0] if named else path.name.partition(".")[0])
+    spawn = as_object(as_object(as_object(meta.get("source")).get("subagent")).get("thread_spawn"))
+    spawner = as_text(meta.get("parent_thread_id") or spawn.get("parent_thread_id")) or None
+    forked_from = as_text(meta.get("forked_from_id")) or None
+    base = _base(as_object(meta.get("history_base")))
+    own_from = meta.get("subagent_history_start_ordinal")
+    return Header(
+        path=path,
+        thread=thread,
+        rollout=named[-1] if named and (base or thread in named) else "" if base else thread,
+        relation="spawn" if spawner else "fork" if forked_from else "root",
+        parent=spawner or forked_from,
+        copied_from=None if base else forked_from,
+        own_from_ordinal=own_from if isinstance(own_from, int) else None,
+        base=base,
+        started=parse_time(meta.get("timestamp")),
+        project=as_text(meta.get("cwd")) or None,
+        version=as_text(meta.get("cli_version")) or None,
+    )
+
+
+def files_by_thread(headers: Iterable[Header]) -> dict[str, list[Header]]:
+    """Each thread's files, oldest first. Of two copies of one file, the longer counts."""
+    longest: dict[tuple[str, datetime | None, Base | None], Header] = {}
+    for header in headers:
+        key = (header.thread, header.started, header.base)
+        if key not in longest or os.path.getsize(header.path) > os.path.getsize(longest[key].path):
+            longest[key] = header
+    threads: dict[str, list[Header]] = {}
+    for header in sorted(longest.values(), key=lambda file: file.started.timestamp() if file.started else 0):
+        threads.setdefault(header.thread, []).append(header)
+    return threads
+
+
+def turn_predates(turn: str, thread: str) -> bool | None:
+    """Whether a turn began before a thread existed, and so is a copy; None if the ids hold no time."""
+    if _TIME_ORDERED_UUID.fullmatch(turn) and _TIME_ORDERED_UUID.fullmatch(thread):
+        return turn < thread
+    return None
+
+
+def _base(reference: JsonObject) -> Base | None:
+    rollout, end = reference.get("thread_id"), reference.get("end_ordinal_exclusive")
+    return Base(rollout, end) if isinstance(rollout, str) and isinstance(end, int) else None
