@@ -187,10 +187,15 @@ def error_message(holder: JsonObject) -> str:
     return as_text(error) or as_text(details.get("message")) or as_text(details.get("code")) or "failed"
 
 
+def is_text_delta(event_text: str) -> bool:
+    """Whether a Responses event need not be parsed: deltas are most of a stream, and items repeat them."""
+    return _RESPONSES_DELTA.match(event_text) is not None
+
+
 def _server_sent_events(text: str) -> Iterator[JsonObject]:
     for block in _EVENT_END.split(text):
         data = "\n".join(_DATA.findall(block))
-        if data and not _RESPONSES_DELTA.match(data):  # most of a stream, and all repeated in final items
+        if data and not is_text_delta(data):
             yield _parsed(data)
 
 

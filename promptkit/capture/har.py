@@ -1,0 +1,119 @@
+"""HAR files from browsers and proxies: JSON and streamed responses, and WebSocket frames."""
+
+import base64
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from promptkit.capture.bodies import body_text
+from promptkit.capture.exchange import Exchange, api_of, endpoint_of, header_map, status_of, unix_time
+from promptkit.capture.replies import Reply, is_text_delta, parse_reply
+from promptkit.capture.sockets import Frame, socket_exchanges
+from promptkit.files.streams import read_whole
+from promptkit.records.errors import InputError, Problems
+from promptkit.records.transcript import parse_time
+from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, loads
+
+_ENTRIES = re.compile(r'"entries"\s*:\s*\[\s*')
+_SEPARATOR = re.compile(r"\s*,?\s*")
+
+
+class _Log(msgspec.Struct):
+    entries: list[msgspec.Raw]
+
+
+class _Har(msgspec.Struct):
+    log: _Log
+
+
+def read_exchanges(path: Path, problems: Problems) -> Iterator[Exchange]:
+    for number, entry in enumerate(_entries(path, problems), 1):
+        request = as_object(as_object(entry).get("request"))
+        endpoint = endpoint_of(request.get("url"))
+        api, headers = api_of(endpoint), header_map(request.get("headers"))
+        source = f"{path} entry {number}"
+        if not endpoint:
+            problems.add(f"skipped entry {number}, which has no request URL", path)
+        elif api == "responses" and entry.get("_webSocketMessages"):
+            yield from socket_exchanges(_frames(entry["_webSocketMessages"], source, problems), headers)
+        elif api and as_text(request.get("method")).upper() == "POST":
+            response = as_object(entry.get("response"))
+            try:
+                text = _text(as_object(request.get("postData")), headers)
+            except ValueError as error:
+                problems.add(f"skipped entry {number}, whose request body is unreadable: {error}", path)
+                continue
+            try:
+                answer = _text(as_object(response.get("content")), header_map(response.get("headers")))
+                reply = parse_reply(api, answer)
+            except ValueError as error:
+                problems.add(f"the response body of entry {number} is unreadable: {error}", path)
+                reply = Reply()
+            yield Exchange(
+                api=api,
+                text=text,
+                source=source,
+                endpoint=endpoint,
+                headers=headers,
+                time=parse_time(entry.get("startedDateTime")),
+                status=status_of(response.get("status")),
+                reply=reply,
+            )
+
+
+def _entries(path: Path, problems: Problems) -> Iterator[Json]:
+    """Entries are parsed one at a time, so that only the file's own bytes stay in memory."""
+    data = read_whole(path, problems)
+    try:
+        entries = msgspec.json.decode(data, type=_Har).log.entries
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        yield from _entries_until_damage(data.decode("utf-8", "replace"), path, problems)
+    else:
+        yield from (loads(bytes(entry)) for entry in entries)
+
+
+def _entries_until_damage(text: str, path: Path, problems: Problems) -> Iterator[Json]:
+    """The slow way, for a file that is cut short or holds lone surrogates."""
+    found = _ENTRIES.search(text)
+    if not found:
+        raise InputError("a HAR file needs a list at log.entries", path)
+    decoder, position, count = json.JSONDecoder(), found.end(), 0
+    while not text.startswith("]", position):
+        try:
+            entry, end = decoder.raw_decode(text, position)
+        except (ValueError, RecursionError) as error:
+            cause = getattr(error, "msg", "nested too deeply").removesuffix(" starting at").lower()
+            line = text.count("\n", 0, getattr(error, "pos", position)) + 1
+            if not count:
+                raise InputError(f"invalid JSON in the first entry ({cause})", path, line) from None
+            problems.add(f"invalid JSON ({cause}); nothing after entry {count} was read", path, line)
+            return
+        yield entry
+        count += 1
+        separator = _SEPARATOR.match(text, end)
+        position = separator.end() if separator else end
+
+
+def _text(content: JsonObject, headers: dict[str, str]) -> str:
+    text = as_text(content.get("text"))
+    if "base64" not in (content.get("encoding"), content.get("_encoding")):
+        return text
+    # Polly.js saves a binary body as a JSON list of chunks.
+    chunks = map(as_text, loads(text)) if text.startswith("[") else [text]
+    return body_text(b"".join(map(base64.b64decode, chunks)), headers.get("content-encoding", ""))
+
+
+def _frames(messages: Json, source: str, problems: Problems) -> Iterator[Frame]:
+    for number, message in enumerate(as_objects(messages), 1):
+        text, place = as_text(message.get("data")), f"{source} frame {number}"
+        if message.get("opcode", 1) != 1 or is_text_delta(text):
+            continue
+        try:
+            event = as_object(loads(text))
+        except (ValueError, RecursionError):
+            problems.add("skipped a frame that is not JSON", place)
+        else:
+            yield Frame(message.get("type") == "send", text, event, unix_time(message.get("time")), place)

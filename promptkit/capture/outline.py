@@ -1,0 +1,53 @@
+"""The parts of a request body that say who sent it and why.
+
+Items stay unparsed, since a capture repeats each of them in every later request.
+"""
+
+import json
+from typing import Any
+
+import msgspec
+
+from promptkit.records.values import JsonObject, as_object, as_objects, as_text, loads
+
+
+class Outline(msgspec.Struct):
+    input: list[msgspec.Raw] | str | None = None
+    messages: list[msgspec.Raw] | None = None
+    tools: list[msgspec.Raw] | None = None
+    type: Any = None
+    text: Any = None
+    store: Any = None
+    generate: Any = None
+    max_tokens: Any = None
+    previous_response_id: Any = None
+    metadata: Any = None
+    client_metadata: Any = None
+
+    def last_items(self, count: int) -> list[JsonObject]:
+        items = self.messages or (self.input if isinstance(self.input, list) else [])
+        return as_objects([loads(bytes(item)) for item in items[-count:]])
+
+
+_DECODER = msgspec.json.Decoder(Outline)
+
+
+def outline_of(text: str) -> Outline:
+    """Raises ValueError if the text is no request."""
+    try:
+        try:
+            return _DECODER.decode(text)
+        except (msgspec.DecodeError, UnicodeError):  # msgspec also refuses lone surrogates
+            return _DECODER.decode(json.dumps(json.loads(text), ensure_ascii=False).encode(errors="replace"))
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+    except msgspec.DecodeError as error:
+        raise ValueError(str(error)) from error
+
+
+def embedded_object(text: Any) -> JsonObject:
+    """The object in a field that holds JSON as a string."""
+    try:
+        return as_object(loads(as_text(text)))
+    except (ValueError, RecursionError):
+        return {}

@@ -1,0 +1,106 @@
+"""Read any capture as wires: lazily, in capture order, with deltas joined to what they continue."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+
+from promptkit.capture.exchange import Exchange, input_items
+from promptkit.capture.outline import Outline, outline_of
+from promptkit.capture.senders import Sender, purpose_of, sender_of
+from promptkit.files.formats import Format
+from promptkit.records.errors import Problems, StrPath
+from promptkit.records.values import Json, as_text, loads
+from promptkit.records.wire import Wire
+
+# Each module has a `read_exchanges(path, problems)`, and is imported only when its format turns up.
+_READERS = {
+    Format.HAR: "promptkit.capture.har",
+    Format.CLAUDE_TAP: "promptkit.capture.tap",
+    Format.CODEX_TRACE: "promptkit.capture.trace",
+    Format.VCR: "promptkit.capture.cassette",
+}
+
+
+def read_wires(format: Format, path: StrPath, problems: Problems) -> Iterator[Wire]:
+    """Every attempt at a model request in one file, failed ones too. Other traffic is left out."""
+    if format is Format.JOURNAL:
+        from promptkit.capture import journal
+
+        return journal.read_wires(Path(path), problems)
+    return (wire for _, wire in read_senders_and_wires(format, Path(path), problems))
+
+
+def read_senders_and_wires(format: Format, path: Path, problems: Problems) -> Iterator[tuple[Sender, Wire]]:
+    contexts, failures = _Contexts(), dict[str | None, Wire]()
+    exchange: Exchange
+    for exchange in import_module(_READERS[format]).read_exchanges(path, problems):
+        try:
+            outline = outline_of(exchange.text)
+        except ValueError as error:
+            cause = f"is unreadable: {error}" if exchange.text else "was not captured"
+            problems.add(f"skipped a request whose body {cause}", exchange.source)
+            continue
+        sender, reply = sender_of(exchange, outline), exchange.reply
+        failed = failures.pop(sender.thread, None)
+        refused = f"HTTP status {exchange.status}" if (exchange.status or 0) >= 400 else None
+        wire = Wire(
+            api=exchange.api,
+            text=exchange.text,
+            transport="websocket" if outline.type == "response.create" else exchange.transport,
+            carried=contexts.carried_by(exchange, outline),
+            purpose=purpose_of(exchange, outline, sender),
+            thread=sender.thread,
+            attempt=failed.attempt + 1 if failed and _same_request(failed.text, exchange.text) else 1,
+            time=exchange.time,
+            status=exchange.status,
+            error=reply.error or refused,
+            response_id=reply.response_id,
+            output=reply.output,
+            usage=reply.usage,
+            source=exchange.source,
+        )
+        if wire.carried is None:
+            problems.add(f"continues {outline.previous_response_id}, which the capture lacks", wire.source)
+        if wire.error:
+            failures[sender.thread] = wire
+        if wire.api == "responses" and (wire.transport == "websocket" or outline.store is not False):
+            contexts.remember(wire)
+        yield sender, wire
+
+
+@dataclass(slots=True)
+class _Held:
+    wire: Wire
+    items: tuple[Json, ...] | None = None
+
+
+class _Contexts:
+    """What the server holds after each response. A request is parsed only once another continues it."""
+
+    def __init__(self) -> None:
+        self._held: dict[str, _Held] = {}
+
+    def remember(self, wire: Wire) -> None:
+        if wire.response_id and wire.carried is not None:
+            self._held[wire.response_id] = _Held(wire)
+
+    def carried_by(self, exchange: Exchange, outline: Outline) -> tuple[Json, ...] | None:
+        previous = as_text(outline.previous_response_id)
+        if not previous:
+            return ()
+        held = self._held.get(previous)
+        if held is None:
+            return None
+        if held.items is None:
+            sent = input_items(loads(held.wire.text).get("input"))
+            held.items = (*(held.wire.carried or ()), *sent, *held.wire.output)
+        return held.items + exchange.steered
+
+
+def _same_request(first: str, second: str) -> bool:
+    """Codex writes `client_metadata` in a new key order each time."""
+    ignored = {"client_metadata": None}
+    return first == second or (
+        len(first) == len(second) and loads(first) | ignored == loads(second) | ignored
+    )
