@@ -1,0 +1,14 @@
+"""The mark that redaction leaves. Text that holds one is no longer what the model saw."""
+
+import re
+
+PLACEHOLDER = re.compile(r"\[REDACTED:[a-z-]+:[0-9a-f]{8}\]")
+
+
+def placeholder(kind: str, tag: str) -> str:
+    """It holds nothing that JSON escapes, so it reads the same at any depth of JSON within JSON."""
+    return f"[REDACTED:{kind}:{tag}]"
+
+
+def holds_placeholder(text: str) -> bool:
+    return PLACEHOLDER.search(text) is not None
