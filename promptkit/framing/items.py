@@ -7,7 +7,7 @@ their text results in another API's form are converted, by way of the Responses 
 from collections.abc import Iterator
 
 from promptkit.framing.fields import fields
-from promptkit.framing.plain import flatten
+from promptkit.framing.plain import flatten, sdk_json
 from promptkit.records.errors import UnsupportedError
 from promptkit.records.rebuilt import Api
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, compact, loads
@@ -23,6 +23,9 @@ _KNOWN_PART_TYPES = set[str]().union(*_PART_TYPES.values())
 
 def append_item(api: Api, framed: list[JsonObject], item: JsonObject) -> None:
     """Add an item to those framed so far. Calls and results join the message before where they must."""
+    for key in ("content", "tool_calls"):
+        if isinstance(item.get(key), list | tuple):
+            item = item | {key: [sdk_json(part) for part in item[key]]}
     if _is_written_for(api, item):
         framed.append(item)
         return

@@ -4,8 +4,7 @@ Journals name their framing and are replayed through it, so what a version makes
 never changes. A new layout is a new version.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -74,7 +73,7 @@ def _frame_codex(request: Request, *, lite: bool) -> Framed:
         tools=tools,
         items=items,
         parameters=parameters,
-        thread=as_text(parameters.get("prompt_cache_key")),
+        thread=as_text(parameters.get("prompt_cache_key")) or None,
         layout="lite" if lite else "classic",
     )
     added = len(body["input"]) - len(items)
@@ -95,20 +94,16 @@ def _tools_and_items(api: Api, request: Request) -> tuple[list[JsonObject], list
     tools: list[JsonObject] = []
     items: list[JsonObject] = []
     for index, tool in enumerate(request.tools):
-        with _refusing(request, f"tools[{index}]"):
+        try:
             tools.append(tool_for(api, tool))
+        except UnsupportedError as error:
+            raise UnsupportedError(f"{request.framing} cannot express tools[{index}]: {error}") from None
     for index, item in enumerate(request.input):
-        with _refusing(request, f"input[{index}]"):
+        try:
             append_item(api, items, item)
+        except UnsupportedError as error:
+            raise UnsupportedError(f"{request.framing} cannot express input[{index}]: {error}") from None
     return tools, items
-
-
-@contextmanager
-def _refusing(request: Request, part: str) -> Iterator[None]:
-    try:
-        yield
-    except UnsupportedError as error:
-        raise UnsupportedError(f"{request.framing} cannot express {part}: {error}") from None
 
 
 _FRAMINGS: dict[str, Callable[[Request], Framed]] = {

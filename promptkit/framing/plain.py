@@ -3,6 +3,8 @@
 import math
 from collections.abc import Mapping
 
+from pydantic import BaseModel
+
 from promptkit.records.errors import InputError
 from promptkit.records.pointers import join
 from promptkit.records.text import Text
@@ -13,6 +15,13 @@ def flatten(value: object) -> tuple[Json, dict[str, Text]]:
     """A copy that shares no list or object with the original, and its texts by pointer."""
     texts: dict[str, Text] = {}
     return _flatten(value, (), texts), texts
+
+
+def sdk_json(value: Json) -> Json:
+    """An SDK's response object as that SDK would send it back. Any other value stays as it is."""
+    if isinstance(value, BaseModel) and not isinstance(value, Text):
+        return value.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    return value
 
 
 def _flatten(value: object, path: tuple[str | int, ...], texts: dict[str, Text]) -> Json:
@@ -27,5 +36,7 @@ def _flatten(value: object, path: tuple[str | int, ...], texts: dict[str, Text])
     if isinstance(value, Text):
         texts[join(*path)] = value
         return str(value)
+    if isinstance(value, BaseModel):
+        return sdk_json(value)
     found = value if isinstance(value, float) else f"a {type(value).__name__}"
     raise InputError(f"the request holds {found} at {join(*path)}, which is neither JSON nor a Text")
