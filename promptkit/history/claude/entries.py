@@ -1,0 +1,180 @@
+"""The transcript a person reads: one entry for each block, in file order."""
+
+from collections.abc import Iterator, Mapping, Set
+from dataclasses import dataclass, field
+
+from promptkit.history.claude.index import Index, Kind, Node, Reply
+from promptkit.history.claude.records import Records, message_blocks
+from promptkit.history.claude.wording import (
+    INTERRUPTED,
+    attachment_text,
+    block_text,
+    checklist,
+    content_text,
+    injected_as,
+    is_steer,
+)
+from promptkit.records.transcript import Entry, EntryKind, parse_time
+from promptkit.records.values import JsonObject, as_object, as_objects, as_text, compact, pretty
+
+_QUIET_NOTES = ("turn_duration", "stop_hook_summary")
+_LEVELS: Mapping[str, EntryKind] = {"error": "error", "warning": "warning"}
+_FINAL_STOPS = ("end_turn", "stop_sequence", "refusal")
+
+
+@dataclass
+class Narrator:
+    """Tells one pass over a transcript."""
+
+    index: Index
+    records: Records
+    own_from: int
+    """The offset of the first line that is not inherited."""
+    requests: Mapping[Reply, int]
+    abandoned: Set[Node]
+    _tools: dict[str, str] = field(default_factory=dict)
+    _system_prompt: str = ""
+
+    def entries(self) -> Iterator[Entry]:
+        turn = None
+        has_main_line = not all(node.sidechain for node in self.index.nodes)
+        for node in self.index.nodes:
+            # Version 1 saves a sub-agent's lines among those of its parent.
+            inline = has_main_line and node.sidechain
+            for entry in self._tell(node, self.records.at(node)):
+                if entry.kind == "user" and node.kind is Kind.PROMPT and not inline:
+                    turn = node.uuid
+                if inline and entry.kind == "turn_end":
+                    continue
+                if inline and entry.kind in ("user", "assistant"):
+                    entry.label = "sub-agent"
+                entry.turn, entry.time = turn, parse_time(node.time)
+                entry.path, entry.line = node.path, node.line
+                entry.inherited, entry.rolled_back = node.offset < self.own_from, node in self.abandoned
+                yield entry
+
+    def _tell(self, node: Node, record: JsonObject) -> Iterator[Entry]:
+        if node.kind is Kind.REPLY and node.reply:
+            yield from self._reply(node, node.reply, record)
+        elif node.kind is Kind.ATTACHMENT:
+            yield from self._attachment(node, record)
+        elif node.kind is Kind.NOTE:
+            yield from _note(node, record)
+        else:
+            if node in self.index.compactions:
+                trigger = as_text(self.index.compactions[node].get("trigger"))
+                yield Entry(kind="checkpoint", text="Conversation compacted", label=trigger, item=record)
+            yield from self._user_line(node, record)
+
+    def _reply(self, node: Node, reply: Reply, record: JsonObject) -> Iterator[Entry]:
+        for block in message_blocks(record):
+            for entry in self._reply_block(block):
+                if reply.is_synthetic and entry.kind == "assistant":
+                    entry.kind, entry.label = "context", "stand-in reply"
+                elif not reply.is_synthetic:
+                    entry.request, entry.response_id = self.requests.get(reply), reply.id
+                    entry.model = reply.model
+                entry.item = block
+                yield entry
+        if node is reply.last and reply.stop_reason in _FINAL_STOPS and not reply.is_synthetic:
+            yield Entry(kind="turn_end", text="", status="completed")
+
+    def _reply_block(self, block: JsonObject) -> Iterator[Entry]:
+        kind = as_text(block.get("type"))
+        if kind.endswith("tool_use"):
+            yield from self._call(block)
+        elif kind.endswith("tool_result"):
+            yield self._result(block)
+        else:
+            yield Entry(
+                kind="reasoning" if kind.endswith("thinking") else "assistant", text=block_text(block)
+            )
+
+    def _call(self, block: JsonObject) -> Iterator[Entry]:
+        call_id, name, given = as_text(block.get("id")), as_text(block.get("name")), block.get("input")
+        arguments = as_object(given)
+        self._tools[call_id] = name
+        is_open = block["type"] == "tool_use" and call_id not in self.index.results
+        file = as_text(arguments.get("file_path") or arguments.get("notebook_path"))
+        yield Entry(
+            kind="tool_call",
+            text=compact(given).decode(),
+            label=name,
+            call_id=call_id,
+            status="open" if is_open else None,
+            child=self.index.children.get(call_id),
+            files=(file,) if file else (),
+        )
+        if name == "TodoWrite" and (plan := checklist(arguments.get("todos"))):
+            yield Entry(kind="plan", text=plan)
+        elif name == "ExitPlanMode" and (plan := as_text(arguments.get("plan"))):
+            yield Entry(kind="plan", text=plan)
+
+    def _result(self, block: JsonObject) -> Entry:
+        call_id, content = as_text(block.get("tool_use_id")), block.get("content")
+        return Entry(
+            kind="tool_result",
+            text=content_text([content] if isinstance(content, dict) else content),
+            label=self._tools.get(call_id, ""),
+            call_id=call_id,
+            status="failed" if block.get("is_error") else "completed",
+            child=self.index.children.get(call_id),
+            item=block,
+        )
+
+    def _user_line(self, node: Node, record: JsonObject) -> Iterator[Entry]:
+        typed: list[JsonObject] = []
+        for block in message_blocks(record):
+            if block.get("type") == "tool_result":
+                entry = self._result(block)
+                if record.get("interruptedByCancel") or entry.text.endswith(f"{INTERRUPTED} for tool use]"):
+                    entry.status = "cancelled"
+                yield entry
+                continue
+            text = block_text(block)
+            label = "summary" if node.kind is Kind.SUMMARY else injected_as(record, text)
+            if label == "interruption":
+                yield Entry(kind="turn_end", text=text, status="stopped", item=block)
+            elif label:
+                yield Entry(kind="context", text=text, label=label, item=block)
+            else:
+                typed.append(block)
+        if typed:
+            yield Entry(kind="user", text=content_text(typed), item=record["message"])
+
+    def _attachment(self, node: Node, record: JsonObject) -> Iterator[Entry]:
+        attachment = as_object(record.get("attachment"))
+        if is_steer(attachment):
+            yield Entry(
+                kind="user",
+                text=content_text(attachment.get("prompt")),
+                steering="committed",
+                item=attachment,
+            )
+            return
+        text, label = attachment_text(record), node.subtype.replace("_", " ")
+        if node.subtype == "prompt_snapshot":
+            if text == self._system_prompt:
+                return
+            self._system_prompt, label = text, "system prompt"
+        if node.subtype == "hook_success" and not attachment.get("content"):
+            return
+        named = [attachment, *as_objects(attachment.get("files"))]
+        files = tuple(filter(None, (as_text(file.get("path") or file.get("filename")) for file in named)))
+        kind: EntryKind = "warning" if node.subtype.endswith("_error") else "context"
+        yield Entry(kind=kind, text=text, label=label, files=files, item=attachment)
+
+
+def _note(node: Node, record: JsonObject) -> Iterator[Entry]:
+    label = node.subtype.replace("_", " ")
+    if record.get("type") == "assistant":
+        yield Entry(kind="error", text=content_text(message_blocks(record)), label="api error", item=record)
+    elif record.get("type") != "system" or (node.subtype in _QUIET_NOTES and not record.get("hookErrors")):
+        return
+    elif text := as_text(record.get("content")):
+        yield Entry(
+            kind=_LEVELS.get(as_text(record.get("level")), "notice"), text=text, label=label, item=record
+        )
+    elif fault := record.get("error") or record.get("hookErrors"):
+        text = as_text(fault) or as_text(as_object(fault).get("message")) or pretty(fault)
+        yield Entry(kind="error", text=text, label=label, item=record)

@@ -1,0 +1,80 @@
+"""Turn saved content into text for people, and recognise the lines that no person wrote."""
+
+from promptkit.history.claude.records import blocks_of
+from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, pretty
+
+INTERRUPTED = "[Request interrupted by user"
+
+# Claude Code saves these as user lines. Each is known by how it opens.
+_INJECTED = {
+    INTERRUPTED: "interruption",
+    "<local-command-stdout>": "command output",
+    "<local-command-stderr>": "command output",
+    "<bash-stdout>": "shell output",
+    "<local-command-caveat>": "command caveat",
+    "<task-notification>": "task notification",
+    "<teammate-message": "teammate message",
+    "<system-reminder>": "reminder",
+    "<ide_": "editor context",
+    "<session-start-hook>": "hook",
+    "<user-prompt-submit-hook>": "hook",
+    "<post-tool-use-hook>": "hook",
+    "Base directory for this skill:": "skill",
+}
+_OPENINGS = tuple(_INJECTED)
+_MARKS = {"completed": "x", "in_progress": "~"}
+
+
+def injected_as(record: JsonObject, text: str) -> str | None:
+    """What kind of injected text this part of a user line is; None if a person wrote it."""
+    if text.startswith(_OPENINGS):
+        return next(label for opening, label in _INJECTED.items() if text.startswith(opening))
+    sender = as_text(as_object(record.get("origin")).get("kind"))
+    if sender not in ("", "human"):
+        return sender.replace("-", " ")
+    return "injected" if record.get("isMeta") else None
+
+
+def is_steer(attachment: JsonObject) -> bool:
+    """Whether an attachment is a message that the user sent while a turn was running."""
+    if attachment.get("type") != "queued_command" or attachment.get("commandMode", "prompt") != "prompt":
+        return False
+    return injected_as(attachment, content_text(attachment.get("prompt"))) is None
+
+
+def content_text(content: Json) -> str:
+    return "\n".join(map(block_text, blocks_of(content)))
+
+
+def block_text(block: JsonObject) -> str:
+    kind = as_text(block.get("type"))
+    if kind in ("text", "thinking"):
+        return as_text(block.get(kind))
+    if kind in ("image", "document", "redacted_thinking"):
+        detail = as_text(as_object(block.get("source")).get("media_type"))
+        return f"[{kind.replace('_', ' ')}{': ' * bool(detail)}{detail}]"
+    if kind == "tool_reference":
+        return f"[tool: {as_text(block.get('tool_name'))}]"
+    return as_text(block.get("text")) or pretty(block)
+
+
+def attachment_text(record: JsonObject) -> str:
+    """What the model read, or where the transcript lacks that, the data it was made from."""
+    if rendered := as_objects(record.get("rendered")):
+        return "\n".join(content_text(part.get("content")) for part in rendered)
+    data = {key: value for key, value in as_object(record.get("attachment")).items() if key != "type"}
+    if isinstance(parts := data.get("systemPrompt"), list):
+        return "\n\n".join(map(as_text, parts))
+    content = data.get("content") or data.get("text") or data.get("prompt")
+    while isinstance(content, dict):
+        content = content.get("content") or content.get("file")
+    if isinstance(content, list) and all(isinstance(part, str) for part in content):
+        content = "\n".join(content)
+    return as_text(content) or (pretty(data) if data else "")
+
+
+def checklist(todos: Json) -> str:
+    return "\n".join(
+        f"[{_MARKS.get(as_text(todo.get('status')), ' ')}] {as_text(todo.get('content'))}"
+        for todo in as_objects(todos)
+    )
