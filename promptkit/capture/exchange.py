@@ -34,6 +34,8 @@ class Exchange:
     time: datetime | None = None
     status: int | None = None
     reply: Reply = field(default_factory=Reply)
+    held: tuple[Json, ...] | None = None
+    """What the server held for a delta, where the capture says so itself."""
     steered: tuple[JsonObject, ...] = ()
     """Steering input that the server placed ahead of this request's own."""
 

@@ -64,8 +64,8 @@ def read_senders_and_wires(format: Format, path: Path, problems: Problems) -> It
             problems.add(f"continues {outline.previous_response_id}, which the capture lacks", wire.source)
         if wire.error:
             failures[sender.thread] = wire
-        if wire.api == "responses" and (wire.transport == "websocket" or outline.store is not False):
-            contexts.remember(wire)
+        if wire.api == "responses":
+            contexts.remember(wire, stored=wire.transport == "websocket" or outline.store is not False)
         yield sender, wire
 
 
@@ -80,15 +80,23 @@ class _Contexts:
 
     def __init__(self) -> None:
         self._held: dict[str, _Held] = {}
+        self._unstored: dict[str | None, str] = {}
 
-    def remember(self, wire: Wire) -> None:
-        if wire.response_id and wire.carried is not None:
-            self._held[wire.response_id] = _Held(wire)
+    def remember(self, wire: Wire, *, stored: bool) -> None:
+        """Of unstored responses a thread's last is kept: traces write a socket's first request as HTTP."""
+        if not wire.response_id or wire.carried is None:
+            return
+        if not stored:
+            self._held.pop(self._unstored.get(wire.thread, ""), None)
+            self._unstored[wire.thread] = wire.response_id
+        self._held[wire.response_id] = _Held(wire)
 
     def carried_by(self, exchange: Exchange, outline: Outline) -> tuple[Json, ...] | None:
         previous = as_text(outline.previous_response_id)
         if not previous:
             return ()
+        if exchange.held is not None:
+            return exchange.held
         held = self._held.get(previous)
         if held is None:
             return None

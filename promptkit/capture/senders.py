@@ -87,7 +87,7 @@ def _claude_sender(exchange: Exchange, outline: Outline) -> Sender:
         is_claude = exchange.headers.get("user-agent", "").startswith("claude-cli/")
         return Sender("claude") if is_claude else Sender()
     if child := exchange.headers.get("x-claude-code-agent-id"):
-        return Sender("claude", f"agent-{child}", session)
+        return Sender("claude", child, session)
     return Sender("claude", session)
 
 

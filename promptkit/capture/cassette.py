@@ -1,0 +1,115 @@
+"""vcrpy cassettes, in YAML or JSON. Loading builds plain data only, whatever tags a file holds."""
+
+from collections.abc import Iterator
+from email.utils import parsedate_to_datetime
+from pathlib import Path
+
+import yaml
+
+from promptkit.capture.bodies import body_text
+from promptkit.capture.exchange import Exchange, api_of, endpoint_of, header_map, status_of
+from promptkit.capture.replies import Reply, parse_reply
+from promptkit.files.lines import MAX_NESTING
+from promptkit.files.streams import read_whole
+from promptkit.records.errors import InputError, Problems
+from promptkit.records.transcript import parse_time
+from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, compact, loads
+
+_MAX_ALIASED_GROWTH = 100
+"""How many times its own size a cassette may grow to when its YAML aliases are written out."""
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """The safe loader, which also reads the tags that Python 2 wrote on text, and leaves dates as text."""
+
+
+for _tag in ("python/unicode", "python/str", "timestamp"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", yaml.SafeLoader.construct_scalar)
+
+
+def read_exchanges(path: Path, problems: Problems) -> Iterator[Exchange]:
+    interactions = as_object(_load(path, problems)).get("interactions")
+    if not isinstance(interactions, list):
+        raise InputError("a cassette needs a list at `interactions`", path)
+    for number, interaction in enumerate(as_objects(interactions), 1):
+        request, response = as_object(interaction.get("request")), as_object(interaction.get("response"))
+        endpoint = endpoint_of(request.get("uri"))
+        api = api_of(endpoint)
+        if not api or as_text(request.get("method")).upper() != "POST":
+            continue
+        try:
+            text = _text(request)
+        except (ValueError, TypeError) as error:
+            problems.add(f"skipped interaction {number}, whose request body is unreadable: {error}", path)
+            continue
+        try:
+            reply = parse_reply(api, _text(response))
+        except (ValueError, TypeError) as error:
+            problems.add(f"the response body of interaction {number} is unreadable: {error}", path)
+            reply = Reply()
+        yield Exchange(
+            api=api,
+            text=text,
+            source=f"{path} interaction {number}",
+            endpoint=endpoint,
+            headers=header_map(request.get("headers")),
+            time=parse_time(_iso_date(header_map(response.get("headers")).get("date", ""))),
+            status=status_of(as_object(response.get("status")).get("code", response.get("status_code"))),
+            reply=reply,
+        )
+
+
+def _load(path: Path, problems: Problems) -> Json:
+    data = read_whole(path, problems)
+    try:
+        if data.lstrip().startswith(b"{"):
+            return loads(data)
+        _check_limits(data, path)
+        return yaml.load(data, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else None
+        raise InputError(f"invalid or unsafe YAML: {error.problem}", path, line) from error
+    except (yaml.YAMLError, ValueError, LookupError, RecursionError) as error:
+        raise InputError(f"not a readable cassette: {error}", path) from error
+
+
+def _check_limits(data: bytes, path: Path) -> None:
+    """Deep nesting would crash the C loader, and a few nested aliases can stand for gigabytes."""
+    sizes: dict[str | None, int] = {}
+    opened: list[tuple[str | None, int]] = []
+    total = 0
+    for event in yaml.parse(data, _Loader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, total))
+            total += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = opened.pop()
+            sizes[anchor] = total - start
+        elif isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = len(event.value) + 1
+            total += sizes[event.anchor]
+        elif isinstance(event, yaml.AliasEvent):
+            if event.anchor not in sizes:
+                raise InputError(f"the alias *{event.anchor} names no finished value", path)
+            total += sizes[event.anchor]
+        if len(opened) > MAX_NESTING:
+            raise InputError(f"nested deeper than the limit of {MAX_NESTING} levels", path)
+        if total > _MAX_ALIASED_GROWTH * len(data):
+            raise InputError(f"its aliases expand past {_MAX_ALIASED_GROWTH} times its size", path)
+
+
+def _text(message: JsonObject) -> str:
+    """vcrpy's `body`, its older `content` for httpx, or the `parsed_body` that some projects save."""
+    if message.get("parsed_body") is not None:
+        return compact(message["parsed_body"]).decode()
+    body = message.get("body", message.get("content"))
+    body = body.get("string") if isinstance(body, dict) else body
+    encoding = header_map(message.get("headers")).get("content-encoding", "")
+    return body_text(body, encoding) if isinstance(body, bytes) else as_text(body)
+
+
+def _iso_date(http_date: str) -> str:
+    try:
+        return parsedate_to_datetime(http_date).isoformat()
+    except (ValueError, OverflowError):
+        return ""

@@ -1,0 +1,57 @@
+"""The payloads of a Codex trace folder: JSON files up to 0.16x, then records in zstd shards."""
+
+import struct
+from contextlib import ExitStack
+from pathlib import Path
+from typing import BinaryIO
+
+from promptkit.files.streams import open_decoded, read_whole
+from promptkit.records.errors import InputError, Problems
+from promptkit.records.values import Json, as_object, as_text
+
+_RECORD_HEAD = struct.Struct("<HQ")  # the lengths of the id and of the body that follow
+
+
+class Payloads(ExitStack):
+    """Reads payloads by reference while it is open as a context manager."""
+
+    def __init__(self, folder: Path, problems: Problems) -> None:
+        super().__init__()
+        self._folder, self._problems = folder, problems
+        self._shards: dict[int, tuple[BinaryIO, dict[str, tuple[int, int]]]] = {}
+
+    def text(self, reference: Json) -> str:
+        """Raises InputError if the payload is not there."""
+        reference = as_object(reference)
+        shard, id = reference.get("shard"), as_text(reference.get("raw_payload_id"))
+        if not isinstance(shard, int):
+            return self._file(as_text(reference.get("path"))).decode("utf-8", "replace")
+        path = self._folder / "payloads" / f"{shard:06}.zst"
+        if shard not in self._shards:
+            opened = self.enter_context(open_decoded(path, self._problems))
+            self._shards[shard] = opened, _index(opened)
+        stream, index = self._shards[shard]
+        if id not in index:
+            raise InputError(f"holds no payload {id!r}", path)
+        offset, length = index[id]
+        stream.seek(offset)
+        return stream.read(length).decode("utf-8", "replace")
+
+    def _file(self, name: str) -> bytes:
+        path = self._folder / name.replace("\\", "/")
+        if "\0" in name or not path.resolve().is_relative_to(self._folder.resolve()):
+            raise InputError(f"the payload path {name!r} leads out of the trace folder")
+        return read_whole(path, self._problems)
+
+
+def _index(stream: BinaryIO) -> dict[str, tuple[int, int]]:
+    """The offset and length of each whole record's body, by id."""
+    index, offset, size = {}, 0, stream.seek(0, 2)
+    while offset + _RECORD_HEAD.size <= size:
+        stream.seek(offset)
+        id_length, length = _RECORD_HEAD.unpack(stream.read(_RECORD_HEAD.size))
+        start = offset + _RECORD_HEAD.size + id_length
+        offset = start + length
+        if offset <= size:
+            index[stream.read(id_length).decode("utf-8", "replace")] = (start, length)
+    return index

@@ -1,0 +1,94 @@
+"""The trace that Codex writes under CODEX_ROLLOUT_TRACE_ROOT: `trace.jsonl` beside its payloads."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from promptkit.capture.exchange import Exchange, input_items, unix_time
+from promptkit.capture.outline import embedded_object
+from promptkit.capture.payloads import Payloads
+from promptkit.capture.replies import CUT_SHORT, Reply
+from promptkit.files.lines import scan
+from promptkit.files.streams import open_decoded
+from promptkit.records.errors import InputError, Problems, location
+from promptkit.records.usage import codex_usage
+from promptkit.records.values import Json, as_object, as_objects, as_text
+
+_ENDS = ("inference_completed", "inference_failed", "inference_cancelled")
+
+
+class _Event(msgspec.Struct):
+    type: str
+    thread_id: str | None = None
+    inference_call_id: str | None = None
+    response_id: str | None = None
+    error: Any = None
+    reason: Any = None
+    request_payload: Any = None
+    warmup_context_payload: Any = None
+    response_payload: Any = None
+    partial_response_payload: Any = None
+
+
+class _Line(msgspec.Struct):
+    payload: _Event
+    wall_time_unix_ms: Any = None
+
+
+def read_exchanges(path: Path, problems: Problems) -> Iterator[Exchange]:
+    with open_decoded(path, problems) as stream:
+        lines = [(number, line) for number, _, _, line in scan(stream, path, problems, _Line)]
+    ends = {line.payload.inference_call_id: line.payload for _, line in lines if line.payload.type in _ENDS}
+    with Payloads(path.parent, problems) as payloads:
+        for number, line in lines:
+            event = line.payload
+            if event.type == "compaction_request_started":
+                # Its payload has the items before framing, and settings that were never sent.
+                problems.add("Codex traces a compaction only in outline, so it is left out", path, number)
+            if event.type != "inference_started":
+                continue
+            try:
+                text = payloads.text(event.request_payload)
+                held = _warmed(payloads, event.warmup_context_payload, text)
+            except InputError as error:
+                problems.add(f"skipped a request whose payload is missing: {error}", path, number)
+                continue
+            try:
+                reply = _reply(payloads, ends.get(event.inference_call_id))
+            except InputError as error:
+                problems.add(f"the response's payload is missing: {error}", path, number)
+                reply = Reply(response_id=ends[event.inference_call_id].response_id)
+            yield Exchange(
+                api="responses",
+                text=text,
+                source=location(path, number),
+                headers={"originator": "codex", "thread-id": event.thread_id or ""},
+                time=unix_time(line.wall_time_unix_ms, per_second=1000),
+                reply=reply,
+                held=held,
+            )
+
+
+def _warmed(payloads: Payloads, reference: Json, delta: str) -> tuple[Json, ...] | None:
+    """Warm-ups are not traced; the request that continues one comes with its whole input instead."""
+    if not reference:
+        return None
+    whole = input_items(embedded_object(payloads.text(reference)).get("input"))
+    added = input_items(embedded_object(delta).get("input"))
+    return tuple(whole[: len(whole) - len(added)])
+
+
+def _reply(payloads: Payloads, end: _Event | None) -> Reply:
+    if end is None:
+        return Reply(error=CUT_SHORT)
+    reference = end.response_payload or end.partial_response_payload
+    response = embedded_object(payloads.text(reference)) if reference else {}
+    reported = as_object(response.get("token_usage"))
+    return Reply(
+        response_id=end.response_id,
+        output=tuple(as_objects(response.get("output_items"))),
+        usage=codex_usage(reported) if reported else None,
+        error=as_text(end.error or end.reason) or None,
+    )
