@@ -1,0 +1,74 @@
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from promptkit.cli.differences import as_json_value, full_option
+from promptkit.cli.options import PATH, json_option, open_history, source_options, thread_option
+from promptkit.cli.output import print_json, say, styled
+from promptkit.compare.wording import counted
+from promptkit.explain.compaction import Compaction, ContextItem, compactions
+from promptkit.records.display import one_line
+from promptkit.records.sources import Sources
+
+_MAX_LISTED, _MAX_SUMMARY = 12, 600
+
+
+@click.command("compaction")
+@click.argument("path", type=PATH, required=False)
+@thread_option
+@source_options
+@full_option
+@json_option
+def command(path: Path | None, thread: str | None, sources: Sources, full: bool, as_json: bool) -> None:
+    """Show what each compaction of a thread kept, dropped and added.
+
+    \b
+    Examples:
+      promptkit compaction run/
+      promptkit compaction --thread 9aad --full
+    """
+    chosen = open_history(path, sources).thread(thread)
+    found = compactions(chosen)
+    if as_json:
+        print_json({"thread": chosen.info.id, "compactions": as_json_value(tuple(found))})
+    elif not found:
+        say(styled(f"Thread {chosen.info.id} shows no compaction of its own."))
+    for compaction in () if as_json else found:
+        _print_compaction(compaction, full)
+
+
+def _print_compaction(compaction: Compaction, full: bool) -> None:
+    facts = [f"asked for by request {compaction.request}"] if compaction.request else []
+    carrier = f"request {compaction.next_request}" if compaction.next_request else "no request"
+    facts += [f"first carried by {carrier}", *["later rolled back"] * compaction.rolled_back]
+    if compaction.index > 1:
+        say()
+    say(styled(f"Compaction {compaction.index}", bold=True) + f": {', '.join(facts)}")
+    if compaction.encrypted:
+        say("  The replacement is encrypted; only the provider can read it.")
+    elif compaction.summary is None:
+        say("  The replacement is readable, and holds no summary by a model.")
+    else:
+        summary = compaction.summary if full else one_line(compaction.summary, _MAX_SUMMARY)
+        say(styled(f"  The replacement is readable. Summary: {summary}"))
+    _print_items("kept", compaction.kept, full, None)
+    _print_items("dropped", compaction.dropped, full, "red")
+    _print_items("added", compaction.added, full, "green")
+
+
+def _print_items(title: str, items: Sequence[ContextItem], full: bool, colour: str | None) -> None:
+    characters = counted(sum(len(item.text) for item in items), "readable character")
+    say(
+        styled(f"  {title} {counted(len(items), 'item')}", fg=colour, bold=True)
+        + f", {characters}" * bool(items)
+    )
+    listed = items if full else items[:_MAX_LISTED]
+    width = max((len(item.kind) for item in listed), default=0)
+    for item in listed:
+        text = item.text.replace("\n", "\n" + " " * (width + 6)) if full else one_line(item.text, 70)
+        say(styled(f"    {item.kind:{width}}  {text}".rstrip()))
+    if rest := Counter(item.kind for item in items[len(listed) :]):
+        kinds = ", ".join(f"{kind} ({count})" for kind, count in rest.most_common())
+        say(styled(f"    and {rest.total()} more: {kinds}", dim=True))

@@ -1,0 +1,197 @@
+"""Find what differs between two request bodies: settle what the rules can, align lists, then deepdiff."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal
+
+from promptkit.compare.alignment import align, fingerprint
+from promptkit.compare.rules import ABSENT, RULES, SERVER_OUTPUTS, WEBSOCKET_DELTA, Rule, Sides
+from promptkit.explain.parts import ITEM_FIELDS, place_in, same
+from promptkit.records.pointers import join
+from promptkit.records.values import Json, JsonObject
+
+if TYPE_CHECKING:
+    from promptkit.records.text import Origin
+
+ChangeKind = Literal["changed", "added", "removed", "moved"]
+Settle = Callable[[int | None, int | None], Sides | None]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Change:
+    """One difference between a first request and a second."""
+
+    kind: ChangeKind
+    pointer: str
+    """The place in the first request; for something added, where it would stand."""
+    new_pointer: str
+    """The place in the second request; for something removed, where it would stand."""
+    before: Json = None
+    after: Json = None
+    subject: str = ""
+    """What the change is in, such as `user message` or `tool apply_patch`."""
+    origin: "Origin | None" = None
+    """Where the text came from, if history tells."""
+
+
+@dataclass
+class Comparison:
+    """The comparison of two bodies. `changes()` is lazy, and `rules` grows as it runs."""
+
+    first: JsonObject
+    second: JsonObject
+    held: int = 0
+    """How many leading items of either side a server carried over for a WebSocket delta."""
+    settled: int = 0
+    """How many leading items are known to be equal already."""
+    rules: set[str] = field(default_factory=set)
+
+    def changes(self) -> Iterator[Change]:
+        for name in {**self.first, **self.second}:
+            for change in self._field(name):
+                pointer = place_in(self.first, change.pointer)
+                yield replace(change, pointer=pointer, new_pointer=place_in(self.second, change.new_pointer))
+
+    def _field(self, name: str) -> Iterator[Change]:
+        rules = [rule for rule in RULES if name in rule.fields]
+        if self.held and name in WEBSOCKET_DELTA.fields:
+            rules.append(WEBSOCKET_DELTA)
+        sides = self.first.get(name, ABSENT), self.second.get(name, ABSENT)
+        if name in ITEM_FIELDS and _are(list, *sides):
+            yield from self._elements(name, *sides, rules, self.settled)
+        elif unsettled := self._settle(*sides, rules):
+            if _are(list, *unsettled):
+                yield from self._elements(name, *unsettled, rules, 0)
+            else:
+                yield from _value_changes(*unsettled, join(name), join(name))
+
+    def _elements(
+        self, name: str, first: list[Json], second: list[Json], rules: list[Rule], start: int
+    ) -> Iterator[Change]:
+        if not self.held and same(first, second):
+            return
+        held = self.held if name in SERVER_OUTPUTS.fields else 0
+
+        def settle(left: int | None, right: int | None) -> Sides | None:
+            ours, theirs = ABSENT if left is None else first[left], ABSENT if right is None else second[right]
+            carried = left is not None and right is not None and min(left, right) < held
+            return self._settle(ours, theirs, [*rules, SERVER_OUTPUTS] if carried else rules)
+
+        yield from _list_changes(first, second, join(name), join(name), settle, start)
+
+    def _settle(self, first: Json, second: Json, rules: Sequence[Rule]) -> Sides | None:
+        """The two sides after the rules, or None if those make them equal."""
+        if same(first, second):
+            return None
+        applied = set()
+        for rule in rules:
+            sides = rule.apply(first, second)
+            if sides != (first, second):
+                applied.add(rule.name)
+                first, second = sides
+                if same(first, second):
+                    self.rules |= applied
+                    return None
+        return first, second
+
+
+def _list_changes(
+    first: list[Json], second: list[Json], at: str, new_at: str, settle: Settle, start: int = 0
+) -> Iterator[Change]:
+    left_end, right_end = len(first), len(second)
+    while start < min(left_end, right_end) and not settle(start, start):
+        start += 1
+    while start < min(left_end, right_end) and not settle(left_end - 1, right_end - 1):
+        left_end, right_end = left_end - 1, right_end - 1
+    pairs = [
+        (None if left is None else start + left, None if right is None else start + right)
+        for left, right in align(first[start:left_end], second[start:right_end])
+    ]
+    moves = _moves(first, second, pairs)
+    arrivals = set(moves.values())
+    next_left = next_right = start
+    for left, right in pairs:
+        pointer, new_pointer = at + join(next_left), new_at + join(next_right)
+        next_left, next_right = next_left + (left is not None), next_right + (right is not None)
+        if left is not None and left in moves:
+            right, new_pointer = moves[left], new_at + join(moves[left])
+            yield Change(
+                kind="moved",
+                pointer=pointer,
+                new_pointer=new_pointer,
+                before=first[left],
+                after=second[right],
+            )
+        elif right in arrivals:
+            continue
+        if unsettled := settle(left, right):
+            yield from _value_changes(*unsettled, pointer, new_pointer)
+
+
+def _moves(
+    first: list[Json], second: list[Json], pairs: list[tuple[int | None, int | None]]
+) -> dict[int, int]:
+    """Where each element went that was removed in one place and added in another."""
+    added: dict[object, list[int]] = {}
+    for left, right in reversed(pairs):
+        if left is None and right is not None:
+            added.setdefault(fingerprint(second[right]), []).append(right)
+    removed = [left for left, right in pairs if right is None and left is not None]
+    return {left: places.pop() for left in removed if (places := added.get(fingerprint(first[left])))}
+
+
+def _value_changes(first: Json, second: Json, at: str, new_at: str) -> Iterator[Change]:
+    if _are(dict, first, second):
+        for pointer, ours, theirs in _deep_differences(first, second):
+            yield from _value_changes(ours, theirs, at + pointer, new_at + pointer)
+    elif _are(list, first, second):
+
+        def settle(left: int | None, right: int | None) -> Sides | None:
+            sides = ABSENT if left is None else first[left], ABSENT if right is None else second[right]
+            return None if same(*sides) else sides
+
+        yield from _list_changes(first, second, at, new_at, settle)
+    elif first is ABSENT:
+        yield Change(kind="added", pointer=at, new_pointer=new_at, after=second)
+    elif second is ABSENT:
+        yield Change(kind="removed", pointer=at, new_pointer=new_at, before=first)
+    else:
+        yield Change(kind="changed", pointer=at, new_pointer=new_at, before=first, after=second)
+
+
+def _deep_differences(first: JsonObject, second: JsonObject) -> list[tuple[str, Json, Json]]:
+    """The places where two objects differ, down to their texts and lists."""
+    from deepdiff import DeepDiff
+
+    operators: list[Any] = [_WholeValues()]
+    found = DeepDiff(
+        first,
+        second,
+        view="tree",
+        custom_operators=operators,
+        threshold_to_diff_deeper=0,
+        ignore_private_variables=False,  # the default skips keys that start with two underscores
+    )
+    differences = []
+    for report, levels in found.items():
+        for level in levels:
+            ours = ABSENT if report == "dictionary_item_added" else level.t1
+            theirs = ABSENT if report == "dictionary_item_removed" else level.t2
+            differences.append((join(*level.path(output_format="list")), ours, theirs))
+    return sorted(differences, key=lambda difference: difference[0])
+
+
+class _WholeValues:
+    """A deepdiff operator that leaves lists to alignment, texts to the word diff and numbers to `same`."""
+
+    def match(self, level: Any) -> bool:
+        return not _are(dict, level.t1, level.t2)
+
+    def give_up_diffing(self, level: Any, diff_instance: Any) -> bool:
+        if not same(level.t1, level.t2):
+            diff_instance.custom_report_result("values_changed", level)
+        return True
+
+
+def _are(kind: type, first: Json, second: Json) -> bool:
+    return isinstance(first, kind) and isinstance(second, kind)

@@ -1,0 +1,133 @@
+"""Where a request stops extending an earlier one, in the order in which providers cache."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import zip_longest
+from typing import Literal
+
+from promptkit.explain.parts import (
+    INSTRUCTION_FIELDS,
+    ITEM_FIELDS,
+    as_blocks,
+    as_read,
+    is_billing,
+    is_tool_item,
+    items_field,
+    items_of,
+    place_in,
+    same,
+)
+from promptkit.records.pointers import join, within
+from promptkit.records.values import Json, JsonObject, as_object
+
+Area = Literal["model", "tools", "instructions", "settings", "history"]
+
+_CACHE_ORDER: tuple[Area, ...] = ("model", "tools", "instructions", "settings", "history")
+_NOT_SETTINGS = {"model", "tools", *INSTRUCTION_FIELDS, *ITEM_FIELDS}
+# These steer transport, storage or sampling, and leave the prompt as it is.
+_HARMLESS = {
+    *("type", "stream", "stream_id", "stream_options", "previous_response_id", "store", "include"),
+    *("client_metadata", "metadata", "cache_control", "temperature", "top_p", "top_k"),
+    *("max_tokens", "max_output_tokens", "max_completion_tokens"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Parting:
+    """The first difference in one area. The pointer is into the later request."""
+
+    area: Area
+    pointer: str
+    before: Json
+    after: Json
+
+
+@dataclass
+class Prefix:
+    """How much of an earlier request a later one repeats."""
+
+    earlier: JsonObject
+    later: JsonObject
+    unknown: tuple[str, ...]
+    partings: list[Parting] = field(init=False)
+    shared_items: int = field(init=False, default=0)
+    passed: dict[str, str] = field(init=False, default_factory=dict)
+    """Differences that the model does not read: what each is, and where it first occurs."""
+
+    def __post_init__(self) -> None:
+        found: dict[Area, Parting] = {}
+        for parting in (*self._in_fields(), *self._in_items()):
+            found.setdefault(parting.area, parting)
+        self.partings = [found[area] for area in _CACHE_ORDER if area in found]
+
+    def _in_fields(self) -> Iterator[Parting]:
+        settings = sorted((self.earlier.keys() | self.later.keys()) - _NOT_SETTINGS - _HARMLESS)
+        areas: dict[str, Area] = {"model": "model", "tools": "tools"}
+        areas |= dict.fromkeys(INSTRUCTION_FIELDS, "instructions")
+        for name in (*areas, *settings):
+            before, after = self.earlier.get(name), self.later.get(name)
+            if same(before, after):
+                continue
+            if name in ("tools", "system"):
+                before, after = self._blocks(name, before, after)
+            yield from self._first(areas.get(name, "settings"), join(name), before, after)
+
+    def _blocks(self, name: str, before: Json, after: Json) -> tuple[Json, Json]:
+        before, after = as_blocks(before or []), as_blocks(after or [])
+        if not (isinstance(before, list) and isinstance(after, list)):
+            return before, after
+        ours, theirs = ([block for block in blocks[:1] if is_billing(block)] for blocks in (before, after))
+        if ours != theirs:
+            self.passed["billing block"] = join(name, 0)
+        return [*map(as_read, theirs + before[len(ours) :])], [*map(as_read, after)]
+
+    def _in_items(self) -> Iterator[Parting]:
+        items, name = items_of(self.later), items_field(self.later)
+        if not items:
+            yield from self._first("history", join(name), self.earlier.get(name), self.later.get(name))
+            return
+        for index, before in enumerate(items_of(self.earlier)):
+            after = items[index] if index < len(items) else None
+            if before is not after and not same(before, after):
+                pointer = join(name, index)
+                area = _item_area(items[: index + 1], before, after)
+                if partings := list(self._first(area, pointer, as_read(before), as_read(after))):
+                    yield from partings
+                    return
+                if "id" in as_object(after):
+                    self.passed.setdefault("item ids and labels", pointer)
+            self.shared_items = index + 1
+
+    def _first(self, area: Area, pointer: str, before: Json, after: Json) -> Iterator[Parting]:
+        for place, ours, theirs in _differences(before, after, pointer):
+            if not within(place, self.unknown):
+                yield Parting(area, place_in(self.later, place), ours, theirs)
+                return
+
+
+def _item_area(start: list[Json], before: Json, after: Json) -> Area:
+    """Some layouts carry tools and instructions as the first items."""
+    if not all(map(is_tool_item, start[:-1])):
+        return "history"
+    if is_tool_item(before) or is_tool_item(after):
+        return "tools"
+    roles = {str(as_object(item).get("role")) for item in (before, after)}
+    return "instructions" if roles <= {"system", "developer"} else "history"
+
+
+def _differences(before: Json, after: Json, pointer: str) -> Iterator[tuple[str, Json, Json]]:
+    """Every difference in document order. Parts of different kinds differ as a whole."""
+    if same(before, after):
+        return
+    if isinstance(before, list) and isinstance(after, list):
+        for index, (ours, theirs) in enumerate(zip_longest(before, after)):
+            yield from _differences(ours, theirs, pointer + join(index))
+    elif isinstance(before, dict) and isinstance(after, dict) and _kind(before) == _kind(after):
+        for key in {**after, **before}:
+            yield from _differences(before.get(key), after.get(key), pointer + join(key))
+    else:
+        yield pointer, before, after
+
+
+def _kind(part: JsonObject) -> list[Json]:
+    return [part.get(key) for key in ("type", "role", "name")]
