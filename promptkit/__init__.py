@@ -36,6 +36,7 @@ _EXPORTS = {
     "records.wire": ["Wire"],
     "runtime.codex_prompt": ["CodexPrompt"],
     "runtime.recorder": ["Recorder"],
+    "runtime.thread": ["RecordedThread"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 

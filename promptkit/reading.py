@@ -19,7 +19,6 @@ _READERS = {
     Format.CLAUDE: "promptkit.history.claude.reader",
     Format.JOURNAL: "promptkit.history.journal",
     **dict.fromkeys(PROTOCOLS, "promptkit.history.protocols.reader"),
-    **dict.fromkeys(CAPTURES, "promptkit.capture.threads"),
 }
 
 
@@ -57,7 +56,7 @@ def open_found(found: Found, sources: Sources, problems: Problems) -> History:
         best = threads.setdefault(journal.info.id, journal)
         if best is not journal:
             best.companions.append(journal)
-    opened = list(threads.values()) or open_files(found, CAPTURES, sources, problems)
+    opened = list(threads.values()) or _open_captures(found, sources, problems)
     if not opened:
         raise no_history(found)
     opened.sort(key=lambda thread: thread.info.started.timestamp() if thread.info.started else 0)
@@ -73,6 +72,18 @@ def open_files(
             reader: Reader = import_module(_READERS[name]).open_threads
             threads += reader(name, paths, sources, problems)
     return threads
+
+
+def _open_captures(found: Found, sources: Sources, problems: Problems) -> list[Thread]:
+    """A journal that hooks alone wrote holds wires and no thread, so it counts as a capture too."""
+    from promptkit.capture.threads import open_threads
+
+    threads: dict[str, Thread] = {}
+    for name, paths in found.files.items():
+        if name in CAPTURES or name is Format.JOURNAL:
+            for thread in open_threads(name, paths, sources, problems):
+                threads.setdefault(thread.info.id, thread)
+    return list(threads.values())
 
 
 def no_history(found: Found) -> InputError:

@@ -26,8 +26,12 @@ def say(line: str = "") -> None:
     sys.stdout.write(line + "\n")
 
 
+def note(message: str) -> None:
+    sys.stderr.write(f"promptkit: {printable(message)}\n")
+
+
 def warn(message: str) -> None:
-    sys.stderr.write(f"promptkit: warning: {printable(message)}\n")
+    note(f"warning: {message}")
 
 
 def print_json(value: Json, *, one_line: bool = False) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import Field
+from pydantic import BaseModel, Field, field_validator
 
 from promptkit.records.text import Record, Text
 
@@ -22,3 +22,16 @@ class Request(Record):
     """Every other field of the body, such as `reasoning` or `max_tokens`."""
     framing: str = "responses/1"
     """The name and version of the layout that turns this into a body."""
+
+    @field_validator("tools", "input", mode="before")
+    @classmethod
+    def _take_sdk_objects(cls, values: object) -> object:
+        """Runtimes append a response's output items to their input as the SDK gave them."""
+        if not isinstance(values, list | tuple):
+            return values
+        return [
+            value.model_dump(mode="json", by_alias=True, exclude_unset=True)
+            if isinstance(value, BaseModel)
+            else value
+            for value in values
+        ]

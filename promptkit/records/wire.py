@@ -38,5 +38,9 @@ class Wire(Record):
         """The whole request, with a WebSocket delta expanded. Parsed anew on each call."""
         body: JsonObject = loads(self.text)
         if self.carried:
-            body["input"] = [*self.carried, *body.get("input", ())]
+            new = body.get("input") or []
+            body["input"] = [
+                *self.carried,
+                *([{"role": "user", "content": new}] if isinstance(new, str) else new),
+            ]
         return body

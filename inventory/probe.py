@@ -1,0 +1,141 @@
+"""Ask a real Codex which tools it declares, by letting it send one request to a loopback stub."""
+
+import contextlib
+import os
+import queue
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from promptkit.files.discovery import cache_folder
+from promptkit.inventory.app_server import AppServer
+from promptkit.inventory.stub import StubServer, response_events, scratch_home
+from promptkit.records.errors import InputError
+from promptkit.records.values import Json, JsonObject, as_object, as_objects, compact, loads, value_hash
+
+_SANDBOX_MODES = ("read-only", "workspace-write", "danger-full-access")
+_TOOL_SETTINGS = ("features", "tools", "agents", "web_search")
+_TASK = "promptkit probe at depth"
+_CHILD_TIMEOUT = 30
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolSetting:
+    """Everything besides the binary that decides a thread's tools."""
+
+    model: str
+    provider_name: str = "OpenAI"
+    sandbox: str | None = "workspace-write"
+    approval_policy: Json = "never"
+    multi_agent_version: str | None = None
+    spawn_depth: int = 0
+    dynamic_tools: Sequence[JsonObject] = ()
+    catalog: str | None = None
+    config: Mapping[str, Json] = field(default_factory=dict)
+    """The user's `config.toml`. Only the settings that shape tools are passed on."""
+    start_mcp_servers: bool = False
+
+
+def probe_tools(binary: Path, setting: ToolSetting) -> list[JsonObject]:
+    """The tool declarations of a thread's first request. Answers are cached unless MCP servers ran."""
+    files = [binary, *([setting.catalog] if setting.catalog else [])]
+    identities = [
+        (os.path.realpath(file), os.stat(file).st_size, os.stat(file).st_mtime_ns) for file in files
+    ]
+    key = value_hash([identities, asdict(setting) | {"config": _config(setting)}])
+    cached = cache_folder() / "probes" / f"{key}.json"
+    with contextlib.suppress(OSError, ValueError):
+        return as_objects(loads(cached.read_bytes()))
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        tools = declared_tools(probe_request(binary, setting, Path(folder), Path(folder)))
+    if not setting.start_mcp_servers:
+        with contextlib.suppress(OSError):
+            cached.parent.mkdir(parents=True, exist_ok=True)
+            cached.write_bytes(compact(tools))  # a torn file fails to parse, and is made again
+    return tools
+
+
+def probe_request(binary: Path, setting: ToolSetting, scratch: Path, workspace: Path) -> JsonObject:
+    """The first request of a new thread in `workspace`, or of its descendant at the setting's depth."""
+    caught: queue.Queue[JsonObject] = queue.Queue()
+    reached: set[int] = set()
+
+    def script(body: JsonObject) -> list[JsonObject]:
+        depth, items = _depth_of(body), []
+        if depth not in reached:
+            reached.add(depth)
+            items = _spawn_call(declared_tools(body), depth + 1) if depth < setting.spawn_depth else []
+            if not items:
+                caught.put(body)
+        return response_events("resp_probe", items)
+
+    with StubServer(script) as server:
+        environment = scratch_home(
+            scratch, server, provider_name=setting.provider_name, config=_config(setting)
+        )
+        with AppServer(binary, environment, workspace) as codex:
+            host_tools = {"dynamicTools": list(setting.dynamic_tools)} if setting.dynamic_tools else {}
+            thread = codex.request("thread/start", cwd=str(workspace), **host_tools)["thread"]["id"]
+            turn = codex.run_turn(thread, f"{_TASK} 0")
+            try:
+                body = caught.get(timeout=_CHILD_TIMEOUT if reached else 0)
+            except queue.Empty:
+                raise InputError(f"sent the probe no request; its turn ended as {turn}", binary) from None
+    if _depth_of(body) != setting.spawn_depth:
+        raise InputError("offered the probe no tool to spawn a sub-agent with", binary)
+    return body
+
+
+def declared_tools(body: JsonObject) -> list[JsonObject]:
+    lite = (item for item in as_objects(body.get("input")) if item.get("type") == "additional_tools")
+    return as_objects(next(lite, body).get("tools"))
+
+
+def _config(setting: ToolSetting) -> JsonObject:
+    names = (*_TOOL_SETTINGS, "mcp_servers") if setting.start_mcp_servers else _TOOL_SETTINGS
+    config = dict(_dotted({name: setting.config[name] for name in names if name in setting.config}))
+    config["model"] = setting.model
+    if setting.sandbox in _SANDBOX_MODES:
+        config["sandbox_mode"] = setting.sandbox
+    if setting.approval_policy:
+        config["approval_policy"] = setting.approval_policy
+    if setting.catalog:
+        config["model_catalog_json"] = os.path.abspath(setting.catalog)
+    if setting.multi_agent_version == "v2" and not any("multi_agent_v2" in key for key in config):
+        config["features.multi_agent_v2"] = True
+    return config
+
+
+def _dotted(table: JsonObject, prefix: str = "") -> Iterator[tuple[str, Json]]:
+    for key, value in table.items():
+        name = prefix + (key if key.replace("-", "_").isidentifier() else compact(key).decode())
+        yield from _dotted(value, f"{name}.") if isinstance(value, dict) else [(name, value)]
+
+
+def _depth_of(body: JsonObject) -> int:
+    """Each thread's task names its depth; a child that starts afresh sees only its own."""
+    for item in as_objects(body.get("input")):
+        _, found, rest = compact(item.get("content")).decode().partition(f"{_TASK} ")
+        if found:
+            return int(rest[0])
+    return 0
+
+
+def _spawn_call(tools: list[JsonObject], depth: int) -> list[JsonObject]:
+    for group in tools:
+        for tool in as_objects(group.get("tools")) or [group]:
+            if tool.get("name") == "spawn_agent":
+                call: JsonObject = {
+                    "type": "function_call",
+                    "name": "spawn_agent",
+                    "call_id": f"call_{depth}",
+                }
+                arguments = {"message": f"{_TASK} {depth}"}
+                if "task_name" in as_object(as_object(tool.get("parameters")).get("properties")):
+                    arguments |= {"task_name": "probe", "fork_turns": "none"}
+                    call["encrypted_function_args"] = []
+                if tool is not group:
+                    call["namespace"] = group.get("name")
+                return [call | {"arguments": compact(arguments).decode()}]
+    return []

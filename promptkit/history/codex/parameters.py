@@ -1,0 +1,84 @@
+"""The fields of a request besides its instructions, tools and input."""
+
+from promptkit.history.codex.draft import Draft
+from promptkit.history.codex.items import Style
+from promptkit.history.codex.setup import Setup
+from promptkit.history.codex.steps import Call
+from promptkit.records.values import JsonObject, as_objects
+
+_FROM_CATALOG = ("parallel_tool_calls", "reasoning", "include", "text")
+_COMPACT_ENDPOINT_FIELDS = ("parallel_tool_calls", "reasoning", "text")
+
+
+def request_parameters(
+    call: Call, setup: Setup, model: JsonObject | None, style: Style, draft: Draft
+) -> JsonObject:
+    parameters: JsonObject = {
+        "tool_choice": "auto",
+        **(_model_parameters(call, setup, model, style, draft) if model else dict.fromkeys(_FROM_CATALOG)),
+        "store": False,
+        "stream": True,
+        "prompt_cache_key": setup.cache_key,
+    }
+    if call.compaction == "remote" and setup.era.compacts_by_endpoint:
+        kept = _COMPACT_ENDPOINT_FIELDS if setup.era.compact_endpoint_has_settings else ()
+        parameters = {name: value for name, value in parameters.items() if name in kept}
+    draft.unknown += [f"/{name}" for name in _FROM_CATALOG if model is None and name in parameters]
+    return parameters
+
+
+def _model_parameters(call: Call, setup: Setup, model: JsonObject, style: Style, draft: Draft) -> JsonObject:
+    reasoning = _reasoning(call, setup, model, style, draft)
+    parallel = (
+        model.get("supports_parallel_tool_calls", True) and not style.lite and call.compaction != "local"
+    )
+    parameters: JsonObject = {
+        "parallel_tool_calls": parallel,
+        "reasoning": reasoning,
+        "include": [] if reasoning is None else ["reasoning.encrypted_content"],
+    }
+    if setup.era.delivers_summaries_in_sequence and style.first_party and "summary" in (reasoning or {}):
+        parameters["stream_options"] = {"reasoning_summary_delivery": "sequential_cutoff"}
+    if tier := _service_tier(call, setup, model, draft):
+        parameters["service_tier"] = tier
+    verbosity = setup.config.get("model_verbosity") or model.get("default_verbosity")
+    if verbosity and model.get("support_verbosity"):
+        parameters["text"] = {"verbosity": verbosity}
+    draft.assumed.append("/text")
+    return parameters
+
+
+def _reasoning(call: Call, setup: Setup, model: JsonObject, style: Style, draft: Draft) -> JsonObject | None:
+    if not model.get("supports_reasoning_summaries", True):
+        return None
+    settings = call.settings
+    effort = call.opening_effort if style.effort_updates else settings.effort
+    if settings.turn_summary and setup.era.turn_context_has_summary:
+        summary = settings.turn_summary
+    else:
+        chosen = settings.summary if settings.applied else setup.config.get("model_reasoning_summary")
+        summary = chosen or model.get("default_reasoning_summary", "auto")
+        if not settings.applied:
+            draft.assumed += ["/reasoning/summary", "/stream_options"]
+    summarises = summary != "none" and model.get("supports_reasoning_summary_parameter", True)
+    reasoning = {
+        "effort": _effort_on_wire(effort or model.get("default_reasoning_level"), model),
+        "summary": summary if summarises else None,
+        "context": "all_turns" if style.lite else None,
+    }
+    return {name: value for name, value in reasoning.items() if value}
+
+
+def _effort_on_wire(effort: str | None, model: JsonObject) -> str | None:
+    """`ultra` switches on delegation in Codex; the API is asked for an ordinary effort."""
+    return model.get("multi_agent_reasoning_effort", "max") if effort == "ultra" else effort
+
+
+def _service_tier(call: Call, setup: Setup, model: JsonObject, draft: Draft) -> str | None:
+    tier = call.settings.service_tier
+    if not call.settings.applied:
+        tier = setup.config.get("service_tier")
+        draft.assumed.append("/service_tier")
+    tier = "priority" if tier == "fast" else tier
+    offered = [entry.get("id") for entry in as_objects(model.get("service_tiers"))]
+    return tier if tier == "flex" or tier in offered else None

@@ -1,0 +1,48 @@
+"""What all requests of one thread share: its first line, its home, and the sources beside them."""
+
+from functools import cached_property
+from pathlib import Path
+
+from promptkit.history.codex.eras import era_of
+from promptkit.history.codex.header import Header, read_meta
+from promptkit.history.codex.home import home_of, provider_name, read_config
+from promptkit.history.codex.plan_passages import without_plan_passages
+from promptkit.inventory.release import open_release
+from promptkit.records.errors import Problems
+from promptkit.records.sources import Sources
+from promptkit.records.values import as_object, as_text
+
+
+class Setup:
+    def __init__(self, header: Header, sources: Sources, problems: Problems) -> None:
+        self.header, self.sources = header, sources
+        self.meta = read_meta(header.path, problems)
+        self.home: Path | None = home_of(header.path)
+        self.config = read_config(self.home, problems)
+        self.era = era_of(header.version)
+        self.release = open_release(sources, header.version)
+        self.provider_id = as_text(self.meta.get("model_provider")) or "openai"
+        self.provider_name = sources.provider_name or provider_name(self.provider_id, self.config)
+
+    @property
+    def cache_key(self) -> str:
+        session = as_text(self.meta.get("session_id"))
+        return session if session and self.era.cache_key_is_session else self.header.thread
+
+    def instructions(self, model: str | None) -> str | None:
+        """Those the thread began with, even after a model switch. Old rollouts saved none."""
+        if self._saved_instructions is not None:
+            return self._saved_instructions
+        return self.release.text(f"instructions/{model}")
+
+    @cached_property
+    def _saved_instructions(self) -> str | None:
+        saved = as_object(self.meta.get("base_instructions"))
+        text = saved.get("text")
+        if not isinstance(text, str):
+            return None
+        is_codex_own = as_object(saved.get("provenance")).get("type") == "model"
+        plan_tool = as_object(as_object(self.config.get("tools")).get("update_plan"))
+        if is_codex_own and self.era.drops_plan_passages and not plan_tool.get("enabled"):
+            return without_plan_passages(text)
+        return text

@@ -1,0 +1,57 @@
+"""Cut a tool's output as Codex does before sending it. The rollout holds the longer text."""
+
+import math
+from dataclasses import dataclass
+
+from promptkit.records.values import Json, as_text
+
+BYTES_PER_TOKEN = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Budget:
+    limit: int
+    in_tokens: bool = True
+
+    def cost(self, size: int) -> int:
+        return math.ceil(size / BYTES_PER_TOKEN) if self.in_tokens else size
+
+
+def truncate_output(output: Json, budget: Budget) -> Json:
+    if isinstance(output, str):
+        return _truncate_text(output, budget)
+    return _truncate_parts(output, budget) if isinstance(output, list) else output
+
+
+def _truncate_text(text: str, budget: Budget) -> str:
+    """Keep half of the allowed bytes from each end, in whole characters."""
+    data = _utf8(text)
+    allowed = budget.limit * BYTES_PER_TOKEN if budget.in_tokens else budget.limit
+    if len(data) <= allowed:
+        return text
+    start = data[: allowed // 2].decode("utf-8", "ignore")
+    end = data[len(data) - (allowed - allowed // 2) :].decode("utf-8", "ignore")
+    if budget.in_tokens:
+        return f"{start}…{budget.cost(len(data) - allowed)} tokens truncated…{end}"
+    return f"{start}…{len(text) - len(start) - len(end)} chars truncated…{end}"
+
+
+def _truncate_parts(parts: list[Json], budget: Budget) -> list[Json]:
+    """Text parts spend one budget in order; images cost nothing."""
+    kept, remaining, omitted = [], budget.limit, 0
+    for part in parts:
+        if not isinstance(part, dict) or part.get("type") != "input_text":
+            kept.append(part)
+        elif text := as_text(part.get("text")):
+            if remaining:
+                kept.append({**part, "text": _truncate_text(text, Budget(remaining, budget.in_tokens))})
+                remaining = max(0, remaining - budget.cost(len(_utf8(text))))
+            else:
+                omitted += 1
+    if omitted:
+        kept.append({"type": "input_text", "text": f"[omitted {omitted} text items ...]"})
+    return kept
+
+
+def _utf8(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")
