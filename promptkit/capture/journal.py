@@ -1,0 +1,92 @@
+"""Read a journal's wires. Its events are never looked at."""
+
+from collections.abc import Iterator, Mapping
+
+from promptkit.capture.exchange import input_items
+from promptkit.journal.records import WireReply
+from promptkit.journal.wires import Sent, index_wires, readable
+from promptkit.records.errors import Problems, StrPath, location
+from promptkit.records.transcript import parse_time
+from promptkit.records.values import Json, JsonObject, as_text, compact
+from promptkit.records.wire import Wire
+
+_UNANSWERED = WireReply(wire=1, error="no response was recorded")
+
+
+def read_wires(path: StrPath, problems: Problems) -> Iterator[Wire]:
+    """Every attempt at a request, in the order sent. A steer counts as one only if it began a response."""
+    wires = index_wires(path, problems)
+    server = _Server(wires)
+    for sent, text, body in readable(wires, path, problems):
+        record, reply = sent.record, sent.reply or _UNANSWERED
+        if body.get("type") == "response.steer":
+            if not reply.response_id:
+                continue
+            text = compact(server.successor(body)).decode()
+        carried = server.carried(sent, body) if record.api == "responses" else ()
+        if carried is None:
+            problems.add("continues a response or a steer that the journal lacks", path, sent.line)
+        server.remember(sent)
+        yield Wire(
+            api=record.api,
+            text=text,
+            transport=record.transport,
+            carried=carried,
+            purpose=record.purpose,
+            thread=record.thread or reply.thread,
+            request=record.request or reply.request,
+            attempt=record.attempt,
+            time=parse_time(record.time),
+            status=reply.status,
+            error=reply.error,
+            response_id=reply.response_id,
+            output=reply.output,
+            usage=reply.usage,
+            source=location(path, sent.line),
+        )
+
+
+class _Server:
+    """What a Responses server held after each response, worked out only once a request continues it."""
+
+    def __init__(self, wires: Mapping[int, Sent]) -> None:
+        self._wires = wires
+        self._answered: dict[str, Sent] = {}
+        self._carried: dict[int, tuple[Json, ...] | None] = {}
+
+    def remember(self, sent: Sent) -> None:
+        if sent.reply and sent.reply.response_id:
+            self._answered[sent.reply.response_id] = sent
+
+    def successor(self, steer: JsonObject) -> JsonObject:
+        """The request that the server made by itself: the steered one again, with no input of its own."""
+        body = steer
+        seen = set()
+        while body.get("type") == "response.steer":
+            earlier = self._answered.get(as_text(body.get("previous_response_id")))
+            if earlier is None or earlier.line in seen:
+                break
+            seen.add(earlier.line)
+            body = earlier.body()
+        return body | {"previous_response_id": steer.get("previous_response_id"), "input": []}
+
+    def carried(self, sent: Sent, body: JsonObject) -> tuple[Json, ...] | None:
+        if not body.get("previous_response_id"):
+            return ()
+        earlier = self._answered.get(as_text(body["previous_response_id"]))
+        held = None if earlier is None else self._held_after(earlier)
+        try:
+            steers = [self._wires[wire].body() for wire in (sent.reply or _UNANSWERED).steers]
+        except (KeyError, ValueError):
+            held = None
+        if held is not None:
+            held += tuple(item for steer in steers for item in input_items(steer.get("input")))
+        self._carried[sent.line] = held
+        return held
+
+    def _held_after(self, sent: Sent) -> tuple[Json, ...] | None:
+        carried, body = self._carried.get(sent.line, ()), sent.body()
+        if carried is None:
+            return None
+        own = [] if body.get("type") == "response.steer" else input_items(body.get("input"))
+        return (*carried, *own, *(sent.reply or _UNANSWERED).output)

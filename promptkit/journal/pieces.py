@@ -1,0 +1,98 @@
+"""Store request bodies exactly, in space that grows with what is new in them.
+
+A body is cut where its own characters say, so the next body, which repeats most of it, is cut
+into the same strings. Their names are grouped in the same way, level by level, up to one name.
+A new body then adds only the strings that changed and the few groups above them.
+"""
+
+import re
+from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
+
+from promptkit.records.values import text_hash
+
+Pieces = dict[str, str | list[str]]
+
+MAX_BODY_CHARACTERS = 512 << 20
+
+_CUT = re.compile(r'[}\]"],|\\n')  # the end of a JSON value, or of a line within a string
+_MIN_CHARACTERS = 256
+_NAME_DIGITS = 16
+_MIN_GROUP, _MAX_GROUP = 2, 16
+_GROUP_ENDINGS = "0123"
+
+
+class PieceStore:
+    """The pieces that a journal has defined so far."""
+
+    def __init__(self) -> None:
+        self._pieces: Pieces = {}
+        self._sizes: dict[str, int] = {}
+
+    def define(self, pieces: Pieces) -> None:
+        """Take a wire's pieces. One that lacks a member stays undefined, and none is ever redefined."""
+        try:
+            groups = {name: piece if isinstance(piece, list) else () for name, piece in pieces.items()}
+            order = list(TopologicalSorter(groups).static_order())
+        except CycleError:
+            return
+        for name in order:
+            piece = pieces.get(name)
+            if piece is None or name in self._pieces:
+                continue
+            if isinstance(piece, str):
+                self._pieces[name], self._sizes[name] = piece, len(piece)
+            elif all(member in self._pieces for member in piece):
+                # Members count for one more than their text, so that a tree of empty strings has a size too.
+                size = sum(self._sizes[member] + 1 for member in piece)
+                self._pieces[name], self._sizes[name] = piece, min(size, MAX_BODY_CHARACTERS)
+
+    def split(self, text: str) -> tuple[str, Pieces]:
+        """The name of a whole text, and those of its pieces that are not defined yet."""
+        new: Pieces = {}
+
+        def named(piece: str | list[str]) -> str:
+            marked = f"text {piece}" if isinstance(piece, str) else " ".join(["group", *piece])
+            name = text_hash(marked)[:_NAME_DIGITS]
+            if name not in self._pieces:
+                new[name] = piece
+            return name
+
+        names = [named(string) for string in _strings(text)]
+        while len(names) > 1:
+            names = [named(group) for group in _groups(names)]
+        return names[0], new
+
+    def join(self, name: str) -> str:
+        """The text of a piece. Raises ValueError if it is undefined or too large."""
+        if name not in self._pieces:
+            raise ValueError(f"its piece {name!r} is missing or incomplete")
+        if self._sizes[name] >= MAX_BODY_CHARACTERS:
+            raise ValueError(f"its body is over the limit of {MAX_BODY_CHARACTERS >> 20} MiB")
+        strings, pending = [], [name]
+        while pending:
+            piece = self._pieces[pending.pop()]
+            if isinstance(piece, str):
+                strings.append(piece)
+            else:
+                pending += reversed(piece)
+        return "".join(strings)
+
+
+def _strings(text: str) -> Iterator[str]:
+    start = 0
+    while cut := _CUT.search(text, start + _MIN_CHARACTERS):
+        yield text[start : cut.end()]
+        start = cut.end()
+    yield text[start:]
+
+
+def _groups(names: list[str]) -> Iterator[list[str]]:
+    group: list[str] = []
+    for name in names:
+        group.append(name)
+        if len(group) == _MAX_GROUP or (len(group) >= _MIN_GROUP and name[-1] in _GROUP_ENDINGS):
+            yield group
+            group = []
+    if group:
+        yield group

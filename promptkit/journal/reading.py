@@ -1,0 +1,60 @@
+"""Read a journal's lines as typed records. A record that does not fit costs only itself."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from typing import TypeVar
+
+import msgspec
+
+from promptkit.files.lines import read_objects
+from promptkit.journal.records import SHAPES, VERSION, Captured, Event, Header
+from promptkit.records.errors import InputError, Problems, StrPath
+from promptkit.records.values import JsonObject
+
+Side = TypeVar("Side", bound=Event | Captured)
+
+
+def read_header(path: StrPath) -> Header:
+    """Raises InputError unless the file begins as a journal of the version that this release reads."""
+    with closing(read_objects(path, Problems())) as records:  # type: ignore[type-var]
+        line, first = next(records, (1, {}))
+    if "promptkit_journal" not in first:
+        raise InputError(
+            'is not a promptkit journal: its first record has no "promptkit_journal"', path, line
+        )
+    if first["promptkit_journal"] != VERSION:
+        version = first["promptkit_journal"]
+        raise InputError(f"is a journal of version {version!r}; this promptkit reads {VERSION}", path, line)
+    try:
+        return msgspec.convert(first, Header)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise InputError(f"the journal's header is invalid: {error}", path, line) from None
+
+
+def read_untyped(path: StrPath, problems: Problems) -> Iterator[tuple[int, JsonObject]]:
+    """Every record after the header, with its line."""
+    read_header(path)
+    records = read_objects(path, problems)
+    next(records)
+    for line, record in records:
+        if "promptkit_journal" in record:  # its numbers and names would clash with those before it
+            problems.add("a second journal begins here and was not read; give it its own file", path, line)
+            return
+        yield line, record
+
+
+def read_records(path: StrPath, side: type[Side], problems: Problems) -> Iterator[tuple[int, Side]]:
+    """The records of one side, `Event` or `Captured`. Those of the other are passed over unexamined."""
+    unknown = Counter[str]()
+    for line, record in read_untyped(path, problems):
+        name = str(record.get("type"))
+        shape = SHAPES.get(name)
+        if shape is None:
+            unknown[name] += 1
+        elif issubclass(shape, side):
+            try:
+                yield line, msgspec.convert(record, shape)
+            except (msgspec.ValidationError, UnicodeError) as error:
+                problems.add(f"skipped an invalid {name} record: {error}", path, line)
+    problems.count_unknown(path, unknown)

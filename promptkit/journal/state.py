@@ -1,0 +1,289 @@
+"""Fold a journal's events into threads. The recorder and the reader share these rules.
+
+A context list is only ever appended to, and replaced for any other change, so a request
+remembers what it carried as a list and a length.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from msgspec import UNSET
+
+from promptkit.journal.reading import read_records
+from promptkit.journal.records import (
+    ContextEdit,
+    Event,
+    ItemAdded,
+    Part,
+    PartSpan,
+    RequestMade,
+    ResponseEnded,
+    SettingsChange,
+    SteerChange,
+    ThreadStart,
+    TurnEnd,
+)
+from promptkit.records.errors import Problem, Problems, StrPath
+from promptkit.records.transcript import SteeringState
+from promptkit.records.values import Json
+
+_SETTING_TYPES = {"instructions": (str, type(None)), "tools": (list,), "parameters": (dict,)}
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Held:
+    """A value as the journal holds it, with the line that gave it."""
+
+    value: Json
+    origins: Sequence[PartSpan] = ()
+    line: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    model: str | None = None
+    framing: str = "responses/1"
+    instructions: Held = Held(None)
+    tools: Held = Held([])
+    parameters: Held = Held({})
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """A thread's settings and context at one moment."""
+
+    settings: Settings
+    context: list[Held]
+    length: int
+
+    def items(self) -> list[Held]:
+        return self.context[: self.length]
+
+
+@dataclass(slots=True)
+class RequestState:
+    record: RequestMade
+    line: int
+    carried: Snapshot | None
+    """None if the request's own record is lost."""
+    response: ResponseEnded | None = None
+    output: Sequence[Held] = ()
+
+    def items(self) -> list[Held]:
+        return self.carried.items() if self.carried else []
+
+
+@dataclass(slots=True)
+class SteerState:
+    first: SteerChange
+    items: list[Held]
+    state: SteeringState
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """An event with the items that it brought. An edit also keeps the context on either side of it."""
+
+    event: Event
+    line: int
+    items: Sequence[Held] = ()
+    around: tuple[Snapshot, Snapshot] | None = None
+
+
+@dataclass
+class ThreadState:
+    start: ThreadStart
+    settings: Settings = Settings()
+    context: list[Held] = field(default_factory=list)
+    requests: list[RequestState] = field(default_factory=list)
+    steers: dict[int, SteerState] = field(default_factory=dict)
+    steps: list[Step] = field(default_factory=list)
+    inherited: int = 0
+    """How many of the steps came from the parent."""
+    turns: list[tuple[Snapshot, int]] = field(default_factory=list)
+    """The state and the number of steps at the end of each turn."""
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.settings, self.context, len(self.context))
+
+    def request(self, number: int) -> RequestState:
+        if number > len(self.requests):
+            raise ValueError(f"thread {self.start.thread!r} has made no request {number}")
+        return self.requests[number - 1]
+
+    def insert_after(self, before: list[Held], items: Sequence[Held]) -> None:
+        """Put items into the context after `before`, unless the context no longer begins that way."""
+        if self.context == before:
+            self.context += items
+        elif self.context[: len(before)] == before:
+            self.context = [*before, *items, *self.context[len(before) :]]
+
+
+class JournalState:
+    """Every thread of one journal, as of the last event applied."""
+
+    def __init__(self) -> None:
+        self.threads: dict[str, ThreadState] = {}
+        self.responses: dict[str, RequestState] = {}
+        self.parts: dict[str, Held] = {}
+        self.first_damage: int | None = None
+        """The first line that could not be used."""
+
+    def apply(self, event: Event, line: int) -> None:
+        """Raises ValueError, and changes no thread, if the event makes no sense here."""
+        if isinstance(event, ThreadStart):
+            self._start(event, line)
+            return
+        thread = self._thread(event.thread)
+        step = Step(event, line)
+        match event:
+            case SettingsChange():
+                thread.settings = self._changed(thread.settings, event, line)
+            case ItemAdded():
+                step = Step(event, line, [self._item(event.item, line)])
+                thread.context += step.items
+            case ContextEdit():
+                step = self._edit(thread, event, line)
+            case RequestMade():
+                _request(thread, event, line)
+            case ResponseEnded():
+                step = self._response(thread, event, line)
+            case SteerChange():
+                step = self._steer(thread, event, line)
+            case TurnEnd():
+                thread.turns.append((thread.snapshot(), len(thread.steps) + 1))
+        thread.steps.append(step)
+
+    def _thread(self, id: str | None) -> ThreadState:
+        if id not in self.threads:
+            raise ValueError(f"no thread {id!r} has started")
+        return self.threads[id]
+
+    def _start(self, event: ThreadStart, line: int) -> None:
+        if event.thread in self.threads:
+            raise ValueError(f"thread {event.thread!r} has already started")
+        thread = ThreadState(event)
+        if event.relation != "root":
+            parent = self._thread(event.parent)
+            if event.relation == "fork":
+                _inherit(thread, parent)
+            parent.steps.append(Step(event, line))
+        self.threads[event.thread] = thread
+
+    def _held(self, part: Part, line: int) -> Held:
+        if part.value is UNSET:
+            if part.hash not in self.parts:
+                raise ValueError(f"a part has no value, and no earlier part has the hash {part.hash!r}")
+            return replace(self.parts[part.hash])  # a new object, as each use is an item of its own
+        held = Held(part.value, part.origins, line)
+        if part.hash:
+            self.parts[part.hash] = held
+        return held
+
+    def _item(self, part: Part, line: int) -> Held:
+        held = self._held(part, line)
+        if not isinstance(held.value, dict):
+            raise ValueError("an item must be a JSON object")
+        return held
+
+    def _changed(self, settings: Settings, event: SettingsChange, line: int) -> Settings:
+        changes: dict[str, Json] = {"model": event.model, "framing": event.framing}
+        for name, types in _SETTING_TYPES.items():
+            if part := getattr(event, name):
+                changes[name] = held = self._held(part, line)
+                is_list_of_others = isinstance(held.value, list) and set(map(type, held.value)) - {dict}
+                if not isinstance(held.value, types) or is_list_of_others:
+                    raise ValueError(f"the value of {name} has the wrong type")
+        return replace(settings, **{name: value for name, value in changes.items() if value is not None})
+
+    def _edit(self, thread: ThreadState, event: ContextEdit, line: int) -> Step:
+        context: list[Held] = []
+        new = []
+        for element in event.context:
+            if isinstance(element, Part):
+                new.append(self._item(element, line))
+                context.append(new[-1])
+            else:
+                context += thread.context[slice(*element)]
+        if len(context) > len(thread.context) + len(new):
+            raise ValueError("its ranges keep more items than the context holds")
+        before, thread.context = thread.snapshot(), context
+        return Step(event, line, new, (before, thread.snapshot()))
+
+    def _response(self, thread: ThreadState, event: ResponseEnded, line: int) -> Step:
+        request = thread.request(event.request)
+        output = [Held(item, line=line) for item in event.output]
+        request.response = event
+        if event.status != "failed":
+            request.output = output
+            if event.response_id:
+                self.responses[event.response_id] = request
+            if request is thread.requests[-1]:
+                thread.insert_after(request.items() if request.carried else thread.context, output)
+        return Step(event, line, output)
+
+    def _steer(self, thread: ThreadState, event: SteerChange, line: int) -> Step:
+        steer = thread.steers.get(event.steer)
+        if steer is None:
+            if not event.input:
+                raise ValueError(f"steer {event.steer} has no input")
+            steer = SteerState(event, [self._item(part, line) for part in event.input], "sent")
+        elif steer.state in ("committed", "failed"):
+            raise ValueError(f"steer {event.steer} is already {steer.state}")
+        if event.state == "committed":
+            _commit(thread, event, steer.items)
+        steer.state = event.state
+        thread.steers[event.steer] = steer
+        return Step(event, line, steer.items)
+
+
+def read_state(path: StrPath, problems: Problems) -> JournalState:
+    """The threads of a journal, from its events alone."""
+    state = JournalState()
+
+    def report(problem: Problem) -> None:
+        state.first_damage = state.first_damage or problem.line
+        problems.add(problem.cause, problem.path, problem.line)
+
+    found = Problems(report)
+    for line, event in read_records(path, Event, found):
+        try:
+            state.apply(event, line)
+        except ValueError as error:
+            found.add(f"skipped a record: {error}", path, line)
+    return state
+
+
+def _inherit(fork: ThreadState, parent: ThreadState) -> None:
+    turn = fork.start.after_turn
+    if turn and turn > len(parent.turns):
+        raise ValueError(f"thread {parent.start.thread!r} has not ended a turn {turn}")
+    copied, fork.inherited = parent.turns[turn - 1] if turn else (parent.snapshot(), len(parent.steps))
+    fork.settings, fork.context = copied.settings, copied.items()
+    fork.steps, fork.turns = parent.steps[: fork.inherited], parent.turns[:turn]
+
+
+def _request(thread: ThreadState, event: RequestMade, line: int) -> None:
+    if not len(thread.requests) < event.request <= line:
+        raise ValueError(f"request {event.request} follows request {len(thread.requests)}")
+    carried: Snapshot | None = thread.snapshot()
+    if event.continues:
+        earlier = thread.request(event.continues)
+        items = [*earlier.items(), *earlier.output]
+        carried = earlier.carried and Snapshot(earlier.carried.settings, items, len(items))
+    for lost in range(len(thread.requests) + 1, event.request):
+        thread.requests.append(RequestState(RequestMade(thread=event.thread, request=lost), line, None))
+    thread.requests.append(RequestState(event, line, carried))
+
+
+def _commit(thread: ThreadState, event: SteerChange, items: list[Held]) -> None:
+    if event.request is None:
+        thread.context += items
+        return
+    request = thread.request(event.request)
+    carried = request.items()
+    before = carried[: event.at]
+    thread.insert_after(before, items)
+    if request.carried:
+        steered = [*before, *items, *carried[len(before) :]]
+        request.carried = Snapshot(request.carried.settings, steered, len(steered))

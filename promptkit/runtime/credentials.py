@@ -1,0 +1,81 @@
+"""Keep credentials out of a journal: in headers, addresses, request bodies and error messages."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from urllib.parse import urlsplit
+
+from promptkit.records.redacted import placeholder
+from promptkit.records.values import Json, JsonObject, as_object, as_objects, compact, loads
+
+MASK = placeholder("credential", "0" * 8)
+"""One mask for all, since a tag made from a weak password would give it away."""
+
+_KEPT_HEADERS = re.compile(
+    r"content-type|user-agent|(x-)?request-id|retry-after(-ms)?|openai-(beta|model|processing-ms|version)"
+    r"|anthropic-(beta|version)|(x|anthropic)-ratelimit-[\w-]+"
+)
+_SECRET_HEADERS = re.compile(r"auth|key|token|secret|cookie")
+_SECRET_FIELDS = ("api_key", "authorization", "authorization_token")
+_MARKS = ('"api_key"', '"authorization', '"headers"', '"domain_secrets"', '"server_url"', '"mcp_servers"')
+_STRING = r'"(?:[^"\\]|\\.)*+"'
+
+
+def kept_headers(headers: Mapping[str, str]) -> dict[str, str]:
+    return {name.lower(): value for name, value in headers.items() if _KEPT_HEADERS.fullmatch(name.lower())}
+
+
+def header_secrets(headers: Mapping[str, str]) -> list[str]:
+    """The credentials in a request's headers, which a server may echo in an error."""
+    values = (value for name, value in headers.items() if _SECRET_HEADERS.search(name.lower()))
+    return [word for value in values for word in value.split() if len(word) >= 8]
+
+
+def without_secrets(message: str, secrets: Iterable[str]) -> str:
+    for secret in secrets:
+        message = message.replace(secret, MASK)
+    return message
+
+
+def bare_url(url: str) -> str:
+    """An address without its user, password, query and fragment."""
+    parts = urlsplit(url)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="", fragment="").geturl()
+
+
+def mask_body(text: str) -> tuple[str, list[str]]:
+    """A JSON body with only its hosted tools' credentials masked, and those credentials."""
+    if not any(mark in text for mark in _MARKS):
+        return text, []
+    secrets = {
+        (key, value) for key, value in _secrets(as_object(loads(text))) if isinstance(value, str) and value
+    }
+
+    def masked(found: re.Match[str]) -> str:
+        return f'{found[1]}"{MASK}"' if (found[2], loads(found[3])) in secrets else found[0]
+
+    if secrets:
+        keys = "|".join(re.escape(key) for key, _ in secrets)
+        text = re.sub(rf'("({keys})"\s*:\s*)({_STRING})', masked, text)
+    return text, [value for _, value in secrets if len(value) >= 8]
+
+
+def mask_fields(fields: JsonObject) -> JsonObject:
+    """Top-level fields of a body, masked as they will be in its wire."""
+    masked: JsonObject = loads(mask_body(compact(fields).decode())[0])
+    return masked
+
+
+def _secrets(body: JsonObject) -> Iterator[tuple[str, Json]]:
+    tools = as_objects(body.get("tools")) + as_objects(body.get("mcp_servers"))
+    for item in as_objects(body.get("input")):
+        tools += as_objects(item.get("tools"))
+    yield "api_key", body.get("api_key")
+    for tool in tools:
+        yield from ((key, tool.get(key)) for key in _SECRET_FIELDS)
+        yield from as_object(tool.get("headers")).items()
+        for key in ("server_url", "url"):
+            if re.search(r"\?|//[^/]*@", str(tool.get(key))):
+                yield key, tool[key]
+        for holder in (tool.get("container"), tool.get("environment")):
+            policy = as_object(as_object(holder).get("network_policy"))
+            yield from (("value", secret.get("value")) for secret in as_objects(policy.get("domain_secrets")))
