@@ -1,0 +1,1 @@
+"""Time promptkit beside its peers, and check that their answers agree."""

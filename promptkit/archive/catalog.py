@@ -1,0 +1,136 @@
+"""Every thread under a path, from the cache where its files have not changed.
+
+A repeated command checks each file's stamp and reads one cached value. It imports no reader.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from promptkit.archive.families import Family, Stamp, Summary, stamp_of
+from promptkit.archive.store import Store, cache_file, pack, unpack
+from promptkit.archive.workers import Progress
+from promptkit.files.discovery import Found, roots_of, walk
+from promptkit.files.formats import CAPTURES, HISTORIES, PROTOCOLS
+from promptkit.reading import no_history, open_found
+from promptkit.records.errors import InputError, Problems, StrPath
+from promptkit.records.sources import Sources
+from promptkit.records.thread import Thread
+
+if TYPE_CHECKING:
+    from promptkit.archive.prices import PriceList
+    from promptkit.history.survey import Share
+
+_FAMILIES = "\0families"  # no path holds a NUL, so this is no file's key
+
+
+@dataclass(frozen=True)
+class Catalog:
+    roots: list[Path]
+    threads: dict[str, Summary]
+    """By id, the most recently active first."""
+    accounts: dict[str, list[Family]]
+    """The families that hold each thread, the one it is counted from first."""
+    problems: Problems
+    whole: bool
+    """False if a file or folder could not be read at all."""
+
+    def ancestors(self, id: str) -> list[str]:
+        """A thread's parent, that thread's parent and so on, up to a root or the first that is missing."""
+        found: list[str] = []
+        while id in self.threads and (id := self.threads[id].parent or "") and id not in found:
+            found.append(id)
+        return found
+
+    def open(self, ids: Iterable[str], sources: Sources | None, problems: Problems) -> Iterator[Thread]:
+        """Open threads in the order given, reading only their relatives."""
+        opened: dict[str, Thread] = {}
+        for id in ids:
+            if id not in opened:
+                opened = open_families(self.accounts[id], sources or Sources(), problems)
+            if id not in opened:
+                raise InputError(f"no longer holds thread {id}", self.threads[id].paths[0])
+            yield opened.pop(id)
+
+    def shares(self, ids: Iterable[str]) -> "Iterator[tuple[Share, PriceList]]":
+        """Threads response by response, with the prices to go by. One family is in memory at a time."""
+        from promptkit.archive.counting import load_surveys, shares_of
+        from promptkit.archive.refresh import load_prices
+
+        wanted: dict[str, set[str]] = {}
+        for thread in ids:
+            wanted.setdefault(next(iter(self.accounts[thread][0].stamps)), set()).add(thread)
+        with closing(Store(cache_file(self.roots, "surveys"))) as store:
+            prices = load_prices(store)
+            for threads in wanted.values():
+                files = load_surveys(self.accounts[min(threads)][0].stamps, store)
+                yield from (
+                    (share, prices) for share in shares_of(files, Problems()) if share.info.id in threads
+                )
+
+
+def open_catalog(path: StrPath | None, problems: Problems, progress: Progress | None = None) -> Catalog:
+    """Raises InputError if there is no thread under the path."""
+    roots, earlier_problems = roots_of(path), len(problems)
+    stamps = _stamps(roots, problems)
+    whole = len(problems) == earlier_problems
+    with closing(Store(cache_file(roots, "surveys"))) as store:
+        packed = store.get(_FAMILIES)
+        families = unpack(packed, list[Family]) if packed else []
+        if stamps != {path: stamp for family in families for path, stamp in family.stamps.items()}:
+            from promptkit.archive.refresh import refresh
+
+            families = refresh(families, stamps, store, progress)
+            store.put(_FAMILIES, pack(families))
+    if any(family.threads for family in families if family.format not in CAPTURES):
+        families = [family for family in families if family.format not in CAPTURES]
+    for family in families:
+        for problem in family.problems:
+            if family.unreadable and roots == [Path(problem.path or "")]:
+                raise InputError(problem.cause, problem.path, problem.line)
+            problems.add(problem.cause, problem.path, problem.line)
+    threads, accounts = _best_accounts(families)
+    if not threads:
+        raise no_history(_found(roots, families))
+    return Catalog(
+        roots, threads, accounts, problems, whole and not any(family.unreadable for family in families)
+    )
+
+
+def open_families(families: list[Family], sources: Sources, problems: Problems) -> dict[str, Thread]:
+    history = open_found(_found([Path(min(families[0].stamps))], families), sources, problems)
+    return {thread.info.id: thread for thread in history.threads}
+
+
+def _stamps(roots: list[Path], problems: Problems) -> dict[str, Stamp]:
+    stamps = {}
+    for root in roots:
+        for path in walk(root, problems):
+            try:
+                stamps[path] = stamp_of(path)
+            except OSError as error:
+                problems.add(f"cannot be read: {error.strerror}", path)
+    return stamps
+
+
+def _best_accounts(families: list[Family]) -> tuple[dict[str, Summary], dict[str, list[Family]]]:
+    """Each thread counts once: from history, else from a protocol journal, else from a capture."""
+    threads: dict[str, Summary] = {}
+    accounts: dict[str, list[Family]] = {}
+    for formats in (HISTORIES, PROTOCOLS, CAPTURES):
+        for family in families:
+            for thread in (family.threads or ()) if family.format in formats else ():
+                threads.setdefault(thread.id, thread)
+                accounts.setdefault(thread.id, []).append(family)
+    latest_first = sorted(threads.values(), key=lambda thread: (-(thread.updated or 0), thread.id))
+    return {thread.id: thread for thread in latest_first}, accounts
+
+
+def _found(roots: list[Path], families: list[Family]) -> Found:
+    found = Found(roots)
+    for family in families:
+        paths = found.files.setdefault(family.format, []) if family.format else found.unrecognised
+        paths += map(Path, family.stamps)
+    return found

@@ -1,0 +1,102 @@
+"""List threads without reading them."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from decimal import Decimal
+
+from promptkit.archive.catalog import Catalog, open_catalog
+from promptkit.archive.families import Summary
+from promptkit.archive.filters import Filter
+from promptkit.archive.totals import total
+from promptkit.records.errors import Problems, StrPath
+from promptkit.records.sources import Sources
+from promptkit.records.thread import Relation, Thread
+from promptkit.records.usage import Usage
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ListedThread:
+    """A thread in brief. Its usage is its own, without what it inherited."""
+
+    id: str
+    agent: str
+    format: str
+    relation: Relation
+    parent: str | None
+    root: str
+    """The earliest ancestor that history names, or the thread itself."""
+    title: str
+    project: str | None
+    version: str | None
+    model: str | None
+    """The one it used last."""
+    started: datetime | None
+    updated: datetime | None
+    paths: tuple[str, ...]
+    requests: int
+    usage: Usage
+    cost_usd: Decimal | None
+    """None if it is not known."""
+    complete: bool
+    """False if history lacks some of the thread's usage."""
+    _catalog: Catalog = field(repr=False, compare=False)
+
+    def open(self, sources: Sources | None = None, problems: Problems | None = None) -> Thread:
+        """The thread as its files are now. Problems in them go to `problems`, or else to the listing's."""
+        return next(
+            self._catalog.open([self.id], sources, self._catalog.problems if problems is None else problems)
+        )
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Threads, the most recently active first."""
+
+    threads: tuple[ListedThread, ...]
+    problems: Problems
+
+
+def list_threads(
+    path: StrPath | None = None,
+    *,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    project: StrPath | None = None,
+    agent: str | None = None,
+    model: str | None = None,
+) -> Listing:
+    """List the threads in a file or folder; with no path, those in the user's Codex and Claude Code homes."""
+    chosen = Filter(since=since, until=until, project=project, agent=agent, model=model)
+    return select(open_catalog(path, Problems()), chosen)
+
+
+def select(catalog: Catalog, chosen: Filter) -> Listing:
+    return Listing(tuple(_listed(thread, catalog) for thread in chosen.threads(catalog)), catalog.problems)
+
+
+def moment(seconds: float | None) -> datetime | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
+
+
+def _listed(thread: Summary, catalog: Catalog) -> ListedThread:
+    totals = total(thread.buckets, damaged=thread.damaged)
+    return ListedThread(
+        id=thread.id,
+        agent=thread.agent,
+        format=str(catalog.accounts[thread.id][0].format),
+        relation=thread.relation,
+        parent=thread.parent,
+        root=[thread.id, *catalog.ancestors(thread.id)][-1],
+        title=thread.title,
+        project=thread.project,
+        version=thread.version,
+        model=thread.model,
+        started=moment(thread.started),
+        updated=moment(thread.updated),
+        paths=thread.paths,
+        requests=totals.requests,
+        usage=totals.usage,
+        cost_usd=totals.cost_usd,
+        complete=totals.complete,
+        _catalog=catalog,
+    )

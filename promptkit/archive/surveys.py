@@ -1,0 +1,134 @@
+"""Survey one file, going on from where an earlier survey stopped if the file has only grown."""
+
+import io
+import os
+import re
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+from msgspec import Struct
+
+from promptkit.archive.families import Stamp, stamp_of
+from promptkit.archive.store import pack, unpack
+from promptkit.files.formats import Format, detect
+from promptkit.files.lines import read_at, scan
+from promptkit.files.streams import open_decoded
+from promptkit.history.claude import survey_shares as claude
+from promptkit.history.claude.head import read_head
+from promptkit.history.claude.survey import ClaudeSurvey
+from promptkit.history.codex import survey_shares as codex
+from promptkit.history.codex.survey import CodexSurvey
+from promptkit.records.errors import InputError, Problem, Problems
+
+_EDGE_BYTES = 4 << 10
+_HISTORY_NAME = re.compile(r"(rollout-.*|agent-.*|[0-9a-f-]{36})\.jsonl(\.zst|\.gz)?")
+_NEVER_CURRENT: Stamp = (-1, 0, 0)
+
+
+class _Bookmark(Struct, array_like=True):
+    """The end of the last line read, with a checksum of the file's start and of what precedes that end."""
+
+    offset: int
+    line: int
+    checksum: int
+
+
+class FileSurvey(Struct):
+    path: str
+    stamp: Stamp
+    format: Format | None = None
+    survey: CodexSurvey | ClaudeSurvey | None = None
+    """None for other formats, which are read as threads."""
+    damage: list[Problem] = []
+    bookmark: _Bookmark | None = None
+
+    def kin(self) -> set[str]:
+        """Files that share one of these names are counted together."""
+        if isinstance(self.survey, CodexSurvey):
+            names = codex.kin(self.path, self.survey)
+        elif isinstance(self.survey, ClaudeSurvey):
+            names = claude.kin(self.path, self.survey)
+        else:
+            names = {""} if self.format else set()
+        return {f"{self.format}:{name}" for name in names}
+
+    def report(self, problems: Problems) -> None:
+        for problem in self.damage:
+            problems.add(problem.cause, problem.path, problem.line)
+        if self.survey:
+            problems.count_unknown(self.path, Counter(self.survey.unknown))
+
+
+def survey_packed(task: tuple[str, bytes | None]) -> tuple[str, set[str], bytes]:
+    """`survey_file` for another process: a path with its earlier survey, to its kin and its new one."""
+    path, earlier = task
+    file = survey_file(path, unpack(earlier, FileSurvey) if earlier else None)
+    return path, file.kin(), pack(file)
+
+
+def survey_file(path: str, earlier: FileSurvey | None = None) -> FileSurvey:
+    """A file that cannot be read gives a survey that says so, and is tried again next time."""
+    problems = Problems()
+    try:
+        file = FileSurvey(path, stamp_of(path))
+        if earlier and earlier.stamp == file.stamp:
+            return earlier
+        file.format = detect(path)
+        if file.format in (Format.CODEX, Format.CLAUDE):
+            with open_decoded(path, problems) as stream:
+                _read_on(file, earlier, stream, problems)
+        elif not file.format and file.stamp[0] and _HISTORY_NAME.fullmatch(os.path.basename(path)):
+            problems.add("is named like a history file, but holds no record that promptkit knows", path)
+    except (InputError, OSError) as error:
+        cause = error.cause if isinstance(error, InputError) else f"cannot be read: {error.strerror}"
+        return FileSurvey(path, _NEVER_CURRENT, damage=[Problem(cause, path)])
+    file.damage += problems
+    return file
+
+
+def _read_on(file: FileSurvey, earlier: FileSurvey | None, stream: BinaryIO, problems: Problems) -> None:
+    survey = CodexSurvey() if file.format is Format.CODEX else ClaudeSurvey()
+    end = _Bookmark(0, 0, 0)
+    if earlier and earlier.survey and earlier.bookmark and _has_only_grown(earlier, file, stream):
+        survey, end, file.damage = earlier.survey, earlier.bookmark, earlier.damage
+
+    def lines() -> Iterator[tuple[int, int, int, Any]]:
+        found = None
+        stream.seek(end.offset)
+        for found in scan(stream, file.path, problems, survey.shape, first_line=end.line + 1):
+            yield found
+        if found:
+            end.line, end.offset = found[0], found[1] + found[2]
+
+    if isinstance(survey, CodexSurvey):
+        header = survey.take(lines())
+        read_until = stream.tell()
+        if header:
+            survey.set_header(read_at(stream, *header))
+    else:
+        survey.take(lines())
+        read_until = stream.tell()
+        survey.head = read_head(file.path, problems)
+    file.survey = survey
+    # A last line that is unfinished or damaged may read differently once more is written.
+    if end.offset == read_until > 0 and _bytes_before(stream, end.offset, 1) == b"\n":
+        file.bookmark = _Bookmark(end.offset, end.line, _checksum(stream, end.offset))
+
+
+def _has_only_grown(earlier: FileSurvey, file: FileSurvey, stream: BinaryIO) -> bool:
+    mark = earlier.bookmark
+    if mark is None or earlier.format is not file.format or file.stamp[0] <= earlier.stamp[0]:
+        return False
+    return stream.seek(0, io.SEEK_END) >= mark.offset and _checksum(stream, mark.offset) == mark.checksum
+
+
+def _checksum(stream: BinaryIO, end: int) -> int:
+    edges = (_bytes_before(stream, offset, _EDGE_BYTES) for offset in (min(end, _EDGE_BYTES), end))
+    return zlib.crc32(b"".join(edges))
+
+
+def _bytes_before(stream: BinaryIO, offset: int, size: int) -> bytes:
+    start = stream.seek(max(0, offset - size))
+    return stream.read(offset - start)

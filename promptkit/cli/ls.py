@@ -1,0 +1,106 @@
+"""`promptkit ls`."""
+
+import shutil
+import sys
+from datetime import tzinfo
+from pathlib import Path
+
+import click
+
+from promptkit.archive.filters import Filter
+from promptkit.archive.listing import ListedThread, select
+from promptkit.cli.figures import clock, dollars, short_ids, time_json, usage_json
+from promptkit.cli.filters import filter_options, load_catalog
+from promptkit.cli.options import PATH, json_option
+from promptkit.cli.output import print_json, print_table, say
+from promptkit.records.display import one_line
+from promptkit.records.values import JsonObject
+
+_HEADER = ("THREAD", "UPDATED", "AGENT", "MODEL", "REQUESTS", "COST", "PROJECT", "TITLE")
+_TITLE_WIDTH, _NARROWEST_TITLE = 80, 20
+
+
+@click.command("ls")
+@click.argument("path", type=PATH, required=False)
+@filter_options
+@click.option("--limit", "-n", type=click.IntRange(1), metavar="N", help="Only the N most recently active.")
+@json_option
+def command(path: Path | None, chosen: Filter, zone: tzinfo | None, limit: int | None, as_json: bool) -> None:
+    """List threads, the most recently active first, with forks and sub-agents under their parents.
+
+    With no PATH, your Codex and Claude Code homes are read.
+
+    \b
+    promptkit ls --since 7d --project .
+    promptkit ls ~/runs --agent codex --json
+    """
+    catalog = load_catalog(path)
+    threads = select(catalog, chosen).threads[:limit]
+    if as_json:
+        print_json({"threads": [_as_json(thread) for thread in threads]})
+    elif not threads:
+        say(f"None of the {len(catalog.threads):,} threads matches.")
+    else:
+        short = short_ids(catalog.threads)
+        rows = [_row(thread, short[thread.id], depth, zone) for thread, depth in _as_tree(threads)]
+        _print_fitted(rows)
+
+
+def _as_tree(threads: tuple[ListedThread, ...]) -> list[tuple[ListedThread, int]]:
+    """Each thread with its depth. A family stands where its most recently active member would."""
+    by_id = {thread.id: thread for thread in threads}
+    place: dict[str, int] = {}
+    lines: dict[str, list[str]] = {}
+    for number, thread in enumerate(threads):
+        line = [thread.id]
+        while (parent := by_id[line[-1]].parent) and parent in by_id and parent not in line:
+            line.append(parent)
+        lines[thread.id] = line[::-1]
+        for id in line:
+            place.setdefault(id, number)
+    ordered = sorted(threads, key=lambda thread: [place[id] for id in lines[thread.id]])
+    return [(thread, len(lines[thread.id]) - 1) for thread in ordered]
+
+
+def _row(thread: ListedThread, id: str, depth: int, zone: tzinfo | None) -> list[str]:
+    branch = "  " * (depth - 1) + "└ " if depth else ""
+    cost = "?" if thread.cost_usd is None else dollars(thread.cost_usd) + "+" * (not thread.complete)
+    folder = (thread.project or "").replace("\\", "/").rstrip("/").rpartition("/")[2]
+    title = thread.title if thread.relation == "root" else f"({thread.relation}) {thread.title}"
+    cells = [
+        branch + id,
+        clock(thread.updated, zone),
+        thread.agent,
+        thread.model or "",
+        f"{thread.requests:,}",
+    ]
+    return [*(cell.replace("\n", " ") for cell in cells), cost, one_line(folder, 24), title]
+
+
+def _print_fitted(rows: list[list[str]]) -> None:
+    width = _TITLE_WIDTH
+    if sys.stdout.isatty():
+        taken = sum(max(map(len, column)) + 2 for column in list(zip(_HEADER, *rows, strict=True))[:-1])
+        width = max(_NARROWEST_TITLE, shutil.get_terminal_size().columns - taken)
+    print_table(_HEADER, [[*row[:-1], one_line(row[-1], width)] for row in rows], right=(4, 5))
+
+
+def _as_json(thread: ListedThread) -> JsonObject:
+    return {
+        "id": thread.id,
+        "relation": thread.relation,
+        "parent": thread.parent,
+        "root": thread.root,
+        "agent": thread.agent,
+        "version": thread.version,
+        "format": thread.format,
+        "title": thread.title,
+        "project": thread.project,
+        "model": thread.model,
+        "started": time_json(thread.started),
+        "updated": time_json(thread.updated),
+        "requests": thread.requests,
+        "usage": usage_json(thread.usage, thread.cost_usd),
+        "complete": thread.complete,
+        "paths": thread.paths,
+    }

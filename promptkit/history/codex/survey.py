@@ -1,0 +1,223 @@
+"""Survey a rollout in one typed pass.
+
+A `token_usage_record` is the best account of a response. A `token_count` event is the fallback: it
+is re-sent unchanged, and follows a record as its echo, so it counts only when its total is new.
+"""
+
+from collections.abc import Iterable
+from typing import Any, ClassVar, cast
+
+from msgspec import Struct
+
+from promptkit.history.codex.survey_lines import Counters, Line, Payload
+from promptkit.history.survey import Spend, Tokens, ToolResult, seconds, text_size, title_of
+from promptkit.records.values import JsonObject, as_object, as_objects, as_text
+
+_NOTHING: Tokens = (0, 0, 0, 0, 0, 0)
+_BULKY_META = ("base_instructions", "instructions", "dynamic_tools")
+_OTHER_TYPES = frozenset(
+    {
+        "world_state",
+        "inter_agent_communication",
+        "inter_agent_communication_metadata",
+        "dynamic_tools_updated",
+        "retained_context",
+        "security_risk_score",
+        "realtime_item",
+    }
+)
+
+
+class CodexSurvey(Struct, tag="codex"):
+    shape: ClassVar = Line
+
+    meta: JsonObject | None = None
+    """The file's own `session_meta` payload, less its long texts."""
+    name: str = ""
+    prompt: str = ""
+    spends: list[Spend] = []
+    results: list[ToolResult] = []
+    turns: set[str] = set()
+    totals: set[str] = set()
+    unknown: dict[str, int] = {}
+
+    # Where the pass stands.
+    timestamp: str | None = None
+    ordinal: int | None = None
+    turn: str | None = None
+    model: str | None = None
+    tier: str | None = None
+    total: Tokens | None = None
+    continues: bool = False
+    """Whether the running total goes on from another file, whose last event this one may re-send."""
+    recorded: Tokens | None = None
+    """The last usage record, until its echo has passed."""
+    responding: bool = False
+    """Whether there is model output that no usage has followed yet."""
+    answered: bool = False
+    """Whether input has followed that output, so that more output means another request."""
+    sequence: Any = None
+    prompted: bool = False
+    """Whether user input is the last thing that happened."""
+    silent_spend: bool = False
+    """Whether the last usage came with no output, as that of a remote compaction does."""
+    reviewing: bool = False
+
+    def take(self, lines: Iterable[tuple[int, int, int, Line]]) -> tuple[int, int] | None:
+        """Read on. Returns the offset and length of the file's header, if that was among the lines."""
+        header = None
+        for _, offset, length, line in lines:
+            kind, payload = line.type, line.payload
+            self.timestamp, self.ordinal = line.timestamp or self.timestamp, line.ordinal
+            if payload is None:
+                if kind is None and line.id and self.meta is None:
+                    self.meta, header = {}, (offset, length)
+                elif kind:
+                    self._bare_item(kind, line)
+            elif kind == "event_msg":
+                self._event(payload)
+            elif kind == "response_item":
+                self._item(payload, line.metadata and line.metadata.sampled_through_sequence)
+            elif kind == "session_meta":
+                if self.meta is None:
+                    self.meta, self.continues, header = {}, bool(payload.history_base), (offset, length)
+            else:
+                self._other(kind or "(none)", payload)
+        return header
+
+    def set_header(self, record: JsonObject) -> None:
+        meta = as_object(record.get("payload", record))
+        self.meta = {key: value for key, value in meta.items() if key not in _BULKY_META}
+
+    def requests(self) -> list[Spend]:
+        """Every request so far, the one that the file ends in included."""
+        return [*self.spends, self._spend(None)] if self.responding else self.spends
+
+    def _other(self, kind: str, payload: Payload) -> None:
+        if kind == "token_usage_record":
+            self._record(payload)
+        elif kind == "turn_context":
+            self._enter_turn(payload.turn_id)
+            self.model, self.tier = payload.model or self.model, payload.service_tier or self.tier
+        elif kind == "compacted":
+            is_remote = any(
+                item.type in ("compaction", "compaction_summary")
+                for item in payload.replacement_history or ()
+            )
+            self._end_response(lost=is_remote and not (payload.compaction_response_id or self.silent_spend))
+            self.silent_spend = False
+        elif kind not in _OTHER_TYPES:
+            self.unknown[kind] = self.unknown.get(kind, 0) + 1
+
+    def _event(self, event: Payload) -> None:
+        kind = event.type
+        if kind == "item_completed":
+            if event.item and event.item.type == "UserMessage":
+                texts = (part.get("text") for part in as_objects(event.item.content))
+                self.prompt, self.prompted = self.prompt or title_of(texts), True
+            elif event.item and event.item.type == "ExitedReviewMode":
+                self.reviewing = True
+        elif kind == "token_count":
+            if event.info:
+                self._count(event.info)
+        elif kind in ("task_started", "turn_started", "task_complete", "turn_complete", "turn_aborted"):
+            self._end_response(lost=self.prompted and kind == "turn_aborted")
+            self._enter_turn(event.turn_id)
+            self.prompted = self.reviewing = False
+        elif kind == "user_message":
+            self.prompt, self.prompted = self.prompt or title_of([event.message]), True
+        elif kind == "thread_settings_applied":
+            settings = as_object(event.thread_settings)
+            self.model = as_text(settings.get("model")) or self.model
+            self.tier = as_text(settings.get("service_tier")) or None
+        elif kind == "thread_name_updated":
+            self.name = title_of([event.thread_name])
+        elif kind == "exited_review_mode":
+            self.reviewing = True
+
+    def _item(self, item: Payload, sequence: Any) -> None:
+        kind = item.type or ""
+        if kind.endswith("_output"):
+            key = as_text(item.call_id)
+            size = text_size(item.output)
+            self.results.append(
+                ToolResult(key, self.turn, self.ordinal, seconds(self.timestamp), self.model, size)
+            )
+            self.answered = True
+        elif item.role == "assistant" and self.reviewing:
+            self.reviewing = self.prompted = False  # the report of a review that another thread made
+        elif item.role == "assistant" or kind == "reasoning" or kind.endswith("_call"):
+            if self.answered or sequence != self.sequence:
+                self._end_response()
+            self.responding, self.answered, self.prompted, self.sequence = True, False, False, sequence
+        elif kind in ("message", "agent_message"):
+            self.answered = True
+            self.prompted = self.prompted or kind == "agent_message"
+
+    def _bare_item(self, kind: str, line: Line) -> None:
+        if line.role == "user" and not self.prompt:
+            texts = (as_text(part.get("text")) for part in as_objects(line.content))
+            self.prompt = title_of(text for text in texts if not text.startswith("<"))
+        self._item(Payload(type=kind, role=line.role, call_id=line.call_id, output=line.output), None)
+
+    def _record(self, record: Payload) -> None:
+        tokens = record.usage.tokens() if record.usage else None
+        previous = self.spends[-1] if self.spends and not self.responding else None
+        if previous and not previous.response_id and _same(previous.tokens, tokens):
+            self.spends.pop()  # the event came before its record
+        spend = self._spend(tokens, record.response_id)
+        spend.scope, spend.model = record.turn_id or self.turn, record.model or self.model
+        self._keep(spend)
+        self.recorded = tokens
+
+    def _count(self, counters: Counters) -> None:
+        before = self.total
+        last = counters.last_token_usage.tokens() if counters.last_token_usage else None
+        if counters.total_token_usage:
+            total = counters.total_token_usage.tokens()
+            if (key := _key(total)) in self.totals:
+                return
+            self.total = total
+            self.totals.add(key)
+            last = last or _growth(before or _NOTHING, total)
+        if last is None or last == _NOTHING:  # an estimate of the context's size
+            return
+        if _same(last, self.recorded):
+            self.recorded = None
+        elif before is not None or self.responding or not self.continues:
+            if before and self.total and self.total[0] > before[0] + last[0]:
+                self.spends.append(self._spend(None))  # the total holds a response that no event does
+            self._keep(self._spend(last))
+
+    def _spend(self, tokens: Tokens | None, response_id: str | None = None) -> Spend:
+        key = response_id or _key(self.total or _NOTHING) + ("" if tokens else "+")
+        time = seconds(self.timestamp)
+        return Spend(key, self.turn, self.ordinal, time, self.model, tokens, response_id, self.tier)
+
+    def _keep(self, spend: Spend) -> None:
+        self.spends.append(spend)
+        self.silent_spend, self.responding, self.prompted = not self.responding, False, False
+
+    def _end_response(self, *, lost: bool = False) -> None:
+        if self.responding or lost:
+            self.spends.append(self._spend(None))
+        self.responding = False
+
+    def _enter_turn(self, turn: str | None) -> None:
+        if turn:
+            self.turn = turn
+            self.turns.add(turn)
+
+
+def _key(total: Tokens) -> str:
+    """Names a response that is known only by the running total after it."""
+    return f"{total[0]}/{total[4]}"
+
+
+def _same(one: Tokens | None, other: Tokens | None) -> bool:
+    return one is not None and other is not None and one[0] == other[0] and one[4] == other[4]
+
+
+def _growth(before: Tokens, total: Tokens) -> Tokens:
+    growth = tuple(now - then for then, now in zip(before, total, strict=True))
+    return total if min(growth) < 0 else cast(Tokens, growth)

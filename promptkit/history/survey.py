@@ -1,0 +1,93 @@
+"""What one fast pass over a history file keeps: enough to list and count it without reading it again.
+
+A survey is plain data. It is cached, and takes further lines as its file grows.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Annotated, NamedTuple
+
+from msgspec import Meta, Struct
+
+from promptkit.records.thread import ThreadInfo
+from promptkit.records.values import Json
+
+TITLE_LENGTH = 200
+
+Count = Annotated[int, Meta(ge=0)] | None
+Tokens = tuple[int, int, int, int, int, int]
+"""The fields of `Usage` in their order; a history holds too many responses to build one for each."""
+
+
+class Step(Struct, array_like=True, gc=False):
+    """Something that counts once, however many files repeat it."""
+
+    key: str
+    """Equal in a copy and its original."""
+    scope: str | None
+    """Where the file says it happened: the turn in Codex, the session in Claude Code."""
+    ordinal: int | None
+    time: float | None
+    model: str | None
+
+
+class Spend(Step, array_like=True, gc=False):
+    """One model request."""
+
+    tokens: Tokens | None = None
+    """None where history shows the request but not its usage."""
+    response_id: str | None = None
+    tier: str | None = None
+    partial: bool = False
+    """Whether the tokens were saved before the response ended, and so may be too few."""
+
+
+class ToolResult(Step, array_like=True, gc=False):
+    size: int = 0
+
+
+@dataclass
+class Share:
+    """The part of some related files that one thread did itself."""
+
+    info: ThreadInfo
+    title: str
+    updated: float | None
+    spends: list[Spend]
+    results: list[ToolResult]
+
+
+class Doubt(NamedTuple):
+    """Something about a file's relatives that its reader should be told."""
+
+    cause: str
+    path: str
+
+
+def seconds(timestamp: str | None) -> float | None:
+    """An ISO 8601 time as seconds since 1970, taken as UTC if it names no zone."""
+    try:
+        time = datetime.fromisoformat(timestamp or "")
+    except ValueError:
+        return None
+    if not 1 < time.year < 9999:  # the calendar's ends cannot be moved to every time zone
+        return None
+    return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
+
+
+def text_size(content: Json) -> int:
+    """The UTF-8 bytes of a string, or of the text parts of a list."""
+    if isinstance(content, str):
+        return len(content) if content.isascii() else len(content.encode("utf-8", "replace"))
+    if isinstance(content, list):
+        return sum(text_size(part.get("text")) for part in content if isinstance(part, dict))
+    return text_size(content.get("content")) if isinstance(content, dict) else 0
+
+
+def title_of(texts: Iterable[Json]) -> str:
+    """The start of the first text that is more than white space, on one line."""
+    for text in texts:
+        if isinstance(text, str) and (words := text.lstrip()[:TITLE_LENGTH].split()):
+            return " ".join(words)
+    return ""
