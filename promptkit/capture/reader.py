@@ -24,17 +24,20 @@ _READERS = {
 
 def read_wires(format: Format, path: StrPath, problems: Problems) -> Iterator[Wire]:
     """Every attempt at a model request in one file, failed ones too. Other traffic is left out."""
-    if format is Format.JOURNAL:
-        from promptkit.capture import journal
-
-        return journal.read_wires(Path(path), problems)
     return (wire for _, wire in read_senders_and_wires(format, Path(path), problems))
 
 
 def read_senders_and_wires(format: Format, path: Path, problems: Problems) -> Iterator[tuple[Sender, Wire]]:
+    if format is Format.JOURNAL:
+        from promptkit.capture import journal
+
+        return ((Sender(thread=wire.thread), wire) for wire in journal.read_wires(path, problems))
+    return _wires(import_module(_READERS[format]).read_exchanges(path, problems), problems)
+
+
+def _wires(exchanges: Iterator[Exchange], problems: Problems) -> Iterator[tuple[Sender, Wire]]:
     contexts, failures = _Contexts(), dict[str | None, Wire]()
-    exchange: Exchange
-    for exchange in import_module(_READERS[format]).read_exchanges(path, problems):
+    for exchange in exchanges:
         try:
             outline = outline_of(exchange.text)
         except ValueError as error:

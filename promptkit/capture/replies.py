@@ -9,12 +9,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from promptkit.capture.deltas import finished_block, merge_delta, without_indexes
+from promptkit.capture.outline import embedded_object
 from promptkit.records.rebuilt import Api
 from promptkit.records.usage import Usage, anthropic_usage, openai_usage
-from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, loads
+from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 
 CUT_SHORT = "the stream ended before the response did"
 
+_EARLY_STOPS = ("max_tokens", "model_context_window_exceeded", "length", "content_filter")
 _EVENT_END = re.compile(r"\r?\n\r?\n")
 _DATA = re.compile(r"^data: ?(.*)", re.MULTILINE)
 _RESPONSES_DELTA = re.compile(r'\{\s*"type":\s*"response\.[\w.]+\.delta"')
@@ -29,6 +32,8 @@ class Reply:
     """Finished items (Responses), content blocks (Messages) or choices (Chat Completions)."""
     usage: Usage | None = None
     error: str | None = None
+    incomplete: str | None = None
+    """Why the model stopped early, in the provider's word: `steered`, `max_tokens`, `length`."""
 
 
 class ReplyStream(ABC):
@@ -38,6 +43,7 @@ class ReplyStream(ABC):
         self.ended = False
         self._id: str | None = None
         self._error: str | None = None
+        self._incomplete: str | None = None
 
     def add(self, event: JsonObject) -> None:
         if event.get("type") == "error" or (event.get("error") and "type" not in event):
@@ -47,8 +53,13 @@ class ReplyStream(ABC):
 
     def reply(self) -> Reply:
         """The reply so far. Until the stream has ended, its error says that it was cut short."""
-        error = self._error or (None if self.ended else CUT_SHORT)
-        return Reply(response_id=self._id, output=tuple(self._output()), usage=self._usage(), error=error)
+        return Reply(
+            response_id=self._id,
+            output=tuple(self._output()),
+            usage=self._usage(),
+            error=self._error or (None if self.ended else CUT_SHORT),
+            incomplete=self._incomplete,
+        )
 
     @abstractmethod
     def _add(self, event: JsonObject) -> None: ...
@@ -73,6 +84,7 @@ class _ResponsesStream(ReplyStream):
             self._done += as_objects([event.get("item")])
         elif kind in ("response.completed", "response.incomplete", "response.failed"):
             self._final, self.ended = response, True
+            self._incomplete = _early_stop(response)
             if kind == "response.failed" or response.get("error"):
                 self._error = error_message(response)
 
@@ -106,8 +118,9 @@ class _MessagesStream(ReplyStream):
             case "content_block_delta" if index in self._blocks:
                 self._deltas[index].append(as_object(event.get("delta")))
             case "content_block_stop" if index in self._blocks:
-                self._done.append(_finished_block(self._blocks.pop(index), self._deltas.pop(index)))
+                self._done.append(finished_block(self._blocks.pop(index), self._deltas.pop(index)))
             case "message_delta":
+                self._incomplete = _early_stop(as_object(event.get("delta")))
                 counts = as_object(event.get("usage"))
                 self._reported |= {name: count for name, count in counts.items() if count is not None}
             case "message_stop":
@@ -132,13 +145,14 @@ class _ChatStream(ReplyStream):
         for chunk in as_objects(event.get("choices")):
             empty = {"index": chunk.get("index", 0), "message": {"role": "assistant", "content": None}}
             choice = self._choices.setdefault(str(empty["index"]), empty)
-            _merge_delta(choice["message"], as_object(chunk.get("delta")))
+            merge_delta(choice["message"], as_object(chunk.get("delta")))
             if chunk.get("finish_reason"):
                 choice["finish_reason"], self.ended = chunk["finish_reason"], True
+                self._incomplete = self._incomplete or _early_stop(event)
 
     def _output(self) -> list[JsonObject]:
         finished = [choice for choice in self._choices.values() if "finish_reason" in choice]
-        return [{**choice, "message": _without_indexes(choice["message"])} for choice in finished]
+        return [{**choice, "message": without_indexes(choice["message"])} for choice in finished]
 
     def _usage(self) -> Usage | None:
         return openai_usage(self._reported) if self._reported else None
@@ -154,7 +168,7 @@ def reply_stream(api: Api) -> ReplyStream:
 def parse_reply(api: Api, text: str) -> Reply:
     """The reply in a response body, whether JSON or server-sent events. Never raises."""
     if text.lstrip().startswith("{"):
-        return whole_reply(api, _parsed(text) or {"error": "the response is not valid JSON"})
+        return whole_reply(api, embedded_object(text) or {"error": "the response is not valid JSON"})
     if not _DATA.search(text):
         return Reply(error=" ".join(text[:200].split()) or None)
     return streamed_reply(api, _server_sent_events(text))
@@ -177,6 +191,7 @@ def whole_reply(api: Api, body: JsonObject) -> Reply:
         output=tuple(as_objects(body.get(key))),
         usage=count(reported) if reported else None,
         error=error_message(body) if body.get("error") else None,
+        incomplete=_early_stop(body),
     )
 
 
@@ -192,61 +207,14 @@ def is_text_delta(event_text: str) -> bool:
     return _RESPONSES_DELTA.match(event_text) is not None
 
 
+def _early_stop(body: JsonObject) -> str | None:
+    finishes = (choice.get("finish_reason") for choice in as_objects(body.get("choices")))
+    early = (reason for reason in (body.get("stop_reason"), *finishes) if reason in _EARLY_STOPS)
+    return as_text(as_object(body.get("incomplete_details")).get("reason")) or next(early, None)
+
+
 def _server_sent_events(text: str) -> Iterator[JsonObject]:
     for block in _EVENT_END.split(text):
         data = "\n".join(_DATA.findall(block))
         if data and not is_text_delta(data):
-            yield _parsed(data)
-
-
-def _parsed(text: str) -> JsonObject:
-    try:
-        return as_object(loads(text))
-    except (ValueError, RecursionError):
-        return {}
-
-
-def _finished_block(start: JsonObject, deltas: list[JsonObject]) -> JsonObject:
-    block = dict(start)
-    pieces: dict[str, list[str]] = {}
-    for delta in deltas:
-        for name, value in delta.items():
-            if name == "citation":
-                block["citations"] = [*as_objects(block.get("citations")), value]
-            elif name != "type" and isinstance(value, str):
-                pieces.setdefault(name, []).append(value)
-    if arguments := "".join(pieces.pop("partial_json", ())):
-        block["input"] = _parsed(arguments)
-    return block | {name: as_text(block.get(name)) + "".join(texts) for name, texts in pieces.items()}
-
-
-def _merge_delta(whole: JsonObject, delta: JsonObject) -> None:
-    for name, value in delta.items():
-        if isinstance(value, dict):
-            whole[name] = as_object(whole.get(name))
-            _merge_delta(whole[name], value)
-        elif isinstance(value, list):
-            whole[name] = as_objects(whole.get(name))
-            for part in as_objects(value):
-                _merge_delta(_slot(whole[name], part.get("index")), part)
-        elif isinstance(value, str) and name not in ("role", "id", "type"):
-            whole[name] = as_text(whole.get(name)) + value
-        elif value not in (None, ""):
-            whole[name] = value
-
-
-def _slot(parts: list[JsonObject], index: Json) -> JsonObject:
-    """The part that a delta with this index continues, or a new one."""
-    for part in parts:
-        if index is not None and part.get("index") == index:
-            return part
-    parts.append({})
-    return parts[-1]
-
-
-def _without_indexes(message: JsonObject) -> JsonObject:
-    calls = [
-        {name: value for name, value in call.items() if name != "index"}
-        for call in as_objects(message.get("tool_calls"))
-    ]
-    return {**message, "tool_calls": calls} if calls else message
+            yield embedded_object(data)
