@@ -1,10 +1,11 @@
 """Tell a file's format from its content, never from its name."""
 
+import codecs
 import re
 from enum import StrEnum
 from itertools import islice
 
-from promptkit.files.lines import first_objects
+from promptkit.files.lines import MAX_LINE_BYTES, first_objects
 from promptkit.files.streams import read_start
 from promptkit.records.errors import StrPath
 from promptkit.records.values import JsonObject, as_object
@@ -37,12 +38,15 @@ ACCEPTED_CAPTURES = (
     "HAR files, Codex trace folders, claude-tap traces, vcrpy cassettes and promptkit journals"
 )
 
-_START_BYTES = (4 << 10, 256 << 10)
+_START_BYTES = (4 << 10, 256 << 10, 16 << 20, MAX_LINE_BYTES)
+_RECORDS_TRIED = 50
 _OPENINGS = (
     (Format.CODEX, re.compile(rb'\s*\{[^{]{0,200}"type":\s*"session_meta"')),
     (Format.CLAUDE, re.compile(rb'\s*\{\s*"parentUuid"\s*:')),
-    (Format.HAR, re.compile(rb'\s*\{\s*"log"\s*:\s*\{')),
+    (Format.HAR, re.compile(rb'\s*\{[^{]{0,300}"log"\s*:\s*\{(?s:.*?)"(?:entries|creator)"\s*:')),
     (Format.CLAUDE_TAP, re.compile(rb'\s*\{\s*"__claude_tap_compact_trace__"')),
+    (Format.CLAUDE_TAP, re.compile(rb'\s*\{\s*"blobs"\s*:\s*\{\s*"sha256:')),
+    (Format.CLAUDE_TAP, re.compile(rb'\s*\{\s*"records"\s*:\s*\[\s*\{\s*"__claude_tap_compact_record__"')),
     (Format.CLAUDE_TAP, re.compile(rb'\s*\{[^{]{0,300}"request_id"[^{]{0,300}"request"\s*:\s*\{')),
     (Format.VCR, re.compile(rb'(?:\s|#.*\n|---|version:.*\n)*+(?:interactions:|\{[^{]{0,40}"interactions")')),
 )
@@ -57,15 +61,22 @@ def detect(path: StrPath) -> Format | None:
         for found, opening in _OPENINGS:
             if opening.match(start):
                 return found
-        for record in islice(first_objects(start), 50):
-            if told := _format_of(record):
+        is_whole = len(start) < size - len(codecs.BOM_UTF8)
+        lines, _, unfinished = (start, b"", b"") if is_whole else start.rpartition(b"\n")
+        tried = 0
+        for record in islice(first_objects(lines), _RECORDS_TRIED):
+            tried += 1
+            if told := format_of(record):
                 return told
-        if len(start) < size - 3:
+        # Past the second size, only a record that is still going on is worth more reading.
+        goes_on = size == _START_BYTES[0] or unfinished.lstrip().startswith(b'{"')
+        if is_whole or tried == _RECORDS_TRIED or not goes_on:
             break
     return None
 
 
-def _format_of(record: JsonObject) -> Format | None:
+def format_of(record: JsonObject) -> Format | None:
+    """The format that one record belongs to, if it alone tells."""
     kind = record.get("type")
     if "promptkit_journal" in record:
         return Format.JOURNAL
@@ -73,9 +84,9 @@ def _format_of(record: JsonObject) -> Format | None:
         return Format.RELAY
     if (kind in _CODEX_TYPES and "payload" in record) or _is_bare_codex(record):
         return Format.CODEX
-    if "trace_id" in record or "rollout_id" in record:
-        return Format.CODEX_TRACE if "seq" in record else None
-    if "body" in as_object(record.get("request")) and "response" in record:
+    if {"rollout_id", "seq", "payload"} <= record.keys():
+        return Format.CODEX_TRACE
+    if {"path", "body"} <= as_object(record.get("request")).keys() and "response" in record:
         return Format.CLAUDE_TAP
     if isinstance(record.get("method"), str):
         return _rpc_format(record)

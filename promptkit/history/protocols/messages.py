@@ -1,0 +1,46 @@
+"""The messages of a protocol journal, whether saved bare or by `promptkit record`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from promptkit.files.formats import PROTOCOLS, Format, format_of
+from promptkit.files.lines import read_objects
+from promptkit.records.errors import InputError, Problems
+from promptkit.records.transcript import parse_time
+from promptkit.records.values import JsonObject, as_text
+
+RELAY_VERSION = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    body: JsonObject
+    path: str
+    line: int
+    time: datetime | None = None
+    sender: str | None = None
+    """`client` or `agent`. Only a relay journal says."""
+
+
+def read_messages(format: Format, path: Path, problems: Problems) -> Iterator[Message]:
+    for line, record in read_objects(path, problems):
+        if format is not Format.RELAY:
+            yield Message(record, str(path), line)
+        elif "promptkit_relay" in record:
+            if (version := record["promptkit_relay"]) != RELAY_VERSION:
+                raise InputError(f"relay journal version {version!r} needs a later promptkit", path, line)
+        elif "omitted" in record:
+            problems.add(f"the relay left out {as_text(record['omitted'])}", path, line)
+        elif isinstance(record.get("message"), dict):
+            sender = as_text(record.get("from")) or None
+            yield Message(record["message"], str(path), line, parse_time(record.get("time")), sender)
+
+
+def protocol_of(format: Format, path: Path, problems: Problems) -> Format | None:
+    """What a journal's two sides speak; None for a relayed command that spoke no known protocol."""
+    if format is not Format.RELAY:
+        return format
+    told = (format_of(message.body) for message in read_messages(format, path, problems))
+    return next((found for found in told if found in PROTOCOLS - {Format.RELAY}), None)
