@@ -1,0 +1,102 @@
+"""Codex's model catalog: its entries, the plain facts in them, and their prompt texts."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from promptkit.records import pointers
+from promptkit.records.errors import InputError, StrPath
+from promptkit.records.values import Json, JsonObject, as_object, as_text, loads
+
+CATALOG_PATH = "codex-rs/models-manager/models.json"
+
+# The area of each key under `model_messages`, and the kind that Codex labels its text with in a request.
+_MESSAGE_GROUPS = {
+    "approvals": ("environment", "permissions.instructions"),
+    "permissions": ("environment", "permissions.instructions"),
+    "auto_review": ("environment", ""),
+    "confirmation_policies": ("environment", ""),
+    "guardian_v2": ("environment", ""),
+    "tools": ("tools", ""),
+    "collaboration_modes": ("collaboration", "collaboration_mode.instructions"),
+    "multi_agent": ("collaboration", "multi_agent.role_instructions"),
+    "apps": ("skills", ""),
+    "plugins": ("skills", ""),
+    "token_budget": ("compaction", ""),
+    "persistent_instructions": ("turn", ""),
+    "persistent_turn_budget": ("turn", ""),
+}
+_NOT_FACTS = frozenset(
+    {
+        "additional_speed_tiers",
+        "availability_nux",
+        "available_in_plans",
+        "base_instructions",
+        "description",
+        "display_name",
+        "minimal_client_version",
+        "model_messages",
+        "name",
+        "priority",
+        "supported_in_api",
+        "upgrade",
+        "visibility",
+    }
+)
+_NAMESPACED = re.compile(r"[A-Za-z0-9_-]+/([^/]*)")
+
+
+def parse_catalog(data: bytes, path: StrPath) -> list[JsonObject]:
+    """The entries of `models.json`, or of the `models_cache.json` that Codex fetches."""
+    try:
+        models = as_object(loads(data)).get("models")
+    except (ValueError, RecursionError) as error:
+        cause = getattr(error, "msg", "nested too deeply")
+        raise InputError(f"is not JSON: {cause}", path, getattr(error, "lineno", None)) from error
+    if not isinstance(models, list) or not models:
+        raise InputError('is no model catalog: expected an object with a list of "models"', path)
+    for index, model in enumerate(models):
+        if not as_text(as_object(model).get("slug")):
+            raise InputError(f'the catalog entry at /models/{index} has no "slug"', path)
+    return models
+
+
+def match_model(slug: str, models: Sequence[JsonObject]) -> JsonObject | None:
+    """The entry that Codex would use: the longest slug that starts this one, less any `provider/`."""
+    namespaced = _NAMESPACED.fullmatch(slug)
+    for wanted in (slug, namespaced[1]) if namespaced else (slug,):
+        if matches := [model for model in models if wanted.startswith(model["slug"])]:
+            return max(matches, key=lambda model: len(model["slug"]))
+    return None
+
+
+def model_facts(value: Json) -> Json:
+    """A catalog entry without its prose, its nulls and what only the model picker uses."""
+    if isinstance(value, list):
+        return [model_facts(inner) for inner in value if not _is_prose(inner)]
+    if isinstance(value, dict):
+        kept = (key for key in value if key not in _NOT_FACTS and value[key] is not None)
+        return {key: model_facts(value[key]) for key in kept if not _is_prose(value[key])}
+    return value
+
+
+def instructions_of(model: JsonObject) -> tuple[str, str] | None:
+    """The pointer within an entry to its base instructions, and their text."""
+    if template := as_text(as_object(model.get("model_messages")).get("instructions_template")):
+        return "/model_messages/instructions_template", template
+    text = as_text(model.get("base_instructions"))
+    return ("/base_instructions", text) if text else None
+
+
+def messages_of(model: JsonObject) -> Iterator[tuple[str, str, str, str]]:
+    """The name, content kind, pointer and text of each prompt in an entry but its base instructions."""
+    plain = as_text(model.get("base_instructions"))
+    if plain and instructions_of(model) not in (("/base_instructions", plain), None):
+        yield "instructions/plain", "model.base_instructions", "/base_instructions", plain
+    for pointer, text in pointers.strings(as_object(model.get("model_messages"))):
+        if pointer != "/instructions_template" and _is_prose(text):
+            area, kind = _MESSAGE_GROUPS.get(pointers.split(pointer)[0], ("instructions", ""))
+            yield area + pointer.replace("_", "-"), kind, "/model_messages" + pointer, text
+
+
+def _is_prose(value: Json) -> bool:
+    return isinstance(value, str) and len(value.split(maxsplit=1)) > 1

@@ -1,0 +1,144 @@
+"""Pins, and the lock files that hold them. Neither holds upstream text beyond a short anchor.
+
+A lock describes one source. The built-in inventory is one lock for each known release.
+"""
+
+import base64
+import hashlib
+import re
+from functools import cache
+from pathlib import Path
+from typing import Literal, get_args
+
+import msgspec
+
+from promptkit.files.streams import read_whole
+from promptkit.records.errors import InputError, Problems, StrPath
+from promptkit.records.values import JsonObject, as_object, as_text, compact, loads
+
+Area = Literal["instructions", "environment", "tools", "collaboration", "skills", "compaction", "turn"]
+
+AREAS: tuple[Area, ...] = get_args(Area)
+LOCK_VERSION = 1
+FINGERPRINT_LENGTH = 8
+BUILTIN_FOLDER = Path(__file__).parent / "releases"
+
+_VERSION_KEY = "promptkit_lock"
+
+
+class Pin(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Where one upstream text lives, and how to know it again."""
+
+    name: str
+    area: Area
+    sha256: str
+    utf16_length: int
+    length: int
+    """In code points."""
+    path: str = ""
+    """In the openai/codex repository."""
+    pointer: str = ""
+    """Into the JSON at `path`."""
+    models: tuple[str, ...] = ()
+    """The models that use this text; empty if it does not depend on the model."""
+    probed: bool = False
+    """Codex assembles it while running, so only a probe can show it."""
+    kind: str = ""
+    """The label in `content_item_kinds` under which it reaches a request."""
+    anchor: str = ""
+    """Its first characters."""
+    lines: str = ""
+    """The fingerprints of its lines end to end, by which parts of it are recognised."""
+
+
+class Lock(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The pins and model facts of one Codex binary, checkout or catalog file."""
+
+    source: Literal["binary", "checkout", "catalog"]
+    release: str | None = None
+    revision: str | None = None
+    sha256: str | None = None
+    """Of the binary or the catalog file."""
+    models: tuple[JsonObject, ...] = ()
+    pins: tuple[Pin, ...] = ()
+
+    def find(self, name: str) -> Pin | None:
+        """The pin of that name. `NAME@MODEL` gives the variant that the model uses."""
+        base, _, model = name.partition("@")
+        for pin in self.pins:
+            if pin.name.partition("@")[0] == base and (model in pin.models if model else pin.name == name):
+                return pin
+        return None
+
+    @property
+    def title(self) -> str:
+        """The source as people name it, such as `codex 0.169.0`."""
+        if self.revision:
+            return f"openai/codex@{self.revision[:12]}"
+        return f"codex {self.release}" if self.release else f"codex {self.source} {(self.sha256 or '')[:12]}"
+
+    def locate(self, pin: Pin) -> str:
+        """A pin's place, for a person to open."""
+        return f"{self.title} {pin.path or pin.name}" + (f"#{pin.pointer}" if pin.pointer else "")
+
+
+def fingerprint(line: str) -> str:
+    """A 48-bit hash of a line, blind to the space around it."""
+    digest = hashlib.sha256(line.strip().encode("utf-8", "surrogatepass")).digest()
+    return base64.urlsafe_b64encode(digest)[:FINGERPRINT_LENGTH].decode()
+
+
+def read_lock(path: StrPath) -> Lock:
+    try:
+        stored = as_object(loads(read_whole(path, Problems())))
+    except (ValueError, RecursionError) as error:
+        cause = getattr(error, "msg", "nested too deeply")
+        raise InputError(f"is no lock file: {cause}", path, getattr(error, "lineno", None)) from error
+    if _VERSION_KEY not in stored:
+        raise InputError("is no lock file; `promptkit import codex` writes one", path)
+    if stored[_VERSION_KEY] != LOCK_VERSION:
+        cause = f"has lock format {stored[_VERSION_KEY]!r}, and this promptkit reads {LOCK_VERSION}"
+        raise InputError(cause, path)
+    try:
+        lock = msgspec.convert(stored, Lock)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise InputError(f"is a damaged lock file: {error}", path) from error
+    if not all(as_text(model.get("slug")) for model in lock.models):
+        raise InputError('is a damaged lock file: a model has no "slug"', path)
+    return lock
+
+
+def write_lock(lock: Lock, path: Path) -> None:
+    """Write one model or pin a line, so that a change of release makes a readable diff."""
+    fields = []
+    for key, value in {_VERSION_KEY: LOCK_VERSION, **msgspec.to_builtins(lock)}.items():
+        if isinstance(value, tuple | list):
+            fields.append(b'"%b": [\n%b\n]' % (key.encode(), b",\n".join(map(compact, value))))
+        else:
+            fields.append(b'"%b": %b' % (key.encode(), compact(value)))
+    path.write_bytes(b"{\n" + b",\n".join(fields) + b"\n}\n")
+
+
+def version_key(release: str) -> tuple[int, ...]:
+    """Major, minor and patch, for ordering. A pre-release counts as its release."""
+    return tuple(int(number) for number in re.findall(r"\d{1,9}", release)[:3])
+
+
+@cache
+def builtin_releases() -> tuple[str, ...]:
+    """The releases with built-in pins, oldest first."""
+    return tuple(sorted((path.stem for path in BUILTIN_FOLDER.glob("*.json")), key=version_key))
+
+
+@cache
+def builtin_lock(release: str) -> Lock:
+    return read_lock(BUILTIN_FOLDER / f"{release}.json")
+
+
+def nearest_release(release: str | None) -> str:
+    """The newest known release that is no newer; the oldest if all are; the newest if none is named."""
+    known = builtin_releases()
+    wanted = version_key(release or "")
+    if not any(wanted):  # builds from source call themselves 0.0.0
+        return known[-1]
+    return next((name for name in reversed(known) if version_key(name) <= wanted), known[0])

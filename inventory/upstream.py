@@ -1,0 +1,127 @@
+"""Upstream text as the user's own Codex binary or catalog file holds it."""
+
+import contextlib
+import json
+import os
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+
+import msgspec
+
+from promptkit import __version__
+from promptkit.files.discovery import cache_folder
+from promptkit.files.streams import read_whole
+from promptkit.inventory.binary import packaged_release
+from promptkit.inventory.catalog import CATALOG_PATH, instructions_of, messages_of, parse_catalog
+from promptkit.inventory.strings import BinaryStrings
+from promptkit.inventory.templates import TABLE_FILE, cut_template, table
+from promptkit.records.errors import InputError, Problems, StrPath
+from promptkit.records.values import JsonObject, text_hash
+
+_CATALOG_START = re.compile(rb'\{\r?\n  "models": \[')
+_RELEASE_MARKS = (rb"codex-doctor/", rb"codex-mcp-client/", rb"version: (?=0\.\d{3}\.)")
+
+
+class Passage(msgspec.Struct, frozen=True, kw_only=True):
+    """One upstream text and its place. The fields mean what a pin's do."""
+
+    name: str
+    text: str
+    path: str = ""
+    pointer: str = ""
+    model: str | None = None
+    kind: str = ""
+    probed: bool = False
+
+
+class Upstream(msgspec.Struct, frozen=True, kw_only=True):
+    """All that one source holds."""
+
+    models: list[JsonObject]
+    templates: list[Passage] = []
+    catalog_path: str = CATALOG_PATH
+    release: str | None = None
+
+    def passages(self) -> Iterator[Passage]:
+        yield from self.templates
+        for index, model in enumerate(self.models):
+            slug, entry = model["slug"], f"/models/{index}"
+            texts = list(messages_of(model))
+            if instructions := instructions_of(model):
+                texts.insert(0, (f"instructions/{slug}", "model.base_instructions", *instructions))
+            for name, kind, pointer, text in texts:
+                yield Passage(
+                    name=name,
+                    text=text,
+                    path=self.catalog_path,
+                    pointer=entry + pointer,
+                    model=slug,
+                    kind=kind,
+                )
+
+
+def read_catalog(path: StrPath) -> Upstream:
+    models = parse_catalog(read_whole(path, Problems()), path)
+    return Upstream(models=models, catalog_path=Path(path).name)
+
+
+def read_binary(binary: Path) -> Upstream:
+    """What a native binary holds. It is scanned once, and the result kept in the user's cache."""
+    cached = cache_folder() / "codex" / f"{_identity(binary)}.json"
+    with contextlib.suppress(OSError, msgspec.DecodeError, UnicodeError):
+        return msgspec.json.decode(cached.read_bytes(), type=Upstream)
+    upstream = scan_binary(binary)
+    with contextlib.suppress(OSError, UnicodeError):  # a cache that cannot be written costs only time
+        cached.parent.mkdir(parents=True, exist_ok=True)
+        draft = cached.with_suffix(f".{os.getpid()}")
+        draft.write_bytes(msgspec.json.encode(upstream))
+        draft.replace(cached)
+    return upstream
+
+
+def scan_binary(binary: Path) -> Upstream:
+    """What a native binary holds, from its bytes and never from the cache."""
+    data = binary_strings(binary).data
+    templates = [
+        Passage(name=name, text=text, path=template.path, kind=template.kind)
+        for name, template in table().texts.items()
+        if (text := cut_template(template, data))
+    ]
+    models = _embedded_catalog(data, binary)
+    if not models and not templates:
+        raise InputError("holds no model catalog and no prompt that promptkit knows; is it Codex?", binary)
+    return Upstream(models=models, templates=templates, release=packaged_release(binary) or _release(data))
+
+
+def binary_strings(binary: Path) -> BinaryStrings:
+    return _strings(binary, _identity(binary))
+
+
+@lru_cache(maxsize=2)
+def _strings(binary: Path, identity: str) -> BinaryStrings:
+    return BinaryStrings(binary)
+
+
+def _identity(binary: Path) -> str:
+    """Changes whenever the binary does, or the way in which it is read. npm fixes mtimes, hence ctime."""
+    status, rules = binary.stat(), TABLE_FILE.read_text(encoding="utf-8")
+    facts = (binary, status.st_size, status.st_mtime_ns, status.st_ctime_ns, __version__, rules)
+    return text_hash(repr(facts))[:32]
+
+
+def _embedded_catalog(data: bytes, binary: Path) -> list[JsonObject]:
+    for start in _CATALOG_START.finditer(data):
+        rest = data[start.start() :].partition(b"\0")[0]
+        with contextlib.suppress(ValueError, InputError):
+            _, end = json.JSONDecoder().raw_decode(rest.decode("latin-1"))  # so that `end` counts bytes
+            return parse_catalog(rest[:end], binary)
+    return []
+
+
+def _release(data: bytes) -> str | None:
+    for mark in _RELEASE_MARKS:
+        if found := re.search(mark + rb"(\d+\.\d+\.\d+(?:-alpha\.\d+)?)", data):
+            return found[1].decode()
+    return None
