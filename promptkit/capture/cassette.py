@@ -28,7 +28,7 @@ for _tag in ("python/unicode", "python/str", "timestamp"):
 
 
 def read_exchanges(path: Path, problems: Problems) -> Iterator[Exchange]:
-    interactions = as_object(_load(path, problems)).get("interactions")
+    interactions = as_object(load_cassette(path, problems)).get("interactions")
     if not isinstance(interactions, list):
         raise InputError("a cassette needs a list at `interactions`", path)
     for number, interaction in enumerate(as_objects(interactions), 1):
@@ -59,7 +59,7 @@ def read_exchanges(path: Path, problems: Problems) -> Iterator[Exchange]:
         )
 
 
-def _load(path: Path, problems: Problems) -> Json:
+def load_cassette(path: Path, problems: Problems) -> Json:
     data = read_whole(path, problems)
     try:
         if data.lstrip().startswith(b"{"):

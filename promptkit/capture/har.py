@@ -42,12 +42,12 @@ def read_exchanges(path: Path, problems: Problems) -> Iterator[Exchange]:
         elif api and as_text(request.get("method")).upper() == "POST":
             response = as_object(entry.get("response"))
             try:
-                text = _text(as_object(request.get("postData")), headers)
+                text = content_text(as_object(request.get("postData")), headers)
             except ValueError as error:
                 problems.add(f"skipped entry {number}, whose request body is unreadable: {error}", path)
                 continue
             try:
-                answer = _text(as_object(response.get("content")), header_map(response.get("headers")))
+                answer = content_text(as_object(response.get("content")), header_map(response.get("headers")))
                 reply = parse_reply(api, answer)
             except ValueError as error:
                 problems.add(f"the response body of entry {number} is unreadable: {error}", path)
@@ -97,7 +97,7 @@ def _entries_until_damage(text: str, path: Path, problems: Problems) -> Iterator
         position = separator.end() if separator else end
 
 
-def _text(content: JsonObject, headers: dict[str, str]) -> str:
+def content_text(content: JsonObject, headers: dict[str, str]) -> str:
     text = as_text(content.get("text"))
     if "base64" not in (content.get("encoding"), content.get("_encoding")):
         return text

@@ -9,7 +9,7 @@ from promptkit.files.streams import open_decoded, read_whole
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.values import Json, as_object, as_text
 
-_RECORD_HEAD = struct.Struct("<HQ")  # the lengths of the id and of the body that follow
+RECORD_HEAD = struct.Struct("<HQ")  # the lengths of the id and of the body that follow
 
 
 class Payloads(ExitStack):
@@ -29,7 +29,7 @@ class Payloads(ExitStack):
         path = self._folder / "payloads" / f"{shard:06}.zst"
         if shard not in self._shards:
             opened = self.enter_context(open_decoded(path, self._problems))
-            self._shards[shard] = opened, _index(opened)
+            self._shards[shard] = opened, index_shard(opened)
         stream, index = self._shards[shard]
         if id not in index:
             raise InputError(f"holds no payload {id!r}", path)
@@ -44,13 +44,13 @@ class Payloads(ExitStack):
         return read_whole(path, self._problems)
 
 
-def _index(stream: BinaryIO) -> dict[str, tuple[int, int]]:
+def index_shard(stream: BinaryIO) -> dict[str, tuple[int, int]]:
     """The offset and length of each whole record's body, by id."""
     index, offset, size = {}, 0, stream.seek(0, 2)
-    while offset + _RECORD_HEAD.size <= size:
+    while offset + RECORD_HEAD.size <= size:
         stream.seek(offset)
-        id_length, length = _RECORD_HEAD.unpack(stream.read(_RECORD_HEAD.size))
-        start = offset + _RECORD_HEAD.size + id_length
+        id_length, length = RECORD_HEAD.unpack(stream.read(RECORD_HEAD.size))
+        start = offset + RECORD_HEAD.size + id_length
         offset = start + length
         if offset <= size:
             index[stream.read(id_length).decode("utf-8", "replace")] = (start, length)
