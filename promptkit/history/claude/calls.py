@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from typing import Literal
 
 from promptkit.files.lines import scan
@@ -19,7 +19,7 @@ class SummaryCall:
 
     place: Place
     sent: JsonObject
-    prompts: list[Place] = field(default_factory=list)
+    prompts: list[Node] = field(default_factory=list)
     usage: Usage | None = None
 
     @property
@@ -64,7 +64,7 @@ def read_summary_calls(path: str, problems: Problems) -> list[SummaryCall]:
                 if attachment.get("source") == "compact":
                     calls.append(call := SummaryCall(place, as_object(attachment["sent"])))
             elif call and record.get("type") == "user":
-                call.prompts.append(place)
+                call.prompts.append(Node(*astuple(place), Kind.META, "", "", None, None, sidechain=True))
             elif call and (reported := as_object(as_object(attachment.get("came")).get("usage"))):
                 call.usage = anthropic_usage(reported)
             by_uuid[as_text(record.get("uuid"))] = call
@@ -77,6 +77,33 @@ def list_calls(index: Index, summary_calls: Sequence[SummaryCall]) -> list[Call]
     calls += _unanswered(index, {call.logged for call in calls})
     calls += _compactions(index, summary_calls)
     return sorted(calls, key=lambda call: (call.offset, call.reply is not None, call.time))
+
+
+def rewrites_before(calls: Sequence[Call]) -> Iterator[tuple[Literal["compaction", "rollback"], ...]]:
+    """For each request, what rewrote the context since the one before."""
+    newest: dict[bool, Node] = {}
+    for call in calls:
+        found: dict[Literal["compaction", "rollback"], None] = {}
+        line = call.leaf
+        previous = newest.get(line.sidechain) if line else None
+        while line and previous and line is not previous:
+            if line.offset < previous.offset and not (line.reply and line.reply is previous.reply):
+                found["rollback"] = None
+                break
+            if line.offset < previous.offset:
+                break
+            if line.kind is Kind.BOUNDARY or (line.kind is Kind.SUMMARY and not line.parent):
+                found["compaction"] = None
+            line = line.parent or line.before
+        if call.leaf:
+            newest[call.leaf.sidechain] = _last_spoken(call.leaf)
+        yield tuple(found)
+
+
+def _last_spoken(line: Node) -> Node:
+    while line.parent and line.kind in (Kind.NOTE, Kind.ATTACHMENT):
+        line = line.parent
+    return line
 
 
 def _answered(index: Index) -> Iterator[Call]:

@@ -127,7 +127,7 @@ class Narrator:
         for block in message_blocks(record):
             if block.get("type") == "tool_result":
                 entry = self._result(block)
-                if record.get("interruptedByCancel") or entry.text.endswith(f"{INTERRUPTED} for tool use]"):
+                if record.get("toolDenialKind") or entry.text.endswith(f"{INTERRUPTED} for tool use]"):
                     entry.status = "cancelled"
                 yield entry
                 continue
@@ -140,7 +140,7 @@ class Narrator:
             else:
                 typed.append(block)
         if typed:
-            yield Entry(kind="user", text=content_text(typed), item=record["message"])
+            yield Entry(kind="user", text=content_text(typed), item=record.get("message"))
 
     def _attachment(self, node: Node, record: JsonObject) -> Iterator[Entry]:
         attachment = as_object(record.get("attachment"))

@@ -75,6 +75,12 @@ class Reply:
     """Its own lines, its tool results and what trails those, in file order."""
     reported: JsonObject | None = None
     stop_reason: str | None = None
+    tool_calls: list[str] = field(default_factory=list)
+    agent_type: str = ""
+    says_something: bool = False
+    """False for a reply that only thought, which is left out of later requests."""
+    effort: str | None = None
+    """Set where the model takes its effort from the conversation."""
 
     @property
     def is_synthetic(self) -> bool:
@@ -104,6 +110,8 @@ class Index:
         self.stored: dict[str, Place] = {}
         """The log's shapes and messages by hash."""
         self.queue: list[Place] = []
+        self.rendering_versions: set[str | None] = set()
+        """The versions here that save the wording of their attachments."""
         self.copied_until = -1
         """The offset of the last line that says it was copied from another session."""
         self._session = session
@@ -159,6 +167,8 @@ class Index:
             node.reply.members.append(node)
         if row.forked_from or (row.request_session_id or row.session_id or self._session) != self._session:
             self.copied_until = node.offset
+        if row.rendered:
+            self.rendering_versions.add(row.version)
         self.nodes.append(node)
         if node.uuid:
             self.by_uuid[node.uuid] = node
@@ -188,11 +198,16 @@ class Index:
             reply.last = node
         else:
             reply = Reply(message.id, message.model, row.request_id, row.request_ref, node, node)
+            reply.effort = as_text(row.per_turn_effort) or None
+            reply.agent_type = as_text(row.attribution_agent)
             self.replies.append(reply)
         node.reply = reply
         _note_progress(reply, message)
+        reply.says_something |= isinstance(message.content, str)
         for block in blocks:
-            if block.id:
+            reply.says_something |= block.type not in ("thinking", "redacted_thinking")
+            if block.id and block.type == "tool_use":
+                reply.tool_calls.append(block.id)
                 self._calls[block.id] = reply
 
     def _join_result(self, node: Node, row: Row, blocks: list[Block]) -> None:
@@ -223,6 +238,8 @@ def _kind(row: Row, blocks: list[Block]) -> Kind:
         return Kind.NOTE if row.is_api_error_message else Kind.REPLY
     if row.type == "attachment":
         return Kind.ATTACHMENT
+    if row.subtype == "local_command":
+        return Kind.META
     if row.type != "user":
         return Kind.BOUNDARY if row.subtype == "compact_boundary" else Kind.NOTE
     if any(block.tool_use_id for block in blocks):

@@ -20,6 +20,8 @@ class Records:
         weakref.finalize(self, _close_all, self._streams)
 
     def at(self, place: Place) -> JsonObject:
+        if not place.length:
+            return {}
         if place.path not in self._streams:
             self._streams[place.path] = open_decoded(place.path, self._problems)
         record = read_at(self._streams[place.path], place.offset, place.length)
@@ -45,7 +47,9 @@ def blocks_of(content: Json) -> list[JsonObject]:
 
 
 def message_blocks(record: JsonObject) -> list[JsonObject]:
-    return blocks_of(as_object(record.get("message")).get("content"))
+    """The content of a line. A slash command may be a system line, which has no message."""
+    holder = record if record.get("subtype") == "local_command" else as_object(record.get("message"))
+    return blocks_of(holder.get("content"))
 
 
 def _close_all(streams: dict[str, BinaryIO]) -> None:

@@ -33,6 +33,10 @@ class Attachment(msgspec.Struct, gc=False):
     type: str | None = None
 
 
+class Unread(msgspec.Struct, gc=False):
+    """An object of which only the presence matters."""
+
+
 class Outcome(msgspec.Struct, rename="camel", gc=False):
     agent_id: Any = None
 
@@ -54,10 +58,13 @@ class Row(msgspec.Struct, rename="camel", gc=False):
     is_api_error_message: bool | None = None
     message: Message | str | None = None
     attachment: Attachment | None = None
+    rendered: list[Unread] | None = None
     compact_metadata: Any = None
     tool_use_result: Outcome | str | list[Any] | None = None
     request_id: str | None = None
     request_ref: str | None = None
+    attribution_agent: Any = None
+    per_turn_effort: Any = None
     # The request log's keys.
     id: Any = None
     hash: Any = None

@@ -1,20 +1,26 @@
 """A Claude Code transcript behind the Thread interface."""
 
+import threading
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import islice
-from typing import Literal
 
 from promptkit.files.formats import Format
+from promptkit.history.claude.built import Built
+from promptkit.history.claude.calls import rewrites_before
 from promptkit.history.claude.entries import Narrator
 from promptkit.history.claude.index import Index
 from promptkit.history.claude.lineage import Link
+from promptkit.history.claude.log import digest_of
 from promptkit.history.claude.records import Records
+from promptkit.history.claude.request import Builder
 from promptkit.history.claude.transcript import Transcript
 from promptkit.history.claude.tree import abandoned
-from promptkit.records.rebuilt import RequestInfo
+from promptkit.records.rebuilt import DigestCheck, Rebuilt, RequestInfo
 from promptkit.records.thread import Thread, ThreadInfo
 from promptkit.records.transcript import Entry, parse_time
+from promptkit.records.values import as_text
 
 _RECORDS_PER_ENTRY = 4
 
@@ -36,6 +42,8 @@ class ClaudeThread(Thread):
             )
         )
         self._transcript = transcript
+        self._lock = threading.Lock()
+        self._latest: tuple[int, Built] | None = None
 
     def entries(self) -> Iterator[Entry]:
         transcript = self._transcript
@@ -57,6 +65,60 @@ class ClaudeThread(Thread):
     def requests(self) -> Sequence[RequestInfo]:
         return self._requests
 
+    def _rebuild(self, index: int) -> Rebuilt:
+        call, built = self._transcript.calls[index - 1], self._build(index)
+        return Rebuilt(
+            thread=self.info.id,
+            index=index,
+            response_id=call.reply.id if call.reply else None,
+            api="messages",
+            body=built.body,
+            unknown=tuple(built.unknown),
+            assumed=tuple(built.assumed),
+            notes=tuple(built.notes),
+        )
+
+    def check_digest(self, index: int) -> DigestCheck | None:
+        rebuilt = self.rebuild(index)
+        logged = self._build(index).logged
+        if not (digest := as_text(logged.get("requestDigest"))):
+            return None
+        return DigestCheck(
+            logged=digest, rebuilt=None if rebuilt.unknown else digest_of(rebuilt.body, logged)
+        )
+
+    @contextmanager
+    def _building(self) -> Iterator[Builder]:
+        with self._lock:
+            try:
+                yield self._builder
+            finally:
+                self._builder.records.release()
+
+    def _build(self, index: int) -> Built:
+        with self._building() as builder:
+            if not self._latest or self._latest[0] != index:
+                self._latest = index, builder.build(self._transcript.calls[index - 1])
+            return self._latest[1]
+
+    @cached_property
+    def _builder(self) -> Builder:
+        return Builder(self._transcript)
+
     @cached_property
     def _requests(self) -> list[RequestInfo]:
-        return []
+        calls = self._transcript.calls
+        rewrites = rewrites_before(calls)
+        with self._building() as builder:
+            return [
+                RequestInfo(
+                    index=number,
+                    purpose=call.purpose,
+                    model=call.reply.model if call.reply else builder.model(call),
+                    response_id=call.reply.id if call.reply else None,
+                    time=parse_time(call.time),
+                    usage=call.usage,
+                    after=after,
+                )
+                for number, (call, after) in enumerate(zip(calls, rewrites, strict=True), 1)
+            ]

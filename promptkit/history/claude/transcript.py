@@ -27,10 +27,11 @@ class Transcript:
         copied = self.index.copied_until
         if self.parent and may_repeat_parent(self.head, self.parent.head):
             uuids = self.parent.index.by_uuid
-            replies = {(reply.id, reply.first.time) for reply in self.parent.index.replies}
+            # A side question repeats its parent's replies under new uuids.
+            replies = {(reply.id, reply.usage) for reply in self.parent.index.replies}
             for node in reversed(self.index.nodes):
                 reply = node.reply if node.kind is Kind.REPLY else None
-                if node.uuid in uuids or (reply and (reply.id, reply.first.time) in replies):
+                if node.uuid in uuids or (reply and (reply.id, reply.usage) in replies):
                     return max(copied, node.offset) + 1
         return copied + 1
 

@@ -4,6 +4,7 @@ from promptkit.history.claude.records import blocks_of
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, pretty
 
 INTERRUPTED = "[Request interrupted by user"
+REMINDER = "<system-reminder>"
 
 # Claude Code saves these as user lines. Each is known by how it opens.
 _INJECTED = {
@@ -14,7 +15,7 @@ _INJECTED = {
     "<local-command-caveat>": "command caveat",
     "<task-notification>": "task notification",
     "<teammate-message": "teammate message",
-    "<system-reminder>": "reminder",
+    REMINDER: "reminder",
     "<ide_": "editor context",
     "<session-start-hook>": "hook",
     "<user-prompt-submit-hook>": "hook",
@@ -42,6 +43,22 @@ def is_steer(attachment: JsonObject) -> bool:
     return injected_as(attachment, content_text(attachment.get("prompt"))) is None
 
 
+def tagged(text: str) -> str:
+    return f"{REMINDER}\n{text}\n</system-reminder>"
+
+
+def untagged(text: str) -> str:
+    """A reminder without the tags around it."""
+    if text.startswith(REMINDER):
+        return text.removeprefix(f"{REMINDER}\n").removesuffix("\n</system-reminder>")
+    return text
+
+
+def rendered_blocks(record: JsonObject) -> list[JsonObject]:
+    """What the model read of an attachment, in versions that save it."""
+    return [block for part in as_objects(record.get("rendered")) for block in blocks_of(part.get("content"))]
+
+
 def content_text(content: Json) -> str:
     return "\n".join(map(block_text, blocks_of(content)))
 
@@ -60,8 +77,8 @@ def block_text(block: JsonObject) -> str:
 
 def attachment_text(record: JsonObject) -> str:
     """What the model read, or where the transcript lacks that, the data it was made from."""
-    if rendered := as_objects(record.get("rendered")):
-        return "\n".join(content_text(part.get("content")) for part in rendered)
+    if rendered := rendered_blocks(record):
+        return content_text(rendered)
     data = {key: value for key, value in as_object(record.get("attachment")).items() if key != "type"}
     if isinstance(parts := data.get("systemPrompt"), list):
         return "\n\n".join(map(as_text, parts))

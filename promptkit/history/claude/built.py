@@ -1,0 +1,22 @@
+"""A request while it is being rebuilt."""
+
+from dataclasses import dataclass, field
+
+from promptkit.history.claude.index import Place
+from promptkit.history.claude.turns import Draft
+from promptkit.records.values import JsonObject
+
+
+@dataclass
+class Built:
+    """A body, with what it was made from."""
+
+    body: JsonObject
+    drafts: list[Draft]
+    logged: JsonObject
+    """Its record in the request log, or an empty one."""
+    prefix_place: Place | None = None
+    """The record that holds its system prompt and tools."""
+    unknown: list[str] = field(default_factory=list)
+    assumed: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)

@@ -1,0 +1,160 @@
+"""Rebuild one request: messages from the conversation's lines, the rest from the request log."""
+
+from promptkit.history.claude.built import Built
+from promptkit.history.claude.calls import Call
+from promptkit.history.claude.conversation import Conversation, unsaved
+from promptkit.history.claude.doubts import mark_assumed_layout, mark_unknown_text
+from promptkit.history.claude.index import Kind, Node
+from promptkit.history.claude.log import RequestLog, with_cache_markers
+from promptkit.history.claude.reconcile import reconcile
+from promptkit.history.claude.records import Records
+from promptkit.history.claude.snapshots import Snapshots
+from promptkit.history.claude.transcript import Transcript
+from promptkit.history.claude.tree import context, preserved
+from promptkit.history.claude.turns import Draft, Style
+from promptkit.history.claude.versions import AGENTS_THAT_CANNOT_DELEGATE, habits_of, takes_system_turns
+from promptkit.records.values import JsonObject, as_object, as_text
+
+_SETTINGS = ("max_tokens", "thinking", "temperature", "context_management", "output_config")
+_PER_TURN_EFFORT = "per-turn-control"
+
+
+class Builder:
+    """Builds the requests of one transcript, sharing work between consecutive ones."""
+
+    def __init__(self, transcript: Transcript) -> None:
+        self.records = Records(transcript.problems)
+        self._index = transcript.index
+        self._calls = transcript.all_calls
+        self._call_of = {call.reply: call for call in self._calls if call.reply}
+        self._log = RequestLog(self._index, self.records)
+        self._conversation = Conversation(self.records)
+        self._snapshots = Snapshots(self._index, self.records)
+
+    def build(self, call: Call) -> Built:
+        lines = self._carried(call)
+        drafts, confirmed = self.messages(lines, call)
+        logged = self.records.at(call.logged) if call.logged else {}
+        built = Built(
+            {"model": self.model(call), "messages": [draft.message for draft in drafts]}, drafts, logged
+        )
+        self._add_prefix(built, call)
+        self._add_settings(built, call)
+        built.unknown = [f"/{key}" for key, value in built.body.items() if value is None]
+        built.body = with_cache_markers(built.body | {"stream": True}, logged)
+        built.assumed.append("/stream")
+        mark_unknown_text(built)
+        if confirmed:
+            return built
+        if self._hashes(call) is None or any(line.bridged for line in lines):
+            mark_assumed_layout(built, lines, call, self._style(call), self._index)
+        else:
+            built.notes.append("The conversation's lines do not match the hashes in the request log.")
+        return built
+
+    def model(self, call: Call) -> str | None:
+        """Where a request does not say, that of the turn before it, or else after it."""
+        if call.logged and (model := as_text(self._params(call).get("model"))):
+            return model
+        if call.summary_call and (model := as_text(call.summary_call.sent.get("model"))):
+            return model
+        turn = call if call.reply else self._turn_near(call)
+        return turn.reply.model if turn and turn.reply else None
+
+    def messages(self, lines: list[Node], call: Call) -> tuple[list[Draft], bool]:
+        """The messages for some lines as `call` would send them, and whether the log confirms them."""
+        style, effort = self._style(call), self._effort(call)
+        drafts = self._conversation.messages(lines, style, effort)
+        if any(line.bridged for line in lines):  # the log would paper over the missing line
+            return drafts, self._hashes(call) == [draft.hash for draft in drafts]
+        if call.purpose == "compaction":
+            return self._as_last_sent(drafts), False
+        if (hashes := self._hashes(call)) is None:
+            return drafts, False
+        drafts = reconcile(drafts, hashes, self._log, self.records)
+        return drafts, [draft.hash for draft in drafts] == hashes
+
+    def _hashes(self, call: Call) -> list[str] | None:
+        return self._log.hashes(call.logged) if call.logged else None
+
+    def _as_last_sent(self, drafts: list[Draft]) -> list[Draft]:
+        """Compaction calls are not logged, but up to their last reply they repeat a request that was."""
+        for at in reversed(range(len(drafts))):
+            first = next(iter(drafts[at].lines), None)
+            if first and first.kind is Kind.REPLY and first.reply in self._call_of:
+                hashes = self._hashes(self._call_of[first.reply])
+                return (
+                    reconcile(drafts[:at], hashes, self._log, self.records) + drafts[at:]
+                    if hashes
+                    else drafts
+                )
+        return drafts
+
+    def _carried(self, call: Call) -> list[Node]:
+        lines = context(self._index, call.leaf)
+        if call.summary_call:
+            places = {line.uuid: at for at, line in enumerate(lines)}
+            end = places.get(as_text(call.summary_call.runs[-1].get("last")), len(lines))
+            return lines[: end + 1] + call.summary_call.prompts
+        if call.boundary and call.leaf:
+            kept = set(preserved(self._index, call.boundary)[1])
+            return [*(line for line in lines if line not in kept), unsaved(Kind.META, call.leaf)]
+        return lines
+
+    def _turn_near(self, call: Call) -> Call | None:
+        at = self._calls.index(call)
+        earlier, later = self._calls[:at][::-1], self._calls[at:]
+        candidates = earlier + later if call.purpose == "compaction" else later + earlier
+        return next((other for other in candidates if other.reply), None)
+
+    def _params(self, call: Call | None) -> JsonObject:
+        return as_object(self.records.at(call.logged).get("params")) if call and call.logged else {}
+
+    def _effort(self, call: Call) -> str | None:
+        if call.reply:
+            return call.reply.effort
+        params = call.summary_call.sent if call.summary_call else self._params(call)
+        if _PER_TURN_EFFORT in str(params.get("betas")):
+            return as_text(as_object(params.get("output_config")).get("effort")) or None
+        return None
+
+    def _style(self, call: Call) -> Style:
+        line = call.reply.first if call.reply else call.boundary or call.leaf
+        version, model = line.version if line else None, self.model(call)
+        system_turns = takes_system_turns(model)
+        if system_turns is None:
+            system_turns = self._snapshots.at(call.offset)[1].get("systemTurns")
+        return Style(
+            model=model,
+            habits=habits_of(version),
+            system_turns=bool(system_turns or self._effort(call)),
+            worded=version in self._index.rendering_versions,
+            worded_versions=frozenset(self._index.rendering_versions),
+            can_delegate=not (call.reply and call.reply.agent_type in AGENTS_THAT_CANNOT_DELEGATE),
+        )
+
+    def _add_prefix(self, built: Built, call: Call) -> None:
+        logged = built.logged
+        if call.purpose == "compaction" and (turn := self._turn_near(call)) and turn.logged:
+            logged = self.records.at(turn.logged)  # it shares the turn's prefix, to hit its cache
+        built.prefix_place, shape = self._log.shape(logged)
+        if not shape:
+            self._snapshots.add_prefix(built, call.offset)
+        built.body.update((key, value) for key, value in shape.items() if key not in built.body)
+
+    def _add_settings(self, built: Built, call: Call) -> None:
+        if call.summary_call:
+            settings = {
+                key: call.summary_call.sent[key] for key in _SETTINGS if key in call.summary_call.sent
+            }
+            turn = self._params(self._turn_near(call))
+            borrowed = [key for key in turn if key not in call.summary_call.sent]
+            settings.update((key, turn[key]) for key in borrowed)
+            built.assumed += [f"/{key}" for key in borrowed]
+        else:
+            settings = as_object(built.logged.get("params")) or dict.fromkeys(_SETTINGS)
+        built.body.update(
+            (key, value) for key, value in settings.items() if key not in {*built.body, "betas"}
+        )
+        if not (call.reply or call.logged or call.summary_call) and built.body["model"]:
+            built.assumed.append("/model")

@@ -1,0 +1,71 @@
+"""How Claude Code's versions and models differ, where a transcript does not show it.
+
+Each row starts at the oldest version that was seen to behave so. A version between two rows is
+read as the older one.
+"""
+
+import re
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Habits:
+    saves_reminders: bool = False
+    """Whether a reminder leaves an attachment line, with its data if not its wording."""
+    ends_joined_text: bool = False
+    """Whether text gains a line feed when the text of another user line follows it."""
+    unsaved_in_agents: Literal["never", "once", "once if it can delegate", "always"] = "never"
+    """How often a sub-agent's tool results are followed by a reminder that leaves no line."""
+    steers_as_user: bool = False
+    """Whether a mid-turn message stays in the user's turn even where reminders do not."""
+
+
+_CHANGES: dict[tuple[int, ...], Habits] = {(): Habits()}
+_CHANGES[2, 1, 80] = _habits = Habits(ends_joined_text=True)
+_CHANGES[2, 1, 112] = _habits = replace(_habits, saves_reminders=True, unsaved_in_agents="once")
+_CHANGES[2, 1, 150] = _habits = replace(_habits, unsaved_in_agents="never")
+_CHANGES[2, 1, 185] = _habits = replace(_habits, unsaved_in_agents="once if it can delegate")
+_CHANGES[2, 1, 250] = _habits = replace(_habits, unsaved_in_agents="always")
+_CHANGES[2, 1, 358] = _habits = replace(_habits, steers_as_user=True)
+
+AGENTS_THAT_CANNOT_DELEGATE = ("Explore", "Plan")
+
+SILENT_ATTACHMENTS = frozenset(
+    """
+    already_read_file command_permissions deferred_tools_record dynamic_skill edited_image_file
+    hook_cancelled hook_error_during_execution hook_non_blocking_error hook_permission_decision
+    hook_success hook_system_message prompt_snapshot structured_output
+    """.split()  # noqa: SIM905
+)
+ATTACHMENT_PARTS = {
+    "agent_listing_delta": 1,
+    "deferred_tools_delta": 1,
+    "file": 2,
+    "hook_additional_context": 1,
+    "mcp_instructions_delta": 1,
+    "nested_memory": 1,
+    "queued_command": 1,
+    "skill_listing": 1,
+    "total_tokens_reminder": 1,
+}
+"""How many texts an attachment became, where its wording is not saved. Others are taken to be one."""
+USER_ATTACHMENTS = ("instructions", "session_context", "remote_session_change")
+"""Those that stay out of system turns, in versions that do not save each one's role."""
+
+_WITH_SYSTEM_TURNS = re.compile(r"claude-opus-(4-8|5)")
+_WITHOUT_SYSTEM_TURNS = re.compile(r"claude-(3|\w+-4-([0-7](?!\d)|2025))")
+
+
+@cache
+def habits_of(version: str | None) -> Habits:
+    numbers = tuple(map(int, re.findall(r"\d{1,9}", version or "")[:3]))
+    return _CHANGES[max(since for since in _CHANGES if since <= numbers)]
+
+
+def takes_system_turns(model: str | None) -> bool | None:
+    """Whether a model gets reminders as messages with the role `system`; None if that is not known."""
+    if _WITH_SYSTEM_TURNS.search(model or ""):
+        return True
+    return False if _WITHOUT_SYSTEM_TURNS.search(model or "") else None
