@@ -1,0 +1,219 @@
+"""Request bodies as JSON: one alone, native beside public, and rebuilt beside recorded."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from rich.style import Style
+
+from promptkit.compare.alignment import align
+from promptkit.compare.report import Verdict
+from promptkit.compare.wording import as_change, some
+from promptkit.explain.parts import label, same, value_at
+from promptkit.framing.public import to_public
+from promptkit.records.errors import UnsupportedError
+from promptkit.records.pointers import join, within
+from promptkit.records.rebuilt import Rebuilt
+from promptkit.records.values import Json, JsonObject, pretty
+from promptkit.viewers.model.comparisons import change_block
+from promptkit.viewers.model.drawing import look
+from promptkit.viewers.model.drawing.blocks import (
+    GAP,
+    INDENT,
+    RULE,
+    Block,
+    Body,
+    Deferred,
+    Document,
+    Listed,
+    line,
+    notice,
+)
+from promptkit.viewers.model.drawing.words import counted
+
+_API_NAMES = {"messages": "Messages", "chat": "Chat Completions"}
+_VERDICT_MEANINGS = {
+    "matched": "All of it was rebuilt, and it equals what was sent.",
+    "partial": "What could be rebuilt equals what was sent.",
+    "differs": "Something that was rebuilt is not what was sent.",
+    "unverifiable": "Nothing accounts for this request.",
+}
+_LISTS = ("tools", "system", "input", "messages")
+
+
+class Part(NamedTuple):
+    """A top-level field of a body, or one element of a list of tools, system blocks or items."""
+
+    pointer: str
+    value: Json
+
+
+def parts_of(body: JsonObject) -> Iterator[Part]:
+    for key, value in body.items():
+        if key in _LISTS and isinstance(value, list) and value:
+            yield from (Part(join(key, index), element) for index, element in enumerate(value))
+        else:
+            yield Part(join(key), value)
+
+
+def json_document(rebuilt: Rebuilt) -> Document:
+    """The body as one JSON text, cut into blocks so that only what is visible is formatted."""
+
+    def block(pointer: str, before: str, value: Json, after: str, indent: int) -> Block:
+        text = before + textwrap.indent(pretty(value), " " * indent).lstrip() + after
+        return Block(bodies=[Body(text, "json", fold=40)], place=pointer)
+
+    blocks = []
+    for number, (key, value) in enumerate(rebuilt.body.items(), 1):
+        start = "{\n" * (number == 1) + f"  {pretty(key)}: "
+        end = "\n}" if number == len(rebuilt.body) else ","
+        if key not in _LISTS or not isinstance(value, list) or not value:
+            blocks.append(partial(block, join(key), start, value, end, 2))
+            continue
+        for index, element in enumerate(value):
+            before = f"{start}[\n    " if index == 0 else "    "
+            after = f"\n  ]{end}" if index == len(value) - 1 else ","
+            blocks.append(partial(block, join(key, index), before, element, after, 4))
+    caveats = (("unknown, shown as null", rebuilt.unknown), ("assumed", rebuilt.assumed))
+    notes = [
+        notice(f"{name.capitalize()}: {some(places)}", look.WARNING) for name, places in caveats if places
+    ]
+    return Deferred(notes, blocks)
+
+
+def framing_document(rebuilt: Rebuilt) -> Document:
+    if rebuilt.api != "responses":
+        api = _API_NAMES[rebuilt.api]
+        return Listed(
+            notice(f"This request has one framing: it is a body of the public {api} API. Tab 4 shows it.")
+        )
+    try:
+        public = to_public(rebuilt.body)
+    except UnsupportedError as error:
+        return Listed(notice(f"This request has no public form: {error}", look.WARNING))
+    changes = Counter((change.action, change.reason) for change in public.changes)
+    summary = Block(
+        heading=line(
+            (f"The public Responses API takes {counted(len(public.changes), 'change')}", look.STRONG)
+        ),
+        bodies=[
+            Body(reason + f" ({count} times)" * (count > 1), rail=(f"  {action:<8}", look.WARNING))
+            for (action, reason), count in changes.items()
+        ],
+    )
+    reasons = {change.pointer: f"{change.action}: {change.reason}" for change in public.changes}
+    natives = {part: public.pointer(part) for part, _ in parts_of(rebuilt.body)}
+    pairs = []
+    for pointer, value in parts_of(rebuilt.body):
+        place = natives[pointer]
+        other = (
+            reasons.get(pointer, "dropped") if place is None else Part(place, value_at(public.body, place))
+        )
+        state = (
+            ("", look.PLAIN) if place is None else _equality(value, value_at(public.body, place), "changed")
+        )
+        pairs.append(partial(_pair, Part(pointer, value), other, state, rebuilt.unknown))
+    arrived = [place for place in natives.values() if place]
+    only_public = (part for part in parts_of(public.body) if not within(part.pointer, arrived))
+    pairs += (
+        partial(_pair, "not a field here", part, ("public only", look.WARNING), ()) for part in only_public
+    )
+    return Deferred([summary, _columns("Native", "Public")], pairs)
+
+
+def recorded_document(rebuilt: Rebuilt, verdicts: Sequence[Verdict]) -> Document:
+    """`verdicts` has one for each attempt to send the request, the one to show first."""
+    verdict = verdicts[0]
+    facts = (
+        verdict.unknown and f"Unknown: {some(verdict.unknown)}",
+        verdict.rules and f"Rules applied: {', '.join(verdict.rules)}",
+        verdict.paired_by
+        and f"Paired by {verdict.paired_by}" + ", which is a guess" * (verdict.paired_by == "order"),
+        len(verdicts) > 1 and f"Sent {len(verdicts)} times: {', '.join(each.verdict for each in verdicts)}",
+        *verdict.notes,
+    )
+    summary = Block(
+        heading=line((f"Verdict: {verdict.verdict}", look.VERDICTS[verdict.verdict] + look.STRONG)),
+        bodies=[
+            Body(_VERDICT_MEANINGS[verdict.verdict], rail=INDENT),
+            Body("\n".join(fact for fact in facts if fact), style=look.MUTED, rail=INDENT, fold=3),
+        ],
+        place=verdict.source,
+    )
+    differences = [change_block(as_change(difference)) for difference in verdict.differences]
+    pairs = [
+        partial(
+            _pair,
+            ours or "not in history",
+            theirs or "not sent",
+            _judged(ours, theirs, verdict),
+            rebuilt.unknown,
+        )
+        for ours, theirs in _aligned(rebuilt.body, verdict.recorded())
+    ]
+    return Deferred([summary, *differences, _columns("Rebuilt", "Recorded")], pairs)
+
+
+def _aligned(first: JsonObject, second: JsonObject) -> Iterator[tuple[Part | None, Part | None]]:
+    for key in first | second:
+        ours, theirs = first.get(key), second.get(key)
+        if key in _LISTS and isinstance(ours, list) and isinstance(theirs, list):
+            for left, right in align(ours, theirs):
+                yield (
+                    None if left is None else Part(join(key, left), ours[left]),
+                    None if right is None else Part(join(key, right), theirs[right]),
+                )
+        else:
+            yield (
+                Part(join(key), ours) if key in first else None,
+                Part(join(key), theirs) if key in second else None,
+            )
+
+
+def _judged(ours: Part | None, theirs: Part | None, verdict: Verdict) -> tuple[str, Style]:
+    for difference in verdict.differences:
+        part, pointer = (
+            (theirs, difference.recorded_pointer)
+            if difference.kind == "added"
+            else (ours, difference.pointer)
+        )
+        if part and within(pointer, [part.pointer]):
+            return "differs", look.BAD
+    places = [part.pointer for part in (ours, theirs) if part]
+    if any(within(pointer, places[:1]) or within(places[0], [pointer]) for pointer in verdict.unknown):
+        return "unknown", look.WARNING
+    return (
+        ("same", look.GOOD)
+        if ours and theirs and same(ours.value, theirs.value)
+        else ("same by rule", look.GOOD)
+    )
+
+
+def _equality(first: Json, second: Json, otherwise: str) -> tuple[str, Style]:
+    return ("same", look.GOOD) if same(first, second) else (otherwise, look.WARNING)
+
+
+def _columns(left: str, right: str) -> Block:
+    return Block(bodies=[Body(left, style=look.KEY, beside=Body(right, style=look.KEY))], above=GAP)
+
+
+def _pair(left: Part | str, right: Part | str, state: tuple[str, Style], unknown: Sequence[str]) -> Block:
+    """Two parts side by side. A string says why a side has none."""
+    parts = [side for side in (left, right) if isinstance(side, Part)]
+    pointers = " → ".join(dict.fromkeys(part.pointer for part in parts))
+    if isinstance(left, Part) and left.pointer in unknown:
+        left = "unknown"
+    ours, theirs = (
+        Body(side, style=look.ASIDE) if isinstance(side, str) else Body(pretty(side.value), "json", fold=5)
+        for side in (left, right)
+    )
+    return Block(
+        heading=line((pointers, look.STRONG), (f"  {label(parts[0].value)}", look.MUTED)),
+        aside=line(state),
+        bodies=[replace(ours, beside=theirs)],
+        above=[[RULE]],
+        place=parts[0].pointer,
+    )

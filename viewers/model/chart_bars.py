@@ -1,0 +1,141 @@
+"""The context chart: one bar a request, stacked by origin, over rows for the cache and for events."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+from rich.segment import Segment
+from rich.style import Style
+
+from promptkit.records.rebuilt import RequestInfo
+from promptkit.viewers.model.drawing import look
+from promptkit.viewers.model.drawing.blocks import Line, line
+from promptkit.viewers.model.drawing.words import amount, percent
+
+REST = "not traced"
+"""Reported tokens beyond the estimate of the text: images, encrypted reasoning, unknown parts."""
+LAYERS = {**look.ORIGINS, REST: look.FAINT}
+LETTERS = dict(zip(LAYERS, "#TFMRU=o?.", strict=True))
+"""What stands for each layer where there is no colour."""
+MARKS = {
+    "compaction": ("◆", look.CHECKPOINT),
+    "rollback": ("↶", look.WARNING),
+    "cache break": ("✗", look.BAD),
+}
+
+AXIS = 8
+_ROWS_BELOW = 3
+_NARROWEST, _WIDEST = 2, 9
+_EIGHTHS = "_▁▂▃▄▅▆▇█"
+
+
+@dataclass(frozen=True)
+class Bar:
+    request: RequestInfo
+    estimates: Mapping[str, float] | None
+    """Estimated tokens by origin, once the request has been traced."""
+    breaks_cache: bool
+
+    @property
+    def size(self) -> float:
+        usage = self.request.usage
+        return usage.input if usage and usage.input else sum((self.estimates or {}).values())
+
+    def layers(self) -> dict[str, float]:
+        """Tokens by origin that add up to the size. An estimate is scaled down to it, but never up."""
+        estimates = self.estimates or {}
+        total = sum(estimates.values())
+        scale = min(1, self.size / total) if total else 0
+        return {
+            **{kind: estimates.get(kind, 0) * scale for kind in look.ORIGINS},
+            REST: max(0, self.size - total),
+        }
+
+    def events(self) -> list[str]:
+        return [*self.request.after, *["cache break"] * self.breaks_cache]
+
+
+def pitch_for(count: int, width: int) -> int:
+    """The columns that a bar and the gap after it take."""
+    return min(max((width - AXIS) // max(count, 1), _NARROWEST), _WIDEST)
+
+
+def chart_rows(
+    bars: Sequence[Bar], selected: int, *, top: float, pitch: int, height: int, colour: bool
+) -> list[Line]:
+    rows = max(1, height - _ROWS_BELOW)
+    columns = [_cells(bar, top, rows, colour) for bar in bars]
+    drawn = []
+    for row in range(rows - 1, -1, -1):
+        labelled = (rows - 1 - row) % 4 == 0 and top
+        axis = _axis(amount(top * (row + 1) / rows) if labelled else "", "┤" if labelled else "│")
+        cells = (Segment(column[row][0] * (pitch - 1), column[row][1]) for column in columns)
+        drawn.append([*axis, *(part for cell in cells for part in (cell, Segment(" ", look.PLAIN)))])
+    return [
+        *drawn,
+        [*_axis("request"), *_numbers(bars, selected, pitch)],
+        [*_axis("cached"), *(part for bar in bars for part in _cached(bar, pitch))],
+        [*_axis("events"), *(part for bar in bars for part in _events(bar, pitch))],
+    ]
+
+
+def _axis(label: str, rule: str = " ") -> Line:
+    return line((label.rjust(AXIS - 1), look.MUTED), (rule, look.FAINT))
+
+
+def _cells(bar: Bar, top: float, rows: int, colour: bool) -> list[tuple[str, Style]]:
+    """A bar's cells from the bottom up. With colour, each cell shows two halves."""
+    layers = bar.layers()
+    ceilings = list(zip(layers, accumulate(layers.values()), strict=True))
+
+    def layer(half: int) -> str | None:
+        level = (half + 0.5) / (2 * rows) * top
+        level = min(level, bar.size / 2) if half == 0 else level  # the smallest bar still shows
+        return next((kind for kind, ceiling in ceilings if level < ceiling), None)
+
+    cells = []
+    for lower, upper in ((layer(2 * row), layer(2 * row + 1)) for row in range(rows)):
+        if lower is None:
+            cells.append((" ", look.PLAIN))
+        elif not colour:
+            cells.append((LETTERS[lower], look.PLAIN))
+        elif upper is None:
+            cells.append(("▄", LAYERS[lower]))
+        else:
+            cells.append(("▄", LAYERS[lower] + Style(bgcolor=LAYERS[upper].color)))
+    return cells
+
+
+def _numbers(bars: Sequence[Bar], selected: int, pitch: int) -> Line:
+    """As many request numbers as fit, and always the selected one."""
+    if not bars:
+        return []
+    digits = len(str(bars[-1].request.index))
+    every = 1 if digits < pitch else 5 if digits < 4 * pitch else 10
+    labels = (str(bar.request.index) if bar.request.index % every == 0 else "" for bar in bars)
+    text = ""
+    start = (selected - bars[0].request.index) * pitch
+    chosen = str(selected).center(pitch - 1) if every == 1 else f"▲{selected}"
+    if start + len(chosen) > len(bars) * pitch:
+        chosen, start = f"{selected}▲", start - len(str(selected))
+    for number, label in enumerate(labels):
+        place = number * pitch
+        if label and (place + len(label) < start or place >= start + len(chosen) + 1):
+            text = text.ljust(place) + label.center(pitch - 1)
+    before, after = text[:start].ljust(start), text[start + len(chosen) :]
+    return line((before, look.MUTED), (chosen, look.CURRENT_TAB), (after, look.MUTED))
+
+
+def _cached(bar: Bar, pitch: int) -> Line:
+    usage = bar.request.usage
+    if not usage or not usage.input:
+        return line(("?".center(pitch - 1) + " ", look.MUTED))
+    share = min(max(usage.cached_input / usage.input, 0), 1)
+    text = percent(usage.cached_input, usage.input) if pitch > 4 else _EIGHTHS[round(share * 8)] * (pitch - 1)
+    return line((text.center(pitch - 1) + " ", look.GOOD if share >= 0.5 else look.WARNING))
+
+
+def _events(bar: Bar, pitch: int) -> Line:
+    marks = [MARKS[event] for event in bar.events()][:pitch]
+    left = max(0, (pitch - 1 - len(marks)) // 2)
+    return line(" " * left, *marks, " " * (pitch - left - len(marks)))

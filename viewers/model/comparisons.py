@@ -1,0 +1,116 @@
+"""A request against an earlier one: the cache break, then what changed."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from rich.style import Style
+
+from promptkit.compare.changes import Change
+from promptkit.compare.diff import diff_requests
+from promptkit.compare.wording import change_lines, some
+from promptkit.explain.cache import CacheBreak, cache_break
+from promptkit.explain.parts import label, text_of
+from promptkit.records.thread import Thread
+from promptkit.records.values import pretty
+from promptkit.viewers.model.drawing import look
+from promptkit.viewers.model.drawing.blocks import (
+    GAP,
+    INDENT,
+    Block,
+    Body,
+    Document,
+    Listed,
+    line,
+    notice,
+    section,
+)
+from promptkit.viewers.model.drawing.words import amount, counted, joined, percent
+
+_CACHE_STATES = {
+    "first": ("○", "has nothing to extend", look.MUTED),
+    "intact": ("✓", "extends the cached prefix", look.GOOD),
+    "missed": ("✗", "missed the cache", look.WARNING),
+    "broken": ("✗", "broke the cache", look.BAD),
+}
+_CHANGES = {
+    "added": ("+", look.GOOD),
+    "removed": ("−", look.BAD),
+    "changed": ("~", look.WARNING),
+    "moved": ("↕", look.WARNING),
+}
+_TONES = {"removed": look.BAD, "added": look.GOOD, "quiet": look.MUTED}
+
+
+def cache_block(answer: CacheBreak) -> Block:
+    sign, verb, style = _CACHE_STATES[answer.state]
+    cause = f": {answer.cause}" if answer.cause else ""
+    usage, origin = answer.usage, answer.origin
+    cached = f"{percent(usage.cached_input, usage.input)} of {amount(usage.input)} cached" if usage else ""
+    details = (
+        answer.pointer
+        and f"First change at {answer.pointer}" + f", character {answer.offset}" * bool(answer.offset),
+        origin and joined(f"From {origin.kind}", origin.label, origin.source),
+        answer.also and f"Also: {', '.join(answer.also)}",
+    )
+    return Block(
+        heading=line((f"{sign} Request {answer.index} {verb}{cause}", style + look.STRONG)),
+        aside=line((cached, look.MUTED)),
+        bodies=[
+            Body(answer.explanation, rail=INDENT),
+            Body("\n".join(detail for detail in details if detail), style=look.MUTED, rail=INDENT),
+        ],
+        place=answer.pointer or "",
+    )
+
+
+def diff_document(thread: Thread, index: int, base: int | None) -> Document:
+    """Against request `base` or, with none, the previous one."""
+    blocks = [cache_block(cache_break(thread, index))]
+    earlier = base or index - 1
+    if not earlier:
+        return Listed(*blocks)
+    diff = diff_requests(thread, earlier, thread, index)
+    shared = f"The first {counted(diff.shared_items, 'item')} of both"
+    blocks.append(
+        Block(
+            heading=line((f"= {shared}" if diff.shared_items else "= No leading item is shared", look.MUTED)),
+            above=section(f"From request {earlier} to {index}", counted(len(diff.changes), "change")),
+        )
+    )
+    blocks += map(change_block, diff.changes)
+    if diff.unknown:
+        blocks.append(
+            notice(f"? Unknown, and so not compared: {some(diff.unknown)}", look.WARNING, above=GAP)
+        )
+    return Listed(*blocks)
+
+
+def change_block(change: Change) -> Block:
+    sign, style = _CHANGES[change.kind]
+    pointer = change.pointer if change.kind == "removed" else change.new_pointer
+    rail = ("│ ", style)
+    if change.kind == "changed":
+        body = Body.of_pieces(list(_edits(change)), rail=rail, fold=12)
+    else:
+        value = change.before if change.kind == "removed" else change.after
+        text = text_of(value) if isinstance(value, str) or label(value) else ""
+        body = Body(text or pretty(value), None if text else "json", rail=rail, fold=4)
+    moved = f" from {change.pointer}" if change.kind == "moved" else ""
+    origin = change.origin
+    return Block(
+        heading=line((f"{sign} {change.subject}", style + look.STRONG), (f"  {change.kind}{moved}", style)),
+        remark=line((f"  {joined(origin.kind, origin.label)}", look.ORIGINS[origin.kind])) if origin else (),
+        aside=line((pointer, look.MUTED)),
+        bodies=[body],
+        above=GAP,
+        place=origin.source if origin and origin.source else pointer,
+    )
+
+
+def _edits(change: Change) -> Iterator[tuple[str, Style]]:
+    """The words that `promptkit diff` prints between a change's heading and its origin."""
+    _, *rows = change_lines(replace(change, origin=None), full=True)
+    for (tone, gutter), *pieces in rows:
+        yield gutter.removeprefix("    "), _TONES.get(tone, look.PLAIN)
+        yield from ((text, _TONES.get(tone, look.PLAIN)) for tone, text in pieces)
+        yield "\n", look.PLAIN

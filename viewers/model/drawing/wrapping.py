@@ -1,0 +1,97 @@
+"""Wrap one body to a width. Rows are kept as offsets, and styled only when they are drawn."""
+
+import re
+from array import array
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from itertools import accumulate, islice, pairwise
+
+from rich.cells import cell_len
+from rich.segment import Segment
+
+from promptkit.viewers.model.drawing import look
+from promptkit.viewers.model.drawing.blocks import Body, Line, line
+from promptkit.viewers.model.drawing.highlight import highlighted
+from promptkit.viewers.model.drawing.words import amount, counted
+
+_MOST_MATCHES = 10_000
+
+
+class Wrapped:
+    """The rows of a body. A folded one ends in a row that says how much is hidden."""
+
+    def __init__(self, body: Body, width: int, *, folded: bool, pattern: re.Pattern[str] | None) -> None:
+        self._rail = line(body.rail)
+        width = max(2, width - cell_len(body.rail[0]))
+        pieces = list(highlighted(body, width))
+        text = "".join(piece for piece, _ in pieces).rstrip()
+        self._styles = [body.style + style for _, style in pieces]
+        self._piece_starts = list(accumulate((len(piece) for piece, _ in pieces[:-1]), initial=0))
+
+        limit = body.fold if folded else None
+        self._starts, self._ends = array("q"), array("q")
+        # Hiding a single row saves nothing, since the note takes its place.
+        for start, end in islice(_rows(text, width), None if limit is None else limit + 2):
+            self._starts.append(start)
+            self._ends.append(end)
+        self._note = ""
+        if limit is not None and len(self._starts) > limit + 1:
+            self._note = _hidden(text[self._starts[limit] :])
+            text = text[: self._starts[limit]]
+            del self._starts[limit:], self._ends[limit:]
+        self._text = text
+
+        found = islice(pattern.finditer(text), _MOST_MATCHES) if pattern else ()
+        self._match_edges = [edge for match in found for edge in match.span()]
+
+    def __len__(self) -> int:
+        return len(self._starts) + bool(self._note)
+
+    def match_rows(self) -> list[int]:
+        return [bisect_right(self._starts, start) - 1 for start in self._match_edges[::2]]
+
+    def row(self, number: int) -> Line:
+        if number == len(self._starts):
+            return [*self._rail, Segment(self._note, look.ASIDE)]
+        start, end = self._starts[number], self._ends[number]
+        cuts = {start, end}
+        for edges in (self._piece_starts, self._match_edges):
+            cuts.update(edges[bisect_right(edges, start) : bisect_left(edges, end)])
+        segments = list(self._rail)
+        for left, right in pairwise(sorted(cuts)):
+            matched = bisect_right(self._match_edges, left) % 2
+            style = look.MATCH if matched else self._styles[bisect_right(self._piece_starts, left) - 1]
+            segments.append(Segment(self._text[left:right], style))
+        return segments
+
+
+def _hidden(rest: str) -> str:
+    lines = rest.count("\n") + 1
+    if len(rest) > 200 * lines or lines == 1:
+        return f"… {amount(len(rest))} more characters"
+    return f"… {counted(lines, 'more line')}"
+
+
+def _rows(text: str, width: int) -> Iterator[tuple[int, int]]:
+    """Where each row starts and ends. A row breaks at a space, unless that wastes half of it."""
+    start = 0
+    while start < len(text):
+        end = _furthest(text, start, width)
+        if end < len(text) and text[end] not in " \n":
+            space = text.rfind(" ", (start + end + 1) // 2, end)
+            end = space if space > start else end
+        yield start, end
+        start = end
+        if text.startswith(" ", start):
+            while text.startswith(" ", start) and start < end + width:
+                start += 1
+        start += text.startswith("\n", start)
+
+
+def _furthest(text: str, start: int, width: int) -> int:
+    """The end of the longest run from `start` that fits one row."""
+    run = text[start : start + width].partition("\n")[0]
+    if run.isascii() or cell_len(run) <= width:
+        return start + len(run)
+    fitting = bisect_right(range(1, len(run) + 1), width, key=lambda length: cell_len(run[:length]))
+    return start + max(1, fitting)

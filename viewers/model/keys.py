@@ -1,0 +1,68 @@
+"""Every command with its keys. The bindings, the hints, the help and the palette all come from here."""
+
+from typing import NamedTuple
+
+
+class Command(NamedTuple):
+    keys: str
+    """Textual's names for them, separated by commas."""
+    shown: str
+    """The keys as people write them; the first is the one that hints name."""
+    help: str
+
+
+GROUPS = {
+    "Move": {
+        "down": Command("j,down", "j ↓", "Down"),
+        "up": Command("k,up", "k ↑", "Up"),
+        "page_down": Command("ctrl+d,ctrl+f,pagedown", "^d pgdn", "Down a page"),
+        "page_up": Command("ctrl+u,ctrl+b,pageup", "^u pgup", "Up a page"),
+        "top": Command("g,home", "g home", "To the start"),
+        "bottom": Command("G,end", "G end", "To the end"),
+        "previous": Command("h,left,left_square_bracket", "← h [", "Previous prompt, request or section"),
+        "next": Command("l,right,right_square_bracket", "→ l ]", "Next prompt, request or section"),
+        "focus": Command("tab", "tab", "Move to the next pane"),
+        "open": Command("enter", "enter", "Open what is selected"),
+        "back": Command("escape,backspace", "esc", "Go back, or clear the search"),
+    },
+    "Find": {
+        "find": Command("slash", "/", "Find in this pane, or filter the threads"),
+        "find_next": Command("n", "n", "Next match"),
+        "find_previous": Command("N", "N", "Previous match"),
+        "search": Command("s,ctrl+k", "s ^k", "Search all threads"),
+        "go_to": Command("colon,ctrl+g", ": ^g", "Go to a request by number, or a thread by id"),
+    },
+    "Look at a thread": {
+        "transcript": Command("t", "t", "Transcript"),
+        "inspect": Command("i", "i", "Inspect the request behind what is selected"),
+        "chart": Command("c", "c", "Context chart"),
+        "findings": Command("f", "f", "Findings: steering, compactions and cache breaks"),
+        "depth": Command("d", "d", "Depth: prompts, replies, tools or everything"),
+        "child": Command("o", "o", "Follow a child thread"),
+        "parent": Command("p", "p", "Open the parent thread"),
+        "follow": Command("F", "F", "Stop or resume following the file"),
+    },
+    "Inspect a request": {
+        "tab_1": Command("1", "1", "Origins: where each piece came from"),
+        "tab_2": Command("2", "2", "Diff: the change from the previous request, and the cache break"),
+        "tab_3": Command("3", "3", "Framing: native beside public"),
+        "tab_4": Command("4", "4", "JSON: the raw body"),
+        "tab_5": Command("5", "5", "Recorded: rebuilt beside captured, with the verdict"),
+        "base": Command("b", "b", "Choose the request to diff against"),
+        "copy_request": Command("Y", "Y", "Copy the request as JSON"),
+    },
+    "Anywhere": {
+        "fold": Command("space", "space", "Unfold or fold what is selected"),
+        "fold_all": Command("z", "z", "Unfold or fold everything"),
+        "copy": Command("y", "y", "Copy what is selected"),
+        "copy_place": Command("ctrl+y", "^y", "Copy its file and line, or its pointer"),
+        "zoom": Command("x", "x", "Give this pane the whole screen, or give it back"),
+        "threads": Command("T", "T", "List the threads"),
+        "warnings": Command("w", "w", "Warnings about damaged files"),
+        "theme": Command("ctrl+t", "^t", "Switch between the dark and light themes"),
+        "command_palette": Command("ctrl+p", "^p", "Command palette"),
+        "help": Command("question_mark", "?", "Help"),
+        "quit": Command("q,ctrl+c", "q ^c", "Quit"),
+    },
+}
+COMMANDS = {name: command for group in GROUPS.values() for name, command in group.items()}

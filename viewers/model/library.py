@@ -1,0 +1,109 @@
+"""Where the viewer's threads come from. Listing, searching and replaying belong on a worker."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from promptkit.files.discovery import find, roots_of, walk
+from promptkit.files.formats import CAPTURES, HISTORIES, Format
+from promptkit.reading import History, match_id, open_found
+from promptkit.records.errors import Problems
+from promptkit.records.sources import Sources
+from promptkit.viewers.model.open_thread import Opened
+
+if TYPE_CHECKING:
+    from promptkit.archive.listing import ListedThread
+    from promptkit.archive.search import Hit
+    from promptkit.compare.report import Report
+
+Progress = Callable[[str, int, int], None]
+
+_FEW_FILES = 100
+"""Up to this many are opened directly. More are found through the listing and its cache."""
+
+
+class Library:
+    def __init__(
+        self, path: Path | None = None, sources: Sources | None = None, capture: Path | None = None
+    ) -> None:
+        self.path, self.sources, self.capture = path, sources or Sources(), capture
+        self.problems = Problems()
+        """Those of the last listing."""
+        self._listed: dict[str, ListedThread] = {}
+        files = (file for root in roots_of(path) for file in walk(root, Problems()))
+        self._is_small = path is not None and not any(islice(files, _FEW_FILES, None))
+
+    def only_run(self) -> Opened | None:
+        """The root, if the path holds one run. Raises InputError if a small path holds none."""
+        if not self._is_small:
+            return None
+        history = self._read()
+        ids = {thread.info.id for thread in history.threads}
+        roots = [thread for thread in history.threads if thread.info.parent not in ids]
+        return (roots[0], history.problems) if len(roots) == 1 else None
+
+    def threads(self, progress: Progress | None = None) -> Sequence["ListedThread"]:
+        """Newest first."""
+        self._listed, self.problems = _list(self.path, progress)
+        return list(self._listed.values())
+
+    def title(self, id: str) -> str:
+        return (self._listed[id].title or "") if id in self._listed else ""
+
+    def hits(self, text: str, progress: Progress) -> Iterator["Hit"]:
+        from promptkit.archive.catalog import open_catalog
+        from promptkit.archive.filters import Filter
+        from promptkit.archive.search import find_hits
+
+        if not self._listed:
+            self.threads(progress)
+        yield from find_hits(open_catalog(self.path, Problems(), progress), text, Filter(), progress=progress)
+
+    def open(self, id: str) -> Opened:
+        """A thread by its id or a unique end of it, sharing nothing with those opened before."""
+        if self._is_small:
+            history = self._read()
+            ids = [thread.info.id for thread in history.threads]
+            if (home := self._home()) is None or any(id in known for known in ids):
+                return history.thread(id), history.problems
+            listed = _list(home)[0]
+        else:
+            if id not in self._listed:
+                self.threads()
+            listed = self._listed
+        problems = Problems()
+        return listed[match_id(id, list(listed))].open(self.sources, problems), problems
+
+    def replay(self) -> "Report | None":
+        """The verdicts on the capture that was named or lies under the path, if there is one."""
+        from promptkit.compare.replay import replay
+
+        if self.capture:
+            return replay(self.capture, history=self.path, sources=self.sources)
+        if self.path is None:
+            return None
+        formats = find(self.path, Problems()).files.keys()
+        has_capture = Format.JOURNAL in formats or (CAPTURES & formats and HISTORIES & formats)
+        return replay(self.path, sources=self.sources) if has_capture else None
+
+    def _read(self) -> History:
+        problems = Problems()
+        return open_found(find(self.path, problems), self.sources, problems)
+
+    def _home(self) -> Path | None:
+        """The folder of an agent's home in which a file's parents and children would lie."""
+        for folder in self.path.resolve().parents if self.path else ():
+            if folder.name in ("sessions", "archived_sessions") or folder.parent.name == "projects":
+                return folder
+        return None
+
+
+def _list(path: Path | None, progress: Progress | None = None) -> tuple[dict[str, "ListedThread"], Problems]:
+    from promptkit.archive.catalog import open_catalog
+    from promptkit.archive.filters import Filter
+    from promptkit.archive.listing import select
+
+    problems = Problems()
+    threads = select(open_catalog(path, problems, progress), Filter()).threads
+    return {thread.id: thread for thread in threads}, problems

@@ -1,0 +1,129 @@
+"""A thread that is being looked at: read in the background, and again whenever its files grow."""
+
+import os
+import time
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
+
+from promptkit.records.display import one_line
+from promptkit.records.errors import Problems
+from promptkit.records.rebuilt import RequestInfo
+from promptkit.records.thread import Thread
+from promptkit.viewers.model.transcript import Depth, Step, Transcript
+from promptkit.viewers.model.workers import Failed, Workers
+
+Result = TypeVar("Result")
+Opened = tuple[Thread, Problems]
+
+_OPENING_ENTRIES = 60
+_REST_PER_SECOND_READ = 2
+"""A large file that never stops growing may take at most a third of the time."""
+
+
+class OpenThread:
+    def __init__(
+        self, opened: Opened, reopen: Callable[[], Opened], workers: Workers, title: str = ""
+    ) -> None:
+        self._thread, self.problems = opened
+        self.info = self._thread.info
+        self.transcript = Transcript(Depth.TOOLS)
+        self.requests: Sequence[RequestInfo] | None = None
+        """None until they are known; a new sequence each time the thread is read again."""
+        self.failure: Exception | None = None
+        self.following = True
+        self.grown = False
+        self._title = title
+        self._reopen, self._workers = reopen, workers
+        self._stamp = self._file_stamp()
+        self._started = self._not_before = 0.0
+        self._read_opening()
+
+    @property
+    def title(self) -> str:
+        if not self._title:
+            prompts = (self.transcript.entries(index)[0] for index in self.transcript.prompts[:50])
+            self._title = one_line(next((entry.text for entry in prompts if not entry.inherited), ""), 80)
+        return self._title or self.info.id
+
+    @property
+    def loading(self) -> bool:
+        return not self.transcript.complete and not self.failure
+
+    def ask(
+        self,
+        slot: Hashable,
+        question: Callable[[Thread], Result],
+        then: Callable[[Result], None],
+        failed: Failed,
+    ) -> None:
+        """Put a question to the thread, in its turn."""
+        self._workers.run(self, slot, partial(question, self._thread), then, failed)
+
+    def ask_each(
+        self,
+        slot: Hashable,
+        answers: Callable[[Thread], Iterable[Result]],
+        each: Callable[[Result], None],
+        failed: Failed,
+    ) -> None:
+        """As `ask`, for a generator function."""
+        self._workers.stream(self, slot, answers(self._thread), each, failed)
+
+    def keep_up(self) -> None:
+        """Read on once the opening has been drawn, and read again if a file has changed."""
+        if self._workers.running((self, "read")):
+            return
+        if not self._started:
+            self._read()
+        elif self.following and time.monotonic() >= self._not_before and self._file_stamp() != self._stamp:
+            self._stamp = self._file_stamp()
+            self._workers.run(self, (self, "read"), self._reopen, self._reopened, self._failed)
+
+    def _read_opening(self) -> None:
+        def stored(thread: Thread) -> list[Step]:
+            return next(self.transcript.batches(thread.opening(_OPENING_ENTRIES)))
+
+        self.ask((self, "read"), stored, self.transcript.extend, self._failed)
+
+    def _reopened(self, opened: Opened) -> None:
+        self._thread, self.problems = opened
+        self.info, self.grown, self.failure = self._thread.info, True, None
+        self._read()
+
+    def _read(self) -> None:
+        self._started = time.monotonic()
+        fresh = Transcript(self.transcript.depth)
+
+        def batches(thread: Thread) -> Iterable[list[Step]]:
+            yield from fresh.batches(thread.entries())
+
+        self.ask_each((self, "read"), batches, partial(self._extend, fresh), self._failed)
+        self.ask((self, "requests"), lambda thread: list(thread.requests()), self._set_requests, self._failed)
+
+    def _set_requests(self, requests: Sequence[RequestInfo]) -> None:
+        self.requests = requests
+
+    def _extend(self, fresh: Transcript, batch: list[Step]) -> None:
+        fresh.extend(batch)
+        if not batch:
+            fresh.complete = True
+            now = time.monotonic()
+            spent = now - self._started
+            self._not_before = now + spent * _REST_PER_SECOND_READ if spent > 1 else 0
+        # What is on screen stays until the new reading has caught up with it.
+        if fresh.complete or fresh.entry_count >= self.transcript.entry_count:
+            fresh.depth = self.transcript.depth
+            self.transcript = fresh
+
+    def _failed(self, error: Exception) -> None:
+        self.failure = error
+
+    def _file_stamp(self) -> list[tuple[int, int]]:
+        stamps = []
+        for path in self.info.paths:
+            with suppress(OSError):
+                status = os.stat(path)
+                stamps.append((status.st_size, status.st_mtime_ns))
+        return stamps

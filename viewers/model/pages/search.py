@@ -1,0 +1,83 @@
+"""The hits of a search across all threads."""
+
+from functools import partial
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from promptkit.records.display import one_line
+from promptkit.viewers.model.drawing import look
+from promptkit.viewers.model.drawing.blocks import (
+    GAP,
+    INDENT,
+    Block,
+    Body,
+    Line,
+    Listed,
+    line,
+    search_pattern,
+)
+from promptkit.viewers.model.drawing.words import counted
+from promptkit.viewers.model.pages.page import Page
+
+if TYPE_CHECKING:
+    from promptkit.archive.search import Hit
+    from promptkit.viewers.model.viewer import Viewer
+
+_MOST_HITS = 1000
+
+
+class SearchPage(Page):
+    hints = (("open", "open"), ("search", "search again"), ("back", "back"))
+
+    def __init__(self, viewer: "Viewer", text: str) -> None:
+        super().__init__(viewer, "Hits")
+        self._text = text
+        self._hits = Listed()
+        self._slot = (self, "search")
+        self._searching = True
+        self.main.say("Searching…")
+        self.main.pattern = search_pattern(text.lower())
+        hits = islice(viewer.library.hits(text, self.progress(self._slot, self._show_progress)), _MOST_HITS)
+        viewer.workers.stream("archive", self._slot, hits, self._add, self._fail)
+
+    def crumb(self) -> str:
+        return f"Search “{self._text}”"
+
+    def status(self) -> Line:
+        more = "searching… " if self._searching else "the first " if len(self._hits) == _MOST_HITS else ""
+        return line((more + counted(len(self._hits), "hit"), look.MUTED))
+
+    def sync(self) -> None:
+        if self._searching and not self.viewer.workers.running(self._slot):
+            self._searching = False
+            if not self._hits:
+                self.main.say(f"No thread holds “{self._text}”.")
+
+    def step_back(self) -> bool:
+        return False
+
+    def _show_progress(self, text: str) -> None:
+        if not self._hits:
+            self.main.say(text)
+
+    def _fail(self, error: Exception) -> None:
+        self._searching = False
+        self.main.fail(error)
+
+    def _add(self, hit: "Hit") -> None:
+        self._hits.blocks.append(
+            Block(
+                heading=line(
+                    (one_line(self.viewer.library.title(hit.thread) or hit.thread, 200), look.STRONG)
+                ),
+                aside=line((hit.kind.replace("_", " "), look.MUTED)),
+                bodies=[Body(one_line(hit.excerpt, 400), rail=INDENT)],
+                above=GAP if self._hits else (),
+                target=partial(
+                    self.viewer.show_thread, hit.thread, entry=hit.entry, query=self._text.lower()
+                ),
+                place=hit.thread,
+            )
+        )
+        if len(self._hits) == 1:
+            self.main.show(self._hits)

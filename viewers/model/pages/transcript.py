@@ -1,0 +1,160 @@
+"""The transcript of one thread, with an outline of its prompts."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from promptkit.viewers.model.drawing import look
+from promptkit.viewers.model.drawing.blocks import Line, line, search_pattern
+from promptkit.viewers.model.drawing.pane import Pane
+from promptkit.viewers.model.open_thread import OpenThread
+from promptkit.viewers.model.pages.page import Actions
+from promptkit.viewers.model.pages.thread_page import ThreadPage
+from promptkit.viewers.model.transcript import Depth, Outline, Transcript
+
+if TYPE_CHECKING:
+    from promptkit.viewers.model.viewer import Viewer
+
+
+class TranscriptPage(ThreadPage):
+    title = "Transcript"
+    hints = (
+        ("open", "request"),
+        ("fold", "fold"),
+        ("depth", "depth"),
+        ("chart", "context"),
+        ("findings", "findings"),
+        ("find", "find"),
+        ("search", "search all"),
+        ("go_to", "go to"),
+        ("next", "next prompt"),
+        ("copy", "copy"),
+        ("back", "back"),
+    )
+
+    def __init__(self, viewer: "Viewer", thread: OpenThread) -> None:
+        super().__init__(viewer, thread)
+        self.side = self._outline = Pane("Prompts", viewer.explain)
+        self._shown: tuple[Transcript | None, int, bool] = (None, 0, False)
+        self._outlined = 0
+        self._sought: Callable[[Transcript], int | None] | None = None
+        """Finds the step to go to, once it has been read."""
+        self._last_seen: int | None = None
+        """The last step of the finished transcript. A cursor that rests there follows new ones."""
+
+    def crumb(self) -> str:
+        return self.thread.title
+
+    def status(self) -> Line:
+        thread = self.thread
+        depth = (f"depth: {thread.transcript.depth.name.lower()}", look.clickable(look.MUTED, "depth"))
+        if thread.failure:
+            return line((self.viewer.explain(thread.failure), look.BAD))
+        if thread.loading:
+            return line((f"reading… {thread.transcript.entry_count:,} entries  ", look.WARNING), depth)
+        if not thread.following:
+            return line(("not following  ", look.WARNING), depth)
+        return line(("● live  " if thread.grown else "", look.GOOD), depth)
+
+    def actions(self) -> Actions:
+        return {
+            **super().actions(),
+            "previous": partial(self._to_prompt, -1),
+            "next": partial(self._to_prompt, 1),
+            "inspect": self._inspect,
+            "depth": self._next_depth,
+            "child": self._follow_child,
+        }
+
+    def request(self) -> int | None:
+        return self.thread.transcript.request_of_step(self.main.cursor)
+
+    def seek_entry(self, position: int, query: str) -> None:
+        self.main.pattern = search_pattern(query)
+        self._sought = lambda transcript: transcript.step_of_entry(position)
+
+    def seek_request(self, index: int) -> None:
+        if index != self.request():
+            self._sought = lambda transcript: transcript.step_of_request(index)
+
+    def sync(self) -> None:
+        transcript = self.thread.transcript
+        if not transcript:
+            self._show_nothing()
+            return
+        state = (transcript, transcript.entry_count, transcript.complete)
+        if state != self._shown:
+            self._shown = state
+            self.main.show(transcript, keep_place=True)
+            self._outline.show(Outline(transcript), keep_place=True)
+            if transcript.complete:
+                if self.thread.grown and self.main.cursor == self._last_seen:
+                    self.main.to_end(1)
+                self._last_seen = self.main.neighbour(len(transcript), -1)
+        if self._sought and ((index := self._sought(transcript)) is not None or transcript.complete):
+            self._sought = None
+            self.main.select_match(len(transcript) - 1 if index is None else index)
+        if self._outline.cursor != self._outlined and self._outline.cursor < len(transcript.prompts):
+            self.main.select_at_top(transcript.prompts[self._outline.cursor])
+        self._outlined = max(0, bisect_right(transcript.prompts, self.main.cursor) - 1)
+        self._outline.select(self._outlined)
+
+    def open(self) -> None:
+        transcript, index = self.thread.transcript, self.main.cursor
+        if self.focused is not self.main or not transcript:
+            super().open()
+        elif self._child_at(index):
+            self._follow_child()
+        elif index in transcript.checkpoints:
+            self.viewer.show_compaction(self.thread, transcript.checkpoints.index(index) + 1)
+        else:
+            self._inspect()
+
+    def no_match(self) -> str:
+        return "No match in what has been read so far." if self.thread.loading else "No match."
+
+    def _show_nothing(self) -> None:
+        self._shown = (None, 0, False)
+        if self.thread.failure:
+            self.main.fail(self.thread.failure)
+        else:
+            self.main.say("Reading the thread…" if self.thread.loading else "This thread holds no entries.")
+
+    def _inspect(self) -> None:
+        transcript = self.thread.transcript
+        if transcript and transcript.entries(self.main.cursor)[0].inherited:
+            self.viewer.say("This step is inherited; p opens the parent, which has its request.")
+            return
+        self.viewer.show_request(self.thread, self.request())
+        if self.requests and transcript.complete and self.request() is None:
+            self.viewer.say("No answered request follows that step; this is the last one.")
+
+    def _to_prompt(self, direction: int) -> None:
+        prompts, cursor = self.thread.transcript.prompts, self.main.cursor
+        number = bisect_right(prompts, cursor) if direction > 0 else bisect_left(prompts, cursor) - 1
+        if 0 <= number < len(prompts):
+            self.main.select_at_top(prompts[number])
+
+    def _next_depth(self) -> None:
+        transcript = self.thread.transcript
+        transcript.depth = Depth((transcript.depth + 1) % len(Depth))
+        cursor = self.main.cursor
+        if transcript and not transcript.shows(cursor):
+            nearest = (self.main.neighbour(cursor, -1), self.main.neighbour(cursor, 1), cursor)
+            cursor = next(index for index in nearest if index is not None)
+        self.main.select(cursor)
+        self._last_seen = self.main.neighbour(len(transcript), -1)
+
+    def _child_at(self, index: int) -> str | None:
+        return next((entry.child for entry in self.thread.transcript.entries(index) if entry.child), None)
+
+    def _follow_child(self) -> None:
+        """The child of the selected step, or else of the next step that has one."""
+        steps = self.thread.transcript.spawns
+        if not steps:
+            self.viewer.say("No step of this thread names a child thread.")
+            return
+        index = steps[bisect_left(steps, self.main.cursor) % len(steps)]
+        self.main.select(index)
+        self.viewer.show_thread(self._child_at(index) or "")

@@ -1,0 +1,83 @@
+"""Where a piece of a request came from, and its original: lines of a file, or a saved record."""
+
+import os
+import re
+from itertools import islice
+from pathlib import Path
+
+from promptkit.files.lines import first_objects
+from promptkit.files.streams import open_decoded
+from promptkit.records.errors import InputError, Problems
+from promptkit.records.values import pretty
+from promptkit.viewers.model.drawing import look
+from promptkit.viewers.model.drawing.blocks import GAP, Block, Body, Listed, line, notice, section
+from promptkit.viewers.model.drawing.words import joined
+from promptkit.viewers.model.origins import Piece
+
+_PLACE = re.compile(r"(?P<path>.+?)(?::(?P<line>\d{1,12})(?:-\d+)?)?", re.DOTALL)
+_LINES_AROUND = 3
+_NETWORK_STARTS = ("//", "\\\\")  # on Windows, merely looking at such a path would contact its host
+_WITHOUT_ORIGIN = {
+    "settings": "Settings travel with the request, but are not text that the model reads.",
+    "opaque": "This part holds no readable text, so it has no origin.",
+    "unknown": "The sources at hand cannot tell what stood here.",
+}
+
+
+def source_document(piece: Piece, folder: Path) -> Listed:
+    """`folder` is the thread's own, against which a relative source is read."""
+    origin = piece.origin
+    if origin is None:
+        return Listed(notice(_WITHOUT_ORIGIN[piece.kind]), Block(bodies=[Body(piece.text)], above=GAP))
+    characters = "characters {}–{}".format(*piece.characters) if piece.characters else None
+    facts = Block(
+        heading=line(
+            (f"■ {joined(origin.kind, origin.label, piece.known)}", look.ORIGINS[origin.kind] + look.STRONG)
+        ),
+        bodies=[
+            Body(origin.source or "No source is on record."),
+            Body(joined(piece.pointer, characters), style=look.MUTED),
+        ],
+        place=origin.source,
+    )
+    return Listed(facts, _original(origin.source, piece.text, folder))
+
+
+def _original(source: str, text: str, folder: Path) -> Block:
+    place = _PLACE.fullmatch(source)
+    if place is None or source.startswith(_NETWORK_STARTS):
+        return _as_sent(text)
+    for path in (os.path.join(folder, place["path"]), place["path"]):
+        if os.path.isfile(path):
+            try:
+                return _from_file(path, max(1, int(place["line"] or 1)), text)
+            except (InputError, OSError):
+                return _as_sent(text, "its file cannot be read")
+    return _as_sent(text, "its file is not here" if os.path.isabs(place["path"]) else "")
+
+
+def _as_sent(text: str, note: str = "") -> Block:
+    return Block(bodies=[Body(text)], above=section("As sent", note, first=True))
+
+
+def _from_file(path: str, number: int, text: str) -> Block:
+    first, end = max(1, number - _LINES_AROUND), number + text.rstrip("\n").count("\n") + 1
+    with open_decoded(path, Problems()) as stream:
+        lines = list(islice(stream, first - 1, number))
+        if ".jsonl" in Path(path).suffixes and (
+            record := next(first_objects(b"".join(lines[number - first :])), None)
+        ):
+            return Block(bodies=[Body(pretty(record), "json")], above=section("Saved record", first=True))
+        lines += islice(stream, end - number - 1 + _LINES_AROUND)
+    rows = [raw.decode("utf-8", "replace").rstrip("\r\n") for raw in lines]
+    width = len(str(first + len(rows)))
+    pieces = []
+    for at, row in enumerate(rows, first):
+        inside = number <= at < end
+        pieces.append((f"{at:>{width}} ", look.ACCENT if inside else look.FAINT))
+        pieces.append((f"{row}\n", look.PLAIN if inside else look.MUTED))
+    holds = text.strip().replace("\r\n", "\n") in "\n".join(rows)
+    return Block(
+        bodies=[Body.of_pieces(pieces)],
+        above=section("The file now", "" if holds else "not word for word", first=True),
+    )

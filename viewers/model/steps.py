@@ -1,0 +1,111 @@
+"""How each kind of transcript entry is drawn."""
+
+from collections.abc import Sequence
+
+from rich.style import Style
+
+from promptkit.records.display import one_line
+from promptkit.records.errors import location
+from promptkit.records.transcript import Entry, EntryKind
+from promptkit.viewers.model.calls import is_patch, read_call
+from promptkit.viewers.model.drawing import look
+from promptkit.viewers.model.drawing.blocks import GAP, INDENT, Block, Body, Line, line
+from promptkit.viewers.model.drawing.words import amount, local_time
+
+_USER, _MODEL, _TOOL = (look.ORIGINS[kind] for kind in ("user", "model", "tool"))
+
+_HEADINGS: dict[EntryKind, tuple[str, Style]] = {
+    "user": ("❯ User", _USER),
+    "assistant": ("● Reply", _MODEL),
+    "reasoning": ("○ Reasoning", look.MUTED),
+    "tool_result": ("▸ Result without a call", _TOOL),
+    "context": ("+ Context", look.ORIGINS["runtime"]),
+    "plan": ("≡ Plan", look.ACCENT),
+    "checkpoint": ("◆ Context replaced", look.CHECKPOINT),
+    "turn_end": ("─ Turn", look.MUTED),
+    "notice": ("· Notice", look.MUTED),
+    "warning": ("! Warning", look.WARNING),
+    "error": ("✗ Error", look.BAD),
+}
+_BODY_STYLES = {"reasoning": look.ASIDE, "context": look.MUTED, "notice": look.MUTED, "error": look.BAD}
+_FOLDS = {"user": 20, "assistant": None, "plan": None, "error": 10}
+_STATUSES = {"failed": look.BAD, "cancelled": look.WARNING, "stopped": look.WARNING, "open": look.WARNING}
+STEERING_STYLES = {"committed": look.GOOD, "failed": look.BAD}
+
+
+def step_block(entry: Entry, results: Sequence[Entry], *, settled: bool) -> Block:
+    """An entry with its results. Until the transcript is `settled`, a result may yet come."""
+    marks = _marks(entry, results)
+    subject, remark = None, ""
+    if entry.kind == "tool_call":
+        call = read_call(entry.text)
+        heading, remark = line((f"▸ {entry.label or 'tool'}", _TOOL + look.STRONG)), call.purpose
+        subject, *bodies = (Body(text, syntax, rail=INDENT, fold=10) for text, syntax in call.texts)
+        bodies += map(_result, results)
+        if settled and not results:
+            marks += line(("no result  ", look.WARNING))
+    else:
+        title, style = _HEADINGS[entry.kind]
+        heading = line((title, style + look.STRONG), "  ", (_label(entry), style))
+        bodies = [_body(entry), *map(_result, results)]
+    request = f"request {entry.request}  " if entry.request else ""
+    return Block(
+        heading=heading,
+        subject=subject,
+        remark=line((remark and f"  {remark}", look.ASIDE)),
+        aside=[*marks, *line((request + local_time(entry.time, "%H:%M:%S"), look.MUTED))],
+        bodies=bodies,
+        above=GAP,
+        place=location(entry.path, entry.line),
+    )
+
+
+def prompt_block(entry: Entry, number: int) -> Block:
+    style = look.MUTED if entry.inherited or entry.rolled_back else look.PLAIN
+    sign = "↶ " if entry.rolled_back else "↳ " if entry.steering else ""
+    return Block(heading=line((f"{number:>2} ", look.MUTED), (sign + one_line(entry.text, 80), style)))
+
+
+def _label(entry: Entry) -> str:
+    if entry.kind == "reasoning" and not entry.text.strip():
+        return "no readable summary"
+    if entry.kind != "turn_end":
+        return entry.label
+    usage = (
+        f" · {amount(entry.usage.input)} tokens in, {amount(entry.usage.output)} out" if entry.usage else ""
+    )
+    return f"ended{usage}"
+
+
+def _body(entry: Entry) -> Body:
+    return Body(
+        entry.text,
+        "markdown" if entry.kind in ("assistant", "reasoning") else None,
+        style=look.MUTED if entry.rolled_back else _BODY_STYLES.get(entry.kind, look.PLAIN),
+        rail=("┃ ", _USER) if entry.kind == "user" else INDENT,
+        fold=_FOLDS.get(entry.kind, 3),
+    )
+
+
+def _result(result: Entry) -> Body:
+    rail = ("  │ ", look.BAD if result.status == "failed" else look.FAINT)
+    if not result.text.strip():
+        return Body("no output", style=look.ASIDE, rail=rail)
+    syntax = "patch" if is_patch(result.text) else None
+    return Body(result.text, syntax, style=look.MUTED, rail=rail, fold=5)
+
+
+def _marks(entry: Entry, results: Sequence[Entry]) -> Line:
+    marks = []
+    if entry.inherited:
+        marks.append(("inherited", look.CODE))
+    if entry.rolled_back:
+        marks.append(("↶ rolled back", look.WARNING))
+    if entry.steering:
+        marks.append((f"↳ steering: {entry.steering}", STEERING_STYLES.get(entry.steering, look.WARNING)))
+    status = results[-1].status if results else entry.status
+    if status in _STATUSES:
+        marks.append((status, _STATUSES[status]))
+    if any(part.child for part in (entry, *results)):
+        marks.append(("→ child thread", look.KEY))
+    return line(*((f"{text}  ", style) for text, style in marks))
