@@ -40,8 +40,8 @@ class Comparison:
 
     first: JsonObject
     second: JsonObject
-    held: int = 0
-    """How many leading items of either side a server carried over for a WebSocket delta."""
+    held: int | None = None
+    """For an expanded delta, how many leading items the server carried over."""
     settled: int = 0
     """How many leading items are known to be equal already."""
     rules: set[str] = field(default_factory=set)
@@ -54,7 +54,7 @@ class Comparison:
 
     def _field(self, name: str) -> Iterator[Change]:
         rules = [rule for rule in RULES if name in rule.fields]
-        if self.held and name in WEBSOCKET_DELTA.fields:
+        if self.held is not None and name in WEBSOCKET_DELTA.fields:
             rules.append(WEBSOCKET_DELTA)
         sides = self.first.get(name, ABSENT), self.second.get(name, ABSENT)
         if name in ITEM_FIELDS and _are(list, *sides):
@@ -70,7 +70,7 @@ class Comparison:
     ) -> Iterator[Change]:
         if not self.held and same(first, second):
             return
-        held = self.held if name in SERVER_OUTPUTS.fields else 0
+        held = (self.held or 0) if name in SERVER_OUTPUTS.fields else 0
 
         def settle(left: int | None, right: int | None) -> Sides | None:
             ours, theirs = ABSENT if left is None else first[left], ABSENT if right is None else second[right]

@@ -9,7 +9,7 @@ from promptkit.compare.changes import Change, Comparison
 from promptkit.compare.report import Difference
 from promptkit.compare.rules import PINNED_HASH, SERVER_OUTPUTS
 from promptkit.compare.subjects import Side, explained
-from promptkit.explain.parts import items_field, items_of, value_at
+from promptkit.explain.parts import items_field, items_of
 from promptkit.records.pointers import split, strings, within
 from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.redacted import holds_placeholder
@@ -82,9 +82,9 @@ class Judge:
         return finding
 
     def _real_changes(self, finding: Finding, wire: "Wire") -> Iterator[Change]:
-        held = len(wire.carried or ())
+        held = held_items(wire)
         if finding.rebuilt.body.get("previous_response_id"):  # the runtime meant a delta, so compare deltas
-            finding.recorded, held = loads(wire.text), 0
+            finding.recorded, held = loads(wire.text), None
         elif wire.carried is None:
             held = _borrow_missing_start(finding)
         ours, theirs = items_of(finding.rebuilt.body), items_of(finding.recorded)
@@ -104,6 +104,11 @@ class Judge:
             _add_redacted(finding, redacted_places(finding.recorded))
 
 
+def held_items(wire: "Wire") -> int | None:
+    """How many items the server held for a delta. A warm-up may have left it none."""
+    return len(wire.carried or ()) if wire.carried or wire.transport == "websocket" else None
+
+
 def redacted_places(value: Json) -> list[str]:
     return [pointer for pointer, text in strings(value) if holds_placeholder(text)]
 
@@ -111,7 +116,7 @@ def redacted_places(value: Json) -> list[str]:
 def _excuse(change: Change, finding: Finding) -> bool:
     """Whether a change lies in what the sources cannot tell; if so, it is noted in the finding."""
     rebuilt = finding.rebuilt
-    if within(change.pointer, rebuilt.unknown) and not _is_new_element(change, rebuilt):
+    if Side(rebuilt.body, unknown=rebuilt.unknown).hides(change.pointer, lacks=change.kind == "added"):
         if isinstance(change.after, str) and text_hash(change.after) == rebuilt.hashes.get(change.pointer):
             finding.unknown = [pointer for pointer in finding.unknown if pointer != change.pointer]
             finding.rules.add(PINNED_HASH)
@@ -123,13 +128,6 @@ def _excuse(change: Change, finding: Finding) -> bool:
         _add_redacted(finding, [change.pointer])
         return True
     return False
-
-
-def _is_new_element(change: Change, rebuilt: Rebuilt) -> bool:
-    """An element added just before an unknown one has its pointer, but is not it."""
-    return change.kind == "added" and isinstance(
-        value_at(rebuilt.body, change.pointer.rpartition("/")[0]), list
-    )
 
 
 def _add_redacted(finding: Finding, pointers: list[str]) -> None:

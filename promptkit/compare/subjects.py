@@ -17,6 +17,7 @@ from promptkit.explain.parts import (
     value_at,
 )
 from promptkit.records.pointers import join, split, within
+from promptkit.records.rebuilt import Api
 from promptkit.records.thread import Thread
 from promptkit.records.values import JsonObject, as_text
 
@@ -31,11 +32,13 @@ class Side:
 
     body: JsonObject
     name: str = ""
+    api: Api = "responses"
     thread: Thread | None = None
     index: int | None = None
     unknown: tuple[str, ...] = ()
-    held: int = 0
-    """How many leading items a server carried over for a WebSocket delta."""
+    held: int | None = None
+    """For an expanded delta, how many leading items the server carried over."""
+    unmasked: JsonObject | None = None
 
     @cached_property
     def tools(self) -> list[Tool]:
@@ -46,6 +49,13 @@ class Side:
         from promptkit.explain.blame import blame
 
         return blame(self.thread, self.index) if self.thread else None
+
+    def hides(self, pointer: str, *, lacks: bool) -> bool:
+        """Whether a place is unknown. An element that this side `lacks` is not the unknown one beside it."""
+        parent = pointer.rpartition("/")[0]
+        return within(
+            parent if lacks and isinstance(value_at(self.body, parent), list) else pointer, self.unknown
+        )
 
     def tools_at(self, pointer: str, *, whole: bool) -> list[str]:
         """The tool that a place lies in or, for a `whole` value, also the tools inside it."""
@@ -64,7 +74,20 @@ class Side:
         return "instructions" if name in INSTRUCTION_FIELDS else name if name in ITEM_FIELDS else "setting"
 
     def origin(self, pointer: str, offset: int) -> "Origin | None":
-        return origin_below(self._blame.spans, pointer, offset) if self._blame else None
+        if not self._blame:
+            return None
+        if self.unmasked:  # masks change the length of a line, but not the number of lines
+            *lines, start = as_text(value_at(self.body, pointer))[:offset].split("\n")
+            original = as_text(value_at(self.unmasked, pointer)).split("\n")
+            offset = sum(len(line) + 1 for line in original[: len(lines)]) + len(start)
+        return origin_below(self._blame.spans, pointer, offset)
+
+
+def is_unknown(change: Change, first: Side, second: Side) -> bool:
+    """Whether a change lies in a part that one of the sides cannot tell."""
+    return first.hides(change.pointer, lacks=change.kind == "added") or second.hides(
+        change.new_pointer, lacks=change.kind == "removed"
+    )
 
 
 def explained(changes: Iterable[Change], first: Side, second: Side) -> list[Change]:

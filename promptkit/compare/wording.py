@@ -42,7 +42,10 @@ def change_lines(change: Change, *, full: bool = False, kind: str | None = None)
     """The place of a change, its words and its origin. `full` leaves no edit out."""
     what = kind or (f"moved to {change.new_pointer}" if change.kind == "moved" else change.kind)
     place = change.new_pointer if change.kind == "added" else change.pointer
-    yield [("heading", f"  {place or '(whole request)'}"), ("same", f"  {change.subject}: {what}")]
+    yield [
+        ("heading", f"  {place or '(whole request)'}"),
+        ("same", "  " + ": ".join(filter(None, (change.subject, what)))),
+    ]
     if isinstance(change.before, str) and isinstance(change.after, str) and change.kind == "changed":
         yield from _text_lines(change.before, change.after, full)
     elif change.kind == "moved":
@@ -89,14 +92,14 @@ def _difference_lines(request: Verdict, shown: set[tuple[str, bytes]], full: boo
             fresh.append(difference)
         shown.add(key)
     for difference in fresh if full else fresh[:_MAX_DIFFERENCES]:
-        yield from change_lines(_as_change(difference), full=full, kind=_REPLAY_KINDS.get(difference.kind))
+        yield from change_lines(as_change(difference), full=full, kind=_REPLAY_KINDS.get(difference.kind))
     if not full and len(fresh) > _MAX_DIFFERENCES:
         yield [("quiet", f"  and {len(fresh) - _MAX_DIFFERENCES} more; --full shows all")]
     if repeated:
         yield [("quiet", f"  as above: {some(repeated)}")]
 
 
-def _as_change(difference: Difference) -> Change:
+def as_change(difference: Difference) -> Change:
     return Change(
         kind=difference.kind,
         pointer=difference.pointer,
