@@ -1,0 +1,128 @@
+"""Find credentials in text, which may be JSON escaped to any depth.
+
+A finding never holds a quote or half an escape, so replacing it leaves JSON valid.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+
+class Finding(NamedTuple):
+    start: int
+    end: int
+    kind: str
+    distinctive: bool = True
+    """Whether the same characters are the secret wherever they stand, which is not so of `postgres`."""
+
+
+# Each begins with a literal, which `re` finds many times faster than any of several alternatives.
+_TOKENS = {
+    "anthropic-key": [r"sk-ant-[\w-]{20,}"],
+    "openai-key": [r"sk-(?!ant-)(?=[\w-]*[\dA-Z])[\w-]{20,}"],
+    "github-token": [r"gh[pousr]_[A-Za-z\d]{30,}", r"github_pat_\w{30,}"],
+    "gitlab-token": [r"glpat-[\w-]{20,}"],
+    "aws-key-id": [r"AKIA[A-Z\d]{16}(?![A-Za-z\d])", r"ASIA[A-Z\d]{16}(?![A-Za-z\d])"],
+    "google-key": [r"AIza[\w-]{35,}", r"ya29\.[\w-]{30,}", r"GOCSPX-[\w-]{20,}"],
+    "slack-token": [r"xox[a-z]-[A-Za-z\d-]{10,}", r"xapp-\d-[A-Za-z\d-]{10,}", r"hooks\.slack\.com/services/[\w/]{20,}"],
+    "stripe-key": [r"sk_(?:live|test)_[A-Za-z\d]{16,}", r"rk_(?:live|test)_[A-Za-z\d]{16,}", r"whsec_\w{24,}"],
+    "npm-token": [r"npm_[A-Za-z\d]{36,}"],
+    "pypi-token": [r"pypi-Ag[\w-]{50,}"],
+    "huggingface-token": [r"hf_[A-Za-z\d]{30,}"],
+    "sendgrid-key": [r"SG\.[\w-]{20,}\.[\w-]{30,}"],
+    "jwt": [r"eyJ[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{8,}"],
+}  # fmt: skip
+# A token starts a word, or follows an escape, a percent code or a terminal colour. Inside base64 it is chance.
+_WORD_START = re.compile(
+    r"(?:^|[^\w-]|\\[nrt]|\\u[\da-fA-F]{4}|%[\dA-F]{2}|\[[\d;]*[mK]|(?:^|\s|\\n|\")-)\Z", re.ASCII
+)
+_TOKEN_PATTERNS = [(kind, re.compile(form, re.ASCII)) for kind, forms in _TOKENS.items() for form in forms]
+
+_ESCAPE = (
+    r"\\++(?:/|u(?!00[01]|002[027])[\da-f]{4})"  # of a slash, or of a visible character other than a quote
+)
+_QUOTE = r"""\\*+["']"""
+_BARE = rf"""(?:[^\s\\"'`,;&<>(){{}}\[\]]|{_ESCAPE})++"""
+
+_KEY_BLOCK = re.compile(
+    r"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----([^\"]{0,20000}?)(?=(-----END )|\"|\Z)"
+)
+_KEY_LINE = re.compile(r"\\+(?:u[\da-f]{4}|[nrt])|((?:[A-Za-z\d+/]|\\++/){8,}=*)")
+_URL_PASSWORD = re.compile(rf"""://[^\s\\"'/:@]{{0,100}}:((?:[^\s\\"'/@]|{_ESCAPE}){{1,200}})@""")
+
+# The patterns below run on text in lower case.
+_BEARER = re.compile(rf"bearer ({_BARE})")
+_NAMES = {
+    "password": ["password", "passwd", "passphrase"],
+    "secret": ["secret", "credential", "api[_-]?key", "access[_-]?key", "private[_-]?key", "accountkey", "token"],
+    "header": ["authorization", "cookie"],
+}  # fmt: skip
+_ASSIGNMENT = rf"""
+    (?:[_-]?key(?:_base)?)? (?:{_QUOTE})? \]?
+    (?P<sign> [ ]*(?::=|=>|[:=])[ ]* | ,\s*{_QUOTE}value{_QUOTE}:\s* )  # the second is a HAR's header
+    (?:\[\s*(?={_QUOTE}))?
+    (?: (?P<quote>{_QUOTE}) (?:(?:bearer|basic|token)[ ])?
+        (?![\s,:}}\]]) (?P<quoted>(?:[^\n\\"']|{_ESCAPE}){{1,4096}}+) (?=(?P=quote))
+      | (?:(?:bearer|basic|token)[ ])? (?P<bare>{_BARE}) (?![(\[]) )
+"""
+_NAMED_PATTERNS = [
+    (kind, re.compile(name + _ASSIGNMENT, re.VERBOSE)) for kind, names in _NAMES.items() for name in names
+]
+_STANDS_FOR_A_SECRET = re.compile(
+    r"\$[{(a-z_]+[})]?$|[${<%\[].*[})>%\]]$|[*x.•…]+$|.*(?:\[redacted:|\.\.\.$)|(?:true|false|null|none|string)$|your[_ -]",
+    re.IGNORECASE,
+)
+_CODE = re.compile(
+    r"[A-Za-z_]\w*(?:\.[a-z_][a-z_\d]*)+|[a-z_]+\d{0,3}(?:_[a-z]+\d{0,3})+|[\d.e+-]+|(?:~|\.{0,2})/[a-z_./-]+\d*"
+)
+
+
+def find_secrets(text: str) -> Iterator[Finding]:
+    """Findings may overlap. Those that know their kind best come first."""
+    for kind, pattern in _TOKEN_PATTERNS:
+        for found in pattern.finditer(text):
+            if _WORD_START.search(text[max(found.start() - 12, 0) : found.start()]):
+                yield Finding(*found.span(), kind)
+    for block in _KEY_BLOCK.finditer(text):
+        yield from _key_lines(text, block)
+    for found in _URL_PASSWORD.finditer(text):
+        if not _STANDS_FOR_A_SECRET.match(found[1]):
+            yield Finding(*found.span(1), "password", _is_distinctive(found[1]))
+    lowered = text.replace("İ", "I").lower()  # the one letter whose lower case is longer
+    for found in _BEARER.finditer(lowered):
+        if _is_distinctive(text[found.start(1) : found.end(1)]):
+            yield Finding(*found.span(1), "secret")
+    for kind, pattern in _NAMED_PATTERNS:
+        for found in pattern.finditer(lowered):
+            yield from _assigned(text, found, kind)
+
+
+def _key_lines(text: str, block: re.Match[str]) -> Iterator[Finding]:
+    """Each line of a private key on its own, since tools number, cut and reflow them."""
+    for line in _KEY_LINE.finditer(text, *block.span(1)):
+        if line[1] and (len(line[1]) >= 40 or (block[2] and not line[1][1:].islower())):
+            yield Finding(*line.span(1), "private-key", distinctive=len(line[1]) >= 16)
+
+
+def _assigned(text: str, found: re.Match[str], kind: str) -> Iterator[Finding]:
+    start, end = found.span("quoted" if found["quoted"] else "bare")
+    value = text[start:end] if found["quoted"] else text[start:end].rstrip(".:")
+    if _STANDS_FOR_A_SECRET.match(value):
+        return
+    if _is_distinctive(value):
+        yield Finding(start, start + len(value), kind)
+        return
+    # An ordinary word is a secret only where it is plainly a value: quoted, or set as a variable is.
+    is_variable = found["sign"] == "=" and text[found.start() : found.start("sign")].isupper()
+    may_be_a_word = (
+        kind == "password" or found[0].startswith("cookie") or (" " not in value and len(value) >= 16)
+    )
+    if len(value) >= 4 and (is_variable or (found["quoted"] and may_be_a_word)):
+        yield Finding(start, start + len(value), kind, distinctive=False)
+
+
+def _is_distinctive(value: str) -> bool:
+    if len(value) < 8 or " " in value or _CODE.fullmatch(value):
+        return False
+    has_digit, has_letter = any(map(str.isdigit, value)), any(map(str.isalpha, value))
+    return has_letter and (has_digit or (len(value) >= 32 and not value.islower() and not value.isupper()))
