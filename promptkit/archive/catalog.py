@@ -15,7 +15,7 @@ from promptkit.archive.workers import Progress
 from promptkit.files.discovery import Found, roots_of, walk
 from promptkit.files.formats import CAPTURES, HISTORIES, PROTOCOLS
 from promptkit.reading import no_history, open_found
-from promptkit.records.errors import InputError, Problems, StrPath
+from promptkit.records.errors import InputError, Problem, Problems, StrPath
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
 
@@ -44,14 +44,36 @@ class Catalog:
             found.append(id)
         return found
 
+    def root(self, id: str) -> str:
+        return [id, *self.ancestors(id)][-1]
+
+    def is_orphan(self, id: str) -> bool:
+        return self.threads[id].parent not in self.threads
+
+    def family_key(self, id: str) -> str:
+        """Equal for the threads that are opened together."""
+        return next(iter(self.accounts[id][0].stamps))
+
+    def outside_threads(self) -> list[Problem]:
+        """The problems of files and folders that yielded no thread."""
+        paths = {path for thread in self.threads.values() for path in thread.paths}
+        return [problem for problem in self.problems if problem.path not in paths]
+
     def open(self, ids: Iterable[str], sources: Sources | None, problems: Problems) -> Iterator[Thread]:
         """Open threads in the order given, reading only their relatives."""
+        ids = list(dict.fromkeys(ids))
         opened: dict[str, Thread] = {}
+        waiting = set(ids)
         for id in ids:
             if id not in opened:
-                opened = open_families(self.accounts[id], sources or Sources(), problems)
+                threads = open_families(self.accounts[id], sources or Sources(), problems)
+                alike = (
+                    other for other in waiting & threads.keys() if self.accounts[other] == self.accounts[id]
+                )
+                opened.update((other, threads[other]) for other in alike)
             if id not in opened:
                 raise InputError(f"no longer holds thread {id}", self.threads[id].paths[0])
+            waiting.discard(id)
             yield opened.pop(id)
 
     def shares(self, ids: Iterable[str]) -> "Iterator[tuple[Share, PriceList]]":
@@ -61,7 +83,7 @@ class Catalog:
 
         wanted: dict[str, set[str]] = {}
         for thread in ids:
-            wanted.setdefault(next(iter(self.accounts[thread][0].stamps)), set()).add(thread)
+            wanted.setdefault(self.family_key(thread), set()).add(thread)
         with closing(Store(cache_file(self.roots, "surveys"))) as store:
             prices = load_prices(store)
             for threads in wanted.values():

@@ -10,7 +10,7 @@ from promptkit.archive.prices import PriceList, Rates
 from promptkit.archive.store import Store, unpack
 from promptkit.archive.surveys import FileSurvey, survey_file
 from promptkit.files.discovery import Found
-from promptkit.files.formats import Format
+from promptkit.files.formats import CAPTURES, HISTORIES, PROTOCOLS, Format
 from promptkit.history.claude import survey_shares as claude
 from promptkit.history.codex import survey_shares as codex
 from promptkit.history.survey import Doubt, Share, Spend, Step, Tokens, ToolResult, text_size, title_of
@@ -123,8 +123,12 @@ def _summary(share: Share, prices: PriceList, damaged: bool) -> Summary:
 def _read_as_threads(told: Format, paths: list[Path], problems: Problems) -> Iterator[Share]:
     """Formats without a survey are small, and are read whole."""
     try:
-        for thread in open_files(Found([], {told: paths}), frozenset({told}), Sources(), problems):
-            yield _share_of(thread)
+        threads = open_files(Found([], {told: paths}), HISTORIES | PROTOCOLS, Sources(), problems)
+        if not threads and (told in CAPTURES or told is Format.JOURNAL):
+            from promptkit.capture.threads import open_threads
+
+            threads = open_threads(told, paths, Sources(), problems)
+        yield from map(_share_of, threads)
     except InputError as error:
         problems.add(error.cause, error.path or paths[0], error.line or 1)
 

@@ -1,6 +1,7 @@
 """What the cache keeps of each group of related files: its threads, with their usage summed in advance."""
 
 import os
+from datetime import UTC, datetime
 from decimal import Decimal
 
 from msgspec import Struct
@@ -17,6 +18,10 @@ Stamp = tuple[int, int, int]
 def stamp_of(path: str) -> Stamp:
     status = os.stat(path)
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def moment(seconds: float | None) -> datetime | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
 
 
 class Bucket(Struct, array_like=True, gc=False):
@@ -56,7 +61,7 @@ class Summary(Struct, array_like=True, gc=False):
     buckets: list[Bucket]
 
 
-class Family(Struct, array_like=True, gc=False):
+class Family(Struct, array_like=True, eq=False, gc=False):
     """Files that may repeat one another, and so are counted together and opened together."""
 
     format: Format | None

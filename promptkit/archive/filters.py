@@ -32,6 +32,10 @@ class Filter:
         since = self.since.timestamp() if self.since else float("-inf")
         return since, self.until.timestamp() if self.until else float("inf")
 
+    def takes_time(self, time: float | None) -> bool:
+        period = self.period()
+        return period is None or (time is not None and period[0] <= time < period[1])
+
     def takes_model(self, model: str | None) -> bool:
         return self.model is None or self.model.casefold() in (model or "").casefold()
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from decimal import Decimal
 
 from promptkit.archive.catalog import Catalog
-from promptkit.archive.listing import moment
+from promptkit.archive.families import moment
 from promptkit.records.usage import Usage
 
 

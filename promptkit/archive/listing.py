@@ -1,11 +1,11 @@
 """List threads without reading them."""
 
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 from decimal import Decimal
 
 from promptkit.archive.catalog import Catalog, open_catalog
-from promptkit.archive.families import Summary
+from promptkit.archive.families import Summary, moment
 from promptkit.archive.filters import Filter
 from promptkit.archive.totals import total
 from promptkit.records.errors import Problems, StrPath
@@ -74,10 +74,6 @@ def select(catalog: Catalog, chosen: Filter) -> Listing:
     return Listing(tuple(_listed(thread, catalog) for thread in chosen.threads(catalog)), catalog.problems)
 
 
-def moment(seconds: float | None) -> datetime | None:
-    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
-
-
 def _listed(thread: Summary, catalog: Catalog) -> ListedThread:
     totals = total(thread.buckets, damaged=thread.damaged)
     return ListedThread(
@@ -86,7 +82,7 @@ def _listed(thread: Summary, catalog: Catalog) -> ListedThread:
         format=str(catalog.accounts[thread.id][0].format),
         relation=thread.relation,
         parent=thread.parent,
-        root=[thread.id, *catalog.ancestors(thread.id)][-1],
+        root=catalog.root(thread.id),
         title=thread.title,
         project=thread.project,
         version=thread.version,

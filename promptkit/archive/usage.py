@@ -78,9 +78,6 @@ def _narrowed(catalog: Catalog, chosen: Filter, zone: tzinfo | None, by_date: bo
     """The chosen threads, with just the buckets that the filter takes, none of which spans two days."""
     period = chosen.period()
 
-    def in_period(time: float | None) -> bool:
-        return period is None or (time is not None and period[0] <= time < period[1])
-
     def is_cut(bucket: Bucket) -> bool:
         if bucket.first is None or bucket.last is None:
             return False
@@ -102,7 +99,11 @@ def _narrowed(catalog: Catalog, chosen: Filter, zone: tzinfo | None, by_date: bo
     return [
         replace(
             thread,
-            buckets=[one for one in thread.buckets if in_period(one.first) and chosen.takes_model(one.model)],
+            buckets=[
+                one
+                for one in thread.buckets
+                if chosen.takes_time(one.first) and chosen.takes_model(one.model)
+            ],
         )
         for thread in threads.values()
     ]
@@ -126,7 +127,7 @@ def _key_function(
 ) -> Callable[[Summary, Bucket], str | None]:
     spellings: dict[str, str] = {}
     functions: dict[str, Callable[[Summary, Bucket], str | None]] = {
-        "root": lambda thread, _: [thread.id, *catalog.ancestors(thread.id)][-1],
+        "root": lambda thread, _: catalog.root(thread.id),
         "day": lambda _, bucket: None if bucket.first is None else _day(bucket.first, zone),
         "month": lambda _, bucket: None if bucket.first is None else _day(bucket.first, zone)[:7],
         "model": lambda _, bucket: bucket.model,

@@ -4,7 +4,7 @@ import functools
 import re
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
@@ -12,6 +12,7 @@ from promptkit.archive.catalog import Catalog, open_catalog
 from promptkit.archive.filters import Filter
 from promptkit.cli.options import Command, reported_problems, thread_option
 from promptkit.cli.progress import show_progress
+from promptkit.records.transcript import EntryKind
 
 _AGO = re.compile(r"(\d+)([mhdw])")
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -49,6 +50,23 @@ def filter_options(command: Command) -> Command:
     for option in reversed(_OPTIONS):
         decorated = option(decorated)
     return decorated
+
+
+def _kinds(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> frozenset[str]:
+    kinds = frozenset(kind.strip() for value in values for kind in value.split(","))
+    if unknown := sorted(kinds.difference(get_args(EntryKind))):
+        raise click.BadParameter(f"{unknown[0]!r} is not one of {', '.join(get_args(EntryKind))}.")
+    return kinds
+
+
+kinds_option = click.option(
+    "--in",
+    "kinds",
+    metavar="KINDS",
+    multiple=True,
+    callback=_kinds,
+    help=f"Only these kinds of entry, with commas between: {', '.join(get_args(EntryKind))}.",
+)
 
 
 def load_catalog(path: Path | None) -> Catalog:

@@ -12,6 +12,7 @@ from msgspec import Struct
 from promptkit.history.claude.head import Head
 from promptkit.history.claude.rows import BOOKKEEPING_TYPES, TREE_TYPES
 from promptkit.history.claude.survey_lines import Attachment, Line, Message, Reported
+from promptkit.history.claude.wording import INTERRUPTED
 from promptkit.history.survey import Spend, ToolResult, seconds, text_size, title_of
 from promptkit.records.values import as_object, as_objects, as_text
 
@@ -122,7 +123,7 @@ class ClaudeSurvey(Struct, tag="claude"):
             self.streaming = None
             if not self.prompt and not line.is_compact_summary:
                 texts = [as_text(text) for text in (message.content, *(block.text for block in blocks))]
-                self.prompt = title_of(text for text in texts if not text.startswith("<"))
+                self.prompt = title_of(text for text in texts if not text.startswith(("<", INTERRUPTED)))
 
     def _call(self, line: Line, attachment: Attachment) -> None:
         """A call is two lines: what was sent, then what came."""

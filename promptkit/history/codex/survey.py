@@ -9,23 +9,15 @@ from typing import Any, ClassVar, cast
 
 from msgspec import Struct
 
+from promptkit.history.codex.rollout import ITEM_TYPES
 from promptkit.history.codex.survey_lines import Counters, Line, Payload
+from promptkit.history.codex.timeline import IGNORED_LINES
 from promptkit.history.survey import Spend, Tokens, ToolResult, seconds, text_size, title_of
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 
 _NOTHING: Tokens = (0, 0, 0, 0, 0, 0)
 _BULKY_META = ("base_instructions", "instructions", "dynamic_tools")
-_OTHER_TYPES = frozenset(
-    {
-        "world_state",
-        "inter_agent_communication",
-        "inter_agent_communication_metadata",
-        "dynamic_tools_updated",
-        "retained_context",
-        "security_risk_score",
-        "realtime_item",
-    }
-)
+_OTHER_TYPES = IGNORED_LINES | {"dynamic_tools_updated"}
 
 
 class CodexSurvey(Struct, tag="codex"):
@@ -72,8 +64,10 @@ class CodexSurvey(Struct, tag="codex"):
             if payload is None:
                 if kind is None and line.id and self.meta is None:
                     self.meta, header = {}, (offset, length)
-                elif kind:
+                elif kind in ITEM_TYPES:
                     self._bare_item(kind, line)
+                elif kind not in (None, "event_msg", "response_item", "session_meta"):
+                    self._other(kind, Payload())
             elif kind == "event_msg":
                 self._event(payload)
             elif kind == "response_item":
@@ -82,7 +76,7 @@ class CodexSurvey(Struct, tag="codex"):
                 if self.meta is None:
                     self.meta, self.continues, header = {}, bool(payload.history_base), (offset, length)
             else:
-                self._other(kind or "(none)", payload)
+                self._other(kind or "", payload)
         return header
 
     def set_header(self, record: JsonObject) -> None:
@@ -100,14 +94,23 @@ class CodexSurvey(Struct, tag="codex"):
             self._enter_turn(payload.turn_id)
             self.model, self.tier = payload.model or self.model, payload.service_tier or self.tier
         elif kind == "compacted":
-            is_remote = any(
-                item.type in ("compaction", "compaction_summary")
-                for item in payload.replacement_history or ()
-            )
-            self._end_response(lost=is_remote and not (payload.compaction_response_id or self.silent_spend))
-            self.silent_spend = False
+            self._compaction(payload)
         elif kind not in _OTHER_TYPES:
-            self.unknown[kind] = self.unknown.get(kind, 0) + 1
+            self._note_unknown(kind)
+
+    def _note_unknown(self, kind: str) -> None:
+        self.unknown[kind] = self.unknown.get(kind, 0) + 1
+
+    def _compaction(self, checkpoint: Payload) -> None:
+        """A local compaction's usage has come already. A remote one's is lost, unless a record holds it."""
+        kinds = (as_text(item.type) for item in checkpoint.replacement_history or ())
+        is_remote = any(kind.startswith("compaction") for kind in kinds)
+        response_id = checkpoint.compaction_response_id
+        if response_id and self.spends and self.spends[-1].response_id == response_id:
+            # At a change of model the record names the new one, though the old one compacts.
+            self.spends[-1].model = self.model or self.spends[-1].model
+        self._end_response(lost=is_remote and not self.silent_spend)
+        self.silent_spend = False
 
     def _event(self, event: Payload) -> None:
         kind = event.type
@@ -127,9 +130,7 @@ class CodexSurvey(Struct, tag="codex"):
         elif kind == "user_message":
             self.prompt, self.prompted = self.prompt or title_of([event.message]), True
         elif kind == "thread_settings_applied":
-            settings = as_object(event.thread_settings)
-            self.model = as_text(settings.get("model")) or self.model
-            self.tier = as_text(settings.get("service_tier")) or None
+            self.tier = as_text(as_object(event.thread_settings).get("service_tier")) or None
         elif kind == "thread_name_updated":
             self.name = title_of([event.thread_name])
         elif kind == "exited_review_mode":
@@ -137,6 +138,8 @@ class CodexSurvey(Struct, tag="codex"):
 
     def _item(self, item: Payload, sequence: Any) -> None:
         kind = item.type or ""
+        if kind not in ITEM_TYPES and kind != "other":
+            self._note_unknown(f"response_item/{kind}")
         if kind.endswith("_output"):
             key = as_text(item.call_id)
             size = text_size(item.output)

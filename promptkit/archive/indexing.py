@@ -1,0 +1,91 @@
+"""Turn threads into passages and words for the index. This is the part that runs in other processes."""
+
+import contextlib
+import zlib
+from array import array
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
+from itertools import accumulate
+from typing import NamedTuple
+
+from promptkit.archive.catalog import open_families
+from promptkit.archive.families import Family
+from promptkit.archive.passages import Passage, parts_of
+from promptkit.archive.store import pack
+from promptkit.archive.words import fold, spaced_words
+from promptkit.files.lines import MAX_LINE_BYTES
+from promptkit.files.streams import open_decoded
+from promptkit.records.errors import InputError, Problems
+from promptkit.records.sources import Sources
+from promptkit.records.thread import Thread
+from promptkit.records.transcript import Entry
+
+
+class Stale(NamedTuple):
+    """A thread whose entries the index lacks, or holds as they once were."""
+
+    id: str
+    with_inherited: bool
+    indexed: list[int]
+    """The checksum of each row that the index holds."""
+
+
+class Update(NamedTuple):
+    id: str
+    kept: int
+    """How many of the indexed rows still stand."""
+    rows: list[tuple[int, bytes, bytes]]
+    """Each further entry's position, passage and words."""
+    vocabulary: bytes
+
+
+def searched_entries(thread: Thread, with_inherited: bool) -> Iterator[tuple[int, Entry]]:
+    """Inherited text is found in the thread that wrote it, unless that thread is missing."""
+    for position, entry in enumerate(thread.entries()):
+        if entry.text and (with_inherited or not entry.inherited):
+            yield position, entry
+
+
+def row_checksum(position: int, passage: bytes) -> int:
+    return zlib.crc32(passage, position)
+
+
+def index_family(task: tuple[list[Family], list[Stale]]) -> list[Update]:
+    """A thread that cannot be read gets no update, and is tried again when it is searched."""
+    families, stale = task
+    updates = []
+    with contextlib.suppress(InputError, OSError):
+        threads = open_families(families, Sources(), Problems())
+        for wanted in stale:
+            if wanted.id in threads:
+                updates.append(_update(threads.pop(wanted.id), wanted))
+    return updates
+
+
+def _update(thread: Thread, stale: Stale) -> Update:
+    line_starts = cache(_line_starts)
+    kept, rows, vocabulary = 0, [], set[bytes]()
+    for position, entry in searched_entries(thread, stale.with_inherited):
+        starts = line_starts(entry.path) if entry.path and entry.line else ()
+        passage = pack(_passage(entry, thread.info.paths[0], starts))
+        if not rows and kept < len(stale.indexed) and stale.indexed[kept] == row_checksum(position, passage):
+            kept += 1
+            continue
+        words = set(spaced_words(fold(entry.text)).split())
+        vocabulary |= words
+        rows.append((position, passage, b" ".join(words)))
+    return Update(stale.id, kept, rows, b" ".join(vocabulary))
+
+
+def _passage(entry: Entry, first_file: str, starts: Sequence[int]) -> Passage:
+    passage = Passage.of(entry, first_file)
+    passage.parts = parts_of(entry.text, entry.item)
+    if entry.line and entry.line < len(starts):
+        passage.offset, passage.length = starts[entry.line - 1], starts[entry.line] - starts[entry.line - 1]
+    return passage
+
+
+def _line_starts(path: str) -> Sequence[int]:
+    with open_decoded(path, Problems()) as stream:
+        lines = iter(partial(stream.readline, MAX_LINE_BYTES), b"")
+        return array("q", accumulate(map(len, lines), initial=0))

@@ -1,0 +1,39 @@
+"""How text is compared, and how it is cut into the words of the index."""
+
+import unicodedata
+from bisect import bisect_right
+
+_BEFORE, _AFTER = 60, 100
+# SQLite's `ascii` tokenizer agrees: letters, digits and everything beyond ASCII make up words.
+_BLANK_SEPARATORS = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
+
+
+def fold(text: str) -> str:
+    """The form in which case, and how an accent is encoded, make no difference."""
+    return text.lower() if text.isascii() else unicodedata.normalize("NFC", text.casefold())
+
+
+def spaced_words(folded: str) -> bytes:
+    """The text with a space in place of everything that is no part of a word."""
+    return folded.encode("utf-8", "replace").translate(_BLANK_SEPARATORS)
+
+
+def locate(wanted: str, text: str) -> tuple[int, int] | None:
+    """Where in a text a folded string first occurs."""
+    start = fold(text).find(wanted)
+    if start < 0:
+        return None
+    end = start + len(wanted)
+    if text.isascii():
+        return start, end
+
+    def unfolded(offset: int) -> int:  # folding changes lengths: ß becomes ss
+        return bisect_right(range(len(text) + 1), offset, key=lambda size: len(fold(text[:size]))) - 1
+
+    return unfolded(start), unfolded(end - 1) + 1
+
+
+def excerpt(text: str, start: int, end: int) -> str:
+    """A match with some text on either side, on one line."""
+    left, right = max(0, start - _BEFORE), end + _AFTER
+    return "…" * (left > 0) + " ".join(text[left:right].split()) + "…" * (right < len(text))
