@@ -24,15 +24,16 @@ _TOKENS = {
     "gitlab-token": [r"glpat-[\w-]{20,}"],
     "aws-key-id": [r"AKIA[A-Z\d]{16}(?![A-Za-z\d])", r"ASIA[A-Z\d]{16}(?![A-Za-z\d])"],
     "google-key": [r"AIza[\w-]{35,}", r"ya29\.[\w-]{30,}", r"GOCSPX-[\w-]{20,}"],
-    "slack-token": [r"xox[a-z]-[A-Za-z\d-]{10,}", r"xapp-\d-[A-Za-z\d-]{10,}", r"hooks\.slack\.com/services/[\w/]{20,}"],
-    "stripe-key": [r"sk_(?:live|test)_[A-Za-z\d]{16,}", r"rk_(?:live|test)_[A-Za-z\d]{16,}", r"whsec_\w{24,}"],
+    "slack-token": [r"xox[a-z]-[A-Za-z\d-]{10,}", r"xapp-\d-[A-Za-z\d-]{10,}"],
+    "slack-webhook": [r"hooks\.slack\.com/services/[\w/]{20,}"],
+    "stripe-key": [r"sk_(?:live|test)_\w{16,}", r"rk_(?:live|test)_\w{16,}", r"whsec_\w{24,}"],
     "npm-token": [r"npm_[A-Za-z\d]{36,}"],
     "pypi-token": [r"pypi-Ag[\w-]{50,}"],
     "huggingface-token": [r"hf_[A-Za-z\d]{30,}"],
     "sendgrid-key": [r"SG\.[\w-]{20,}\.[\w-]{30,}"],
     "jwt": [r"eyJ[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{8,}"],
-}  # fmt: skip
-# A token starts a word, or follows an escape, a percent code or a terminal colour. Inside base64 it is chance.
+}
+# A token inside a word or inside base64 is chance. It may follow an escape, a colour or a diff's minus.
 _WORD_START = re.compile(
     r"(?:^|[^\w-]|\\[nrt]|\\u[\da-fA-F]{4}|%[\dA-F]{2}|\[[\d;]*[mK]|(?:^|\s|\\n|\")-)\Z", re.ASCII
 )
@@ -53,10 +54,17 @@ _URL_PASSWORD = re.compile(rf"""://[^\s\\"'/:@]{{0,100}}:((?:[^\s\\"'/@]|{_ESCAP
 # The patterns below run on text in lower case.
 _BEARER = re.compile(rf"bearer ({_BARE})")
 _NAMES = {
-    "password": ["password", "passwd", "passphrase"],
-    "secret": ["secret", "credential", "api[_-]?key", "access[_-]?key", "private[_-]?key", "accountkey", "token"],
+    "password": ["passw(?:or)?d", "passphrase"],
+    "secret": [
+        "secret",
+        "token",
+        "credentials?",
+        "api[_-]?key",
+        "acc(?:ess|ount)[_-]?key",
+        "private[_-]?key",
+    ],
     "header": ["authorization", "cookie"],
-}  # fmt: skip
+}
 _ASSIGNMENT = rf"""
     (?:[_-]?key(?:_base)?)? (?:{_QUOTE})? \]?
     (?P<sign> [ ]*(?::=|=>|[:=])[ ]* | ,\s*{_QUOTE}value{_QUOTE}:\s* )  # the second is a HAR's header
@@ -69,11 +77,20 @@ _NAMED_PATTERNS = [
     (kind, re.compile(name + _ASSIGNMENT, re.VERBOSE)) for kind, names in _NAMES.items() for name in names
 ]
 _STANDS_FOR_A_SECRET = re.compile(
-    r"\$[{(a-z_]+[})]?$|[${<%\[].*[})>%\]]$|[*x.•…]+$|.*(?:\[redacted:|\.\.\.$)|(?:true|false|null|none|string)$|your[_ -]",
-    re.IGNORECASE,
+    r"""
+    \$[a-z_]+$ | \$?[{(<%\[] .* [})>%\]]$  # a variable or a slot in a template
+    | [*x.•…]+$ | .*\.\.\.$ | .*\[redacted:  # already hidden
+    | (?:true|false|null|none|string|include|same-origin)$ | your[_ -]
+    """,
+    re.IGNORECASE | re.VERBOSE,
 )
 _CODE = re.compile(
-    r"[A-Za-z_]\w*(?:\.[a-z_][a-z_\d]*)+|[a-z_]+\d{0,3}(?:_[a-z]+\d{0,3})+|[\d.e+-]+|(?:~|\.{0,2})/[a-z_./-]+\d*"
+    r"""
+    [A-Za-z_]\w*(?:\.[a-z_][a-z_\d]*)+  # settings.oauth2
+    | [a-z]+\d{0,3}(?:_[a-z]+\d{0,3})+  # oauth2_token
+    | [\d.e+-]+ | (?:~|\.{0,2})/[a-z_./-]+\d*  # a number or a path
+    """,
+    re.VERBOSE,
 )
 
 

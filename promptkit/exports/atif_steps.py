@@ -1,0 +1,157 @@
+"""A transcript as ATIF steps: one for each model response, and one for every other entry."""
+
+from collections.abc import Iterable, Iterator, Sequence, Set
+
+import msgspec
+
+from promptkit.archive.ledger import Response
+from promptkit.exports.source import Step
+from promptkit.framing.fields import present
+from promptkit.records.thread import Thread
+from promptkit.records.transcript import Entry
+from promptkit.records.values import JsonObject
+
+_WRITTEN_BY_MODEL = ("assistant", "reasoning", "tool_call")
+
+
+class StepWriter:
+    """Tells one thread. `embedded` are the ids of the sub-agents that a step can refer to."""
+
+    def __init__(self, thread: Thread | None, responses: Sequence[Response], embedded: Set[str]) -> None:
+        self._requests = {request.index: request for request in thread.requests()} if thread else {}
+        self._unclaimed: dict[object, list[Response]] = {}
+        for response in responses:  # older histories have no response ids, and only the figures tell
+            self._unclaimed.setdefault(response.id or response.usage, []).append(response)
+        self._embedded = embedded
+        self._unnamed_calls = 0
+
+    def steps(self, transcript: Iterable[Step]) -> Iterator[JsonObject]:
+        is_empty = True
+        for group in _by_response(transcript):
+            is_empty = False
+            replies = [step for step in group if step.entry.kind in _WRITTEN_BY_MODEL]
+            if replies:
+                yield self._agent_step(replies)
+            yield from (_other_step(step.entry) for step in group if step.entry.kind not in _WRITTEN_BY_MODEL)
+        if is_empty:  # ATIF requires a step
+            yield {"source": "system", "message": "", "extra": {"kind": "empty"}}
+
+    def _agent_step(self, replies: list[Step]) -> JsonObject:
+        first = replies[0].entry
+        calls, results = [], []
+        for step in replies:
+            if step.entry.kind == "tool_call":
+                calls.append(self._call(step.entry))
+                results += self._results(step, calls[-1]["tool_call_id"])
+        return _common(first, "agent", response_id=first.response_id, request=first.request) | present(
+            model_name=first.model,
+            message=_joined(replies, "assistant"),
+            reasoning_content=_joined(replies, "reasoning") or None,
+            tool_calls=calls or None,
+            observation={"results": results} if results else None,
+            metrics=None if first.inherited else self._metrics(first),
+            llm_call_count=1 if first.request or first.response_id else None,
+        )
+
+    def _call(self, call: Entry) -> JsonObject:
+        self._unnamed_calls += not call.call_id
+        try:
+            arguments = msgspec.json.decode(call.text, type=dict)
+        except (msgspec.DecodeError, RecursionError):  # a freeform tool takes text
+            arguments = {"input": call.text}
+        return present(
+            tool_call_id=call.call_id or f"unnamed-{self._unnamed_calls}",
+            function_name=call.label,
+            arguments=arguments,
+            extra=_unusual(call.status),
+        )
+
+    def _results(self, step: Step, call_id: str) -> list[JsonObject]:
+        results = [
+            present(source_call_id=call_id, content=result.text, extra=_unusual(result.status))
+            for result in step.results
+        ]
+        child = next((entry.child for entry in (step.entry, *step.results) if entry.child), None)
+        if child in self._embedded:
+            results = results or [{"source_call_id": call_id}]
+            results[0]["subagent_trajectory_ref"] = [{"trajectory_id": child}]
+        return results
+
+    def _metrics(self, entry: Entry) -> JsonObject | None:
+        """Each counted response gives its figures to one step."""
+        request = self._requests.get(entry.request or 0)
+        waiting = self._unclaimed.get(entry.response_id) if entry.response_id else None
+        waiting = waiting or self._unclaimed.get(request.usage if request else None)
+        response = waiting.pop(0) if waiting else None
+        if response is None or response.usage is None:
+            return None
+        usage = response.usage
+        return present(
+            prompt_tokens=usage.input,
+            completion_tokens=usage.output,
+            cached_tokens=usage.cached_input,
+            cost_usd=None if response.cost_usd is None else float(response.cost_usd),
+            extra={"cache_write_tokens": usage.cache_write, "reasoning_tokens": usage.reasoning},
+        )
+
+
+def _by_response(transcript: Iterable[Step]) -> Iterator[list[Step]]:
+    """The entries of one response together, with any plan that its calls set out. Others come singly."""
+    group: list[Step] = []
+    for step in transcript:
+        if step.entry.kind == "turn_end" and step.entry.status == "completed":
+            yield from filter(None, [group])
+            group = []
+        elif group and _continues(group, step.entry):
+            group.append(step)
+        else:
+            yield from filter(None, [group])
+            group = [step]
+    yield from filter(None, [group])
+
+
+def _continues(group: list[Step], entry: Entry) -> bool:
+    first = group[0].entry
+    if first.kind not in _WRITTEN_BY_MODEL or entry.kind not in (*_WRITTEN_BY_MODEL, "plan"):
+        return False
+    if (entry.inherited, entry.rolled_back) != (first.inherited, first.rolled_back):
+        return False
+    if entry.kind == "plan":
+        return True
+    if first.request or first.response_id:
+        return (entry.request, entry.response_id) == (first.request, first.response_id)
+    # With no ids, a response is taken to end with its calls.
+    return entry.kind == "tool_call" or all(step.entry.kind != "tool_call" for step in group)
+
+
+def _other_step(entry: Entry) -> JsonObject:
+    step = _common(
+        entry,
+        "user" if entry.kind == "user" else "system",
+        kind=entry.kind,
+        label=entry.label or None,
+        status=entry.status,
+        steering=entry.steering,
+        call_id=entry.call_id,
+        files=entry.files or None,
+    )
+    if entry.kind == "tool_result":  # a result may name only a call of its own step
+        return step | {"message": "", "observation": {"results": [{"content": entry.text}]}}
+    return step | {"message": entry.text}
+
+
+def _common(entry: Entry, source: str, **extra: object) -> JsonObject:
+    return present(
+        timestamp=entry.time and entry.time.isoformat(),
+        source=source,
+        is_copied_context=entry.inherited or None,
+        extra=present(turn=entry.turn, rolled_back=entry.rolled_back or None, **extra) or None,
+    )
+
+
+def _joined(steps: list[Step], kind: str) -> str:
+    return "\n\n".join(step.entry.text for step in steps if step.entry.kind == kind and step.entry.text)
+
+
+def _unusual(status: str | None) -> JsonObject | None:
+    return None if status in (None, "completed") else {"status": status}

@@ -1,0 +1,171 @@
+"""Choose what to export, in which format, and where it goes."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO, Literal, get_args
+
+from promptkit.archive.catalog import Catalog, open_catalog
+from promptkit.archive.filters import Filter
+from promptkit.archive.listing import ListedThread
+from promptkit.exports.destination import check_destination, file_name, writing
+from promptkit.exports.markdown import markdown
+from promptkit.exports.native import copy_files
+from promptkit.exports.redacted_files import learn_file
+from promptkit.exports.secrets import Secrets
+from promptkit.exports.selection import choose_threads, files_of
+from promptkit.exports.source import Source
+from promptkit.records.errors import InputError, Problems, StrPath, UnsupportedError
+
+ExportFormat = Literal["markdown", "atif", "parquet", "native"]
+Document = Callable[[ListedThread], Iterator[bytes]]
+
+_SUFFIXES: dict[str, ExportFormat] = {
+    ".md": "markdown",
+    ".markdown": "markdown",
+    ".json": "atif",
+    ".jsonl": "atif",
+    ".parquet": "parquet",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exported:
+    """What an export wrote."""
+
+    format: ExportFormat
+    threads: tuple[str, ...]
+    files: tuple[Path, ...]
+    """Empty if the output was a stream."""
+    secrets: dict[str, int] | None
+    """How many different secrets of each kind were replaced; None if redaction was not asked for."""
+    problems: Problems
+
+
+def export(
+    path: StrPath | None,
+    output: StrPath | BinaryIO,
+    *,
+    format: ExportFormat | None = None,
+    thread: str | None = None,
+    redact: bool = False,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    project: StrPath | None = None,
+    agent: str | None = None,
+    model: str | None = None,
+) -> Exported:
+    """Write the history in a file or folder; with None, that in the user's Codex and Claude Code homes.
+
+    `format` defaults to what the output's suffix says. `thread` takes that thread and those it spawned.
+    """
+    chosen = Filter(since=since, until=until, project=project, agent=agent, model=model, thread=thread)
+    target = Path(output) if isinstance(output, str | os.PathLike) else output
+    format = choose_format(target, format)
+    return export_catalog(open_catalog(path, Problems()), target, format, chosen, redact=redact)
+
+
+def choose_format(output: Path | BinaryIO, format: ExportFormat | None) -> ExportFormat:
+    """Raises what can be told before any history is read."""
+    if format not in (None, *get_args(ExportFormat)):
+        raise UnsupportedError(f"unknown format {format!r}; there are: {', '.join(get_args(ExportFormat))}")
+    if not isinstance(output, Path):
+        if format in ("parquet", "native"):
+            raise InputError(f"{format} is written as a folder of files; name one with -o")
+        return format or "markdown"
+    format = format or _SUFFIXES.get(output.suffix.lower())
+    if format is None:
+        raise InputError(
+            f"its name tells no format; end it in {', '.join(_SUFFIXES)}, or give --format", output
+        )
+    if format == "parquet":
+        try:
+            import pyarrow.parquet  # noqa: F401
+        except ImportError:
+            raise UnsupportedError(
+                "Parquet needs pyarrow, which is promptkit's `parquet` extra: pip install pyarrow"
+            ) from None
+    return format
+
+
+def export_catalog(
+    catalog: Catalog,
+    output: Path | BinaryIO,
+    format: ExportFormat,
+    chosen: Filter,
+    *,
+    redact: bool,
+) -> Exported:
+    threads = choose_threads(catalog, chosen)
+    is_whole = len(threads) == len(catalog.threads)
+    files = files_of(catalog, threads, is_whole=is_whole and (redact or format == "native"))
+    if isinstance(output, Path):
+        check_destination(output, files)
+    secrets = Secrets() if redact else None
+    if secrets:
+        for path, held in files.items():
+            learn_file(path, held, secrets, catalog.problems)
+    if format == "native" and isinstance(output, Path):
+        written = copy_files(files, catalog.roots, output, secrets, catalog.problems)
+    elif format == "parquet" and isinstance(output, Path):
+        written = _write_parquet(Source(catalog, threads, secrets), catalog.roots, output)
+    elif format == "atif":
+        threads, written = _write_atif(Source(catalog, threads, secrets), output, catalog.problems)
+    else:
+        document = partial(markdown, source=Source(catalog, threads, secrets))
+        written = _write_documents(threads, document, output, ".md")
+    return Exported(
+        format=format,
+        threads=tuple(listed.id for listed in threads),
+        files=tuple(written),
+        secrets=secrets.counts() if secrets else None,
+        problems=catalog.problems,
+    )
+
+
+def _write_parquet(source: Source, roots: list[Path], output: Path) -> list[Path]:
+    from promptkit.exports.parquet import write_tables
+    from promptkit.exports.tables import Tables
+
+    if output.is_file():
+        raise InputError("is a file, and Parquet is written as a folder with a file for each table", output)
+    root = os.pathsep.join(str(root.resolve()) for root in roots)
+    return write_tables(Tables(source, root).rows(), output)
+
+
+def _write_atif(
+    source: Source, output: Path | BinaryIO, problems: Problems
+) -> tuple[list[ListedThread], list[Path]]:
+    from promptkit.exports.atif import Trajectories
+
+    trajectories = Trajectories(source)
+    tops = trajectories.tops
+    if isinstance(output, Path) and output.suffix.lower() == ".json" and len(tops) > 1:
+        remedy = "write a .jsonl file or a folder, or choose one with --thread"
+        if len({listed.root for listed in tops}) > 1:
+            raise InputError(
+                f"a .json file holds one trajectory, and there are {len(tops)}; {remedy}", output
+            )
+        forks = ", ".join(listed.id for listed in tops[1:])
+        problems.add(f"a .json file holds one trajectory, so forks are left out ({forks}); {remedy}", output)
+        tops = tops[:1]
+    written = _write_documents(tops, trajectories.document, output, ".json")
+    return [member for listed in tops for member in trajectories.family(listed)], written
+
+
+def _write_documents(
+    threads: Sequence[ListedThread], document: Document, output: Path | BinaryIO, suffix: str
+) -> list[Path]:
+    """One after another, or into a folder with a file for each."""
+    groups: list[tuple[Path | BinaryIO, Sequence[ListedThread]]] = [(output, threads)]
+    if isinstance(output, Path) and (output.is_dir() or not (output.suffix or output.exists())):
+        groups = [(output / file_name(listed.id, suffix), [listed]) for listed in threads]
+    for target, members in groups:
+        with writing(target) if isinstance(target, Path) else nullcontext(target) as stream:
+            for listed in members:
+                stream.writelines(document(listed))
+    return [target for target, _ in groups if isinstance(target, Path)]

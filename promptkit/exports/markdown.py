@@ -1,0 +1,96 @@
+"""Transcripts as Markdown. Recorded text stands only in code blocks and spans, so none of it is live."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+
+from promptkit.archive.listing import ListedThread
+from promptkit.exports.source import Source
+from promptkit.records.display import one_line, printable
+from promptkit.records.transcript import Entry, EntryKind
+
+_HEADINGS: dict[EntryKind, str] = {
+    "user": "User",
+    "assistant": "Assistant",
+    "reasoning": "Reasoning",
+    "tool_call": "Tool call",
+    "tool_result": "Tool result",
+    "context": "Injected context",
+    "plan": "Plan",
+    "checkpoint": "Context replaced",
+    "turn_end": "Turn ended",
+    "notice": "Notice",
+    "warning": "Warning",
+    "error": "Error",
+}
+_BACKTICKS = re.compile("`+")
+_SPAN_WIDTH = 500
+
+
+def markdown(listed: ListedThread, source: Source) -> Iterator[bytes]:
+    facts = "".join(f"- {name}: {value}\n" for name, value in _facts(listed, source))
+    yield f"# Thread {_code(listed.id)}\n\n{facts}\n".encode()
+    for entry in source.entries(source.open(listed)):
+        if entry.kind != "turn_end" or entry.status != "completed" or entry.text:
+            yield _section(entry).encode()
+
+
+def _facts(listed: ListedThread, source: Source) -> Iterator[tuple[str, str]]:
+    recorded = {
+        "Title": source.title(listed),
+        "Agent": f"{listed.agent} {listed.version or ''}",
+        "Model": listed.model,
+        "Project": listed.project,
+        "Forked from" if listed.relation == "fork" else "Spawned by": listed.parent,
+    }
+    yield from ((name, _code(source.text(value))) for name, value in recorded.items() if value)
+    if listed.started:
+        yield "Started", _time(listed.started)
+    if any(response.usage for response in source.responses[listed.id]):
+        usage, at_least = listed.usage, "" if listed.complete else "at least "
+        yield (
+            "Own tokens",
+            f"{at_least}{usage.input:,} in ({usage.cached_input:,} cached), {usage.output:,} out",
+        )
+        yield "Own cost", "unpriced" if listed.cost_usd is None else f"{at_least}USD {listed.cost_usd:.4f}"
+
+
+def _section(entry: Entry) -> str:
+    level = "##" if entry.kind in ("user", "checkpoint") else "###"
+    heading = f"{level} {_HEADINGS[entry.kind]} {_code(entry.label)}".rstrip()
+    marks = [
+        entry.time and _time(entry.time),
+        entry.request and f"request {entry.request}",
+        entry.call_id and _code(entry.call_id),
+        entry.status not in (None, "completed") and _code(str(entry.status)),
+        entry.steering and f"steering, {entry.steering}",
+        entry.child and f"thread {_code(entry.child)}",
+        entry.inherited and "inherited",
+        entry.rolled_back and "rolled back",
+        *map(_code, entry.files),
+    ]
+    blocks = (heading, " · ".join(str(mark) for mark in marks if mark), entry.text and _fenced(entry.text))
+    return "".join(f"{block}\n\n" for block in blocks if block)
+
+
+def _time(time: datetime) -> str:
+    return time.isoformat(" ", "seconds").replace("+00:00", " UTC")
+
+
+def _fenced(text: str) -> str:
+    fence, lines = _delimiter(text, 3), printable(text).removesuffix("\n")
+    return f"{fence}text\n{lines}\n{fence}"
+
+
+def _code(text: str) -> str:
+    line = one_line(text, _SPAN_WIDTH)
+    if not line:
+        return ""
+    delimiter, padding = _delimiter(line, 1), " " if "`" in line else ""
+    return f"{delimiter}{padding}{line}{padding}{delimiter}"
+
+
+def _delimiter(text: str, at_least: int) -> str:
+    """More backticks than the text has in a row, so that it cannot close them."""
+    longest = max(map(len, _BACKTICKS.findall(text)), default=0)
+    return "`" * max(at_least, longest + 1)

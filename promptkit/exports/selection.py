@@ -1,0 +1,67 @@
+"""The threads and files that an export takes."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from promptkit.archive.catalog import Catalog
+from promptkit.archive.filters import Filter
+from promptkit.archive.listing import ListedThread, select
+from promptkit.files.discovery import find
+from promptkit.files.formats import Format
+from promptkit.reading import match_id
+from promptkit.records.errors import InputError
+
+Files = dict[Path, Format | None]
+"""Files with their formats. A companion, which is read only beside another file, has none."""
+
+
+def with_ancestors(catalog: Catalog, threads: Iterable[ListedThread]) -> list[str]:
+    ids = (id for listed in threads for id in (listed.id, *catalog.ancestors(listed.id)))
+    return [id for id in dict.fromkeys(ids) if id in catalog.threads]
+
+
+def choose_threads(catalog: Catalog, chosen: Filter) -> list[ListedThread]:
+    """Oldest first, with each family together and parents before their children."""
+    threads = list(select(catalog, replace(chosen, thread=None)).threads)
+    if chosen.thread is not None:
+        wanted = match_id(chosen.thread, list(catalog.threads))
+        threads = [listed for listed in threads if wanted in _spawners(catalog, listed.id)]
+    if not threads:
+        raise InputError(f"none of the {len(catalog.threads):,} threads matches")
+
+    def descent(listed: ListedThread) -> list[tuple[float, str]]:
+        line = reversed(with_ancestors(catalog, [listed]))
+        return [(catalog.threads[id].started or 0, id) for id in line]
+
+    return sorted(threads, key=descent)
+
+
+def _spawners(catalog: Catalog, id: str) -> Iterator[str]:
+    """A thread, the one that spawned it, and so on."""
+    for one in (id, *catalog.ancestors(id)):
+        yield one
+        if one not in catalog.threads or catalog.threads[one].relation != "spawn":
+            return
+
+
+def files_of(catalog: Catalog, threads: Sequence[ListedThread], *, is_whole: bool) -> Files:
+    """The files that the threads need. A whole export also takes captures and protocol journals."""
+    files: Files = {}
+    for id in with_ancestors(catalog, threads):
+        files |= dict.fromkeys(map(Path, catalog.threads[id].paths), catalog.accounts[id][0].format)
+    for root in catalog.roots if is_whole else ():
+        for format, paths in find(root, catalog.problems).files.items():
+            files |= dict.fromkeys(paths, format)
+    companions = (companion for path, format in files.items() for companion in _companions(path, format))
+    return dict.fromkeys(path for path in companions if path.is_file() and not path.is_symlink()) | files
+
+
+def _companions(path: Path, format: Format | None) -> Iterator[Path]:
+    if format is Format.CODEX_TRACE:
+        yield path.with_name("manifest.json")
+        yield from sorted(path.parent.glob("payloads/*"))
+    elif format is Format.CLAUDE:
+        yield path.with_suffix(".meta.json")
+        yield from sorted(path.with_suffix("").glob("tool-results/*.txt"))
+        yield from path.with_suffix("").glob("subagents/model-calls/*.record")

@@ -1,0 +1,90 @@
+"""The threads of one export, with their text made fit to leave the machine."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from promptkit.archive.catalog import Catalog, open_families
+from promptkit.archive.ledger import Response, responses
+from promptkit.archive.listing import ListedThread
+from promptkit.exports.secrets import Secrets
+from promptkit.exports.selection import with_ancestors
+from promptkit.history.survey import TITLE_LENGTH
+from promptkit.records.errors import InputError
+from promptkit.records.sources import Sources
+from promptkit.records.thread import Thread
+from promptkit.records.transcript import Entry
+from promptkit.records.values import Json, compact
+
+_RESULT_WINDOW = 500
+"""How many entries a call waits for its results, which bounds what is held in memory."""
+
+
+@dataclass(slots=True)
+class Step:
+    """An entry, and if it is a tool call, the results that answer it."""
+
+    entry: Entry
+    results: list[Entry] = field(default_factory=list)
+
+
+class Source:
+    """What every format writes from. One family of threads is open at a time, and is streamed."""
+
+    def __init__(self, catalog: Catalog, threads: Sequence[ListedThread], secrets: Secrets | None) -> None:
+        self.threads = threads
+        self.redacts = secrets is not None
+        self._catalog, self._secrets = catalog, secrets
+        self._family: dict[str, Thread] = {}
+        self.responses = defaultdict[str, list[Response]](list)
+        """Every counted response by its thread, also of the threads that these inherit from."""
+        for response in responses(catalog, with_ancestors(catalog, threads)):
+            self.responses[response.thread].append(response)
+
+    def open(self, listed: ListedThread) -> Thread | None:
+        """None, with a problem, for a thread whose files have become unreadable."""
+        problems = self._catalog.problems
+        try:
+            if listed.id not in self._family:
+                self._family = open_families(self._catalog.accounts[listed.id], Sources(), problems)
+            return self._family.pop(listed.id)
+        except (InputError, KeyError):
+            problems.add(f"left out the transcript of {listed.id}, which is no longer there", listed.paths[0])
+            return None
+
+    def title(self, listed: ListedThread) -> str:
+        """A long title is cut short, perhaps inside a secret, which then could not be recognised."""
+        may_be_cut = self.redacts and len(listed.title) > TITLE_LENGTH // 2
+        return self.text(listed.title.rpartition(" ")[0] if may_be_cut else listed.title)
+
+    def text(self, text: str) -> str:
+        """Redacted if that was asked, and with lone surrogates, which no reader takes, spelt out."""
+        hidden = self._secrets.hide(text) if self._secrets else text
+        return hidden if hidden.isascii() else hidden.encode("utf-8", "backslashreplace").decode()
+
+    def json(self, value: Json) -> str:
+        return self.text(compact(value).decode())
+
+    def entries(self, thread: Thread | None) -> Iterator[Entry]:
+        """The transcript with its text passed through `text`. An entry's `item` is left to `json`."""
+        for entry in thread.entries() if thread else ():
+            files = tuple(map(self.text, entry.files))
+            yield replace(entry, text=self.text(entry.text), label=self.text(entry.label), files=files)
+
+    def steps(self, thread: Thread | None) -> Iterator[Step]:
+        """The entries in order, each result joined to its call. A result with no call stands alone."""
+        waiting = deque[Step]()
+        calls: dict[str | None, Step] = {}
+        for entry in self.entries(thread):
+            if entry.kind == "tool_result" and entry.call_id in calls:
+                calls[entry.call_id].results.append(entry)
+                continue
+            waiting.append(Step(entry))
+            if entry.kind == "tool_call" and entry.call_id:
+                calls[entry.call_id] = waiting[-1]
+            if len(waiting) > _RESULT_WINDOW:
+                oldest = waiting.popleft()
+                if calls.get(oldest.entry.call_id) is oldest:
+                    del calls[oldest.entry.call_id]
+                yield oldest
+        yield from waiting
