@@ -18,6 +18,8 @@ _SANDBOX_MODES = ("read-only", "workspace-write", "danger-full-access")
 _TOOL_SETTINGS = ("features", "tools", "agents", "web_search")
 _TASK = "promptkit probe at depth"
 _CHILD_TIMEOUT = 30
+_REPLY = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Done."}]}
+_SEALED = {"type": "compaction", "encrypted_content": "sealed"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +31,8 @@ class ToolSetting:
     sandbox: str | None = "workspace-write"
     approval_policy: Json = "never"
     multi_agent_version: str | None = None
+    first_model: str | None = None
+    """The model that the thread began with, where that fixed an older multi-agent version for good."""
     spawn_depth: int = 0
     dynamic_tools: Sequence[JsonObject] = ()
     catalog: str | None = None
@@ -63,7 +67,9 @@ def probe_request(binary: Path, setting: ToolSetting, scratch: Path, workspace: 
 
     def script(body: JsonObject) -> list[JsonObject]:
         depth, items = _depth_of(body), []
-        if depth not in reached:
+        if body["model"] != setting.model:
+            items = [_SEALED if body["input"][-1]["type"] == "compaction_trigger" else _REPLY]
+        elif depth not in reached:
             reached.add(depth)
             items = _spawn_call(declared_tools(body), depth + 1) if depth < setting.spawn_depth else []
             if not items:
@@ -77,7 +83,9 @@ def probe_request(binary: Path, setting: ToolSetting, scratch: Path, workspace: 
         with AppServer(binary, environment, workspace) as codex:
             host_tools = {"dynamicTools": list(setting.dynamic_tools)} if setting.dynamic_tools else {}
             thread = codex.request("thread/start", cwd=str(workspace), **host_tools)["thread"]["id"]
-            turn = codex.run_turn(thread, f"{_TASK} 0")
+            if setting.first_model:
+                codex.run_turn(thread, "Begin.", model=setting.first_model)
+            turn = codex.run_turn(thread, f"{_TASK} 0", model=setting.model)
             try:
                 body = caught.get(timeout=_CHILD_TIMEOUT if reached else 0)
             except queue.Empty:
@@ -95,7 +103,7 @@ def declared_tools(body: JsonObject) -> list[JsonObject]:
 def _config(setting: ToolSetting) -> JsonObject:
     names = (*_TOOL_SETTINGS, "mcp_servers") if setting.start_mcp_servers else _TOOL_SETTINGS
     config = dict(_dotted({name: setting.config[name] for name in names if name in setting.config}))
-    config["model"] = setting.model
+    config["model"] = setting.first_model or setting.model
     if setting.sandbox in _SANDBOX_MODES:
         config["sandbox_mode"] = setting.sandbox
     if setting.approval_policy:

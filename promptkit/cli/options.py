@@ -60,8 +60,6 @@ def source_options(command: Command) -> Command:
     def with_sources(**arguments: Any) -> Any:
         given = {name: arguments.pop(name) for name in _SOURCE_OPTIONS}
         given["probe"] = given["probe"] or given["probe_mcp"]
-        if given["probe"] and not given["codex"]:
-            raise click.UsageError("--probe needs --codex BINARY, the Codex to run.")
         return command(sources=Sources(**given), **arguments)
 
     decorated: Command = with_sources

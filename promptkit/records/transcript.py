@@ -86,6 +86,14 @@ class Steer:
     """The first request that carried it, or None if none did."""
 
 
+def unix_time(value: Json, per_second: int = 1) -> datetime | None:
+    """A count of seconds, or of fractions of one, since 1970; None if it is no time."""
+    try:
+        return datetime.fromtimestamp(value / per_second, UTC)
+    except (TypeError, ValueError, OverflowError, OSError):
+        return None
+
+
 def parse_time(value: Json) -> datetime | None:
     """An ISO 8601 time, as UTC if it names no zone; None if it is no time."""
     try:

@@ -15,7 +15,7 @@ class Cursor:
     head: Step | None = None
     settings: Settings = Settings()  # noqa: RUF009
     opening: tuple[str | None, str | None] | None = None
-    """The model and effort of the first call since the last checkpoint or model switch."""
+    """The model and effort of the first call since the last checkpoint, model switch or new file."""
     inherited: bool = False
     timestamp: Json = None
 

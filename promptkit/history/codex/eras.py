@@ -10,30 +10,42 @@ from functools import cache
 
 @dataclass(frozen=True, slots=True)
 class Era:
+    sends_default_effort: bool = False
     turn_context_has_summary: bool = True
     """False where `turn_context.summary` is a placeholder."""
+    restates_shell_output: bool = True
+    """Shell and patch results are saved as JSON and sent as text."""
     compacts_by_endpoint: bool = True
     """Remote compaction posts fewer fields to `/responses/compact`, instead of appending a trigger."""
-    compact_endpoint_has_settings: bool = False
+    compact_endpoint_fields: tuple[str, ...] = ()
+    """What that endpoint gets besides the model, the instructions and the input."""
     cache_key_is_session: bool = False
-    prefix_has_ids: bool = False
+    unknown_models_reason: bool = False
+    """Whether a model that no catalog lists is asked for reasoning and parallel calls."""
+    labels_content: bool = False
+    """Requests carry `content_item_kinds`, and the items that Codex adds get ids."""
     drops_plan_passages: bool = False
     instructions_are_message: bool = False
     """Classic requests carry their instructions as a developer message."""
     delivers_summaries_in_sequence: bool = False
 
 
-_CHANGES: dict[tuple[int, ...], dict[str, bool]] = {
-    (0, 120): {"compact_endpoint_has_settings": True},
-    (0, 144): {"turn_context_has_summary": False, "compacts_by_endpoint": False},
-    (0, 160): {
-        "turn_context_has_summary": True,
-        "cache_key_is_session": True,
-        "prefix_has_ids": True,
-        "drops_plan_passages": True,
+_CHANGES: dict[tuple[int, ...], dict[str, object]] = {
+    (0, 120): {
+        "sends_default_effort": True,
+        "compact_endpoint_fields": ("tools", "parallel_tool_calls", "reasoning", "text"),
     },
-    (0, 163): {"instructions_are_message": True},
-    (0, 169): {"turn_context_has_summary": False},
+    (0, 144): {
+        "turn_context_has_summary": False,
+        "restates_shell_output": False,
+        "compacts_by_endpoint": False,
+    },
+    (0, 145): {"cache_key_is_session": True},
+    (0, 151): {"labels_content": True},
+    (0, 152): {"drops_plan_passages": True},
+    (0, 155): {"turn_context_has_summary": True},
+    (0, 160): {"unknown_models_reason": True},
+    (0, 162): {"turn_context_has_summary": False, "instructions_are_message": True},
     (0, 177): {"delivers_summaries_in_sequence": True},
 }
 
@@ -41,9 +53,9 @@ _CHANGES: dict[tuple[int, ...], dict[str, bool]] = {
 @cache
 def era_of(version: str | None) -> Era:
     """A missing version is the oldest; 0.0.0, which builds from source report, is the newest."""
-    numbers = tuple(map(int, re.findall(r"\d+", version or "")[:3]))
+    numbers = tuple(map(int, re.findall(r"\d{1,9}", version or "")[:3]))
     era = Era()
     for first, changes in _CHANGES.items():
         if numbers >= first or numbers == (0, 0, 0):
-            era = replace(era, **changes)
+            era = replace(era, **changes)  # type: ignore[arg-type]
     return era

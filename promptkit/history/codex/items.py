@@ -1,11 +1,13 @@
 """From saved items to the items that Codex sends."""
 
+import re
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from promptkit.framing.codex import LABELS
 from promptkit.history.codex.evidence import SavedItem
+from promptkit.history.codex.item_text import parsed_object
 from promptkit.history.codex.truncation import Budget, truncate_output
 from promptkit.records.values import Json, JsonObject, as_object
 
@@ -16,6 +18,7 @@ _OUTPUT_OF = {
     "custom_tool_call": "custom_tool_call_output",
     "tool_search_call": "tool_search_output",
 }
+_LINE_COUNT = re.compile(r"(Total output lines: \d+\n)\n?")
 _ID_PREFIXES = {"function_call_output": "fco", "custom_tool_call_output": "ctco", "tool_search_output": "tso"}
 TRUNCATED_OUTPUTS = ("function_call_output", "custom_tool_call_output")
 
@@ -27,7 +30,9 @@ class Style:
     lite: bool
     ids: bool
     first_party: bool
+    labels_content: bool
     effort_updates: bool
+    restates_shell_output: bool
     budget: Budget | None
     reads_images: bool
     image_placeholder: str | None
@@ -92,16 +97,32 @@ def _convert(saved: SavedItem, style: Style) -> JsonObject:
     if not style.first_party:
         item.pop(LABELS, None)
         item.pop("encrypted_function_args", None)
-    elif not style.lite and "content_item_metadata" in as_object(item.get(LABELS)):
-        item[LABELS] = {key: value for key, value in item[LABELS].items() if key != "content_item_metadata"}
+    elif labels := as_object(item.get(LABELS)):
+        sent = {"content_item_metadata": style.lite, "content_item_kinds": style.labels_content}
+        item[LABELS] = {key: value for key, value in labels.items() if sent.get(key, True)}
     if item.get("type") in TRUNCATED_OUTPUTS and "output" in item:
         override = saved.metadata.get("fallback_token_limit_override")
         if budget := Budget(override) if isinstance(override, int) else style.budget:
             item["output"] = truncate_output(item["output"], budget)
+        if style.restates_shell_output:
+            item["output"] = _restated(item["output"])
     for field in ("content", "output"):
         if isinstance(item.get(field), list):
             item[field] = [_image(part, style) if _is_image(part) else part for part in item[field]]
     return item
+
+
+def _restated(output: Json) -> Json:
+    result = parsed_object(output)
+    facts = as_object(result.get("metadata"))
+    seconds = facts.get("duration_seconds")
+    if not (
+        isinstance(result.get("output"), str) and "exit_code" in facts and isinstance(seconds, int | float)
+    ):
+        return output
+    count = _LINE_COUNT.match(result["output"])
+    header = f"Exit code: {facts['exit_code']}\nWall time: {seconds:g} seconds\n{count[1] if count else ''}"
+    return f"{header}Output:\n{result['output'][count.end() if count else 0 :]}"
 
 
 def _image(part: JsonObject, style: Style) -> JsonObject:

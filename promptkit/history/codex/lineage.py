@@ -68,7 +68,7 @@ class _Replay:
     def feed(self, file: Header, end: int | None, is_own: _IsOwn | None) -> None:
         """Replay a file up to ordinal `end`. Its lines are inherited until `is_own` first accepts one."""
         timeline = self.timeline
-        timeline.cursor.inherited = is_own is not None
+        timeline.cursor.inherited, timeline.cursor.opening = is_own is not None, None
         targets = sorted(base.end_ordinal for base in self._revert_targets if base.rollout == file.rollout)
         for place, line, payload in islice(self._rollouts.lines(file.path), self._limit):
             ordinal = line.ordinal or 0
@@ -77,7 +77,7 @@ class _Replay:
             if end is not None and ordinal >= end:
                 return
             if is_own and is_own(place, line, payload):
-                timeline.cursor.inherited, is_own = False, None
+                timeline.cursor.inherited, timeline.cursor.opening, is_own = False, None, None
             timeline.feed(place, line, payload)
         for target in targets:
             self._mark(file, target)

@@ -7,7 +7,6 @@ from promptkit.history.codex.steps import Call
 from promptkit.records.values import JsonObject, as_objects
 
 _FROM_CATALOG = ("parallel_tool_calls", "reasoning", "include", "text")
-_COMPACT_ENDPOINT_FIELDS = ("parallel_tool_calls", "reasoning", "text")
 
 
 def request_parameters(
@@ -21,7 +20,7 @@ def request_parameters(
         "prompt_cache_key": setup.cache_key,
     }
     if call.compaction == "remote" and setup.era.compacts_by_endpoint:
-        kept = _COMPACT_ENDPOINT_FIELDS if setup.era.compact_endpoint_has_settings else ()
+        kept = setup.era.compact_endpoint_fields
         parameters = {name: value for name, value in parameters.items() if name in kept}
     draft.unknown += [f"/{name}" for name in _FROM_CATALOG if model is None and name in parameters]
     return parameters
@@ -53,6 +52,8 @@ def _reasoning(call: Call, setup: Setup, model: JsonObject, style: Style, draft:
         return None
     settings = call.settings
     effort = call.opening_effort if style.effort_updates else settings.effort
+    if effort != settings.effort:  # a resume, which history does not mark, starts afresh
+        draft.assumed.append("/reasoning/effort")
     if settings.turn_summary and setup.era.turn_context_has_summary:
         summary = settings.turn_summary
     else:
@@ -60,9 +61,11 @@ def _reasoning(call: Call, setup: Setup, model: JsonObject, style: Style, draft:
         summary = chosen or model.get("default_reasoning_summary", "auto")
         if not settings.applied:
             draft.assumed += ["/reasoning/summary", "/stream_options"]
+    if setup.era.sends_default_effort:
+        effort = effort or model.get("default_reasoning_level")
     summarises = summary != "none" and model.get("supports_reasoning_summary_parameter", True)
     reasoning = {
-        "effort": _effort_on_wire(effort or model.get("default_reasoning_level"), model),
+        "effort": _effort_on_wire(effort, model),
         "summary": summary if summarises else None,
         "context": "all_turns" if style.lite else None,
     }

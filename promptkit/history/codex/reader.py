@@ -14,6 +14,8 @@ from promptkit.records.thread import Thread
 
 
 def open_threads(format: Format, paths: Sequence[Path], sources: Sources, problems: Problems) -> list[Thread]:
+    if sources.probe and not sources.codex:
+        raise InputError("--probe needs --codex BINARY, the Codex to run")
     headers = []
     for path in paths:
         try:

@@ -37,7 +37,7 @@ class Rebuilder:
         setup, draft = self._setup, Draft(notes=list(self._setup.release.notes))
         context = self._context.at(call.head)
         slug = self.model_of(call)
-        model = setup.release.model(slug) if slug else None
+        model = setup.model(slug) or self._fallback_model(slug, draft)
         has_prefix = any(saved.item.get("type") == "additional_tools" for saved in context)
         style = self._style(call, model, has_prefix)
         sent = self._sender.items(context, style)
@@ -61,12 +61,28 @@ class Rebuilder:
         old, new = call.settings.model, call.settings.next_model
         if not (call.compaction and new and old and new != old):
             return old or new
-        old_facts, new_facts = (self._setup.release.model(slug) or {} for slug in (old, new))
+        old_facts, new_facts = (self._setup.model(slug) or {} for slug in (old, new))
         shrinks = (new_facts.get("context_window") or 0) < (old_facts.get("context_window") or 0)
         return old if shrinks or old_facts.get("comp_hash") != new_facts.get("comp_hash") else new
 
+    def _fallback_model(self, slug: str | None, draft: Draft) -> JsonObject | None:
+        """What Codex makes of a model that no catalog lists. OpenAI's own models are always in one."""
+        draft.notes.append(
+            f"No catalog at hand describes model {slug}; --catalog FILE or --codex BINARY may."
+        )
+        draft.assumed += ["/input", "/instructions", "/tools"]
+        if slug is None or self._setup.provider_id == "openai":
+            return None
+        draft.assumed += ["/parallel_tool_calls", "/reasoning", "/include", "/stream_options"]
+        capable = self._setup.era.unknown_models_reason
+        return {
+            "supports_parallel_tool_calls": capable,
+            "supports_reasoning_summaries": capable,
+            "truncation_policy": {"mode": "bytes", "limit": 10_000},
+        }
+
     def _style(self, call: Call, model: JsonObject | None, has_prefix: bool) -> Style:
-        facts = model or {}
+        facts, era = model or {}, self._setup.era
         policy = as_object(facts.get("truncation_policy"))
         limit = math.ceil(policy.get("limit", 0) * _SERIALISATION_ALLOWANCE)
         reads_images = "image" in facts.get("input_modalities", ["image"])
@@ -74,8 +90,12 @@ class Rebuilder:
             lite=facts.get("use_responses_lite", False) if model else has_prefix,
             ids=call.settings.sends_ids,
             first_party=self._provider_name == "OpenAI",
-            effort_updates=facts.get("supports_reasoning_effort_updates", model is None),
+            effort_updates=call.settings.updates_effort
+            and facts.get("supports_reasoning_effort_updates", model is None),
             budget=Budget(limit, in_tokens=policy.get("mode") == "tokens") if limit else None,
+            labels_content=era.labels_content,
+            restates_shell_output=era.restates_shell_output
+            and facts.get("apply_patch_tool_type") == "freeform",
             reads_images=reads_images,
             image_placeholder=None if reads_images else self._setup.release.text("turn/image-placeholder"),
         )
@@ -106,7 +126,7 @@ class Rebuilder:
             tools=tools,
             items=items,
             parameters=parameters,
-            thread=self._setup.header.thread if era.prefix_has_ids else None,
+            thread=self._setup.header.thread if era.labels_content else None,
             layout="lite" if style.lite else classic,
             labelled=style.first_party,
         )
@@ -179,10 +199,10 @@ class Rebuilder:
     ) -> None:
         if slug is None:
             draft.unknown.append("/model")
-        if model is None:
-            draft.assumed += ["/input", "/instructions", "/tools"]
+        if call.settings.undid_checkpoint:
+            draft.assumed.append("/input")
             draft.notes.append(
-                f"No catalog at hand describes model {slug}; --catalog FILE or --codex BINARY may."
+                "A rollback undid a compaction; Codex is known to send less than this after that."
             )
         start = context_steps(call.head)[:1]
         if start and start[0].kind == "gap":

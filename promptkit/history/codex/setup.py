@@ -7,10 +7,11 @@ from promptkit.history.codex.eras import era_of
 from promptkit.history.codex.header import Header, read_meta
 from promptkit.history.codex.home import home_of, provider_name, read_config
 from promptkit.history.codex.plan_passages import without_plan_passages
+from promptkit.inventory.catalog import match_model, parse_catalog
 from promptkit.inventory.release import open_release
-from promptkit.records.errors import Problems
+from promptkit.records.errors import InputError, Problems
 from promptkit.records.sources import Sources
-from promptkit.records.values import as_object, as_text
+from promptkit.records.values import JsonObject, as_object, as_text
 
 
 class Setup:
@@ -28,6 +29,20 @@ class Setup:
     def cache_key(self) -> str:
         session = as_text(self.meta.get("session_id"))
         return session if session and self.era.cache_key_is_session else self.header.thread
+
+    def model(self, slug: str | None) -> JsonObject | None:
+        """The catalog entry for a model: from the sources, else from the catalog that the home uses."""
+        return (self.release.model(slug) or match_model(slug, self._home_catalog)) if slug else None
+
+    @cached_property
+    def _home_catalog(self) -> list[JsonObject]:
+        if self.home is None:
+            return []
+        path = self.home / (as_text(self.config.get("model_catalog_json")) or "models_cache.json")
+        try:
+            return parse_catalog(path.read_bytes(), path)
+        except (OSError, InputError):
+            return []
 
     def instructions(self, model: str | None) -> str | None:
         """Those the thread began with, even after a model switch. Old rollouts saved none."""

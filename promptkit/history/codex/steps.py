@@ -20,6 +20,7 @@ class Settings:
     """The thread's settings as its lines have stated them so far."""
 
     model: str | None = None
+    first_model: str | None = None
     next_model: str | None = None
     """Chosen for the coming turn. A compaction before that turn may still use the old one."""
     effort: str | None = None
@@ -34,6 +35,10 @@ class Settings:
     approval_policy: Json = None
     dynamic_tools: Place | None = None
     """The latest line that replaced the host's tools."""
+    updates_effort: bool = False
+    """Whether Codex has begun to send changes of effort as input items."""
+    undid_checkpoint: bool = False
+    """Whether a rollback crossed the last checkpoint, after which Codex itself has lost context."""
     sends_ids: bool = False
     """Codex gives its own input items ids exactly when it sends ids."""
 
@@ -67,7 +72,7 @@ class Call:
     head: Step | None
     settings: Settings
     opening_effort: str | None
-    """The effort of the first call to this model since the last checkpoint."""
+    """The effort that stays at the top of a request while changes go as input items."""
     timestamp: Json
     index: int | None
     """None if it was inherited."""

@@ -112,6 +112,8 @@ class Timeline:
         self.calls.input()
         step.steers = step.typed and self._turn is not None and self.calls.latest is not None
         self._awaits_reply |= step.typed or item.type == "agent_message"
+        if item.type == "configuration_update":
+            self._set(updates_effort=True)
         if item.type == "message" and self.cursor.settings.sends_ids != bool(item.id):
             self._set(sends_ids=bool(item.id) or (step.inherited and self.cursor.settings.sends_ids))
 
@@ -129,6 +131,10 @@ class Timeline:
             self.calls.boundary()
             self._step("event", name, place)
         elif name in ("task_complete", "turn_aborted"):
+            head = self.cursor.head  # only a failed request ends a turn on a tool's output
+            self._awaits_reply |= (
+                name == "task_complete" and head is not None and head.type.endswith("_output")
+            )
             self._end_unanswered()
             self._step("event", name, place)
             self._turn, self._turn_over = None, self._turn is not None
@@ -172,6 +178,7 @@ class Timeline:
         self._turn_over = False
         self._set(
             model=context.model,
+            first_model=self.cursor.settings.first_model or context.model,
             next_model=None,
             effort=context.effort,
             turn_summary=as_text(context.summary) or None,
@@ -199,6 +206,7 @@ class Timeline:
         step = self._step("checkpoint", "compacted", place)
         step.call, step.previous = call, self.cursor.head
         self.cursor.head, self.cursor.opening = step, None
+        self._set(undid_checkpoint=False)
         self.calls.rewrite("compaction")
 
     def _compaction_call(self, place: Place, checkpoint: Payload) -> Call | None:
@@ -229,7 +237,10 @@ class Timeline:
             first = before
         cut = first if first.previous else cut
         self.cursor.head = cut.previous
-        self._undo(self.steps[self.steps.index(cut) :])
+        undone = self.steps[self.steps.index(cut) :]
+        if any(step.kind == "checkpoint" and not step.rolled_back for step in undone):
+            self._set(undid_checkpoint=True)
+        self._undo(undone)
 
     def _undo(self, steps: list[Step]) -> None:
         for step in steps:

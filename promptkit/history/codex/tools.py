@@ -68,12 +68,14 @@ class ToolProbe:
         setup, settings = self._setup, call.settings
         update = self._rollouts.payload(settings.dynamic_tools) if settings.dynamic_tools else None
         depth = self._spawn().get("depth", 0)
+        switched_on_v1 = settings.multi_agent_version == "v1" and settings.first_model != model
         return ToolSetting(
             model=model,
             provider_name=provider_name,
             sandbox=settings.sandbox,
             approval_policy=settings.approval_policy,
             multi_agent_version=settings.multi_agent_version,
+            first_model=settings.first_model if switched_on_v1 else None,
             spawn_depth=depth if isinstance(depth, int) else 1,
             dynamic_tools=as_objects(update.get("tools") if update else setup.meta.get("dynamic_tools")),
             catalog=str(setup.sources.catalog) if setup.sources.catalog else None,
