@@ -1,0 +1,112 @@
+"""The origin of every character that a model read in one request."""
+
+import math
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from promptkit.records.readable import readable_texts
+from promptkit.records.rebuilt import Rebuilt
+from promptkit.records.text import UNKNOWN, Origin, OriginKind, Span
+from promptkit.records.thread import Thread
+
+_BYTES_PER_TOKEN = 4
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Share:
+    """How much of a request has one origin."""
+
+    kind: OriginKind
+    label: str = ""
+    source: str = ""
+    """With `label`, empty in shares by kind. Also empty where one label has several sources."""
+    characters: int
+    estimated_tokens: int
+    """UTF-8 bytes divided by four: an estimate, not a tokenizer's count."""
+
+
+class Blame:
+    """One request with the origin of each of its texts. Offsets count code points."""
+
+    def __init__(self, rebuilt: Rebuilt, known: Iterable[Span]) -> None:
+        self.rebuilt = rebuilt
+        self.texts: Mapping[str, str] = dict(readable_texts(rebuilt.body))
+        """Every text that the model reads, by pointer, in wire order."""
+        found: dict[str, list[Span]] = {pointer: [] for pointer in self.texts}
+        for span in known:
+            if span.pointer in found:
+                found[span.pointer].append(span)
+        self._tiles = {
+            pointer: list(_tile(pointer, len(text), found[pointer])) for pointer, text in self.texts.items()
+        }
+        self.spans: tuple[Span, ...] = tuple(span for tiles in self._tiles.values() for span in tiles)
+        """They cover each of `texts` in order, without gap or overlap."""
+
+    def origin_at(self, pointer: str, offset: int = 0) -> Origin:
+        """The origin of one character. For a pointer to an item or a tool, that of its first text."""
+        tiles = self._tiles.get(pointer)
+        if tiles is None:
+            return next(
+                (span.origin for span in self.spans if span.pointer.startswith(pointer + "/")), UNKNOWN
+            )
+        return tiles[max(0, bisect_right(tiles, offset, key=lambda span: span.start) - 1)].origin
+
+    def find(self, text: str) -> list[Span]:
+        """Each place that holds `text`, whatever its case and spacing: one span for each origin there."""
+        if not text.strip():
+            return []
+        pattern = re.compile(r"\s+".join(map(re.escape, text.split())), re.IGNORECASE)
+        return [
+            span.model_copy(
+                update={"start": max(span.start, found.start()), "end": min(span.end, found.end())}
+            )
+            for pointer, searched in self.texts.items()
+            for found in pattern.finditer(searched)
+            for span in self._tiles[pointer]
+            if span.start < found.end() and found.start() < span.end
+        ]
+
+    def shares(self, *, by: Literal["kind", "source"] = "kind") -> list[Share]:
+        """The request's text summed by kind of origin, or by each labelled source, largest first."""
+        groups: dict[tuple[OriginKind, str], list[Span]] = {}
+        for span in self.spans:
+            groups.setdefault((span.origin.kind, span.origin.label if by == "source" else ""), []).append(
+                span
+            )
+        shares = []
+        for (kind, label), spans in groups.items():
+            text = "".join(self.texts[span.pointer][span.start : span.end] for span in spans)
+            sources = {span.origin.source for span in spans}
+            share = Share(
+                kind=kind,
+                label=label,
+                source=sources.pop() if by == "source" and len(sources) == 1 else "",
+                characters=len(text),
+                estimated_tokens=math.ceil(len(text.encode("utf-8", "surrogatepass")) / _BYTES_PER_TOKEN),
+            )
+            shares.append(share)
+        return sorted(shares, key=lambda share: -share.characters)
+
+
+def blame(thread: Thread, request: int | None = None) -> Blame:
+    """Trace a thread's request number `request`, or its last. Text that fits no source is `unknown`."""
+    rebuilt = thread.rebuild(request)
+    return Blame(rebuilt, thread.origins(rebuilt))
+
+
+def _tile(pointer: str, length: int, spans: list[Span]) -> Iterator[Span]:
+    position = 0
+    for span in sorted(spans, key=lambda span: span.start):
+        start, end = max(span.start, position), min(span.end, length)
+        if start >= end:
+            continue
+        if start > position:
+            yield Span(pointer=pointer, start=position, end=start, origin=UNKNOWN)
+        fits = (start, end) == (span.start, span.end)
+        yield span if fits else Span(pointer=pointer, start=start, end=end, origin=span.origin)
+        position = end
+    if position < length:
+        yield Span(pointer=pointer, start=position, end=length, origin=UNKNOWN)
