@@ -1,5 +1,6 @@
 """Replay: does each recorded request equal its reconstruction from history?"""
 
+import math
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
@@ -66,7 +67,7 @@ def replay_reporting(
             raise _no_capture(found)
         return Report(requests=digests, problems=tuple(problems))
     courses = _evidence(found, history, sources, problems)
-    requests, other = _merged([capture.judged(courses) for capture in captures])
+    requests, other = _merged(_in_order(captures, courses))
     if not requests and not other:
         raise InputError(f"no model request in {found.describe()}", capture)
     return Report(
@@ -105,11 +106,12 @@ Keyed = tuple[Hashable, Verdict | Other]
 """A result, with what identifies its request in any capture of the same traffic."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Capture:
     format: Format
     path: Path
     problems: Problems
+    started: float = math.inf
 
     def wires(self) -> Iterator["Wire"]:
         return read_wires(self.format, self.path, self.problems)
@@ -119,6 +121,7 @@ class _Capture:
         results: list[Keyed] = []
         waiting: set[int] = set()
         for position, wire in enumerate(self.wires()):
+            self.started = min(self.started, wire.time.timestamp() if wire.time else math.inf)
             if wire.purpose in ("warmup", "side"):
                 other = Other(
                     purpose=wire.purpose, thread=wire.thread, response_id=wire.response_id, source=wire.source
@@ -177,6 +180,13 @@ class _Capture:
 
 def _identity(wire: "Wire") -> Hashable:
     return wire.thread, wire.purpose, value_hash(wire.body() | {"client_metadata": None})
+
+
+def _in_order(captures: list[_Capture], courses: Courses) -> list[list[Keyed]]:
+    """Each format's files by their first request, since trace folders have random names."""
+    judged = [(capture, capture.judged(courses)) for capture in captures]
+    judged.sort(key=lambda pair: (list(Format).index(pair[0].format), pair[0].started))
+    return [results for _, results in judged]
 
 
 def _merged(captures: list[list[Keyed]]) -> tuple[tuple[Verdict, ...], tuple[Other, ...]]:

@@ -49,11 +49,14 @@ def change_lines(change: Change, *, full: bool = False, kind: str | None = None)
     if isinstance(change.before, str) and isinstance(change.after, str) and change.kind == "changed":
         yield from _text_lines(change.before, change.after, full)
     elif change.kind == "moved":
-        yield [("quiet", f"    {_excerpt(change.before)}")]
+        yield [("quiet", f"    {_excerpt(change.before, full)}")]
     else:
-        removed = _marked(("removed", _excerpt(change.before)), full) if change.kind != "added" else []
-        added = _marked(("added", _excerpt(change.after)), full) if change.kind != "removed" else []
-        yield [("same", "    "), *removed, *added]
+        line: Line = [("same", "    ")]
+        if change.kind != "added":
+            line.append(_marked(("removed", _excerpt(change.before, full)), full))
+        if change.kind != "removed":
+            line.append(_marked(("added", _excerpt(change.after, full)), full))
+        yield line
     if change.origin:
         yield [("quiet", f"    origin: {_origin(change.origin)}")]
 
@@ -132,8 +135,10 @@ def _text_lines(before: str, after: str, full: bool) -> Iterator[Line]:
     for hunk in found if full else found[:_MAX_HUNKS]:
         gutter = f"    line {hunk.line}: " if "\n" in before else "    "
         line: Line = [("quiet", gutter)]
-        for tone, text in (part for piece in hunk.pieces for part in _marked(piece, full)):
-            first, *rest = text.split("\n")
+        for number, piece in enumerate(hunk.pieces, 1):
+            tone, text = _marked(piece, full)
+            ends_line = tone != "same" and piece[1].endswith("\n") and number < len(hunk.pieces)
+            first, *rest = (text + "\n" * ends_line).split("\n")
             line.append((tone, first))
             for following in rest:
                 yield line
@@ -143,10 +148,10 @@ def _text_lines(before: str, after: str, full: bool) -> Iterator[Line]:
         yield [("quiet", f"    and {counted(len(found) - _MAX_HUNKS, 'more edit')}; --full shows all")]
 
 
-def _marked(piece: Piece, full: bool) -> Line:
+def _marked(piece: Piece, full: bool) -> Piece:
     kind, text = piece
     if kind == "same":
-        return [piece]
+        return piece
     if not full and len(text) > _MAX_PIECE:
         half = _MAX_PIECE // 2
         text = f"{text[:half]} …{len(text) - _MAX_PIECE:,} more characters… {text[-half:]}"
@@ -155,10 +160,12 @@ def _marked(piece: Piece, full: bool) -> Line:
     start = text.index(core) if core else 0
     edges = text[:start].translate(_WHITESPACE), text[start + len(core) :].translate(_WHITESPACE)
     opening, closing = _MARKS[kind]
-    return [(kind, f"{opening}{edges[0]}{core.replace(chr(13), '␍')}{edges[1]}{closing}")]
+    return kind, opening + edges[0] + core.replace("\r", "␍") + edges[1] + closing
 
 
-def _excerpt(value: Json) -> str:
+def _excerpt(value: Json, full: bool) -> str:
+    if full:
+        return compact(value).decode()
     said = text_of(value) if isinstance(value, dict) and label(value) else ""
     return one_line(said or compact(value).decode(), _EXCERPT)
 

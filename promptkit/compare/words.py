@@ -1,7 +1,7 @@
 """Show how two texts differ, word by word. Whitespace counts like any other character."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Literal
@@ -12,7 +12,7 @@ _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _WORD = re.compile(r"\w+|\s+|.", re.DOTALL)
 _CONTEXT = 60
 _MAX_COMPARISONS = 4_000_000  # matching is quadratic at worst; past this a block is shown as replaced
-_MIN_SHARED = 0.3  # texts with less in common read better as one removal and one addition
+_MIN_SHARED = 0.5  # texts with less in common read better as one removal and one addition
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +27,7 @@ class Hunk:
 def word_diff(before: str, after: str) -> list[Piece]:
     """Pieces that give `before` without the added ones, and `after` without the removed ones."""
     pieces: list[Piece] = []
-    for old_lines, new_lines in _blocks(_LINE.findall(before), _LINE.findall(after)):
+    for old_lines, new_lines in _bridged(_blocks(_LINE.findall(before), _LINE.findall(after))):
         blocks = [(old_lines, new_lines)] if old_lines == new_lines else _words(old_lines, new_lines)
         for old, new in blocks:
             pieces += [("same", old)] if old == new else [("removed", old), ("added", new)]
@@ -72,16 +72,21 @@ def _end_of(text: str) -> str:
 
 
 def _words(before: str, after: str) -> list[tuple[str, str]]:
-    blocks: list[tuple[str, str]] = []
-    for old, new in _blocks(_WORD.findall(before), _WORD.findall(after)):
-        # A lone space between two edits would chop a rewritten phrase into confetti.
-        if old != new and len(blocks) > 1 and blocks[-1] == (" ", " "):
-            (earlier_old, earlier_new), _ = blocks[-2:]
-            blocks[-2:] = [(f"{earlier_old} {old}", f"{earlier_new} {new}")]
-        else:
-            blocks.append((old, new))
+    blocks = _bridged(_blocks(_WORD.findall(before), _WORD.findall(after)))
     shared = sum(len(old) for old, new in blocks if old == new)
     return blocks if shared >= _MIN_SHARED * min(len(before), len(after)) else [(before, after)]
+
+
+def _bridged(blocks: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Join edits that only a space or a blank line parts, which would chop a rewrite into confetti."""
+    joined: list[tuple[str, str]] = []
+    for old, new in blocks:
+        if old != new and len(joined) > 1 and joined[-1] in ((" ", " "), ("\n", "\n")):
+            (earlier_old, earlier_new), (gap, _) = joined[-2:]
+            joined[-2:] = [(earlier_old + gap + old, earlier_new + gap + new)]
+        elif old or new:
+            joined.append((old, new))
+    return joined
 
 
 def _blocks(old: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
