@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from promptkit.history.claude.index import Place
+from promptkit.history.claude.nodes import Place
 from promptkit.history.claude.turns import Draft
 from promptkit.records.values import JsonObject
 

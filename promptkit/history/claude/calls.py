@@ -2,12 +2,13 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 from typing import Literal
 
 from promptkit.files.lines import scan
 from promptkit.files.streams import open_decoded
-from promptkit.history.claude.index import Index, Kind, Node, Place, Reply
+from promptkit.history.claude.index import Index
+from promptkit.history.claude.nodes import Kind, Node, Place, Reply
 from promptkit.records.errors import Problems
 from promptkit.records.usage import Usage, anthropic_usage
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
@@ -64,7 +65,9 @@ def read_summary_calls(path: str, problems: Problems) -> list[SummaryCall]:
                 if attachment.get("source") == "compact":
                     calls.append(call := SummaryCall(place, as_object(attachment["sent"])))
             elif call and record.get("type") == "user":
-                call.prompts.append(Node(*astuple(place), Kind.META, "", "", None, None, sidechain=True))
+                call.prompts.append(
+                    Node(path, line, offset, length, place.time, Kind.META, "", "", None, None, True)
+                )
             elif call and (reported := as_object(as_object(attachment.get("came")).get("usage"))):
                 call.usage = anthropic_usage(reported)
             by_uuid[as_text(record.get("uuid"))] = call
@@ -87,10 +90,9 @@ def rewrites_before(calls: Sequence[Call]) -> Iterator[tuple[Literal["compaction
         line = call.leaf
         previous = newest.get(line.sidechain) if line else None
         while line and previous and line is not previous:
-            if line.offset < previous.offset and not (line.reply and line.reply is previous.reply):
-                found["rollback"] = None
-                break
             if line.offset < previous.offset:
+                if not (line.reply and line.reply is previous.reply):  # else a parallel result
+                    found["rollback"] = None
                 break
             if line.kind is Kind.BOUNDARY or (line.kind is Kind.SUMMARY and not line.parent):
                 found["compaction"] = None
@@ -151,13 +153,14 @@ def _compactions(index: Index, summary_calls: Sequence[SummaryCall]) -> Iterator
         pending = pending[len(made) :]
         if not boundary.before:
             continue
-        for call in made or [None]:
+        attempts: Sequence[SummaryCall | None] = made or (None,)
+        for call in attempts:
             yield Call(
                 purpose="compaction",
                 offset=boundary.offset,
                 time=call.place.time if call else boundary.time,
                 leaf=boundary.before,
-                boundary=boundary if not made or call is made[-1] else None,
+                boundary=boundary if call is attempts[-1] else None,
                 summary_call=call,
             )
     for call in pending:

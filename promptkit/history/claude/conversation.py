@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
-from promptkit.history.claude.index import Kind, Node, Reply
+from promptkit.history.claude.nodes import Kind, Node, Reply
 from promptkit.history.claude.records import Records
 from promptkit.history.claude.turns import Draft, Style, UserTurn, assistant_turn
 

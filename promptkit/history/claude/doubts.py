@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from promptkit.history.claude.built import Built
 from promptkit.history.claude.calls import Call
-from promptkit.history.claude.index import Index, Kind, Node
+from promptkit.history.claude.index import Index
+from promptkit.history.claude.nodes import Kind, Node
 from promptkit.history.claude.turns import Style
 from promptkit.history.claude.versions import takes_system_turns
 

@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, field
 
-from promptkit.history.claude.index import Index, Kind, Node, Reply
+from promptkit.history.claude.index import Index
+from promptkit.history.claude.nodes import Kind, Node, Reply
 from promptkit.history.claude.records import Records, message_blocks
 from promptkit.history.claude.wording import (
     INTERRUPTED,
+    attached_files,
     attachment_text,
     block_text,
     checklist,
@@ -15,7 +17,7 @@ from promptkit.history.claude.wording import (
     is_steer,
 )
 from promptkit.records.transcript import Entry, EntryKind, parse_time
-from promptkit.records.values import JsonObject, as_object, as_objects, as_text, compact, pretty
+from promptkit.records.values import JsonObject, as_object, as_text, compact, pretty
 
 _QUIET_NOTES = ("turn_duration", "stop_hook_summary")
 _LEVELS: Mapping[str, EntryKind] = {"error": "error", "warning": "warning"}
@@ -105,9 +107,11 @@ class Narrator:
             child=self.index.children.get(call_id),
             files=(file,) if file else (),
         )
-        if name == "TodoWrite" and (plan := checklist(arguments.get("todos"))):
-            yield Entry(kind="plan", text=plan)
-        elif name == "ExitPlanMode" and (plan := as_text(arguments.get("plan"))):
+        plans = {
+            "TodoWrite": checklist(arguments.get("todos")),
+            "ExitPlanMode": as_text(arguments.get("plan")),
+        }
+        if plan := plans.get(name):
             yield Entry(kind="plan", text=plan)
 
     def _result(self, block: JsonObject) -> Entry:
@@ -159,10 +163,8 @@ class Narrator:
             self._system_prompt, label = text, "system prompt"
         if node.subtype == "hook_success" and not attachment.get("content"):
             return
-        named = [attachment, *as_objects(attachment.get("files"))]
-        files = tuple(filter(None, (as_text(file.get("path") or file.get("filename")) for file in named)))
         kind: EntryKind = "warning" if node.subtype.endswith("_error") else "context"
-        yield Entry(kind=kind, text=text, label=label, files=files, item=attachment)
+        yield Entry(kind=kind, text=text, label=label, files=attached_files(attachment), item=attachment)
 
 
 def _note(node: Node, record: JsonObject) -> Iterator[Entry]:

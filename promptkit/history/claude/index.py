@@ -1,95 +1,17 @@
 """One pass over a transcript: its tree of lines, its replies and its request log, as offsets."""
 
 from collections import Counter
-from dataclasses import dataclass, field
-from enum import Enum, auto
 from itertools import islice
 
 from promptkit.files.lines import scan
 from promptkit.files.streams import open_decoded
+from promptkit.history.claude.nodes import Kind, Node, Place, Reply
 from promptkit.history.claude.rows import BOOKKEEPING_TYPES, TREE_TYPES, Block, Message, Outcome, Row
 from promptkit.records.errors import Problems
-from promptkit.records.usage import Usage, anthropic_usage
+from promptkit.records.usage import anthropic_usage
 from promptkit.records.values import JsonObject, as_object, as_text
 
-_SYNTHETIC_MODEL = "<synthetic>"
 _TURN_SOURCES = ("sdk", "repl_main_thread", "agent")
-
-
-class Kind(Enum):
-    PROMPT = auto()
-    META = auto()
-    SUMMARY = auto()
-    RESULT = auto()
-    REPLY = auto()
-    ATTACHMENT = auto()
-    BOUNDARY = auto()
-    NOTE = auto()
-    """A line of the tree that the model never sees."""
-
-
-@dataclass(slots=True, eq=False)
-class Place:
-    """Where a record lies."""
-
-    path: str
-    line: int
-    offset: int
-    length: int
-    time: str
-
-
-@dataclass(slots=True, eq=False)
-class Node(Place):
-    """A line of the conversation tree."""
-
-    kind: Kind
-    subtype: str
-    """An attachment's type, or a system line's subtype."""
-    uuid: str
-    parent_uuid: str | None
-    version: str | None
-    sidechain: bool
-    parent: "Node | None" = None
-    before: "Node | None" = None
-    """For a line that starts a new context, the end of the context that it replaced."""
-    bridged: bool = False
-    """Whether the parent is missing, and the line before stands in for it."""
-    reply: "Reply | None" = None
-    """The reply that this line is part of, or answers."""
-    answers: str | None = None
-    """The id of the tool call whose result this line holds, or trails."""
-
-
-@dataclass(slots=True, eq=False)
-class Reply:
-    """One response of the model, saved as a line for each block."""
-
-    id: str | None
-    model: str | None
-    request_id: str | None
-    request_ref: str | None
-    first: Node
-    last: Node
-    members: list[Node] = field(default_factory=list)
-    """Its own lines, its tool results and what trails those, in file order."""
-    reported: JsonObject | None = None
-    stop_reason: str | None = None
-    tool_calls: list[str] = field(default_factory=list)
-    agent_type: str = ""
-    says_something: bool = False
-    """False for a reply that only thought, which is left out of later requests."""
-    effort: str | None = None
-    """Set where the model takes its effort from the conversation."""
-
-    @property
-    def is_synthetic(self) -> bool:
-        """Whether Claude Code wrote it in the model's place."""
-        return self.model == _SYNTHETIC_MODEL
-
-    @property
-    def usage(self) -> Usage | None:
-        return anthropic_usage(self.reported) if self.reported else None
 
 
 class Index:
@@ -115,6 +37,7 @@ class Index:
         self.copied_until = -1
         """The offset of the last line that says it was copied from another session."""
         self._session = session
+        self._last_kept: JsonObject = {}
         self._calls: dict[str, Reply] = {}
         self._newest: dict[bool, Node] = {}
         unknown = self._read(problems, limit)
@@ -147,7 +70,7 @@ class Index:
     def _add(self, row: Row, place: tuple[str, int, int, int, str]) -> None:
         message = row.message if isinstance(row.message, Message) else Message()
         blocks = message.content if isinstance(message.content, list) else []
-        subtype = (row.attachment.type if row.attachment else row.subtype) or ""
+        subtype = (row.attachment.type if row.attachment else row.subtype) or row.type or ""
         kind = _kind(row, blocks)
         node = Node(
             *place, kind, subtype, row.uuid or "", row.parent_uuid, row.version, bool(row.is_sidechain)
@@ -181,13 +104,28 @@ class Index:
         if node.kind is Kind.BOUNDARY or (node.kind is Kind.SUMMARY and not node.parent_uuid):
             node.before = self.by_uuid.get(row.logical_parent_uuid or "", previous)
             self.compactions[node] = as_object(row.compact_metadata)
+            self._last_kept = as_object(self.compactions[node].get("preservedSegment"))
         elif node.parent_uuid:
             node.bridged = node.parent_uuid not in self.by_uuid
-            node.parent = self.by_uuid.get(node.parent_uuid, previous)
+            node.parent = self._standing_for(self.by_uuid.get(node.parent_uuid, previous), previous)
         elif not node.uuid:
             node.parent = previous
         elif not node.sidechain:
             node.before = previous
+
+    def _standing_for(self, parent: Node | None, previous: Node | None) -> Node | None:
+        """The line that a saved parent stands for, where Claude Code links one it does not mean."""
+        if parent and parent.subtype == "progress":
+            # Progress branches off and is then taken for the newest line, which drops the turn's end.
+            anchor, above = parent.parent, previous
+            while anchor and above and above.offset > anchor.offset and above.kind is not Kind.PROMPT:
+                above = above.parent
+            return previous if anchor and above and above.offset <= anchor.offset else anchor
+        if parent and parent.uuid == self._last_kept.get("tailUuid"):
+            # What follows a compaction may hang off the last line it kept, which precedes the summary.
+            summary = self.by_uuid.get(as_text(self._last_kept.get("anchorUuid")))
+            return summary if summary and summary.offset > parent.offset else parent
+        return parent
 
     def _join_reply(self, node: Node, row: Row, message: Message, blocks: list[Block]) -> None:
         above = node.parent

@@ -2,7 +2,8 @@
 
 from functools import cached_property
 
-from promptkit.history.claude.index import Index, Place
+from promptkit.history.claude.index import Index
+from promptkit.history.claude.nodes import Place
 from promptkit.history.claude.records import Records
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, value_hash
 

@@ -7,8 +7,8 @@ a wrapper or settle a layout, but it cannot hide that a line was changed after i
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
-from promptkit.history.claude.index import Kind, Node
 from promptkit.history.claude.log import RequestLog
+from promptkit.history.claude.nodes import Kind, Node
 from promptkit.history.claude.records import Records, blocks_of, message_blocks
 from promptkit.history.claude.turns import Draft, is_thinking
 from promptkit.history.claude.wording import REMINDER, content_text, injected_as, rendered_blocks, untagged

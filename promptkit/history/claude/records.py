@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 from promptkit.files.lines import read_at
 from promptkit.files.streams import open_decoded
-from promptkit.history.claude.index import Place
+from promptkit.history.claude.nodes import Place
 from promptkit.records.errors import Problems
 from promptkit.records.values import Json, JsonObject, as_object, as_objects
 

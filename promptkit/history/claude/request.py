@@ -1,11 +1,13 @@
 """Rebuild one request: messages from the conversation's lines, the rest from the request log."""
 
+from bisect import bisect_left
+
 from promptkit.history.claude.built import Built
 from promptkit.history.claude.calls import Call
 from promptkit.history.claude.conversation import Conversation, unsaved
 from promptkit.history.claude.doubts import mark_assumed_layout, mark_unknown_text
-from promptkit.history.claude.index import Kind, Node
 from promptkit.history.claude.log import RequestLog, with_cache_markers
+from promptkit.history.claude.nodes import Kind, Node
 from promptkit.history.claude.reconcile import reconcile
 from promptkit.history.claude.records import Records
 from promptkit.history.claude.snapshots import Snapshots
@@ -33,7 +35,7 @@ class Builder:
 
     def build(self, call: Call) -> Built:
         lines = self._carried(call)
-        drafts, confirmed = self.messages(lines, call)
+        drafts, confirmed = self._messages(lines, call)
         logged = self.records.at(call.logged) if call.logged else {}
         built = Built(
             {"model": self.model(call), "messages": [draft.message for draft in drafts]}, drafts, logged
@@ -61,7 +63,14 @@ class Builder:
         turn = call if call.reply else self._turn_near(call)
         return turn.reply.model if turn and turn.reply else None
 
-    def messages(self, lines: list[Node], call: Call) -> tuple[list[Draft], bool]:
+    def context_messages(self, lines: list[Node], call: Call) -> list[JsonObject]:
+        """Lines as messages in the manner of `call`, though no request carried just these."""
+        drafts = self._conversation.messages(lines, self._style(call), self._effort(call))
+        return [
+            draft.message for draft in self._as_last_sent(drafts) if draft.lines or draft.message["content"]
+        ]
+
+    def _messages(self, lines: list[Node], call: Call) -> tuple[list[Draft], bool]:
         """The messages for some lines as `call` would send them, and whether the log confirms them."""
         style, effort = self._style(call), self._effort(call)
         drafts = self._conversation.messages(lines, style, effort)
@@ -83,11 +92,8 @@ class Builder:
             first = next(iter(drafts[at].lines), None)
             if first and first.kind is Kind.REPLY and first.reply in self._call_of:
                 hashes = self._hashes(self._call_of[first.reply])
-                return (
-                    reconcile(drafts[:at], hashes, self._log, self.records) + drafts[at:]
-                    if hashes
-                    else drafts
-                )
+                if hashes:
+                    return reconcile(drafts[:at], hashes, self._log, self.records) + drafts[at:]
         return drafts
 
     def _carried(self, call: Call) -> list[Node]:
@@ -97,12 +103,14 @@ class Builder:
             end = places.get(as_text(call.summary_call.runs[-1].get("last")), len(lines))
             return lines[: end + 1] + call.summary_call.prompts
         if call.boundary and call.leaf:
-            kept = set(preserved(self._index, call.boundary)[1])
-            return [*(line for line in lines if line not in kept), unsaved(Kind.META, call.leaf)]
+            if not habits_of(call.boundary.version).summarises_kept_lines:
+                kept = set(preserved(self._index, call.boundary)[1])
+                lines = [line for line in lines if line not in kept]
+            return [*lines, unsaved(Kind.META, call.leaf)]
         return lines
 
     def _turn_near(self, call: Call) -> Call | None:
-        at = self._calls.index(call)
+        at = bisect_left(self._calls, call.offset, key=lambda other: other.offset)
         earlier, later = self._calls[:at][::-1], self._calls[at:]
         candidates = earlier + later if call.purpose == "compaction" else later + earlier
         return next((other for other in candidates if other.reply), None)

@@ -3,7 +3,8 @@
 from bisect import bisect_left
 
 from promptkit.history.claude.built import Built
-from promptkit.history.claude.index import Index, Node
+from promptkit.history.claude.index import Index
+from promptkit.history.claude.nodes import Node
 from promptkit.history.claude.records import Records
 from promptkit.history.claude.turns import text_block
 from promptkit.records.values import JsonObject, as_objects, as_text

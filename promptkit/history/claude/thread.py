@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from promptkit.files.formats import Format
+from promptkit.history.claude import events
 from promptkit.history.claude.built import Built
-from promptkit.history.claude.calls import rewrites_before
+from promptkit.history.claude.calls import Call, rewrites_before
 from promptkit.history.claude.entries import Narrator
 from promptkit.history.claude.index import Index
 from promptkit.history.claude.lineage import Link
@@ -16,13 +18,18 @@ from promptkit.history.claude.log import digest_of
 from promptkit.history.claude.records import Records
 from promptkit.history.claude.request import Builder
 from promptkit.history.claude.transcript import Transcript
-from promptkit.history.claude.tree import abandoned
+from promptkit.history.claude.tree import abandoned, context
+from promptkit.history.claude.wording import attached_files
 from promptkit.records.rebuilt import DigestCheck, Rebuilt, RequestInfo
 from promptkit.records.thread import Thread, ThreadInfo
-from promptkit.records.transcript import Entry, parse_time
-from promptkit.records.values import as_text
+from promptkit.records.transcript import Checkpoint, Entry, Steer, parse_time
+from promptkit.records.values import JsonObject, as_text
+
+if TYPE_CHECKING:
+    from promptkit.records.text import Span
 
 _RECORDS_PER_ENTRY = 4
+_INSTRUCTIONS = ("instructions", "nested_memory")
 
 
 class ClaudeThread(Thread):
@@ -76,6 +83,34 @@ class ClaudeThread(Thread):
             unknown=tuple(built.unknown),
             assumed=tuple(built.assumed),
             notes=tuple(built.notes),
+        )
+
+    def origins(self, rebuilt: Rebuilt) -> "Sequence[Span]":
+        from promptkit.history.claude.origins import spans_of
+
+        return spans_of(self._build(rebuilt.index), Records(self._transcript.problems))
+
+    def checkpoints(self) -> Sequence[Checkpoint]:
+        return list(events.checkpoints(self._transcript, Records(self._transcript.problems)))
+
+    def context_around(self, checkpoint: Checkpoint) -> tuple[list[JsonObject], list[JsonObject]]:
+        transcript = self._transcript
+        boundary = events.own_boundaries(transcript)[checkpoint.index - 1]
+        call = Call(purpose="compaction", offset=boundary.offset, time=boundary.time, leaf=boundary)
+        call = next((own for own in transcript.calls if own.boundary is boundary), call)
+        with self._building() as builder:
+            before = context(transcript.index, boundary.before)
+            after = events.replacement(transcript, boundary, builder.records)
+            return builder.context_messages(before, call), builder.context_messages(after, call)
+
+    def steers(self) -> Sequence[Steer]:
+        return events.steers(self._transcript, Records(self._transcript.problems))
+
+    def instruction_files(self) -> Sequence[str]:
+        records = Records(self._transcript.problems)
+        lines = [line for line in self._transcript.index.nodes if line.subtype in _INSTRUCTIONS]
+        return list(
+            dict.fromkeys(file for line in lines for file in attached_files(records.attachment(line)))
         )
 
     def check_digest(self, index: int) -> DigestCheck | None:

@@ -1,12 +1,15 @@
 """One transcript file among its relatives, read once and only when asked."""
 
 from bisect import bisect_left
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 
 from promptkit.history.claude.calls import Call, list_calls, read_summary_calls
 from promptkit.history.claude.head import Head
-from promptkit.history.claude.index import Index, Kind
+from promptkit.history.claude.index import Index
 from promptkit.history.claude.lineage import may_repeat_parent
+from promptkit.history.claude.nodes import Kind, Node
 from promptkit.records.errors import Problems
 
 
@@ -24,7 +27,7 @@ class Transcript:
     @cached_property
     def own_from(self) -> int:
         """The offset at which the lines copied from a parent end."""
-        copied = self.index.copied_until
+        copied = self.index.copied_until if self.head.copied_from else -1
         if self.parent and may_repeat_parent(self.head, self.parent.head):
             uuids = self.parent.index.by_uuid
             # A side question repeats its parent's replies under new uuids.
@@ -44,6 +47,10 @@ class Transcript:
     def calls(self) -> list[Call]:
         """The thread's own requests."""
         return self.all_calls[bisect_left(self.all_calls, self.own_from, key=lambda call: call.offset) :]
+
+    def lines_after(self, line: Node) -> Iterator[Node]:
+        nodes = self.index.nodes
+        return islice(nodes, bisect_left(nodes, line.offset, key=lambda node: node.offset) + 1, None)
 
     def trail(self) -> list[tuple[str, str]]:
         """What `lineage.Trail` asks for."""

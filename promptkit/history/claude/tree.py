@@ -1,6 +1,7 @@
 """Walk the conversation tree: which lines were in the model's context, and which were abandoned."""
 
-from promptkit.history.claude.index import Index, Kind, Node, Reply
+from promptkit.history.claude.index import Index
+from promptkit.history.claude.nodes import Kind, Node, Reply
 from promptkit.records.values import as_object, as_text
 
 _SPOKEN = (Kind.PROMPT, Kind.SUMMARY, Kind.RESULT, Kind.REPLY, Kind.BOUNDARY)
@@ -93,7 +94,7 @@ def _completed(walked: list[Node], reply: Reply, following: Node | None) -> list
 
 def _with_preserved(index: Index, lines: list[Node]) -> list[Node]:
     anchor, kept = preserved(index, lines[0])
-    if not kept or kept[0] in lines:
-        return lines
+    present = set(lines)
+    kept = [line for line in kept if line not in present]
     after = next((at + 1 for at, node in enumerate(lines) if node.uuid == anchor), None)
     return lines if after is None else [*lines[:after], *kept, *lines[after:]]

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from promptkit.history.claude.index import Kind, Node
+from promptkit.history.claude.nodes import Kind, Node
 from promptkit.history.claude.records import Records, blocks_of, message_blocks
 from promptkit.history.claude.versions import ATTACHMENT_PARTS, SILENT_ATTACHMENTS, USER_ATTACHMENTS, Habits
 from promptkit.history.claude.wording import REMINDER, content_text, is_steer, tagged, untagged
@@ -70,7 +70,7 @@ def assistant_turn(lines: Sequence[Node], records: Records, style: Style) -> Dra
     blocks = [block for line in lines for block in message_blocks(records.at(line))]
     reply = lines[0].reply
     is_foreign = bool(reply and reply.model and not _same_model(reply.model, style.model))
-    if is_foreign and style.worded:
+    if is_foreign and style.habits.drops_foreign_thinking:
         blocks = [block for block in blocks if not is_thinking(block)]
     # Claude Code strips these before sending, in some versions and settings.
     doubtful = any("caller" in block or (is_foreign and is_thinking(block)) for block in blocks)
@@ -90,8 +90,9 @@ class UserTurn:
         self._system: dict[Node, str | None] = {}
 
     def build(self, lines: Sequence[Node], *, opens_context: bool, effort: str | None) -> list[Draft]:
-        """`effort` is given where it changes; `opens_context` adds the block that older versions never save."""
-        for line in _in_sending_order(lines):
+        """`effort` is given where it changes. Older versions open a context with a block they never save."""
+        apart = [line for line in lines if self._is_apart(line)]
+        for line in _in_sending_order([line for line in lines if line not in apart]):
             if line.kind is Kind.ATTACHMENT:
                 self._attach(line)
                 continue
@@ -99,12 +100,19 @@ class UserTurn:
                 self._say([text_block(None)], None)
                 opens_context = False
             self._user_line(line)
+        for line in apart:
+            self._say([text_block(None)], line)
+            self._drafts[-1].doubtful = True  # they move when the session is resumed
         for draft in self._drafts:
             draft.message["content"].sort(key=lambda block: block.get("type") != "tool_result")
             if draft.message["content"] == [text_block(None)]:
                 draft.message["content"] = None  # a lone text may have been sent as a string
             draft.doubtful |= not self._style.habits.saves_reminders
         return self._drafts + self._system_turn(effort)
+
+    def _is_apart(self, line: Node) -> bool:
+        is_tool_hook = line.subtype == "hook_additional_context" and line.answers is not None
+        return is_tool_hook and self._style.habits.tool_hooks_apart
 
     def _user_line(self, line: Node) -> None:
         if not line.length:  # stands for a prompt that was never saved
@@ -165,11 +173,16 @@ class UserTurn:
         draft.lines.append(line)
         has_results = any(block.get("type") == "tool_result" for block in content)
         draft.doubtful |= has_results and not self._style.worded
-        is_text = all(block.get("type") == "text" for block in part)
-        if content and content[-1].get("type") == "tool_result" and is_text and not self._style.system_turns:
+        if content and self._takes_in(content[-1], part):
             content[-1] = _folded(content[-1], part)
         else:
             content += part
+
+    def _takes_in(self, last: JsonObject, part: list[JsonObject]) -> bool:
+        if self._style.system_turns or last.get("type") != "tool_result":
+            return False
+        is_text = all(block.get("type") == "text" for block in part)
+        return is_text and (self._style.worded or not isinstance(last.get("content"), list))
 
     def _system_turn(self, effort: str | None) -> list[Draft]:
         if not self._system and not (effort and self._style.system_turns):

@@ -1,13 +1,13 @@
 """How Claude Code's versions and models differ, where a transcript does not show it.
 
-Each row starts at the oldest version that was seen to behave so. A version between two rows is
+Each change is listed under the oldest version that was seen to behave so. A version between two rows is
 read as the older one.
 """
 
 import re
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Literal
+from typing import Any, Literal
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -18,17 +18,26 @@ class Habits:
     """Whether text gains a line feed when the text of another user line follows it."""
     unsaved_in_agents: Literal["never", "once", "once if it can delegate", "always"] = "never"
     """How often a sub-agent's tool results are followed by a reminder that leaves no line."""
+    tool_hooks_apart: bool = False
+    """Whether what a hook adds after a tool call is sent as user text, and not as a reminder."""
+    drops_foreign_thinking: bool = False
+    """Whether the thinking of another model is left out."""
+    summarises_kept_lines: bool = False
+    """Whether a request for a summary also carries the lines that the compaction will keep."""
     steers_as_user: bool = False
     """Whether a mid-turn message stays in the user's turn even where reminders do not."""
 
 
-_CHANGES: dict[tuple[int, ...], Habits] = {(): Habits()}
-_CHANGES[2, 1, 80] = _habits = Habits(ends_joined_text=True)
-_CHANGES[2, 1, 112] = _habits = replace(_habits, saves_reminders=True, unsaved_in_agents="once")
-_CHANGES[2, 1, 150] = _habits = replace(_habits, unsaved_in_agents="never")
-_CHANGES[2, 1, 185] = _habits = replace(_habits, unsaved_in_agents="once if it can delegate")
-_CHANGES[2, 1, 250] = _habits = replace(_habits, unsaved_in_agents="always")
-_CHANGES[2, 1, 358] = _habits = replace(_habits, steers_as_user=True)
+_CHANGES: dict[tuple[int, ...], dict[str, Any]] = {
+    (2, 1, 80): {"ends_joined_text": True},
+    (2, 1, 100): {"tool_hooks_apart": True, "unsaved_in_agents": "once"},
+    (2, 1, 112): {"saves_reminders": True},
+    (2, 1, 150): {"unsaved_in_agents": "never"},
+    (2, 1, 185): {"unsaved_in_agents": "once if it can delegate", "drops_foreign_thinking": True},
+    (2, 1, 250): {"unsaved_in_agents": "always", "tool_hooks_apart": False},
+    (2, 1, 330): {"summarises_kept_lines": True},
+    (2, 1, 358): {"steers_as_user": True},
+}
 
 AGENTS_THAT_CANNOT_DELEGATE = ("Explore", "Plan")
 
@@ -61,7 +70,11 @@ _WITHOUT_SYSTEM_TURNS = re.compile(r"claude-(3|\w+-4-([0-7](?!\d)|2025))")
 @cache
 def habits_of(version: str | None) -> Habits:
     numbers = tuple(map(int, re.findall(r"\d{1,9}", version or "")[:3]))
-    return _CHANGES[max(since for since in _CHANGES if since <= numbers)]
+    habits = Habits()
+    for since, change in _CHANGES.items():
+        if since <= numbers:
+            habits = replace(habits, **change)
+    return habits
 
 
 def takes_system_turns(model: str | None) -> bool | None:

@@ -1,10 +1,15 @@
 """Turn saved content into text for people, and recognise the lines that no person wrote."""
 
+import re
+
 from promptkit.history.claude.records import blocks_of
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, pretty
 
 INTERRUPTED = "[Request interrupted by user"
 REMINDER = "<system-reminder>"
+_SKILL = "Base directory for this skill: "
+_SUMMARY_START = re.compile(r"\n(?:Analysis|Summary):\n")
+_SUMMARY_END = re.compile(r"\n+(?:If you need specific details|(?:Please c|C)ontinue the conversation from)")
 
 # Claude Code saves these as user lines. Each is known by how it opens.
 _INJECTED = {
@@ -20,7 +25,7 @@ _INJECTED = {
     "<session-start-hook>": "hook",
     "<user-prompt-submit-hook>": "hook",
     "<post-tool-use-hook>": "hook",
-    "Base directory for this skill:": "skill",
+    _SKILL: "skill",
 }
 _OPENINGS = tuple(_INJECTED)
 _MARKS = {"completed": "x", "in_progress": "~"}
@@ -41,6 +46,22 @@ def is_steer(attachment: JsonObject) -> bool:
     if attachment.get("type") != "queued_command" or attachment.get("commandMode", "prompt") != "prompt":
         return False
     return injected_as(attachment, content_text(attachment.get("prompt"))) is None
+
+
+def summary_in(text: str) -> str:
+    """What the model wrote, without the sentences that Claude Code puts around it."""
+    if start := _SUMMARY_START.search(text):
+        text = text[start.end() :]
+    return _SUMMARY_END.split(text, maxsplit=1)[0]
+
+
+def skill_file(text: str) -> tuple[str, str] | None:
+    """The path and body of the skill that a text loads."""
+    if not text.startswith(_SKILL):
+        return None
+    folder, _, body = text.removeprefix(_SKILL).partition("\n\n")
+    separator = "\\" if "\\" in folder else "/"
+    return f"{folder}{separator}SKILL.md", body
 
 
 def tagged(text: str) -> str:
@@ -88,6 +109,11 @@ def attachment_text(record: JsonObject) -> str:
     if isinstance(content, list) and all(isinstance(part, str) for part in content):
         content = "\n".join(content)
     return as_text(content) or (pretty(data) if data else "")
+
+
+def attached_files(attachment: JsonObject) -> tuple[str, ...]:
+    named = [attachment, *as_objects(attachment.get("files"))]
+    return tuple(filter(None, (as_text(file.get("path") or file.get("filename")) for file in named)))
 
 
 def checklist(todos: Json) -> str:

@@ -1,0 +1,85 @@
+"""The lines of a transcript's tree and the replies among them, held as offsets and not as text."""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from promptkit.records.usage import Usage, anthropic_usage
+from promptkit.records.values import JsonObject
+
+_SYNTHETIC_MODEL = "<synthetic>"
+
+
+class Kind(Enum):
+    PROMPT = auto()
+    META = auto()
+    SUMMARY = auto()
+    RESULT = auto()
+    REPLY = auto()
+    ATTACHMENT = auto()
+    BOUNDARY = auto()
+    NOTE = auto()
+    """A line of the tree that the model never sees."""
+
+
+@dataclass(slots=True, eq=False)
+class Place:
+    """Where a record lies."""
+
+    path: str
+    line: int
+    offset: int
+    length: int
+    time: str
+
+
+@dataclass(slots=True, eq=False)
+class Node(Place):
+    """A line of the conversation tree."""
+
+    kind: Kind
+    subtype: str
+    """An attachment's type, a system line's subtype, or else the line's type."""
+    uuid: str
+    parent_uuid: str | None
+    version: str | None
+    sidechain: bool
+    parent: "Node | None" = None
+    before: "Node | None" = None
+    """For a line that starts a new context, the end of the context that it replaced."""
+    bridged: bool = False
+    """Whether the parent is missing, and the line before stands in for it."""
+    reply: "Reply | None" = None
+    """The reply that this line is part of, or answers."""
+    answers: str | None = None
+    """The id of the tool call whose result this line holds, or trails."""
+
+
+@dataclass(slots=True, eq=False)
+class Reply:
+    """One response of the model, saved as a line for each block."""
+
+    id: str | None
+    model: str | None
+    request_id: str | None
+    request_ref: str | None
+    first: Node
+    last: Node
+    members: list[Node] = field(default_factory=list)
+    """Its own lines, its tool results and what trails those, in file order."""
+    reported: JsonObject | None = None
+    stop_reason: str | None = None
+    tool_calls: list[str] = field(default_factory=list)
+    agent_type: str = ""
+    says_something: bool = False
+    """False for a reply that only thought, which is left out of later requests."""
+    effort: str | None = None
+    """Set where the model takes its effort from the conversation."""
+
+    @property
+    def is_synthetic(self) -> bool:
+        """Whether Claude Code wrote it in the model's place."""
+        return self.model == _SYNTHETIC_MODEL
+
+    @property
+    def usage(self) -> Usage | None:
+        return anthropic_usage(self.reported) if self.reported else None
