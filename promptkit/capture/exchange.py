@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Literal
 
 from promptkit.capture.replies import Reply
@@ -61,13 +61,6 @@ def header_map(headers: Json) -> dict[str, str]:
 def status_of(value: Json) -> int | None:
     """An HTTP status. Browsers write 0 for a request that got no response."""
     return value if isinstance(value, int) and value >= 100 else None
-
-
-def unix_time(value: Json, per_second: int = 1) -> datetime | None:
-    try:
-        return datetime.fromtimestamp(value / per_second, UTC)
-    except (TypeError, ValueError, OverflowError, OSError):
-        return None
 
 
 def input_items(value: Json) -> list[Json]:

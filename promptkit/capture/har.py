@@ -9,12 +9,12 @@ from pathlib import Path
 import msgspec
 
 from promptkit.capture.bodies import body_text
-from promptkit.capture.exchange import Exchange, api_of, endpoint_of, header_map, status_of, unix_time
+from promptkit.capture.exchange import Exchange, api_of, endpoint_of, header_map, status_of
 from promptkit.capture.replies import Reply, is_text_delta, parse_reply
 from promptkit.capture.sockets import Frame, socket_exchanges
 from promptkit.files.streams import read_whole
 from promptkit.records.errors import InputError, Problems
-from promptkit.records.transcript import parse_time
+from promptkit.records.transcript import parse_time, unix_time
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, loads
 
 _ENTRIES = re.compile(r'"entries"\s*:\s*\[\s*')

@@ -6,13 +6,14 @@ from typing import Any
 
 import msgspec
 
-from promptkit.capture.exchange import Exchange, input_items, unix_time
+from promptkit.capture.exchange import Exchange, input_items
 from promptkit.capture.outline import embedded_object
 from promptkit.capture.payloads import Payloads
 from promptkit.capture.replies import CUT_SHORT, Reply
 from promptkit.files.lines import scan
 from promptkit.files.streams import open_decoded
 from promptkit.records.errors import InputError, Problems, location
+from promptkit.records.transcript import unix_time
 from promptkit.records.usage import codex_usage
 from promptkit.records.values import Json, as_object, as_objects, as_text
 

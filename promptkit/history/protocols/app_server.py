@@ -8,8 +8,8 @@ from promptkit.history.protocols.content import files_of, text_of
 from promptkit.history.protocols.messages import Message
 from promptkit.history.protocols.rpc import OpenRequests, error_text
 from promptkit.history.protocols.transcript import Transcript, checklist
-from promptkit.history.protocols.translator import Translator, unix_time
-from promptkit.records.transcript import Entry, EntryKind
+from promptkit.history.protocols.translator import Translator
+from promptkit.records.transcript import Entry, EntryKind, unix_time
 from promptkit.records.usage import Usage, codex_usage
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 

@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from datetime import UTC, datetime
+from datetime import datetime
 
 from promptkit.files.formats import Format
 from promptkit.history.protocols.messages import Message
 from promptkit.history.protocols.transcript import Cursor, Transcript
 from promptkit.records.thread import ThreadInfo
-from promptkit.records.transcript import parse_time
-from promptkit.records.values import Json, as_object
+from promptkit.records.transcript import parse_time, unix_time
+from promptkit.records.values import as_object
 
 
 class Translator(ABC):
@@ -46,13 +46,6 @@ class Translator(ABC):
         if self._cursor.time and not transcript.info.started:
             transcript.describe(started=self._cursor.time)
         return transcript
-
-
-def unix_time(value: Json, per_second: int = 1) -> datetime | None:
-    try:
-        return datetime.fromtimestamp(value / per_second, UTC)
-    except (TypeError, ValueError, OverflowError, OSError):
-        return None
 
 
 def _stated_time(message: Message) -> datetime | None:

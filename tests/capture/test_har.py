@@ -1,0 +1,148 @@
+import base64
+import contextlib
+import gzip
+import json
+import zlib
+
+import pytest
+import zstandard
+from hypothesis import given
+
+import promptkit
+from promptkit.capture import bodies
+from promptkit.records.errors import InputError
+from tests.capture.mutations import mutations
+from tests.capture.traffic import CODEX, create, events, post, read, said, socket, sse, user, write_har
+
+BODY = {"model": "m", "input": [user("hi")]}
+
+
+def inputs(path):
+    return [wire.body()["input"] for wire in read(path)[0]]
+
+
+def test_a_wire_keeps_the_exact_text_and_other_traffic_is_skipped(tmp_path):
+    entry = post(BODY, sse(events("r1", said("hello"))), path="/v1/responses?x=1", headers=CODEX)
+    path = write_har(tmp_path, post({}, path="/telemetry"), post({}, path="/threads/1/messages"), entry)
+    (wire,), problems = read(path)
+    assert wire.text == entry["request"]["postData"]["text"]
+    assert (wire.thread, wire.response_id, wire.source, problems) == ("t1", "r1", f"{path} entry 3", [])
+
+
+def test_a_failed_attempt_is_a_wire_and_its_retry_is_numbered(tmp_path):
+    other = {"model": "m", "input": [user("ho")]}
+    path = write_har(tmp_path, post(BODY, status=500), post(BODY, status=500), post(other), post(other))
+    assert [(wire.attempt, wire.error) for wire in read(path)[0]] == [
+        (1, "HTTP status 500"),
+        (2, "HTTP status 500"),
+        (1, None),
+        (1, None),
+    ]
+
+
+def test_deltas_are_joined_to_the_warm_up_and_to_earlier_output(tmp_path):
+    first = socket(
+        *[create(user("prefix"), generate=False), *events("r0")],
+        *[create(user("a"), previous_response_id="r0"), *events("r1", said("b"))],
+    )
+    second = socket(create(user("c"), previous_response_id="r1"), *events("r2"))
+    wires, _ = read(write_har(tmp_path, first, second))
+    assert [wire.purpose for wire in wires] == ["warmup", "turn", "turn"]
+    assert wires[2].body()["input"] == [user("prefix"), user("a"), said("b"), user("c")]
+    assert wires[2].transport == "websocket"
+
+
+def test_a_chain_whose_start_is_missing_says_so_to_its_end(tmp_path):
+    frames = [create(previous_response_id="gone"), *events("r1"), create(previous_response_id="r1")]
+    wires, problems = read(write_har(tmp_path, socket(*frames)))
+    assert [wire.carried for wire in wires] == [None, None]
+    assert "entry 1 frame 1: continues gone, which the capture lacks" in problems[0]
+
+
+def test_stored_responses_are_continued_over_http(tmp_path):
+    first = post({"input": "a"}, json.dumps({"id": "r1", "output": [said("b")]}))
+    path = write_har(tmp_path, first, post({"input": [user("c")], "previous_response_id": "r1"}))
+    assert inputs(path)[1] == [{"role": "user", "content": "a"}, said("b"), user("c")]
+
+
+def test_lanes_of_one_socket_are_kept_apart(tmp_path):
+    left, right = events("r1", said("l"), stream_id="a"), events("r2", said("r"), stream_id="b")
+    mixed = [event for pair in zip(right, left, strict=True) for event in pair]
+    wires, _ = read(write_har(tmp_path, socket(create(stream_id="a"), create(stream_id="b"), *mixed)))
+    assert [wire.output for wire in wires] == [(said("l"),), (said("r"),)]
+
+
+def test_a_refused_frame_takes_its_own_error(tmp_path):
+    refusal = {"type": "error", "error": {"message": "no"}}
+    wires, _ = read(write_har(tmp_path, socket(create(), refusal, create(), *events("r1"))))
+    assert [(wire.error, wire.response_id) for wire in wires] == [("no", None), (None, "r1")]
+
+
+STEER = {"type": "response.steer", "previous_response_id": "r1", "input": [user("steer")]}
+STEER_FAILED = {"type": "response.steer.failed", "steer": STEER}
+RESULT = create(user("result"), previous_response_id="r1")
+
+
+@pytest.mark.parametrize(
+    ("after", "added"),
+    [([], ["steer"]), ([RESULT], ["steer", "result"]), ([STEER_FAILED, RESULT], ["result"])],
+    ids=["automatic successor", "pending until the next request", "failed"],
+)
+def test_only_committed_steering_enters_the_context(tmp_path, after, added):
+    frames = [create(user("a")), STEER, *events("r1", said("b")), *after, *events("r2")]
+    assert inputs(write_har(tmp_path, socket(*frames)))[1] == [user("a"), said("b"), *map(user, added)]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "compress"),
+    [("gzip", gzip.compress), ("zstd", zstandard.compress), ("deflate", zlib.compress), ("gzip", bytes)],
+)
+def test_base64_and_compressed_bodies_are_read(tmp_path, encoding, compress):
+    entry = post({}, headers={"Content-Encoding": encoding})
+    packed = base64.b64encode(compress(json.dumps(BODY).encode())).decode()
+    entry["request"]["postData"] = {"text": packed, "encoding": "base64"}
+    assert inputs(write_har(tmp_path, entry)) == [[user("hi")]]
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, zstandard.compress])
+def test_a_body_that_expands_past_the_limit_is_refused(monkeypatch, compress):
+    monkeypatch.setattr(bodies, "MAX_BODY_BYTES", 1 << 20)
+    with pytest.raises(ValueError, match="over the limit of 1 MiB"):
+        bodies.body_text(compress(bytes(4 << 20)))
+
+
+def test_one_bad_entry_costs_only_itself(tmp_path):
+    broken, empty = post({}), post({})
+    broken["request"]["postData"]["text"], empty["request"]["postData"] = '{"input": [', None
+    wires, problems = read(write_har(tmp_path, broken, 7, empty, post(BODY)))
+    assert len(wires) == 1
+    assert "entry 1: skipped a request whose body is unreadable" in problems[0]
+    assert "skipped entry 2" in problems[1]
+    assert "entry 3: skipped a request whose body was not captured" in problems[2]
+
+
+def test_a_file_cut_short_gives_its_whole_entries_and_names_the_line(tmp_path):
+    path = write_har(tmp_path, post(BODY), post(BODY))
+    text = path.read_text()[:-60]
+    path.write_text(text)
+    wires, (problem,) = read(path)
+    assert len(wires) == 1
+    assert problem.startswith(f"{path}:{text.count(chr(10)) + 1}: invalid JSON")
+
+
+@pytest.mark.parametrize("escaped", [True, False])
+def test_lone_surrogates_survive(tmp_path, escaped):
+    entry = post({}, headers=CODEX)
+    entry["request"]["postData"]["text"] = json.dumps({"input": [user("\ud83d")]}, ensure_ascii=escaped)
+    assert inputs(write_har(tmp_path, entry)) == [[user("\ud83d")]]
+
+
+@given(
+    mutations([post(BODY, sse(events("r1")), headers=CODEX), socket(create(), *events("r2"))])
+    | mutations(BODY | {"previous_response_id": "r", "text": {"format": {}}}).map(lambda body: [post(body)])
+)
+def test_stray_values_give_problems_and_never_a_crash(tmp_path_factory, entries):
+    path = write_har(tmp_path_factory.mktemp("har"), *entries)
+    with contextlib.suppress(InputError):
+        for thread in promptkit.read(path).threads:
+            assert all(isinstance(entry.text, str) for entry in thread.entries())

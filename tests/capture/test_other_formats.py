@@ -1,0 +1,182 @@
+"""Codex traces, claude-tap traces and vcrpy cassettes."""
+
+import gzip
+import json
+import struct
+
+import pytest
+import yaml
+import zstandard
+
+from promptkit.records.errors import InputError
+from promptkit.records.usage import Usage
+from tests.capture.traffic import create, events, read, said, sse, user
+
+BODY = {"model": "m", "input": [user("hi")], "store": False}
+ANSWER = {"output_items": [said("b")], "token_usage": {"input_tokens": 9, "output_tokens": 2}}
+
+
+def write_trace(folder, sharded, *trace):
+    """Each event's `…_payload` values are saved apart and referred to."""
+    (folder / "payloads").mkdir()
+    shard, lines = b"", []
+    for seq, event in enumerate(trace):
+        for key in [key for key in event if key.endswith("_payload")]:
+            id, body = f"{seq}-{key}", json.dumps(event[key]).encode()
+            if sharded:
+                shard += struct.pack("<HQ", len(id), len(body)) + id.encode() + body
+            else:
+                (folder / "payloads" / id).write_bytes(body)
+            place = {"shard": 1} if sharded else {"path": f"payloads/{id}"}
+            event = event | {key: {"raw_payload_id": id, **place}}
+        lines.append(json.dumps({"seq": seq, "rollout_id": "t1", "payload": event}) + "\n")
+    if sharded:
+        (folder / "payloads/000001.zst").write_bytes(zstandard.compress(shard))
+    (folder / "trace.jsonl").write_text("".join(lines))
+    return folder / "trace.jsonl"
+
+
+def started(call, body, **more):
+    return {
+        "type": "inference_started",
+        "inference_call_id": call,
+        "thread_id": "t1",
+        "request_payload": body,
+        **more,
+    }
+
+
+def completed(call):
+    return {
+        "type": "inference_completed",
+        "inference_call_id": call,
+        "response_id": f"r{call}",
+        "response_payload": ANSWER,
+    }
+
+
+@pytest.mark.parametrize("sharded", [False, True])
+def test_a_trace_joins_deltas_in_both_payload_layouts(tmp_path, sharded):
+    delta = create(user("c"), previous_response_id="r1")
+    failed = {"type": "inference_failed", "inference_call_id": "2", "error": "reset"}
+    (first, second), problems = read(
+        write_trace(tmp_path, sharded, started("1", BODY), completed("1"), started("2", delta), failed)
+    )
+    assert (first.body(), first.thread, first.usage) == (BODY, "t1", Usage(input=9, output=2))
+    assert (second.body()["input"], second.error) == ([user("hi"), said("b"), user("c")], "reset")
+    assert problems == []
+
+
+def test_an_untraced_warm_up_is_supplied_by_its_context(tmp_path):
+    whole = {"input": [user("prefix"), user("a")]}
+    event = started("1", create(user("a"), previous_response_id="warm"), warmup_context_payload=whole)
+    assert read(write_trace(tmp_path, True, event))[0][0].carried == (user("prefix"),)
+
+
+def test_the_outline_of_a_compaction_is_not_taken_for_its_request(tmp_path):
+    path = write_trace(tmp_path, False, {"type": "compaction_request_started", "request_payload": BODY})
+    assert read(path) == ([], [f"{path}:1: Codex traces a compaction only in outline, so it is left out"])
+
+
+def test_a_missing_payload_costs_only_its_request(tmp_path):
+    path = write_trace(tmp_path, False, started("1", BODY), started("2", BODY))
+    (tmp_path / "payloads/0-request_payload").unlink()
+    wires, (problem,) = read(path)
+    assert len(wires) == 1
+    assert problem.startswith(f"{path}:1: skipped a request whose payload is missing")
+
+
+def test_a_payload_outside_the_trace_folder_is_not_read(tmp_path):
+    (tmp_path / "trace").mkdir()
+    (tmp_path / "private.json").write_text(json.dumps(BODY))
+    path = write_trace(tmp_path / "trace", False, started("1", BODY))
+    path.write_text(path.read_text().replace("payloads/0-request_payload", "../private.json"))
+    wires, (problem,) = read(path)
+    assert wires == []
+    assert "leads out of the trace folder" in problem
+
+
+def tap_record(body, method="POST"):
+    stream = [{"event": event["type"], "data": event} for event in events("r1", said("b"))]
+    request = {"method": method, "path": "/v1/responses", "headers": {}, "body": body}
+    return {"request_id": "q", "request": request, "response": {"status": 200, "sse_events": stream}}
+
+
+def write_export(path, blobs, version=1, **layout):
+    references = {"refs": [{"path": "/request/body/input/0", "hash": "sha256:1"}]}
+    stored = {"__claude_tap_compact_record__": references, "record": tap_record(BODY | {"input": [None]})}
+    export = {
+        "__claude_tap_compact_trace__": {"version": version},
+        "records": [stored, tap_record(BODY)],
+        "blobs": blobs,
+    }
+    path.write_text(json.dumps(export, **layout))
+    return path
+
+
+def test_claude_taps_two_forms_give_the_same_wires(tmp_path):
+    lines = tmp_path / "lines"
+    lines.write_text(
+        "".join(json.dumps(tap_record(BODY, method)) + "\n" for method in ("POST", "GET", "POST"))
+    )
+    export = write_export(tmp_path / "export", {"sha256:1": {"payload": user("hi")}}, indent=2)
+    for path in (lines, export):
+        assert [(wire.body(), wire.output) for wire in read(path)[0]] == [(BODY, (said("b"),))] * 2
+
+
+def test_a_missing_blob_costs_only_its_record(tmp_path):
+    wires, (problem,) = read(write_export(tmp_path / "export", {}))
+    assert len(wires) == 1
+    assert "skipped record 1, which has a broken reference" in problem
+
+
+def test_an_unknown_export_version_is_refused(tmp_path):
+    with pytest.raises(InputError, match="version 2 is not known"):
+        read(write_export(tmp_path / "export", {}, version=2))
+
+
+STREAM = sse(events("r1", said("b")))
+
+
+@pytest.mark.parametrize(
+    ("dump", "sent", "answered"),
+    [
+        (yaml.safe_dump, {"body": json.dumps(BODY)}, {"body": {"string": STREAM}}),
+        (
+            yaml.safe_dump,
+            {"body": json.dumps(BODY).encode()},
+            {"body": {"string": gzip.compress(STREAM.encode())}},
+        ),
+        (yaml.safe_dump, {"parsed_body": BODY}, {"parsed_body": {"output": [said("b")]}}),
+        (json.dumps, {"body": json.dumps(BODY)}, {"content": STREAM}),
+    ],
+    ids=["text", "binary", "parsed", "json"],
+)
+def test_cassettes_are_read_however_their_bodies_were_saved(tmp_path, dump, sent, answered):
+    request = {"method": "POST", "uri": "https://model.test/v1/responses", **sent}
+    response = {"status": {"code": 200}, "headers": {"Date": ["Sun, 01 Mar 2026 10:00:00 GMT"]}, **answered}
+    path = tmp_path / "cassette"
+    path.write_text(dump({"version": 1, "interactions": [{"request": request, "response": response}]}))
+    (wire,), _ = read(path)
+    assert (wire.body(), wire.output, wire.status, wire.time.hour) == (BODY, (said("b"),), 200, 10)
+
+
+ALIASES = "".join(f"- &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(12))
+
+
+@pytest.mark.parametrize(
+    ("interactions", "cause"),
+    [
+        ("- !!python/object/apply:builtins.len [[]]\n", "cassette:2: invalid or unsafe YAML"),
+        (f"- &a0 text\n{ALIASES}", "aliases expand past"),
+        ("- &a [*a]\n", "names no finished value"),
+        (f"- {'[' * 5000}{']' * 5000}\n", "nested deeper than|nesting depth"),
+        ("  none\n", "needs a list"),
+    ],
+    ids=["python tag", "aliases", "cycle", "nesting", "no list"],
+)
+def test_unusable_cassettes_are_refused(tmp_path, interactions, cause):
+    path = tmp_path / "cassette"
+    path.write_text(f"interactions:\n{interactions}")
+    with pytest.raises(InputError, match=cause):
+        read(path)

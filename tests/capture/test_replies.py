@@ -1,0 +1,116 @@
+import copy
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from promptkit.capture.replies import CUT_SHORT, parse_reply, streamed_reply
+from promptkit.records.usage import Usage
+from tests.capture.mutations import mutations
+from tests.capture.traffic import events, said, sse
+
+
+def block(index, start, *deltas):
+    return [
+        {"type": "content_block_start", "index": index, "content_block": start},
+        *({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas),
+        {"type": "content_block_stop", "index": index},
+    ]
+
+
+MESSAGES = [
+    {
+        "type": "message_start",
+        "message": {
+            "id": "msg_1",
+            "usage": {"input_tokens": 3, "cache_read_input_tokens": 7, "output_tokens": 1},
+        },
+    },
+    *block(0, {"type": "thinking", "thinking": ""}, {"thinking": "h"}, {"thinking": "m"}, {"signature": "s"}),
+    *block(1, {"type": "text", "text": ""}, {"citation": {"url": "u"}}, {"type": "text_delta", "text": "Hi"}),
+    *block(2, {"type": "tool_use", "input": {}}, {"partial_json": '{"a"'}, {"partial_json": ": 1}"}),
+    {
+        "type": "message_delta",
+        "delta": {"stop_reason": "max_tokens"},
+        "usage": {"output_tokens": 9, "input_tokens": None},
+    },
+    {"type": "message_stop"},
+]
+
+
+def chunk(delta, finish=None):
+    return {"id": "c1", "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
+
+
+CHAT = [
+    chunk({"role": "assistant", "content": "He"}),
+    chunk(
+        {
+            "content": "llo",
+            "tool_calls": [{"index": 0, "id": "a", "function": {"name": "f", "arguments": "{"}}],
+        }
+    ),
+    chunk({"tool_calls": [{"index": 0, "id": "a", "function": {"arguments": "}"}}]}),
+    chunk({"content": None}, "tool_calls"),
+    {"id": "c1", "choices": [], "usage": {"prompt_tokens": 4, "completion_tokens": 2}},
+]
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_final_items_overrule_deltas(newline):
+    reply = parse_reply("responses", sse(events("r1", said("one\u2028two")), newline))
+    assert (reply.response_id, reply.output, reply.error) == ("r1", (said("one\u2028two"),), None)
+    assert reply.usage == Usage(input=30, cached_input=10, output=5)
+
+
+def test_a_broken_stream_keeps_finished_items_and_has_no_usage():
+    reply = parse_reply("responses", sse(events("r1", said("a"), end=None)) + 'data: {"type": "resp')
+    assert (reply.output, reply.usage, reply.error) == ((said("a"),), None, CUT_SHORT)
+
+
+def test_a_steered_response_is_incomplete_and_no_error():
+    end = {"type": "response.incomplete", "response": {"incomplete_details": {"reason": "steered"}}}
+    reply = streamed_reply("responses", [*events("r1", end=None), end])
+    assert (reply.incomplete, reply.error) == ("steered", None)
+
+
+def test_message_blocks_are_joined_from_their_deltas():
+    stream = copy.deepcopy(MESSAGES)
+    reply = streamed_reply("messages", stream)
+    assert reply.output == (
+        {"type": "thinking", "thinking": "hm", "signature": "s"},
+        {"type": "text", "text": "Hi", "citations": [{"url": "u"}]},
+        {"type": "tool_use", "input": {"a": 1}},
+    )
+    assert (reply.usage, reply.incomplete) == (Usage(input=10, cached_input=7, output=9), "max_tokens")
+    assert stream == MESSAGES
+
+
+def test_chat_chunks_make_the_choice_that_an_unstreamed_call_returns():
+    reply = parse_reply("chat", sse(CHAT) + "data: [DONE]\n\n")
+    call = {"id": "a", "function": {"name": "f", "arguments": "{}"}}
+    message = {"role": "assistant", "content": "Hello", "tool_calls": [call]}
+    assert reply.output == ({"index": 0, "message": message, "finish_reason": "tool_calls"},)
+    assert (reply.usage, reply.error) == (Usage(input=4, output=2), None)
+
+
+@pytest.mark.parametrize(
+    ("api", "text"),
+    [
+        ("responses", json.dumps({"error": {"message": "too busy"}})),
+        ("responses", sse([{"type": "response.failed", "response": {"error": {"message": "too busy"}}}])),
+        ("messages", sse([{"type": "error", "error": {"message": "too busy"}}])),
+        ("chat", sse([{"error": "too busy"}])),
+        ("chat", "too\nbusy"),
+    ],
+)
+def test_errors_are_read_in_each_shape(api, text):
+    assert parse_reply(api, text).error == "too busy"
+
+
+@given(
+    st.sampled_from(["responses", "messages", "chat"]), mutations([*MESSAGES, *CHAT, *events("r", said("a"))])
+)
+def test_stray_values_never_raise(api, stream):
+    assert all(isinstance(item, dict) for item in parse_reply(api, sse(stream)).output)

@@ -1,0 +1,108 @@
+"""`codex exec --json` and Claude Code's stream-json."""
+
+import contextlib
+
+import pytest
+from hypothesis import given
+
+from promptkit.records.errors import InputError
+from promptkit.records.usage import Usage
+from tests.capture.mutations import mutations
+from tests.protocols.journals import opened, outline, spent
+
+
+def run(*events):
+    return [{"type": "thread.started", "thread_id": "t"}, {"type": "turn.started"}, *events]
+
+
+def command(text):
+    item = {"id": "item_0", "type": "command_execution", "command": text, "status": "completed"}
+    return {"type": "item.completed", "item": item}
+
+
+def todo(done):
+    return {
+        "type": "item.updated",
+        "item": {"type": "todo_list", "items": [{"text": "Fix", "completed": done}]},
+    }
+
+
+FAILURE = [{"type": "error", "message": "quota"}, {"type": "turn.failed", "error": {"message": "quota"}}]
+EXEC = run(todo(False), todo(False), command("ls"), todo(True), *FAILURE) + run(command("pwd"))
+
+
+def test_exec_runs_of_one_thread_join_though_their_item_ids_repeat(tmp_path):
+    assert outline(opened(tmp_path, *EXEC).thread()) == [
+        ("plan", "[ ] Fix"),
+        ("tool_call", "ls", "completed"),
+        ("tool_result", "completed"),
+        ("plan", "[x] Fix"),
+        ("error", "quota"),
+        ("turn_end", "stopped"),
+        ("tool_call", "pwd", "completed"),
+        ("tool_result", "completed"),
+        ("turn_end", "unknown"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("fields", "second"), [({"reasoning_output_tokens": 0}, 4), ({}, 14)], ids=["new", "old"]
+)
+def test_a_resumed_runs_total_is_counted_once(tmp_path, fields, second):
+    ends = [{"type": "turn.completed", "usage": {"output_tokens": count, **fields}} for count in (10, 14)]
+    thread = opened(tmp_path, *run(ends[0]), *run(ends[1])).thread()
+    assert spent(thread) == [Usage(output=10), Usage(output=second)]
+
+
+def line(type, **fields):
+    return {"type": type, "session_id": "s", **fields}
+
+
+def says(role, content, **fields):
+    return line(role, message={"content": content, "usage": {"output_tokens": 1}}, **fields)
+
+
+INIT = line("system", subtype="init", cwd="/w", model="m")
+DONE = line(
+    "result", subtype="success", usage={"input_tokens": 1, "cache_read_input_tokens": 2, "output_tokens": 9}
+)
+DELEGATION = [
+    INIT,
+    says("assistant", [{"type": "tool_use", "id": "c", "name": "Agent", "input": {"prompt": "Count."}}]),
+    line("system", subtype="task_started", task_type="local_agent", task_id="a1", tool_use_id="c"),
+    says("user", "Count.", parent_tool_use_id="c"),
+    line("system", subtype="task_notification", tool_use_id="c", status="completed", summary="Three."),
+    says("user", [{"type": "tool_result", "tool_use_id": "c", "content": "Three."}]),
+    DONE,
+]
+
+
+def test_a_sub_agent_is_its_own_thread_with_unknown_usage(tmp_path):
+    history = opened(tmp_path, *DELEGATION)
+    root, child = history.thread(), history.thread("a1")
+    assert outline(child) == [("user", "Count."), ("notice", "Three."), ("turn_end", "completed")]
+    assert (child.info.relation, next(root.entries()).child) == ("spawn", "a1")
+    assert (spent(root), spent(child)) == ([Usage(input=3, cached_input=2, output=9)], [None])
+
+
+@pytest.mark.parametrize(("echo", "state"), [([], "sent"), ([says("user", "Also this.")], "committed")])
+def test_input_during_a_turn_is_committed_only_by_its_echo(tmp_path, echo, state):
+    first, second = ({"type": "user", "message": {"content": text}} for text in ("Go.", "Also this."))
+    thread = opened(tmp_path, first, INIT, says("user", "Go."), second, *echo, DONE).thread()
+    assert outline(thread) == [("user", "Go."), ("user", "Also this.", state), ("turn_end", "completed")]
+
+
+def test_an_interrupted_turn_is_stopped_and_its_usage_is_not_zero_but_unknown(tmp_path):
+    todos = {"todos": [{"content": "Fix", "status": "in_progress"}]}
+    call = says("assistant", [{"type": "tool_use", "id": "c", "name": "TodoWrite", "input": todos}])
+    end = line("result", subtype="error_during_execution", terminal_reason="aborted_tools", usage={})
+    thread = opened(tmp_path, INIT, call, end).thread()
+    assert [row[-1] for row in outline(thread)] == ["open", "[~] Fix", "stopped"]
+    assert spent(thread) == [None]
+
+
+@given(mutations(EXEC) | mutations(DELEGATION))
+def test_stray_values_never_crash(tmp_path_factory, messages):
+    with contextlib.suppress(InputError):
+        for thread in opened(tmp_path_factory.mktemp("journal"), *messages).threads:
+            assert all(isinstance(entry.text, str) for entry in thread.entries())
