@@ -1,0 +1,41 @@
+"""`promptkit record`."""
+
+from pathlib import Path
+
+import click
+
+from promptkit.cli.options import reported_problems
+from promptkit.cli.output import note
+from promptkit.runtime.relay import record
+from promptkit.runtime.relay_process import end_like
+
+
+@click.command("record", context_settings={"allow_interspersed_args": False})
+@click.option(
+    "-o",
+    "--output",
+    "folder",
+    required=True,
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="A new folder, or one that holds earlier recordings.",
+)
+@click.argument("agent", nargs=-1, required=True, metavar="-- COMMAND...")
+def command(folder: Path, agent: tuple[str, ...]) -> None:
+    """Run an agent, and keep its journal, requests and history in a folder.
+
+    Standard input and output, the exit status and signals pass through unchanged, so a
+    client can start this in place of the agent.
+
+    \b
+    promptkit record -o run -- codex exec --json "Fix the failing test"
+    promptkit replay run
+    promptkit record -o run -- codex app-server
+    """
+    recording = record(agent, folder, reported_problems())
+    follow_up = "replay" if recording.traced and recording.histories else "show"
+    if recording.histories:
+        note(f"recorded; try `promptkit {follow_up} {folder}`")
+    else:
+        note(f"recorded {recording.journal}; the command saved no history that promptkit could find")
+    end_like(recording.status)

@@ -1,0 +1,153 @@
+"""Run a command as if nothing stood between it and its caller, showing an observer what passes."""
+
+import contextlib
+import os
+import select
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+
+from promptkit.records.errors import InputError
+
+Observer = Callable[[str, bytes], None]
+
+_STDIN, _STDOUT = 0, 1
+_CHUNK_BYTES = 1 << 16
+_QUIET_SECONDS = 0.5
+_KEYBOARD_SIGNALS = ("SIGINT", "SIGQUIT", "SIGBREAK")
+_FORWARDED_SIGNALS = (*_KEYBOARD_SIGNALS, "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
+
+
+def find_program(name: str) -> str:
+    """On Windows this also finds npm's `.cmd` launchers, which starting a process would not."""
+    program = shutil.which(name)
+    if program is None:
+        raise InputError("no such command, or it cannot be run", name)
+    return program
+
+
+def run_observed(command: Sequence[str], environment: Mapping[str, str], observe: Observer) -> int:
+    """Returns the exit status, which is negative if a signal ended the command."""
+    # Given a pipe in place of a terminal, `codex exec` would wait to read its prompt from it.
+    stdin = None if os.isatty(_STDIN) else subprocess.PIPE
+    child = subprocess.Popen(
+        [find_program(command[0]), *command[1:]],
+        env=environment,
+        stdin=stdin,
+        stdout=subprocess.PIPE,
+        bufsize=0,
+        close_fds=False,  # only what the caller left inheritable is passed on
+    )
+    assert child.stdout
+    with _forwarding_signals(child):
+        if child.stdin:
+            _Pump(_STDIN, child.stdin.fileno(), partial(observe, "client"), child.stdin.close).start()
+        pipe = child.stdout
+
+        def close_output() -> None:
+            pipe.close()
+            _hang_up(_STDOUT)
+
+        output = _Pump(pipe.fileno(), _STDOUT, partial(observe, "agent"), close_output)
+        output.start()
+        status = child.wait()
+    output.drain()
+    return status
+
+
+def end_like(status: int) -> None:
+    """End this process as the command ended: with its status, or by its signal."""
+    if status < 0:
+        sys.stderr.flush()
+        with contextlib.suppress(OSError):  # SIGKILL has no handler to reset
+            signal.signal(-status, signal.SIG_DFL)
+        signal.raise_signal(-status)
+    sys.exit(status if status >= 0 else 128 - status)
+
+
+class _Pump(threading.Thread):
+    """Copies one stream until either end closes, and then closes the other."""
+
+    def __init__(
+        self, source: int, target: int, observe: Callable[[bytes], None], close: Callable[[], None]
+    ) -> None:
+        super().__init__(daemon=True)
+        self._source, self._target, self._observe, self._close = source, target, observe, close
+        self._waiting_since: float | None = None
+
+    def run(self) -> None:
+        with contextlib.suppress(OSError):
+            while data := self._read():
+                self._observe(data)  # first, so that a request is saved before its response
+                self._write(memoryview(data))
+        self._close()
+
+    def drain(self) -> None:
+        """Wait for the last output, but not for a background process that merely holds the pipe open."""
+        while self.is_alive():
+            self.join(_QUIET_SECONDS)
+            since = self._waiting_since
+            if since is not None and time.monotonic() - since > _QUIET_SECONDS and not self._has_input():
+                return
+
+    def _has_input(self) -> bool:
+        with contextlib.suppress(OSError, ValueError):  # Windows cannot ask this of a pipe
+            return bool(select.select([self._source], [], [], 0)[0])
+        return False
+
+    def _read(self) -> bytes:
+        self._waiting_since = time.monotonic()
+        while True:
+            try:
+                data = os.read(self._source, _CHUNK_BYTES)
+            except BlockingIOError:  # Node hands its children descriptors that do not block
+                select.select([self._source], [], [])
+            else:
+                self._waiting_since = None
+                return data
+
+    def _write(self, data: memoryview) -> None:
+        while data:
+            try:
+                data = data[os.write(self._target, data) :]
+            except BlockingIOError:
+                select.select([], [self._target], [])
+
+
+def _hang_up(descriptor: int) -> None:
+    """Close a standard stream for whoever reads it, and keep its number taken."""
+    with open(os.devnull, "wb") as nothing:
+        os.dup2(nothing.fileno(), descriptor)
+
+
+@contextlib.contextmanager
+def _forwarding_signals(child: subprocess.Popen[bytes]) -> Iterator[None]:
+    terminal_sends = _KEYBOARD_SIGNALS if _runs_in_foreground() else ()
+
+    def forward(number: int, _: object) -> None:
+        if signal.Signals(number).name not in terminal_sends:
+            child.send_signal(number)
+
+    numbers = [getattr(signal, name) for name in _FORWARDED_SIGNALS if hasattr(signal, name)]
+    heeded = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
+    before = {number: signal.signal(number, forward) for number in heeded}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _runs_in_foreground() -> bool:
+    """If so, the terminal sends Ctrl-C to the command too, and a second one would mean something else."""
+    if sys.platform == "win32":
+        return True
+    for descriptor in (_STDIN, _STDOUT):
+        with contextlib.suppress(OSError):
+            return os.tcgetpgrp(descriptor) == os.getpgrp()
+    return False
