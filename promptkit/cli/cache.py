@@ -11,6 +11,8 @@ from promptkit.explain.cache import CacheBreak, cache_break, cache_breaks
 from promptkit.records.errors import InputError
 from promptkit.records.sources import Sources
 
+_WORTH_A_DIFF = ("tools changed", "instructions", "history")
+
 
 @click.command("cache")
 @click.argument("path", type=PATH, required=False)
@@ -38,12 +40,16 @@ def command(
     if as_json:
         print_json({"thread": chosen.info.id, "requests": as_json_value(tuple(answers))})
         return
-    print_table(("request", "input", "cached", "prefix", "cause"), list(map(_row, answers)), right=(0, 1, 2))
+    print_table(
+        ("request", "input", "cached", "prefix", "breaks at", "cause"),
+        list(map(_row, answers)),
+        right=(0, 1, 2),
+    )
     for answer in answers:
         if answer.state in ("broken", "missed") or request:
             say()
             say(styled(f"Request {answer.index}: ", bold=True) + styled(answer.explanation))
-        if answer.pointer and answer.cause not in ("model", "settings"):
+        if answer.pointer and (full or answer.cause in _WORTH_A_DIFF):
             print_lines(change_lines(_change(answer, answer.pointer), full=full, kind="first difference"))
     if unknown := list(dict.fromkeys(pointer for answer in answers for pointer in answer.unknown)):
         say()
@@ -53,7 +59,13 @@ def command(
 def _row(answer: CacheBreak) -> list[str]:
     tokens = [f"{answer.usage.input:,}", f"{answer.usage.cached_input:,}"] if answer.usage else ["?", "?"]
     state = "intact, but missed" if answer.state == "missed" else answer.state
-    return [str(answer.index), *tokens, state, ", ".join(filter(None, (answer.cause, *answer.also)))]
+    return [
+        str(answer.index),
+        *tokens,
+        state,
+        answer.pointer or "",
+        ", ".join(filter(None, (answer.cause, *answer.also))),
+    ]
 
 
 def _change(answer: CacheBreak, pointer: str) -> Change:

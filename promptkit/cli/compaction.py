@@ -68,6 +68,7 @@ def _print_items(title: str, items: Sequence[ContextItem], full: bool, colour: s
     width = max((len(item.kind) for item in listed), default=0)
     for item in listed:
         text = item.text.replace("\n", "\n" + " " * (width + 6)) if full else one_line(item.text, 70)
+        text = text or "(encrypted)" * bool(item.item.get("encrypted_content"))
         say(styled(f"    {item.kind:{width}}  {text}".rstrip()))
     if rest := Counter(item.kind for item in items[len(listed) :]):
         kinds = ", ".join(f"{kind} ({count})" for kind, count in rest.most_common())

@@ -135,7 +135,7 @@ def _intact(
 
 def _cause(parting: Parting, prefix: Prefix, previous: RequestInfo, request: RequestInfo) -> Cause:
     if parting.area == "tools":
-        return "tools changed" if _tool_edits(prefix) or _same_order(prefix) else "tools reordered"
+        return "tools reordered" if _only_reordered(prefix) else "tools changed"
     if parting.area != "history":
         return parting.area
     if request.after:
@@ -144,6 +144,8 @@ def _cause(parting: Parting, prefix: Prefix, previous: RequestInfo, request: Req
 
 
 def _tool_edits(prefix: Prefix) -> list[str]:
+    if any(pointer.endswith("/tools") for pointer in prefix.unknown):
+        return []
     old, new = (
         {tool.name: without_cache_markers(tool.declaration) for tool in tools_of(body)}
         for body in (prefix.earlier, prefix.later)
@@ -156,13 +158,13 @@ def _tool_edits(prefix: Prefix) -> list[str]:
     return [f"{edit} {one_line(', '.join(names), 80)}" for edit, names in edits.items() if names]
 
 
-def _same_order(prefix: Prefix) -> bool:
+def _only_reordered(prefix: Prefix) -> bool:
     old, new = ([tool.name for tool in tools_of(body)] for body in (prefix.earlier, prefix.later))
-    return old == new
+    return old != new and sorted(old) == sorted(new) and not _tool_edits(prefix)
 
 
 def _explanation(cause: Cause, parting: Parting, prefix: Prefix, request: RequestInfo) -> str:
-    kept = f"{prefix.shared_items:,} of {len(items_of(prefix.earlier)):,} items"
+    kept = f"the shared prefix is {prefix.shared_items:,} of {len(items_of(prefix.earlier)):,} items"
     change = f"changed from {_value(parting.before)} to {_value(parting.after)}"
     if cause == "tools changed":
         subject = (
@@ -176,9 +178,9 @@ def _explanation(cause: Cause, parting: Parting, prefix: Prefix, request: Reques
         "tools reordered": "The same tools came in another order.",
         "instructions": "The instructions changed.",
         "settings": f"The setting {parting.pointer[1:].replace('/', '.')} {change}.",
-        "compaction": f"Compaction replaced the context after the first {kept}.",
-        "rollback": f"A rollback cut the context back to {kept}.",
-        "history": f"Earlier context was edited or left out after the first {kept}.",
+        "compaction": f"Compaction replaced the context; {kept}.",
+        "rollback": f"A rollback cut the context; {kept}.",
+        "history": f"Earlier context was edited or left out; {kept}.",
     }[cause]
 
 

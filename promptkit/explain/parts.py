@@ -1,8 +1,11 @@
 """Read the parts of a Responses, Messages or Chat Completions body, whatever shape they are in."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+import msgspec
 
 from promptkit.records.pointers import join, resolve, split, within
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, compact
@@ -18,6 +21,7 @@ PASSTHROUGH = "internal_chat_message_metadata_passthrough"
 _BILLING_START = "x-anthropic-billing-header"
 _UNREAD_KEYS = ("id", "cache_control", PASSTHROUGH)
 _TEXT_KEYS = ("text", "thinking", "content", "output", "summary", "arguments", "input", "description")
+_pack = msgspec.msgpack.Encoder(order="sorted").encode  # keeps types apart, and copies text without escaping
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,8 +41,9 @@ def same(first: Json, second: Json) -> bool:
         return False
     if not isinstance(first, dict | list):
         return isinstance(first, bool) == isinstance(second, bool)
-    if compact(first, sort_keys=True) == compact(second, sort_keys=True):
-        return True
+    with suppress(UnicodeError, OverflowError, TypeError):
+        if _pack(first) == _pack(second):
+            return True
     keys = first if isinstance(first, dict) else range(len(first))
     return all(same(first[key], second[key]) for key in keys)
 
