@@ -34,7 +34,7 @@ Empty().run()
 """
 ROUNDS = 5
 MOST_START_RATIO, MOST_MEGABYTES = 2, 200
-PATIENCE_SECONDS = 600
+PATIENCE_SECONDS = 60
 BACK = "\x7f"
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;?<>=$]*[a-zA-Z]")

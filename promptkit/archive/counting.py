@@ -1,6 +1,6 @@
 """Count a family: give each thread its own responses, then sum them into buckets."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, cast
@@ -8,17 +8,13 @@ from typing import Any, cast
 from promptkit.archive.families import Bucket, Family, Summary
 from promptkit.archive.prices import PriceList, Rates
 from promptkit.archive.store import Store, unpack
-from promptkit.archive.surveys import FileSurvey, survey_file
-from promptkit.files.discovery import Found
-from promptkit.files.formats import CAPTURES, HISTORIES, PROTOCOLS, Format
+from promptkit.archive.surveys import SURVEYED, FileSurvey, survey_file
+from promptkit.archive.unsurveyed import read_shares
+from promptkit.files.formats import Format
 from promptkit.history.claude import survey_shares as claude
 from promptkit.history.codex import survey_shares as codex
-from promptkit.history.survey import Doubt, Share, Spend, Step, Tokens, ToolResult, text_size, title_of
-from promptkit.reading import open_files
-from promptkit.records.errors import InputError, Problems
-from promptkit.records.sources import Sources
-from promptkit.records.thread import Thread
-from promptkit.records.usage import Usage
+from promptkit.history.survey import Doubt, Share, Spend, Step, Tokens, ToolResult
+from promptkit.records.errors import Problems
 
 # Days begin on a quarter of an hour in every time zone, so a bucket seldom has to be taken apart again.
 _BUCKET_SECONDS = 900
@@ -31,7 +27,7 @@ def count(family: Family, store: Store, prices: PriceList) -> None:
     shares = shares_of(files, problems)
     damaged = {problem.path for file in files for problem in file.damage}
     if not files[0].survey:
-        damaged.update(problem.path for problem in problems if problem.line)
+        damaged.update(problem.path for problem in problems if problem.line or not shares)
     family.format, family.stamps = files[0].format, {file.path: file.stamp for file in files}
     family.threads = [_summary(share, prices, not damaged.isdisjoint(share.info.paths)) for share in shares]
     family.problems = list(problems)
@@ -50,8 +46,8 @@ def shares_of(files: list[FileSurvey], problems: Problems) -> list[Share]:
     told = files[0].format
     if told is None:
         return []
-    if told not in (Format.CODEX, Format.CLAUDE):
-        return list(_read_as_threads(told, [Path(file.path) for file in files], problems))
+    if told not in SURVEYED:
+        return list(read_shares(told, [Path(file.path) for file in files], problems))
     surveys: Mapping[str, Any] = {file.path: file.survey for file in files if file.format is told}
     doubts: list[Doubt] = []
     shares = list((codex if told is Format.CODEX else claude).divide(surveys, doubts))
@@ -117,54 +113,4 @@ def _summary(share: Share, prices: PriceList, damaged: bool) -> Summary:
         paths=info.paths,
         damaged=damaged,
         buckets=buckets_of(share, prices),
-    )
-
-
-def _read_as_threads(told: Format, paths: list[Path], problems: Problems) -> Iterator[Share]:
-    """Formats without a survey are small, and are read whole."""
-    try:
-        threads = open_files(Found([], {told: paths}), HISTORIES | PROTOCOLS, Sources(), problems)
-        if not threads and (told in CAPTURES or told is Format.JOURNAL):
-            from promptkit.capture.threads import open_threads
-
-            threads = open_threads(told, paths, Sources(), problems)
-        yield from map(_share_of, threads)
-    except InputError as error:
-        problems.add(error.cause, error.path or paths[0], error.line or 1)
-
-
-def _share_of(thread: Thread) -> Share:
-    """Usage comes from the thread's requests, or where it has none, from the ends of its turns."""
-    share = Share(thread.info, "", None, [], [])
-    turns: list[Spend] = []
-    model, time = None, thread.info.started.timestamp() if thread.info.started else None
-    for entry in thread.entries():
-        model, time = entry.model or model, entry.time.timestamp() if entry.time else time
-        if entry.inherited:
-            continue
-        if entry.kind == "user":
-            share.title = share.title or title_of([entry.text])
-        elif entry.kind == "tool_result":
-            share.results.append(ToolResult("", None, None, time, model, text_size(entry.text)))
-        elif entry.kind == "turn_end":
-            turns.append(Spend("", None, None, time, model, _tokens(entry.usage)))
-    for request in thread.requests():
-        sent = request.time.timestamp() if request.time else None
-        share.spends.append(
-            Spend("", None, None, sent, request.model, _tokens(request.usage), request.response_id)
-        )
-    share.spends, share.updated = share.spends or turns, time
-    return share
-
-
-def _tokens(usage: Usage | None) -> Tokens | None:
-    if usage is None:
-        return None
-    return (
-        usage.input,
-        usage.cached_input,
-        usage.cache_write,
-        usage.cache_write_1h,
-        usage.output,
-        usage.reasoning,
     )

@@ -1,20 +1,19 @@
 """The word index: which entries can hold a text. Each candidate is then read from history and checked.
 
-SQLite's FTS5 maps whole words to entries. Beside it lies the list of all words, in which part of a
-word is looked up first. FTS5 cannot forget here, so replaced rows stay until the index is rebuilt.
+SQLite's FTS5 maps whole words to entries. It keeps no text, and so cannot forget a row: the words of
+a replaced entry stay, leading nowhere, until the index is rebuilt.
 """
 
 import sqlite3
-import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
 from pathlib import Path
 
+from promptkit.archive import vocabulary
 from promptkit.archive.catalog import Catalog
 from promptkit.archive.indexing import Stale, Update, index_family, row_checksum
 from promptkit.archive.passages import Passage
 from promptkit.archive.store import connect, digest, unpack
-from promptkit.archive.words import spaced_words
+from promptkit.archive.words import LONGEST_LOOKUP, spaced_words
 from promptkit.archive.workers import Progress, run_all
 
 Candidates = dict[str, list[tuple[int, Passage]]]
@@ -26,22 +25,18 @@ CREATE TABLE IF NOT EXISTS passages (
     id INTEGER PRIMARY KEY AUTOINCREMENT, thread INTEGER, position INTEGER, checksum INTEGER, passage BLOB
 );
 CREATE INDEX IF NOT EXISTS passages_by_thread ON passages (thread);
-CREATE TABLE IF NOT EXISTS vocabulary (checksum INTEGER, words BLOB);
 CREATE VIRTUAL TABLE IF NOT EXISTS words
     USING fts5(text, content='', detail=none, columnsize=0, tokenize=ascii);
 """
-_MOST_ALTERNATIVES = 1000
 _BATCH_BYTES = 12 << 20
-_MOST_REMEMBERED_WORDS = 500_000
 
 
 class WordIndex:
     """Every method raises sqlite3.Error if the file is busy, read-only or corrupt."""
 
     def __init__(self, file: Path, catalog: Catalog) -> None:
-        self._database = connect(file, _SCHEMA)
+        self._database = connect(file, _SCHEMA + vocabulary.SCHEMA)
         self._catalog = catalog
-        self._listed_words: set[bytes] = set()
 
     def close(self) -> None:
         self._database.close()
@@ -52,6 +47,7 @@ class WordIndex:
         indexed = self._indexed()
         if stale := [id for id in ids if indexed.get(id, (0, ""))[1] != stamps[id]]:
             self._refresh(stale, stamps, progress)
+        vocabulary.restore(self._database)
         with self._database:
             self._database.execute("BEGIN")  # another command may be writing
             current = {
@@ -66,33 +62,20 @@ class WordIndex:
             for serial, position, checksum, passage in self._database.execute(
                 f"{matches} WHERE words MATCH ?", [query]
             ):
-                _check(isinstance(passage, bytes) and row_checksum(position, passage) == checksum)
+                if not isinstance(passage, bytes) or row_checksum(position, passage) != checksum:
+                    raise sqlite3.DatabaseError("a passage does not match its checksum")
                 if serial in current:
                     found[current[serial]].append((position, unpack(passage, Passage)))
         return found
 
     def _conditions(self, wanted: str) -> Iterator[str]:
         """The words in the middle of a text are whole; its first and last may be parts of longer ones."""
-        pieces = spaced_words(wanted).split(b" ")
-        first, *others = pieces
+        first, *others = spaced_words(wanted[:LONGEST_LOOKUP]).split(b" ")
         yield from (f'"{word.decode()}"' for word in others[:-1] if word)
         if others and others[-1]:
             yield f'"{others[-1].decode()}"*'
-        if first:
-            words = set(islice(self._words_with(first + b" " * bool(others)), _MOST_ALTERNATIVES))
-            if len(words) < _MOST_ALTERNATIVES:
-                yield "(" + " OR ".join(f'"{word.decode()}"' for word in {first, *words}) + ")"
-
-    def _words_with(self, part: bytes) -> Iterator[bytes]:
-        seen = set()
-        for checksum, words in self._database.execute("SELECT checksum, words FROM vocabulary"):
-            _check(isinstance(words, bytes) and zlib.crc32(words) == checksum)
-            end = 0
-            while (start := words.find(part, end)) >= 0:
-                end = words.index(b" ", start)
-                if (word := words[words.rfind(b" ", 0, start) + 1 : end]) not in seen:
-                    seen.add(word)
-                    yield word
+        if first and (words := vocabulary.words_with(self._database, first, at_end=bool(others))) is not None:
+            yield "(" + " OR ".join(f'"{word.decode()}"' for word in {first, *words}) + ")"
 
     def _stamp(self, id: str) -> str:
         """Changes with a thread's files, and when an ancestor comes or goes."""
@@ -124,7 +107,7 @@ class WordIndex:
                 untouched = [update for update in batch if self._row_of(update.id) == indexed.get(update.id)]
                 for update in untouched:
                     self._write(update, stamps[update.id])
-                self._list_words(untouched)
+                vocabulary.add(self._database, [row[2] for update in untouched for row in update.rows])
 
     def _row_of(self, id: str) -> tuple[int, str] | None:
         query = "SELECT serial, stamp FROM threads WHERE id = ?"
@@ -146,14 +129,6 @@ class WordIndex:
         self._database.executemany(
             "INSERT INTO words (rowid, text) VALUES (?, ?)", [(id, row[2]) for id, row in rows]
         )
-
-    def _list_words(self, updates: list[Update]) -> None:
-        new = {word for update in updates for word in update.vocabulary.split()} - self._listed_words
-        if new:
-            words = b" ".join(new) + b" "
-            self._database.execute("INSERT INTO vocabulary VALUES (?, ?)", [zlib.crc32(words), words])
-        if len(self._listed_words) < _MOST_REMEMBERED_WORDS:
-            self._listed_words |= new
 
     def _rows_ever(self) -> int:
         count: int = self._database.execute("SELECT coalesce(max(seq), 0) FROM sqlite_sequence").fetchone()[0]
@@ -190,8 +165,3 @@ def _batches(results: Iterable[list[Update]]) -> Iterator[list[Update]]:
 
 def _key(id: str) -> bytes:
     return id.encode("utf-8", "surrogatepass")
-
-
-def _check(is_sound: bool) -> None:
-    if not is_sound:
-        raise sqlite3.DatabaseError("a row of the index does not match its checksum")

@@ -12,7 +12,7 @@ from promptkit.archive.catalog import open_families
 from promptkit.archive.families import Family
 from promptkit.archive.passages import Passage, parts_of
 from promptkit.archive.store import pack
-from promptkit.archive.words import fold, spaced_words
+from promptkit.archive.words import indexed_words
 from promptkit.files.lines import MAX_LINE_BYTES
 from promptkit.files.streams import open_decoded
 from promptkit.records.errors import InputError, Problems
@@ -36,7 +36,6 @@ class Update(NamedTuple):
     """How many of the indexed rows still stand."""
     rows: list[tuple[int, bytes, bytes]]
     """Each further entry's position, passage and words."""
-    vocabulary: bytes
 
 
 def searched_entries(thread: Thread, with_inherited: bool) -> Iterator[tuple[int, Entry]]:
@@ -64,17 +63,16 @@ def index_family(task: tuple[list[Family], list[Stale]]) -> list[Update]:
 
 def _update(thread: Thread, stale: Stale) -> Update:
     line_starts = cache(_line_starts)
-    kept, rows, vocabulary = 0, [], set[bytes]()
+    kept = 0
+    rows: list[tuple[int, bytes, bytes]] = []
     for position, entry in searched_entries(thread, stale.with_inherited):
         starts = line_starts(entry.path) if entry.path and entry.line else ()
         passage = pack(_passage(entry, thread.info.paths[0], starts))
         if not rows and kept < len(stale.indexed) and stale.indexed[kept] == row_checksum(position, passage):
             kept += 1
-            continue
-        words = set(spaced_words(fold(entry.text)).split())
-        vocabulary |= words
-        rows.append((position, passage, b" ".join(words)))
-    return Update(stale.id, kept, rows, b" ".join(vocabulary))
+        else:
+            rows.append((position, passage, indexed_words(entry.text)))
+    return Update(stale.id, kept, rows)
 
 
 def _passage(entry: Entry, first_file: str, starts: Sequence[int]) -> Passage:

@@ -1,17 +1,16 @@
 """Bring the families up to date with the files. Only what changed, and its relatives, is counted again."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from promptkit.archive.counting import count
 from promptkit.archive.families import Family, Stamp
 from promptkit.archive.prices import PriceList
 from promptkit.archive.store import Store, pack, unpack
-from promptkit.archive.surveys import survey_packed
+from promptkit.archive.surveys import SURVEYED, survey_packed
 from promptkit.archive.workers import Progress, run_all
-from promptkit.files.formats import CAPTURES, Format
+from promptkit.files.formats import CAPTURES
 
 _PRICES = "\0prices"
-_CAPTURE_KIN = {f"{name}:": name for name in CAPTURES}
 
 
 def refresh(
@@ -22,21 +21,18 @@ def refresh(
         store.put(gone, None)
     covered = {path for family in intact for path in family.stamps}
     tasks = [(stamp[0], (path, store.get(path))) for path, stamp in stamps.items() if path not in covered]
-    changed = []
-    for path, kin, packed in run_all(survey_packed, tasks, "Reading history", progress):
+    prices, changed = load_prices(store), []
+    for path, told, kin, packed in run_all(survey_packed, tasks, "Reading history", progress):
         store.put(path, packed)
-        changed.append(Family(_capture_format(kin), {path: stamps[path]}, sorted(kin)))
+        changed.append(Family(told, {path: stamps[path]}, sorted(kin)))
+        if told in SURVEYED:  # most files have no relatives, and can be counted while others are read
+            count(changed[-1], store, prices)
     families = _merge_relatives(intact + changed)
-
-    prices = load_prices(store)
-    # Captures are slow to read, and count only where there is no better account.
-    for family in sorted(families, key=lambda family: family.format in CAPTURES):
-        if family.threads is None and family.format not in CAPTURES:
-            count(family, store, prices)
-    if not any(family.threads for family in families if family.format not in CAPTURES):
-        for family in families:
-            if family.threads is None:
-                count(family, store, prices)
+    captures = [family for family in families if family.format in CAPTURES]
+    others = [family for family in families if family.format not in CAPTURES]
+    _count_new(others, store, prices)
+    if not any(family.threads for family in others):  # captures are slow to read, and the last resort
+        _count_new(captures, store, prices)
     store.put(_PRICES, pack(prices))
     return families
 
@@ -46,8 +42,10 @@ def load_prices(store: Store) -> PriceList:
     return unpack(packed, PriceList) if packed else PriceList()
 
 
-def _capture_format(kin: set[str]) -> Format | None:
-    return next((_CAPTURE_KIN[name] for name in kin if name in _CAPTURE_KIN), None)
+def _count_new(families: list[Family], store: Store, prices: PriceList) -> None:
+    for family in families:
+        if family.threads is None:
+            count(family, store, prices)
 
 
 def _merge_relatives(families: list[Family]) -> list[Family]:
@@ -66,14 +64,12 @@ def _merge_relatives(families: list[Family]) -> list[Family]:
             found = {other for name in families[member].kin for other in bearers.pop(name, ())} - placed
             group += found
             placed |= found
-        merged.append(families[start] if len(group) == 1 else _joined(families[member] for member in group))
+        merged.append(families[start] if len(group) == 1 else _joined([families[member] for member in group]))
     return sorted(merged, key=lambda family: min(family.stamps))
 
 
-def _joined(families: Iterable[Family]) -> Family:
-    stamps: dict[str, Stamp] = {}
-    kin: set[str] = set()
-    for family in families:
-        stamps.update(family.stamps)
-        kin.update(family.kin)
-    return Family(_capture_format(kin), dict(sorted(stamps.items())), sorted(kin))
+def _joined(families: list[Family]) -> Family:
+    stamps = sorted(stamp for family in families for stamp in family.stamps.items())
+    return Family(
+        families[0].format, dict(stamps), sorted({name for family in families for name in family.kin})
+    )

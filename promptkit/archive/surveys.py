@@ -22,6 +22,8 @@ from promptkit.history.codex import survey_shares as codex
 from promptkit.history.codex.survey import CodexSurvey
 from promptkit.records.errors import InputError, Problem, Problems
 
+SURVEYED = (Format.CODEX, Format.CLAUDE)
+
 _EDGE_BYTES = 4 << 10
 _HISTORY_NAME = re.compile(r"(rollout-.*|agent-.*|[0-9a-f-]{36})\.jsonl(\.zst|\.gz)?")
 _NEVER_CURRENT: Stamp = (-1, 0, 0)
@@ -61,11 +63,11 @@ class FileSurvey(Struct):
             problems.count_unknown(self.path, Counter(self.survey.unknown))
 
 
-def survey_packed(task: tuple[str, bytes | None]) -> tuple[str, set[str], bytes]:
-    """`survey_file` for another process: a path with its earlier survey, to its kin and its new one."""
+def survey_packed(task: tuple[str, bytes | None]) -> tuple[str, Format | None, set[str], bytes]:
+    """`survey_file` for another process: it takes a path with its earlier survey, if any."""
     path, earlier = task
     file = survey_file(path, unpack(earlier, FileSurvey) if earlier else None)
-    return path, file.kin(), pack(file)
+    return path, file.format, file.kin(), pack(file)
 
 
 def survey_file(path: str, earlier: FileSurvey | None = None) -> FileSurvey:
@@ -76,7 +78,7 @@ def survey_file(path: str, earlier: FileSurvey | None = None) -> FileSurvey:
         if earlier and earlier.stamp == file.stamp:
             return earlier
         file.format = detect(path)
-        if file.format in (Format.CODEX, Format.CLAUDE):
+        if file.format in SURVEYED:
             with open_decoded(path, problems) as stream:
                 _read_on(file, earlier, stream, problems)
         elif not file.format and file.stamp[0] and _HISTORY_NAME.fullmatch(os.path.basename(path)):

@@ -3,6 +3,10 @@
 import unicodedata
 from bisect import bisect_right
 
+LONGEST_LOOKUP = 250
+"""The index is asked for no more than so many characters of a text."""
+
+_PIECE, _OVERLAP = 8000, 5 * LONGEST_LOOKUP
 _BEFORE, _AFTER = 60, 100
 # SQLite's `ascii` tokenizer agrees: letters, digits and everything beyond ASCII make up words.
 _BLANK_SEPARATORS = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
@@ -16,6 +20,16 @@ def fold(text: str) -> str:
 def spaced_words(folded: str) -> bytes:
     """The text with a space in place of everything that is no part of a word."""
     return folded.encode("utf-8", "replace").translate(_BLANK_SEPARATORS)
+
+
+def indexed_words(text: str) -> bytes:
+    """The words by which a text is found. FTS5 would cut a very long one, so that goes in pieces."""
+    words = spaced_words(fold(text))
+    if all(b" " in words[start : start + _PIECE] for start in range(0, len(words) - _PIECE, _PIECE)):
+        return words
+    starts = range(0, len(words), _PIECE)
+    pieces = (words[start : start + _PIECE + _OVERLAP].decode("utf-8", "ignore") for start in starts)
+    return " ".join(pieces).encode()
 
 
 def locate(wanted: str, text: str) -> tuple[int, int] | None:

@@ -20,6 +20,7 @@ _BATCH_BYTES = 8 << 20
 _BYTES_PER_TASK = 50 << 10
 """Opening a file costs about as much as reading this many bytes."""
 _MAX_PROCESSES = 8
+_BATCHES_AHEAD = 32
 
 
 def run_all(
@@ -84,8 +85,8 @@ def _in_processes(
         yield from ((size, _run(work, batch)) for size, batch in batches)
         return
     try:
-        # Few batches are under way at a time, so that results cannot pile up in memory.
-        running = {pool.submit(_run, work, batch): size for size, batch in islice(batches, 2 * _cores())}
+        # Enough to keep workers busy while the caller is, and too few for results to pile up in memory.
+        running = {pool.submit(_run, work, batch): size for size, batch in islice(batches, _BATCHES_AHEAD)}
         while running:
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 running.update({pool.submit(_run, work, batch): size for size, batch in islice(batches, 1)})

@@ -4,6 +4,8 @@ Lines end at LF alone, since U+2028 and U+0085 occur raw inside records.
 """
 
 import codecs
+import gc
+import io
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -64,33 +66,33 @@ def read_at(stream: BinaryIO, offset: int, length: int) -> JsonObject:
     stream.seek(offset)
     raw = stream.read(length)
     try:
-        return _within_nesting_limit(raw, loads(raw))
+        return _as_record(loads(raw))
     except _DECODE_ERRORS:
         return {}
 
 
 def first_objects(start: bytes) -> Iterator[JsonObject]:
     """The whole records in the first bytes of a file, quietly."""
-    for raw in start.split(b"\n"):
-        if raw.lstrip(_BLANK + b"\0").startswith(b"{"):
+    for raw in io.BytesIO(start):
+        is_cut = not raw.endswith(b"\n") and not raw.rstrip(_BLANK).endswith(b"}")
+        if not is_cut and raw.lstrip(_BLANK + b"\0").startswith(b"{"):
             for _, _, record in _repair(raw, dict, lambda _: None):
                 yield record
 
 
 def _decode_object(raw: bytes) -> JsonObject:
-    return _within_nesting_limit(raw, msgspec.json.decode(raw))
+    return _as_record(msgspec.json.decode(raw))
 
 
-def _within_nesting_limit(raw: bytes, value: Json) -> JsonObject:
+def _as_record(value: Json) -> JsonObject:
     if not isinstance(value, dict):
         raise ValueError("a record must be a JSON object")
-    if raw.count(b"{") + raw.count(b"[") > MAX_NESTING:
-        level: list[Json] = [value]
-        for _ in range(MAX_NESTING):
-            children = (node.values() if isinstance(node, dict) else node for node in level)
-            level = [child for group in children for child in group if isinstance(child, dict | list)]
-            if not level:
-                return value
+    level: list[Json] = [value]
+    for _ in range(MAX_NESTING):
+        level = gc.get_referents(*level)  # all that these objects and lists hold, at the speed of C
+        if not level:
+            return value
+    if any(isinstance(inner, dict | list) for inner in level):
         raise RecursionError
     return value
 
@@ -111,12 +113,12 @@ def _repair(raw: bytes, shape: type[Shape], warn: Callable[[str], None]) -> Iter
         return
     try:
         for offset, length, value in _pieces(raw, start, warn):
-            record = _within_nesting_limit(raw, value)
-            yield offset, length, msgspec.convert(record, shape)
+            try:
+                yield offset, length, msgspec.convert(_as_record(value), shape)
+            except (msgspec.ValidationError, ValueError) as error:
+                warn(f"skipped a record of unexpected shape: {error}")
     except RecursionError:
         warn(f"skipped a record nested deeper than the limit of {MAX_NESTING} levels")
-    except (msgspec.ValidationError, ValueError) as error:
-        warn(f"skipped a record of unexpected shape: {error}")
 
 
 def _pieces(raw: bytes, start: int, warn: Callable[[str], None]) -> list[tuple[int, int, Json]]:

@@ -1,0 +1,197 @@
+"""Each job that has a bound: promptkit beside a peer, and a check that the answers agree."""
+
+import json
+import shutil
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from benchmarks.timing import Job, Timing, best_of
+
+_PROMPTKIT = shutil.which("promptkit", path=Path(sys.executable).parent) or "promptkit"
+_PARSE_LINES = """
+import json, sys
+for line in open(sys.argv[1], "rb"):
+    json.loads(line)
+"""
+_PARSE_CAPTURE = """
+import json, sys
+for entry in json.load(open(sys.argv[1], "rb"))["log"]["entries"]:
+    json.loads(entry["request"]["postData"]["text"])
+"""
+_LAST_RESPONSE = b'"response_id":"'
+
+
+@dataclass(frozen=True)
+class Ratio:
+    job: str
+    ours: Timing
+    peer_name: str
+    peer: Timing
+    bound: float
+
+    @property
+    def value(self) -> float:
+        return self.ours.seconds / self.peer.seconds
+
+
+@dataclass(frozen=True)
+class Limit:
+    what: str
+    value: float
+    bound: float
+    unit: str
+
+
+@dataclass(frozen=True)
+class Agreement:
+    what: str
+    ours: object
+    theirs: object
+
+
+Result = Ratio | Limit | Agreement
+
+
+@dataclass(frozen=True)
+class History:
+    """A home folder that holds `.codex` and `.claude`, or one of those two itself."""
+
+    folder: Path
+    cache: Path
+
+    @property
+    def homes(self) -> dict[str, Path]:
+        """Each agent's home, by the variable that names it."""
+        codex, claude = self.folder / ".codex", self.folder / ".claude"
+        if codex.is_dir() or claude.is_dir():
+            return {"CODEX_HOME": codex, "CLAUDE_CONFIG_DIR": claude}
+        return {"CODEX_HOME": self.folder, "CLAUDE_CONFIG_DIR": self.folder}
+
+    @property
+    def roots(self) -> list[Path]:
+        codex, claude = self.homes.values()
+        return [
+            root
+            for root in (codex / "sessions", codex / "archived_sessions", claude / "projects")
+            if root.is_dir()
+        ]
+
+    @property
+    def expected(self) -> Any:
+        """What the generator knows, if it wrote this history."""
+        file = self.folder / "expected.json"
+        return json.loads(file.read_bytes()) if file.exists() else None
+
+    def job(self, *command: str | Path, cold: bool = False) -> Job:
+        homes = {name: str(home) for name, home in self.homes.items() if home.is_dir()}
+        # With an empty HOME, neither tool finds a history that the other does not.
+        environment = {"CODEX_HOME": "", "CLAUDE_CONFIG_DIR": "", "HOME": str(self.cache), **homes}
+        clear = (lambda: shutil.rmtree(self.cache / "promptkit", ignore_errors=True)) if cold else None
+        return Job(command, environment | {"XDG_CACHE_HOME": str(self.cache)}, clear)
+
+
+def archive(history: History, ccusage: str, word: str, runs: int) -> Iterator[Result]:
+    """`usage`, `ls` and `search`, first with an empty cache and then with a full one."""
+    usage = (_PROMPTKIT, "usage", "--by", "day", "--json")
+    peer, first, again, listed = best_of(
+        runs,
+        history.job(ccusage, "daily", "--offline", "--json"),
+        history.job(*usage, cold=True),
+        history.job(*usage),
+        history.job(_PROMPTKIT, "ls", "--json"),
+    )
+    yield Ratio("first usage", first, "ccusage", peer, 2)
+    yield Limit("first usage, memory", first.megabytes, 150, "MB")
+    yield Ratio("repeated usage", again, "ccusage", peer, 1 / 3)
+    yield Ratio("repeated ls", listed, "ccusage", peer, 1 / 3)
+    yield Agreement("first and repeated usage", first.output, again.output)
+    yield Agreement("tokens, with ccusage", _our_tokens(first.output), _peer_tokens(peer.output))
+    if history.expected:
+        yield Agreement("tokens, with the generator", _our_tokens(first.output), history.expected["usage"])
+        yield Agreement("threads", len(json.loads(listed.output)["threads"]), history.expected["threads"])
+    yield from _search(history, peer, word, runs)
+
+
+def _search(history: History, ccusage: Timing, word: str, runs: int) -> Iterator[Result]:
+    search = (_PROMPTKIT, "search", word, "--json")
+    grep = Job(
+        ["rg", "-iF", "--count", "--hidden", "--no-ignore", "--", word, *history.roots], good_exits=(0, 1)
+    )
+    built, found, peer = best_of(runs, history.job(*search, cold=True), history.job(*search), grep)
+    yield Ratio("indexed search", found, "rg -iF", peer, 1 / 2)
+    yield Ratio("building the index", built, "ccusage", ccusage, 20)
+    yield Limit("size of the whole cache", 100 * _size(history.cache) / _size(*history.roots), 10, "%")
+    hits = json.loads(found.output)["hits"]
+    files = {line.rpartition(":")[0] for line in peer.output.splitlines()}
+    yield Agreement("first and indexed search", built.output, found.output)
+    # A fork repeats its parent's lines, so rg names more files.
+    yield Agreement("hits in files that rg names", sum(hit["path"] in files for hit in hits), len(hits))
+    if history.expected and word in history.expected["messages_with"]:
+        yield Agreement("hits, with the generator", len(hits), history.expected["messages_with"][word])
+
+
+def render(folder: Path, runs: int) -> Iterator[Result]:
+    (file,) = folder.rglob("*.jsonl")
+    ours, peer = best_of(runs, Job([_PROMPTKIT, "render", file, "--json"]), _python(_PARSE_LINES, file))
+    yield Ratio("render the last request", ours, "json.loads", peer, 1)
+    with file.open("rb") as lines:
+        ids = [
+            line.partition(_LAST_RESPONSE)[2].partition(b'"')[0] for line in lines if _LAST_RESPONSE in line
+        ]
+    yield Agreement("the last response's id", json.loads(ours.output)["response_id"], ids[-1].decode())
+
+
+def replay(folder: Path, runs: int) -> Iterator[Result]:
+    capture = folder / "wire.har"
+    command = [
+        _PROMPTKIT,
+        "replay",
+        capture,
+        "--history",
+        folder / ".codex",
+        "--provider-name",
+        "OpenAI",
+        "--json",
+    ]
+    ours, peer = best_of(runs, Job(command, good_exits=(0, 1, 3)), _python(_PARSE_CAPTURE, capture))
+    yield Ratio("replay", ours, "json", peer, 3)
+    equal = sum(
+        request["verdict"] in ("matched", "partial") for request in json.loads(ours.output)["requests"]
+    )
+    yield Agreement(
+        "requests found equal", equal, json.loads((folder / "expected.json").read_bytes())["requests"]
+    )
+
+
+def start_up(runs: int) -> Iterator[Result]:
+    ours, peer = best_of(runs, Job([_PROMPTKIT, "--help"]), _python("pass"))
+    yield Ratio("--help", ours, "python -c pass", peer, 6)
+
+
+def _python(code: str, *arguments: Path) -> Job:
+    return Job([sys.executable, "-c", code, *arguments])
+
+
+def _our_tokens(report: str) -> dict[str, int]:
+    """In four classes that do not overlap, as ccusage has them."""
+    total = json.loads(report)["total"]
+    parts = {name: total[name] for name in ("cached_input", "cache_write")}
+    return {"input": total["input"] - sum(parts.values()), **parts, "output": total["output"]}
+
+
+def _peer_tokens(report: str) -> dict[str, int]:
+    totals = json.loads(report)["totals"]
+    names = {
+        "input": "input",
+        "cached_input": "cacheRead",
+        "cache_write": "cacheCreation",
+        "output": "output",
+    }
+    return {ours: totals[f"{theirs}Tokens"] for ours, theirs in names.items()}
+
+
+def _size(*folders: Path) -> int:
+    return sum(file.stat().st_size for folder in folders for file in folder.rglob("*") if file.is_file())
