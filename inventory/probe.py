@@ -43,7 +43,7 @@ class ToolSetting:
 
 def probe_tools(binary: Path, setting: ToolSetting) -> list[JsonObject]:
     """The tool declarations of a thread's first request. Answers are cached unless MCP servers ran."""
-    files = [binary, *([setting.catalog] if setting.catalog else [])]
+    files = [str(binary), *([setting.catalog] if setting.catalog else [])]
     identities = [
         (os.path.realpath(file), os.stat(file).st_size, os.stat(file).st_mtime_ns) for file in files
     ]

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Literal
 
 from promptkit.records.usage import Usage
-from promptkit.records.values import JsonObject
+from promptkit.records.values import Json, JsonObject
 
 Api = Literal["responses", "messages", "chat"]
 
@@ -45,6 +45,8 @@ class Rebuilt:
     """Pointers to what the sources cannot tell. Each holds None in `body`."""
     assumed: tuple[str, ...] = ()
     """Pointers to settings that history does not record, rendered at their defaults."""
+    alternatives: Mapping[str, Json] = field(default_factory=dict)
+    """For an assumed pointer that can hold only one other value, that value."""
     probed: tuple[str, ...] = ()
     """Pointers to what came from running the agent, not from history."""
     hashes: Mapping[str, str] = field(default_factory=dict)

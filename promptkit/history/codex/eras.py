@@ -30,16 +30,14 @@ class Era:
     delivers_summaries_in_sequence: bool = False
 
 
+_SETTINGS = ("tools", "parallel_tool_calls", "reasoning", "text")
 _CHANGES: dict[tuple[int, ...], dict[str, object]] = {
-    (0, 120): {
-        "sends_default_effort": True,
-        "compact_endpoint_fields": ("tools", "parallel_tool_calls", "reasoning", "text"),
-    },
-    (0, 144): {
-        "turn_context_has_summary": False,
-        "restates_shell_output": False,
-        "compacts_by_endpoint": False,
-    },
+    (0, 98): {"sends_default_effort": True},
+    (0, 120): {"compact_endpoint_fields": _SETTINGS},
+    (0, 130): {"compact_endpoint_fields": (*_SETTINGS, "prompt_cache_key")},
+    (0, 134): {"turn_context_has_summary": False},
+    (0, 140): {"compacts_by_endpoint": False},
+    (0, 144): {"restates_shell_output": False},
     (0, 145): {"cache_key_is_session": True},
     (0, 151): {"labels_content": True},
     (0, 152): {"drops_plan_passages": True},

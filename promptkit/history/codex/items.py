@@ -100,6 +100,8 @@ def _convert(saved: SavedItem, style: Style) -> JsonObject:
     elif labels := as_object(item.get(LABELS)):
         sent = {"content_item_metadata": style.lite, "content_item_kinds": style.labels_content}
         item[LABELS] = {key: value for key, value in labels.items() if sent.get(key, True)}
+        if not item[LABELS]:
+            del item[LABELS]
     if item.get("type") in TRUNCATED_OUTPUTS and "output" in item:
         override = saved.metadata.get("fallback_token_limit_override")
         if budget := Budget(override) if isinstance(override, int) else style.budget:

@@ -60,7 +60,9 @@ def _reasoning(call: Call, setup: Setup, model: JsonObject, style: Style, draft:
         chosen = settings.summary if settings.applied else setup.config.get("model_reasoning_summary")
         summary = chosen or model.get("default_reasoning_summary", "auto")
         if not settings.applied:
-            draft.assumed += ["/reasoning/summary", "/stream_options"]
+            draft.assume(
+                ["/reasoning/summary", *["/stream_options"] * setup.era.delivers_summaries_in_sequence]
+            )
     if setup.era.sends_default_effort:
         effort = effort or model.get("default_reasoning_level")
     summarises = summary != "none" and model.get("supports_reasoning_summary_parameter", True)

@@ -59,6 +59,8 @@ class Payload(Struct, gc=False):
     call_id: str | None = None
     labels: Labels | None = field(default=None, name=LABELS)
     id: Any = None
+    name: Any = None
+    model_context_window: int | None = None
     turn_id: str | None = None
     item: EventItem | None = None
     event_id: str | None = None

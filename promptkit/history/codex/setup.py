@@ -26,6 +26,10 @@ class Setup:
         self.provider_name = sources.provider_name or provider_name(self.provider_id, self.config)
 
     @property
+    def configures_plan_tool(self) -> bool:
+        return as_object(as_object(self.config.get("tools")).get("update_plan")).get("enabled") is True
+
+    @property
     def cache_key(self) -> str:
         session = as_text(self.meta.get("session_id"))
         return session if session and self.era.cache_key_is_session else self.header.thread
@@ -44,20 +48,15 @@ class Setup:
         except (OSError, InputError):
             return []
 
-    def instructions(self, model: str | None) -> str | None:
+    def instructions(self, model: str | None, *, plan_tool: bool) -> str | None:
         """Those the thread began with, even after a model switch. Old rollouts saved none."""
-        if self._saved_instructions is not None:
-            return self._saved_instructions
-        return self.release.text(f"instructions/{model}")
-
-    @cached_property
-    def _saved_instructions(self) -> str | None:
         saved = as_object(self.meta.get("base_instructions"))
         text = saved.get("text")
         if not isinstance(text, str):
-            return None
+            return self.release.text(f"instructions/{model}")
         is_codex_own = as_object(saved.get("provenance")).get("type") == "model"
-        plan_tool = as_object(as_object(self.config.get("tools")).get("update_plan"))
-        if is_codex_own and self.era.drops_plan_passages and not plan_tool.get("enabled"):
-            return without_plan_passages(text)
-        return text
+        return (
+            without_plan_passages(text)
+            if is_codex_own and self.era.drops_plan_passages and not plan_tool
+            else text
+        )

@@ -24,6 +24,7 @@ class Settings:
     next_model: str | None = None
     """Chosen for the coming turn. A compaction before that turn may still use the old one."""
     effort: str | None = None
+    context_window: int | None = None
     turn_summary: str | None = None
     """From `turn_context`, where some versions write a placeholder."""
     applied: bool = False

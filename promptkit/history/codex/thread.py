@@ -10,6 +10,7 @@ from promptkit.history.codex.evidence import Evidence
 from promptkit.history.codex.header import Header
 from promptkit.history.codex.item_text import content_text
 from promptkit.history.codex.lineage import Relatives, replay_thread
+from promptkit.history.codex.models import model_called
 from promptkit.history.codex.rebuild import Rebuilder
 from promptkit.history.codex.rollout import Rollouts
 from promptkit.history.codex.setup import Setup
@@ -75,7 +76,8 @@ class CodexThread(Thread):
             assumed=tuple(dict.fromkeys(draft.assumed)),
             probed=tuple(draft.probed),
             hashes=draft.hashes,
-            notes=tuple(draft.notes),
+            alternatives=draft.alternatives,
+            notes=tuple(dict.fromkeys(draft.notes)),
         )
 
     def origins(self, rebuilt: Rebuilt) -> "Sequence[Span]":
@@ -140,7 +142,7 @@ class CodexThread(Thread):
             RequestInfo(
                 index=index,
                 purpose="compaction" if call.compaction else "turn",
-                model=self._rebuilder.model_of(call),
+                model=model_called(call, self._setup),
                 response_id=call.response_id,
                 time=parse_time(call.timestamp),
                 usage=call.usage,

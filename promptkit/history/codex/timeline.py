@@ -42,7 +42,7 @@ class Timeline:
         self.calls = Calls(Cursor())
         self.children: dict[str, str] = {}
         """The thread that a tool call started or addressed, by call id."""
-        self.used_mcp = False
+        self.used_mcp = self.used_plan_tool = False
         self.unknown_types: Counter[str] = Counter()
         self._rollouts = rollouts
         self._turn: str | None = None
@@ -83,6 +83,7 @@ class Timeline:
             self.unknown_types[f"response_item/{item.type}"] += 1
         step = self._step("item", item.type, place)
         step.role, step.call_id = item.role, item.call_id
+        self.used_plan_tool |= item.name == "update_plan"
         if item.role == "assistant" or item.type == "reasoning" or item.type.endswith("_call"):
             if not self._turn_over:  # a review's verdict and injected items come from no request
                 step.call = self.calls.output(
@@ -129,6 +130,7 @@ class Timeline:
                 False,
             )
             self.calls.boundary()
+            self._set(context_window=event.model_context_window)
             self._step("event", name, place)
         elif name in ("task_complete", "turn_aborted"):
             head = self.cursor.head  # only a failed request ends a turn on a tool's output

@@ -8,6 +8,7 @@ from promptkit.history.codex.messages import labels_of, message_text
 from promptkit.history.codex.rollout import Rollouts
 from promptkit.history.codex.setup import Setup
 from promptkit.history.codex.steps import Call
+from promptkit.history.codex.timeline import Timeline
 from promptkit.records.errors import InputError
 from promptkit.records.values import JsonObject, as_object, as_objects
 
@@ -18,8 +19,12 @@ if TYPE_CHECKING:
 class ToolProbe:
     """Probes once for each distinct setting of one thread."""
 
-    def __init__(self, setup: Setup, rollouts: Rollouts, *, used_mcp: bool) -> None:
-        self._setup, self._rollouts, self._used_mcp = setup, rollouts, used_mcp
+    def __init__(self, setup: Setup, rollouts: Rollouts, timeline: Timeline) -> None:
+        self._setup, self._rollouts, self._used_mcp = setup, rollouts, timeline.used_mcp
+        self._config = setup.config
+        if timeline.used_plan_tool and setup.era.drops_plan_passages:  # it is off unless configured
+            tools = as_object(setup.config.get("tools")) | {"update_plan": {"enabled": True}}
+            self._config = setup.config | {"tools": tools}
         self._answers: dict[str, list[JsonObject] | InputError] = {}
 
     def tools(
@@ -79,7 +84,7 @@ class ToolProbe:
             spawn_depth=depth if isinstance(depth, int) else 1,
             dynamic_tools=as_objects(update.get("tools") if update else setup.meta.get("dynamic_tools")),
             catalog=str(setup.sources.catalog) if setup.sources.catalog else None,
-            config=setup.config,
+            config=self._config,
             start_mcp_servers=setup.sources.probe_mcp,
         )
 

@@ -1,0 +1,59 @@
+"""Which model a call went to, and what that model does to a request."""
+
+import math
+
+from promptkit.history.codex.draft import Draft
+from promptkit.history.codex.items import Style
+from promptkit.history.codex.setup import Setup
+from promptkit.history.codex.steps import Call
+from promptkit.history.codex.truncation import Budget
+from promptkit.records.values import JsonObject, as_object
+
+_SERIALISATION_ALLOWANCE = 1.2
+
+
+def model_called(call: Call, setup: Setup) -> str | None:
+    """A switch to a model that cannot take over the old one's context is compacted by the old one."""
+    old, new = call.settings.model, call.settings.next_model
+    if not (call.compaction and new and old and new != old):
+        return old or new
+    old_facts, new_facts = (setup.model(slug) or {} for slug in (old, new))
+    shrinks = (new_facts.get("context_window") or 0) < (old_facts.get("context_window") or 0)
+    return old if shrinks or old_facts.get("comp_hash") != new_facts.get("comp_hash") else new
+
+
+def model_facts(slug: str | None, setup: Setup, draft: Draft) -> JsonObject | None:
+    """The catalog's entry, else what Codex makes of a model that no catalog lists."""
+    if listed := setup.model(slug):
+        return listed
+    draft.assume(
+        ["/input", "/instructions", "/tools"],
+        f"No catalog at hand describes model {slug}; --catalog FILE or --codex BINARY may.",
+    )
+    if slug is None or setup.provider_id == "openai":  # OpenAI's own models are always in some catalog
+        return None
+    draft.assume(["/parallel_tool_calls", "/reasoning", "/include", "/stream_options"])
+    return {
+        "supports_parallel_tool_calls": setup.era.unknown_models_reason,
+        "supports_reasoning_summaries": setup.era.unknown_models_reason,
+        "truncation_policy": {"mode": "bytes", "limit": 10_000},
+    }
+
+
+def style_of(call: Call, setup: Setup, model: JsonObject, *, first_party: bool) -> Style:
+    policy = as_object(model.get("truncation_policy"))
+    limit = math.ceil(policy.get("limit", 0) * _SERIALISATION_ALLOWANCE)
+    reads_images = "image" in model.get("input_modalities", ["image"])
+    takes_updates = model.get("supports_reasoning_effort_updates", False)
+    freeform_patches = model.get("apply_patch_tool_type") == "freeform"
+    return Style(
+        lite=model.get("use_responses_lite", False),
+        ids=call.settings.sends_ids,
+        first_party=first_party,
+        labels_content=setup.era.labels_content,
+        effort_updates=call.settings.updates_effort and takes_updates,
+        restates_shell_output=setup.era.restates_shell_output and freeform_patches,
+        budget=Budget(limit, in_tokens=policy.get("mode") == "tokens") if limit else None,
+        reads_images=reads_images,
+        image_placeholder=None if reads_images else setup.release.text("turn/image-placeholder"),
+    )

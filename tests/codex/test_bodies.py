@@ -1,0 +1,179 @@
+"""What becomes of saved items and settings in a body."""
+
+import json
+import uuid
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import promptkit as pk
+from promptkit.history.codex.plan_passages import without_plan_passages
+from promptkit.history.codex.truncation import Budget, truncate_output
+from tests.support.rollouts import LABELS, Rollout, message
+
+
+@pytest.fixture
+def last(tmp_path):
+    return lambda rollout, **sources: (
+        pk.read(rollout.save(tmp_path), pk.Sources(**sources)).thread().rebuild()
+    )
+
+
+class TestTruncation:
+    def test_text_keeps_whole_characters_from_each_end(self):
+        assert truncate_output("aé🙂" * 5, Budget(3)) == "aé…6 tokens truncated…é🙂"
+
+    def test_a_byte_budget_counts_characters(self):
+        assert truncate_output("é" * 10, Budget(8, in_tokens=False)) == "éé…6 chars truncated…éé"
+
+    def test_parts_share_one_budget_and_images_are_free(self):
+        image = {"type": "input_image"}
+        parts = [{"type": "input_text", "text": text} for text in ("abcd", "", "0123456789", "late")]
+
+        kept = truncate_output([*parts, image], Budget(2))
+
+        assert [part.get("text") for part in kept] == [
+            "abcd",
+            "01…2 tokens truncated…89",
+            None,
+            "[omitted 1 text items ...]",
+        ]
+
+    @given(st.text(st.characters(exclude_characters="…", codec="utf-8")), st.integers(1, 20))
+    def test_what_is_kept_is_a_start_and_an_end_within_the_budget(self, text, limit):
+        start, *_, end = (
+            truncate_output(text, Budget(limit)) + "…" * (len(text.encode()) <= 4 * limit)
+        ).split("…")
+
+        assert text.startswith(start) and text.endswith(end)
+        assert len((start + end).encode()) <= 4 * limit
+
+    def test_a_saved_override_beats_the_catalog(self, last):
+        rollout = Rollout().start().user("a").call("c", "x" * 20, fallback_token_limit_override=1).reply("b")
+
+        assert last(rollout).body["input"][2]["output"] == "xx…4 tokens truncated…xx"
+
+
+class TestItems:
+    def test_a_call_without_output_gets_one_and_an_output_without_call_goes(self, last):
+        stray = {"type": "function_call_output", "call_id": "gone", "output": "x"}
+        rollout = Rollout().start().user("a").call("c").item(stray).start().user("b").reply("d")
+
+        name = uuid.uuid5(uuid.UUID("90d38d3e-6a5b-4d52-bfe2-2f1e634bfac4"), "fco:fc_c")
+        assert last(rollout).body["input"][2:-1] == [
+            {"type": "function_call_output", "id": f"fco_{name}", "call_id": "c", "output": "aborted"}
+        ]
+
+    @pytest.mark.parametrize(("name", "labelled"), [("OpenAI", True), ("Elsewhere", False)])
+    def test_only_a_provider_named_openai_gets_labels(self, last, name, labelled):
+        request = last(Rollout(model_provider="mine").turn("a", "b"), provider_name=name)
+
+        assert (LABELS in request.body["input"][0]) == labelled
+
+    def test_the_provider_is_named_by_the_home_or_else_assumed(self, last, tmp_path):
+        rollout = Rollout(model_provider="mine").turn("a", "b")
+        assert f"/input/0/{LABELS}" in last(rollout).assumed
+
+        (tmp_path / "config.toml").write_text('[model_providers.mine]\nname = "Elsewhere"\n')
+
+        assert LABELS not in last(rollout).body["input"][0]
+
+    def test_lite_drops_image_detail_and_leaves_unrecorded_tools_unknown(self, last):
+        image = {"type": "message", "role": "user", "content": [{"type": "input_image", "detail": "high"}]}
+
+        request = last(Rollout(model="gpt-6-luna").start().item(image).reply("b"))
+
+        assert request.body["input"][2]["content"] == [{"type": "input_image"}]
+        assert request.unknown == ("/input/0/tools", "/input/0/id")
+
+    def test_recorded_tools_need_no_prefix(self, last):
+        tools = {"type": "additional_tools", "role": "developer", "tools": [{"name": "run"}]}
+
+        request = last(Rollout(version="0.169.0", model="gpt-6-luna").item(tools).turn("a", "b"))
+
+        assert (request.body["input"][0], request.unknown) == (tools, ())
+
+    def test_old_versions_send_a_json_result_as_text(self, last):
+        saved = json.dumps({"output": "hi", "metadata": {"exit_code": 2, "duration_seconds": 0.0}})
+
+        request = last(
+            Rollout(version="0.120.0", model="gpt-5.4").start().user("a").call("c", saved).reply("b")
+        )
+
+        assert request.body["input"][2]["output"] == "Exit code: 2\nWall time: 0 seconds\nOutput:\nhi"
+
+
+class TestSettings:
+    @pytest.mark.parametrize(("version", "sent"), [("0.160.1", "auto"), ("0.144.6", None), ("0.199.0", None)])
+    def test_a_placeholder_summary_is_not_believed(self, last, version, sent):
+        request = last(Rollout(version=version).turn("a", "b", summary="auto"))
+
+        assert request.body["reasoning"].get("summary") == sent
+        assert ("/reasoning/summary" in request.assumed) == (sent is None)
+
+    def test_effort_stays_fixed_while_updates_travel_as_items(self, last):
+        rollout = Rollout(version="0.177.3", model="gpt-6.1-sol")
+        for effort in ("low", "high"):
+            update = {"type": "configuration_update", "reasoning": {"effort": effort}}
+            rollout.start(effort=effort).user("a").item(update).reply("b").end()
+
+        body = last(rollout).body
+
+        assert (body["reasoning"]["effort"], body["input"][-1]["reasoning"]["effort"]) == ("low", "high")
+
+    def test_a_model_from_the_fetched_catalog_is_known(self, last, tmp_path):
+        rollout = Rollout(model="gpt-9").turn("a", "b")
+        assert "/reasoning" in last(rollout).unknown
+
+        catalog = {"models": [{"slug": "gpt-9", "default_reasoning_level": "low"}]}
+        (tmp_path / "models_cache.json").write_text(json.dumps(catalog))
+
+        assert last(rollout).body["reasoning"] == {"effort": "low"}
+
+
+class TestPlanPassages:
+    TEXT = (
+        "Intro.\n## Plan tool\nList steps.\n\n### Detail\nMore.\n"
+        "## Planning\nThink.\n- Use the plan tool a\n  b\nEnd."
+    )
+
+    def test_only_passages_about_the_tool_go(self):
+        assert without_plan_passages(self.TEXT) == "Intro.\n## Planning\nThink.\nEnd."
+
+    def test_their_removal_is_assumed_with_its_one_alternative(self, last):
+        saved = {"text": self.TEXT, "provenance": {"type": "model"}}
+
+        request = last(Rollout(base_instructions=saved).turn("a", "b"))
+
+        assert request.body["instructions"] == without_plan_passages(self.TEXT)
+        assert request.alternatives == {"/instructions": self.TEXT}
+
+    def test_a_hosts_own_instructions_are_left_alone(self, last):
+        saved = {"text": self.TEXT, "provenance": {"type": "custom"}}
+
+        assert last(Rollout(base_instructions=saved).turn("a", "b")).body["instructions"] == self.TEXT
+
+
+class TestTranscript:
+    def entries(self, rollout, tmp_path):
+        return [(entry.kind, entry.text) for entry in pk.read(rollout.save(tmp_path)).thread().entries()]
+
+    def test_a_typed_imitation_of_context_is_the_users(self, tmp_path):
+        text = "<environment_context>mine</environment_context>"
+        rollout = Rollout().item(message("user", text)).item(message("user", text)).event("user_message")
+
+        assert self.entries(rollout, tmp_path) == [("context", text), ("user", text)]
+
+    def test_a_message_saved_twice_shows_once_and_one_saved_only_as_an_event_shows_too(self, tmp_path):
+        rollout = Rollout().start().user("a").event("user_message", message="a")
+        rollout.event("item_completed", item={"type": "AgentMessage", "content": [{"text": "b"}]})
+
+        assert self.entries(rollout, tmp_path) == [("user", "a"), ("assistant", "b")]
+
+    def test_unknown_record_types_are_counted(self, tmp_path):
+        history = pk.read(Rollout().line("hologram", {}).line("hologram", {}).turn("a", "b").save(tmp_path))
+
+        history.thread().requests()
+
+        assert ["hologram (2)" in problem.cause for problem in history.problems] == [True]
