@@ -1,6 +1,7 @@
 """Say what is unknown or only assumed in messages that no request log confirms."""
 
 from collections.abc import Iterator, Sequence
+from itertools import dropwhile
 
 from promptkit.history.claude.built import Built
 from promptkit.history.claude.calls import Call
@@ -15,6 +16,14 @@ def mark_unknown_text(built: Built) -> None:
     if holes:
         built.unknown += holes
         built.notes.append("Claude Code added text to some messages without saving its wording.")
+
+
+def mark_gaps(built: Built, gaps: Sequence[Node]) -> None:
+    built.assumed.append("/messages")
+    for line in gaps:
+        built.notes.append(
+            f"The parent of {line.path}:{line.line} is missing, so file order stands in for it."
+        )
 
 
 def mark_assumed_layout(built: Built, lines: Sequence[Node], call: Call, style: Style, index: Index) -> None:
@@ -33,9 +42,7 @@ def _list_doubts(
     built: Built, lines: Sequence[Node], call: Call, style: Style, index: Index
 ) -> Iterator[str]:
     for line in lines:
-        if line.bridged:
-            yield f"The parent of {line.path}:{line.line} is missing, so file order stands in for it."
-        elif line.subtype == "microcompact_boundary":
+        if line.subtype == "microcompact_boundary":
             yield "Claude Code cleared some old tool results, which the transcript still holds."
         elif line in index.compactions and not style.habits.saves_reminders:
             yield "This version attaches files after a compaction without saving them."
@@ -43,6 +50,9 @@ def _list_doubts(
             line.kind is Kind.REPLY and line.reply and not all(map(index.results.get, line.reply.tool_calls))
         ):
             yield "A tool call has no result; Claude Code drops such a call or makes a result up."
+    since_hook = dropwhile(lambda line: not style.sends_apart(line), lines)
+    if style.system_turns and any(line.kind is Kind.PROMPT for line in since_hook):
+        yield "If the session was resumed, what a tool's hook added moved to a system message."
     if any(draft.may_shift for draft in built.drafts):
         yield "This version may have sent reminders in messages of their own without saving them."
     if call.boundary and not call.summary_call and "preservedSegment" in index.compactions[call.boundary]:

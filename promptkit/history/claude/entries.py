@@ -87,10 +87,10 @@ class Narrator:
             yield from self._call(block)
         elif kind.endswith("tool_result"):
             yield self._result(block)
-        else:
-            yield Entry(
-                kind="reasoning" if kind.endswith("thinking") else "assistant", text=block_text(block)
-            )
+        elif kind.endswith("thinking"):
+            yield Entry(kind="reasoning", text=block_text(block))
+        elif (text := block_text(block)).strip():
+            yield Entry(kind="assistant", text=text)
 
     def _call(self, block: JsonObject) -> Iterator[Entry]:
         call_id, name, given = as_text(block.get("id")), as_text(block.get("name")), block.get("input")

@@ -54,10 +54,12 @@ class Head:
 def read_head(path: StrPath, problems: Problems) -> Head | None:
     """The facts of a file, or None if it holds bookkeeping and no conversation."""
     with open_decoded(path, problems) as stream:
-        records = _opening(stream, path)
+        opening = _opening(stream, path)
         stream.seek(max(0, stream.seek(0, io.SEEK_END) - _TAIL_BYTES))
         tail = stream.read()
-    lines = [record for record in records if "parentUuid" in record or "uuid" in record]
+    # Version 1 opens unrelated sessions of one process with the same injected line, uuid and time included.
+    records = [record for record in opening if not record.get("isMeta")]
+    lines = _tree_lines(records) or _tree_lines(opening)
     if not lines:
         return None
     first = lines[0]
@@ -73,10 +75,10 @@ def read_head(path: StrPath, problems: Problems) -> Head | None:
         agent=agent,
         parent_agent=_parent_agent(Path(path), agent) if agent else None,
         copied_from=source if source != session else None,
-        first=_first(lines, "uuid"),
+        first=_first(_tree_lines(records), "uuid"),
         first_time=_first(lines, "timestamp") or "",
         opens_midway=first.get("type") == "assistant" or first.get("subtype") == "compact_boundary",
-        created=_first(records, "timestamp") or "",
+        created=_first(records + opening, "timestamp") or "",
         updated=found[1].decode() if (found := _LAST_TIME.match(tail)) else "",
         project=_first(lines, "cwd"),
         version=_first(lines, "version"),
@@ -91,6 +93,10 @@ def _opening(stream: BinaryIO, path: StrPath) -> list[JsonObject]:
         if record.get("type") == "assistant":
             break
     return records
+
+
+def _tree_lines(records: list[JsonObject]) -> list[JsonObject]:
+    return [record for record in records if "parentUuid" in record or "uuid" in record]
 
 
 def _first(records: list[JsonObject], key: str) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from itertools import islice
+from sys import intern
 
 from promptkit.files.lines import scan
 from promptkit.files.streams import open_decoded
@@ -72,8 +73,9 @@ class Index:
         blocks = message.content if isinstance(message.content, list) else []
         subtype = (row.attachment.type if row.attachment else row.subtype) or row.type or ""
         kind = _kind(row, blocks)
+        version = intern(row.version) if row.version else None
         node = Node(
-            *place, kind, subtype, row.uuid or "", row.parent_uuid, row.version, bool(row.is_sidechain)
+            *place, kind, intern(subtype), row.uuid or "", row.parent_uuid, version, bool(row.is_sidechain)
         )
         if (twin := self.by_uuid.get(node.uuid)) and _repeats(node, twin):
             if twin.reply and kind is Kind.REPLY:

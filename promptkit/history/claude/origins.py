@@ -5,10 +5,11 @@ the request log is explained like one made from the lines.
 """
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from promptkit.history.claude.built import Built
 from promptkit.history.claude.nodes import Kind, Node, Place
-from promptkit.history.claude.records import Records, message_blocks
+from promptkit.history.claude.records import Records, blocks_of, message_blocks
 from promptkit.history.claude.turns import Draft
 from promptkit.history.claude.wording import (
     content_text,
@@ -24,8 +25,15 @@ from promptkit.records.pointers import strings
 from promptkit.records.text import Origin, OriginKind, Span
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
 
-Piece = tuple[str, Origin, Sequence[tuple[str, Origin]]]
-"""A text that a line put into a message, its origin, and the parts of it that have another."""
+
+class Piece(NamedTuple):
+    """A text that a line put into a message."""
+
+    forms: tuple[str, ...]
+    """The text as saved, and as it may have been cut to fit in."""
+    origin: Origin
+    parts: Sequence[tuple[str, Origin]] = ()
+    """What within it has another origin."""
 
 
 def spans_of(built: Built, records: Records) -> list[Span]:
@@ -93,13 +101,10 @@ def _locate(text: str, pieces: list[Piece]) -> list[tuple[int, int, Origin]]:
     """Find pieces in a text from left to right, using each one up."""
     found: list[tuple[int, int, Origin]] = []
     position = 0
-    while hits := [
-        (at, -len(piece[0]), piece) for piece in pieces if (at := text.find(piece[0], position)) >= 0
-    ]:
-        start, _, piece = min(hits, key=lambda hit: hit[:2])
+    while hit := _next_piece(text, position, pieces):
+        position, end, piece = hit
         pieces.remove(piece)
-        whole, origin, parts = piece
-        position, end = start, start + len(whole)
+        _, origin, parts = piece
         for part, inner in parts:
             if part and (at := text.find(part, position, end)) >= 0:
                 found += [(position, at, origin), (at, at + len(part), inner)]
@@ -119,42 +124,43 @@ def _tile(text: str, pointer: str, found: list[tuple[int, int, Origin]], framing
         position = end
 
 
-def _pieces(line: Node, record: JsonObject, tools: dict[str, str]) -> list[Piece]:
-    find = _attachment_pieces if line.kind is Kind.ATTACHMENT else _said_pieces
-    pieces = list(find(line, record))
-    for block in message_blocks(record):
-        if block.get("type") == "tool_result":
-            origin = _at(
-                line, "tool", f"result of {tools.get(as_text(block.get('tool_use_id'))) or 'a tool'}"
-            )
-            outputs = [text for inner, text in strings(block) if inner.endswith(("/text", "/content"))]
-            # A result loses its outer white space when a reminder is appended to it.
-            pieces += [(form, origin, ()) for text in outputs for form in dict.fromkeys((text, text.strip()))]
-    return [piece for piece in pieces if piece[0]]
+def _next_piece(text: str, position: int, pieces: list[Piece]) -> tuple[int, int, Piece] | None:
+    """The piece that starts first; of several, the longest."""
+    hits = [
+        (start, start + len(form), piece)
+        for piece in pieces
+        for form in piece.forms
+        if form and (start := text.find(form, position)) >= 0
+    ]
+    return min(hits, key=lambda hit: (hit[0], -hit[1]), default=None)
 
 
-def _said_pieces(line: Node, record: JsonObject) -> Iterator[Piece]:
+def _pieces(line: Node, record: JsonObject, tools: dict[str, str]) -> Iterator[Piece]:
+    if line.kind is Kind.ATTACHMENT:
+        yield from _attachment_pieces(line, record)
     for block in message_blocks(record):
-        text = as_text(block.get("text"))
-        if line.kind is Kind.SUMMARY:
-            yield (
-                text,
-                _at(line, "runtime", "compaction"),
-                [(summary_in(text), _at(line, "model", "summary"))],
-            )
-        elif skill := skill_file(text):
-            path, body = skill
-            yield (
-                text,
-                _at(line, "runtime", "skill"),
-                [(body, Origin(kind="file", source=path, label="SKILL.md"))],
-            )
-        elif label := injected_as(record, text):
-            yield text, _at(line, "tool" if label.endswith("output") else "runtime", label), ()
-        elif line.sidechain and not line.parent:
-            yield text, _at(line, "model", "task from the parent"), ()
-        else:
-            yield text, _at(line, "user", "message"), ()
+        if block.get("type") != "tool_result":
+            yield _said_piece(line, record, as_text(block.get("text")))
+            continue
+        tool = tools.get(as_text(block.get("tool_use_id"))) or "a tool"
+        for output in blocks_of(block.get("content")):
+            text = as_text(output.get("text"))
+            yield Piece((text, text.strip()), _at(line, "tool", f"result of {tool}"))
+
+
+def _said_piece(line: Node, record: JsonObject, text: str) -> Piece:
+    if line.kind is Kind.SUMMARY:
+        summary = summary_in(text), _at(line, "model", "summary")
+        return Piece((text,), _at(line, "runtime", "compaction"), [summary])
+    if skill := skill_file(text):
+        path, body = skill
+        file = Origin(kind="file", source=path, label="SKILL.md")
+        return Piece((text,), _at(line, "runtime", "skill"), [(body, file)])
+    if label := injected_as(record, text):
+        return Piece((text,), _at(line, "tool" if label == "shell output" else "runtime", label))
+    if line.sidechain and not line.parent:
+        return Piece((text,), _at(line, "model", "task from the parent"))
+    return Piece((text,), _at(line, "user", "message"))
 
 
 def _attachment_pieces(line: Node, record: JsonObject) -> Iterator[Piece]:
@@ -164,7 +170,7 @@ def _attachment_pieces(line: Node, record: JsonObject) -> Iterator[Piece]:
     for block in blocks:
         text = as_text(block.get("text"))
         parts = list(_attached_parts(line, attachment, untagged(text), is_last=block is blocks[-1]))
-        yield from ((form, origin, parts) for form in dict.fromkeys((text, untagged(text))))
+        yield Piece((text, untagged(text)), origin, parts)
 
 
 def _attached_parts(
@@ -177,8 +183,10 @@ def _attached_parts(
         for _, block in strings(attachment.get("addedBlocks")):
             server = block.partition("\n")[0].lstrip("# ")
             yield block, _at(line, "mcp", f"instructions of {server}")
-    elif line.subtype in ("file", "edited_text_file") and is_last:
+    elif line.subtype == "file" and is_last:
         yield text.partition("\n")[2], _file(as_text(attachment.get("filename")))
+    elif line.subtype == "edited_text_file":
+        yield as_text(attachment.get("snippet")), _file(as_text(attachment.get("filename")))
     else:
         for file in as_objects(
             attachment.get("files") or attachment.get("skills") or [attachment.get("content")]

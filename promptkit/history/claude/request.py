@@ -5,7 +5,7 @@ from bisect import bisect_left
 from promptkit.history.claude.built import Built
 from promptkit.history.claude.calls import Call
 from promptkit.history.claude.conversation import Conversation, unsaved
-from promptkit.history.claude.doubts import mark_assumed_layout, mark_unknown_text
+from promptkit.history.claude.doubts import mark_assumed_layout, mark_gaps, mark_unknown_text
 from promptkit.history.claude.log import RequestLog, with_cache_markers
 from promptkit.history.claude.nodes import Kind, Node
 from promptkit.history.claude.reconcile import reconcile
@@ -15,6 +15,7 @@ from promptkit.history.claude.transcript import Transcript
 from promptkit.history.claude.tree import context, preserved
 from promptkit.history.claude.turns import Draft, Style
 from promptkit.history.claude.versions import AGENTS_THAT_CANNOT_DELEGATE, habits_of, takes_system_turns
+from promptkit.records.pointers import join
 from promptkit.records.values import JsonObject, as_object, as_text
 
 _SETTINGS = ("max_tokens", "thinking", "temperature", "context_management", "output_config")
@@ -34,24 +35,23 @@ class Builder:
         self._snapshots = Snapshots(self._index, self.records)
 
     def build(self, call: Call) -> Built:
-        lines = self._carried(call)
-        drafts, confirmed = self._messages(lines, call)
-        logged = self.records.at(call.logged) if call.logged else {}
-        built = Built(
-            {"model": self.model(call), "messages": [draft.message for draft in drafts]}, drafts, logged
-        )
-        self._add_prefix(built, call)
-        self._add_settings(built, call)
-        built.unknown = [f"/{key}" for key, value in built.body.items() if value is None]
-        built.body = with_cache_markers(built.body | {"stream": True}, logged)
-        built.assumed.append("/stream")
+        lines, style, hashes = self._carried(call), self._style(call), self._hashes(call)
+        gaps = [line for line in (*lines, call.reply and call.reply.first) if line and line.bridged]
+        drafts = self._conversation.messages(lines, style, self._effort(call))
+        if call.purpose == "compaction":
+            drafts = self._as_last_sent(drafts)
+        elif hashes and not gaps:  # across a gap, the log would hide that a line is missing
+            drafts = reconcile(drafts, hashes, self._log, self.records)
+        built = self._with_everything_else(drafts, call)
         mark_unknown_text(built)
-        if confirmed:
+        if hashes and hashes == [draft.hash for draft in drafts]:
             return built
-        if self._hashes(call) is None or any(line.bridged for line in lines):
-            mark_assumed_layout(built, lines, call, self._style(call), self._index)
-        else:
+        if gaps:
+            mark_gaps(built, gaps)
+        elif hashes:
             built.notes.append("The conversation's lines do not match the hashes in the request log.")
+        else:
+            mark_assumed_layout(built, lines, call, style, self._index)
         return built
 
     def model(self, call: Call) -> str | None:
@@ -70,18 +70,14 @@ class Builder:
             draft.message for draft in self._as_last_sent(drafts) if draft.lines or draft.message["content"]
         ]
 
-    def _messages(self, lines: list[Node], call: Call) -> tuple[list[Draft], bool]:
-        """The messages for some lines as `call` would send them, and whether the log confirms them."""
-        style, effort = self._style(call), self._effort(call)
-        drafts = self._conversation.messages(lines, style, effort)
-        if any(line.bridged for line in lines):  # the log would paper over the missing line
-            return drafts, self._hashes(call) == [draft.hash for draft in drafts]
-        if call.purpose == "compaction":
-            return self._as_last_sent(drafts), False
-        if (hashes := self._hashes(call)) is None:
-            return drafts, False
-        drafts = reconcile(drafts, hashes, self._log, self.records)
-        return drafts, [draft.hash for draft in drafts] == hashes
+    def _with_everything_else(self, drafts: list[Draft], call: Call) -> Built:
+        body = {"model": self.model(call), "messages": [draft.message for draft in drafts]}
+        built = Built(body, drafts, self.records.at(call.logged) if call.logged else {}, assumed=["/stream"])
+        self._add_prefix(built, call)
+        self._add_settings(built, call)
+        built.unknown = [join(key) for key, value in built.body.items() if value is None]
+        built.body = with_cache_markers(built.body | {"stream": True}, built.logged)
+        return built
 
     def _hashes(self, call: Call) -> list[str] | None:
         return self._log.hashes(call.logged) if call.logged else None
@@ -158,7 +154,7 @@ class Builder:
             turn = self._params(self._turn_near(call))
             borrowed = [key for key in turn if key not in call.summary_call.sent]
             settings.update((key, turn[key]) for key in borrowed)
-            built.assumed += [f"/{key}" for key in borrowed]
+            built.assumed += map(join, borrowed)
         else:
             settings = as_object(built.logged.get("params")) or dict.fromkeys(_SETTINGS)
         built.body.update(

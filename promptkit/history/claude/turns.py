@@ -31,6 +31,10 @@ class Style:
     """Those that do, among all that wrote to the transcript."""
     can_delegate: bool
 
+    def sends_apart(self, line: Node) -> bool:
+        is_tool_hook = line.subtype == "hook_additional_context" and line.answers is not None
+        return is_tool_hook and self.habits.tool_hooks_apart
+
 
 @dataclass
 class Draft:
@@ -91,7 +95,7 @@ class UserTurn:
 
     def build(self, lines: Sequence[Node], *, opens_context: bool, effort: str | None) -> list[Draft]:
         """`effort` is given where it changes. Older versions open a context with a block they never save."""
-        apart = [line for line in lines if self._is_apart(line)]
+        apart = [line for line in lines if self._style.sends_apart(line)]
         for line in _in_sending_order([line for line in lines if line not in apart]):
             if line.kind is Kind.ATTACHMENT:
                 self._attach(line)
@@ -109,10 +113,6 @@ class UserTurn:
                 draft.message["content"] = None  # a lone text may have been sent as a string
             draft.doubtful |= not self._style.habits.saves_reminders
         return self._drafts + self._system_turn(effort)
-
-    def _is_apart(self, line: Node) -> bool:
-        is_tool_hook = line.subtype == "hook_additional_context" and line.answers is not None
-        return is_tool_hook and self._style.habits.tool_hooks_apart
 
     def _user_line(self, line: Node) -> None:
         if not line.length:  # stands for a prompt that was never saved

@@ -1,0 +1,94 @@
+import pytest
+
+from promptkit.reading import read
+from tests.claude.script import OPENING, assistant, call, current, reminder, result, sha, user
+
+NOTICE = "<task-notification>Pruning ended.</task-notification>"
+
+
+@pytest.fixture
+def script():
+    """Three logged requests. The log holds the first message in full, and a wrapper that no line does."""
+    script = current()
+    script.say("Count the pears. Then stop.")
+    sent = [user(OPENING, "Count the pears. Then stop.")]
+    script.log(*sent, stored=sent)
+    script.reply(call("a", command="ls"), stop="tool_use")
+    script.result("a", "12 pears")
+    sent += [assistant(call("a", command="ls")), user(result("a", "12 pears"))]
+    script.log(*sent, stored=sent[-1:])
+    script.reply("A dozen.")
+    script.say(NOTICE, origin={"kind": "task-notification"})
+    sent += [assistant("A dozen."), user(reminder(f"Not from the user.\n\n{NOTICE}"))]
+    script.log(*sent, stored=sent[-1:])
+    script.reply("Noted.")
+    return script
+
+
+def verified(path):
+    thread = read(path).thread()
+    checks = [thread.check_digest(request.index) for request in thread.requests()]
+    return [check.logged == check.rebuilt for check in checks]
+
+
+def test_an_untouched_transcript_verifies_and_the_log_supplies_the_wrapper(tmp_path, script):
+    assert verified(script.save(tmp_path)) == [True, True, True]
+    assert "Not from the user." in script.open(tmp_path).rebuild().body["messages"][-1]["content"][0]["text"]
+
+
+@pytest.mark.parametrize(
+    ("saved", "edited", "expected"),
+    [
+        ("the pears", "the plums", [False, False, False]),
+        (" Then stop.", "", [False, False, False]),
+        ("On main.", "On mai", [False, False, False]),
+        ("Be brief.", "Be long.", [False, False, False]),
+        ('"ls"', '"rm"', [True, False, False]),
+        ("12 pears", "12", [True, False, False]),
+        ("A dozen.", "A gross.", [True, True, False]),
+        ("Pruning ended", "Pruning began", [True, True, False]),
+    ],
+)
+def test_an_edited_line_fails_every_request_that_carried_it(tmp_path, script, saved, edited, expected):
+    lines = script.text().split("\n")
+    changed = [line if "api-request-blob" in line else line.replace(saved, edited) for line in lines]
+    path = tmp_path / "edited.jsonl"
+    path.write_text("\n".join(changed))
+    assert verified(path) == expected
+
+
+def test_a_deleted_line_is_not_restored_from_the_log(tmp_path, script):
+    del script.records[1]
+    assert verified(script.save(tmp_path)) == [False, False, False]
+
+
+def test_an_edited_message_in_the_log_is_not_used(tmp_path, script):
+    path = tmp_path / "edited.jsonl"
+    path.write_text(script.text().replace("Not from the user", "From the user"))
+    assert verified(path) == [True, True, False]
+
+
+def test_a_result_that_claude_code_cleared_later_is_taken_from_the_log(tmp_path):
+    script = current()
+    script.say("Count.")
+    script.reply(call("a"), stop="tool_use")
+    script.result("a", "12 pears")
+    start = user(OPENING, "Count."), assistant(call("a"))
+    script.log(*start, user(result("a", "12 pears")))
+    script.reply("A dozen.")
+    script.say("Again.")
+    cleared = user(result("a", "[cleared]"))
+    script.log(*start, cleared, assistant("A dozen."), user("Again."), stored=[cleared])
+    script.reply("Still a dozen.")
+    assert script.open(tmp_path).rebuild().body["messages"][2] == cleared
+
+
+def test_a_request_may_build_on_an_earlier_one_and_place_cache_markers(tmp_path, script):
+    first, second, _ = (record for record in script.records if record["type"] == "api-request")
+    marker = {"type": "ephemeral"}
+    second.update(base=first["id"], keep=1, tail=second["tail"][1:])
+    second["cacheControl"] = [{"path": ["messages", 2, "content", 0], "value": marker}]
+    thread = script.open(tmp_path)
+    marked = thread.rebuild(2)
+    assert (marked.body["messages"][2]["content"][0]["cache_control"], marked.notes) == (marker, ())
+    assert sha(thread.rebuild(3).body["messages"][2]) == second["tail"][-1]
