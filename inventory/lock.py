@@ -20,10 +20,12 @@ Area = Literal["instructions", "environment", "tools", "collaboration", "skills"
 
 AREAS: tuple[Area, ...] = get_args(Area)
 LOCK_VERSION = 1
-FINGERPRINT_LENGTH = 8
+SHORTEST_LINE = 12
+"""A shorter line could be anyone's, so alone it is no evidence."""
 BUILTIN_FOLDER = Path(__file__).parent / "releases"
 
 _VERSION_KEY = "promptkit_lock"
+_FINGERPRINT_LENGTH = 8
 
 
 class Pin(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -49,6 +51,10 @@ class Pin(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Its first characters."""
     lines: str = ""
     """The fingerprints of its lines end to end, by which parts of it are recognised."""
+
+    def fingerprints(self) -> list[str]:
+        starts = range(0, len(self.lines), _FINGERPRINT_LENGTH)
+        return [self.lines[start : start + _FINGERPRINT_LENGTH] for start in starts]
 
 
 class Lock(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -83,9 +89,9 @@ class Lock(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 def fingerprint(line: str) -> str:
-    """A 48-bit hash of a line, blind to the space around it."""
-    digest = hashlib.sha256(line.strip().encode("utf-8", "surrogatepass")).digest()
-    return base64.urlsafe_b64encode(digest)[:FINGERPRINT_LENGTH].decode()
+    """A 48-bit hash of a line, blind to the space around it and to its being a TypeScript comment."""
+    digest = hashlib.sha256(line.strip().removeprefix("// ").encode("utf-8", "surrogatepass")).digest()
+    return base64.urlsafe_b64encode(digest)[:_FINGERPRINT_LENGTH].decode()
 
 
 def read_lock(path: StrPath) -> Lock:

@@ -2,19 +2,17 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import cast
 
 from promptkit.inventory.lock import AREAS, Area, Pin, fingerprint
 from promptkit.inventory.upstream import Passage
-from promptkit.records import pointers
+from promptkit.records.readable import readable_texts
 from promptkit.records.values import loads, text_hash, utf16_length
 
-ANCHOR_LENGTH = 40
-SHORTEST_LINE = 12
-"""A shorter line could be anyone's, so it gets no fingerprint."""
-PLACEHOLDER = re.compile(r"\{\{ ?\w+ ?\}\}|(?<= )\{[a-z_]+\}(?=\.)")
+_ANCHOR_LENGTH = 40
+_PLACEHOLDER = re.compile(r"\{\{ ?\w+ ?\}\}")
 
 
 def pin_passages(passages: Iterable[Passage]) -> tuple[Pin, ...]:
@@ -41,9 +39,10 @@ def pin_passages(passages: Iterable[Passage]) -> tuple[Pin, ...]:
                 models=tuple(dict.fromkeys(passage.model for passage in same if passage.model)),
                 probed=first.probed,
                 kind=first.kind,
-                anchor="" if first.probed else text[: min(ANCHOR_LENGTH, len(text) // 2)],
-                lines="".join(_new_fingerprints(first, fingerprinted)),
+                anchor="" if first.probed else text[: min(_ANCHOR_LENGTH, len(text) // 2)],
+                lines="" if text in fingerprinted else _fingerprints(first),
             )
+            fingerprinted.add(text)
             pins.append(pin)
     return tuple(sorted(pins, key=lambda pin: AREAS.index(pin.area)))
 
@@ -53,10 +52,8 @@ def file_hash(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _new_fingerprints(passage: Passage, seen: set[str]) -> Iterator[str]:
-    """Each line is fingerprinted once in a lock, under the first pin that has it."""
-    texts = [text for _, text in pointers.strings(loads(passage.text))] if passage.probed else [passage.text]
-    for line in PLACEHOLDER.sub("\n", "\n".join(texts)).split("\n"):
-        if len(line.strip()) >= SHORTEST_LINE and (mark := fingerprint(line)) not in seen:
-            seen.add(mark)
-            yield mark
+def _fingerprints(passage: Passage) -> str:
+    """A declaration's lines are those of its descriptions. Placeholders get filled in, so they end a line."""
+    texts = [text for _, text in readable_texts(loads(passage.text))] if passage.probed else [passage.text]
+    lines = _PLACEHOLDER.sub("\n", "\n".join(texts)).split("\n")
+    return "".join(dict.fromkeys(fingerprint(line) for line in lines if line.strip()))

@@ -9,7 +9,6 @@ import msgspec
 
 TABLE_FILE = Path(__file__).with_name("templates.toml")
 
-_MAX_BYTES = 40_000
 # Rust keeps strings unterminated and side by side; any of these bytes means that a text has ended.
 _NOT_TEXT = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
@@ -20,12 +19,15 @@ class Template(msgspec.Struct, frozen=True):
     path: str
     starts: tuple[str, ...]
     ends: tuple[str, ...]
+    limit: int
+    """The most bytes it may have, so that a reworded ending cannot make it swallow its neighbours."""
+    holds: str = ""
     kind: str = ""
 
 
 class Table(msgspec.Struct, frozen=True):
     texts: dict[str, Template]
-    tool_paths: dict[str, str]
+    tools: dict[str, list[str]]
 
 
 @cache
@@ -33,25 +35,30 @@ def table() -> Table:
     return msgspec.convert(tomllib.loads(TABLE_FILE.read_text(encoding="utf-8")), Table)
 
 
+def tool_path(name: str) -> str:
+    """The upstream file that declares a native tool, named with or without its namespace."""
+    bare = re.split(r"\.|__", name)[-1]
+    return next((path for path, names in table().tools.items() if bare in names), "codex-rs/core/src/tools")
+
+
 def cut_template(template: Template, data: bytes) -> str | None:
     """The first run of unbroken text from one of the template's starts to one of its ends."""
     for start in map(str.encode, template.starts):
         position = data.find(start)
         while position >= 0:
-            window = _NOT_TEXT.split(data[position : position + _MAX_BYTES], maxsplit=1)[0]
-            if text := _up_to_end(window, template.ends):
+            window = _NOT_TEXT.split(data[position : position + template.limit], maxsplit=1)[0]
+            text = _up_to_end(window, template.ends)
+            if text and template.holds in text:
                 return text
             position = data.find(start, position + 1)
     return None
 
 
 def _up_to_end(window: bytes, ends: tuple[str, ...]) -> str | None:
-    for end in ends:
-        for spelling in (end, end.replace("\n", "\r\n")):  # Windows builds embed files with CRLF
-            text, found, _ = window.partition(spelling.encode())
-            if found:
-                try:
-                    return (text + found).decode()
-                except UnicodeDecodeError:
-                    break
-    return None
+    # Windows builds embed files with CRLF.
+    endings = (re.escape(end.encode()).replace(b"\\\n", b"\r?\n") for end in ends)
+    found = re.search(b"|".join(endings), window)
+    try:
+        return window[: found.end()].decode() if found else None
+    except UnicodeDecodeError:
+        return None

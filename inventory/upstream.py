@@ -83,13 +83,12 @@ def read_binary(binary: Path) -> Upstream:
 
 def scan_binary(binary: Path) -> Upstream:
     """What a native binary holds, from its bytes and never from the cache."""
-    data = binary_strings(binary).data
+    models, data = _take_catalog(binary_strings(binary).data, binary)
     templates = [
         Passage(name=name, text=text, path=template.path, kind=template.kind)
         for name, template in table().texts.items()
         if (text := cut_template(template, data))
     ]
-    models = _embedded_catalog(data, binary)
     if not models and not templates:
         raise InputError("holds no model catalog and no prompt that promptkit knows; is it Codex?", binary)
     return Upstream(models=models, templates=templates, release=packaged_release(binary) or _release(data))
@@ -111,13 +110,16 @@ def _identity(binary: Path) -> str:
     return text_hash(repr(facts))[:32]
 
 
-def _embedded_catalog(data: bytes, binary: Path) -> list[JsonObject]:
+def _take_catalog(data: bytes, binary: Path) -> tuple[list[JsonObject], bytes]:
+    """The catalog, and the data without it: its JSON holds escaped look-alikes of other texts."""
     for start in _CATALOG_START.finditer(data):
         rest = data[start.start() :].partition(b"\0")[0]
         with contextlib.suppress(ValueError, InputError):
             _, end = json.JSONDecoder().raw_decode(rest.decode("latin-1"))  # so that `end` counts bytes
-            return parse_catalog(rest[:end], binary)
-    return []
+            return parse_catalog(rest[:end], binary), data[: start.start()] + b"\0" + data[
+                start.start() + end :
+            ]
+    return [], data
 
 
 def _release(data: bytes) -> str | None:
