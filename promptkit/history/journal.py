@@ -7,13 +7,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from promptkit.capture.items import text_of
 from promptkit.files.formats import Format
 from promptkit.journal.reading import read_header
 from promptkit.journal.records import ContextCheckpoint, RequestMade
-from promptkit.journal.state import Held, RequestState, Snapshot, Step, ThreadState, read_state
+from promptkit.journal.state import read_state
+from promptkit.journal.threads import Held, RequestState, Snapshot, Step, ThreadState
 from promptkit.journal.transcript import transcript
 from promptkit.records.errors import InputError, Problems, PromptkitError
+from promptkit.records.items import text_of
 from promptkit.records.pointers import join
 from promptkit.records.rebuilt import Rebuilt, RequestInfo
 from promptkit.records.sources import Sources
@@ -78,7 +79,7 @@ class JournalThread(Thread):
         from promptkit.journal.origins import author_of, with_texts
 
         request = self._state.request(rebuilt.index)
-        if request.carried is None:
+        if request.lost:
             return ()
         framed = self._frame(request, lambda held: with_texts(held, author_of(held, self._path)))
         return [span for pointer, text in framed.texts.items() for span in text.spans(pointer)]
@@ -103,10 +104,11 @@ class JournalThread(Thread):
 
     def _rebuild(self, index: int) -> Rebuilt:
         request, notes = self._state.request(index), []
-        # A request whose record is lost has the shape of a later one, and none of its values.
-        known = next((later for later in self._state.requests[index - 1 :] if later.carried), request)
-        framed = self._frame(known, lambda held: held.value)
-        unknown = list(framed.body) if known is not request else [] if framed.body["model"] else ["model"]
+        framed = self._frame(request, lambda held: held.value)
+        unknown = [] if request.carried.settings.model else ["model"]
+        if request.lost:
+            unknown = list(framed.body)
+            notes.append("The journal has lost the record of this request.")
         if self._damage and self._damage < request.line:
             notes.append(
                 f"Line {self._damage} of the journal is damaged; this request may lack what it held."
@@ -129,10 +131,6 @@ class JournalThread(Thread):
         from promptkit.framing.layouts import frame
         from promptkit.journal.origins import to_request
 
-        if request.carried is None:
-            raise InputError(
-                "the record of the request that this one continues is lost", self._path, request.line
-            )
         try:
             return frame(to_request(request.carried, value_of))
         except PromptkitError as error:
@@ -140,7 +138,7 @@ class JournalThread(Thread):
 
     def _first_to_carry(self, held: Held) -> int | None:
         later = (request for request in self._state.requests if request.line > held.line)
-        return next((request.record.request for request in later if held in request.items()), None)
+        return next((request.record.request for request in later if held in request.carried.items()), None)
 
     @property
     def _own_steps(self) -> list[Step]:
@@ -153,7 +151,7 @@ class JournalThread(Thread):
             RequestInfo(
                 index=index,
                 purpose=request.record.purpose,
-                model=request.carried.settings.model if request.carried else None,
+                model=request.carried.settings.model,
                 response_id=request.response.response_id if request.response else None,
                 time=parse_time(request.record.time),
                 usage=request.response.usage if request.response else None,

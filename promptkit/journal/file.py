@@ -54,8 +54,10 @@ class JournalFile:
             os.fsync(self._file.fileno())
 
     def close(self) -> None:
-        with self._file:
+        try:
             self.flush()
+        finally:
+            self._file.close()
 
     def _write_waiting(self) -> None:
         while self._waiting:

@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 
 from promptkit.framing.plain import flatten
 from promptkit.journal.records import Part, PartSpan
-from promptkit.journal.state import Held, Snapshot
+from promptkit.journal.threads import Held, Snapshot
 from promptkit.records.pointers import join
 from promptkit.records.request import Request
-from promptkit.records.text import Origin, OriginKind, Segment, Text
-from promptkit.records.values import Json, as_text
+from promptkit.records.text import UNKNOWN, Origin, OriginKind, Segment, Text
+from promptkit.records.values import Json, as_text, compact, loads
 
-Fallback = Callable[[str], Origin | None]
-"""The origin of unmarked text at a pointer, if it is to have one."""
+Fallback = Callable[[str], Origin]
+"""The origin of unmarked text at a pointer."""
 
 # Framings tell items apart by these, and compare them with plain strings.
 _STRUCTURAL = frozenset({"type", "role", "id", "call_id", "tool_call_id", "tool_use_id", "status"})
@@ -28,8 +28,10 @@ def to_part(value: object) -> Part:
     return Part(value=plain, origins=origins)
 
 
-def with_texts(held: Held, fallback: Fallback = lambda _: None) -> Json:
+def with_texts(held: Held, fallback: Fallback | None = None) -> Json:
     """A copy of a value with a `Text` for each string whose origin is known."""
+    if not (held.origins or fallback):
+        return loads(compact(held.value))
     spans: dict[str, list[PartSpan]] = {}
     for span in held.origins:
         spans.setdefault(span.pointer, []).append(span)
@@ -42,8 +44,8 @@ def with_texts(held: Held, fallback: Fallback = lambda _: None) -> Json:
             }
         if isinstance(value, list):
             return [restored(inner, f"{pointer}/{index}") for index, inner in enumerate(value)]
-        if isinstance(value, str) and value and (pointer in spans or fallback(pointer)):
-            return _text(value, spans.get(pointer, ()), fallback(pointer) or Origin(kind="unknown"))
+        if isinstance(value, str) and value and (pointer in spans or fallback):
+            return _text(value, spans.get(pointer, ()), fallback(pointer) if fallback else UNKNOWN)
         return value
 
     return restored(held.value, "")
@@ -57,7 +59,7 @@ def to_request(carried: Snapshot, value_of: Callable[[Held], Json]) -> Request:
         framing=settings.framing,
         instructions=value_of(settings.instructions),
         tools=tuple(value_of(settings.tools)),
-        parameters=settings.parameters.value,
+        parameters=value_of(settings.parameters),
         input=tuple(map(value_of, carried.items())),
     )
 

@@ -8,6 +8,8 @@ A new body then adds only the strings that changed and the few groups above them
 import re
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+from zlib import crc32
 
 from promptkit.records.values import text_hash
 
@@ -15,8 +17,8 @@ Pieces = dict[str, str | list[str]]
 
 MAX_BODY_CHARACTERS = 512 << 20
 
-_CUT = re.compile(r'[}\]"],|\\n')  # the end of a JSON value, or of a line within a string
-_MIN_CHARACTERS = 256
+_MARK = re.compile(rb'"[,}\]]|[}\]],|\\n')  # the end of a JSON value, or of a line within a string
+_USUAL_BYTES, _MAX_BYTES = 256, 2048
 _NAME_DIGITS = 16
 _MIN_GROUP, _MAX_GROUP = 2, 16
 _GROUP_ENDINGS = "0123"
@@ -80,11 +82,21 @@ class PieceStore:
 
 
 def _strings(text: str) -> Iterator[str]:
-    start = 0
-    while cut := _CUT.search(text, start + _MIN_CHARACTERS):
-        yield text[start : cut.end()]
-        start = cut.end()
-    yield text[start:]
+    data = text.encode("utf-8", "surrogatepass")
+    for start, end in pairwise([0, *_cuts(data), len(data)]):
+        yield data[start:end].decode("utf-8", "surrogatepass")
+
+
+def _cuts(data: bytes) -> Iterator[int]:
+    """Whether a mark is a cut depends on the run before it, so cuts fall back into step after a change."""
+    cut = start = 0
+    for mark in _MARK.finditer(data):
+        end = mark.end()
+        if end - start > _USUAL_BYTES and cut < start:
+            yield start  # a long run, such as an image, stands alone
+        if crc32(data[start:end]) % _USUAL_BYTES < end - start or end - cut > _MAX_BYTES:
+            yield (cut := end)
+        start = end
 
 
 def _groups(names: list[str]) -> Iterator[list[str]]:

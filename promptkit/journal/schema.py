@@ -10,9 +10,10 @@ import msgspec
 from promptkit.journal.reading import read_untyped
 from promptkit.journal.records import SHAPES, VERSION, Header
 from promptkit.journal.state import read_state
+from promptkit.journal.threads import ThreadState
 from promptkit.journal.wires import index_wires, readable
 from promptkit.records.display import one_line
-from promptkit.records.errors import Problems, StrPath
+from promptkit.records.errors import Problems, PromptkitError, StrPath
 from promptkit.records.pointers import join
 from promptkit.records.values import JsonObject, loads, pretty
 
@@ -55,12 +56,25 @@ def validate_journal(path: StrPath, problems: Problems) -> None:
             found.add(f"invalid {name} record{where}: {one_line(error.message, 200)}", path, line)
     invalid = {None, *(problem.line for problem in found)}
     references = Problems()
-    read_state(path, references)
+    for thread in read_state(path, references).threads.values():
+        _check_framings(thread, path, references)
     for _ in readable(index_wires(path, references), path, references):
         pass
     every = [*found, *(problem for problem in references if problem.line not in invalid)]
     for problem in sorted(every, key=lambda problem: problem.line or 0):
         problems.add(problem.cause, path, problem.line)
+
+
+def _check_framings(thread: ThreadState, path: StrPath, problems: Problems) -> None:
+    """Lay out the last request of each framing, which holds most of what the earlier ones did."""
+    from promptkit.framing.layouts import frame
+    from promptkit.journal.origins import to_request
+
+    for request in {request.carried.settings.framing: request for request in thread.requests}.values():
+        try:
+            frame(to_request(request.carried, lambda held: held.value))
+        except PromptkitError as error:
+            problems.add(str(error), path, request.line)
 
 
 if __name__ == "__main__":

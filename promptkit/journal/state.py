@@ -1,11 +1,6 @@
-"""Fold a journal's events into threads. The recorder and the reader share these rules.
+"""Fold a journal's events into threads. The recorder and the reader share these rules."""
 
-A context list is only ever appended to, and replaced for any other change, so a request
-remembers what it carried as a list and a length.
-"""
-
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from msgspec import UNSET
 
@@ -15,7 +10,6 @@ from promptkit.journal.records import (
     Event,
     ItemAdded,
     Part,
-    PartSpan,
     RequestMade,
     ResponseEnded,
     SettingsChange,
@@ -23,100 +17,11 @@ from promptkit.journal.records import (
     ThreadStart,
     TurnEnd,
 )
+from promptkit.journal.threads import Held, RequestState, Settings, SteerState, Step, ThreadState
 from promptkit.records.errors import Problem, Problems, StrPath
-from promptkit.records.transcript import SteeringState
 from promptkit.records.values import Json
 
 _SETTING_TYPES = {"instructions": (str, type(None)), "tools": (list,), "parameters": (dict,)}
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Held:
-    """A value as the journal holds it, with the line that gave it."""
-
-    value: Json
-    origins: Sequence[PartSpan] = ()
-    line: int = 0
-
-
-@dataclass(frozen=True, slots=True)
-class Settings:
-    model: str | None = None
-    framing: str = "responses/1"
-    instructions: Held = Held(None)
-    tools: Held = Held([])
-    parameters: Held = Held({})
-
-
-@dataclass(frozen=True, slots=True)
-class Snapshot:
-    """A thread's settings and context at one moment."""
-
-    settings: Settings
-    context: list[Held]
-    length: int
-
-    def items(self) -> list[Held]:
-        return self.context[: self.length]
-
-
-@dataclass(slots=True)
-class RequestState:
-    record: RequestMade
-    line: int
-    carried: Snapshot | None
-    """None if the request's own record is lost."""
-    response: ResponseEnded | None = None
-    output: Sequence[Held] = ()
-
-    def items(self) -> list[Held]:
-        return self.carried.items() if self.carried else []
-
-
-@dataclass(slots=True)
-class SteerState:
-    first: SteerChange
-    items: list[Held]
-    state: SteeringState
-
-
-@dataclass(frozen=True, slots=True)
-class Step:
-    """An event with the items that it brought. An edit also keeps the context on either side of it."""
-
-    event: Event
-    line: int
-    items: Sequence[Held] = ()
-    around: tuple[Snapshot, Snapshot] | None = None
-
-
-@dataclass
-class ThreadState:
-    start: ThreadStart
-    settings: Settings = Settings()
-    context: list[Held] = field(default_factory=list)
-    requests: list[RequestState] = field(default_factory=list)
-    steers: dict[int, SteerState] = field(default_factory=dict)
-    steps: list[Step] = field(default_factory=list)
-    inherited: int = 0
-    """How many of the steps came from the parent."""
-    turns: list[tuple[Snapshot, int]] = field(default_factory=list)
-    """The state and the number of steps at the end of each turn."""
-
-    def snapshot(self) -> Snapshot:
-        return Snapshot(self.settings, self.context, len(self.context))
-
-    def request(self, number: int) -> RequestState:
-        if number > len(self.requests):
-            raise ValueError(f"thread {self.start.thread!r} has made no request {number}")
-        return self.requests[number - 1]
-
-    def insert_after(self, before: list[Held], items: Sequence[Held]) -> None:
-        """Put items into the context after `before`, unless the context no longer begins that way."""
-        if self.context == before:
-            self.context += items
-        elif self.context[: len(before)] == before:
-            self.context = [*before, *items, *self.context[len(before) :]]
 
 
 class JournalState:
@@ -211,6 +116,8 @@ class JournalState:
         return Step(event, line, new, (before, thread.snapshot()))
 
     def _response(self, thread: ThreadState, event: ResponseEnded, line: int) -> Step:
+        if event.request == len(thread.requests) + 1:
+            thread.add_lost_request(line)
         request = thread.request(event.request)
         output = [Held(item, line=line) for item in event.output]
         request.response = event
@@ -219,14 +126,14 @@ class JournalState:
             if event.response_id:
                 self.responses[event.response_id] = request
             if request is thread.requests[-1]:
-                thread.insert_after(request.items() if request.carried else thread.context, output)
+                thread.insert_after(request.carried.items(), output)
         return Step(event, line, output)
 
     def _steer(self, thread: ThreadState, event: SteerChange, line: int) -> Step:
         steer = thread.steers.get(event.steer)
         if steer is None:
             if not event.input:
-                raise ValueError(f"steer {event.steer} has no input")
+                raise ValueError(f"there is no steer {event.steer} yet, and this one has no input")
             steer = SteerState(event, [self._item(part, line) for part in event.input], "sent")
         elif steer.state in ("committed", "failed"):
             raise ValueError(f"steer {event.steer} is already {steer.state}")
@@ -266,14 +173,13 @@ def _inherit(fork: ThreadState, parent: ThreadState) -> None:
 def _request(thread: ThreadState, event: RequestMade, line: int) -> None:
     if not len(thread.requests) < event.request <= line:
         raise ValueError(f"request {event.request} follows request {len(thread.requests)}")
-    carried: Snapshot | None = thread.snapshot()
+    request = RequestState(event, line, thread.snapshot())
     if event.continues:
         earlier = thread.request(event.continues)
-        items = [*earlier.items(), *earlier.output]
-        carried = earlier.carried and Snapshot(earlier.carried.settings, items, len(items))
-    for lost in range(len(thread.requests) + 1, event.request):
-        thread.requests.append(RequestState(RequestMade(thread=event.thread, request=lost), line, None))
-    thread.requests.append(RequestState(event, line, carried))
+        request.carried, request.lost = earlier.carried.holding(earlier.answered()), earlier.lost
+    while len(thread.requests) + 1 < event.request:
+        thread.add_lost_request(line)
+    thread.requests.append(request)
 
 
 def _commit(thread: ThreadState, event: SteerChange, items: list[Held]) -> None:
@@ -281,9 +187,7 @@ def _commit(thread: ThreadState, event: SteerChange, items: list[Held]) -> None:
         thread.context += items
         return
     request = thread.request(event.request)
-    carried = request.items()
+    carried = request.carried.items()
     before = carried[: event.at]
     thread.insert_after(before, items)
-    if request.carried:
-        steered = [*before, *items, *carried[len(before) :]]
-        request.carried = Snapshot(request.carried.settings, steered, len(steered))
+    request.carried = request.carried.holding([*before, *items, *carried[len(before) :]])

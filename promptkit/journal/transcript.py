@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterator
 
-from promptkit.capture.items import item_entries
 from promptkit.journal.records import (
     ContextCheckpoint,
     Note,
@@ -12,7 +11,8 @@ from promptkit.journal.records import (
     ThreadStart,
     TurnEnd,
 )
-from promptkit.journal.state import Held, Step, ThreadState
+from promptkit.journal.threads import Held, Step, ThreadState
+from promptkit.records.items import item_entries
 from promptkit.records.transcript import Entry, parse_time
 
 
@@ -35,8 +35,8 @@ def transcript(thread: ThreadState, path: str) -> Iterator[Entry]:
             if isinstance(event, ResponseEnded):
                 entry.response_id = event.response_id
                 if not inherited:
-                    carried = thread.request(event.request).carried
-                    entry.request, entry.model = event.request, carried.settings.model if carried else None
+                    entry.request = event.request
+                    entry.model = thread.request(event.request).carried.settings.model
             yield entry
         turn += isinstance(event, TurnEnd)
 

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from promptkit.capture.items import output_items
 from promptkit.capture.replies import Reply
 from promptkit.journal.records import Purpose, ResponseEnded, ResponseStatus, WireReply, WireSent
+from promptkit.records.items import output_items
 from promptkit.records.rebuilt import Api
 from promptkit.records.values import text_hash
-from promptkit.runtime.credentials import kept_headers, mask_body, without_secrets
+from promptkit.runtime.credentials import body_secrets, kept_headers, masked, without_secrets
 from promptkit.runtime.log import Log
 
 
@@ -67,10 +67,11 @@ class Attempt:
 
 
 def begin_attempt(
-    log: Log, api: Api, sent: str | bytes, call: Call | None, secrets: Iterable[str] = (), **details: Any
+    log: Log, api: Api, sent: str, call: Call | None, secrets: Iterable[str] = (), **details: Any
 ) -> Attempt:
     """Write a wire. `details` are further fields of its record."""
-    text, in_body = mask_body(sent if isinstance(sent, str) else sent.decode("utf-8", "surrogateescape"))
+    in_body = body_secrets(sent)
+    text = masked(sent, in_body)
     if call:
         call.attempts += 1
         call.failed = False
@@ -82,7 +83,7 @@ def begin_attempt(
         WireSent(wire=log.last_wire, api=api, sha256=text_hash(text), body=body, pieces=pieces, **details)
     )
     log.pieces.define(pieces)
-    return Attempt(log, api, log.last_wire, call, [*secrets, *in_body])
+    return Attempt(log, api, log.last_wire, call, [*secrets, *(secret for _, secret in in_body)])
 
 
 def _status(reply: Reply, error: str | None) -> ResponseStatus:

@@ -3,25 +3,34 @@
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
-from promptkit.journal.origins import to_part
+from promptkit.journal.origins import to_part, with_texts
 from promptkit.journal.records import Part, SettingsChange
-from promptkit.journal.state import Held, ThreadState
+from promptkit.journal.threads import Held, ThreadState
 from promptkit.records.request import Request
-from promptkit.records.values import Json, compact
-from promptkit.runtime.credentials import mask_fields
+from promptkit.records.values import Json, as_text, compact
 from promptkit.runtime.log import Log
 
 Range = tuple[int, int]
 
 
+def expanded(log: Log, request: Request) -> Request:
+    """A request with the items that its `previous_response_id` stands for, if the journal has them all."""
+    parameters = dict(request.parameters)
+    earlier = log.state.responses.get(as_text(parameters.pop("previous_response_id", None)))
+    if earlier is None or earlier.lost:
+        return request
+    if {"input", "previous_response_id"} & {*parameters, *earlier.carried.settings.parameters.value}:
+        return request
+    held = map(with_texts, earlier.answered())
+    return request.model_copy(update={"input": (*held, *request.input), "parameters": parameters})
+
+
 def settings_change(log: Log, thread: ThreadState, request: Request) -> SettingsChange | None:
     """The settings of a request that the thread does not have yet, if any."""
     parts = {name: to_part(getattr(request, name)) for name in ("instructions", "tools", "parameters")}
-    parts["tools"].value = mask_fields({"tools": parts["tools"].value})["tools"]
-    parts["parameters"].value = mask_fields(parts["parameters"].value)
     changes: dict[str, Json] = {}
     for name in ("model", "framing"):
-        if getattr(request, name) != getattr(thread.settings, name) or not thread.requests:
+        if getattr(request, name) != getattr(thread.settings, name) or not thread.settings.model:
             changes[name] = getattr(request, name)
     for name, part in parts.items():
         held: Held = getattr(thread.settings, name)
@@ -52,7 +61,7 @@ def context_change(log: Log, context: Sequence[Held], items: Sequence[Json]) -> 
 
 def drops_history(thread: ThreadState, change: Sequence[Part | Range]) -> bool:
     """Whether items that the model has already seen are gone, and not merely rewritten in place."""
-    seen = len(thread.requests[-1].items()) if thread.requests else 0
+    seen = thread.requests[-1].carried.length if thread.requests else 0
     position = stand_ins = 0
     for element in (*change, (seen, seen)):
         if isinstance(element, Part):

@@ -5,7 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import urlsplit
 
 from promptkit.records.redacted import placeholder
-from promptkit.records.values import Json, JsonObject, as_object, as_objects, compact, loads
+from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, loads
+
+Secrets = set[tuple[str, str]]
+"""Credentials, each with the JSON key that it stands under."""
 
 MASK = placeholder("credential", "0" * 8)
 """One mask for all, since a tag made from a weak password would give it away."""
@@ -17,6 +20,7 @@ _KEPT_HEADERS = re.compile(
 _SECRET_HEADERS = re.compile(r"auth|key|token|secret|cookie")
 _SECRET_FIELDS = ("api_key", "authorization", "authorization_token")
 _MARKS = ('"api_key"', '"authorization', '"headers"', '"domain_secrets"', '"server_url"', '"mcp_servers"')
+_SHORTEST_SECRET = 8  # shorter words, such as `Bearer`, occur by chance
 _STRING = r'"(?:[^"\\]|\\.)*+"'
 
 
@@ -27,12 +31,13 @@ def kept_headers(headers: Mapping[str, str]) -> dict[str, str]:
 def header_secrets(headers: Mapping[str, str]) -> list[str]:
     """The credentials in a request's headers, which a server may echo in an error."""
     values = (value for name, value in headers.items() if _SECRET_HEADERS.search(name.lower()))
-    return [word for value in values for word in value.split() if len(word) >= 8]
+    return [word for value in values for word in value.split()]
 
 
 def without_secrets(message: str, secrets: Iterable[str]) -> str:
     for secret in secrets:
-        message = message.replace(secret, MASK)
+        if len(secret) >= _SHORTEST_SECRET:
+            message = message.replace(secret, MASK)
     return message
 
 
@@ -42,30 +47,28 @@ def bare_url(url: str) -> str:
     return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="", fragment="").geturl()
 
 
-def mask_body(text: str) -> tuple[str, list[str]]:
-    """A JSON body with only its hosted tools' credentials masked, and those credentials."""
-    if not any(mark in text for mark in _MARKS):
-        return text, []
-    secrets = {
-        (key, value) for key, value in _secrets(as_object(loads(text))) if isinstance(value, str) and value
-    }
+def body_secrets(text: str) -> Secrets:
+    """The credentials that a JSON body gives to hosted tools."""
+    return secrets_in(loads(text)) if any(mark in text for mark in _MARKS) else set()
 
-    def masked(found: re.Match[str]) -> str:
+
+def secrets_in(value: Json) -> Secrets:
+    """The credentials in a body, in some of its fields, in an item or in a list of tools."""
+    fields = {"tools": value} if isinstance(value, list) else as_object(value)
+    return {(key, secret) for key, secret in _candidates(fields) if as_text(secret)}
+
+
+def masked(text: str, secrets: Secrets) -> str:
+    """JSON text with those credentials masked, and no other change."""
+
+    def mask(found: re.Match[str]) -> str:
         return f'{found[1]}"{MASK}"' if (found[2], loads(found[3])) in secrets else found[0]
 
-    if secrets:
-        keys = "|".join(re.escape(key) for key, _ in secrets)
-        text = re.sub(rf'("({keys})"\s*:\s*)({_STRING})', masked, text)
-    return text, [value for _, value in secrets if len(value) >= 8]
+    keys = "|".join(re.escape(key) for key, _ in secrets)
+    return re.sub(rf'("({keys})"\s*:\s*)({_STRING})', mask, text) if secrets else text
 
 
-def mask_fields(fields: JsonObject) -> JsonObject:
-    """Top-level fields of a body, masked as they will be in its wire."""
-    masked: JsonObject = loads(mask_body(compact(fields).decode())[0])
-    return masked
-
-
-def _secrets(body: JsonObject) -> Iterator[tuple[str, Json]]:
+def _candidates(body: JsonObject) -> Iterator[tuple[str, Json]]:
     tools = as_objects(body.get("tools")) + as_objects(body.get("mcp_servers"))
     for item in as_objects(body.get("input")):
         tools += as_objects(item.get("tools"))

@@ -50,8 +50,11 @@ class Hooks:
             details["attempt"] = int(retries) + 1 if retries.isdecimal() else 1
             if call and (call.answered or call.api != api):
                 call = None  # another request, made within the same `sending` block
-            secrets = header_secrets(request.headers)
-            self._attempts[request] = begin_attempt(self._log, api, request.content, call, secrets, **details)
+            sent, secrets = (
+                request.content.decode("utf-8", "surrogateescape"),
+                header_secrets(request.headers),
+            )
+            self._attempts[request] = begin_attempt(self._log, api, sent, call, secrets, **details)
         return _Finished()
 
     def on_response(self, response: Any) -> _Finished:
@@ -62,7 +65,7 @@ class Hooks:
                     listener.hear(response.content)
                     listener.finish()
                 else:
-                    response.stream = _tee_class(type(response.stream))(response.stream, listener)
+                    response.stream = _tee_class(response.stream.__class__)(response.stream, listener)
         return _Finished()
 
 

@@ -74,6 +74,10 @@ class Lanes:
 
     def abandon(self) -> None:
         """The connection is lost. What became of its steers is unknown, so their states stand."""
+        for steer in self.steers:
+            if call := steer.target.attempt.call:
+                self._log.server_steers -= {(call.thread, steer.number)}
+        self.steers.clear()
         for lane in self.lanes.values():
             for response in (lane.current, *lane.waiting):
                 if response and not response.stream.ended:
@@ -115,8 +119,7 @@ class Lanes:
                 self._mark(steer, "failed", reason="the server gave it to a request outside this thread")
             return
         # Counted in the thread's own items, as a framing may put others before them.
-        steered = self._log.state.threads[call.thread].request(earlier.request)
-        at = len(steered.items()) + len(steered.output)
+        at = len(self._log.state.threads[call.thread].request(earlier.request).answered())
         for steer in steers:
             self._mark(steer, "committed", request=call.request, at=at)
             at += len(steer.items)

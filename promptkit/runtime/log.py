@@ -16,6 +16,7 @@ from promptkit.journal.state import JournalState, read_state
 from promptkit.journal.wires import index_wires
 from promptkit.records.errors import Problem, Problems, StrPath, UnsupportedError
 from promptkit.records.values import compact, loads, text_hash
+from promptkit.runtime.credentials import Secrets, masked, secrets_in
 
 _SHARED_BYTES = 512
 """Parts this large are stored once and then repeated by hash."""
@@ -33,6 +34,7 @@ class Log:
         self.state, self.pieces, self.last_wire = JournalState(), PieceStore(), 0
         self.server_steers: set[tuple[str, int]] = set()
         """The steers, by thread and number, that went to a server and so are not the runtime's to commit."""
+        self._secrets: Secrets = set()
         self.file = JournalFile(path, self.problems)
         if self.file.lines:
             self.state = read_state(path, self.problems)
@@ -51,6 +53,8 @@ class Log:
                     self.state.apply(msgspec.convert(loads(line), type(record)), self.file.lines + 1)
                 except ValueError as error:
                     raise UnsupportedError(f"cannot record this {_name(record)}: {error}") from None
+                if self._secrets:  # the state keeps them, since it gives the runtime its context
+                    line = masked(line.decode(), self._secrets).encode()
             try:
                 self.file.append(line)
             except OSError as error:
@@ -58,6 +62,7 @@ class Log:
 
     def shared(self, part: Part) -> Part:
         """The part as it is to be written: whole the first time, and after that by hash if it is large."""
+        self._secrets |= secrets_in(part.value)
         encoded = compact(msgspec.to_builtins(part))
         if len(encoded) < _SHARED_BYTES:
             return part

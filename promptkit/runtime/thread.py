@@ -1,7 +1,7 @@
 """One conversation of a runtime, as it is being recorded."""
 
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from promptkit.journal.origins import to_part, with_texts
@@ -19,12 +19,12 @@ from promptkit.journal.records import (
     TurnEnd,
     TurnStatus,
 )
-from promptkit.journal.state import ThreadState
+from promptkit.journal.threads import ThreadState
 from promptkit.records.errors import InputError, UnsupportedError
 from promptkit.records.request import Request
 from promptkit.records.text import Text
-from promptkit.records.values import Json, as_text
-from promptkit.runtime.changes import Range, context_change, drops_history, settings_change
+from promptkit.records.values import Json
+from promptkit.runtime.changes import Range, context_change, drops_history, expanded, settings_change
 from promptkit.runtime.log import Log
 
 
@@ -99,7 +99,7 @@ class RecordedThread:
 
     def commit_steers(self) -> list[dict[str, Any]]:
         """Append each waiting steer that no server holds to the context, and return their items."""
-        committed = []
+        committed: list[dict[str, Any]] = []
         with self._log.lock:
             for number, steer in self._state.steers.items():
                 if steer.state in ("committed", "failed") or (self.id, number) in self._log.server_steers:
@@ -115,10 +115,8 @@ class RecordedThread:
     def _request(self, request: Request, purpose: Purpose) -> int:
         """Bring the thread in line with a request, record that it is made, and return its number."""
         log, state = self._log, self._state
-        items: Sequence[Json] = request.input
-        if earlier := log.state.responses.get(as_text(request.parameters.get("previous_response_id"))):
-            items = [*map(with_texts, (*earlier.items(), *earlier.output)), *items]
-        self._amend(context_change(log, state.context, items))
+        request = expanded(log, request)
+        self._amend(context_change(log, state.context, request.input))
         if settings := settings_change(log, state, request):
             log.write(settings)
         log.write(RequestMade(thread=self.id, request=len(state.requests) + 1, purpose=purpose))
