@@ -60,12 +60,15 @@ class Thread(ABC):
 
     def rebuild(self, index: int | None = None) -> Rebuilt:
         """Request number `index`, or the last one."""
-        count = len(self.requests())
+        count = self._request_count()
         if not count:
             raise InputError(f"thread {self.info.id} holds no model request of its own", self.info.paths[0])
         if index is not None and not 1 <= index <= count:
             raise InputError(f"thread {self.info.id} has requests 1 to {count}, and no request {index}")
         return self._rebuild(count if index is None else index)
+
+    def _request_count(self) -> int:
+        return len(self.requests())
 
     def _rebuild(self, index: int) -> Rebuilt:
         raise NotImplementedError

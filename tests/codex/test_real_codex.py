@@ -1,7 +1,9 @@
 """The real Codex 0.169.0 against a scripted server."""
 
 import json
+import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -176,3 +178,14 @@ class TestCodexPrompt:
 
         with pytest.raises(pk.InputError, match=f"pinned SHA-256 {stored['sha256']}, found [0-9a-f]{{64}}"):
             pk.CodexPrompt.load(edited)
+
+
+def test_the_guides_examples_run(codex_binary, tmp_path, monkeypatch):
+    guide = (Path(__file__).parents[2] / "docs" / "codex-prompt.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    names = {"codex": codex_binary}
+
+    exec("".join(re.findall(r"```python\n(.*?)```", guide, re.DOTALL)), names)
+
+    assert names["body"]["input"][-1]["content"][0]["text"] == "Fix the failing test."
+    assert len(names["body"]["instructions"]) > 10_000

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from promptkit.history.codex.rollout import Payload
 from promptkit.history.codex.steps import Call, Rewrite, Settings, Step
 from promptkit.records.usage import Usage, codex_usage
-from promptkit.records.values import Json, as_object
+from promptkit.records.values import Json, JsonObject, as_object
 
 
 @dataclass(slots=True)
@@ -28,13 +28,13 @@ class Calls:
         self.own: list[Call] = []
         self.latest: Call | None = None
         """The last call of the running turn."""
-        self._rewrites: list[Rewrite] = []
+        self._rewrites: tuple[Rewrite, ...] = ()
         self._totals_seen: set[Usage] = set()
         self._has_usage_records = False
         self._receiving = False
         self._count_due = False
         self._unanswered = False
-        self._unclaimed: Usage | None = None
+        self._unclaimed: JsonObject | None = None
 
     def output(self, sequence: int | None) -> Call:
         """The call that an output item belongs to."""
@@ -63,7 +63,7 @@ class Calls:
         if not (call and self._count_due and call.response_id is None):
             call = self.begin()  # a response with no saved output, as a remote compaction's is
         call.response_id = record.response_id
-        call.usage = codex_usage(record.usage) if record.usage else None
+        call.usage = record.usage
         self._receiving = False
 
     def token_count(self, event: Payload) -> None:
@@ -75,14 +75,15 @@ class Calls:
         total = codex_usage(as_object(event.info.get("total_token_usage")))
         if total not in self._totals_seen and total != Usage():
             self._totals_seen.add(total)
-            usage = codex_usage(as_object(event.info.get("last_token_usage")))
+            usage = as_object(event.info.get("last_token_usage"))
             if self.latest and self.latest.usage is None:
                 self.latest.usage = usage
             else:
                 self._unclaimed = usage
 
     def rewrite(self, cause: Rewrite) -> None:
-        self._rewrites.append(cause)
+        if cause not in self._rewrites:
+            self._rewrites += (cause,)
         self.boundary()
         self._count_due = cause == "compaction"  # the count after a checkpoint is an estimate, not an attempt
 
@@ -100,11 +101,11 @@ class Calls:
             opening_effort=cursor.opening[1],
             timestamp=cursor.timestamp,
             index=None if cursor.inherited else len(self.own) + 1,
-            after=tuple(dict.fromkeys(self._rewrites)),
+            after=self._rewrites,
             usage=self._unclaimed,
         )
         if not cursor.inherited:
             self.own.append(self.latest)
-        self._rewrites.clear()
+        self._rewrites = ()
         self._count_due, self._unanswered, self._unclaimed = True, False, None
         return self.latest

@@ -4,19 +4,18 @@ Each step in the model's context points to the one before it, as commits do. A r
 just a step, and a rollback, revert or fork only moves the head.
 """
 
-from dataclasses import dataclass, field
 from typing import Literal
 
+from msgspec import Struct
+
 from promptkit.history.codex.rollout import Place
-from promptkit.records.usage import Usage
-from promptkit.records.values import Json
+from promptkit.records.values import Json, JsonObject
 
 StepKind = Literal["item", "checkpoint", "event", "gap"]
 Rewrite = Literal["compaction", "rollback"]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Settings:
+class Settings(Struct, frozen=True, kw_only=True):
     """The thread's settings as its lines have stated them so far."""
 
     model: str | None = None
@@ -44,8 +43,7 @@ class Settings:
     """Codex gives its own input items ids exactly when it sends ids."""
 
 
-@dataclass(slots=True, eq=False, kw_only=True)
-class Step:
+class Step(Struct, eq=False, kw_only=True):
     """A line that matters. A `gap` stands for inherited history whose file is missing."""
 
     kind: StepKind
@@ -58,16 +56,20 @@ class Step:
     """How many of the thread's own calls had begun."""
     role: str | None = None
     call_id: str | None = None
-    previous: "Step | None" = field(default=None, repr=False)
-    call: "Call | None" = field(default=None, repr=False)
+    previous: "Step | None" = None
+    call: "Call | None" = None
     """The call whose response produced this."""
     typed: bool = False
     steers: bool = False
     rolled_back: bool = False
 
+    def __repr__(self) -> str:
+        return (
+            f"<{self.type} at {self.place.path}:{self.place.line}>"  # the default would print the whole chain
+        )
 
-@dataclass(slots=True, eq=False, kw_only=True)
-class Call:
+
+class Call(Struct, eq=False, kw_only=True):
     """One request, as the last step of context that it carried."""
 
     head: Step | None
@@ -81,7 +83,7 @@ class Call:
     compaction: Literal["local", "remote"] | None = None
     sequence: int | None = None
     response_id: str | None = None
-    usage: Usage | None = None
+    usage: JsonObject | None = None
 
 
 def context_steps(head: Step | None) -> list[Step]:

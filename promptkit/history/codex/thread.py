@@ -22,6 +22,7 @@ from promptkit.records.rebuilt import Rebuilt, RequestInfo
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread, ThreadInfo
 from promptkit.records.transcript import Checkpoint, Entry, Steer, parse_time
+from promptkit.records.usage import codex_usage
 from promptkit.records.values import JsonObject, as_objects, as_text
 
 if TYPE_CHECKING:
@@ -62,6 +63,9 @@ class CodexThread(Thread):
 
     def requests(self) -> Sequence[RequestInfo]:
         return self._requests
+
+    def _request_count(self) -> int:
+        return len(self._timeline.calls.own)
 
     def _rebuild(self, index: int) -> Rebuilt:
         call = self._timeline.calls.own[index - 1]
@@ -145,7 +149,7 @@ class CodexThread(Thread):
                 model=model_called(call, self._setup),
                 response_id=call.response_id,
                 time=parse_time(call.timestamp),
-                usage=call.usage,
+                usage=codex_usage(call.usage) if call.usage else None,
                 after=call.after,
             )
             for index, call in enumerate(self._timeline.calls.own, 1)

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
+from msgspec import structs
+
 from promptkit.history.codex.calls import Calls, Cursor
 from promptkit.history.codex.messages import labelled_as_typed, looks_typed, message_text
 from promptkit.history.codex.rollout import ITEM_TYPES, Line, Payload, Place, Rollouts
@@ -264,4 +266,4 @@ class Timeline:
         return step
 
     def _set(self, **changes: object) -> None:
-        self.cursor.settings = replace(self.cursor.settings, **changes)  # type: ignore[arg-type]
+        self.cursor.settings = structs.replace(self.cursor.settings, **changes)
