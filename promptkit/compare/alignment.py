@@ -44,8 +44,8 @@ def align(first: Sequence[Json], second: Sequence[Json]) -> list[Pair]:
     return list(_matched(ours, theirs, range(len(first)), range(len(second)), by_kind))
 
 
-def _kind(part: Json) -> Hashable:
-    return label(part) if as_object(part) else type(part)
+def _kind(part: Json) -> str:
+    return label(part) if as_object(part) else type(part).__name__
 
 
 def _matched(

@@ -1,12 +1,14 @@
 """Find what differs between two request bodies: settle what the rules can, align lists, then deepdiff."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from promptkit.compare.alignment import align, fingerprint
 from promptkit.compare.rules import ABSENT, RULES, SERVER_OUTPUTS, WEBSOCKET_DELTA, Rule, Sides
 from promptkit.explain.parts import ITEM_FIELDS, place_in, same
+from promptkit.records.errors import InputError, StrPath
 from promptkit.records.pointers import join
 from promptkit.records.values import Json, JsonObject
 
@@ -93,6 +95,14 @@ class Comparison:
                     self.rules |= applied
                     return None
         return first, second
+
+
+@contextmanager
+def refusing_deep_nesting(path: StrPath | None = None) -> Iterator[None]:
+    try:
+        yield
+    except RecursionError:
+        raise InputError("a request is nested too deeply to compare", path) from None
 
 
 def _list_changes(

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from itertools import zip_longest
 
+from promptkit.compare.changes import refusing_deep_nesting
 from promptkit.compare.operands import Operand, Pending, Run, open_run, side_of_request
 from promptkit.compare.request_diff import Diff, RequestDiff, diff_sides
 from promptkit.compare.subjects import Side
@@ -36,6 +37,7 @@ def diff_requests(thread_a: Thread, index_a: int, thread_b: Thread, index_b: int
     return diff_sides(side_of_request(thread_a, index_a), side_of_request(thread_b, index_b))
 
 
+@refusing_deep_nesting()
 def diff_runs(first: Run, second: Run, compare: Callable[[Side, Side], RequestDiff]) -> Diff:
     """Compare request by request. Against a single request, a run stands for its last."""
     pairs: list[tuple[Pending | None, Pending | None]] = []

@@ -7,6 +7,7 @@ from promptkit.compare.wording import Line, change_lines, counted, some
 from promptkit.records.values import compact
 
 _MAX_CHANGES = 40
+_IDS = ("/id", "/call_id", "/prompt_cache_key")
 _AGREEMENT = {True: "agree", False: "differ", None: "are unknown"}
 
 
@@ -20,7 +21,8 @@ def diff_lines(diff: Diff, *, full: bool = False) -> Iterator[Line]:
         if names:
             yield [("heading", f"Only in the {run} run: {some(names)}.")]
     yield [("heading", _summary(diff))]
-    yield from ([("same", sentence)] for sentence in (*_closing(diff), *diff.notes))
+    for sentence in (*_closing(diff), *diff.notes):
+        yield [("same", sentence)]
 
 
 def _request_lines(request: RequestDiff, shown: set[bytes], full: bool) -> Iterator[Line]:
@@ -61,8 +63,9 @@ def _closing(diff: Diff) -> Iterator[str]:
         yield f"Accepted: {counted(accepted, 'difference')}."
     if rules := sorted({rule for request in diff.requests for rule in request.rules}):
         yield f"Rules applied: {', '.join(rules)}."
-    if any(change.pointer.endswith(("/id", "/call_id", "/prompt_cache_key")) for change in diff.changes):
-        yield from ["Ids differ between any two runs; --parity masks them."] * (instructions == {None})
+    ids_differ = any(change.pointer.endswith(_IDS) for change in diff.changes if change.kind == "changed")
+    if ids_differ and instructions | tools == {None}:
+        yield "Ids differ between any two runs; --parity masks them."
 
 
 def _agreement(answers: set[bool | None]) -> str:

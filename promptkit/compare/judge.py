@@ -9,7 +9,7 @@ from promptkit.compare.changes import Change, Comparison
 from promptkit.compare.report import Difference
 from promptkit.compare.rules import PINNED_HASH, SERVER_OUTPUTS
 from promptkit.compare.subjects import Side, explained
-from promptkit.explain.parts import items_field, items_of
+from promptkit.explain.parts import items_field, items_of, same, value_at
 from promptkit.records.pointers import split, strings, within
 from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.redacted import holds_placeholder
@@ -121,13 +121,20 @@ def _excuse(change: Change, finding: Finding) -> bool:
             finding.unknown = [pointer for pointer in finding.unknown if pointer != change.pointer]
             finding.rules.add(PINNED_HASH)
         return True
-    if contradicted := [pointer for pointer in rebuilt.assumed if within(change.pointer, [pointer])]:
+    contradicted = [pointer for pointer in rebuilt.assumed if within(change.pointer, [pointer])]
+    if contradicted and all(_could_be(pointer, finding) for pointer in contradicted):
         finding.unknown += [pointer for pointer in contradicted if pointer not in finding.unknown]
         return True
     if change.kind == "changed" and redacted_places([change.before, change.after]):
         _add_redacted(finding, [change.pointer])
         return True
     return False
+
+
+def _could_be(pointer: str, finding: Finding) -> bool:
+    """An assumed place may hold anything, unless the sources allow it only one other value."""
+    alternatives = finding.rebuilt.alternatives
+    return pointer not in alternatives or same(alternatives[pointer], value_at(finding.recorded, pointer))
 
 
 def _add_redacted(finding: Finding, pointers: list[str]) -> None:

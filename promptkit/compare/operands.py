@@ -47,12 +47,13 @@ class Run:
 
 
 def split_selector(operand: StrPath) -> tuple[str, str | None]:
-    """A path that exists is taken whole, whatever it holds."""
+    """The longest start that is a path is the source, since paths and thread names may hold `@` too."""
     text = os.fspath(operand)
-    source, _, selector = text.rpartition("@")
-    if os.path.exists(text) or not source or "/" in selector:
+    cuts = [place for place, character in enumerate(text) if character == "@" and place]
+    if os.path.exists(text) or not cuts or "/" in text[cuts[-1] :]:
         return text, None
-    return source, selector
+    cut = next((cut for cut in reversed(cuts) if os.path.exists(text[:cut])), cuts[-1])
+    return text[:cut], text[cut + 1 :]
 
 
 def open_run(operand: Operand, name: str, sources: Sources, problems: Problems) -> Run:

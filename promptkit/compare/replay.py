@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from promptkit.capture.reader import read_wires
+from promptkit.compare.changes import refusing_deep_nesting
 from promptkit.compare.digests import check_digests
 from promptkit.compare.pairing import Courses, Paired, Pairing
 from promptkit.compare.report import Other, Report, Verdict
@@ -67,7 +68,8 @@ def replay_reporting(
             raise _no_capture(found)
         return Report(requests=digests, problems=tuple(problems))
     courses = _evidence(found, history, sources, problems)
-    requests, other = _merged(_in_order(captures, courses))
+    with refusing_deep_nesting(capture):
+        requests, other = _merged(_in_order(captures, courses))
     if not requests and not other:
         raise InputError(f"no model request in {found.describe()}", capture)
     return Report(
@@ -83,7 +85,7 @@ def _evidence(
     in_homes = history is None and not HISTORIES & found.files.keys()
     saved = find(history, problems) if history or in_homes else found
     threads: Sequence[Thread] = open_files(saved, HISTORIES, sources, problems)
-    if not threads:
+    if not threads and Format.JOURNAL not in saved.files:
         accepted = "Codex rollouts, Claude Code transcripts or a promptkit journal"
         if in_homes:
             cause = f"no history beside this capture or in your agent homes; pass --history with {accepted}"
@@ -166,6 +168,8 @@ class _Capture:
     def _unverifiable(self, position: int, wire: "Wire", courses: Courses) -> Verdict:
         if wire.thread and not courses.named(wire):
             note = f"No history of thread {wire.thread} was found; point --history at the home that saved it."
+        elif self.format is Format.JOURNAL and wire.request is None:
+            note = "Some requests were sent outside `Recorder.sending`, so nothing says what they should be."
         else:
             note = "History leaves no trace of some requests, such as one that was interrupted or refused."
         return Verdict(

@@ -71,7 +71,8 @@ def report_lines(report: Report, *, matched: bool = True, full: bool = False) ->
             yield from _difference_lines(request, shown, full)
     yield []
     yield [("heading", report.summary())]
-    yield from ([("same", sentence)] for sentence in _closing(report))
+    for sentence in _closing(report):
+        yield [("same", sentence)]
 
 
 def _request_line(request: Verdict, width: int) -> Line:

@@ -1,7 +1,7 @@
 """Show how two texts differ, word by word. Whitespace counts like any other character."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Literal
@@ -11,6 +11,7 @@ Piece = tuple[Literal["same", "removed", "added"], str]
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _WORD = re.compile(r"\w+|\s+|.", re.DOTALL)
 _CONTEXT = 60
+_LOOKAHEAD = 30
 _MAX_COMPARISONS = 4_000_000  # matching is quadratic at worst; past this a block is shown as replaced
 _MIN_SHARED = 0.5  # texts with less in common read better as one removal and one addition
 
@@ -27,9 +28,9 @@ class Hunk:
 def word_diff(before: str, after: str) -> list[Piece]:
     """Pieces that give `before` without the added ones, and `after` without the removed ones."""
     pieces: list[Piece] = []
-    for old_lines, new_lines in _bridged(_blocks(_LINE.findall(before), _LINE.findall(after))):
-        blocks = [(old_lines, new_lines)] if old_lines == new_lines else _words(old_lines, new_lines)
-        for old, new in blocks:
+    for old_lines, new_lines in _blocks(_LINE.findall(before), _LINE.findall(after)):
+        passages = [(old_lines, new_lines)] if old_lines == new_lines else _passages(old_lines, new_lines)
+        for old, new in (block for passage in passages for block in _words(*passage)):
             pieces += [("same", old)] if old == new else [("removed", old), ("added", new)]
     merged: list[Piece] = []
     for kind, text in pieces:
@@ -71,22 +72,38 @@ def _end_of(text: str) -> str:
     return line if len(line) <= _CONTEXT else "…" + line[-_CONTEXT:]
 
 
+def _passages(before: str, after: str) -> Iterator[tuple[str, str]]:
+    """Part lightly edited lines from rewritten ones, so that each is shown in the way that suits it."""
+    old, new = _LINE.findall(before), _LINE.findall(after)
+    vocabularies = [set(line.split()) for line in new]
+    old_start = new_start = 0
+    for number, line in enumerate(old):
+        words = set(line.split())
+        for twin, others in enumerate(vocabularies[new_start : new_start + _LOOKAHEAD], new_start):
+            if len(words & others) > _MIN_SHARED * len(words | others):
+                yield "".join(old[old_start:number]), "".join(new[new_start:twin])
+                yield line, new[twin]
+                old_start, new_start = number + 1, twin + 1
+                break
+    yield "".join(old[old_start:]), "".join(new[new_start:])
+
+
 def _words(before: str, after: str) -> list[tuple[str, str]]:
-    blocks = _bridged(_blocks(_WORD.findall(before), _WORD.findall(after)))
-    shared = sum(len(old) for old, new in blocks if old == new)
-    return blocks if shared >= _MIN_SHARED * min(len(before), len(after)) else [(before, after)]
-
-
-def _bridged(blocks: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
-    """Join edits that only a space or a blank line parts, which would chop a rewrite into confetti."""
-    joined: list[tuple[str, str]] = []
-    for old, new in blocks:
-        if old != new and len(joined) > 1 and joined[-1] in ((" ", " "), ("\n", "\n")):
-            (earlier_old, earlier_new), (gap, _) = joined[-2:]
-            joined[-2:] = [(earlier_old + gap + old, earlier_new + gap + new)]
+    if before == after:
+        return [(before, after)]
+    blocks: list[tuple[str, str]] = []
+    for old, new in _blocks(_WORD.findall(before), _WORD.findall(after)):
+        # A lone space between two edits would chop a rewritten phrase into confetti.
+        if old != new and len(blocks) > 1 and blocks[-1] == (" ", " "):
+            earlier_old, earlier_new = blocks[-2]
+            blocks[-2:] = [(f"{earlier_old} {old}", f"{earlier_new} {new}")]
         elif old or new:
-            joined.append((old, new))
-    return joined
+            blocks.append((old, new))
+    shared = sum(len(old) for old, new in blocks if old == new)
+    if shared >= _MIN_SHARED * min(len(before), len(after)):
+        return blocks
+    blank = "\n" if before.startswith("\n") and after.startswith("\n") else ""
+    return [(blank, blank), (before.removeprefix(blank), after.removeprefix(blank))]
 
 
 def _blocks(old: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
@@ -102,6 +119,8 @@ def _blocks(old: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
     if len(old) * len(new) > _MAX_COMPARISONS:
         yield "".join(old), "".join(new)
     else:
-        for _, old_start, old_end, new_start, new_end in SequenceMatcher(None, old, new, False).get_opcodes():
+        for _, old_start, old_end, new_start, new_end in SequenceMatcher(
+            str.isspace, old, new, False
+        ).get_opcodes():
             yield "".join(old[old_start:old_end]), "".join(new[new_start:new_end])
     yield tail, tail

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import promptkit as pk
 from promptkit.compare.changes import Comparison
 from promptkit.compare.words import hunks, word_diff
 from promptkit.explain.parts import same
@@ -88,3 +89,22 @@ def test_distant_edits_are_separate_hunks_with_their_lines():
         ("added", "row"),
         ("same", " 3 of a long text"),
     )
+
+
+def test_a_light_edit_beside_a_rewrite_is_still_shown_by_word():
+    before = "Read the old file before you edit it.\n\nApples fall in autumn.\nPears too.\n"
+    after = "Read the new file before you edit it.\n\nSnow covers everything\n"
+    assert [piece for piece in word_diff(before, after) if piece[0] != "same"] == [
+        ("removed", "old"),
+        ("added", "new"),
+        ("removed", "Apples fall in autumn.\nPears too.\n"),
+        ("added", "Snow covers everything\n"),
+    ]
+
+
+def test_absurd_nesting_is_refused_in_words():
+    first, second = 1, 2
+    for _ in range(600):
+        first, second = {"content": first}, {"content": second}
+    with pytest.raises(pk.InputError, match="nested too deeply"):
+        pk.diff(body(first), body(second))

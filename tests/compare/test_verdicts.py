@@ -113,6 +113,14 @@ def test_an_assumed_value_is_unknown_only_where_contradicted(judge, rebuilt, sen
     assert judge(body("a", **rebuilt), body("a", **sent), assumed=("/text/format",)).verdict == verdict
 
 
+@pytest.mark.parametrize(
+    ("sent", "verdict"), [("short", "matched"), ("long", "partial"), ("short ", "differs")]
+)
+def test_an_assumed_value_with_one_alternative_excuses_no_third(judge, sent, verdict):
+    gaps = {"assumed": ("/instructions",), "alternatives": {"/instructions": "long"}}
+    assert judge(body(instructions="short"), body(instructions=sent), **gaps).verdict == verdict
+
+
 def test_an_unknown_text_is_verified_by_its_pinned_hash(judge):
     pointer = "/input/1/content/0/text"
     gaps = {"unknown": (pointer,), "hashes": {pointer: text_hash("Summarise.")}}
