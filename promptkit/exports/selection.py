@@ -62,6 +62,7 @@ def _companions(path: Path, format: Format | None) -> Iterator[Path]:
         yield path.with_name("manifest.json")
         yield from sorted(path.parent.glob("payloads/*"))
     elif format is Format.CLAUDE:
-        yield path.with_suffix(".meta.json")
-        yield from sorted(path.with_suffix("").glob("tool-results/*.txt"))
-        yield from path.with_suffix("").glob("subagents/model-calls/*.record")
+        stem = path.name.partition(".jsonl")[0]
+        yield path.with_name(f"{stem}.meta.json")
+        yield from sorted((path.parent / stem).glob("tool-results/*.txt"))
+        yield from (path.parent / stem).glob("subagents/model-calls/*.record")

@@ -35,7 +35,8 @@ class Source:
         self.threads = threads
         self.redacts = secrets is not None
         self._catalog, self._secrets = catalog, secrets
-        self._family: dict[str, Thread] = {}
+        self._wanted = {listed.id for listed in threads}
+        self._opened: dict[str, Thread] = {}
         self.responses = defaultdict[str, list[Response]](list)
         """Every counted response by its thread, also of the threads that these inherit from."""
         for response in responses(catalog, with_ancestors(catalog, threads)):
@@ -43,11 +44,14 @@ class Source:
 
     def open(self, listed: ListedThread) -> Thread | None:
         """None, with a problem, for a thread whose files have become unreadable."""
-        problems = self._catalog.problems
+        accounts, problems = self._catalog.accounts, self._catalog.problems
         try:
-            if listed.id not in self._family:
-                self._family = open_families(self._catalog.accounts[listed.id], Sources(), problems)
-            return self._family.pop(listed.id)
+            if listed.id not in self._opened:
+                family = accounts[listed.id][0]  # the one it is counted from
+                relatives = open_families([family], Sources(), problems)
+                wanted = relatives.keys() & self._wanted
+                self._opened |= {id: relatives[id] for id in wanted if accounts[id][0] is family}
+            return self._opened.pop(listed.id)
         except (InputError, KeyError):
             problems.add(f"left out the transcript of {listed.id}, which is no longer there", listed.paths[0])
             return None

@@ -153,7 +153,7 @@ class _Conversion:
     def _fitted(self, value: JsonObject, shape: types.Shape, pointer: str) -> JsonObject:
         if missing := _missing(value, shape):
             raise UnsupportedError(f"{pointer} has no `{missing}`, which the public Responses API requires")
-        fitted = {}
+        fitted: JsonObject = {}
         for key, inner in value.items():
             place = pointer + join(key)
             if key not in shape.required and key not in shape.optional:

@@ -19,7 +19,7 @@ class Finding(NamedTuple):
 # Each begins with a literal, which `re` finds many times faster than any of several alternatives.
 _TOKENS = {
     "anthropic-key": [r"sk-ant-[\w-]{20,}"],
-    "openai-key": [r"sk-(?!ant-)(?=[\w-]*[\dA-Z])[\w-]{20,}"],
+    "openai-key": [r"sk-(?!ant-)(?=[\w-]{0,40}[\dA-Z])[\w-]{20,}"],
     "github-token": [r"gh[pousr]_[A-Za-z\d]{30,}", r"github_pat_\w{30,}"],
     "gitlab-token": [r"glpat-[\w-]{20,}"],
     "aws-key-id": [r"AKIA[A-Z\d]{16}(?![A-Za-z\d])", r"ASIA[A-Z\d]{16}(?![A-Za-z\d])"],
@@ -31,7 +31,7 @@ _TOKENS = {
     "pypi-token": [r"pypi-Ag[\w-]{50,}"],
     "huggingface-token": [r"hf_[A-Za-z\d]{30,}"],
     "sendgrid-key": [r"SG\.[\w-]{20,}\.[\w-]{30,}"],
-    "jwt": [r"eyJ[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{8,}"],
+    "jwt": [r"eyJ[\w-]{8,2048}+\.eyJ[\w-]{8,}+\.[\w-]{8,}"],
 }
 # A token inside a word or inside base64 is chance. It may follow an escape, a colour or a diff's minus.
 _WORD_START = re.compile(
@@ -43,11 +43,11 @@ _ESCAPE = (
     r"\\++(?:/|u(?!00[01]|002[027])[\da-f]{4})"  # of a slash, or of a visible character other than a quote
 )
 _QUOTE = r"""\\*+["']"""
-_BARE = rf"""(?:[^\s\\"'`,;&<>(){{}}\[\]]|{_ESCAPE})++"""
+_SPACE = r"(?:\s|\\++[nrt])*+"
+_BARE = rf"""(?:[^\s\\"'`,;&<>(){{}}\[\]]|{_ESCAPE}){{1,4096}}+"""
 
-_KEY_BLOCK = re.compile(
-    r"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----([^\"]{0,20000}?)(?=(-----END )|\"|\Z)"
-)
+_KEY_BLOCK = re.compile(r'-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----((?:[^"-]|-(?!----))*+)(-----END )?')
+_MAX_KEY_LENGTH = 20_000
 _KEY_LINE = re.compile(r"\\+(?:u[\da-f]{4}|[nrt])|((?:[A-Za-z\d+/]|\\++/){8,}=*)")
 _URL_PASSWORD = re.compile(rf"""://[^\s\\"'/:@]{{0,100}}:((?:[^\s\\"'/@]|{_ESCAPE}){{1,200}})@""")
 
@@ -67,8 +67,8 @@ _NAMES = {
 }
 _ASSIGNMENT = rf"""
     (?:[_-]?key(?:_base)?)? (?:{_QUOTE})? \]?
-    (?P<sign> [ ]*(?::=|=>|[:=])[ ]* | ,\s*{_QUOTE}value{_QUOTE}:\s* )  # the second is a HAR's header
-    (?:\[\s*(?={_QUOTE}))?
+    (?P<sign> [ ]*(?::=|=>|[:=])[ ]* | ,{_SPACE}{_QUOTE}value{_QUOTE}:\s* )  # the second is a HAR's header
+    (?:\[{_SPACE}(?={_QUOTE}))?
     (?: (?P<quote>{_QUOTE}) (?:(?:bearer|basic|token)[ ])?
         (?![\s,:}}\]]) (?P<quoted>(?:[^\n\\"']|{_ESCAPE}){{1,4096}}+) (?=(?P=quote))
       | (?:(?:bearer|basic|token)[ ])? (?P<bare>{_BARE}) (?![(\[]) )
@@ -116,8 +116,9 @@ def find_secrets(text: str) -> Iterator[Finding]:
 
 def _key_lines(text: str, block: re.Match[str]) -> Iterator[Finding]:
     """Each line of a private key on its own, since tools number, cut and reflow them."""
-    for line in _KEY_LINE.finditer(text, *block.span(1)):
-        if line[1] and (len(line[1]) >= 40 or (block[2] and not line[1][1:].islower())):
+    shortest = 8 if block[2] else 40  # with no end mark, other text follows
+    for line in _KEY_LINE.finditer(text, block.start(1), min(block.end(1), block.start(1) + _MAX_KEY_LENGTH)):
+        if line[1] and len(line[1]) >= shortest and not line[1][1:].islower():
             yield Finding(*line.span(1), "private-key", distinctive=len(line[1]) >= 16)
 
 

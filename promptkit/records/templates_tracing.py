@@ -140,7 +140,7 @@ def _filtered(value: nodes.Expr, name: str, *arguments: str) -> nodes.Expr:
 class TracingEnvironment(ImmutableSandboxedEnvironment):
     """Renders to `Traced` strings, whose origins name each template as `prefix` plus its name."""
 
-    concat = staticmethod(_concat)  # type: ignore[assignment]
+    concat = staticmethod(_concat)
 
     def __init__(self, loader: BaseLoader, prefix: str) -> None:
         super().__init__(loader=loader, undefined=StrictUndefined, keep_trailing_newline=True)
