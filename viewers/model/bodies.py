@@ -95,10 +95,9 @@ def framing_document(rebuilt: Rebuilt) -> Document:
     except UnsupportedError as error:
         return Listed(notice(f"This request has no public form: {error}", look.WARNING))
     changes = Counter((change.action, change.reason) for change in public.changes)
+    needs = counted(len(public.changes), "change") if public.changes else "no change"
     summary = Block(
-        heading=line(
-            (f"The public Responses API takes {counted(len(public.changes), 'change')}", look.STRONG)
-        ),
+        heading=line((f"This body needs {needs} for the public Responses API", look.STRONG)),
         bodies=[
             Body(reason + f" ({count} times)" * (count > 1), rail=(f"  {action:<8}", look.WARNING))
             for (action, reason), count in changes.items()
@@ -203,6 +202,7 @@ def _columns(left: str, right: str) -> Block:
 def _pair(left: Part | str, right: Part | str, state: tuple[str, Style], unknown: Sequence[str]) -> Block:
     """Two parts side by side. A string says why a side has none."""
     parts = [side for side in (left, right) if isinstance(side, Part)]
+    kind = label(parts[0].value)
     pointers = " → ".join(dict.fromkeys(part.pointer for part in parts))
     if isinstance(left, Part) and left.pointer in unknown:
         left = "unknown"
@@ -211,9 +211,9 @@ def _pair(left: Part | str, right: Part | str, state: tuple[str, Style], unknown
         for side in (left, right)
     )
     return Block(
-        heading=line((pointers, look.STRONG), (f"  {label(parts[0].value)}", look.MUTED)),
+        heading=line((f"{pointers} ", look.STRONG), (kind and f" {kind} ", look.MUTED)),
+        remark=[RULE],
         aside=line(state),
         bodies=[replace(ours, beside=theirs)],
-        above=[[RULE]],
         place=parts[0].pointer,
     )

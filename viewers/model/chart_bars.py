@@ -115,7 +115,7 @@ def _numbers(bars: Sequence[Bar], selected: int, pitch: int) -> Line:
     labels = (str(bar.request.index) if bar.request.index % every == 0 else "" for bar in bars)
     text = ""
     start = (selected - bars[0].request.index) * pitch
-    chosen = str(selected).center(pitch - 1) if every == 1 else f"▲{selected}"
+    chosen = f"▲{selected}".center(pitch - 1)
     if start + len(chosen) > len(bars) * pitch:
         chosen, start = f"{selected}▲", start - len(str(selected))
     for number, label in enumerate(labels):
@@ -123,7 +123,7 @@ def _numbers(bars: Sequence[Bar], selected: int, pitch: int) -> Line:
         if label and (place + len(label) < start or place >= start + len(chosen) + 1):
             text = text.ljust(place) + label.center(pitch - 1)
     before, after = text[:start].ljust(start), text[start + len(chosen) :]
-    return line((before, look.MUTED), (chosen, look.CURRENT_TAB), (after, look.MUTED))
+    return line((before, look.MUTED), (chosen, look.KEY), (after, look.MUTED))
 
 
 def _cached(bar: Bar, pitch: int) -> Line:

@@ -70,13 +70,9 @@ def diff_document(thread: Thread, index: int, base: int | None) -> Document:
     if not earlier:
         return Listed(*blocks)
     diff = diff_requests(thread, earlier, thread, index)
-    shared = f"The first {counted(diff.shared_items, 'item')} of both"
-    blocks.append(
-        Block(
-            heading=line((f"= {shared}" if diff.shared_items else "= No leading item is shared", look.MUTED)),
-            above=section(f"From request {earlier} to {index}", counted(len(diff.changes), "change")),
-        )
-    )
+    shared = f"= {counted(diff.shared_items, 'leading item')} unchanged"
+    title = section(f"From request {earlier} to {index}", counted(len(diff.changes), "change"))
+    blocks.append(notice(shared, above=title))
     blocks += map(change_block, diff.changes)
     if diff.unknown:
         blocks.append(

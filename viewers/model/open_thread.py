@@ -11,7 +11,7 @@ from promptkit.records.display import one_line
 from promptkit.records.errors import Problems
 from promptkit.records.rebuilt import RequestInfo
 from promptkit.records.thread import Thread
-from promptkit.viewers.model.transcript import Depth, Step, Transcript
+from promptkit.viewers.model.transcript import Step, Transcript
 from promptkit.viewers.model.workers import Failed, Workers
 
 Result = TypeVar("Result")
@@ -28,7 +28,7 @@ class OpenThread:
     ) -> None:
         self._thread, self.problems = opened
         self.info = self._thread.info
-        self.transcript = Transcript(Depth.TOOLS)
+        self.transcript = Transcript()
         self.requests: Sequence[RequestInfo] | None = None
         """None until they are known; a new sequence each time the thread is read again."""
         self.failure: Exception | None = None
@@ -94,7 +94,7 @@ class OpenThread:
 
     def _read(self) -> None:
         self._started = time.monotonic()
-        fresh = Transcript(self.transcript.depth)
+        fresh = Transcript()
 
         def batches(thread: Thread) -> Iterable[list[Step]]:
             yield from fresh.batches(thread.entries())
@@ -114,7 +114,7 @@ class OpenThread:
             self._not_before = now + spent * _REST_PER_SECOND_READ if spent > 1 else 0
         # What is on screen stays until the new reading has caught up with it.
         if fresh.complete or fresh.entry_count >= self.transcript.entry_count:
-            fresh.depth = self.transcript.depth
+            fresh.depth, fresh.verbatim = self.transcript.depth, self.transcript.verbatim
             self.transcript = fresh
 
     def _failed(self, error: Exception) -> None:

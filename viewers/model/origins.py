@@ -1,5 +1,6 @@
 """A request in wire order, cut into pieces that each have one origin."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +19,8 @@ from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import Block, Body, Document, line, section
 from promptkit.viewers.model.drawing.words import amount
 
+_LONG_TEXT, _LONGEST_SENTENCE = 200, 1000
+_WHITE_SPACE = str.maketrans(" \t\n", "␣⇥↵")
 _READ_BY_MODEL = (*INSTRUCTION_FIELDS, *ITEM_FIELDS, "tools")
 
 
@@ -40,10 +43,21 @@ class Piece:
 
 class Origins(Document):
     def __init__(self, thread: Thread, index: int) -> None:
-        self.pieces = list(_pieces(blame(thread, index)))
+        blamed = blame(thread, index)
+        self.pieces, self._texts = list(_pieces(blamed)), blamed.texts
 
     def __len__(self) -> int:
         return len(self.pieces)
+
+    def holds(self, index: int, pattern: re.Pattern[str]) -> bool:
+        """A sentence may run on into the next piece, and is found in the one where it starts."""
+        piece = self.pieces[index]
+        if piece.characters:
+            start, end = piece.characters
+            found = pattern.search(self._texts[piece.pointer], start, end + _LONGEST_SENTENCE)
+            if found and found.start() < end:
+                return True
+        return super().holds(index, pattern)
 
     def block(self, index: int) -> Block:
         piece = self.pieces[index]
@@ -57,17 +71,18 @@ class Origins(Document):
             heading = line((name, style + look.STRONG), (f"  {piece.pointer}", look.MUTED))
             return Block(heading=heading, bodies=[body], above=above, place=piece.pointer)
         style = look.ORIGINS[piece.origin.kind]
+        text = piece.text if piece.text.strip() else piece.text.translate(_WHITE_SPACE)
         return Block(
             heading=line(
                 (f"■ {piece.origin.kind}", style + look.STRONG),
-                (f"  {piece.tool}" if piece.tool else "", look.STRONG),
-                (f"  {piece.origin.label}", style),
+                ("" if piece.origin.label.endswith(piece.tool) else f"  {piece.tool}", look.STRONG),
+                (piece.origin.label and f"  {piece.origin.label}", style),
             ),
+            subject=Body(text, rail=("┃ ", style), fold=1 if piece.tool else 3),
             aside=line(
                 (piece.known and f"{piece.known}  ", look.WARNING),
-                (f"{amount(len(piece.text))} chars", look.MUTED),
+                (f"{amount(len(piece.text))} chars" if len(piece.text) >= _LONG_TEXT else "", look.MUTED),
             ),
-            bodies=[Body(piece.text, rail=("┃ ", style), fold=1 if piece.tool else 3)],
             above=above,
             place=piece.origin.source or piece.pointer,
         )
@@ -78,8 +93,8 @@ def _pieces(blamed: Blame) -> Iterator[Piece]:
     spans: dict[str, list[Span]] = defaultdict(list)
     for span in blamed.spans:
         steps = split(span.pointer)
-        for part in {join(*steps[:1]), join(*steps[:2])}:
-            spans[part].append(span)
+        for pointer in {join(*steps[:1]), join(*steps[:2])}:
+            spans[pointer].append(span)
     tools = {tool.pointer: tool.name for tool in tools_of(rebuilt.body)}
 
     def is_setting(part: Part) -> bool:

@@ -10,7 +10,7 @@ from promptkit.files.streams import open_decoded
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.values import pretty
 from promptkit.viewers.model.drawing import look
-from promptkit.viewers.model.drawing.blocks import GAP, Block, Body, Listed, line, notice, section
+from promptkit.viewers.model.drawing.blocks import GAP, Block, Body, Listed, notice, section
 from promptkit.viewers.model.drawing.words import joined
 from promptkit.viewers.model.origins import Piece
 
@@ -29,14 +29,11 @@ def source_document(piece: Piece, folder: Path) -> Listed:
     origin = piece.origin
     if origin is None:
         return Listed(notice(_WITHOUT_ORIGIN[piece.kind]), Block(bodies=[Body(piece.text)], above=GAP))
-    characters = "characters {}–{}".format(*piece.characters) if piece.characters else None
+    characters = "chars {}–{}".format(*piece.characters) if piece.characters else None
     facts = Block(
-        heading=line(
-            (f"■ {joined(origin.kind, origin.label, piece.known)}", look.ORIGINS[origin.kind] + look.STRONG)
-        ),
         bodies=[
-            Body(origin.source or "No source is on record."),
-            Body(joined(piece.pointer, characters), style=look.MUTED),
+            Body(origin.source or "No source is on record.", style=look.ORIGINS[origin.kind]),
+            Body(joined(piece.pointer, characters, piece.known), style=look.MUTED),
         ],
         place=origin.source,
     )

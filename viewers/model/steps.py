@@ -7,7 +7,7 @@ from rich.style import Style
 from promptkit.records.display import one_line
 from promptkit.records.errors import location
 from promptkit.records.transcript import Entry, EntryKind
-from promptkit.viewers.model.calls import is_patch, read_call
+from promptkit.viewers.model.calls import Call, is_patch, read_call
 from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import GAP, INDENT, Block, Body, Line, line
 from promptkit.viewers.model.drawing.words import amount, local_time
@@ -33,12 +33,12 @@ _STATUSES = {"failed": look.BAD, "cancelled": look.WARNING, "stopped": look.WARN
 STEERING_STYLES = {"committed": look.GOOD, "failed": look.BAD}
 
 
-def step_block(entry: Entry, results: Sequence[Entry], *, settled: bool) -> Block:
+def step_block(entry: Entry, results: Sequence[Entry], *, settled: bool, verbatim: bool = False) -> Block:
     """An entry with its results. Until the transcript is `settled`, a result may yet come."""
     marks = _marks(entry, results)
     subject, remark = None, ""
     if entry.kind == "tool_call":
-        call = read_call(entry.text)
+        call = Call([(entry.text, None)]) if verbatim else read_call(entry.text)
         heading, remark = line((f"▸ {entry.label or 'tool'}", _TOOL + look.STRONG)), call.purpose
         subject, *bodies = (Body(text, syntax, rail=INDENT, fold=10) for text, syntax in call.texts)
         bodies += map(_result, results)
@@ -47,7 +47,7 @@ def step_block(entry: Entry, results: Sequence[Entry], *, settled: bool) -> Bloc
     else:
         title, style = _HEADINGS[entry.kind]
         heading = line((title, style + look.STRONG), "  ", (_label(entry), style))
-        bodies = [_body(entry), *map(_result, results)]
+        bodies = [_body(entry, verbatim), *map(_result, results)]
     request = f"request {entry.request}  " if entry.request else ""
     return Block(
         heading=heading,
@@ -77,10 +77,10 @@ def _label(entry: Entry) -> str:
     return f"ended{usage}"
 
 
-def _body(entry: Entry) -> Body:
+def _body(entry: Entry, verbatim: bool) -> Body:
     return Body(
         entry.text,
-        "markdown" if entry.kind in ("assistant", "reasoning") else None,
+        "markdown" if entry.kind in ("assistant", "reasoning") and not verbatim else None,
         style=look.MUTED if entry.rolled_back else _BODY_STYLES.get(entry.kind, look.PLAIN),
         rail=("┃ ", _USER) if entry.kind == "user" else INDENT,
         fold=_FOLDS.get(entry.kind, 3),
@@ -92,7 +92,7 @@ def _result(result: Entry) -> Body:
     if not result.text.strip():
         return Body("no output", style=look.ASIDE, rail=rail)
     syntax = "patch" if is_patch(result.text) else None
-    return Body(result.text, syntax, style=look.MUTED, rail=rail, fold=5)
+    return Body(result.text, syntax, style=look.MUTED, rail=rail, fold=6)
 
 
 def _marks(entry: Entry, results: Sequence[Entry]) -> Line:

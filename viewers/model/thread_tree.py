@@ -1,7 +1,7 @@
 """Listed threads as a tree of roots, forks and children."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime
 from decimal import Decimal
 from pathlib import PureWindowsPath
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from promptkit.archive.listing import ListedThread
 
 _ONE_ROW_WIDTH = 96
+_WIDEST_COLUMN = 17
 _DEEPEST_DRAWN = 8
 _RELATIONS = {"fork": ("fork ", look.CODE), "spawn": ("child ", look.CHECKPOINT)}
 
@@ -40,6 +41,10 @@ class ThreadTree(Document):
         self, threads: Sequence["ListedThread"], words: str, folded: Collection[str], width: Callable[[], int]
     ) -> None:
         self._width = width
+        self._project_width = _column_width(
+            project_name(project) for project in {thread.project for thread in threads}
+        )
+        self._model_width = _column_width(thread.model or thread.agent for thread in threads)
         by_id = {thread.id: thread for thread in threads}
         matching = {thread.id for thread in threads if _matches(thread, words.lower().split())}
         self.match_count = len(matching)
@@ -91,8 +96,8 @@ class ThreadTree(Document):
             body = Body(facts, style=look.MUTED, rail=(below.ljust(len(guides) + 2), look.FAINT))
             return Block(heading=heading, bodies=[body], place=thread.paths[0])
         aside = line(
-            (f" {_column(project, 14)}", look.ACCENT),
-            (f" {_column(model, 17)} {time:>12}", look.MUTED),
+            (f" {_column(project, self._project_width)}", look.ACCENT),
+            (f"  {_column(model, self._model_width)}  {time:>12}", look.MUTED),
             f" {cost:>8}",
         )
         return Block(heading=heading, aside=aside, place=thread.paths[0])
@@ -110,6 +115,10 @@ def _matches(thread: "ListedThread", words: Sequence[str]) -> bool:
 
 def _started(thread: "ListedThread") -> float:
     return thread.started.timestamp() if thread.started else 0
+
+
+def _column_width(cells: Iterable[str]) -> int:
+    return min(max([1, *map(len, cells)]), _WIDEST_COLUMN)
 
 
 def _column(text: str, width: int) -> str:

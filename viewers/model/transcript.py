@@ -52,8 +52,10 @@ class Step:
 
 
 class Transcript(Document):
-    def __init__(self, depth: Depth) -> None:
-        self.depth = depth
+    def __init__(self) -> None:
+        self.depth = Depth.TOOLS
+        self.verbatim = False
+        """Whether replies and tool input are shown as written, with nothing rendered."""
         self.steps: list[Step] = []
         self.prompts: list[int] = []
         """The steps that are prompts."""
@@ -106,7 +108,7 @@ class Transcript(Document):
 
     def block(self, index: int) -> Block:
         entry, *results = self.entries(index)
-        block = step_block(entry, results, settled=self.complete)
+        block = step_block(entry, results, settled=self.complete, verbatim=self.verbatim)
         return block if index else replace(block, above=())
 
     def holds(self, index: int, pattern: re.Pattern[str]) -> bool:

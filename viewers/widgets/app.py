@@ -140,7 +140,7 @@ class ViewerApp(App[None], inherit_bindings=False):
         """Take in a worker's results soon. Those that come meanwhile share one redraw."""
         if not self._delivery_due:
             self._delivery_due = True
-            self.post_message(events.Callback(partial(self.set_timer, _DELIVERY_SECONDS, self._update)))
+            self.call_later(self.set_timer, _DELIVERY_SECONDS, self._update)
 
     def _update(self) -> None:
         self._delivery_due = False

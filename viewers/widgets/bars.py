@@ -7,6 +7,7 @@ from promptkit.viewers.model.drawing.blocks import Line, line
 from promptkit.viewers.model.drawing.layout import fit, spread
 from promptkit.viewers.model.drawing.words import counted
 from promptkit.viewers.model.keys import COMMANDS
+from promptkit.viewers.model.pages.search import SearchPage
 from promptkit.viewers.model.viewer import Viewer
 from promptkit.viewers.widgets.frame import Drawn
 
@@ -21,7 +22,7 @@ class Bar(Drawn):
 
 class TopBar(Bar):
     def draw(self, width: int, height: int) -> list[Line]:
-        right = [*self.viewer.page.summary(), *line(" ")]
+        right = [*line("  "), *self.viewer.page.summary(), *line(" ")]
         if problems := len(self.viewer.problems()):
             warning = line(
                 (f" ! {counted(problems, 'warning')} (w) ", look.clickable(look.MATCH, "warnings"))
@@ -52,9 +53,9 @@ class BottomBar(Bar):
         if self.viewer.message:
             return [line(" ", (self.viewer.message, look.WARNING))]
         always = _hint("help", "help") + _hint("quit", "quit")
-        hints = self.viewer.page.hints
-        if self.viewer.page.focused.pattern:
-            hints = (("find_next", "next match"), ("find_previous", "previous"), *hints)
+        hints = self.viewer.page.hinted()
+        if self.viewer.page.focused.pattern and not isinstance(self.viewer.page, SearchPage):
+            hints = (("find_next", "next match"), *hints)
         shown: Line = []
         for name, word in hints:
             if Segment.get_line_length(shown + _hint(name, word) + always) >= width:

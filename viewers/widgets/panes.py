@@ -106,7 +106,8 @@ class PaneView(Drawn):
         block = pane.selected()
         place = block.place if block else ""
         if len(place) > width // 2:  # the end of a file's name, and its line, tell the most
-            place = "…" + PurePath(place).name[-width // 3 :]
+            name = PurePath(place).name
+            place = name if len(name) <= width // 3 else "…" + name[-width // 3 :]
         return line((place, look.clickable(look.MUTED, "copy_place")))
 
     def _with_cursor(self, row: Row, focused: bool) -> Line:

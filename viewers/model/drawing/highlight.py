@@ -17,6 +17,7 @@ from promptkit.viewers.model.drawing.blocks import Body
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
     from pygments.lexer import Lexer
+    from rich.syntax import SyntaxTheme
 
 Pieces = Iterable[tuple[str, Style]]
 
@@ -32,21 +33,21 @@ _PATCH_LINES = (
     (("+",), look.GOOD),
     (("-",), look.BAD),
 )
-_TOKENS = (
-    ("Token.Comment", look.ASIDE),
-    ("Token.Keyword.Constant", Style(color="bright_red")),
-    ("Token.Keyword", Style(color="bright_blue")),
-    ("Token.Operator.Word", Style(color="bright_blue")),
-    ("Token.Literal.String", look.GOOD),
-    ("Token.Literal.Number", Style(color="bright_red")),
-    ("Token.Name.Builtin", look.CODE),
-    ("Token.Name.Variable", look.CODE),
-    ("Token.Name.Function", look.ACCENT),
-    ("Token.Name.Class", look.ACCENT),
-    ("Token.Name.Tag", look.ACCENT),
-    ("Token.Generic.Inserted", look.GOOD),
-    ("Token.Generic.Deleted", look.BAD),
-)
+_TOKEN_STYLES: dict[tuple[str, ...], Style] = {
+    ("Comment",): look.ASIDE,
+    ("Keyword",): Style(color="bright_blue"),
+    ("Keyword", "Constant"): Style(color="bright_red"),
+    ("Operator", "Word"): Style(color="bright_blue"),
+    ("Literal", "String"): look.GOOD,
+    ("Literal", "Number"): Style(color="bright_red"),
+    ("Name", "Builtin"): look.CODE,
+    ("Name", "Variable"): look.CODE,
+    ("Name", "Function"): look.ACCENT,
+    ("Name", "Class"): look.ACCENT,
+    ("Name", "Tag"): look.ACCENT,
+    ("Generic", "Inserted"): look.GOOD,
+    ("Generic", "Deleted"): look.BAD,
+}
 _MARKDOWN_STYLES = {
     **{f"markdown.h{level}": look.KEY for level in range(1, 7)},
     "markdown.code": look.CODE,
@@ -83,12 +84,12 @@ def _code(text: str, language: str) -> Pieces:
     lexer = _lexer(language)
     if lexer is None or (language != "json" and _LONG_LINE.search(text)):
         return [(text, look.PLAIN)]
-    return [(value, _token_style(token)) for token, value in lexer.get_tokens(text)]
+    return [(value, _code_theme().get_style_for_token(token)) for token, value in lexer.get_tokens(text)]
 
 
 @lru_cache(64)
 def _lexer(language: str) -> "Lexer | None":
-    from pygments.lexers import LEXERS, find_lexer_class  # type: ignore[attr-defined]
+    from pygments.lexers import LEXERS, find_lexer_class
 
     # Asking Pygments for a name it lacks makes it scan every installed package for plugins.
     for _, name, aliases, patterns, _ in LEXERS.values():
@@ -98,14 +99,16 @@ def _lexer(language: str) -> "Lexer | None":
 
 
 @cache
-def _token_style(token: object) -> Style:
-    return next((style for name, style in _TOKENS if str(token).startswith(name)), look.PLAIN)
+def _code_theme() -> "SyntaxTheme":
+    from rich.syntax import ANSISyntaxTheme
+
+    return ANSISyntaxTheme(_TOKEN_STYLES)
 
 
 def _markdown(text: str, width: int) -> Iterator[tuple[str, Style]]:
     from rich.markdown import Markdown
 
-    document = Markdown("", hyperlinks=False, code_theme="ansi_dark")
+    document = Markdown("", hyperlinks=False, code_theme=_code_theme())  # type: ignore[arg-type]
     document.parsed = _parser().parse(text)
     for token in document.parsed:
         if token.tag == "h1":  # Rich would centre it

@@ -8,7 +8,7 @@ from functools import partial
 from rich.segment import Segment
 
 from promptkit.viewers.model.drawing import look
-from promptkit.viewers.model.drawing.blocks import INDENT, RULE, Block, Body, Line, plain
+from promptkit.viewers.model.drawing.blocks import RULE, Block, Body, Line, plain
 from promptkit.viewers.model.drawing.wrapping import Wrapped
 
 _DIVIDER = Segment(" │ ", look.FAINT)
@@ -16,7 +16,10 @@ _DIVIDER = Segment(" │ ", look.FAINT)
 
 def fit(segments: Sequence[Segment], width: int) -> Line:
     """A line padded to a width, or cut to it with an ellipsis."""
-    if Segment.get_line_length(list(segments)) <= width or width < 1:
+    room = width - Segment.get_line_length(list(segments))
+    if room >= 0 and segments and segments[-1] is RULE:
+        return [*segments[:-1], Segment("─" * room, RULE.style)]
+    if room >= 0 or width < 1:
         return Segment.adjust_line_length(list(segments), max(width, 0), look.PLAIN)
     cut = Segment.adjust_line_length(list(segments), width - 1, look.PLAIN)
     return [*cut, Segment("…", cut[-1].style if cut else look.PLAIN)]
@@ -62,17 +65,15 @@ class Laid:
 
     def row(self, number: int) -> Line:
         start, draw = next(stretch for stretch in reversed(self._stretches) if stretch[0] <= number)
-        drawn = draw(number - start)
-        if drawn and drawn[-1] is RULE:
-            drawn = [*drawn, Segment("─" * (self._width - Segment.get_line_length(drawn)), RULE.style)]
-        return fit(drawn, self._width)
+        return fit(draw(number - start), self._width)
 
     def _inline(self, subject: Body, taken: Line) -> Line:
         """The subject as part of the heading, or nothing if it needs more than the room there."""
         room = self._width - Segment.get_line_length(taken) - 1
         if len(subject.text) > room:
             return []
-        wrapped = self._wrap(replace(subject, rail=INDENT), room)
+        mark, style = subject.rail
+        wrapped = self._wrap(replace(subject, rail=(f" {mark.strip()} ", style)), room)
         return wrapped.row(0) if len(wrapped) == 1 else []
 
     def _add(self, height: int, draw: Callable[[int], Line]) -> None:

@@ -153,13 +153,6 @@ class Pane:
         if index is not None:
             self.select(index, self._layout(index).height if direction > 0 else 0)
 
-    def to_section(self, direction: int) -> None:
-        index = self.neighbour(self.cursor, direction)
-        while index is not None and not any(self._block(index).above):
-            index = self.neighbour(index, direction)
-        if index is not None:
-            self.select_at_top(index)
-
     def fold(self) -> None:
         self._toggled ^= {self.cursor}
         self.select(self.cursor)

@@ -38,8 +38,8 @@ class FindingsPage(ThreadPage):
 
     def __init__(self, viewer: "Viewer", thread: OpenThread) -> None:
         super().__init__(viewer, thread)
-        self._found = Listed()
-        self._about: list[int | None] = []
+        self._findings: list[Finding] = []
+        self._shown: list[Finding] = []
         self._asked: Sequence[RequestInfo] | None = None
         self._checked = 0
 
@@ -49,21 +49,27 @@ class FindingsPage(ThreadPage):
         return line((f"checking… {self._checked:,} of {len(self.requests):,} requests", look.WARNING))
 
     def request(self) -> int | None:
-        return self._about[self.main.cursor] if self.main.cursor < len(self._about) else None
+        return self._shown[self.main.cursor][1] if self.main.cursor < len(self._shown) else None
 
     def sync(self) -> None:
         if self.thread.requests is None:
             self.main.say(self.why_no_requests())
-        elif self._asked is not self.thread.requests and not self.viewer.workers.running((self, "findings")):
-            self._asked, self._found, self._about = self.thread.requests, Listed(), []
-            self.thread.ask_each((self, "findings"), self._search, self._add, self._fail)
+        elif not self.viewer.workers.running((self, "findings")):
+            self._draw()
+            if self._asked is not self.thread.requests:
+                self._asked, self._findings = self.thread.requests, []
+                self.thread.ask_each((self, "findings"), self._search, self._add, self._fail)
+        elif len(self._findings) >= len(self._shown):  # a second search shows once it has caught up
+            self._draw()
+
+    def _draw(self) -> None:
+        if self._findings != self._shown:
+            self._shown = self._findings.copy()
+            self.main.show(Listed(*(block for block, _ in self._shown)), keep_place=True)
 
     def _add(self, finding: Finding | None) -> None:
         if finding:
-            self._found.blocks.append(finding[0])
-            self._about.append(finding[1])
-            if len(self._found) > self.main.cursor:  # after a new reading, once it is back at the cursor
-                self.main.show(self._found, keep_place=True)
+            self._findings.append(finding)
 
     def _fail(self, error: Exception) -> None:
         self._add((notice(self.viewer.explain(error), look.BAD), None))

@@ -15,8 +15,9 @@ from promptkit.viewers.model.comparisons import diff_document
 from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import Document, Line, Listed, line, notice
 from promptkit.viewers.model.drawing.pane import Pane
+from promptkit.viewers.model.drawing.words import joined
 from promptkit.viewers.model.open_thread import OpenThread
-from promptkit.viewers.model.origins import Origins
+from promptkit.viewers.model.origins import Origins, Piece
 from promptkit.viewers.model.pages.page import Actions, Question
 from promptkit.viewers.model.pages.thread_page import ThreadPage
 from promptkit.viewers.model.request_list import RequestList, request_summary
@@ -45,6 +46,7 @@ class InspectorPage(ThreadPage):
     hints = (
         ("previous", "previous"),
         ("next", "next"),
+        ("next_section", "next item"),
         ("fold", "fold"),
         ("find", "find"),
         ("focus", "pane"),
@@ -67,7 +69,7 @@ class InspectorPage(ThreadPage):
         """Each request's verdicts, the worst first; or why there are none."""
         self._asked: object = None
         self._shown_tab: int | None = None
-        self._sourced: tuple[Document, int] | None = None
+        self._sourced: object = None
 
     def show(self, index: int | None, tab: Tab | None = None) -> None:
         """Turn to a request; with none, to the last."""
@@ -159,14 +161,23 @@ class InspectorPage(ThreadPage):
         self.detail = self._source if self.tab == Tab.ORIGINS else None
         if self.focused is self._source and not self.detail:
             self.focused = self.main
-        if isinstance(document, Origins) and document and self._sourced != (document, cursor):
-            self._sourced = document, cursor
-            look_up = partial(
-                source_document, document.pieces[cursor], Path(self.thread.info.paths[0]).parent
-            )
-            self.viewer.workers.run("source", (self, "source"), look_up, self._source.show, self._source.fail)
-        if self.focused is not self._source:
-            self._source.pattern = self.main.pattern
+        if not isinstance(document, Origins) or not document:
+            self._sourced, self._source.title = None, "Source"
+            self._source.show(Listed())
+        elif self._sourced != (document, cursor, self.main.pattern):
+            self._sourced = document, cursor, self.main.pattern
+            piece = document.pieces[cursor]
+            look_up = partial(source_document, piece, Path(self.thread.info.paths[0]).parent)
+            show = partial(self._show_source, piece)
+            self.viewer.workers.run("source", (self, "source"), look_up, show, self._source.fail)
+
+    def _show_source(self, piece: Piece, document: Document) -> None:
+        origin = piece.origin
+        self._source.title = f"Source: {joined(origin.kind, origin.label)}" if origin else "Source"
+        self._source.show(document)
+        self._source.pattern = self.main.pattern
+        if self.main.pattern and document.holds(1, self.main.pattern):
+            self._source.select_match(1)
 
     def _verdicts_on(self, index: int) -> list[Verdict]:
         return [] if isinstance(self._verdicts, str) else self._verdicts.get(index, [])

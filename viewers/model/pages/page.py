@@ -1,6 +1,6 @@
 """What all pages share: panes, movement, folding, copying and finding."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -51,6 +51,10 @@ class Page:
         """This page's name in the top row."""
         return self.main.title
 
+    def hinted(self) -> Sequence[tuple[str, str]]:
+        """The hints as the selection stands."""
+        return self.hints
+
     def summary(self) -> Line:
         """For the right end of the top row."""
         return []
@@ -74,8 +78,10 @@ class Page:
             "page_up": partial(pane.scroll, -max(1, pane.height - 2)),
             "top": partial(pane.to_end, -1),
             "bottom": partial(pane.to_end, 1),
-            "previous": partial(pane.to_section, -1),
-            "next": partial(pane.to_section, 1),
+            "previous": partial(self.to_section, -1),
+            "next": partial(self.to_section, 1),
+            "previous_section": partial(self.to_section, -1),
+            "next_section": partial(self.to_section, 1),
             "open": self.open,
             "fold": pane.fold,
             "fold_all": pane.fold_all,
@@ -94,6 +100,14 @@ class Page:
             block.target()
         else:
             self.focused.fold()
+
+    def to_section(self, direction: int) -> None:
+        pane = self.focused
+        index = pane.neighbour(pane.cursor, direction)
+        while index is not None and not any(pane.document.block(index).above):
+            index = pane.neighbour(index, direction)
+        if index is not None:
+            pane.select_at_top(index)
 
     def step_back(self) -> bool:
         """Undo a search or a change of pane, if there is one, before Escape leaves the page."""

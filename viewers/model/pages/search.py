@@ -5,6 +5,7 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from promptkit.records.display import one_line
+from promptkit.records.errors import location
 from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import (
     GAP,
@@ -16,7 +17,7 @@ from promptkit.viewers.model.drawing.blocks import (
     line,
     search_pattern,
 )
-from promptkit.viewers.model.drawing.words import counted
+from promptkit.viewers.model.drawing.words import counted, joined, local_time
 from promptkit.viewers.model.pages.page import Page
 
 if TYPE_CHECKING:
@@ -70,13 +71,18 @@ class SearchPage(Page):
                 heading=line(
                     (one_line(self.viewer.library.title(hit.thread) or hit.thread, 200), look.STRONG)
                 ),
-                aside=line((hit.kind.replace("_", " "), look.MUTED)),
+                aside=line(
+                    (
+                        joined(hit.kind.replace("_", " "), hit.label, local_time(hit.time, "%b %d %H:%M")),
+                        look.MUTED,
+                    )
+                ),
                 bodies=[Body(one_line(hit.excerpt, 400), rail=INDENT)],
                 above=GAP if self._hits else (),
                 target=partial(
                     self.viewer.show_thread, hit.thread, entry=hit.entry, query=self._text.lower()
                 ),
-                place=hit.thread,
+                place=location(hit.path, hit.line),
             )
         )
         if len(self._hits) == 1:

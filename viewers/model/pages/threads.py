@@ -79,7 +79,7 @@ class ThreadsPage(Page):
                 )
 
     def actions(self) -> Actions:
-        actions = {
+        actions: Actions = {
             **super().actions(),
             "find": partial(
                 self.viewer.ask, Question("Filter", self._set_filter, self._set_filter, self._filter)

@@ -1,8 +1,7 @@
 """The transcript of one thread, with an outline of its prompts."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from promptkit.viewers.model.drawing import look
@@ -16,11 +15,12 @@ from promptkit.viewers.model.transcript import Depth, Outline, Transcript
 if TYPE_CHECKING:
     from promptkit.viewers.model.viewer import Viewer
 
+_RELATIONS = {"root": "", "fork": "Fork: ", "spawn": "Child: "}
+
 
 class TranscriptPage(ThreadPage):
     title = "Transcript"
     hints = (
-        ("open", "request"),
         ("fold", "fold"),
         ("depth", "depth"),
         ("chart", "context"),
@@ -44,7 +44,18 @@ class TranscriptPage(ThreadPage):
         """The last step of the finished transcript. A cursor that rests there follows new ones."""
 
     def crumb(self) -> str:
-        return self.thread.title
+        return _RELATIONS[self.thread.info.relation] + self.thread.title
+
+    def hinted(self) -> Sequence[tuple[str, str]]:
+        transcript, index = self.thread.transcript, self.main.cursor
+        opens = (
+            "child"
+            if index in transcript.spawns
+            else "compaction"
+            if index in transcript.checkpoints
+            else "request"
+        )
+        return (("open", opens), *self.hints)
 
     def status(self) -> Line:
         thread = self.thread
@@ -60,10 +71,9 @@ class TranscriptPage(ThreadPage):
     def actions(self) -> Actions:
         return {
             **super().actions(),
-            "previous": partial(self._to_prompt, -1),
-            "next": partial(self._to_prompt, 1),
             "inspect": self._inspect,
             "depth": self._next_depth,
+            "verbatim": self._toggle_verbatim,
             "child": self._follow_child,
         }
 
@@ -85,8 +95,10 @@ class TranscriptPage(ThreadPage):
             return
         state = (transcript, transcript.entry_count, transcript.complete)
         if state != self._shown:
-            self._shown = state
+            is_first, self._shown = self._shown[0] is None, state
             self.main.show(transcript, keep_place=True)
+            if is_first:
+                self.main.select_at_top(next(filter(transcript.shows, range(len(transcript))), 0))
             self._outline.show(Outline(transcript), keep_place=True)
             if transcript.complete:
                 if self.thread.grown and self.main.cursor == self._last_seen:
@@ -130,7 +142,7 @@ class TranscriptPage(ThreadPage):
         if self.requests and transcript.complete and self.request() is None:
             self.viewer.say("No answered request follows that step; this is the last one.")
 
-    def _to_prompt(self, direction: int) -> None:
+    def to_section(self, direction: int) -> None:
         prompts, cursor = self.thread.transcript.prompts, self.main.cursor
         number = bisect_right(prompts, cursor) if direction > 0 else bisect_left(prompts, cursor) - 1
         if 0 <= number < len(prompts):
@@ -145,6 +157,12 @@ class TranscriptPage(ThreadPage):
             cursor = next(index for index in nearest if index is not None)
         self.main.select(cursor)
         self._last_seen = self.main.neighbour(len(transcript), -1)
+
+    def _toggle_verbatim(self) -> None:
+        transcript = self.thread.transcript
+        transcript.verbatim = not transcript.verbatim
+        self.main.redraw()
+        self.viewer.say("Text is shown as written." if transcript.verbatim else "Text is rendered.")
 
     def _child_at(self, index: int) -> str | None:
         return next((entry.child for entry in self.thread.transcript.entries(index) if entry.child), None)
