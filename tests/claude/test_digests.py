@@ -1,7 +1,7 @@
 import pytest
 
 from promptkit.reading import read
-from tests.claude.script import OPENING, assistant, call, current, reminder, result, sha, user
+from tests.claude.script import OPENING, Script, assistant, call, current, reminder, result, sha, system, user
 
 NOTICE = "<task-notification>Pruning ended.</task-notification>"
 
@@ -92,3 +92,32 @@ def test_a_request_may_build_on_an_earlier_one_and_place_cache_markers(tmp_path,
     marked = thread.rebuild(2)
     assert (marked.body["messages"][2]["content"][0]["cache_control"], marked.notes) == (marker, ())
     assert sha(thread.rebuild(3).body["messages"][2]) == second["tail"][-1]
+
+
+def test_large_numbers_are_hashed_as_javascript_writes_them(tmp_path):
+    script = current()
+    script.say("Weigh 6e23, please.")
+    script.reply(call("a", atoms=6e23), stop="tool_use")
+    script.result("a", "ok")
+    script.log(
+        user(OPENING, "Weigh 6e23, please."), assistant(call("a", atoms=6e23)), user(result("a", "ok"))
+    )
+    script.reply("Done.")
+    check = script.open(tmp_path).check_digest(2)
+    assert check.rebuilt == check.logged
+
+
+def test_the_log_supplies_wording_that_an_older_version_did_not_save(tmp_path):
+    script = Script(version="2.1.185", model="claude-opus-4-8")
+    script.say("One.")
+    script.attach("skill_listing", content="- prune")
+    script.reply("First.")
+    script.common["version"] = "2.1.358"
+    script.attach("session_context", "On main.", role="user")
+    script.say("Two.")
+    skills = system("Skills:\n- prune")
+    script.note("api-request-blob", hash=sha(skills), message=skills | {"content": "Skills:\n- prune"})
+    script.log(user("One."), skills, assistant("First."), user(OPENING, "Two."))
+    script.reply("Second.")
+    rebuilt = script.open(tmp_path).rebuild()
+    assert (rebuilt.body["messages"][1], rebuilt.unknown) == (skills, ())

@@ -212,3 +212,12 @@ def test_without_a_log_the_prefix_comes_from_the_snapshot_after_the_reply(tmp_pa
     script.attach("prompt_snapshot", systemPrompt=["Be", "brief."], cliPrefix="Hi.", tools=[{"schema": tool}])
     body = script.open(tmp_path).rebuild().body
     assert (body["system"], body["tools"]) == ([text("Hi."), text("Be\n\nbrief.")], [tool])
+
+
+def test_blank_text_is_not_sent_and_a_gateways_model_name_changes_nothing(tmp_path):
+    script = current(model="gateway/sonnet")
+    script.say("One.")
+    script.reply("\n\n", thinking("Hm."), "First.", requestedModel="claude-sonnet-4-6")
+    script.say("Two.")
+    script.model = "claude-sonnet-4-6"
+    assert last_messages(script, tmp_path)[1] == assistant(thinking("Hm."), "First.")

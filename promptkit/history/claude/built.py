@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from promptkit.history.claude.drafts import Draft
 from promptkit.history.claude.nodes import Place
-from promptkit.history.claude.turns import Draft
 from promptkit.records.values import JsonObject
 
 

@@ -3,9 +3,10 @@
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
+from promptkit.history.claude.drafts import Draft, Style
 from promptkit.history.claude.nodes import Kind, Node, Reply
 from promptkit.history.claude.records import Records
-from promptkit.history.claude.turns import Draft, Style, UserTurn, assistant_turn
+from promptkit.history.claude.turns import UserTurn, assistant_turn
 
 _UNSENT = (Kind.NOTE, Kind.BOUNDARY)
 
@@ -31,13 +32,15 @@ class Conversation:
             key = (between, spoken, change, number)
             made = earlier.get(key)
             if made is None:
-                made = self._turn(between, spoken, style, change, number)
+                made = self._user_turn(between, style, change, number)
+                if reply:
+                    made.append(assistant_turn(reply, spoken, self._records, style))
             self._made[key] = made
             drafts += made
         return drafts
 
-    def _turn(
-        self, between: Sequence[Node], spoken: Sequence[Node], style: Style, effort: str | None, number: int
+    def _user_turn(
+        self, between: Sequence[Node], style: Style, effort: str | None, number: int
     ) -> list[Draft]:
         opens_context = number == 0 and not style.worded
         is_agent_step = not style.worded and any(
@@ -50,7 +53,7 @@ class Conversation:
             drafts = [Draft({"role": "user", "content": None})]
         if is_agent_step:
             drafts[0].doubtful, drafts[0].may_shift = True, style.system_turns
-        return [*drafts, assistant_turn(spoken, self._records, style)] if spoken else drafts
+        return drafts
 
 
 def unsaved(kind: Kind, beside: Node) -> Node:

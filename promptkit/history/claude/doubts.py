@@ -5,9 +5,9 @@ from itertools import dropwhile
 
 from promptkit.history.claude.built import Built
 from promptkit.history.claude.calls import Call
+from promptkit.history.claude.drafts import Style
 from promptkit.history.claude.index import Index
 from promptkit.history.claude.nodes import Kind, Node
-from promptkit.history.claude.turns import Style
 from promptkit.history.claude.versions import takes_system_turns
 
 
@@ -54,7 +54,7 @@ def _list_doubts(
     if style.system_turns and any(line.kind is Kind.PROMPT for line in since_hook):
         yield "If the session was resumed, what a tool's hook added moved to a system message."
     if any(draft.may_shift for draft in built.drafts):
-        yield "This version may have sent reminders in messages of their own without saving them."
+        yield "Claude Code may have added or dropped a message without saving that it did."
     if call.boundary and not call.summary_call and "preservedSegment" in index.compactions[call.boundary]:
         yield "The transcript does not say which lines the request for a summary carried."
     if style.habits.saves_reminders and not style.worded and takes_system_turns(style.model) is None:

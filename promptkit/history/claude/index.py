@@ -139,6 +139,7 @@ class Index:
         else:
             reply = Reply(message.id, message.model, row.request_id, row.request_ref, node, node)
             reply.effort = as_text(row.per_turn_effort) or None
+            reply.asked_model = row.requested_model or message.model
             reply.agent_type = as_text(row.attribution_agent)
             self.replies.append(reply)
         node.reply = reply

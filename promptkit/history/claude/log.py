@@ -2,10 +2,11 @@
 
 from functools import cached_property
 
+from promptkit.history.claude.drafts import logged_hash
 from promptkit.history.claude.index import Index
 from promptkit.history.claude.nodes import Place
-from promptkit.history.claude.records import Records
-from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, value_hash
+from promptkit.history.claude.records import Records, blocks_of
+from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
 
 
 class RequestLog:
@@ -47,7 +48,8 @@ class RequestLog:
         """A message that the log holds in full, provided that it still has its hash."""
         if place := self._index.stored.get(hash):
             message = as_object(self._records.at(place).get("message"))
-            if value_hash(message) == hash and isinstance(message.get("content"), list):
+            message["content"] = blocks_of(message.get("content"))  # hashed as blocks, however it is stored
+            if logged_hash(message) == hash:
                 return place, message
         return None
 
@@ -68,7 +70,7 @@ def digest_of(body: JsonObject, request: JsonObject) -> str:
     """Claude Code's digest covers the beta flags, which go in a header, and not `stream`."""
     covered = {key: value for key, value in body.items() if key != "stream"}
     params = as_object(request.get("params"))
-    return value_hash(covered | {key: params[key] for key in ("betas", "stream") if key in params})
+    return logged_hash(covered | {key: params[key] for key in ("betas", "stream") if key in params})
 
 
 def _marked(value: Json, path: list[Json], marker: Json) -> Json:

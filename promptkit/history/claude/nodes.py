@@ -69,6 +69,8 @@ class Reply:
     reported: JsonObject | None = None
     stop_reason: str | None = None
     tool_calls: list[str] = field(default_factory=list)
+    asked_model: str | None = None
+    """The model as the request named it; in older versions, as the response did."""
     agent_type: str = ""
     says_something: bool = False
     """False for a reply that only thought, which is left out of later requests."""

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from promptkit.history.claude.built import Built
+from promptkit.history.claude.drafts import Draft
 from promptkit.history.claude.nodes import Kind, Node, Place
 from promptkit.history.claude.records import Records, blocks_of, message_blocks
-from promptkit.history.claude.turns import Draft
 from promptkit.history.claude.wording import (
     content_text,
     injected_as,

@@ -7,10 +7,11 @@ a wrapper or settle a layout, but it cannot hide that a line was changed after i
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
+from promptkit.history.claude.drafts import Draft
 from promptkit.history.claude.log import RequestLog
 from promptkit.history.claude.nodes import Kind, Node
 from promptkit.history.claude.records import Records, blocks_of, message_blocks
-from promptkit.history.claude.turns import Draft, is_thinking
+from promptkit.history.claude.turns import is_blank, is_thinking
 from promptkit.history.claude.wording import REMINDER, content_text, injected_as, rendered_blocks, untagged
 from promptkit.records.errors import location
 from promptkit.records.values import JsonObject, as_object, as_text
@@ -60,10 +61,10 @@ def _holds(sent: list[JsonObject], draft: Draft, records: Records) -> bool:
             if text and (line.kind is Kind.ATTACHMENT or injected_as(record, text)):
                 whole_lines = f"\n{untagged(text)}\n"
                 is_held = whole_lines in sent_text or whole_lines not in our_text  # else in a neighbour
+            elif line.kind is Kind.REPLY and (is_blank(block) or (is_thinking(block) and not thinks)):
+                is_held = True
             else:
-                is_held = any(_is_sent_form(other, block) for other in sent) or (
-                    is_thinking(block) and not thinks
-                )
+                is_held = any(_is_sent_form(other, block) for other in sent)
             if not is_held:
                 return False
     return True

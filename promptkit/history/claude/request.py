@@ -6,6 +6,7 @@ from promptkit.history.claude.built import Built
 from promptkit.history.claude.calls import Call
 from promptkit.history.claude.conversation import Conversation, unsaved
 from promptkit.history.claude.doubts import mark_assumed_layout, mark_gaps, mark_unknown_text
+from promptkit.history.claude.drafts import Draft, Style
 from promptkit.history.claude.log import RequestLog, with_cache_markers
 from promptkit.history.claude.nodes import Kind, Node
 from promptkit.history.claude.reconcile import reconcile
@@ -13,8 +14,12 @@ from promptkit.history.claude.records import Records
 from promptkit.history.claude.snapshots import Snapshots
 from promptkit.history.claude.transcript import Transcript
 from promptkit.history.claude.tree import context, preserved
-from promptkit.history.claude.turns import Draft, Style
-from promptkit.history.claude.versions import AGENTS_THAT_CANNOT_DELEGATE, habits_of, takes_system_turns
+from promptkit.history.claude.versions import (
+    AGENTS_THAT_CANNOT_DELEGATE,
+    habits_of,
+    numbers_of,
+    takes_system_turns,
+)
 from promptkit.records.pointers import join
 from promptkit.records.values import JsonObject, as_object, as_text
 
@@ -61,7 +66,7 @@ class Builder:
         if call.summary_call and (model := as_text(call.summary_call.sent.get("model"))):
             return model
         turn = call if call.reply else self._turn_near(call)
-        return turn.reply.model if turn and turn.reply else None
+        return turn.reply.asked_model if turn and turn.reply else None
 
     def context_messages(self, lines: list[Node], call: Call) -> list[JsonObject]:
         """Lines as messages in the manner of `call`, though no request carried just these."""
@@ -130,10 +135,9 @@ class Builder:
             system_turns = self._snapshots.at(call.offset)[1].get("systemTurns")
         return Style(
             model=model,
-            habits=habits_of(version),
             system_turns=bool(system_turns or self._effort(call)),
-            worded=version in self._index.rendering_versions,
-            worded_versions=frozenset(self._index.rendering_versions),
+            version=version,
+            worded_since=min(map(numbers_of, self._index.rendering_versions), default=None),
             can_delegate=not (call.reply and call.reply.agent_type in AGENTS_THAT_CANNOT_DELEGATE),
         )
 
@@ -160,5 +164,7 @@ class Builder:
         built.body.update(
             (key, value) for key, value in settings.items() if key not in {*built.body, "betas"}
         )
-        if not (call.reply or call.logged or call.summary_call) and built.body["model"]:
+        # Otherwise the model is named by a neighbouring turn, or by a gateway that may rename it.
+        is_echoed = call.reply and as_text(call.reply.model).startswith("claude-")
+        if not (is_echoed or call.logged or call.summary_call) and built.body["model"]:
             built.assumed.append("/model")

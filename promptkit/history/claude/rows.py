@@ -62,6 +62,7 @@ class Row(msgspec.Struct, rename="camel", gc=False):
     compact_metadata: Any = None
     tool_use_result: Outcome | str | list[Any] | None = None
     request_id: str | None = None
+    requested_model: str | None = None
     request_ref: str | None = None
     attribution_agent: Any = None
     per_turn_effort: Any = None

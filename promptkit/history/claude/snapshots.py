@@ -3,10 +3,10 @@
 from bisect import bisect_left
 
 from promptkit.history.claude.built import Built
+from promptkit.history.claude.drafts import text_block
 from promptkit.history.claude.index import Index
 from promptkit.history.claude.nodes import Node
 from promptkit.history.claude.records import Records
-from promptkit.history.claude.turns import text_block
 from promptkit.records.values import JsonObject, as_objects, as_text
 
 _CACHE_BOUNDARY = "__SYSTEM_PROMPT_DYNAMIC_BOUNDARY__"

@@ -55,10 +55,8 @@ class ClaudeThread(Thread):
     def entries(self) -> Iterator[Entry]:
         transcript = self._transcript
         requests = {call.reply: number for number, call in enumerate(transcript.calls, 1) if call.reply}
-        records = Records(transcript.problems)
-        return Narrator(
-            transcript.index, records, transcript.own_from, requests, abandoned(transcript.index)
-        ).entries()
+        index, records = transcript.index, Records(transcript.problems)
+        return Narrator(index, records, transcript.own_from, requests, abandoned(index)).entries()
 
     def opening(self, count: int) -> list[Entry]:
         head, problems = self._transcript.head, self._transcript.problems
@@ -109,9 +107,8 @@ class ClaudeThread(Thread):
     def instruction_files(self) -> Sequence[str]:
         records = Records(self._transcript.problems)
         lines = [line for line in self._transcript.index.nodes if line.subtype in _INSTRUCTIONS]
-        return list(
-            dict.fromkeys(file for line in lines for file in attached_files(records.attachment(line)))
-        )
+        files = (file for line in lines for file in attached_files(records.attachment(line)))
+        return list(dict.fromkeys(files))
 
     def check_digest(self, index: int) -> DigestCheck | None:
         rebuilt = self.rebuild(index)

@@ -5,80 +5,40 @@ A text that the lines do not hold is None. Nothing here reads the request log.
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
 
-from promptkit.history.claude.nodes import Kind, Node
+from promptkit.history.claude.drafts import Draft, Style, text_block
+from promptkit.history.claude.nodes import Kind, Node, Reply
 from promptkit.history.claude.records import Records, blocks_of, message_blocks
-from promptkit.history.claude.versions import ATTACHMENT_PARTS, SILENT_ATTACHMENTS, USER_ATTACHMENTS, Habits
+from promptkit.history.claude.versions import (
+    ATTACHMENT_PARTS,
+    SILENT_ATTACHMENTS,
+    USER_ATTACHMENTS,
+)
 from promptkit.history.claude.wording import REMINDER, content_text, is_steer, tagged, untagged
-from promptkit.records.values import JsonObject, as_object, as_objects, as_text, value_hash
+from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 
 _TOOL_LOADED = "Tool loaded."
 _MENTION = re.compile(r"(?<!\S)@\S")
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Style:
-    """What decides how one request lays out its lines."""
-
-    model: str | None
-    habits: Habits
-    system_turns: bool
-    worded: bool
-    """Whether the version saves the wording of its reminders."""
-    worded_versions: frozenset[str | None]
-    """Those that do, among all that wrote to the transcript."""
-    can_delegate: bool
-
-    def sends_apart(self, line: Node) -> bool:
-        is_tool_hook = line.subtype == "hook_additional_context" and line.answers is not None
-        return is_tool_hook and self.habits.tool_hooks_apart
+def assistant_turn(reply: Reply, lines: Sequence[Node], records: Records, style: Style) -> Draft:
+    saved = [block for line in lines for block in message_blocks(records.at(line))]
+    is_answered = any(line.answers for line in reply.members)
+    is_foreign = not reply.is_synthetic and reply.asked_model != style.model
+    blocks, doubtful = [], False
+    for block in saved:
+        is_junk = is_blank(block) or (is_foreign and is_thinking(block))
+        # Whether these are sent depends on the version and on settings that are not saved.
+        doubtful |= is_junk or "caller" in block
+        is_orphan = block.get("type") == "tool_use" and not is_answered
+        if not is_orphan and not (is_junk and style.habits.tidies_replies):
+            blocks.append(block)
+    is_silent = all(map(is_thinking, blocks))
+    return Draft({"role": "assistant", "content": blocks}, list(lines), doubtful, may_shift=is_silent)
 
 
-@dataclass
-class Draft:
-    """One message, with the lines that it was made from."""
-
-    message: JsonObject
-    lines: list[Node] = field(default_factory=list)
-    doubtful: bool = False
-    """Whether its blocks may have been arranged otherwise."""
-    may_shift: bool = False
-    """Whether it may have been more messages, or none."""
-    logged_at: str | None = None
-    """The place of the message in the request log, if it was taken from there."""
-
-    @cached_property
-    def hash(self) -> str:
-        return value_hash(self.message)
-
-    @cached_property
-    def holes(self) -> list[str]:
-        """Pointers, within the message, to what is unknown."""
-        if self.message.get("content") is None:
-            return ["/content"]
-        return [
-            f"/content/{at}/{key}"
-            for at, block in enumerate(blocks_of(self.message["content"]))
-            for kind, key in (("text", "text"), ("tool_result", "content"))
-            if block.get("type") == kind and block.get(key, "") is None
-        ]
-
-
-def text_block(text: str | None) -> JsonObject:
-    return {"type": "text", "text": text}
-
-
-def assistant_turn(lines: Sequence[Node], records: Records, style: Style) -> Draft:
-    blocks = [block for line in lines for block in message_blocks(records.at(line))]
-    reply = lines[0].reply
-    is_foreign = bool(reply and reply.model and not _same_model(reply.model, style.model))
-    if is_foreign and style.habits.drops_foreign_thinking:
-        blocks = [block for block in blocks if not is_thinking(block)]
-    # Claude Code strips these before sending, in some versions and settings.
-    doubtful = any("caller" in block or (is_foreign and is_thinking(block)) for block in blocks)
-    return Draft({"role": "assistant", "content": blocks}, list(lines), doubtful=doubtful)
+def is_blank(block: JsonObject) -> bool:
+    return block.get("type") == "text" and not as_text(block.get("text")).strip()
 
 
 def is_thinking(block: JsonObject) -> bool:
@@ -161,10 +121,9 @@ class UserTurn:
 
     def _wording(self, line: Node, record: JsonObject) -> Iterator[list[JsonObject]]:
         if "rendered" in record:
-            yield from filter(
-                None, (blocks_of(part.get("content")) for part in as_objects(record["rendered"]))
-            )
-        elif line.subtype not in SILENT_ATTACHMENTS and line.version not in self._style.worded_versions:
+            parts = (blocks_of(part.get("content")) for part in as_objects(record["rendered"]))
+            yield from filter(None, parts)
+        elif line.subtype not in SILENT_ATTACHMENTS and not self._style.saves_wording(line.version):
             yield from ([text_block(None)] for _ in range(ATTACHMENT_PARTS.get(line.subtype, 1)))
 
     def _append_reminder(self, part: list[JsonObject], line: Node) -> None:
@@ -193,10 +152,9 @@ class UserTurn:
             message["content"] = [text_block("\n\n".join(map(as_text, texts)))] if texts else []
         if effort:
             message["output_config"] = {"effort": effort}
-        is_certain = message["content"] is not None or any(
-            line.subtype in ATTACHMENT_PARTS for line in self._system
-        )
-        return [Draft(message, list(self._system), may_shift=not is_certain)]
+        # An attachment of an unfamiliar type may have said nothing at all.
+        is_familiar = any(line.subtype in ATTACHMENT_PARTS for line in self._system)
+        return [Draft(message, list(self._system), may_shift=None in texts and not is_familiar)]
 
 
 def _in_sending_order(lines: Sequence[Node]) -> list[Node]:
@@ -238,10 +196,3 @@ def _without_tags(block: JsonObject) -> JsonObject:
 
 def _refers_to_tools(block: JsonObject) -> bool:
     return any(inner.get("type") == "tool_reference" for inner in as_objects(block.get("content")))
-
-
-def _same_model(answered: str, asked: str | None) -> bool:
-    """An alias is answered under its dated name."""
-    return (
-        asked is None or answered == "<synthetic>" or answered.startswith(asked) or asked.startswith(answered)
-    )

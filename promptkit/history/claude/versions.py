@@ -20,8 +20,8 @@ class Habits:
     """How often a sub-agent's tool results are followed by a reminder that leaves no line."""
     tool_hooks_apart: bool = False
     """Whether what a hook adds after a tool call is sent as user text, and not as a reminder."""
-    drops_foreign_thinking: bool = False
-    """Whether the thinking of another model is left out."""
+    tidies_replies: bool = False
+    """Whether blank texts and another model's thinking are left out."""
     summarises_kept_lines: bool = False
     """Whether a request for a summary also carries the lines that the compaction will keep."""
     steers_as_user: bool = False
@@ -33,7 +33,7 @@ _CHANGES: dict[tuple[int, ...], dict[str, Any]] = {
     (2, 1, 100): {"tool_hooks_apart": True, "unsaved_in_agents": "once"},
     (2, 1, 112): {"saves_reminders": True},
     (2, 1, 150): {"unsaved_in_agents": "never"},
-    (2, 1, 185): {"unsaved_in_agents": "once if it can delegate", "drops_foreign_thinking": True},
+    (2, 1, 185): {"unsaved_in_agents": "once if it can delegate", "tidies_replies": True},
     (2, 1, 250): {"unsaved_in_agents": "always", "tool_hooks_apart": False},
     (2, 1, 330): {"summarises_kept_lines": True},
     (2, 1, 358): {"steers_as_user": True},
@@ -68,11 +68,15 @@ _WITHOUT_SYSTEM_TURNS = re.compile(r"claude-(3|\w+-4-([0-7](?!\d)|2025))")
 
 
 @cache
+def numbers_of(version: str | None) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d{1,9}", version or "")[:3]))
+
+
+@cache
 def habits_of(version: str | None) -> Habits:
-    numbers = tuple(map(int, re.findall(r"\d{1,9}", version or "")[:3]))
     habits = Habits()
     for since, change in _CHANGES.items():
-        if since <= numbers:
+        if since <= numbers_of(version):
             habits = replace(habits, **change)
     return habits
 
