@@ -1,7 +1,8 @@
 """Turn the lines of one context into its list of messages."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from promptkit.history.claude.drafts import Draft, Style
 from promptkit.history.claude.nodes import Kind, Node, Reply

@@ -12,6 +12,7 @@ from promptkit.records.errors import Problems
 from promptkit.records.usage import anthropic_usage
 from promptkit.records.values import JsonObject, as_object, as_text
 
+_NO_MESSAGE = Message()
 _TURN_SOURCES = ("sdk", "repl_main_thread", "agent")
 
 
@@ -69,7 +70,7 @@ class Index:
         return unknown
 
     def _add(self, row: Row, place: tuple[str, int, int, int, str]) -> None:
-        message = row.message if isinstance(row.message, Message) else Message()
+        message = row.message if isinstance(row.message, Message) else _NO_MESSAGE
         blocks = message.content if isinstance(message.content, list) else []
         subtype = (row.attachment.type if row.attachment else row.subtype) or row.type or ""
         kind = _kind(row, blocks)
@@ -183,8 +184,9 @@ def _kind(row: Row, blocks: list[Block]) -> Kind:
         return Kind.META
     if row.type != "user":
         return Kind.BOUNDARY if row.subtype == "compact_boundary" else Kind.NOTE
-    if any(block.tool_use_id for block in blocks):
-        return Kind.RESULT
+    for block in blocks:
+        if block.tool_use_id:
+            return Kind.RESULT
     if row.is_compact_summary:
         return Kind.SUMMARY
     return Kind.META if row.is_meta else Kind.PROMPT

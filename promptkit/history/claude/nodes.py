@@ -1,7 +1,8 @@
 """The lines of a transcript's tree and the replies among them, held as offsets and not as text."""
 
-from dataclasses import dataclass, field
 from enum import Enum, auto
+
+from msgspec import Struct, field
 
 from promptkit.records.usage import Usage, anthropic_usage
 from promptkit.records.values import JsonObject
@@ -21,8 +22,7 @@ class Kind(Enum):
     """A line of the tree that the model never sees."""
 
 
-@dataclass(slots=True, eq=False)
-class Place:
+class Place(Struct, eq=False):
     """Where a record lies."""
 
     path: str
@@ -32,7 +32,6 @@ class Place:
     time: str
 
 
-@dataclass(slots=True, eq=False)
 class Node(Place):
     """A line of the conversation tree."""
 
@@ -54,8 +53,7 @@ class Node(Place):
     """The id of the tool call whose result this line holds, or trails."""
 
 
-@dataclass(slots=True, eq=False)
-class Reply:
+class Reply(Struct, eq=False):
     """One response of the model, saved as a line for each block."""
 
     id: str | None

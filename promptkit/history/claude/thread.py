@@ -70,6 +70,9 @@ class ClaudeThread(Thread):
     def requests(self) -> Sequence[RequestInfo]:
         return self._requests
 
+    def _request_count(self) -> int:
+        return len(self._transcript.calls)
+
     def _rebuild(self, index: int) -> Rebuilt:
         call, built = self._transcript.calls[index - 1], self._build(index)
         return Rebuilt(
