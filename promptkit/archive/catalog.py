@@ -4,7 +4,7 @@ A repeated command checks each file's stamp and reads one cached value. It impor
 """
 
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,16 +14,20 @@ from promptkit.archive.store import Store, cache_file, pack, unpack
 from promptkit.archive.workers import Progress
 from promptkit.files.discovery import Found, roots_of, walk
 from promptkit.files.formats import CAPTURES, HISTORIES, PROTOCOLS
+from promptkit.files.lines import read_objects
+from promptkit.history.survey import Share, title_of
 from promptkit.reading import no_history, open_found
 from promptkit.records.errors import InputError, Problem, Problems, StrPath
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
+from promptkit.records.values import as_text
 
 if TYPE_CHECKING:
     from promptkit.archive.prices import PriceList
-    from promptkit.history.survey import Share
 
 _FAMILIES = "\0families"  # no path holds a NUL, so this is no file's key
+_CLAUDE_CALLS = "subagents/model-calls/calls.jsonl.record"  # beside a transcript, its compaction calls
+_CODEX_NAMES = "session_index.jsonl"
 
 
 @dataclass(frozen=True)
@@ -60,17 +64,15 @@ class Catalog:
         return [problem for problem in self.problems if problem.path not in paths]
 
     def open(self, ids: Iterable[str], sources: Sources | None, problems: Problems) -> Iterator[Thread]:
-        """Open threads in the order given, reading only their relatives."""
+        """Open threads in the order given, each family once, and without their companions."""
         ids = list(dict.fromkeys(ids))
-        opened: dict[str, Thread] = {}
-        waiting = set(ids)
+        waiting, opened = set(ids), dict[str, Thread]()
         for id in ids:
             if id not in opened:
-                threads = open_families(self.accounts[id], sources or Sources(), problems)
-                alike = (
-                    other for other in waiting & threads.keys() if self.accounts[other] == self.accounts[id]
-                )
-                opened.update((other, threads[other]) for other in alike)
+                family = self.accounts[id][0]
+                threads = open_families([family], sources or Sources(), problems)
+                wanted = (other for other in waiting & threads.keys() if self.accounts[other][0] is family)
+                opened.update((other, threads[other]) for other in wanted)
             if id not in opened:
                 raise InputError(f"no longer holds thread {id}", self.threads[id].paths[0])
             waiting.discard(id)
@@ -116,6 +118,7 @@ def open_catalog(path: StrPath | None, problems: Problems, progress: Progress | 
     threads, accounts = _best_accounts(families)
     if not threads:
         raise no_history(_found(roots, families))
+    _apply_names(threads, roots, stamps)
     return Catalog(
         roots, threads, accounts, problems, whole and not any(family.unreadable for family in families)
     )
@@ -129,12 +132,23 @@ def open_families(families: list[Family], sources: Sources, problems: Problems) 
 def _stamps(roots: list[Path], problems: Problems) -> dict[str, Stamp]:
     stamps = {}
     for root in roots:
-        for path in walk(root, problems):
+        calls = root.parent / root.stem / _CLAUDE_CALLS
+        for path in (*walk(root, problems), *([str(calls)] if root.is_file() and calls.is_file() else [])):
             try:
                 stamps[path] = stamp_of(path)
             except OSError as error:
                 problems.add(f"cannot be read: {error.strerror}", path)
     return stamps
+
+
+def _apply_names(threads: dict[str, Summary], roots: list[Path], files: Iterable[str]) -> None:
+    """Codex keeps the names of threads in one file of its home, where the last entry for an id holds."""
+    beside = [str(root.parent / _CODEX_NAMES) for root in roots if root.name == "sessions"]
+    for file in (*beside, *(file for file in files if file.endswith(_CODEX_NAMES))):
+        with suppress(InputError):
+            for _, record in read_objects(file, Problems()):
+                if thread := threads.get(as_text(record.get("id"))):
+                    thread.title = title_of([record.get("thread_name"), thread.title])
 
 
 def _best_accounts(families: list[Family]) -> tuple[dict[str, Summary], dict[str, list[Family]]]:

@@ -2,10 +2,8 @@
 
 import contextlib
 import zlib
-from array import array
 from collections.abc import Iterator, Sequence
-from functools import cache, partial
-from itertools import accumulate
+from functools import cache
 from typing import NamedTuple
 
 from promptkit.archive.catalog import open_families
@@ -13,7 +11,7 @@ from promptkit.archive.families import Family
 from promptkit.archive.passages import Passage, parts_of
 from promptkit.archive.store import pack
 from promptkit.archive.words import indexed_words
-from promptkit.files.lines import MAX_LINE_BYTES
+from promptkit.files.lines import line_starts
 from promptkit.files.streams import open_decoded
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.sources import Sources
@@ -62,11 +60,11 @@ def index_family(task: tuple[list[Family], list[Stale]]) -> list[Update]:
 
 
 def _update(thread: Thread, stale: Stale) -> Update:
-    line_starts = cache(_line_starts)
+    starts_of = cache(_line_starts)
     kept = 0
     rows: list[tuple[int, bytes, bytes]] = []
     for position, entry in searched_entries(thread, stale.with_inherited):
-        starts = line_starts(entry.path) if entry.path and entry.line else ()
+        starts = starts_of(entry.path) if entry.path and entry.line else ()
         passage = pack(_passage(entry, thread.info.paths[0], starts))
         if not rows and kept < len(stale.indexed) and stale.indexed[kept] == row_checksum(position, passage):
             kept += 1
@@ -85,5 +83,4 @@ def _passage(entry: Entry, first_file: str, starts: Sequence[int]) -> Passage:
 
 def _line_starts(path: str) -> Sequence[int]:
     with open_decoded(path, Problems()) as stream:
-        lines = iter(partial(stream.readline, MAX_LINE_BYTES), b"")
-        return array("q", accumulate(map(len, lines), initial=0))
+        return line_starts(stream)

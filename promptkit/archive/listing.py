@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
 
-from promptkit.archive.catalog import Catalog, open_catalog
+from promptkit.archive.catalog import Catalog, open_catalog, open_families
 from promptkit.archive.families import Summary, moment
 from promptkit.archive.filters import Filter
 from promptkit.archive.totals import total
-from promptkit.records.errors import Problems, StrPath
+from promptkit.records.errors import InputError, Problems, StrPath
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Relation, Thread
 from promptkit.records.usage import Usage
@@ -43,9 +43,11 @@ class ListedThread:
 
     def open(self, sources: Sources | None = None, problems: Problems | None = None) -> Thread:
         """The thread as its files are now. Problems in them go to `problems`, or else to the listing's."""
-        return next(
-            self._catalog.open([self.id], sources, self._catalog.problems if problems is None else problems)
-        )
+        problems = self._catalog.problems if problems is None else problems
+        threads = open_families(self._catalog.accounts[self.id], sources or Sources(), problems)
+        if self.id not in threads:
+            raise InputError(f"no longer holds thread {self.id}", self.paths[0])
+        return threads[self.id]
 
 
 @dataclass(frozen=True)

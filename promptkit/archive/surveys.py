@@ -6,6 +6,8 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
 from typing import Any, BinaryIO
 
 from msgspec import Struct
@@ -13,12 +15,13 @@ from msgspec import Struct
 from promptkit.archive.families import Stamp, stamp_of
 from promptkit.archive.store import pack, unpack
 from promptkit.files.formats import Format, detect
-from promptkit.files.lines import read_at, scan
+from promptkit.files.lines import scan_batches
 from promptkit.files.streams import open_decoded
 from promptkit.history.claude import survey_shares as claude
 from promptkit.history.claude.head import read_head
 from promptkit.history.claude.survey import ClaudeSurvey
 from promptkit.history.codex import survey_shares as codex
+from promptkit.history.codex.header import read_meta
 from promptkit.history.codex.survey import CodexSurvey
 from promptkit.records.errors import InputError, Problem, Problems
 
@@ -96,27 +99,23 @@ def _read_on(file: FileSurvey, earlier: FileSurvey | None, stream: BinaryIO, pro
     if earlier and earlier.survey and earlier.bookmark and _has_only_grown(earlier, file, stream):
         survey, end, file.damage = earlier.survey, earlier.bookmark, earlier.damage
 
-    def lines() -> Iterator[tuple[int, int, int, Any]]:
-        found = None
+    def batches() -> Iterator[list[Any]]:
         stream.seek(end.offset)
-        for found in scan(stream, file.path, problems, survey.shape, first_line=end.line + 1):
-            yield found
-        if found:
-            end.line, end.offset = found[0], found[1] + found[2]
+        found = scan_batches(stream, file.path, problems, survey.shape, first_line=end.line + 1)
+        for line, records in found:
+            end.line = line
+            yield records
+        end.offset = stream.tell()
 
-    if isinstance(survey, CodexSurvey):
-        header = survey.take(lines())
-        read_until = stream.tell()
-        if header:
-            survey.set_header(read_at(stream, *header))
-    else:
-        survey.take(lines())
-        read_until = stream.tell()
-        survey.head = read_head(file.path, problems)
-    file.survey = survey
-    # A last line that is unfinished or damaged may read differently once more is written.
-    if end.offset == read_until > 0 and _bytes_before(stream, end.offset, 1) == b"\n":
+    survey.take(chain.from_iterable(batches()))
+    # An unfinished last line will read differently once more is written.
+    if _bytes_before(stream, end.offset, 1) == b"\n":
         file.bookmark = _Bookmark(end.offset, end.line, _checksum(stream, end.offset))
+    if isinstance(survey, ClaudeSurvey):
+        survey.head = read_head(file.path, problems)
+    else:
+        survey.set_meta(read_meta(Path(file.path), problems))
+    file.survey = survey
 
 
 def _has_only_grown(earlier: FileSurvey, file: FileSurvey, stream: BinaryIO) -> bool:

@@ -23,7 +23,7 @@ class Found:
     def describe(self) -> str:
         """What is there, for an error that says what was wanted instead."""
         parts = [f"{len(paths)} {name} file{'s' * (len(paths) > 1)}" for name, paths in self.files.items()]
-        if self.unrecognised == self.roots:
+        if self.unrecognised and self.unrecognised == self.roots:
             return "an empty file" if not self.roots[0].stat().st_size else "a file in no known format"
         if self.unrecognised:
             names = ", ".join(path.name for path in self.unrecognised[:3])

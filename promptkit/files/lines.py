@@ -8,13 +8,15 @@ import gc
 import io
 import json
 import re
-from collections.abc import Callable, Iterator
+from array import array
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import accumulate, count, islice
 from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 
-from promptkit.files.streams import open_decoded
+from promptkit.files.streams import open_forward
 from promptkit.records.errors import Problems, StrPath
 from promptkit.records.values import Json, JsonObject, loads
 
@@ -23,6 +25,7 @@ MAX_NESTING = 200
 
 Shape = TypeVar("Shape")
 
+_BATCH_LINES = 64
 _BLANK = b" \t\r\n"
 _RECORD_START = re.compile(r'\{\s*"')
 _MAX_RECOVERY_ATTEMPTS = 10_000
@@ -31,7 +34,7 @@ _DECODE_ERRORS = (msgspec.DecodeError, ValueError, RecursionError)
 
 def read_objects(path: StrPath, problems: Problems) -> Iterator[tuple[int, JsonObject]]:
     """Each sound record of a file with its line number."""
-    with open_decoded(path, problems) as stream:
+    with open_forward(path, problems) as stream:
         for line, _, _, record in scan(stream, path, problems, dict):
             yield line, record
 
@@ -43,22 +46,33 @@ def scan(
 
     `shape` is `dict`, or a msgspec struct that names only the fields wanted, which is far faster.
     """
-    decode: Callable[[bytes], Any] = _decode_object if shape is dict else msgspec.json.Decoder(shape).decode
-    offset = stream.tell()
-    for line, raw in enumerate(iter(partial(stream.readline, MAX_LINE_BYTES), b""), first_line):
-        length = len(raw)
-        if length == MAX_LINE_BYTES and not raw.endswith(b"\n"):
-            problems.add(f"skipped a line over the limit of {MAX_LINE_BYTES >> 20} MiB", path, line)
-            length += _skip_line(stream)
-        else:
-            try:
-                record = decode(raw)
-            except _DECODE_ERRORS:
-                for start, size, record in _repair(raw, shape, partial(problems.add, path=path, line=line)):
-                    yield line, offset + start, size, record
-            else:
-                yield line, offset, length, record
-        offset += length
+    return _scan(enumerate(_raw_lines(stream), first_line), stream, path, problems, shape)
+
+
+def scan_batches(
+    stream: BinaryIO, path: StrPath, problems: Problems, shape: type[Shape], *, first_line: int = 1
+) -> Iterator[tuple[int, list[Shape]]]:
+    """What `scan` finds, sooner and without offsets: lists of records, each with its last line's number."""
+    decode, last_line = _decoder(shape), first_line - 1
+    while True:
+        start = stream.tell()
+        try:
+            records = list(map(decode, islice(_raw_lines(stream), _BATCH_LINES)))
+            last_line += len(records)
+        except _DECODE_ERRORS:
+            stream.seek(start)
+            numbers = count(last_line + 1)
+            lines = ((next(numbers), raw) for raw in islice(_raw_lines(stream), _BATCH_LINES))
+            records = [record for _, _, _, record in _scan(lines, stream, path, problems, shape)]
+            last_line = next(numbers) - 1
+        if stream.tell() == start:
+            return
+        yield last_line, records
+
+
+def line_starts(stream: BinaryIO) -> Sequence[int]:
+    """The offset of each line of a stream, then that of its end."""
+    return array("q", accumulate(map(len, _raw_lines(stream)), initial=0))
 
 
 def read_at(stream: BinaryIO, offset: int, length: int) -> JsonObject:
@@ -78,6 +92,38 @@ def first_objects(start: bytes) -> Iterator[JsonObject]:
         if not is_cut and raw.lstrip(_BLANK + b"\0").startswith(b"{"):
             for _, _, record in _repair(raw, dict, lambda _: None):
                 yield record
+
+
+def _raw_lines(stream: BinaryIO) -> Iterator[bytes]:
+    return iter(partial(stream.readline, MAX_LINE_BYTES), b"")
+
+
+def _scan(
+    lines: Iterator[tuple[int, bytes]],
+    stream: BinaryIO,
+    path: StrPath,
+    problems: Problems,
+    shape: type[Shape],
+) -> Iterator[tuple[int, int, int, Shape]]:
+    decode, offset = _decoder(shape), stream.tell()
+    for line, raw in lines:
+        length = len(raw)
+        if length == MAX_LINE_BYTES and not raw.endswith(b"\n"):
+            problems.add(f"skipped a line over the limit of {MAX_LINE_BYTES >> 20} MiB", path, line)
+            length += _skip_line(stream)
+        else:
+            try:
+                record = decode(raw)
+            except _DECODE_ERRORS:
+                for start, size, record in _repair(raw, shape, partial(problems.add, path=path, line=line)):
+                    yield line, offset + start, size, record
+            else:
+                yield line, offset, length, record
+        offset += length
+
+
+def _decoder(shape: type) -> Callable[[bytes], Any]:
+    return _decode_object if shape is dict else msgspec.json.Decoder(shape).decode
 
 
 def _decode_object(raw: bytes) -> JsonObject:

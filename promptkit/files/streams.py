@@ -5,9 +5,10 @@ Offsets everywhere in promptkit count bytes of this decoded stream.
 
 import codecs
 import io
+import re
 import zlib
 from collections.abc import Iterator
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 from promptkit.records.errors import InputError, Problems, StrPath
 
@@ -15,15 +16,51 @@ MAX_DECOMPRESSED_BYTES = 32 << 30
 MAX_COMPRESSION_RATIO = 2000
 """Enforced past the first 256 MiB, so that a decompression bomb is refused long before the size limit."""
 
-_CHUNK = 1 << 20
+_CHUNK, _BUFFER = 1 << 20, 1 << 16
 _ZSTD, _GZIP = b"\x28\xb5\x2f\xfd", b"\x1f\x8b"
+_UTF16_OPENINGS = {
+    "utf-16-le": re.compile(rb"\xff\xfe|(?:[\t\n\r -~]\0){4}"),
+    "utf-16-be": re.compile(rb"\xfe\xff|(?:\0[\t\n\r -~]){4}"),
+}
+
+
+class _Chunks(io.RawIOBase):
+    """Decoded chunks as a stream that can only be read forwards."""
+
+    def __init__(self, file: io.BufferedReader, chunks: Iterator[bytes]) -> None:
+        self._file, self._chunks = file, chunks
+        self._rest, self._position = memoryview(b""), 0
+
+    def readable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        self._rest = self._rest or memoryview(next(filter(None, self._chunks), b""))
+        size = min(len(buffer), len(self._rest))
+        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        self._position += size
+        return size
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
+
+
+def open_forward(path: StrPath, problems: Problems) -> BinaryIO:
+    """A stream that may not be seekable, and decodes no more than is read."""
+    file = _open(path)
+    if _is_plain(file):
+        return file
+    return io.BufferedReader(_Chunks(file, _decoded_chunks(file, path, problems, _BUFFER)), _BUFFER)
 
 
 def open_decoded(path: StrPath, problems: Problems) -> BinaryIO:
     """A seekable stream. A file that needs decoding is decoded into a temporary one."""
     file = _open(path)
-    start = file.peek(4)[:4]
-    if not start.startswith((_ZSTD, _GZIP)) and not _utf16_codec(start):
+    if _is_plain(file):
         return file
     import tempfile
 
@@ -52,15 +89,20 @@ def read_start(path: StrPath, size: int) -> bytes:
 
 def read_whole(path: StrPath, problems: Problems) -> bytes:
     """A whole decoded file without its byte-order mark."""
-    with open_decoded(path, problems) as stream:
+    with open_forward(path, problems) as stream:
         return stream.read().removeprefix(codecs.BOM_UTF8)
 
 
-def _open(path: StrPath, buffering: int = 1 << 18) -> io.BufferedReader:
+def _open(path: StrPath, buffering: int = _BUFFER) -> io.BufferedReader:
     try:
         return cast(io.BufferedReader, open(path, "rb", buffering=buffering))
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}", path) from error
+
+
+def _is_plain(file: io.BufferedReader) -> bool:
+    start = file.peek(8)
+    return not start.startswith((_ZSTD, _GZIP)) and not _utf16_codec(start)
 
 
 def _decoded_chunks(
@@ -106,10 +148,5 @@ def _decompressed(file: io.BufferedReader, path: StrPath, problems: Problems, si
 
 
 def _utf16_codec(start: bytes) -> str | None:
-    """Without a byte-order mark, UTF-16 shows in the zero bytes of its first two ASCII characters."""
-    zeros = [byte == 0 for byte in start[:4]]
-    if start.startswith(codecs.BOM_UTF16_LE) or zeros == [False, True, False, True]:
-        return "utf-16-le"
-    if start.startswith(codecs.BOM_UTF16_BE) or zeros == [True, False, True, False]:
-        return "utf-16-be"
-    return None
+    """Without a byte-order mark, UTF-16 shows in the zero bytes beside its first few ASCII characters."""
+    return next((codec for codec, opening in _UTF16_OPENINGS.items() if opening.match(start)), None)

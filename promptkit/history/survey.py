@@ -20,6 +20,17 @@ Tokens = tuple[int, int, int, int, int, int]
 """The fields of `Usage` in their order; a history holds too many responses to build one for each."""
 
 
+class Part(Struct, gc=False):
+    """A part of a message or of a tool's result. An image in it is skipped, not decoded."""
+
+    text: str | None = None
+    content: "Content" = None
+    tool_use_id: str | None = None
+
+
+Content = str | Part | list[Part | str | None] | None
+
+
 class Step(Struct, array_like=True, gc=False):
     """Something that counts once, however many files repeat it."""
 
@@ -76,13 +87,13 @@ def seconds(timestamp: str | None) -> float | None:
     return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
 
 
-def text_size(content: Json) -> int:
-    """The UTF-8 bytes of a string, or of the text parts of a list."""
+def text_size(content: Content) -> int:
+    """The UTF-8 bytes of a string, or of the text in some parts."""
     if isinstance(content, str):
         return len(content) if content.isascii() else len(content.encode("utf-8", "replace"))
-    if isinstance(content, list):
-        return sum(text_size(part.get("text")) for part in content if isinstance(part, dict))
-    return text_size(content.get("content")) if isinstance(content, dict) else 0
+    if isinstance(content, Part):
+        return text_size(content.text) or text_size(content.content)
+    return sum(map(text_size, content or ()))
 
 
 def title_of(texts: Iterable[Json]) -> str:

@@ -54,15 +54,19 @@ class ClaudeSurvey(Struct, tag="claude"):
     """The place in `spends` of the reply that the next line may continue."""
     request_id: str | None = None
 
-    def take(self, lines: Iterable[tuple[int, int, int, Line]]) -> None:
+    def take(self, lines: Iterable[Line]) -> None:
         known = {identity: spend for spend in self.spends for identity in identities(spend)}
-        for _, _, _, line in lines:
+        previous = None
+        for line in lines:
             kind = line.type
             if kind == "api-request-blob":
                 continue
             self.timestamp = line.timestamp or self.timestamp
             if isinstance(line.message, Message) and kind == "assistant":
-                self._reply(line, line.message, known)
+                report = (line.message.id, line.message.stop_reason, line.message.usage)
+                if report != previous or self.unanswered or not line.message.id:  # else it tells nothing new
+                    self._reply(line, line.message, known)
+                previous = report
             elif isinstance(line.message, Message) and kind == "user":
                 self._input(line, line.message)
             elif line.attachment and line.attachment.type == "model_call":

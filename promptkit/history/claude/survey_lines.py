@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from promptkit.history.survey import Count, Tokens
+from promptkit.history.survey import Count, Part, Tokens
 
 
 class _CacheWrites(Struct, gc=False):
@@ -32,16 +32,10 @@ class Reported(Struct, gc=False):
         return sent, cached, written, for_an_hour or 0, self.output_tokens or 0, 0
 
 
-class Block(Struct, gc=False):
-    text: Any = None
-    tool_use_id: str | None = None
-    content: Any = None
-
-
 class Message(Struct, gc=False):
     id: str | None = None
     model: str | None = None
-    content: str | list[Block] | None = None
+    content: str | list[Part] | None = None
     stop_reason: str | None = None
     usage: Reported | None = None
 

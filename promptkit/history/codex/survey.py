@@ -23,7 +23,7 @@ _OTHER_TYPES = IGNORED_LINES | {"dynamic_tools_updated"}
 class CodexSurvey(Struct, tag="codex"):
     shape: ClassVar = Line
 
-    meta: JsonObject | None = None
+    meta: JsonObject = {}
     """The file's own `session_meta` payload, less its long texts."""
     name: str = ""
     prompt: str = ""
@@ -55,32 +55,23 @@ class CodexSurvey(Struct, tag="codex"):
     """Whether the last usage came with no output, as that of a remote compaction does."""
     reviewing: bool = False
 
-    def take(self, lines: Iterable[tuple[int, int, int, Line]]) -> tuple[int, int] | None:
-        """Read on. Returns the offset and length of the file's header, if that was among the lines."""
-        header = None
-        for _, offset, length, line in lines:
+    def take(self, lines: Iterable[Line]) -> None:
+        for line in lines:
             kind, payload = line.type, line.payload
             self.timestamp, self.ordinal = line.timestamp or self.timestamp, line.ordinal
             if payload is None:
-                if kind is None and line.id and self.meta is None:
-                    self.meta, header = {}, (offset, length)
-                elif kind in ITEM_TYPES:
-                    self._bare_item(kind, line)
-                elif kind not in (None, "event_msg", "response_item", "session_meta"):
-                    self._other(kind, Payload())
+                if kind in ITEM_TYPES:
+                    self._bare_item(line)
+                elif kind not in (None, "event_msg", "response_item"):
+                    self._other(kind or "", Payload())
             elif kind == "event_msg":
                 self._event(payload)
             elif kind == "response_item":
                 self._item(payload, line.metadata and line.metadata.sampled_through_sequence)
-            elif kind == "session_meta":
-                if self.meta is None:
-                    self.meta, self.continues, header = {}, bool(payload.history_base), (offset, length)
             else:
                 self._other(kind or "", payload)
-        return header
 
-    def set_header(self, record: JsonObject) -> None:
-        meta = as_object(record.get("payload", record))
+    def set_meta(self, meta: JsonObject) -> None:
         self.meta = {key: value for key, value in meta.items() if key not in _BULKY_META}
 
     def requests(self) -> list[Spend]:
@@ -95,6 +86,8 @@ class CodexSurvey(Struct, tag="codex"):
             self.model, self.tier = payload.model or self.model, payload.service_tier or self.tier
         elif kind == "compacted":
             self._compaction(payload)
+        elif kind == "session_meta":
+            self.continues = self.continues or bool(payload.history_base)
         elif kind not in _OTHER_TYPES:
             self._note_unknown(kind)
 
@@ -150,18 +143,18 @@ class CodexSurvey(Struct, tag="codex"):
         elif item.role == "assistant" and self.reviewing:
             self.reviewing = self.prompted = False  # the report of a review that another thread made
         elif item.role == "assistant" or kind == "reasoning" or kind.endswith("_call"):
-            if self.answered or sequence != self.sequence:
+            if sequence != self.sequence or (self.answered and sequence is None):
                 self._end_response()
             self.responding, self.answered, self.prompted, self.sequence = True, False, False, sequence
         elif kind in ("message", "agent_message"):
             self.answered = True
             self.prompted = self.prompted or kind == "agent_message"
 
-    def _bare_item(self, kind: str, line: Line) -> None:
+    def _bare_item(self, line: Line) -> None:
         if line.role == "user" and not self.prompt:
             texts = (as_text(part.get("text")) for part in as_objects(line.content))
             self.prompt = title_of(text for text in texts if not text.startswith("<"))
-        self._item(Payload(type=kind, role=line.role, call_id=line.call_id, output=line.output), None)
+        self._item(Payload(type=line.type, role=line.role, call_id=line.call_id, output=line.output), None)
 
     def _record(self, record: Payload) -> None:
         tokens = record.usage.tokens() if record.usage else None

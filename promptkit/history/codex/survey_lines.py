@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from promptkit.history.survey import Count, Tokens
+from promptkit.history.survey import Content, Count, Tokens
 
 
 class _Counter(Struct, gc=False):
@@ -43,7 +43,7 @@ class Payload(Struct, gc=False):
     type: str | None = None
     role: Any = None
     call_id: Any = None
-    output: Any = None
+    output: Content = None
     turn_id: str | None = None
     message: Any = None
     item: _Item | None = None
@@ -71,8 +71,7 @@ class Line(Struct, gc=False):
     ordinal: int | None = None
     payload: Payload | None = None
     metadata: _Metadata | None = None
-    id: Any = None
     role: Any = None
     content: Any = None
     call_id: Any = None
-    output: Any = None
+    output: Content = None

@@ -19,7 +19,7 @@ from promptkit.records.values import as_object, as_text
 
 def kin(path: str, survey: CodexSurvey) -> set[str]:
     """Names that a file has in common with those it may repeat. A fresh sub-agent repeats none."""
-    header = header_of(survey.meta or {}, Path(path))
+    header = header_of(survey.meta, Path(path))
     names = {header.thread, header.rollout, header.base and header.base.rollout, header.copied_from}
     if header.base:
         names.add(header.parent)
@@ -28,7 +28,7 @@ def kin(path: str, survey: CodexSurvey) -> set[str]:
 
 def divide(surveys: Mapping[str, CodexSurvey], doubts: list[Doubt]) -> Iterator[Share]:
     by_path = {Path(path): survey for path, survey in surveys.items()}
-    threads = files_by_thread(header_of(survey.meta or {}, path) for path, survey in by_path.items())
+    threads = files_by_thread(header_of(survey.meta, path) for path, survey in by_path.items())
     counted: set[str] = set()
     for files in threads.values():
         newest = by_path[files[-1].path]
@@ -91,8 +91,6 @@ def _elders(file: Header, threads: Mapping[str, list[Header]]) -> list[Header]:
 
 def _doubts(file: Header, survey: CodexSurvey, threads: Mapping[str, list[Header]]) -> Iterator[Doubt]:
     path = str(file.path)
-    if survey.meta is None:
-        yield Doubt("has no session_meta line; its id comes from its name and its lineage is unknown", path)
     if file.copied_from and file.copied_from not in threads and file.own_from_ordinal is None:
         datable = any(turn_predates(turn, file.thread) is not None for turn in survey.turns)
         if not datable:
@@ -118,7 +116,7 @@ def _info(files: list[Header]) -> ThreadInfo:
 
 def _title(surveys: list[CodexSurvey]) -> str:
     """The name the user gave, else a sub-agent's task name, else the first prompt."""
-    source = as_object(as_object((surveys[0].meta or {}).get("source")).get("subagent"))
+    source = as_object(as_object(surveys[0].meta.get("source")).get("subagent"))
     task = as_text(as_object(source.get("thread_spawn")).get("agent_path"))
     titles = [*(survey.name for survey in reversed(surveys)), task, *(survey.prompt for survey in surveys)]
     return next(filter(None, titles), "")
