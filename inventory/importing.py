@@ -1,83 +1,125 @@
 """Read one source of upstream text, and make its lock."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-
-import msgspec
 
 from promptkit.inventory.binary import locate_binary
 from promptkit.inventory.catalog import match_model, model_facts
 from promptkit.inventory.checkout import Checkout
-from promptkit.inventory.lock import Lock
+from promptkit.inventory.lock import Lock, Pin
 from promptkit.inventory.pinning import file_hash, pin_passages
 from promptkit.inventory.templates import tool_path
-from promptkit.inventory.upstream import Passage, read_binary, read_catalog
+from promptkit.inventory.upstream import Passage, binary_strings, read_binary, read_catalog
 from promptkit.records.errors import InputError, StrPath
-from promptkit.records.values import JsonObject, as_objects, as_text, compact
+from promptkit.records.values import JsonObject, as_objects, as_text, compact, text_hash
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Source:
-    """Where to read upstream text: exactly one of a binary, a catalog file and a checkout."""
+    """Exactly one of a Codex binary, a catalog file and a git checkout at a revision."""
 
-    codex: StrPath | None = None
-    catalog: StrPath | None = None
-    checkout: StrPath | None = None
-    revision: str | None = None
-    probe: bool = False
-
-    def __post_init__(self) -> None:
-        if sum(given is not None for given in (self.codex, self.catalog, self.checkout)) != 1:
+    def __init__(
+        self,
+        *,
+        codex: StrPath | None = None,
+        catalog: StrPath | None = None,
+        checkout: StrPath | None = None,
+        revision: str | None = None,
+        probe: bool = False,
+    ) -> None:
+        given = [path for path in (codex, catalog, checkout) if path is not None]
+        if len(given) != 1:
             raise InputError("name one source: --codex BINARY, --catalog FILE or --checkout FOLDER")
-        if self.probe and not self.codex:
+        if probe and codex is None:
             raise InputError("--probe needs --codex BINARY, the Codex to run")
-        if self.revision and not self.checkout:
+        if revision and checkout is None:
             raise InputError("--revision needs --checkout FOLDER")
+        self.path, self._probe = given[0], probe
+        self._binary = None if codex is None else locate_binary(codex)
+        self._checkout = None if checkout is None else Checkout(checkout, revision or "HEAD")
+        self._declared: dict[str, list[Passage]] = {}
+        if self._binary:
+            self.upstream = read_binary(self._binary)
+        else:
+            self.upstream = self._checkout.read() if self._checkout else read_catalog(self.path)
 
-    @property
-    def path(self) -> StrPath:
-        return self.codex or self.catalog or self.checkout or ""
+    def lock(self, slugs: Sequence[str] = ()) -> Lock:
+        """Pin all that the source holds; with `slugs`, only what those of its models use."""
+        wanted = [self._model(slug) for slug in slugs]
+        models = [model for model in self.upstream.models if not wanted or model in wanted]
+        chosen = [model["slug"] for model in models]
+        passages = [passage for passage in self._passages if passage.model in (None, *chosen)]
+        if self._probe:
+            passages += [passage for slug in chosen for passage in self._declarations(slug)]
+        return Lock(
+            source="binary" if self._binary else "checkout" if self._checkout else "catalog",
+            release=self.upstream.release,
+            revision=self._checkout.commit if self._checkout else None,
+            sha256=None if self._checkout else file_hash(self._binary or Path(self.path)),
+            models=tuple(map(model_facts, models)),
+            pins=pin_passages(passages),
+        )
 
+    def obstacle(self, pin: Pin) -> str | None:
+        """Why this source cannot show a pin's text, whether or not that has changed."""
+        if pin.probed and not self._probe:
+            return "Codex assembles it while running, so it needs --codex BINARY --probe"
+        if not (pin.pointer or self._binary or self._checkout):
+            return "it lies outside the catalog, so it needs --codex BINARY or --checkout FOLDER"
+        return None
 
-@dataclass(frozen=True, slots=True)
-class Imported:
-    """A lock, beside the texts that it was made from."""
+    def text(self, pin: Pin, slug: str | None) -> str | None:
+        """What stands in the pin's place today, for one of its models."""
+        if pin.probed:
+            known = slug and any(model["slug"] == slug for model in self.upstream.models)
+            passages = self._declarations(slug) if slug and known else []
+        else:
+            passages = self._passages
+        place = pin.name.partition("@")[0], slug
+        found = next((passage.text for passage in passages if (passage.name, passage.model) == place), None)
+        return found if pin.models else self._at_anchor(pin) or found
 
-    lock: Lock
-    passages: Sequence[Passage]
+    @cached_property
+    def _passages(self) -> list[Passage]:
+        return list(self.upstream.passages())
 
+    def _model(self, slug: str) -> JsonObject:
+        model = match_model(slug, self.upstream.models)
+        if model is None:
+            known = ", ".join(model["slug"] for model in self.upstream.models) or "none"
+            raise InputError(f"has no model {slug!r}; its models are: {known}", self.path)
+        return model
 
-def import_source(source: Source, slugs: Sequence[str] = ()) -> Imported:
-    """Pin all that a source holds; with `slugs`, only what those of its models use."""
-    binary = locate_binary(source.codex) if source.codex else None
-    if binary:
-        upstream, lock = read_binary(binary), Lock(source="binary", sha256=file_hash(binary))
-    elif source.catalog:
-        upstream = read_catalog(source.catalog)
-        lock = Lock(source="catalog", sha256=file_hash(Path(source.catalog)))
-    else:
-        checkout = Checkout(source.path, source.revision or "HEAD")
-        upstream, lock = checkout.read(), Lock(source="checkout", revision=checkout.commit)
-    matched = [match_model(slug, upstream.models) for slug in slugs]
-    models = [model for model in upstream.models if not slugs or model in matched]
-    chosen = [model["slug"] for model in models]
-    passages = [passage for passage in upstream.passages() if passage.model in (None, *chosen)]
-    if binary and source.probe:
-        passages += [passage for slug in chosen for passage in _declarations(binary, slug)]
-    lock = msgspec.structs.replace(
-        lock, release=upstream.release, models=tuple(map(model_facts, models)), pins=pin_passages(passages)
-    )
-    return Imported(lock, passages)
+    def _at_anchor(self, pin: Pin) -> str | None:
+        """The pinned text itself, if the binary holds it. This needs no knowledge of how it ends."""
+        if not (self._binary and pin.anchor):
+            return None
+        data, anchor = binary_strings(self._binary).data, pin.anchor.encode("utf-8", "replace")
+        start = data.find(anchor)
+        while start >= 0:
+            text = data[start : start + 4 * pin.length].decode("utf-8", "replace")[: pin.length]
+            if text_hash(text) == pin.sha256:
+                return text
+            start = data.find(anchor, start + 1)
+        return None
 
+    def _declarations(self, slug: str) -> list[Passage]:
+        """Each tool of a new thread under default settings, as compact JSON."""
+        from promptkit.inventory.probe import ToolSetting, probe_tools
 
-def _declarations(binary: Path, slug: str) -> Iterator[Passage]:
-    """Each tool of a new thread under default settings, as compact JSON."""
-    from promptkit.inventory.probe import ToolSetting, probe_tools
-
-    for name, tool in _flattened(probe_tools(binary, ToolSetting(model=slug))):
-        text = compact(tool).decode()
-        yield Passage(name=f"tools/declared/{name}", text=text, path=tool_path(name), model=slug, probed=True)
+        assert self._binary
+        if slug not in self._declared:
+            self._declared[slug] = [
+                Passage(
+                    name=f"tools/declared/{name}",
+                    text=compact(tool).decode(),
+                    path=tool_path(name),
+                    model=slug,
+                    probed=True,
+                )
+                for name, tool in _flattened(probe_tools(self._binary, ToolSetting(model=slug)))
+            ]
+        return self._declared[slug]
 
 
 def _flattened(tools: list[JsonObject], prefix: str = "") -> Iterator[tuple[str, JsonObject]]:

@@ -20,7 +20,7 @@ Area = Literal["instructions", "environment", "tools", "collaboration", "skills"
 
 AREAS: tuple[Area, ...] = get_args(Area)
 LOCK_VERSION = 1
-SHORTEST_LINE = 12
+SHORTEST_LINE = 24
 """A shorter line could be anyone's, so alone it is no evidence."""
 BUILTIN_FOLDER = Path(__file__).parent / "releases"
 

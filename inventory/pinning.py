@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import cast
 
 from promptkit.inventory.lock import AREAS, Area, Pin, fingerprint
+from promptkit.inventory.templates import table
 from promptkit.inventory.upstream import Passage
 from promptkit.records.readable import readable_texts
 from promptkit.records.values import loads, text_hash, utf16_length
@@ -55,5 +56,7 @@ def file_hash(path: Path) -> str:
 def _fingerprints(passage: Passage) -> str:
     """A declaration's lines are those of its descriptions. Placeholders get filled in, so they end a line."""
     texts = [text for _, text in readable_texts(loads(passage.text))] if passage.probed else [passage.text]
+    if template := table().texts.get(passage.name):
+        texts += [passage.text.replace(old, new) for old, new in template.rewrites]
     lines = _PLACEHOLDER.sub("\n", "\n".join(texts)).split("\n")
     return "".join(dict.fromkeys(fingerprint(line) for line in lines if line.strip()))

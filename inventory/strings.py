@@ -1,7 +1,7 @@
 """The text inside an executable, whatever its format.
 
 A Codex binary is some 300 MB, of which a few are text. Sampling finds those stretches once, so that
-each later search is a hundred times shorter.
+each later search is some twenty times shorter.
 """
 
 import mmap
@@ -12,7 +12,9 @@ from pathlib import Path
 from promptkit.records.errors import InputError
 
 _STRIDE = 64
-_MARGIN = 8192
+_MARGIN = 8 << 10
+_BRIDGED_GAP = 48 << 10
+"""Lone sentences lie among the tables between two stretches."""
 _IS_TEXT = bytes(byte in b"\t\n\r" or 0x20 <= byte < 0x7F for byte in range(256))
 _TEXT_RUN = re.compile(b"\x01" * 12 + b"\x01*")
 _SMALL_FILE = 1 << 20
@@ -48,7 +50,7 @@ def _prose_stretches(mapped: mmap.mmap) -> list[tuple[int, int]]:
         if mapped[start:end].count(b" ") * 200 < end - start:  # symbol names and base64
             continue
         start, end = max(0, start - _MARGIN), min(len(mapped), end + _MARGIN)
-        if stretches and start <= stretches[-1][1]:
+        if stretches and start <= stretches[-1][1] + _BRIDGED_GAP:
             start = stretches.pop()[0]
         stretches.append((start, end))
     return stretches

@@ -22,6 +22,7 @@ class Template(msgspec.Struct, frozen=True):
     limit: int
     """The most bytes it may have, so that a reworded ending cannot make it swallow its neighbours."""
     holds: str = ""
+    rewrites: tuple[tuple[str, str], ...] = ()
     kind: str = ""
 
 

@@ -97,7 +97,7 @@ class Fragments:
                 return [(found[0], runtime("skill roots", source))]
             root, _, below = found[4].partition("/")
             path = f"{roots[root]}/{below}" if root in roots else found[4]
-            return [(found[0], Origin(kind="file", source=path, label=f"skill {found[3]}"))]
+            return [(found[0], Origin(kind="file", source=f"{path}:1", label=f"skill {found[3]}"))]
 
         return split_by(_SKILL_LINE, text, listed, partial(self._upstream, topic, None))
 

@@ -101,8 +101,9 @@ class Recogniser:
         for line in _LINE.finditer(text):
             ranks = self._by_line.get(fingerprint(line[2]), ())
             best = max(ranks, key=lambda rank: (self._is_own(rank), votes[rank]), default=None)
-            # A short line could be anyone's, unless longer lines of the same pin stand around it.
-            if best is not None and (len(line[2]) >= SHORTEST_LINE or votes[best] >= 4 * SHORTEST_LINE):
+            # A short line could be anyone's, unless more of the same pin stands around it.
+            is_evidence = len(line[2]) >= SHORTEST_LINE or line[2] == text
+            if best is not None and (is_evidence or votes[best] >= 2 * SHORTEST_LINE):
                 yield line[0], self._origin(self._pins[best], topic)
             else:
                 inner = [piece for piece in self._split_line(line[2], topic, rest) if piece[0]] or [
@@ -156,6 +157,7 @@ class Recogniser:
         """Each source's pins, with the file's path where it is a catalog on this machine."""
         release = self._release
         if release.bundled:
+            yield _lock_of(release.bundled, self._slug), None  # so that pointers lead to this model's entry
             yield _lock_of(release.bundled), None
         yield from ((lock, None) for lock in release.locks)
         if release.catalog:
@@ -196,5 +198,6 @@ def recogniser_for(release: Release, home: Path | None, model: str | None) -> Re
     return Recogniser(release, home, model)
 
 
-def _lock_of(upstream: Upstream) -> Lock:
-    return Lock(source="binary", release=upstream.release, pins=pin_passages(upstream.passages()))
+def _lock_of(upstream: Upstream, slug: str | None = None) -> Lock:
+    passages = (passage for passage in upstream.passages() if slug in (None, passage.model))
+    return Lock(source="binary", release=upstream.release, pins=pin_passages(passages))

@@ -1,13 +1,16 @@
-"""Find the stretches of a line that a Codex binary holds word for word."""
+"""Find the stretches of a line that a Codex binary holds word for word.
+
+Megabytes of strings hold many phrases by chance. So a passage counts only if it is long, or if
+passages of a few words each make up most of their line.
+"""
 
 import re
 from collections.abc import Iterator
 
 from promptkit.inventory.lock import SHORTEST_LINE
 
-SHORTEST_PASSAGE = 24
-"""In bytes. Megabytes of strings hold many shorter phrases by chance."""
-
+_CONVINCING_BYTES = 60
+_MOST_OF_A_LINE = 0.7
 # Rust's format strings break off at a value, and texts are joined at the ends of sentences.
 _BREAK = re.compile(rb"[.:;!?] +(?=\S)|\d(?=\D)|\w(?=`)")
 _IN_WORD = re.compile(rb"[\w\x80-\xff]{2}")
@@ -17,32 +20,39 @@ _VALUE = re.compile(rb"\W*\w+")
 def verbatim_passages(line: str, data: bytes) -> Iterator[tuple[str, int | None]]:
     """The line in order, each stretch with its position in `data`, or None if it is not there."""
     raw = line.encode("utf-8", "surrogatepass")
-    if len(raw) >= SHORTEST_LINE and b" " in raw and (position := data.find(raw)) >= 0:
-        yield line, position
-        return
-    done = start = 0
-    while start + SHORTEST_PASSAGE <= len(raw):
-        position, end = _longest_match(raw, start, data)
-        if end - start >= SHORTEST_PASSAGE:
+    matches = list(_matches(raw, data))
+    mostly_found = sum(end - start for start, end, _ in matches) >= _MOST_OF_A_LINE * len(raw)
+    done = 0
+    for start, end, position in matches:
+        if mostly_found or end - start >= _CONVINCING_BYTES:
             yield _decoded(raw[done:start]), None
             yield _decoded(raw[start:end]), position
-            done = start = end
-        elif start == done > 0 and (value := _VALUE.match(raw, start)):
-            start = value.end()  # step over what was filled in after the last passage
-        elif following := _BREAK.search(raw, start):
-            start = following.end()
-        else:
-            break
+            done = end
     yield _decoded(raw[done:]), None
+
+
+def _matches(raw: bytes, data: bytes) -> Iterator[tuple[int, int, int]]:
+    """Start, end and position of each match. A miss scans all of `data`, so only likely starts are tried."""
+    start, follows_match = 0, False
+    while start + SHORTEST_LINE <= len(raw):
+        position, end = _longest_match(raw, start, data)
+        if end - start >= SHORTEST_LINE:
+            yield start, end, position
+            start, follows_match = end, True
+            continue
+        skipped = (follows_match and _VALUE.match(raw, start)) or _BREAK.search(raw, start)
+        if not skipped:
+            return
+        start, follows_match = skipped.end(), False
 
 
 def _longest_match(raw: bytes, start: int, data: bytes) -> tuple[int, int]:
     """Where in `data` the longest run of whole words from `start` lies, and where in `raw` it ends."""
     best, end = 0, start
-    position = data.find(raw[start : start + SHORTEST_PASSAGE])
+    position = data.find(raw[start : start + SHORTEST_LINE])
     while position >= 0:
         best = position
-        while end < len(raw) and data[best + end - start : best + end - start + 1] == raw[end : end + 1]:
+        while end < len(raw) and data.startswith(raw[end : end + 1], best + end - start):
             end += 1
         position = data.find(raw[start : end + 1], best) if end < len(raw) else -1
     while end > start and _IN_WORD.match(raw, end - 1):

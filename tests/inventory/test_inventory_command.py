@@ -1,0 +1,108 @@
+import json
+
+import pytest
+
+from promptkit.inventory.importing import Source
+from promptkit.inventory.lock import write_lock
+from promptkit.records.values import text_hash
+from tests.support.upstream import INSTRUCTIONS, catalog_text, model, write_binary
+
+# Format 1 as it was first written, which every later release must open.
+FIRST_FORMAT = {
+    "promptkit_lock": 1,
+    "source": "catalog",
+    "models": [{"slug": "apple"}],
+    "pins": [
+        {"name": "instructions/apple", "area": "instructions", "sha256": "ab", "utf16_length": 3, "length": 2}
+    ],
+}
+
+
+@pytest.fixture
+def binary(tmp_path):
+    return write_binary(tmp_path / "codex")
+
+
+@pytest.fixture
+def lock(tmp_path, binary):
+    write_lock(Source(codex=binary).lock(), tmp_path / "lock")
+    return tmp_path / "lock"
+
+
+def test_the_listing_narrows_to_an_area_and_a_model(cli):
+    result = cli("inventory", "--release", "0.169.0", "--area", "instructions", "--model", "gpt-6-luna")
+    assert "18,037  b707476816bf" in result.stdout
+    assert "gpt-5.5" not in result.stdout
+    assert "compaction/" not in result.stdout
+
+
+def test_a_pin_says_how_to_recognise_it(cli):
+    pin = json.loads(cli("inventory", "environment/approval/never", "--json").stdout)
+    assert pin["recognised_by"]["kind"] == "permissions.instructions"
+    assert pin["recognised_by"]["marker"] == "<permissions instructions>"
+    assert pin["text"] is None
+
+
+def test_a_pins_text_is_piped_byte_for_byte(cli, lock, binary):
+    assert cli("inventory", "apple", "--lock", lock, "--codex", binary).stdout_bytes == INSTRUCTIONS.encode()
+
+
+def test_a_mistyped_name_gets_suggestions(cli):
+    result = cli("inventory", "compaction/promt")
+    assert result.exit_code == 2
+    assert "did you mean compaction/prompt" in result.stderr
+
+
+def test_an_unchanged_codex_verifies(cli, lock, binary):
+    result = cli("inventory", "--verify", "--lock", lock, "--codex", binary)
+    assert (result.exit_code, result.stdout) == (0, "codex 9.1.0: 6 ok\n")
+
+
+def test_drift_exits_1_and_shows_both_hashes(cli, lock, tmp_path):
+    changed = model("apple", INSTRUCTIONS + " ", truncation_policy={"mode": "bytes", "limit": 9})
+    newer = write_binary(tmp_path / "newer", "no templates", catalog=catalog_text(changed))
+    result = cli("inventory", "--verify", "--lock", lock, "--codex", newer)
+    assert result.exit_code == 1
+    assert f"pinned  {text_hash(INSTRUCTIONS)}\n  found   {text_hash(INSTRUCTIONS + ' ')}" in result.stdout
+    report = json.loads(cli("inventory", "--verify", "--lock", lock, "--codex", newer, "--json").stdout)
+    assert {check["name"]: (check["status"], check["detail"]) for check in report["checks"]} == {
+        "instructions/apple": ("changed", ""),
+        "instructions/apple-mini": ("missing", ""),
+        "collaboration/multi-agent/role/root": ("missing", "for apple-mini"),
+        "compaction/prompt": ("missing", ""),
+        "facts/apple": ("changed", "truncation_policy"),
+        "facts/apple-mini": ("missing", ""),
+    }
+
+
+def test_what_a_catalog_cannot_show_is_unchecked_and_not_ok(cli, lock, tmp_path):
+    (tmp_path / "models.json").write_text(catalog_text())
+    result = cli("inventory", "--verify", "--lock", lock, "--catalog", tmp_path / "models.json")
+    assert result.exit_code == 0
+    assert result.stdout.endswith("5 ok, 1 unchecked\n")
+
+
+def test_verifying_nothing_does_not_succeed(cli, binary, tmp_path):
+    (tmp_path / "empty").write_text('{"promptkit_lock": 1, "source": "binary"}')
+    assert cli("inventory", "--verify", "--lock", tmp_path / "empty", "--codex", binary).exit_code == 2
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_the_first_lock_format_opens(cli, tmp_path, encoding):
+    (tmp_path / "lock").write_text(json.dumps(FIRST_FORMAT), encoding=encoding)
+    assert "instructions/apple       3  ab" in cli("inventory", "--lock", tmp_path / "lock").stdout
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"promptkit_lock": 2}, "has lock format 2"),
+        ({"pins": [{"name": 1}]}, "$.pins[0].name"),
+        ({"models": [{}]}, 'a model has no "slug"'),
+    ],
+)
+def test_a_lock_that_cannot_be_trusted_is_refused(cli, tmp_path, change, cause):
+    (tmp_path / "lock").write_text(json.dumps(FIRST_FORMAT | change))
+    result = cli("inventory", "--lock", tmp_path / "lock")
+    assert result.exit_code == 2
+    assert cause in result.stderr
