@@ -17,13 +17,15 @@ def read_wires(path: StrPath, problems: Problems) -> Iterator[Wire]:
     """Every attempt at a request, in the order sent. A steer counts as one only if it began a response."""
     wires = index_wires(path, problems)
     server = _Server(wires)
-    for sent, text, body in readable(wires, path, problems):
+    for sent, text, envelope in readable(wires, path, problems):
         record, reply = sent.record, sent.reply or _UNANSWERED
-        if body.get("type") == "response.steer":
+        if envelope.type == "response.steer":
             if not reply.response_id:
                 continue
-            text = compact(server.successor(body)).decode()
-        carried = server.carried(sent, body) if record.api == "responses" else ()
+            text = compact(server.successor(sent.body())).decode()
+        carried = (
+            server.carried(sent, as_text(envelope.previous_response_id)) if record.api == "responses" else ()
+        )
         if carried is None:
             problems.add("continues a response or a steer that the journal lacks", path, sent.line)
         server.remember(sent)
@@ -64,16 +66,16 @@ class _Server:
         seen = set()
         while body.get("type") == "response.steer":
             earlier = self._answered.get(as_text(body.get("previous_response_id")))
-            if earlier is None or earlier.line in seen:
+            if earlier is None or earlier.record.wire in seen:
                 break
-            seen.add(earlier.line)
+            seen.add(earlier.record.wire)
             body = earlier.body()
         return body | {"previous_response_id": steer.get("previous_response_id"), "input": []}
 
-    def carried(self, sent: Sent, body: JsonObject) -> tuple[Json, ...] | None:
-        if not body.get("previous_response_id"):
+    def carried(self, sent: Sent, previous: str) -> tuple[Json, ...] | None:
+        if not previous:
             return ()
-        earlier = self._answered.get(as_text(body["previous_response_id"]))
+        earlier = self._answered.get(previous)
         held = None if earlier is None else self._held_after(earlier)
         try:
             steers = [self._wires[wire].body() for wire in (sent.reply or _UNANSWERED).steers]
@@ -81,11 +83,11 @@ class _Server:
             held = None
         if held is not None:
             held += tuple(item for steer in steers for item in input_items(steer.get("input")))
-        self._carried[sent.line] = held
+        self._carried[sent.record.wire] = held
         return held
 
     def _held_after(self, sent: Sent) -> tuple[Json, ...] | None:
-        carried, body = self._carried.get(sent.line, ()), sent.body()
+        carried, body = self._carried.get(sent.record.wire, ()), sent.body()
         if carried is None:
             return None
         own = [] if body.get("type") == "response.steer" else input_items(body.get("input"))

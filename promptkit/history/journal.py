@@ -2,7 +2,8 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,10 +21,10 @@ from promptkit.records.rebuilt import Rebuilt, RequestInfo
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread, ThreadInfo
 from promptkit.records.transcript import Checkpoint, Entry, Steer, parse_time
-from promptkit.records.values import Json, JsonObject
+from promptkit.records.values import JsonObject
 
 if TYPE_CHECKING:
-    from promptkit.framing.layouts import Framed
+    from promptkit.journal.bodies import Bodies
     from promptkit.records.text import Span
 
 
@@ -76,12 +77,16 @@ class JournalThread(Thread):
         return self._requests
 
     def origins(self, rebuilt: Rebuilt) -> "Sequence[Span]":
-        from promptkit.journal.origins import author_of, with_texts
+        from promptkit.framing.layouts import frame
+        from promptkit.journal.origins import author_of, to_request, with_texts
 
         request = self._state.request(rebuilt.index)
         if request.lost:
             return ()
-        framed = self._frame(request, lambda held: with_texts(held, author_of(held, self._path)))
+        with self._framing(request):
+            framed = frame(
+                to_request(request.carried, lambda held: with_texts(held, author_of(held, self._path)))
+            )
         return [span for pointer, text in framed.texts.items() for span in text.spans(pointer)]
 
     def checkpoints(self) -> Sequence[Checkpoint]:
@@ -104,7 +109,8 @@ class JournalThread(Thread):
 
     def _rebuild(self, index: int) -> Rebuilt:
         request, notes = self._state.request(index), []
-        framed = self._frame(request, lambda held: held.value)
+        with self._framing(request):
+            framed = self._bodies.of(request.carried)
         unknown = [] if request.carried.settings.model else ["model"]
         if request.lost:
             unknown = list(framed.body)
@@ -127,17 +133,21 @@ class JournalThread(Thread):
             notes=tuple(notes),
         )
 
-    def _frame(self, request: RequestState, value_of: Callable[[Held], Json]) -> "Framed":
-        from promptkit.framing.layouts import frame
-        from promptkit.journal.origins import to_request
-
+    @contextmanager
+    def _framing(self, request: RequestState) -> Iterator[None]:
         try:
-            return frame(to_request(request.carried, value_of))
+            yield
         except PromptkitError as error:
             raise InputError(str(error), self._path, request.line) from error
 
+    @cached_property
+    def _bodies(self) -> "Bodies":
+        from promptkit.journal.bodies import Bodies
+
+        return Bodies()
+
     def _first_to_carry(self, held: Held) -> int | None:
-        later = (request for request in self._state.requests if request.line > held.line)
+        later = (request for request in self._state.requests if request.line >= held.line)
         return next((request.record.request for request in later if held in request.carried.items()), None)
 
     @property

@@ -27,7 +27,7 @@ def read_header(path: StrPath) -> Header:
         version = first["promptkit_journal"]
         raise InputError(f"is a journal of version {version!r}; this promptkit reads {VERSION}", path, line)
     try:
-        return msgspec.convert(first, Header)
+        return msgspec.convert(first | {"promptkit_journal": VERSION}, Header)
     except (msgspec.ValidationError, UnicodeError) as error:
         raise InputError(f"the journal's header is invalid: {error}", path, line) from None
 
@@ -54,7 +54,8 @@ def read_records(path: StrPath, side: type[Side], problems: Problems) -> Iterato
             unknown[name] += 1
         elif issubclass(shape, side):
             try:
-                yield line, msgspec.convert(record, shape)
+                # Not strict, since JSON Schema counts 1.0 as an integer.
+                yield line, msgspec.convert(record, shape, strict=False)
             except (msgspec.ValidationError, UnicodeError) as error:
                 problems.add(f"skipped an invalid {name} record: {error}", path, line)
     problems.count_unknown(path, unknown)

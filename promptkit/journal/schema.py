@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from promptkit.journal.bodies import Bodies
 from promptkit.journal.reading import read_untyped
 from promptkit.journal.records import SHAPES, VERSION, Header
 from promptkit.journal.state import read_state
@@ -66,15 +67,14 @@ def validate_journal(path: StrPath, problems: Problems) -> None:
 
 
 def _check_framings(thread: ThreadState, path: StrPath, problems: Problems) -> None:
-    """Lay out the last request of each framing, which holds most of what the earlier ones did."""
-    from promptkit.framing.layouts import frame
-    from promptkit.journal.origins import to_request
-
-    for request in {request.carried.settings.framing: request for request in thread.requests}.values():
+    """Report the first request that cannot be laid out; those after it mostly fail for the same cause."""
+    bodies = Bodies()
+    for request in thread.requests:
         try:
-            frame(to_request(request.carried, lambda held: held.value))
+            bodies.of(request.carried)
         except PromptkitError as error:
             problems.add(str(error), path, request.line)
+            return
 
 
 if __name__ == "__main__":

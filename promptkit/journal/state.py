@@ -171,7 +171,8 @@ def _inherit(fork: ThreadState, parent: ThreadState) -> None:
 
 
 def _request(thread: ThreadState, event: RequestMade, line: int) -> None:
-    if not len(thread.requests) < event.request <= line:
+    # Numbers may skip lost records, of which there cannot be more than there are lines.
+    if not len(thread.requests) < event.request <= max(line, len(thread.requests) + 1):
         raise ValueError(f"request {event.request} follows request {len(thread.requests)}")
     request = RequestState(event, line, thread.snapshot())
     if event.continues:

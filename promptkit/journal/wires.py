@@ -3,12 +3,22 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
+
+import msgspec
 
 from promptkit.journal.pieces import PieceStore
 from promptkit.journal.reading import read_records
 from promptkit.journal.records import Captured, WireReply, WireSent
 from promptkit.records.errors import Problems, StrPath
 from promptkit.records.values import JsonObject, loads, text_hash
+
+
+class Envelope(msgspec.Struct):
+    """The fields that tie one wire to another. The rest of a body is checked, and not built."""
+
+    type: Any = None
+    previous_response_id: Any = None
 
 
 @dataclass(slots=True)
@@ -38,7 +48,7 @@ def index_wires(path: StrPath, problems: Problems, pieces: PieceStore | None = N
     for line, record in read_records(path, Captured, problems):
         if isinstance(record, WireSent):
             pieces.define(record.pieces)
-            if wires.setdefault(record.wire, Sent(record, line, pieces)).line != line:
+            if wires.setdefault(record.wire, Sent(record, line, pieces)).record is not record:
                 problems.add(f"skipped a second wire {record.wire}", path, line)
         elif isinstance(record, WireReply) and record.wire in wires:
             wires[record.wire].reply = record
@@ -49,18 +59,26 @@ def index_wires(path: StrPath, problems: Problems, pieces: PieceStore | None = N
 
 def readable(
     wires: Mapping[int, Sent], path: StrPath, problems: Problems
-) -> Iterator[tuple[Sent, str, JsonObject]]:
-    """Each wire that holds a JSON object, with its text and that object."""
+) -> Iterator[tuple[Sent, str, Envelope]]:
+    """Each wire that holds a JSON object, with its text and envelope."""
     for number, sent in wires.items():
         try:
             text = sent.text()
-            body = _parsed(text)
+            envelope = _envelope(text)
         except ValueError as error:
             problems.add(f"skipped wire {number}: {error}", path, sent.line)
             continue
         if sent.record.sha256 not in (None, text_hash(text)):
             problems.add(f"wire {number} no longer has the hash it was sent with", path, sent.line)
-        yield sent, text, body
+        yield sent, text, envelope
+
+
+def _envelope(text: str) -> Envelope:
+    try:
+        return msgspec.json.decode(text, type=Envelope)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):  # msgspec also refuses lone surrogates
+        body = _parsed(text)
+        return Envelope(body.get("type"), body.get("previous_response_id"))
 
 
 def _parsed(text: str) -> JsonObject:

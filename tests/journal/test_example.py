@@ -101,13 +101,15 @@ def test_a_checkpoint_shields_later_requests_and_editing_it_shows_in_them(run, t
     path = run / "checkpoint.jsonl"
     lines = records(path)
     assert (verdicts(path), faults(path)) == (["matched"] * 4, [])
-    assert differing(edited(path, "three ways loses", tmp_path)) == {("parent", index) for index in (1, 2, 3)}
+    assert differing(edited(path, "three ways loses", tmp_path)) == {
+        ("compacted", index) for index in (1, 2, 3)
+    }
 
     checkpoint = next(line for line in lines if line.get("type") == "checkpoint")
     checkpoint["context"][-1]["value"]["content"] += " All done."
-    assert differing(write(tmp_path / "edited.jsonl", lines)) == {("parent", 4)}
+    assert differing(write(tmp_path / "edited.jsonl", lines)) == {("compacted", 4)}
     lines.remove(checkpoint)
-    assert differing(write(tmp_path / "edited.jsonl", lines)) == {("parent", 4)}
+    assert differing(write(tmp_path / "edited.jsonl", lines)) == {("compacted", 4)}
 
 
 def test_requests_are_rebuilt_without_the_wires_and_wires_are_read_without_the_events(run, tmp_path):

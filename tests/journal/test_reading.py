@@ -1,6 +1,7 @@
 import codecs
 import gzip
 import json
+import re
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -57,8 +58,10 @@ def test_journals_of_version_1_still_open_replay_and_continue(name, requests, la
         lambda data: codecs.BOM_UTF8 + data.replace(b"\n", b"\r\n\r\n"),
         lambda data: data.decode().encode("utf-16"),
         gzip.compress,
+        lambda data: data.replace(b"\n", b"\r"),
+        lambda data: re.sub(rb'("(?:promptkit_journal|request|wire)":\d+)', rb"\1.0", data),
     ],
-    ids=["windows", "utf-16", "gzip"],
+    ids=["windows", "utf-16", "gzip", "carriage returns", "whole numbers with a point"],
 )
 def test_a_journal_saved_another_way_replays(save, path):
     path.write_bytes(save(EXAMPLE.read_bytes()))

@@ -224,3 +224,14 @@ def test_another_recorders_thread_is_refused(recorder, tmp_path):
         pytest.raises(pk.UnsupportedError, match="this recorder"),
     ):
         exchange(recorder, [], thread=other.thread())
+
+
+@pytest.mark.parametrize("framing", ["messages/1", "chat/1", "codex-lite/1"])
+def test_items_that_a_framing_merges_are_rebuilt_alike_in_any_order(framing, recorder, path):
+    items = [user("go"), CALL, CALL, RESULT, RESULT, user("more"), user("again")]
+    for count in range(1, len(items) + 1):
+        exchange(recorder, items[:count], framing=framing)
+
+    sent, thread = [wire.body() for wire in wires(path)], pk.read(path).thread()
+    for index in (1, 2, 3, 4, 5, 6, 7, 2, 5, 1, 7):
+        assert thread.rebuild(index).body == sent[index - 1]
