@@ -1,6 +1,7 @@
 """Cache breaks: where and why a request stops extending the thread's previous one."""
 
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from itertools import pairwise
 from typing import TYPE_CHECKING, Literal
 
@@ -34,7 +35,7 @@ Cause = Literal[
 ]
 State = Literal["first", "intact", "missed", "broken"]
 
-_MISS_BELOW = 0.5  # of the previous request's input; providers cache in blocks, so hits are never whole
+_MISS_BELOW = 0.5  # of the shared input; providers cache in blocks, so hits are never whole
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -94,7 +95,7 @@ def _compare(thread: Thread, earlier: Rebuilt, this: Rebuilt) -> CacheBreak:
         unknown=unknown,
     )
     if not prefix.partings:
-        return _intact(answer, previous, request, earlier.unknown)
+        return _intact(replace(answer, unknown=earlier.unknown), previous, request)
     parting = prefix.partings[0]
     causes = [_cause(each, prefix, previous, request) for each in prefix.partings]
     causes += [event for event in request.after if event not in causes]
@@ -114,23 +115,19 @@ def _compare(thread: Thread, earlier: Rebuilt, this: Rebuilt) -> CacheBreak:
     )
 
 
-def _intact(
-    answer: CacheBreak, previous: RequestInfo, request: RequestInfo, unknown: tuple[str, ...]
-) -> CacheBreak:
-    sentence = "The prefix is intact" + (
-        f" apart from {', '.join(unknown[:3])}, which is unknown" * bool(unknown)
-    )
-    usage, expected = request.usage, previous.usage.input if previous.usage else 0
+def _intact(answer: CacheBreak, previous: RequestInfo, request: RequestInfo) -> CacheBreak:
+    sentence = "The prefix is intact"
+    if answer.unknown:
+        sentence += f" apart from {', '.join(answer.unknown[:3])}, which is unknown"
+    usage = request.usage
+    expected = min(usage.input, previous.usage.input) if usage and previous.usage else 0
     if usage is None or usage.cached_input >= max(expected * _MISS_BELOW, 1):
-        return replace(answer, explanation=f"{sentence}.{answer.explanation}", unknown=unknown)
+        return replace(answer, explanation=f"{sentence}.{answer.explanation}")
     sentence += f", yet the provider reported {usage.cached_input:,} cached tokens"
-    if (
-        previous.time
-        and request.time
-        and (minutes := int((request.time - previous.time).total_seconds() / 60)) > 0
-    ):
+    pause = request.time - previous.time if previous.time and request.time else timedelta()
+    if (minutes := pause // timedelta(minutes=1)) > 0:
         sentence += f", {minutes:,} min after the previous request"
-    return replace(answer, state="missed", explanation=f"{sentence}.{answer.explanation}", unknown=unknown)
+    return replace(answer, state="missed", explanation=f"{sentence}.{answer.explanation}")
 
 
 def _cause(parting: Parting, prefix: Prefix, previous: RequestInfo, request: RequestInfo) -> Cause:

@@ -97,6 +97,11 @@ def test_an_intact_prefix_with_a_miss_is_said_to_be_just_that(cached, state):
     assert ("60 min after" in answer.explanation) == (state == "missed")
 
 
+def test_no_more_is_expected_from_the_cache_than_the_request_s_own_input():
+    facts = {1: {"usage": pk.Usage(input=9000)}, 2: {"usage": pk.Usage(input=2000, cached_input=1920)}}
+    assert second(body("a"), body("a", "b"), facts).state == "intact"
+
+
 def test_unknown_tools_are_not_vouched_for():
     answer = second(body("a", tools=None), body("a", "b", tools=None), unknown=("/tools",))
     assert answer.explanation == "The prefix is intact apart from /tools, which is unknown."
