@@ -118,7 +118,7 @@ def use(arguments: list[str], text: str) -> tuple[list[float], float, float]:
             ("Gi", "■ "),
             ("2", "From request"),
             ("c", "Text by origin"),
-            ("f", "Cache breaks"),
+            ("f", "Compactions"),
         ):
             terminal.press(keys, drawn)
             terminal.wait_until_still()

@@ -10,7 +10,6 @@ from promptkit.viewers.model.viewer import Viewer
 from promptkit.viewers.widgets.app import ViewerApp
 
 TOUR = (
-    "fold_all",
     "bottom",
     "inspect",
     "bottom",

@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from promptkit.records.display import printable
 from promptkit.viewers.model.keys import COMMANDS
 from tests.viewer.drivers import Headless, in_event_loop, viewing
@@ -114,14 +116,16 @@ async def test_any_size_of_terminal_draws(shop):
             assert "Request 1 of 6" in user.screen
 
 
-def test_every_command_is_safe_on_every_page_and_changes_no_file(shop):
+@pytest.mark.parametrize(
+    "start", ["threads", "transcript", "inspect", "chart", "findings", "help", "warnings"]
+)
+def test_every_command_is_safe_on_every_page_and_changes_no_file(shop, start):
     before = {path: path.read_bytes() for path in shop.iterdir()}
-    for start in ("threads", "transcript", "inspect", "chart", "findings", "help", "warnings"):
-        view = Headless(shop, height=20)
-        for command in COMMANDS:
-            view.run(start, command, "back")
-            if len(view.viewer.pages) == 1:
-                view.answer("go_to", "shop")
+    view = Headless(shop, height=8).run(start)
+    pages = view.viewer.pages.copy()
+    for command in COMMANDS:
+        view.viewer.pages[:], view.viewer.question = pages, None
+        view.run(command)
     assert {path: path.read_bytes() for path in shop.iterdir()} == before
 
 

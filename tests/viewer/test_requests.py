@@ -113,9 +113,9 @@ def test_the_chart_marks_cache_and_events_and_opens_a_request(shop):
 
 
 def test_only_the_bars_in_view_are_traced(tmp_path):
-    view = Headless(write_claude(tmp_path, *map(str, range(300)))).run("chart")
+    view = Headless(write_claude(tmp_path, *map(str, range(120)))).run("chart")
     assert sorted(view.page.chart.traced) == list(range(1, 47))
-    assert sorted(view.run("bottom").page.chart.traced)[46:] == list(range(105, 151))
+    assert sorted(view.run("bottom").page.chart.traced) == list(range(1, 61))
 
 
 @pytest.mark.parametrize(("reported", "user", "rest"), [(None, 30, 0), (20, 15, 0), (100, 30, 60)])

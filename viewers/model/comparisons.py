@@ -1,5 +1,6 @@
 """A request against an earlier one: the cache break, then what changed."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -26,6 +27,7 @@ from promptkit.viewers.model.drawing.blocks import (
 )
 from promptkit.viewers.model.drawing.words import amount, counted, joined, percent
 
+_ITEM_ID = re.compile(r"/input/\d+/id")
 _CACHE_STATES = {
     "first": ("○", "has nothing to extend", look.MUTED),
     "intact": ("✓", "extends the cached prefix", look.GOOD),
@@ -65,15 +67,21 @@ def cache_block(answer: CacheBreak) -> Block:
 
 def diff_document(thread: Thread, index: int, base: int | None) -> Document:
     """Against request `base` or, with none, the previous one."""
-    blocks = [cache_block(cache_break(thread, index))]
+    answer = cache_break(thread, index)
     earlier = base or index - 1
     if not earlier:
-        return Listed(*blocks)
+        return Listed(cache_block(answer))
     diff = diff_requests(thread, earlier, thread, index)
-    shared = f"= {counted(diff.shared_items, 'leading item')} unchanged"
+    shared = counted(diff.shared_items if base else answer.shared_items, "leading item")
     title = section(f"From request {earlier} to {index}", counted(len(diff.changes), "change"))
-    blocks.append(notice(shared, above=title))
-    blocks += map(change_block, diff.changes)
+    blocks = [cache_block(answer), notice(f"= {shared} shared", above=title)]
+    # A compaction gives every item a new id, which would bury the changes that matter.
+    new_ids = [change for change in diff.changes if _ITEM_ID.fullmatch(change.pointer)]
+    if new_ids:
+        ids = "\n".join(f"{change.new_pointer}  {change.before} → {change.after}" for change in new_ids)
+        heading = line((f"~ {counted(len(new_ids), 'item id')} changed", look.MUTED))
+        blocks.append(Block(heading=heading, bodies=[Body(ids, style=look.MUTED, rail=INDENT, fold=0)]))
+    blocks += (change_block(change) for change in diff.changes if not _ITEM_ID.fullmatch(change.pointer))
     if diff.unknown:
         blocks.append(
             notice(f"? Unknown, and so not compared: {some(diff.unknown)}", look.WARNING, above=GAP)

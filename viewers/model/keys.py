@@ -65,6 +65,7 @@ GROUPS = {
         "theme": Command("ctrl+t", "^t", "Switch between the dark and light themes"),
         "command_palette": Command("ctrl+p", "^p", "Command palette"),
         "help": Command("question_mark", "?", "Help"),
+        "suspend": Command("ctrl+z", "^z", "Suspend to the shell"),
         "quit": Command("q,ctrl+c", "q ^c", "Quit"),
     },
 }

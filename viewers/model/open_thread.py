@@ -122,7 +122,9 @@ class OpenThread:
 
     def _file_stamp(self) -> list[tuple[int, int]]:
         stamps = []
-        for path in self.info.paths:
+        for path in (
+            path for thread in (self._thread, *self._thread.companions) for path in thread.info.paths
+        ):
             with suppress(OSError):
                 status = os.stat(path)
                 stamps.append((status.st_size, status.st_mtime_ns))

@@ -1,6 +1,7 @@
 """The whole viewer without a screen: a stack of pages, and the commands that act on them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
@@ -63,13 +64,15 @@ class Viewer:
     def run(self, command: str) -> None:
         """Carry out a command of `keys.COMMANDS`, if it means something on this page."""
         self.message = ""
-        if action := self.actions().get(command):
-            action()
+        with self._contained():
+            if action := self.actions().get(command):
+                action()
         self.sync()
 
     def sync(self) -> None:
-        self.workers.deliver()
-        self.page.sync()
+        with self._contained():
+            self.workers.deliver()
+            self.page.sync()
 
     def keep_up(self) -> None:
         """Start whatever reading is due. Call it after each drawing, and now and then."""
@@ -81,7 +84,8 @@ class Viewer:
     def answer(self, text: str) -> None:
         question, self.question = self.question, None
         if question and text.strip():
-            question.answered(text)
+            with self._contained():
+                question.answered(text)
         self.sync()
 
     def say(self, message: str) -> None:
@@ -149,6 +153,14 @@ class Viewer:
         from promptkit.viewers.model.pages.compaction import CompactionPage
 
         self._thread_page(CompactionPage, thread).number = number
+
+    @contextmanager
+    def _contained(self) -> Iterator[None]:
+        """A failure costs its command, and not the reader's place in everything else."""
+        try:
+            yield
+        except Exception as error:
+            self.report(error)
 
     def _search(self, text: str) -> None:
         self._push_once(SearchPage(self, text.strip()))

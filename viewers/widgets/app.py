@@ -69,6 +69,7 @@ class ViewerApp(App[None], inherit_bindings=False):
 
     def on_mount(self) -> None:
         self.viewer.workers.wake = self._wake
+        self.theme_changed_signal.subscribe(self, lambda _: self.call_after_refresh(self._update))
         self.set_interval(_FOLLOW_SECONDS, self.viewer.keep_up)
         self._update()
 
@@ -118,6 +119,7 @@ class ViewerApp(App[None], inherit_bindings=False):
         """The commands that are about the screen, of which the model knows nothing."""
         return {
             "quit": self.exit,
+            "suspend": self.action_suspend_process,
             "theme": self._switch_theme,
             "zoom": self._zoom,
             "focus": self._focus_next_pane,
@@ -155,7 +157,7 @@ class ViewerApp(App[None], inherit_bindings=False):
 
     def _arrange(self, screen: Screen[object]) -> None:
         page, width = self.viewer.page, self.size.width
-        screen.set_class(width >= _WIDE, "wide")
+        screen.query_one("#stack").set_class(width >= _WIDE, "wide")
         has_room = {
             "side": width >= (_ROOM_FOR_THREE_PANES if page.detail else _WIDE),
             "main": True,

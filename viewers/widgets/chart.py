@@ -22,7 +22,7 @@ class ChartView(Drawn):
         return framed(
             chart.rows(width - 2, height - 2, colour=colour),
             (width, height),
-            title=[*line(("Input tokens by origin  ", look.KEY)), *chart.marks()],
+            title=[*line(("Input tokens by origin ", look.KEY)), *chart.marks()],
             status=(chart.legend(colour=colour), []),
             focused=True,
         )

@@ -31,8 +31,11 @@ class Drawn(Widget):
     def render_line(self, y: int) -> Strip:
         width, height = self.size
         if self._strips is None:
-            self._strips = [Strip(fit(row, width), width) for row in self.draw(width, height)]
-        return (self._strips[y] if y < len(self._strips) else Strip.blank(width)).apply_style(self.rich_style)
+            style = self.rich_style
+            self._strips = [
+                Strip(fit(row, width), width).apply_style(style) for row in self.draw(width, height)
+            ]
+        return self._strips[y] if y < len(self._strips) else Strip.blank(width, self.rich_style)
 
 
 def framed(

@@ -103,8 +103,7 @@ class PaneView(Drawn):
         )
 
     def _place(self, pane: Pane, width: int) -> Line:
-        block = pane.selected()
-        place = block.place if block else ""
+        place = pane.place()
         if len(place) > width // 2:  # the end of a file's name, and its line, tell the most
             name = PurePath(place).name
             place = name if len(name) <= width // 3 else "…" + name[-width // 3 :]

@@ -41,6 +41,7 @@ class Laid:
         self._width = width
         self._wrap = partial(Wrapped, folded=folded, pattern=pattern)
         self._stretches: list[tuple[int, Callable[[int], Line]]] = []
+        self.place = block.place
         self.height = 0
         self.lead = len(block.above)
         self.matches: list[int] = []

@@ -73,6 +73,9 @@ class Pane:
     def selected(self) -> Block | None:
         return self._block(self.cursor) if self.document else None
 
+    def place(self) -> str:
+        return self._layout(self.cursor).place if self.document else ""
+
     def rows(self) -> list[Row]:
         drawn = []
         for index, row in self._window():

@@ -4,6 +4,7 @@ import re
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import accumulate, islice, pairwise
 
 from rich.cells import cell_len
@@ -15,6 +16,7 @@ from promptkit.viewers.model.drawing.highlight import highlighted
 from promptkit.viewers.model.drawing.words import amount, counted
 
 _MOST_MATCHES = 10_000
+_CHARACTERS_PER_CELL = 4  # more than rendering and wrapping use up, as a rule
 
 
 class Wrapped:
@@ -23,21 +25,25 @@ class Wrapped:
     def __init__(self, body: Body, width: int, *, folded: bool, pattern: re.Pattern[str] | None) -> None:
         self._rail = line(body.rail)
         width = max(2, width - cell_len(body.rail[0]))
+        limit = body.fold if folded else None
+        unread = ""
+        if limit is not None and not body.pieces:  # what the fold hides is not worth highlighting
+            cut = (limit + 2) * width * _CHARACTERS_PER_CELL
+            body, unread = replace(body, text=body.text[:cut]), body.text[cut:].rstrip()
         pieces = list(highlighted(body, width))
         text = "".join(piece for piece, _ in pieces).rstrip()
         self._styles = [body.style + style for _, style in pieces]
         self._piece_starts = list(accumulate((len(piece) for piece, _ in pieces[:-1]), initial=0))
 
-        limit = body.fold if folded else None
         self._starts, self._ends = array("q"), array("q")
         # Hiding a single row saves nothing, since the note takes its place.
         for start, end in islice(_rows(text, width), None if limit is None else limit + 2):
             self._starts.append(start)
             self._ends.append(end)
         self._note = ""
-        if limit is not None and len(self._starts) > limit + 1:
-            self._note = _hidden(text[self._starts[limit] :])
-            text = text[: self._starts[limit]]
+        if limit is not None and (unread or len(self._starts) > limit + 1):
+            shown = self._starts[limit] if limit < len(self._starts) else len(text)
+            self._note, text = _hidden(text[shown:] + unread), text[:shown]
             del self._starts[limit:], self._ends[limit:]
         self._text = text
 

@@ -89,7 +89,7 @@ class Page:
             "find_next": partial(self._find_again, 1),
             "find_previous": partial(self._find_again, -1),
             "copy": self._copy,
-            "copy_place": self._copy_place,
+            "copy_place": lambda: self.viewer.copy(pane.place()),
         }
 
     def open(self) -> None:
@@ -122,10 +122,6 @@ class Page:
     def _copy(self) -> None:
         block = self.focused.selected()
         self.viewer.copy(block.text() or plain(block.heading) if block else "")
-
-    def _copy_place(self) -> None:
-        block = self.focused.selected()
-        self.viewer.copy(block.place if block else "")
 
     def _find(self, query: str) -> None:
         if self.focused is self.side:

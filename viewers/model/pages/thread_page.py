@@ -15,6 +15,7 @@ from promptkit.viewers.model.pages.page import Actions, Page, Question
 if TYPE_CHECKING:
     from promptkit.viewers.model.viewer import Viewer
 
+_NARROW = 100
 _NUMBER = re.compile(r"\s*\d{1,6}\s*")
 _NO_REQUESTS = (
     "This thread holds no model request of its own. A protocol journal records what an agent told its "
@@ -39,7 +40,7 @@ class ThreadPage(Page):
 
     def summary(self) -> Line:
         info, requests = self.thread.info, self.thread.requests
-        agent = f"{info.agent} {info.version or ''}".strip()
+        agent = f"{info.agent} {info.version or ''}".strip() if self.main.width > _NARROW else None
         model = requests[-1].model if requests else None
         count = None if requests is None else counted(len(requests), "request")
         return line((joined(agent, model, count), look.MUTED))

@@ -15,6 +15,7 @@ from promptkit.viewers.model.transcript import Depth, Outline, Transcript
 if TYPE_CHECKING:
     from promptkit.viewers.model.viewer import Viewer
 
+_NEWEST = 500
 _RELATIONS = {"root": "", "fork": "Fork: ", "spawn": "Child: "}
 
 
@@ -93,17 +94,8 @@ class TranscriptPage(ThreadPage):
         if not transcript:
             self._show_nothing()
             return
-        state = (transcript, transcript.entry_count, transcript.complete)
-        if state != self._shown:
-            is_first, self._shown = self._shown[0] is None, state
-            self.main.show(transcript, keep_place=True)
-            if is_first:
-                self.main.select_at_top(next(filter(transcript.shows, range(len(transcript))), 0))
-            self._outline.show(Outline(transcript), keep_place=True)
-            if transcript.complete:
-                if self.thread.grown and self.main.cursor == self._last_seen:
-                    self.main.to_end(1)
-                self._last_seen = self.main.neighbour(len(transcript), -1)
+        if (transcript, transcript.entry_count, transcript.complete) != self._shown:
+            self._show(transcript)
         if self._sought and ((index := self._sought(transcript)) is not None or transcript.complete):
             self._sought = None
             self.main.select_match(len(transcript) - 1 if index is None else index)
@@ -125,6 +117,20 @@ class TranscriptPage(ThreadPage):
 
     def no_match(self) -> str:
         return "No match in what has been read so far." if self.thread.loading else "No match."
+
+    def _show(self, transcript: Transcript) -> None:
+        before, self._shown = self._shown[0], (transcript, transcript.entry_count, transcript.complete)
+        # While reading goes on, only the newest steps change, as they gain their results.
+        if before is transcript and not transcript.complete and len(transcript) - self.main.cursor > _NEWEST:
+            return
+        self.main.show(transcript, keep_place=True)
+        self._outline.show(Outline(transcript), keep_place=True)
+        if before is None:
+            self.main.select_at_top(next(filter(transcript.shows, range(len(transcript))), 0))
+        if transcript.complete:
+            if self.thread.grown and self.main.cursor == self._last_seen:
+                self.main.to_end(1)
+            self._last_seen = self.main.neighbour(len(transcript), -1)
 
     def _show_nothing(self) -> None:
         self._shown = (None, 0, False)
