@@ -92,10 +92,10 @@ def _compare(thread: Thread, earlier: Rebuilt, this: Rebuilt) -> CacheBreak:
         explanation=passed,
         usage=request.usage,
         shared_items=prefix.shared_items,
-        unknown=unknown,
+        unknown=tuple(filter(prefix.covers, unknown)),
     )
     if not prefix.partings:
-        return _intact(replace(answer, unknown=earlier.unknown), previous, request)
+        return _intact(answer, previous, request)
     parting = prefix.partings[0]
     causes = [_cause(each, prefix, previous, request) for each in prefix.partings]
     causes += [event for event in request.after if event not in causes]

@@ -17,7 +17,7 @@ from promptkit.explain.parts import (
     place_in,
     same,
 )
-from promptkit.records.pointers import join, within
+from promptkit.records.pointers import join, split, within
 from promptkit.records.values import Json, JsonObject, as_object
 
 Area = Literal["model", "tools", "instructions", "settings", "history"]
@@ -59,6 +59,11 @@ class Prefix:
         for parting in (*self._in_fields(), *self._in_items()):
             found.setdefault(parting.area, parting)
         self.partings = [found[area] for area in _CACHE_ORDER if area in found]
+
+    def covers(self, pointer: str) -> bool:
+        """Whether a place lies in a field or in one of the shared items."""
+        name, *rest = split(pointer)
+        return not (name in ITEM_FIELDS and rest and int(rest[0]) >= self.shared_items)
 
     def _in_fields(self) -> Iterator[Parting]:
         settings = sorted((self.earlier.keys() | self.later.keys()) - _NOT_SETTINGS - _HARMLESS)

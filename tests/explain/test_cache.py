@@ -107,6 +107,13 @@ def test_unknown_tools_are_not_vouched_for():
     assert answer.explanation == "The prefix is intact apart from /tools, which is unknown."
 
 
+def test_an_unknown_item_past_the_break_hides_nothing():
+    answer = second(
+        body("a", "b", message(None)), body("a", "c", message(None)), unknown=("/input/2/content",)
+    )
+    assert (answer.pointer, answer.unknown) == ("/input/1/content/0/text", ())
+
+
 def test_the_command_lists_every_request(cli):
     rows = json.loads(cli("cache", CHECKPOINT, "--json").stdout)["requests"]
     assert (rows[0]["state"], rows[-1]["cause"]) == ("first", "compaction")
