@@ -115,10 +115,10 @@ def _look_up(model: str, tier: str | None) -> Tariff | None:
 def _find_model(model: str) -> "ModelInfo | None":
     from genai_prices.data_snapshot import get_snapshot
 
-    # Gateways put the provider before the name.
-    for name in (model, model.rpartition("/")[2]):
+    bare = model.rpartition("/")[2]  # gateways put the provider before the name
+    for name, provider in ((model, None), (bare, None), (bare, "aws" if "anthropic." in bare else None)):
         with contextlib.suppress(LookupError):
-            return get_snapshot().find_provider_model(name, None, None, None)[1]
+            return get_snapshot().find_provider_model(name, None, provider, None)[1]
     return None
 
 

@@ -77,6 +77,8 @@ def walk(root: StrPath, problems: Problems) -> Iterator[str]:
             continue
         folders = []
         for name, entry in sorted(entries.items()):
+            if entry.is_symlink() and not os.path.exists(entry):  # it leads nowhere, or round in a circle
+                continue
             if entry.is_file():
                 if not (name.endswith(_COMPRESSED_SUFFIXES) and name.rpartition(".")[0] in entries):
                     yield entry.path

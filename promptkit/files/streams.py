@@ -17,6 +17,8 @@ MAX_COMPRESSION_RATIO = 2000
 """Enforced past the first 256 MiB, so that a decompression bomb is refused long before the size limit."""
 
 _CHUNK, _BUFFER = 1 << 20, 1 << 16
+_COMPRESSED_CHUNK = 2 << 10
+"""Small, since zstd can turn it into 30,000 times as much."""
 _ZSTD, _GZIP = b"\x28\xb5\x2f\xfd", b"\x1f\x8b"
 _UTF16_OPENINGS = {
     "utf-16-le": re.compile(rb"\xff\xfe|(?:[\t\n\r -~]\0){4}"),
@@ -109,7 +111,7 @@ def _decoded_chunks(
     file: io.BufferedReader, path: StrPath, problems: Problems, size: int = _CHUNK
 ) -> Iterator[bytes]:
     compressed = file.peek(4).startswith((_ZSTD, _GZIP))
-    chunks = _decompressed(file, path, problems, size) if compressed else iter(lambda: file.read(size), b"")
+    chunks = _decompressed(file, path, problems) if compressed else iter(lambda: file.read(size), b"")
     first = next(chunks, b"")
     codec = _utf16_codec(first)
     if codec is None:
@@ -122,19 +124,12 @@ def _decoded_chunks(
         yield decoder.decode(chunk).encode()
 
 
-def _decompressed(file: io.BufferedReader, path: StrPath, problems: Problems, size: int) -> Iterator[bytes]:
-    import gzip
-
+def _decompressed(file: io.BufferedReader, path: StrPath, problems: Problems) -> Iterator[bytes]:
     import zstandard
 
-    reader: gzip.GzipFile | zstandard.ZstdDecompressionReader
-    if file.peek(4).startswith(_GZIP):
-        reader = gzip.GzipFile(fileobj=file)
-    else:
-        reader = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True, closefd=False)
     total = 0
     try:
-        while chunk := reader.read1(size):
+        for chunk in filter(None, _frames(file)):
             total += len(chunk)
             if total > MAX_DECOMPRESSED_BYTES:
                 raise InputError(f"decompresses past the limit of {MAX_DECOMPRESSED_BYTES >> 30} GiB", path)
@@ -143,8 +138,23 @@ def _decompressed(file: io.BufferedReader, path: StrPath, problems: Problems, si
                     f"decompresses past the limit of {MAX_COMPRESSION_RATIO} times its size", path
                 )
             yield chunk
-    except (zstandard.ZstdError, zlib.error, gzip.BadGzipFile, EOFError) as error:
+    except (zstandard.ZstdError, zlib.error, EOFError) as error:
         problems.add(f"the compressed data is damaged after {total} bytes: {error}", path)
+
+
+def _frames(file: io.BufferedReader) -> Iterator[bytes]:
+    """The content of every frame. zstandard's own reader would take a cut file for a whole one."""
+    import zstandard
+
+    is_gzip, context = file.peek(2).startswith(_GZIP), zstandard.ZstdDecompressor()
+    data = file.read(_COMPRESSED_CHUNK)
+    while data:
+        frame = zlib.decompressobj(16 + zlib.MAX_WBITS) if is_gzip else context.decompressobj()
+        while not frame.eof:
+            if not data:
+                raise EOFError("it ends too soon")
+            yield frame.decompress(data)
+            data = frame.unused_data or file.read(_COMPRESSED_CHUNK)
 
 
 def _utf16_codec(start: bytes) -> str | None:

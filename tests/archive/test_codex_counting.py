@@ -1,0 +1,146 @@
+import shutil
+
+import pytest
+
+import promptkit as pk
+from tests.archive.histories import OldRollout, counters
+from tests.support.rollouts import Rollout, message, uuid7
+
+SEALED = {"message": "", "replacement_history": [{"type": "compaction", "encrypted_content": "x"}]}
+
+
+def inputs(home):
+    return {id: totals.usage.input for id, totals in pk.usage(home).threads.items()}
+
+
+def counted(rollout, home):
+    total = pk.usage(rollout.save(home)).total
+    return total.usage.input, total.missing
+
+
+def test_a_resent_or_late_total_is_not_new_usage(tmp_path):
+    rollout = OldRollout().answer(100).count(100, total=100).answer(100).count(100, total=100).answer(300)
+    assert counted(rollout, tmp_path) == (500, 0)
+
+
+def test_counting_goes_on_after_the_total_is_reset(tmp_path):
+    assert counted(OldRollout().answer(500).count(200, total=200).count(100), tmp_path) == (800, 0)
+
+
+def test_a_total_that_jumps_shows_a_lost_response(tmp_path):
+    assert counted(OldRollout().answer(100).count(200, total=900), tmp_path) == (300, 1)
+
+
+def test_totals_alone_are_differenced(tmp_path):
+    rollout = Rollout()
+    for total in (100, 300):
+        rollout.event("token_count", info={"total_token_usage": counters(total)})
+    assert counted(rollout, tmp_path) == (300, 0)
+
+
+@pytest.mark.parametrize("record_first", [True, False])
+def test_a_record_and_its_event_are_one_response(tmp_path, record_first):
+    rollout = OldRollout().answer(100).start().item(message("assistant", "Hi."))
+    rollout.line("token_usage_record", {"response_id": "r", "usage": counters(200)}).count(200)
+    if not record_first:
+        rollout.records[-2:] = reversed(rollout.records[-2:])
+    assert counted(rollout.end().answer(400), tmp_path) == (700, 0)
+
+
+def test_a_remote_compaction_is_counted_from_its_record_or_admitted_as_missing(tmp_path):
+    assert counted(OldRollout().answer(100).line("compacted", SEALED), tmp_path) == (100, 1)
+    assert counted(Rollout().turn("Hi.", "Hello.").usage(50).line("compacted", SEALED), tmp_path) == (60, 0)
+
+
+def test_a_compaction_at_a_change_of_model_is_the_old_models(tmp_path):
+    rollout = Rollout(model="old").turn("Hi.", "Hello.")
+    rollout.line("token_usage_record", {"response_id": "c", "model": "new", "usage": counters(100)})
+    rollout.line("compacted", SEALED | {"compaction_response_id": "c"})
+    assert list(pk.usage(rollout.save(tmp_path), by="model").groups) == ["old"]
+
+
+def test_an_interrupted_request_is_missing_and_not_zero(tmp_path):
+    rollout = Rollout().start().event("user_message", message="Hi.").event("turn_aborted")
+    rollout.start().item({"type": "reasoning"})
+    total = pk.usage(rollout.save(tmp_path)).total
+    assert (total.requests, total.missing, total.complete, total.cost_usd) == (2, 2, False, None)
+
+
+def test_the_report_of_a_review_is_no_request(tmp_path):
+    rollout = Rollout().start().event("exited_review_mode").item(message("assistant", "Fine.")).end()
+    assert counted(rollout, tmp_path) == (0, 0)
+
+
+def test_siblings_with_equal_figures_keep_them_and_not_what_they_copied(tmp_path):
+    parent = OldRollout(1).answer(1000)
+    parent.save(tmp_path)
+    for thread in (10, 20):
+        OldRollout(thread, forked_from_id=parent.id).copy(parent).answer(200).save(tmp_path)
+    assert inputs(tmp_path) == {uuid7(1): 1000, uuid7(10): 200, uuid7(20): 200}
+
+
+def test_a_fork_without_its_parent_still_leaves_out_the_copy(tmp_path):
+    parent = OldRollout(1).answer(1000)
+    fork = OldRollout(10, forked_from_id=parent.id).copy(parent).answer(200)
+    assert counted(fork, tmp_path) == (200, 0)
+
+
+def test_copies_without_turns_are_told_by_the_parent_and_doubted_without_it(tmp_path):
+    parent = OldRollout(1).count(1000)
+    OldRollout(10, forked_from_id=parent.id).count(1000).count(200).save(tmp_path)
+    assert ["may count as its own" in problem.cause for problem in pk.usage(tmp_path).problems] == [True]
+    parent.save(tmp_path)
+    assert inputs(tmp_path) == {uuid7(1): 1000, uuid7(10): 200}
+    assert not pk.usage(tmp_path).problems
+
+
+@pytest.mark.parametrize("interrupted", [False, True])
+def test_a_fork_by_reference_does_not_pay_for_the_total_it_resends(tmp_path, interrupted):
+    parent = OldRollout(1).answer(1000)
+    parent.save(tmp_path)
+    fork = OldRollout(
+        10, forked_from_id=parent.id, history_base={"thread_id": parent.id, "end_ordinal_exclusive": 7}
+    )
+    if interrupted:
+        fork.start().item({"type": "reasoning"})
+    fork.count(1000).answer(200).save(tmp_path)
+    own = pk.usage(tmp_path).threads[fork.id]
+    assert (own.usage.input, own.missing) == (200, interrupted)
+
+
+def test_a_reverted_thread_keeps_what_it_spent_in_both_files(tmp_path):
+    first = Rollout(1).turn("One.", "1.").turn("Two.", "2.")
+    first.save(tmp_path)
+    base = {"thread_id": first.id, "end_ordinal_exclusive": 8}
+    second = Rollout(1, history_base=base, timestamp="2026-01-02T00:00:00Z").turn("Three.", "3.")
+    second.save(tmp_path, f"{first.id}_{uuid7(50)}")
+    assert inputs(tmp_path) == {first.id: 30}
+
+
+def test_a_backup_of_a_file_counts_once(tmp_path):
+    rollout = OldRollout().answer(100)
+    shutil.copy(rollout.save(tmp_path), tmp_path / "backup")
+    rollout.answer(200).save(tmp_path)
+    assert inputs(tmp_path) == {rollout.id: 300}
+
+
+def test_tool_bytes_count_once_as_utf8_text(tmp_path):
+    picture = {"type": "input_image", "image_url": "data:" + "A" * 500}
+    parent = Rollout(1).start().call("a", "naïve").call("b", [{"text": "ok"}, picture]).end()
+    parent.save(tmp_path)
+    Rollout(10, forked_from_id=parent.id).copy(parent).start().call("c", "x").end().save(tmp_path)
+    tools = {
+        id: (totals.tool_results, totals.tool_bytes) for id, totals in pk.usage(tmp_path).threads.items()
+    }
+    assert tools == {uuid7(1): (2, 8), uuid7(10): (1, 1)}
+
+
+def test_a_rollout_from_before_the_envelope_is_listed_with_unknown_usage(tmp_path):
+    (tmp_path / "old.jsonl").write_text(
+        '{"id":"old","timestamp":"2025-08-01T00:00:00Z","instructions":null}\n'
+        '{"record_type":"state"}\n'
+        '{"type":"message","role":"user","content":[{"type":"input_text","text":"Prune it."}]}\n'
+        '{"type":"message","role":"assistant","content":[{"type":"output_text","text":"Done."}]}\n'
+    )
+    (thread,) = pk.list_threads(tmp_path).threads
+    assert (thread.id, thread.title, thread.requests, thread.cost_usd) == ("old", "Prune it.", 1, None)

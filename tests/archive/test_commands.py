@@ -1,0 +1,186 @@
+import json
+import os
+from datetime import UTC, datetime, timedelta, timezone
+from pathlib import Path
+
+import pytest
+
+import promptkit as pk
+from promptkit.archive import ledger
+from promptkit.archive.catalog import open_catalog
+from promptkit.cli import progress
+from promptkit.fixtures import EXAMPLE
+from promptkit.records.errors import Problems
+from tests.archive.histories import Transcript, counters, spending
+from tests.support.invented import body, posted, write_har
+from tests.support.rollouts import Rollout, uuid7
+
+
+@pytest.fixture
+def home(tmp_path):
+    spending(
+        tmp_path,
+        ("2026-10-17T18:20:00Z", counters(100)),
+        ("2026-10-17T18:40:00Z", counters(200)),
+        cwd="/work/pear",
+    )
+    spending(
+        tmp_path, ("2026-10-19T10:00:00Z", counters(400)), thread=2, model="gpt-5.5", cwd="/work/pearl/app"
+    )
+    Transcript().user("Count the trees.").reply("a", 800).save(tmp_path)
+    return tmp_path
+
+
+def listed(cli, *arguments):
+    return [thread["id"] for thread in json.loads(cli("ls", *arguments, "--json").stdout)["threads"]]
+
+
+def grouped(cli, home, by, *flags):
+    report = json.loads(cli("usage", home, "--by", by, *flags, "--json").stdout)
+    return {group[by]: group["usage"]["input"] for group in report["groups"]}
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("", [uuid7(2), "s1", uuid7(1)]),
+        ("--limit 1", [uuid7(2)]),
+        ("--agent claude", ["s1"]),
+        ("--model LUNA", [uuid7(1)]),
+        ("--project /work/pear", [uuid7(1)]),
+        ("--project pear", [uuid7(2), uuid7(1)]),
+        ("--since 2026-10-18 --timezone UTC", [uuid7(2), "s1"]),
+        ("--until 2026-10-17 --agent claude --timezone UTC", []),
+        ("--thread 01a20000-0002", [uuid7(2)]),
+    ],
+)
+def test_filters_choose_threads(cli, home, flags, expected):
+    assert listed(cli, home, *flags.split()) == expected
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("ls --thread 01a2", "ambiguous"),
+        ("show --thread nothing", "no thread id starts or ends with"),
+        ("ls --since soon", "is no time"),
+        ("ls --since 99999999999d", "is no time"),
+        ("usage --timezone Mars/Olympus", "no known time zone"),
+        ("show --in everything", "is not one of user"),
+    ],
+)
+def test_a_faulty_flag_is_refused(cli, home, arguments, cause):
+    done = cli(*arguments.split(), home)
+    assert (done.exit_code, cause in done.stderr) == (2, True)
+
+
+def test_with_no_path_both_homes_are_read_with_the_names_codex_keeps(cli):
+    assert "no thread here" in cli("ls").stderr
+    codex = Path(os.environ["CODEX_HOME"])
+    names = [{"id": spending(codex), "thread_name": name} for name in ("Draft", "Grafting")]
+    (codex / "session_index.jsonl").write_text("\n".join(map(json.dumps, names)))
+    Transcript().user("Count the trees.").reply("a", 1).save(Path(os.environ["CLAUDE_CONFIG_DIR"]))
+    assert [thread.title for thread in pk.list_threads().threads] == ["Count the trees.", "Grafting"]
+
+
+def test_days_are_cut_in_the_stated_zone(cli, home):
+    assert grouped(cli, home, "day", "--timezone", "UTC") == {
+        "2026-10-17": 300,
+        "2026-10-18": 800,
+        "2026-10-19": 400,
+    }
+    in_india = grouped(cli, home, "day", "--timezone", "Asia/Kolkata")
+    assert in_india == {"2026-10-17": 100, "2026-10-18": 1000, "2026-10-19": 400}
+    assert (
+        "Days are in Asia/Kolkata." in cli("usage", home, "--by", "day", "--timezone", "Asia/Kolkata").stdout
+    )
+
+
+def test_a_day_or_period_may_begin_at_any_second(tmp_path):
+    spending(tmp_path, ("2026-10-17T23:52:59Z", counters(100)), ("2026-10-17T23:53:00Z", counters(200)))
+    days = pk.usage(tmp_path, by="day", timezone=timezone(timedelta(minutes=7))).groups
+    assert [totals.usage.input for totals in days.values()] == [100, 200]
+    edge = datetime(2026, 10, 17, 23, 53, tzinfo=UTC)
+    assert pk.usage(tmp_path, since=edge).total.usage.input == 200
+    assert pk.usage(tmp_path, until=edge).total.usage.input == 100
+
+
+def test_spellings_of_one_windows_folder_are_one_project(cli, tmp_path):
+    for thread, cwd in enumerate([r"\\?\C:\Farm", "c:/farm/", r"C:\Farmhouse"], 1):
+        spending(tmp_path, (f"2026-10-1{9 - thread}T00:00:00Z", counters(100)), thread=thread, cwd=cwd)
+    assert grouped(cli, tmp_path, "project") == {r"\\?\C:\Farm": 200, r"C:\Farmhouse": 100}
+    assert listed(cli, tmp_path, "--project", r"C:\farm") == [uuid7(1), uuid7(2)]
+
+
+def test_the_ledger_adds_up_to_the_total(home):
+    responses = list(ledger.responses(open_catalog(home, Problems())))
+    total = pk.usage(home).total
+    assert sum((response.usage for response in responses), pk.Usage()) == total.usage
+    assert sum(response.cost_usd for response in responses) == total.cost_usd
+
+
+def test_the_table_puts_children_under_parents_with_ids_that_can_be_typed(cli, tmp_path):
+    parent = Rollout(1).start().event("user_message", message="Plant\x1b[2J\nrows.").reply("Done.").end()
+    parent.save(tmp_path)
+    Rollout(0x20, parent_thread_id=parent.id).turn("Dig.", "Dug.").save(tmp_path)
+    _, first, second = cli("ls", tmp_path).stdout.splitlines()
+    assert first.endswith("Plant␛[2J rows.")
+    assert second.startswith("└ ")
+    assert listed(cli, tmp_path, "--thread", second.split()[1]) == [uuid7(0x20)]
+
+
+def test_a_listed_thread_opens(home):
+    (thread,) = pk.list_threads(home, agent="claude").threads
+    assert next(thread.open().entries()).text == "Count the trees."
+
+
+def test_journals_count_through_their_threads():
+    threads = pk.read(EXAMPLE).threads
+    expected = {
+        one.info.id: sum((request.usage for request in one.requests()), pk.Usage()) for one in threads
+    }
+    assert {id: totals.usage for id, totals in pk.usage(EXAMPLE).threads.items()} == expected
+
+
+def test_a_capture_counts_only_where_there_is_no_history(cli, tmp_path):
+    write_har(tmp_path / "wire.har", [posted(body("Hi."), thread="t1")])
+    (tmp_path / "broken.har").write_text('{"log": {"entries": [')
+    assert listed(cli, tmp_path) == ["t1"]
+    spending(tmp_path)
+    assert listed(cli, tmp_path) == [uuid7(1)]
+
+
+def test_show_is_uncut_and_marks_what_a_reader_could_mistake(cli, tmp_path):
+    long = "row " * 500
+    parent = Rollout(1).turn(long, "[b]Planted.\x1b[31m")
+    fork = Rollout(10, forked_from_id=parent.id).copy(parent).start().user("Water.").call("a", "wet")
+    fork.user("Not so much.").call("b").end().turn("Uproot.", "Gone.").event(
+        "thread_rolled_back", num_turns=1
+    )
+    shown = cli("show", fork.save(tmp_path)).stdout
+    assert f"\n{long}\n" in shown
+    assert "[b]Planted.␛[31m" in shown
+    for heading in (
+        "user [inherited]",
+        "user [steering]",
+        "tool call: run [no result]",
+        "assistant [rolled back]",
+    ):
+        assert f"--- {heading}" in shown
+    thread = json.loads(cli("show", tmp_path, "--own", "--in", "user", "--json").stdout)
+    assert [entry["text"] for entry in thread["entries"]] == ["Water.", "Not so much.", "Uproot."]
+
+
+def test_show_warns_only_of_the_threads_it_shows(cli, home):
+    with (home / "projects/orchard/s1.jsonl").open("a") as file:
+        file.write("{broken\n")
+    assert cli("show", home, "--agent", "codex").stderr == ""
+    assert cli("show", home).stderr.count("s1.jsonl:3: skipped") == 1
+
+
+@pytest.mark.parametrize("on_terminal", [True, False])
+def test_a_long_scan_shows_progress_only_on_a_terminal(home, capsys, monkeypatch, on_terminal):
+    monkeypatch.setattr(progress, "_WORTH_SHOWING", 1)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: on_terminal)
+    open_catalog(home, Problems(), progress.show_progress)
+    assert ("Reading history: 0 of 0 MB (0%)" in capsys.readouterr().err) == on_terminal
