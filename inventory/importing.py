@@ -77,7 +77,9 @@ class Source:
             passages = self._passages
         place = pin.name.partition("@")[0], slug
         found = next((passage.text for passage in passages if (passage.name, passage.model) == place), None)
-        return found if pin.models else self._at_anchor(pin) or found
+        # A pin made from a checkout may run past the ending that the table knows.
+        anchored = None if pin.models else self._at_anchor(pin)
+        return anchored if anchored and anchored.startswith(found or "") else found
 
     @cached_property
     def _passages(self) -> list[Passage]:

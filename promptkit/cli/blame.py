@@ -158,7 +158,7 @@ def _print_matches(blamed: Blame, spans: Sequence[Span]) -> None:
 def _print_shares(blamed: Blame, *, by_source: bool) -> None:
     shares = blamed.shares(by="source" if by_source else "kind")
     characters = sum(share.characters for share in shares)
-    rows = [
+    rows: list[Sequence[str]] = [
         (
             share.kind,
             f"{share.characters / characters:.1%}",

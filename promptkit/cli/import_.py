@@ -30,7 +30,7 @@ from promptkit.records.errors import InputError
     help="The lock file to write, or a folder to write RELEASE.json in.",
 )
 @json_option
-def command(agent: str, source: dict[str, Any], models: tuple[str, ...], output: Path, as_json: bool) -> None:
+def command(agent: str, models: tuple[str, ...], output: Path, as_json: bool, **source: Any) -> None:
     """Pin an agent's instruction text in a lock file.
 
     The lock holds places, hashes and lengths, never the text, so it can be committed. With no source
@@ -49,7 +49,7 @@ def command(agent: str, source: dict[str, Any], models: tuple[str, ...], output:
     counts = Counter(pin.area for pin in lock.pins)
     print_table(("Area", "Pins"), [(area, str(counts[area])) for area in AREAS], right={1})
     say(styled(f"\nWrote {len(lock.pins)} pins of {lock.title} to {path}"))
-    if lock.source == "binary" and not source.get("probe"):
+    if lock.source == "binary" and not source["probe"]:
         note("Codex assembles its tool declarations while running; --probe pins those too.")
 
 

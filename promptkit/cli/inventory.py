@@ -41,8 +41,8 @@ def command(
     area: str | None,
     model: str | None,
     verify: bool,
-    source: dict[str, Any],
     as_json: bool,
+    **source: Any,
 ) -> None:
     """List, print and verify pins.
 
@@ -59,7 +59,7 @@ def command(
     if sum(map(bool, (name, verify, area or model))) > 1:
         raise click.UsageError("NAME, --verify and the filters --area and --model exclude each other.")
     source = or_installed(source) if verify else source
-    pinned = read_lock(lock) if lock else _builtin(release, source.get("codex"))
+    pinned = read_lock(lock) if lock else _builtin(release, source["codex"])
     if verify:
         _verify(pinned, source, as_json)
     elif name:
@@ -103,7 +103,7 @@ def _list(lock: Lock, pins: list[Pin], as_json: bool) -> None:
 def _show(lock: Lock, name: str, source: dict[str, Any], as_json: bool) -> None:
     inventory = Inventory(lock)
     pin = inventory.pin(name)
-    text = str(inventory.load(name, **source)) if source else None
+    text = str(inventory.load(name, **source)) if any(source.values()) else None
     described = describe_pin(pin, lock)
     if as_json:
         print_json(described | {"text": text})

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from promptkit.records import pointers
-from promptkit.records.values import Json
+from promptkit.records.values import Json, as_text
 
 _TEXT_KEYS = frozenset(
     {"text", "instructions", "system", "content", "input", "output", "arguments"}
@@ -20,12 +20,12 @@ def readable_texts(value: Json, pointer: str = "") -> Iterator[tuple[str, str]]:
         for index, inner in enumerate(value):
             yield from readable_texts(inner, f"{pointer}/{index}")
     elif isinstance(value, dict):
-        is_call = "name" in value or "call_id" in value
+        is_call = as_text(value.get("type")).endswith(("_call", "tool_use"))
         for key, inner in value.items():
             if isinstance(inner, str):
                 if inner and key in _TEXT_KEYS:
                     yield f"{pointer}/{key}", inner
-            elif is_call and key in _ARGUMENT_KEYS and isinstance(inner, dict) and "type" in value:
+            elif is_call and key in _ARGUMENT_KEYS and isinstance(inner, dict):
                 yield from (found for found in pointers.strings(inner, f"{pointer}/{key}") if found[1])
             elif inner and key not in _BOOKKEEPING_KEYS and (pointer or key != "metadata"):
                 yield from readable_texts(inner, pointer + pointers.join(key))

@@ -5,8 +5,9 @@ FRAMING = Origin(kind="upstream")
 TEXT = "Be kind.\n\n--- project-doc ---\n\nUse tabs.\n\n\nTest first.\n"
 
 
-def files(text, directory, home=None, listed=()):
-    pieces = [piece for piece in split_agents_md(text, directory, FRAMING, home, listed) if piece[0]]
+def files(text, directory, home=None, listed=(), version="0.169.0"):
+    split = split_agents_md(text, directory, FRAMING, home=home, listed=listed, version=version)
+    pieces = [piece for piece in split if piece[0]]
     assert "".join(part for part, _ in pieces) == text
     return [(part, origin.label, origin.source) for part, origin in pieces if origin.kind == "file"]
 
@@ -26,6 +27,11 @@ def test_history_alone_names_the_directory_and_no_file():
 
 def test_a_message_with_no_directory_is_global():
     assert files("Be kind.", None) == [("Be kind.", "global AGENTS.md", "the Codex home")]
+
+
+def test_a_lone_file_is_the_projects_only_where_the_release_would_say_otherwise():
+    assert files("Use tabs.", "/gone") == [("Use tabs.", "project AGENTS.md", "/gone")]
+    assert files("Use tabs.", "/gone", version="0.120.0")[0][1] == "global or project AGENTS.md"
 
 
 def test_a_journal_names_the_files_but_not_where_one_ends():

@@ -57,6 +57,14 @@ def test_each_part_of_a_message_has_its_own_label(traced):
     assert kinds(traced(item)) == [("Be tidy.", "user"), ("Tests passed.", "runtime")]
 
 
+def test_unlabelled_developer_text_is_known_only_if_the_config_holds_it(traced, tmp_path):
+    (tmp_path / "home").mkdir()
+    (tmp_path / "home/config.toml").write_text('developer_instructions = "Be tidy."')
+    pieces = traced(message("developer", "Be tidy."), message("developer", "Be quick."))
+    assert kinds(pieces) == [("Be tidy.", "user"), ("Be quick.", "unknown")]
+    assert pieces[0][1].source.endswith("config.toml")
+
+
 def test_pinned_instructions_name_their_place(traced, binary):
     ((_, origin),) = traced(rollout=with_instructions(INSTRUCTIONS), codex=binary)
     pointer = "/models/0/model_messages/instructions_template"

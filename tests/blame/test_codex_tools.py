@@ -14,7 +14,8 @@ def function(name, description):
 
 
 def section(name, description, comment):
-    signature = f"declare const tools: {{ {name}(args: {{\n  // {comment}\n  tree: number;\n}}): Promise<unknown>; }};"
+    arguments = f"{{\n  // {comment}\n  tree: number;\n}}"
+    signature = f"declare const tools: {{ {name}(args: {arguments}): Promise<unknown>; }};"
     return f"### `{name}`\n{description}\n\nexec tool declaration:\n```ts\n{signature}\n```\n\n"
 
 

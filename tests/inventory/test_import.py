@@ -81,7 +81,8 @@ def test_a_checkout_is_read_at_the_revision_and_not_from_the_work_tree(cli, tmp_
 def test_rust_literals_are_unescaped_and_found_where_they_moved(cli, tmp_path):
     escaped = template_text("turn/interrupted", ' \\"so\\"\\n\\\n      \\u{e9} ')
     raw = template_text("collaboration/wait-hint", ' "raw\\n" ')
-    source = f'// a "stray quote\nconst Q: char = \'"\';\nconst A: &str = "{escaped}";\nconst B: &str = r#"{raw}"#;'
+    stray_quotes = "// a \"comment\nconst Q: char = '\"';"
+    source = f'{stray_quotes}\nconst A: &str = "{escaped}";\nconst B: &str = r#"{raw}"#;'
     commit(tmp_path / "codex", {CATALOG_PATH: catalog_text(), "codex-rs/moved/lib.rs": source})
     pins = imported(cli, "--checkout", "codex")
     assert pins["turn/interrupted"]["sha256"] == text_hash(template_text("turn/interrupted", ' "so"\né '))

@@ -5,7 +5,7 @@ import pytest
 from promptkit.inventory.importing import Source
 from promptkit.inventory.lock import write_lock
 from promptkit.records.values import text_hash
-from tests.support.upstream import INSTRUCTIONS, catalog_text, model, write_binary
+from tests.support.upstream import INSTRUCTIONS, catalog_text, model, template_text, write_binary
 
 # Format 1 as it was first written, which every later release must open.
 FIRST_FORMAT = {
@@ -73,6 +73,14 @@ def test_drift_exits_1_and_shows_both_hashes(cli, lock, tmp_path):
         "facts/apple": ("changed", "truncation_policy"),
         "facts/apple-mini": ("missing", ""),
     }
+
+
+def test_a_reworded_text_has_drifted_though_the_old_words_remain_elsewhere(cli, tmp_path):
+    old = template_text("turn/interrupted")
+    write_lock(Source(codex=write_binary(tmp_path / "old", old)).lock(), tmp_path / "lock")
+    newer = write_binary(tmp_path / "newer", template_text("turn/interrupted", " reworded "), old)
+    result = cli("inventory", "--verify", "--lock", tmp_path / "lock", "--codex", newer)
+    assert result.stdout.startswith("changed  turn/interrupted")
 
 
 def test_what_a_catalog_cannot_show_is_unchecked_and_not_ok(cli, lock, tmp_path):

@@ -12,16 +12,25 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from promptkit.history.codex.origins.pieces import Piece
+from promptkit.inventory.lock import version_key
 from promptkit.records.text import Origin
 
 _SEPARATOR = "\n\n--- project-doc ---\n\n"
 _FILE_NAMES = ("AGENTS.override.md", "AGENTS.md")
 _MAX_BYTES = 1 << 20
+_DIRECTORY_MEANS_PROJECT = (0, 144)
+"""Older releases name the working directory even when only the home has a file."""
 _NETWORK_PATH = re.compile(r"[/\\]{2}(?!\?\\[A-Za-z]:)")
 
 
 def split_agents_md(
-    text: str, directory: str | None, framing: Origin, home: Path | None, listed: Sequence[str]
+    text: str,
+    directory: str | None,
+    framing: Origin,
+    *,
+    home: Path | None,
+    listed: Sequence[str],
+    version: str,
 ) -> Iterator[Piece]:
     """Codex puts the home's file first, then the project's from its root down to `directory`."""
     folders = _folders_down_to(directory) if directory else []
@@ -40,8 +49,10 @@ def split_agents_md(
         yield from _by_file(text, global_files, of_home, framing)
     elif not listed and (found := next(_held_by(text, global_files), None)):
         yield from _by_file(text, [found[0]], of_home, framing)
-    else:
+    elif listed or version_key(version) >= _DIRECTORY_MEANS_PROJECT or any(_held_by(text, project_files)):
         yield from _by_file(text, project_files, of_project, framing)
+    else:
+        yield text, _origin("global or project AGENTS.md", (), f"the Codex home or {directory}")
 
 
 def _origin(label: str, listed: Sequence[str], place: str) -> Origin:

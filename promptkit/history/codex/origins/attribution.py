@@ -6,17 +6,19 @@ events around a message tell whether a person typed it.
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 from promptkit.framing.codex import LABELS
 from promptkit.history.codex.evidence import Evidence, SavedItem
 from promptkit.history.codex.header import turn_predates
+from promptkit.history.codex.home import read_config
 from promptkit.history.codex.messages import labels_of
 from promptkit.history.codex.origins.declarations import Declarations, mcp_server
 from promptkit.history.codex.origins.fragments import Fragments
 from promptkit.history.codex.origins.pieces import Piece, Topic, by_groups, runtime, spans_of, split_by, whole
 from promptkit.history.codex.origins.recogniser import recogniser_for
 from promptkit.records import pointers
-from promptkit.records.errors import location
+from promptkit.records.errors import Problems, location
 from promptkit.records.readable import readable_texts
 from promptkit.records.text import Origin, Span
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
@@ -29,6 +31,7 @@ _ENVELOPE = Topic("agent message header", "codex-rs/core/src/context/inter_agent
 _AGENT_MESSAGE = re.compile(r"Message Type: (.*)\nTask name: (.*)\nSender: (.*)\nPayload:\n((?s:.*))")
 _CUT_MARK = re.compile(r"…\d+ (?:tokens|chars) truncated…|\A\[omitted \d+ text items \.\.\.\]\Z")
 _SCRIPTED_MCP_CALL = re.compile(r"\btools\.(mcp__\w+)")
+_OUTPUT_LABELS = {"message": "reply", "tool_search_call": "tool search", "web_search_call": "web search"}
 _PART = re.compile(r"/content/(\d+)/")
 
 
@@ -44,7 +47,12 @@ class _Tracer:
         self._recogniser = recogniser_for(evidence.release, evidence.home, as_text(self._body.get("model")))
         self._declarations = Declarations(self._recogniser, evidence.meta.get("dynamic_tools"), self._header)
         self._fragments = Fragments(evidence, self._recogniser, self._declarations)
+        self._config_path = str(evidence.home / "config.toml") if evidence.home else ""
         self._result_labels: dict[str, str] = {}
+
+    @cached_property
+    def _config(self) -> JsonObject:
+        return read_config(self._evidence.home, Problems())  # the rebuild has reported any fault in it
 
     def request(self) -> Traced:
         if instructions := as_text(self._body.get("instructions")):
@@ -79,13 +87,8 @@ class _Tracer:
     def _added(self, text: str, reason: str | None) -> Iterable[Piece]:
         if reason == "instructions":
             return self._instructions(text)
-        if (
-            reason == "compaction-request" and self._evidence.home
-        ):  # the rebuild took any other from the config
-            config = str(self._evidence.home / "config.toml")
-            return self._recogniser.whole_pins(
-                text, Origin(kind="file", source=config, label="compact_prompt")
-            )
+        if reason == "compaction-request" and text == self._config.get("compact_prompt"):
+            return [(text, Origin(kind="user", source=self._config_path, label="custom compaction prompt"))]
         if reason == "aborted-output":
             return [(text, self._recogniser.framing(_HISTORY))]
         return self._recogniser.split(text, Topic(reason or ""))
@@ -101,7 +104,7 @@ class _Tracer:
             elif kind == "agent_message":
                 yield place, self._agent_message(text, source)
             elif kind == "reasoning" or kind.endswith("_call") or item.get("role") == "assistant":
-                label = f"call to {item['name']}" if "name" in item else kind.replace("message", "reply")
+                label = f"call to {item['name']}" if "name" in item else _OUTPUT_LABELS.get(kind, kind)
                 yield place, [(text, Origin(kind="model", source=source, label=label))]
             elif was_rewritten:
                 yield place, self._recogniser.split(text, _HISTORY)
@@ -139,6 +142,8 @@ class _Tracer:
             return self._instructions(text)
         if kind == "generic.developer_instructions" or provenance.get("type") == "developer_instructions":
             return [(text, Origin(kind="user", source=source, label="developer instructions"))]
+        if not kind and text == self._config.get("developer_instructions"):
+            return [(text, Origin(kind="user", source=self._config_path, label="developer instructions"))]
         if provenance.get("hook") is True or kind.startswith("hooks."):
             return [(text, runtime("hook output", source))]
         if saved.metadata.get("client_authored") is True:

@@ -11,6 +11,7 @@ from promptkit.history.codex.origins.pieces import Piece, Topic, by_groups, runt
 from promptkit.history.codex.origins.recogniser import Recogniser
 from promptkit.inventory.markers import marker_for
 from promptkit.records.text import Origin
+from promptkit.records.values import as_text
 
 _WRAPPED = re.compile(r"\s*<([\w ]+)(?: [^<>\n]*=[^<>\n]*)?>\n?(.*?)\n?</\1>\s*", re.DOTALL)
 _AGENTS_MD = re.compile(
@@ -35,21 +36,21 @@ class Fragments:
     def __init__(self, evidence: Evidence, recogniser: Recogniser, declarations: Declarations) -> None:
         self._evidence, self._recogniser, self._declarations = evidence, recogniser, declarations
 
-    def split(self, text: str, kind: str, source: str, rest: Origin | None = None) -> Iterable[Piece]:
-        """`source` is the rollout's line, and `rest` the origin of whatever is not recognised."""
+    def split(self, text: str, kind: str, source: str) -> Iterable[Piece]:
+        """`kind` is empty where the part has no label, and `source` is its line in the rollout."""
         marker = marker_for(kind, text)
         topic = Topic(marker.title, marker.path) if marker else Topic(kind or "injected message")
         framing = self._recogniser.framing(topic)
         if marker and marker.kind == "agents_md.instructions" and (found := _AGENTS_MD.fullmatch(text)):
             directory = whole(runtime("working directory", source))
             return by_groups(found, framing, directory, partial(self._agents_md, found[1], framing))
-        inner = partial(self._body, marker.kind if marker else kind, topic, source, rest)
+        inner = partial(self._body, marker.kind if marker else kind, topic, source)
         wrapped = _WRAPPED.fullmatch(text) if marker or kind else None
         return by_groups(wrapped, framing, whole(framing), inner) if wrapped else inner(text)
 
-    def _body(self, kind: str, topic: Topic, source: str, rest: Origin | None, text: str) -> Iterable[Piece]:
+    def _body(self, kind: str, topic: Topic, source: str, text: str) -> Iterable[Piece]:
         framing, value = self._recogniser.framing(topic), runtime(topic.label, source)
-        upstream = partial(self._upstream, topic, rest)
+        upstream = partial(self._upstream, topic)
         match kind:
             case "environments.environment_context":
                 return split_by(
@@ -77,15 +78,16 @@ class Fragments:
                 return self._agents_md(None, framing, text)
         return upstream(text)
 
-    def _upstream(self, topic: Topic, rest: Origin | None, text: str) -> Iterable[Piece]:
-        return self._recogniser.split(text, topic, rest)
+    def _upstream(self, topic: Topic, text: str) -> Iterable[Piece]:
+        return self._recogniser.split(text, topic)
 
     def _agents_md(self, directory: str | None, framing: Origin, text: str) -> Iterator[Piece]:
         """Old releases append the list of skills to the same message."""
         skills = _SKILLS_IN_AGENTS_MD.search(text)
         end = skills.start() if skills else len(text)
-        evidence = self._evidence
-        yield from split_agents_md(text[:end], directory, framing, evidence.home, evidence.instruction_files)
+        home, listed = self._evidence.home, self._evidence.instruction_files
+        version = as_text(self._evidence.meta.get("cli_version"))
+        yield from split_agents_md(text[:end], directory, framing, home=home, listed=listed, version=version)
         yield from self._skills(text[end:], Topic("skills list"), "")
 
     def _skills(self, text: str, topic: Topic, source: str) -> Iterator[Piece]:
@@ -99,7 +101,7 @@ class Fragments:
             path = f"{roots[root]}/{below}" if root in roots else found[4]
             return [(found[0], Origin(kind="file", source=f"{path}:1", label=f"skill {found[3]}"))]
 
-        return split_by(_SKILL_LINE, text, listed, partial(self._upstream, topic, None))
+        return split_by(_SKILL_LINE, text, listed, partial(self._upstream, topic))
 
     def _namespace(self, framing: Origin, value: Origin, found: re.Match[str]) -> Iterator[Piece]:
         return by_groups(found, framing, whole(value), partial(self._declarations.describe, found[1]))
