@@ -1,5 +1,6 @@
 """Count a family: give each thread its own responses, then sum them into buckets."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from pathlib import Path
@@ -13,7 +14,7 @@ from promptkit.archive.unsurveyed import read_shares
 from promptkit.files.formats import Format
 from promptkit.history.claude import survey_shares as claude
 from promptkit.history.codex import survey_shares as codex
-from promptkit.history.survey import Doubt, Share, Spend, Step, Tokens, ToolResult
+from promptkit.history.survey import AnyStep, Doubt, Share, Spend, Tokens, ToolResult, seconds_of
 from promptkit.records.errors import Problems
 
 # Days begin on a quarter of an hour in every time zone, so a bucket seldom has to be taken apart again.
@@ -58,28 +59,28 @@ def shares_of(files: list[FileSurvey], problems: Problems) -> list[Share]:
 
 def buckets_of(share: Share, prices: PriceList, seconds: float = _BUCKET_SECONDS) -> list[Bucket]:
     """Sum a share over periods of that length. Responses are summed by rate, and each sum priced once."""
-    periods: dict[tuple[float | None, str | None], list[Step]] = {}
-    for step in (*share.spends, *share.results):
-        period = None if step.time is None else step.time // seconds
-        periods.setdefault((period, step.model), []).append(step)
-    return [_bucket(steps, prices) for steps in periods.values()]
+    spends, results = _by_period(share.spends, seconds), _by_period(share.results, seconds)
+    return [_bucket(spends.get(key, []), results.get(key, []), prices) for key in {**spends, **results}]
 
 
-def _bucket(steps: list[Step], prices: PriceList) -> Bucket:
-    times = [step.time for step in steps if step.time is not None]
-    bucket = Bucket(min(times, default=None), max(times, default=None), steps[0].model)
-    by_rates: dict[Rates | None, list[Tokens]] = {}
+def _by_period(steps: list[AnyStep], seconds: float) -> dict[tuple[float | None, str | None], list[AnyStep]]:
+    periods = defaultdict(list)
     for step in steps:
-        if isinstance(step, ToolResult):
-            bucket.tool_results += 1
-            bucket.tool_bytes += step.size
-        elif isinstance(step, Spend) and step.tokens:
-            rates = prices.rates(step.model, step.tier, step.time, step.tokens[0])
-            by_rates.setdefault(rates, []).append(step.tokens)
-            bucket.requests += 1
-            bucket.partial += step.partial
-        else:
-            bucket.missing += 1
+        periods[None if step.time is None else step.time // seconds, step.model].append(step)
+    return periods
+
+
+def _bucket(spends: list[Spend], results: list[ToolResult], prices: PriceList) -> Bucket:
+    times = [step.time for step in (*spends, *results) if step.time is not None]
+    bucket = Bucket(min(times, default=None), max(times, default=None), (spends or results)[0].model)
+    bucket.tool_results, bucket.tool_bytes = len(results), sum([result.size for result in results])
+    by_rates: dict[Rates | None, list[Tokens]] = defaultdict(list)
+    for spend in spends:
+        if spend.tokens:
+            by_rates[prices.rates(spend.model, spend.tier, spend.time, spend.tokens[0])].append(spend.tokens)
+            bucket.partial += spend.partial
+    bucket.requests = sum(map(len, by_rates.values()))
+    bucket.missing = len(spends) - bucket.requests
     if by_rates:
         sums = {rates: _sum(tokens) for rates, tokens in by_rates.items()}
         bucket.tokens = _sum(sums.values())
@@ -94,7 +95,7 @@ def _sum(rows: Iterable[Tokens]) -> Tokens:
 
 def _summary(share: Share, prices: PriceList, damaged: bool) -> Summary:
     info = share.info
-    started = info.started.timestamp() if info.started else None
+    started = seconds_of(info.started)
     replies = (spend for spend in reversed(share.spends) if spend.response_id)
     model = next(
         filter(None, (spend.model for spends in (replies, reversed(share.spends)) for spend in spends)), None

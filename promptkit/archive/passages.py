@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from promptkit.history.survey import seconds_of
 from promptkit.records.transcript import Entry, EntryKind
 from promptkit.records.values import Json, compact, pretty
 
@@ -31,7 +32,7 @@ class Passage(Struct, array_like=True, gc=False):
 
     @classmethod
     def of(cls, entry: Entry, first_file: str) -> "Passage":
-        time = entry.time.timestamp() if entry.time else None
+        time = seconds_of(entry.time)
         path = None if entry.path == first_file else entry.path
         return cls(entry.kind, entry.label, time, entry.rolled_back, path, entry.line)
 

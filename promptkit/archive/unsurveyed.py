@@ -7,7 +7,7 @@ from typing import cast
 
 from promptkit.files.discovery import Found
 from promptkit.files.formats import CAPTURES, HISTORIES, PROTOCOLS, Format
-from promptkit.history.survey import Share, Spend, Tokens, ToolResult, text_size, title_of
+from promptkit.history.survey import Share, Spend, Tokens, ToolResult, seconds_of, text_size, title_of
 from promptkit.reading import open_files
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.sources import Sources
@@ -36,9 +36,9 @@ def _share_of(thread: Thread) -> Share:
 
     share = Share(thread.info, "", None, [], [])
     turns: list[Spend] = []
-    model, time = None, thread.info.started.timestamp() if thread.info.started else None
+    model, time = None, seconds_of(thread.info.started)
     for entry in thread.entries():
-        model, time = entry.model or model, entry.time.timestamp() if entry.time else time
+        model, time = entry.model or model, seconds_of(entry.time) or time
         if entry.inherited:
             continue
         if entry.kind == "user":
@@ -48,7 +48,7 @@ def _share_of(thread: Thread) -> Share:
         elif entry.kind == "turn_end" or entry.label == UNCOUNTED:
             turns.append(_spend(time, model, entry.usage))
     for request in thread.requests():
-        sent = request.time.timestamp() if request.time else None
+        sent = seconds_of(request.time)
         share.spends.append(_spend(sent, request.model, request.usage, request.response_id))
     share.spends, share.updated = share.spends or turns, time
     return share

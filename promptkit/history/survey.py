@@ -6,7 +6,7 @@ A survey is plain data. It is cached, and takes further lines as its file grows.
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, TypeVar
 
 from msgspec import Meta, Struct
 
@@ -58,6 +58,9 @@ class ToolResult(Step, array_like=True, gc=False):
     size: int = 0
 
 
+AnyStep = TypeVar("AnyStep", Spend, ToolResult)
+
+
 @dataclass
 class Share:
     """The part of some related files that one thread did itself."""
@@ -79,10 +82,13 @@ class Doubt(NamedTuple):
 def seconds(timestamp: str | None) -> float | None:
     """An ISO 8601 time as seconds since 1970, taken as UTC if it names no zone."""
     try:
-        time = datetime.fromisoformat(timestamp or "")
+        return seconds_of(datetime.fromisoformat(timestamp or ""))
     except ValueError:
         return None
-    if not 1 < time.year < 9999:  # the calendar's ends cannot be moved to every time zone
+
+
+def seconds_of(time: datetime | None) -> float | None:
+    if time is None or not 1 < time.year < 9999:  # the calendar's ends cannot be moved to every time zone
         return None
     return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
 

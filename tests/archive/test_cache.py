@@ -81,10 +81,12 @@ def test_only_the_new_lines_of_a_growing_file_are_read(tmp_path, monkeypatch):
     pk.usage(rollout.save(tmp_path))
     starts, scan = [], surveys.scan_batches
     monkeypatch.setattr(
-        surveys, "scan_batches", lambda *given, **options: starts.append(options) or scan(*given, **options)
+        surveys,
+        "scan_batches",
+        lambda *given, **options: starts.append(options["first_line"]) or scan(*given, **options),
     )
     assert pk.usage(rollout.answer(200).save(tmp_path)).total.usage.input == 300
-    assert starts == [{"first_line": known + 1}]
+    assert starts == [known + 1]
 
 
 def test_files_that_are_rewritten_removed_or_added_are_followed(home):

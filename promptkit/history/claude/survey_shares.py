@@ -1,17 +1,14 @@
 """Divide the surveys of related transcripts among their threads. What two files hold is the elder's."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TypeVar
 
 from promptkit.files.formats import Format
 from promptkit.history.claude.head import Head
 from promptkit.history.claude.lineage import Link, distinct, relate
 from promptkit.history.claude.survey import ClaudeSurvey, Identity, identities
-from promptkit.history.survey import Doubt, Share, Spend, ToolResult, seconds
+from promptkit.history.survey import AnyStep, Doubt, Share, Spend, seconds
 from promptkit.records.thread import ThreadInfo
 from promptkit.records.transcript import parse_time
-
-AnyStep = TypeVar("AnyStep", Spend, ToolResult)
 
 
 def kin(path: str, survey: ClaudeSurvey) -> set[str]:
