@@ -11,6 +11,7 @@ from promptkit.archive.filters import Filter
 from promptkit.cli.filters import filter_options, load_catalog
 from promptkit.cli.options import PATH, json_option
 from promptkit.cli.output import print_json, say, styled
+from promptkit.cli.progress import show_progress
 from promptkit.exports.export import Exported, ExportFormat, choose_format, export_catalog
 
 
@@ -55,7 +56,8 @@ def command(
         raise click.UsageError("--json reports on files; name one with -o, or use --format atif for JSON.")
     target = sys.stdout.buffer if to_stdout else output
     format = choose_format(target, format)
-    exported = export_catalog(load_catalog(path), target, format, chosen, redact=redact)
+    progress = None if to_stdout else show_progress
+    exported = export_catalog(load_catalog(path), target, format, chosen, redact=redact, progress=progress)
     if as_json:
         files = [str(file) for file in exported.files]
         print_json(

@@ -12,12 +12,14 @@ from typing import BinaryIO, Literal, get_args
 from promptkit.archive.catalog import Catalog, open_catalog
 from promptkit.archive.filters import Filter
 from promptkit.archive.listing import ListedThread
+from promptkit.archive.workers import Progress
 from promptkit.exports.destination import check_destination, file_name, writing
 from promptkit.exports.markdown import markdown
 from promptkit.exports.native import copy_files
+from promptkit.exports.progress import Meter
 from promptkit.exports.redacted_files import learn_file
 from promptkit.exports.secrets import Secrets
-from promptkit.exports.selection import choose_threads, files_of
+from promptkit.exports.selection import Files, choose_threads, files_of
 from promptkit.exports.source import Source
 from promptkit.records.errors import InputError, Problems, StrPath, UnsupportedError
 
@@ -99,25 +101,25 @@ def export_catalog(
     chosen: Filter,
     *,
     redact: bool,
+    progress: Progress | None = None,
 ) -> Exported:
     threads = choose_threads(catalog, chosen)
     is_whole = len(threads) == len(catalog.threads)
     files = files_of(catalog, threads, is_whole=is_whole and (redact or format == "native"))
     if isinstance(output, Path):
         check_destination(output, files)
-    secrets = Secrets() if redact else None
-    if secrets:
-        for path, held in files.items():
-            learn_file(path, held, secrets, catalog.problems)
-    if format == "native" and isinstance(output, Path):
-        written = copy_files(files, catalog.roots, output, secrets, catalog.problems)
-    elif format == "parquet" and isinstance(output, Path):
-        written = _write_parquet(Source(catalog, threads, secrets), catalog.roots, output)
-    elif format == "atif":
-        threads, written = _write_atif(Source(catalog, threads, secrets), output, catalog.problems)
-    else:
-        document = partial(markdown, source=Source(catalog, threads, secrets))
-        written = _write_documents(threads, document, output, ".md")
+    secrets = _learn_secrets(files, catalog.problems, progress) if redact else None
+    with Meter("Exporting", files, progress) as meter:
+        if format == "native" and isinstance(output, Path):
+            written = copy_files(files, catalog, output, secrets, meter)
+        else:
+            source = Source(catalog, threads, secrets, meter)
+            if format == "parquet" and isinstance(output, Path):
+                written = _write_parquet(source, catalog.roots, output)
+            elif format == "atif":
+                threads, written = _write_atif(source, output, catalog.problems)
+            else:
+                written = _write_documents(threads, partial(markdown, source=source), output, ".md")
     return Exported(
         format=format,
         threads=tuple(listed.id for listed in threads),
@@ -125,6 +127,15 @@ def export_catalog(
         secrets=secrets.counts() if secrets else None,
         problems=catalog.problems,
     )
+
+
+def _learn_secrets(files: Files, problems: Problems, progress: Progress | None) -> Secrets:
+    secrets = Secrets()
+    with Meter("Finding secrets", files, progress) as meter:
+        for path, format in files.items():
+            meter.reach(path)
+            learn_file(path, format, secrets, problems)
+    return secrets
 
 
 def _write_parquet(source: Source, roots: list[Path], output: Path) -> list[Path]:

@@ -7,23 +7,27 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
+from promptkit.archive.catalog import Catalog
 from promptkit.exports.destination import writing
+from promptkit.exports.progress import Meter
 from promptkit.exports.redacted_files import redacted_file
 from promptkit.exports.secrets import Secrets
 from promptkit.exports.selection import Files
-from promptkit.records.errors import InputError, Problems
+from promptkit.records.errors import InputError
 
 
 def copy_files(
-    files: Files, roots: list[Path], output: Path, secrets: Secrets | None, problems: Problems
+    files: Files, catalog: Catalog, output: Path, secrets: Secrets | None, meter: Meter
 ) -> list[Path]:
     """Each file keeps its place below its root. Several roots, the user's homes, keep their names."""
+    roots, problems = catalog.roots, catalog.problems
     if any(output.resolve().is_relative_to(root.resolve()) for root in roots):
         raise InputError("lies inside what is being copied, where each thread would then be twice", output)
     if output.exists() and (not output.is_dir() or any(output.iterdir())):
         raise InputError("a native copy needs a new or empty folder", output)
     written = []
     for path, format in files.items():
+        meter.reach(path)
         target = output / _place(path, roots)
         try:
             with writing(target) as stream:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from promptkit.archive.catalog import Catalog, open_families
 from promptkit.archive.ledger import Response, responses
 from promptkit.archive.listing import ListedThread
+from promptkit.exports.progress import Meter
 from promptkit.exports.secrets import Secrets
 from promptkit.exports.selection import with_ancestors
 from promptkit.history.survey import TITLE_LENGTH
@@ -31,10 +32,12 @@ class Step:
 class Source:
     """What every format writes from. One family of threads is open at a time, and is streamed."""
 
-    def __init__(self, catalog: Catalog, threads: Sequence[ListedThread], secrets: Secrets | None) -> None:
+    def __init__(
+        self, catalog: Catalog, threads: Sequence[ListedThread], secrets: Secrets | None, meter: Meter
+    ) -> None:
         self.threads = threads
         self.redacts = secrets is not None
-        self._catalog, self._secrets = catalog, secrets
+        self._catalog, self._secrets, self._meter = catalog, secrets, meter
         self._wanted = {listed.id for listed in threads}
         self._opened: dict[str, Thread] = {}
         self.responses = defaultdict[str, list[Response]](list)
@@ -45,6 +48,7 @@ class Source:
     def open(self, listed: ListedThread) -> Thread | None:
         """None, with a problem, for a thread whose files have become unreadable."""
         accounts, problems = self._catalog.accounts, self._catalog.problems
+        self._meter.reach(*listed.paths)
         try:
             if listed.id not in self._opened:
                 family = accounts[listed.id][0]  # the one it is counted from

@@ -124,3 +124,14 @@ def test_any_thread_id_makes_a_file_name_of_its_own():
     names = [file_name(id, ".md") for id in ids]
     assert len({name.lower() for name in names}) == len(ids)
     assert all(name.isascii() and len(name) < 110 and not set(name[:-3]) & set("./\\:") for name in names)
+
+
+@pytest.mark.parametrize("format", ["markdown", "native"])
+def test_progress_runs_through_the_bytes_of_each_pass(cli, project, tmp_path, monkeypatch, format):
+    reports = []
+    monkeypatch.setattr("promptkit.cli.export.show_progress", lambda *report: reports.append(report))
+    cli("export", project, "--redact", "--format", format, "-o", tmp_path / "out")
+    size = sum(map(len, contents(project).values()))
+    for label in ("Finding secrets", "Exporting"):
+        done = [done for name, done, total in reports if (name, total) == (label, size)]
+        assert 0 == done[0] < done[1] < done[2] < done[3] == size

@@ -161,9 +161,7 @@ def test_the_records_of_a_trace_shard_get_new_lengths(copied, tmp_path):
     leaky_session(tmp_path / "in")
     shard = b""
     for id, text in (("p1", KEY), ("p2", "plain")):
-        body = json.dumps(
-            {"model": "m", "instructions": "Be brief. " * 30, "input": [traffic.user(text)]}
-        ).encode()
+        body = json.dumps({"model": "m", "input": [traffic.user(text)]}).encode()
         shard += RECORD_HEAD.pack(len(id), len(body)) + id.encode() + body
     (tmp_path / "in" / "payloads").mkdir()
     (tmp_path / "in" / "payloads" / "000001.zst").write_bytes(zstandard.compress(shard))
