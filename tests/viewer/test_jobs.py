@@ -2,11 +2,11 @@
 
 from contextlib import asynccontextmanager
 
-from tests.support.shared import SHARED
+import pytest
+
+from tests.support.shared import SHARED, needs_shared
 from tests.viewer.drivers import in_event_loop, viewing
 from tests.viewer.runs import DELIVERED_STEER, LOST_STEER, RARE_WORD, RULE, write_claude, write_shop
-
-CODEX = SHARED / "recordings/codex/0.177.3"
 
 
 @asynccontextmanager
@@ -80,3 +80,31 @@ async def test_see_whether_a_steering_message_reached_the_model(shop):
         await user.press("enter", "G")
         assert "Request 2 of 6" in user.screen
         assert DELIVERED_STEER in user.screen
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("run", "keys", "shown"),
+    [
+        ("context", ["s", ["never alter retry"], "enter", "enter"], ["Transcript", "Rule 7092"]),
+        (
+            "context",
+            [":", ["4"], "enter", "/", ["needs a naming test"], "enter"],
+            ["file · project AGENTS.md"],
+        ),
+        (
+            "multi-turn",
+            ["f", "right", "right", "enter"],
+            ["Request 5 broke the cache", "from medium to high"],
+        ),
+        ("compaction", ["f", "right", "enter"], ["Dropped", "− custom_tool_call exec"]),
+        ("steer", [":", ["01a2ac4b-de24"], "enter", "f"], ["No request carried it", "timezone risk"]),
+    ],
+    ids=["search", "trace", "cache", "compaction", "steering"],
+)
+@in_event_loop
+async def test_the_same_jobs_on_recordings_of_codex(run, keys, shown):
+    async with job(SHARED / "recordings/codex/0.177.3" / run) as user:
+        for key in keys:
+            await (user.press(key) if isinstance(key, str) else user.type(key[0]))
+        assert [text for text in shown if text not in user.screen] == []

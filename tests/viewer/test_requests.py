@@ -54,7 +54,8 @@ def test_the_source_says_when_a_file_has_changed_or_gone(tmp_path):
 
 def test_unknown_parts_are_shown_as_unknown(tmp_path):
     view = request(write_claude(tmp_path, "Water the ferns.", "Done."), 1)
-    assert "? unknown  /system" in view.text
+    order = ["? unknown  /messages/0/content/0/text", "Water the ferns.", "? unknown  /system"]
+    assert sorted(order, key=view.text.index) == order
     assert "Saved record" in text_of(view.answer("find", "ferns").page.detail)
     assert "Unknown, shown as null: " in view.run("tab_4").text
     assert "one framing" in view.run("tab_3").text

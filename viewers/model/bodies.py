@@ -104,22 +104,19 @@ def framing_document(rebuilt: Rebuilt) -> Document:
         ],
     )
     reasons = {change.pointer: f"{change.action}: {change.reason}" for change in public.changes}
-    natives = {part: public.pointer(part) for part, _ in parts_of(rebuilt.body)}
-    pairs = []
-    for pointer, value in parts_of(rebuilt.body):
-        place = natives[pointer]
-        other = (
-            reasons.get(pointer, "dropped") if place is None else Part(place, value_at(public.body, place))
-        )
-        state = (
-            ("", look.PLAIN) if place is None else _equality(value, value_at(public.body, place), "changed")
-        )
-        pairs.append(partial(_pair, Part(pointer, value), other, state, rebuilt.unknown))
-    arrived = [place for place in natives.values() if place]
-    only_public = (part for part in parts_of(public.body) if not within(part.pointer, arrived))
-    pairs += (
-        partial(_pair, "not a field here", part, ("public only", look.WARNING), ()) for part in only_public
-    )
+    pairs, arrived = [], []
+    for part in parts_of(rebuilt.body):
+        place = public.pointer(part.pointer)
+        other: Part | str = reasons.get(part.pointer, "dropped")
+        state = ("native only", look.WARNING)
+        if place is not None:
+            arrived.append(place)
+            other = Part(place, value_at(public.body, place))
+            state = ("same", look.GOOD) if same(part.value, other.value) else ("changed", look.WARNING)
+        pairs.append(partial(_pair, part, other, state, rebuilt.unknown))
+    for part in parts_of(public.body):
+        if not within(part.pointer, arrived):
+            pairs.append(partial(_pair, "not a field here", part, ("public only", look.WARNING), ()))
     return Deferred([summary, _columns("Native", "Public")], pairs)
 
 
@@ -173,26 +170,20 @@ def _aligned(first: JsonObject, second: JsonObject) -> Iterator[tuple[Part | Non
 
 
 def _judged(ours: Part | None, theirs: Part | None, verdict: Verdict) -> tuple[str, Style]:
-    for difference in verdict.differences:
-        part, pointer = (
-            (theirs, difference.recorded_pointer)
-            if difference.kind == "added"
-            else (ours, difference.pointer)
-        )
-        if part and within(pointer, [part.pointer]):
-            return "differs", look.BAD
-    places = [part.pointer for part in (ours, theirs) if part]
-    if any(within(pointer, places[:1]) or within(places[0], [pointer]) for pointer in verdict.unknown):
+    rebuilt = [each.pointer for each in verdict.differences if each.kind != "added"]
+    recorded = [each.recorded_pointer for each in verdict.differences if each.kind != "removed"]
+    if _touched(ours, rebuilt) or _touched(theirs, recorded):
+        return "differs", look.BAD
+    if _touched(ours or theirs, verdict.unknown):
         return "unknown", look.WARNING
-    return (
-        ("same", look.GOOD)
-        if ours and theirs and same(ours.value, theirs.value)
-        else ("same by rule", look.GOOD)
-    )
+    return "same" if ours and theirs and same(ours.value, theirs.value) else "same by rule", look.GOOD
 
 
-def _equality(first: Json, second: Json, otherwise: str) -> tuple[str, Style]:
-    return ("same", look.GOOD) if same(first, second) else (otherwise, look.WARNING)
+def _touched(part: Part | None, pointers: Sequence[str]) -> bool:
+    """Whether any pointer is to the part, into it or to the list that it is in."""
+    if part is None:
+        return False
+    return within(part.pointer, pointers) or any(within(pointer, [part.pointer]) for pointer in pointers)
 
 
 def _columns(left: str, right: str) -> Block:
@@ -206,14 +197,17 @@ def _pair(left: Part | str, right: Part | str, state: tuple[str, Style], unknown
     pointers = " → ".join(dict.fromkeys(part.pointer for part in parts))
     if isinstance(left, Part) and left.pointer in unknown:
         left = "unknown"
-    ours, theirs = (
-        Body(side, style=look.ASIDE) if isinstance(side, str) else Body(pretty(side.value), "json", fold=5)
-        for side in (left, right)
-    )
     return Block(
         heading=line((f"{pointers} ", look.STRONG), (kind and f" {kind} ", look.MUTED)),
         remark=[RULE],
         aside=line(state),
-        bodies=[replace(ours, beside=theirs)],
+        bodies=[replace(_column(left), beside=_column(right))],
         place=parts[0].pointer,
     )
+
+
+def _column(side: Part | str) -> Body:
+    if isinstance(side, str):
+        return Body(side, style=look.ASIDE)
+    text = pretty(side.value)
+    return Body(text, "json", fold=4, brief=" ".join(row.strip() for row in text.split("\n")))

@@ -64,7 +64,7 @@ def chart_rows(
     bars: Sequence[Bar], selected: int, *, top: float, pitch: int, height: int, colour: bool
 ) -> list[Line]:
     rows = max(1, height - _ROWS_BELOW)
-    columns = [_cells(bar, top, rows, colour) for bar in bars]
+    columns = [_cells(bar, top, rows, colour, bar.request.index == selected) for bar in bars]
     drawn = []
     for row in range(rows - 1, -1, -1):
         labelled = (rows - 1 - row) % 4 == 0 and top
@@ -83,7 +83,7 @@ def _axis(label: str, rule: str = " ") -> Line:
     return line((label.rjust(AXIS - 1), look.MUTED), (rule, look.FAINT))
 
 
-def _cells(bar: Bar, top: float, rows: int, colour: bool) -> list[tuple[str, Style]]:
+def _cells(bar: Bar, top: float, rows: int, colour: bool, selected: bool) -> list[tuple[str, Style]]:
     """A bar's cells from the bottom up. With colour, each cell shows two halves."""
     layers = bar.layers()
     ceilings = list(zip(layers, accumulate(layers.values()), strict=True))
@@ -93,14 +93,15 @@ def _cells(bar: Bar, top: float, rows: int, colour: bool) -> list[tuple[str, Sty
         level = min(level, bar.size / 2) if half == 0 else level  # the smallest bar still shows
         return next((kind for kind, ceiling in ceilings if level < ceiling), None)
 
+    behind = look.SELECTED if selected else look.PLAIN
     cells = []
     for lower, upper in ((layer(2 * row), layer(2 * row + 1)) for row in range(rows)):
         if lower is None:
-            cells.append((" ", look.PLAIN))
+            cells.append((" ", behind))
         elif not colour:
             cells.append((LETTERS[lower], look.PLAIN))
         elif upper is None:
-            cells.append(("▄", LAYERS[lower]))
+            cells.append(("▄", behind + LAYERS[lower]))
         else:
             cells.append(("▄", LAYERS[lower] + Style(bgcolor=LAYERS[upper].color)))
     return cells

@@ -94,7 +94,8 @@ def change_block(change: Change) -> Block:
     pointer = change.pointer if change.kind == "removed" else change.new_pointer
     rail = ("│ ", style)
     if change.kind == "changed":
-        body = Body.of_pieces(list(_edits(change)), rail=rail, fold=12)
+        edits = list(_edits(change))
+        body = Body("".join(text for text, _ in edits), rail=rail, fold=12, pieces=edits)
     else:
         value = change.before if change.kind == "removed" else change.after
         text = text_of(value) if isinstance(value, str) or label(value) else ""

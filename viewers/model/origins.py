@@ -9,11 +9,11 @@ from typing import Literal
 
 from promptkit.explain.blame import Blame, blame
 from promptkit.explain.parts import INSTRUCTION_FIELDS, ITEM_FIELDS, label, tools_of
-from promptkit.records.pointers import join, split, within
+from promptkit.records.pointers import join, resolve, split, within
 from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.text import Origin, Span
 from promptkit.records.thread import Thread
-from promptkit.records.values import as_text, compact
+from promptkit.records.values import Json, as_text, compact
 from promptkit.viewers.model.bodies import Part, parts_of
 from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import Block, Body, Document, line, section
@@ -65,11 +65,14 @@ class Origins(Document):
         above = section(piece.title, part, first=True) if piece.title else ()
         if piece.kind == "settings":
             return Block(bodies=[Body(piece.text, "arguments", fold=3)], above=above)
+        if piece.kind == "unknown":
+            why = f"  {piece.pointer}: history does not hold it"
+            heading = line(("? unknown", look.WARNING + look.STRONG), (why, look.MUTED))
+            return Block(heading=heading, above=above, place=piece.pointer)
         if piece.origin is None:
-            name, style = ("? unknown", look.WARNING) if piece.kind == "unknown" else ("no text", look.MUTED)
-            body = Body(piece.text, style=look.MUTED, rail=("┊ ", style), fold=2)
-            heading = line((name, style + look.STRONG), (f"  {piece.pointer}", look.MUTED))
-            return Block(heading=heading, bodies=[body], above=above, place=piece.pointer)
+            body = Body(piece.text, style=look.MUTED, rail=("┊ ", look.MUTED), fold=1)
+            heading = line(("□ no readable text", look.MUTED))
+            return Block(heading=heading, subject=body, above=above, place=piece.pointer)
         style = look.ORIGINS[piece.origin.kind]
         text = piece.text if piece.text.strip() else piece.text.translate(_WHITE_SPACE)
         return Block(
@@ -139,10 +142,20 @@ def _of_part(part: Part, spans: Sequence[Span], tools: dict[str, str], blamed: B
             known=_how_known(pointer, rebuilt),
         )
         pieces.append(piece)
-    why = "\n".join(rebuilt.notes) or "History does not hold this."
-    unknown = (pointer for pointer in rebuilt.unknown if within(pointer, [part.pointer]))
-    pieces += (Piece(kind="unknown", pointer=pointer, text=why) for pointer in unknown)
+    if unknown := [pointer for pointer in rebuilt.unknown if within(pointer, [part.pointer])]:
+        pieces += (
+            Piece(kind="unknown", pointer=pointer, text="\n".join(rebuilt.notes)) for pointer in unknown
+        )
+        pieces.sort(key=lambda piece: _wire_position(rebuilt.body, piece.pointer))
     return pieces or [Piece(kind="opaque", pointer=part.pointer, text=compact(part.value).decode())]
+
+
+def _wire_position(value: Json, pointer: str) -> list[int]:
+    position = []
+    for step in split(pointer):
+        position.append(list(value).index(step) if isinstance(value, dict) else int(step))
+        value = resolve(value, join(step))
+    return position
 
 
 def _setting(part: Part, rebuilt: Rebuilt) -> str:

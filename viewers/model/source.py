@@ -67,14 +67,11 @@ def _from_file(path: str, number: int, text: str) -> Block:
             return Block(bodies=[Body(pretty(record), "json")], above=section("Saved record", first=True))
         lines += islice(stream, end - number - 1 + _LINES_AROUND)
     rows = [raw.decode("utf-8", "replace").rstrip("\r\n") for raw in lines]
-    width = len(str(first + len(rows)))
-    pieces = []
-    for at, row in enumerate(rows, first):
-        inside = number <= at < end
-        pieces.append((f"{at:>{width}} ", look.ACCENT if inside else look.FAINT))
-        pieces.append((f"{row}\n", look.PLAIN if inside else look.MUTED))
-    holds = text.strip().replace("\r\n", "\n") in "\n".join(rows)
+    pieces = [
+        (f"{row}\n", look.PLAIN if number <= at < end else look.MUTED) for at, row in enumerate(rows, first)
+    ]
+    body = Body("\n".join(rows), pieces=pieces, first_line=first)
+    holds = text.strip().replace("\r\n", "\n") in body.text
     return Block(
-        bodies=[Body.of_pieces(pieces)],
-        above=section("The file now", "" if holds else "not word for word", first=True),
+        bodies=[body], above=section("The file now", "" if holds else "not word for word", first=True)
     )

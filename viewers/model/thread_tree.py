@@ -1,5 +1,6 @@
 """Listed threads as a tree of roots, forks and children."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime
@@ -44,7 +45,7 @@ class ThreadTree(Document):
         self._project_width = _column_width(
             project_name(project) for project in {thread.project for thread in threads}
         )
-        self._model_width = _column_width(thread.model or thread.agent for thread in threads)
+        self._model_width = _column_width(_model(thread) for thread in threads)
         by_id = {thread.id: thread for thread in threads}
         matching = {thread.id for thread in threads if _matches(thread, words.lower().split())}
         self.match_count = len(matching)
@@ -89,7 +90,7 @@ class ThreadTree(Document):
             (f"+{folded} " if folded else "", look.KEY),
             (one_line(thread.title or thread.id, 200), look.PLAIN if matches else look.MUTED),
         )
-        project, model = project_name(thread.project), thread.model or thread.agent
+        project, model = project_name(thread.project), _model(thread)
         time, cost = _when(thread.updated or thread.started), _cost(thread.cost_usd, thread.complete)
         if self._width() < _ONE_ROW_WIDTH:
             facts = one_line(joined(project, model, time, cost), max(10, self._width() - len(below) - 2))
@@ -111,6 +112,11 @@ def project_name(project: str | None) -> str:
 def _matches(thread: "ListedThread", words: Sequence[str]) -> bool:
     facts = joined(thread.title, thread.project, thread.model, thread.agent, thread.id).lower()
     return all(word in facts for word in words)
+
+
+def _model(thread: "ListedThread") -> str:
+    """The model's name without a date at its end."""
+    return re.sub(r"-\d{8}$", "", thread.model or thread.agent)
 
 
 def _started(thread: "ListedThread") -> float:

@@ -163,8 +163,9 @@ class ViewerApp(App[None], inherit_bindings=False):
             "main": True,
             "detail": width >= _WIDE or not page.detail_needs_width,
         }
+        screen.query_one("#side").styles.width = page.side_width
         for view in screen.query(PaneView):
-            shown = has_room[view.id or ""] and not self._zoomed
+            shown = has_room[view.id or ""] and (not self._zoomed or page.focused is page.side)
             view.display = view.pane is not None and (shown or view.pane is page.focused)
         screen.query_one(ChartView).display = page.chart is not None and not self._zoomed
 

@@ -92,7 +92,8 @@ class PaneView(Drawn):
     def _title(self, pane: Pane, focused: bool) -> Line:
         page = self._viewer.page
         if pane is not page.main or not page.tabs:
-            return line((pane.title, look.KEY if focused else look.MUTED))
+            title, passed = line((pane.title, look.KEY if focused else look.MUTED)), pane.passed_heading()
+            return [*title, *line("  "), *passed] if passed else title
         styles = (look.CURRENT_TAB if number == page.tab else look.MUTED for number in range(len(page.tabs)))
         tabs = enumerate(zip(page.tabs, styles, strict=True), 1)
         return line(

@@ -46,20 +46,14 @@ class Body:
     """Drawn before each row."""
     fold: int | None = None
     """How many rows show until the block is unfolded."""
+    brief: str = ""
+    """A denser form of the text, to show while it is folded."""
     beside: "Body | None" = None
     """A second column."""
     pieces: Sequence[tuple[str, Style]] = ()
     """The text in styles of its own, in place of a syntax."""
-
-    @classmethod
-    def of_pieces(
-        cls,
-        pieces: Sequence[tuple[str, Style]],
-        *,
-        rail: tuple[str, Style] = ("", look.PLAIN),
-        fold: int | None = None,
-    ) -> "Body":
-        return cls("".join(text for text, _ in pieces), rail=rail, fold=fold, pieces=pieces)
+    first_line: int | None = None
+    """Numbers the lines, from this one."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -53,8 +53,8 @@ class Laid:
             heading += inline
         elif block.subject:
             bodies.insert(0, block.subject)
-        self.headed = bool(heading or block.aside)
-        if self.headed:
+        self.heading = heading
+        if heading:
             rows.append(spread([*heading, *block.remark], block.aside, width))
             if pattern and pattern.search(plain(heading)):
                 self.matches.append(self.lead)

@@ -81,8 +81,15 @@ class Pane:
         for index, row in self._window():
             laid = self._layout(index)
             selected = self.cursor_shown and index == self.cursor and row >= laid.lead
-            drawn.append(Row(index, laid.row(row), selected, laid.headed and row == laid.lead))
+            drawn.append(Row(index, laid.row(row), selected, bool(laid.heading) and row == laid.lead))
         return drawn
+
+    def passed_heading(self) -> Line:
+        """The heading of the topmost block, if it has scrolled out of the window."""
+        for index, row in self._window()[:1]:
+            if row > self._layout(index).lead:
+                return self._layout(index).heading
+        return []
 
     def extent(self) -> tuple[float, float]:
         """Where the window starts and ends in the document, from 0 to 1."""

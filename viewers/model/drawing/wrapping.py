@@ -24,12 +24,15 @@ class Wrapped:
 
     def __init__(self, body: Body, width: int, *, folded: bool, pattern: re.Pattern[str] | None) -> None:
         self._rail = line(body.rail)
-        width = max(2, width - cell_len(body.rail[0]))
+        self._first_line = body.first_line
+        self._digits = len(str(body.first_line + body.text.count("\n"))) if body.first_line else 0
+        width = max(2, width - cell_len(body.rail[0]) - (self._digits and self._digits + 1))
         limit = body.fold if folded else None
         unread = ""
         if limit is not None and not body.pieces:  # what the fold hides is not worth highlighting
             cut = (limit + 2) * width * _CHARACTERS_PER_CELL
-            body, unread = replace(body, text=body.text[:cut]), body.text[cut:].rstrip()
+            whole = body.brief or body.text
+            body, unread = replace(body, text=whole[:cut]), whole[cut:].rstrip()
         pieces = list(highlighted(body, width))
         text = "".join(piece for piece, _ in pieces).rstrip()
         self._styles = [body.style + style for _, style in pieces]
@@ -64,6 +67,10 @@ class Wrapped:
         for edges in (self._piece_starts, self._match_edges):
             cuts.update(edges[bisect_right(edges, start) : bisect_left(edges, end)])
         segments = list(self._rail)
+        if self._first_line:
+            opens_line = start == 0 or self._text[start - 1] == "\n"
+            label = self._first_line + self._text.count("\n", 0, start) if opens_line else ""
+            segments.append(Segment(f"{label:>{self._digits}} ", look.ACCENT))
         for left, right in pairwise(sorted(cuts)):
             matched = bisect_right(self._match_edges, left) % 2
             style = look.MATCH if matched else self._styles[bisect_right(self._piece_starts, left) - 1]

@@ -1,9 +1,11 @@
 """The context chart, over an account of the selected request."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from promptkit.compare.wording import some
 from promptkit.explain.blame import Share, blame
 from promptkit.explain.cache import cache_break
 from promptkit.records.thread import Thread
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from promptkit.viewers.model.viewer import Viewer
 
 _METER = 16
+_LARGEST_SOURCES = 12
 
 
 class ChartPage(ThreadPage):
@@ -126,30 +129,32 @@ def _bars(thread: Thread, indexes: Sequence[int]) -> Iterator[Bar]:
 
 def _account(thread: Thread, index: int) -> Listed:
     blamed = blame(thread, index)
-    by_kind = blamed.shares()
-    total = sum(share.estimated_tokens for share in by_kind)
-    sources = blamed.shares(by="source")
-    blocks = [_share_block(share, total, sources) for share in by_kind]
+    kinds, sources = blamed.shares(), blamed.shares(by="source")
+    total = sum(share.estimated_tokens for share in kinds)
+    rows = [Block(heading=_share_row(share, total)) for share in kinds]
     usage = thread.requests()[index - 1].usage
     if usage and usage.input > total:
-        unknown = f"; {', '.join(blamed.rebuilt.unknown[:3])} unknown" * bool(blamed.rebuilt.unknown)
-        note = f"reported beyond the estimate{unknown}"
-        blocks.append(
-            Block(heading=line((f"  {REST:<10} {amount(usage.input - total):>6}  {note}", look.MUTED)))
-        )
-    title = Block(heading=section("Text by origin", "tokens, estimated at 4 bytes each", first=True)[0][:-1])
-    return Listed(cache_block(cache_break(thread, index)), title, *blocks)
+        unknown = f"; unknown: {some(blamed.rebuilt.unknown, 2)}" * bool(blamed.rebuilt.unknown)
+        rest = f"  {REST:<10} {amount(usage.input - total):>6}      reported beyond the estimate{unknown}"
+        rows.append(Block(heading=line((rest, look.MUTED))))
+    largest = [Block(heading=_share_row(share, total)) for share in sources[:_LARGEST_SOURCES]]
+    return Listed(
+        cache_block(cache_break(thread, index)),
+        *_titled(rows, section("Text by origin", "tokens, estimated at 4 bytes each", first=True)),
+        *_titled(largest, section("Largest sources")),
+    )
 
 
-def _share_block(share: Share, total: float, sources: Sequence[Share]) -> Block:
+def _titled(blocks: list[Block], title: list[Line]) -> list[Block]:
+    return [replace(block, above=title) for block in blocks[:1]] + blocks[1:]
+
+
+def _share_row(share: Share, total: float) -> Line:
     style = look.ORIGINS[share.kind]
     filled = round(_METER * share.estimated_tokens / total) if total else 0
-    labels = dict.fromkeys(source.label for source in sources if source.kind == share.kind and source.label)
-    return Block(
-        heading=line(
-            (f"■ {share.kind:<10}", style),
-            f" {amount(share.estimated_tokens):>6} {percent(share.estimated_tokens, total):>4} ",
-            ("━" * filled + " " * (_METER - filled), style),
-            (f" {', '.join(labels)}", look.MUTED),
-        )
+    return line(
+        (f"■ {share.kind:<10}", style),
+        f" {amount(share.estimated_tokens):>6} {percent(share.estimated_tokens, total):>4} ",
+        ("━" * filled + " " * (_METER - filled), style),
+        f" {share.label or share.source}",
     )

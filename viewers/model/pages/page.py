@@ -37,6 +37,7 @@ class Page:
     """Commands for the bottom row with a word for each, most useful first."""
     tabs: tuple[str, ...] = ()
     tab = 0
+    side_width = 26
     detail_needs_width = False
     """Whether the detail is left out on a narrow screen, where it would go below the main pane."""
 

@@ -8,7 +8,6 @@ from promptkit.records.display import one_line
 from promptkit.records.errors import location
 from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import (
-    GAP,
     INDENT,
     Block,
     Body,
@@ -16,6 +15,7 @@ from promptkit.viewers.model.drawing.blocks import (
     Listed,
     line,
     search_pattern,
+    section,
 )
 from promptkit.viewers.model.drawing.words import counted, joined, local_time
 from promptkit.viewers.model.pages.page import Page
@@ -28,7 +28,7 @@ _MOST_HITS = 1000
 
 
 class SearchPage(Page):
-    hints = (("open", "open"), ("search", "search again"), ("back", "back"))
+    hints = (("open", "open"), ("next", "next thread"), ("search", "search again"), ("back", "back"))
 
     def __init__(self, viewer: "Viewer", text: str) -> None:
         super().__init__(viewer, "Hits")
@@ -36,6 +36,7 @@ class SearchPage(Page):
         self._hits = Listed()
         self._slot = (self, "search")
         self._searching = True
+        self._last_thread = ""
         self.main.say("Searching…")
         self.main.pattern = search_pattern(text.lower())
         hits = islice(viewer.library.hits(text, self.progress(self._slot, self._show_progress)), _MOST_HITS)
@@ -66,24 +67,20 @@ class SearchPage(Page):
         self.main.fail(error)
 
     def _add(self, hit: "Hit") -> None:
-        self._hits.blocks.append(
-            Block(
-                heading=line(
-                    (one_line(self.viewer.library.title(hit.thread) or hit.thread, 200), look.STRONG)
-                ),
-                aside=line(
-                    (
-                        joined(hit.kind.replace("_", " "), hit.label, local_time(hit.time, "%b %d %H:%M")),
-                        look.MUTED,
-                    )
-                ),
-                bodies=[Body(one_line(hit.excerpt, 400), rail=INDENT)],
-                above=GAP if self._hits else (),
-                target=partial(
-                    self.viewer.show_thread, hit.thread, entry=hit.entry, query=self._text.lower()
-                ),
-                place=location(hit.path, hit.line),
-            )
+        above = []
+        if hit.thread != self._last_thread:
+            self._last_thread = hit.thread
+            title = self.viewer.library.title(hit.thread) or hit.thread
+            above = section(one_line(title, 200), first=not self._hits)
+        kind = joined(hit.kind.replace("_", " "), hit.label, "rolled back" * hit.rolled_back)
+        block = Block(
+            heading=line((kind, look.ACCENT)),
+            aside=line((local_time(hit.time, "%b %d %H:%M"), look.MUTED)),
+            bodies=[Body(hit.excerpt, rail=INDENT)],
+            above=above,
+            target=partial(self.viewer.show_thread, hit.thread, entry=hit.entry, query=self._text.lower()),
+            place=location(hit.path, hit.line),
         )
+        self._hits.blocks.append(block)
         if len(self._hits) == 1:
             self.main.show(self._hits)

@@ -21,6 +21,7 @@ _RELATIONS = {"root": "", "fork": "Fork: ", "spawn": "Child: "}
 
 class TranscriptPage(ThreadPage):
     title = "Transcript"
+    side_width = 36
     hints = (
         ("fold", "fold"),
         ("depth", "depth"),
