@@ -29,6 +29,8 @@ class History:
     threads: tuple[Thread, ...]
     problems: Problems
     """What was skipped or repaired. It grows as threads are read."""
+    path: Path | None = None
+    """The file or folder that was read; None for the user's agent homes."""
 
     def thread(self, id: str | None = None) -> Thread:
         """The thread with this id, or a unique start or end of it; with none, the only root."""
@@ -60,7 +62,7 @@ def open_found(found: Found, sources: Sources, problems: Problems) -> History:
     if not opened:
         raise no_history(found)
     opened.sort(key=lambda thread: thread.info.started.timestamp() if thread.info.started else 0)
-    return History(tuple(opened), problems)
+    return History(tuple(opened), problems, found.roots[0] if len(found.roots) == 1 else None)
 
 
 def open_files(

@@ -30,7 +30,7 @@ _WEIGHT = {"unverifiable": 0, "partial": 1, "matched": 2, "differs": 3}
 
 
 def replay(
-    capture: StrPath | None = None,
+    capture: StrPath | History | None = None,
     *,
     history: StrPath | History | None = None,
     sources: Sources | None = None,
@@ -39,8 +39,12 @@ def replay(
 
     History comes from `history`, else from beside the capture in the same folder, else from the
     user's agent homes. A Claude Code transcript alone is checked against the digests it logged.
-    With no arguments, the bundled example is replayed.
+    With no arguments, the bundled example is replayed; with an opened History, the path it came from.
     """
+    if isinstance(capture, History):
+        if capture.path is None:
+            raise InputError("name the capture to check against the history in your agent homes")
+        capture, history = capture.path, history or capture
     problems = history.problems if isinstance(history, History) else Problems()
     return replay_reporting(capture, history, sources or Sources(), problems)
 

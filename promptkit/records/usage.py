@@ -62,4 +62,10 @@ def anthropic_usage(reported: JsonObject) -> Usage:
 
 
 def _count(value: Json) -> int:
-    return value if isinstance(value, int) else 0
+    """Tools that re-save JSON turn 12 into 12.0 or "12"."""
+    if isinstance(value, int):
+        return value
+    try:
+        return int(float(value))
+    except (TypeError, ValueError, OverflowError):
+        return 0

@@ -165,6 +165,15 @@ class TestTranscript:
 
         assert self.entries(rollout, tmp_path) == [("context", text), ("user", text)]
 
+    def test_an_imitation_stays_the_users_through_a_compaction(self, tmp_path):
+        imitation = message("user", "<environment_context>mine</environment_context>")
+        rollout = Rollout(version="0.144.6").start().item(imitation).event("user_message").reply("b")
+        rollout.line("compacted", {"replacement_history": [imitation]}).reply("c")
+
+        found = pk.blame(pk.read(rollout.save(tmp_path)).thread())
+
+        assert found.origin_at("/input/0/content/0/text").kind == "user"
+
     def test_a_message_saved_twice_shows_once_and_one_saved_only_as_an_event_shows_too(self, tmp_path):
         rollout = Rollout().start().user("a").event("user_message", message="a")
         rollout.event("item_completed", item={"type": "AgentMessage", "content": [{"text": "b"}]})

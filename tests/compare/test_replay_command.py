@@ -27,6 +27,10 @@ def test_with_no_arguments_the_example_matches(cli):
     assert "5 of 5 requests matched." in result.stdout
 
 
+def test_an_opened_history_replays_the_path_it_came_from():
+    assert pk.replay(pk.read(EXAMPLE)).summary() == "5 of 5 requests matched."
+
+
 def test_a_match_loads_neither_deepdiff_nor_blame():
     script = "import sys, promptkit; assert promptkit.replay().matched; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout

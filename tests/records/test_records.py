@@ -69,6 +69,11 @@ def test_both_providers_count_cache_tokens_inside_input():
     )
 
 
+@pytest.mark.parametrize("count", [12, 12.0, "12"])
+def test_a_count_survives_being_saved_as_a_float_or_a_string(count):
+    assert openai_usage({"input_tokens": count}).input == 12
+
+
 @pytest.mark.parametrize("new", ['"hi"', '[{"role": "user", "content": "hi"}]'])
 def test_a_delta_is_expanded_with_what_the_server_held(new):
     wire = pk.Wire(api="responses", text=f'{{"input": {new}}}', carried=({"type": "reasoning"},))

@@ -1,7 +1,9 @@
 """The saved items that were in the model's context at a step."""
 
+from collections.abc import Container
+
 from promptkit.history.codex.evidence import SavedItem
-from promptkit.history.codex.messages import looks_typed
+from promptkit.history.codex.messages import looks_typed, message_text
 from promptkit.history.codex.rollout import Rollouts
 from promptkit.history.codex.steps import Step, context_steps
 from promptkit.records.values import as_object, as_objects, as_text
@@ -10,8 +12,8 @@ from promptkit.records.values import as_object, as_objects, as_text
 class Context:
     """Loads contexts, keeping the last one since the next request usually extends it."""
 
-    def __init__(self, rollouts: Rollouts) -> None:
-        self._rollouts = rollouts
+    def __init__(self, rollouts: Rollouts, imitations: Container[str] = ()) -> None:
+        self._rollouts, self._imitations = rollouts, imitations
         self._loaded: dict[Step, list[SavedItem]] = {}
         self.inferred: set[Step] = set()
         """The checkpoints that saved only a summary, so that the rest had to be worked out."""
@@ -44,9 +46,10 @@ class Context:
         kept = []
         for number, item in enumerate(as_objects(payload["replacement_history"])):
             if item.get("type") != "ghost_snapshot":
-                is_summary = any(part.get("text") == summary for part in as_objects(item.get("content")))
+                text = message_text(item)
+                typed = text in self._imitations or (looks_typed(item) and not (summary and text == summary))
                 details = as_object(metadata[number]) if number < len(metadata) else {}
-                kept.append(SavedItem(item, details, path, line, looks_typed(item) and not is_summary))
+                kept.append(SavedItem(item, details, path, line, typed))
         return kept
 
     def _kept_by_old_compaction(self, checkpoint: Step) -> list[SavedItem]:

@@ -31,6 +31,7 @@ class Evidence:
     meta: JsonObject
     """The `session_meta` payload, which holds the base instructions."""
     meta_path: Path
+    host_tools: list[JsonObject]
     release: Release
     home: Path | None
     """The Codex home that holds the rollout, if it lies in one."""

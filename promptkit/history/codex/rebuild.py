@@ -22,7 +22,7 @@ from promptkit.records.values import Json, JsonObject
 class Rebuilder:
     def __init__(self, setup: Setup, timeline: Timeline, rollouts: Rollouts) -> None:
         self._setup = setup
-        self._context, self._sender = Context(rollouts), Sender()
+        self._context, self._sender = Context(rollouts, timeline.imitations), Sender()
         self._probe = ToolProbe(setup, rollouts, timeline)
         self._plan_tool = setup.configures_plan_tool or timeline.used_plan_tool
         # Only a provider named OpenAI compacts remotely, so any compaction settles the name.

@@ -7,11 +7,13 @@ from promptkit.history.codex.eras import era_of
 from promptkit.history.codex.header import Header, read_meta
 from promptkit.history.codex.home import home_of, provider_name, read_config
 from promptkit.history.codex.plan_passages import without_plan_passages
+from promptkit.history.codex.rollout import Rollouts
+from promptkit.history.codex.steps import Call
 from promptkit.inventory.catalog import match_model, parse_catalog
 from promptkit.inventory.release import open_release
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.sources import Sources
-from promptkit.records.values import JsonObject, as_object, as_text
+from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 
 
 class Setup:
@@ -33,6 +35,11 @@ class Setup:
     def cache_key(self) -> str:
         session = as_text(self.meta.get("session_id"))
         return session if session and self.era.cache_key_is_session else self.header.thread
+
+    def host_tools(self, call: Call, rollouts: Rollouts) -> list[JsonObject]:
+        """The tools that Codex's host had registered by the time of a call."""
+        update = call.settings.dynamic_tools
+        return as_objects(rollouts.payload(update).get("tools") if update else self.meta.get("dynamic_tools"))
 
     def model(self, slug: str | None) -> JsonObject | None:
         """The catalog entry for a model: from the sources, else from the catalog that the home uses."""

@@ -87,7 +87,8 @@ class CodexThread(Thread):
     def origins(self, rebuilt: Rebuilt) -> "Sequence[Span]":
         from promptkit.history.codex.origins.attribution import attribute
 
-        draft, setup = self._rebuilder.draft(self._timeline.calls.own[rebuilt.index - 1]), self._setup
+        call, setup = self._timeline.calls.own[rebuilt.index - 1], self._setup
+        draft = self._rebuilder.draft(call)
         return attribute(
             Evidence(
                 rebuilt=rebuilt,
@@ -95,6 +96,7 @@ class CodexThread(Thread):
                 added=draft.added,
                 meta=setup.meta,
                 meta_path=setup.header.path,
+                host_tools=setup.host_tools(call, self._rollouts),
                 release=setup.release,
                 home=setup.home,
                 instruction_files=self._instruction_files,

@@ -45,6 +45,8 @@ class Timeline:
         self.children: dict[str, str] = {}
         """The thread that a tool call started or addressed, by call id."""
         self.used_mcp = self.used_plan_tool = False
+        self.imitations: set[str] = set()
+        """What a person typed that looks like Codex's own context."""
         self.unknown_types: Counter[str] = Counter()
         self._rollouts = rollouts
         self._turn: str | None = None
@@ -167,6 +169,8 @@ class Timeline:
         """Only what a person sent is echoed as an event, whatever tags it holds."""
         last = self.steps[-1] if self.steps else None
         if last and last.kind == "item" and last.role == "user":
+            if not last.typed:
+                self.imitations.add(message_text(self._rollouts.payload(last.place)))
             last.steers |= self._turn is not None and self.calls.latest is not None
             last.typed = self._awaits_reply = True
         else:

@@ -10,7 +10,7 @@ from promptkit.history.codex.setup import Setup
 from promptkit.history.codex.steps import Call
 from promptkit.history.codex.timeline import Timeline
 from promptkit.records.errors import InputError
-from promptkit.records.values import JsonObject, as_object, as_objects
+from promptkit.records.values import JsonObject, as_object
 
 if TYPE_CHECKING:
     from promptkit.inventory.probe import ToolSetting
@@ -71,7 +71,6 @@ class ToolProbe:
         from promptkit.inventory.probe import ToolSetting
 
         setup, settings = self._setup, call.settings
-        update = self._rollouts.payload(settings.dynamic_tools) if settings.dynamic_tools else None
         depth = self._spawn().get("depth", 0)
         switched_on_v1 = settings.multi_agent_version == "v1" and settings.first_model != model
         return ToolSetting(
@@ -82,7 +81,7 @@ class ToolProbe:
             multi_agent_version=settings.multi_agent_version,
             first_model=settings.first_model if switched_on_v1 else None,
             spawn_depth=depth if isinstance(depth, int) else 1,
-            dynamic_tools=as_objects(update.get("tools") if update else setup.meta.get("dynamic_tools")),
+            dynamic_tools=setup.host_tools(call, self._rollouts),
             catalog=str(setup.sources.catalog) if setup.sources.catalog else None,
             config=self._config,
             start_mcp_servers=setup.sources.probe_mcp,

@@ -45,7 +45,7 @@ class _Tracer:
         self._evidence, self._body = evidence, evidence.rebuilt.body
         self._header = location(evidence.meta_path, 1)
         self._recogniser = recogniser_for(evidence.release, evidence.home, as_text(self._body.get("model")))
-        self._declarations = Declarations(self._recogniser, evidence.meta.get("dynamic_tools"), self._header)
+        self._declarations = Declarations(self._recogniser, evidence.host_tools, self._header)
         self._fragments = Fragments(evidence, self._recogniser, self._declarations)
         self._config_path = str(evidence.home / "config.toml") if evidence.home else ""
         self._result_labels: dict[str, str] = {}
