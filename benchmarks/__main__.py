@@ -37,7 +37,7 @@ def main(
     suites = suites or (("archive",) if history else _SUITES)
     for tool in (ccusage, "rg") if {"archive", "small-files"} & set(suites) else ():
         if not shutil.which(tool):
-            raise click.UsageError(f"{tool} is not installed; see docs/performance.md.")
+            raise click.UsageError(f"{tool} is not installed; see benchmarks/README.md.")
     with tempfile.TemporaryDirectory() as scratch:
         folders = data or Path(scratch, "data")
 

@@ -146,7 +146,7 @@ def render(folder: Path, runs: int) -> Iterator[Result]:
 
 def replay(folder: Path, runs: int) -> Iterator[Result]:
     capture = folder / "wire.har"
-    command = [
+    command: list[str | Path] = [
         _PROMPTKIT,
         "replay",
         capture,

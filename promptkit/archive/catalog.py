@@ -112,7 +112,7 @@ def open_catalog(path: StrPath | None, problems: Problems, progress: Progress | 
         families = [family for family in families if family.format not in CAPTURES]
     for family in families:
         for problem in family.problems:
-            if family.unreadable and roots == [Path(problem.path or "")]:
+            if family.unreadable and not family.threads and roots == [Path(problem.path or "")]:
                 raise InputError(problem.cause, problem.path, problem.line)
             problems.add(problem.cause, problem.path, problem.line)
     threads, accounts = _best_accounts(families)

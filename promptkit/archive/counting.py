@@ -26,13 +26,14 @@ def count(family: Family, store: Store, prices: PriceList) -> None:
     problems = Problems()
     files = load_surveys(family.stamps, store)
     shares = shares_of(files, problems)
-    damaged = {problem.path for file in files for problem in file.damage}
-    if not files[0].survey:
-        damaged.update(problem.path for problem in problems if problem.line or not shares)
+    held = {path for share in shares for path in share.info.paths}
+    damaged = {file.path for file in files if file.damage}
+    if not files[0].survey:  # its reader reports a lost line with its number, and a lost file without
+        lost = (problem.path for problem in problems if problem.line or problem.path not in held)
+        damaged.update(family.stamps.keys() & lost)
     family.format, family.stamps = files[0].format, {file.path: file.stamp for file in files}
     family.threads = [_summary(share, prices, not damaged.isdisjoint(share.info.paths)) for share in shares]
-    family.problems = list(problems)
-    family.unreadable = bool(damaged) and not shares
+    family.problems, family.unreadable = list(problems), bool(damaged - held)
 
 
 def load_surveys(paths: Iterable[str], store: Store) -> list[FileSurvey]:

@@ -71,6 +71,7 @@ class Family(Struct, array_like=True, eq=False, gc=False):
     """None until they are counted."""
     problems: list[Problem] = []
     unreadable: bool = False
+    """Whether a file is damaged that belongs to none of the threads."""
 
     @property
     def size(self) -> int:

@@ -62,7 +62,7 @@ def report(
     by_thread = {thread.id: total(thread.buckets, damaged=thread.damaged) for thread in threads}
     buckets = [bucket for thread in threads for bucket in thread.buckets]
     unpriced = {bucket.model for bucket in buckets if bucket.requests and bucket.cost is None}
-    groups: Mapping[str | None, Totals] = {**by_thread}
+    groups: dict[str | None, Totals] = dict(by_thread.items())
     if by != "thread":
         groups = _grouped(threads, _key_function(by, catalog, zone), keep_order=by == "root")
     return UsageReport(

@@ -1,5 +1,6 @@
 """Spread a long job over the machine's cores, where starting processes is safe and worth it."""
 
+import gc
 import os
 import signal
 import sys
@@ -21,6 +22,7 @@ _BYTES_PER_TASK = 50 << 10
 """Opening a file costs about as much as reading this many bytes."""
 _MAX_PROCESSES = 8
 _BATCHES_AHEAD = 32
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def run_all(
@@ -77,10 +79,7 @@ def _in_processes(
     from multiprocessing import get_context
 
     try:
-        # A worker ends at once on Ctrl-C, without a traceback.
-        pool = ProcessPoolExecutor(
-            _cores(), get_context(start_method), signal.signal, (signal.SIGINT, signal.SIG_DFL)
-        )
+        pool = ProcessPoolExecutor(_cores(), get_context(start_method), _start_worker)
     except (OSError, NotImplementedError):  # some sandboxes have no semaphores
         yield from ((size, _run(work, batch)) for size, batch in batches)
         return
@@ -93,6 +92,11 @@ def _in_processes(
                 yield running.pop(future), future.result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # end at once on Ctrl-C, without a traceback
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
 
 def _run(work: Callable[[Task], Result], batch: list[Task]) -> list[Result]:
