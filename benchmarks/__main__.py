@@ -68,7 +68,6 @@ def main(
 
 
 def _generated(data: Path, **options: int) -> Path:
-    """Another process generates it, since this one's memory would count towards that of its children."""
     folder = data / "-".join(f"{value}-{name}" for name, value in options.items())
     if not (folder / "expected.json").exists():
         click.echo(f"Generating {folder}", err=True)

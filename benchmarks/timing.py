@@ -4,14 +4,13 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import click
 
-_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+_STOPWATCH = Path(__file__).with_name("stopwatch.py")
 
 
 @dataclass(frozen=True)
@@ -41,22 +40,18 @@ def best_of(runs: int, *jobs: Job) -> list[Timing]:
 def _run(job: Job) -> Timing:
     if job.prepare:
         job.prepare()
-    environment = {**os.environ, **job.environment}
-    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-        start = time.perf_counter()
-        process = subprocess.Popen(
-            job.command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=errors
-        )
-        _, status, used = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        output.seek(0)
-        errors.seek(0)
-        if process.returncode not in job.good_exits:
-            command = " ".join(map(str, job.command))
-            raise click.ClickException(
-                f"{command} exited with {process.returncode}: {errors.read().decode()}"
+    with tempfile.TemporaryDirectory() as scratch:
+        report, output = Path(scratch, "report"), Path(scratch, "output")
+        with output.open("wb") as file:
+            done = subprocess.run(
+                [sys.executable, "-IS", _STOPWATCH, report, *job.command],
+                env={**os.environ, **job.environment},
+                stdin=subprocess.DEVNULL,
+                stdout=file,
+                stderr=subprocess.PIPE,
             )
-        return Timing(
-            seconds, used.ru_utime + used.ru_stime, used.ru_maxrss * _RSS_UNIT / 1e6, output.read().decode()
-        )
+        status, *figures = report.read_text().split() if report.exists() else [str(done.returncode)]
+        if not figures or int(status) not in job.good_exits:
+            raise click.ClickException(f"{job.command[0]} exited with {status}: {done.stderr.decode()}")
+        seconds, cpu_seconds, megabytes = map(float, figures)
+        return Timing(seconds, cpu_seconds, megabytes, output.read_text(encoding="utf-8"))

@@ -12,7 +12,7 @@ from promptkit.archive import vocabulary
 from promptkit.archive.catalog import Catalog
 from promptkit.archive.indexing import Stale, Update, index_family, row_checksum
 from promptkit.archive.passages import Passage
-from promptkit.archive.store import connect, digest, unpack
+from promptkit.archive.store import connect, unpack
 from promptkit.archive.words import LONGEST_LOOKUP, spaced_words
 from promptkit.archive.workers import Progress, run_all
 
@@ -27,6 +27,9 @@ CREATE TABLE IF NOT EXISTS passages (
 CREATE INDEX IF NOT EXISTS passages_by_thread ON passages (thread);
 CREATE VIRTUAL TABLE IF NOT EXISTS words
     USING fts5(text, content='', detail=none, columnsize=0, tokenize=ascii);
+"""
+_MATCHES = """
+SELECT thread, position, checksum, passage FROM words JOIN passages ON id = words.rowid WHERE words MATCH ?
 """
 _BATCH_BYTES = 12 << 20
 
@@ -44,29 +47,29 @@ class WordIndex:
     def candidates(self, wanted: str, ids: Sequence[str], progress: Progress | None) -> Candidates:
         """Index what is new in these threads, then look a folded text up. Empty if any entry may hold it."""
         stamps = {id: self._stamp(id) for id in ids}
-        indexed = self._indexed()
+        version, indexed = self._version(), self._indexed()
         if stale := [id for id in ids if indexed.get(id, (0, ""))[1] != stamps[id]]:
             self._refresh(stale, stamps, progress)
         vocabulary.restore(self._database)
         with self._database:
             self._database.execute("BEGIN")  # another command may be writing
-            current = {
-                serial: id for id, (serial, stamp) in self._indexed().items() if stamps.get(id) == stamp
-            }
             if not (query := " AND ".join(self._conditions(wanted))):
                 return {}
+            if stale or version != self._version():
+                indexed = self._indexed()
+            current = {serial: id for id, (serial, stamp) in indexed.items() if stamps.get(id) == stamp}
             found: Candidates = {id: [] for id in current.values()}
-            matches = (
-                "SELECT thread, position, checksum, passage FROM words JOIN passages ON id = words.rowid"
-            )
-            for serial, position, checksum, passage in self._database.execute(
-                f"{matches} WHERE words MATCH ?", [query]
-            ):
+            for serial, position, checksum, passage in self._database.execute(_MATCHES, [query]):
                 if not isinstance(passage, bytes) or row_checksum(position, passage) != checksum:
                     raise sqlite3.DatabaseError("a passage does not match its checksum")
                 if serial in current:
                     found[current[serial]].append((position, unpack(passage, Passage)))
         return found
+
+    def _version(self) -> int:
+        """Changes when another command writes."""
+        version: int = self._database.execute("PRAGMA data_version").fetchone()[0]
+        return version
 
     def _conditions(self, wanted: str) -> Iterator[str]:
         """The words in the middle of a text are whole; its first and last may be parts of longer ones."""
@@ -80,9 +83,10 @@ class WordIndex:
     def _stamp(self, id: str) -> str:
         """Changes with a thread's files, and when an ancestor comes or goes."""
         catalog = self._catalog
-        thread, stamps = catalog.threads[id], catalog.accounts[id][0].stamps
-        ancestors = [ancestor for ancestor in catalog.ancestors(id) if ancestor in catalog.threads]
-        return digest([[(path, stamps.get(path) or stamps) for path in thread.paths], ancestors])
+        paths, stamps = catalog.threads[id].paths, catalog.accounts[id][0].stamps
+        files = [stamps[path] for path in paths if path in stamps] or list(stamps.values())
+        ancestors = sum(ancestor in catalog.threads for ancestor in catalog.ancestors(id))
+        return f"{files}{ancestors}{paths[1:]!a}"
 
     def _indexed(self) -> dict[str, tuple[int, str]]:
         rows = self._database.execute("SELECT serial, id, stamp FROM threads")

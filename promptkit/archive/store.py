@@ -40,7 +40,7 @@ def unpack(data: bytes, shape: type[Value]) -> Value:
 
 def cache_file(roots: Sequence[Path], kind: str) -> Path:
     """Where the cache of these roots lies. Other code or other prices get another file."""
-    scope = digest([(str(root), os.path.abspath(root)) for root in roots])
+    scope = _digest([(str(root), os.path.abspath(root)) for root in roots])
     return cache_folder() / "history" / f"{scope}-{_code_digest()}.{kind}.sqlite"
 
 
@@ -135,10 +135,10 @@ def _code_digest() -> str:
     files = [file for file in files if file.endswith(".py")] + (
         [prices.origin] if prices and prices.origin else []
     )
-    return digest([(status.st_size, status.st_mtime_ns) for status in map(os.stat, sorted(files))])
+    return _digest([(status.st_size, status.st_mtime_ns) for status in map(os.stat, sorted(files))])
 
 
-def digest(value: object) -> str:
+def _digest(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
 
 

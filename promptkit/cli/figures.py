@@ -1,14 +1,21 @@
 """Counts, costs, times and ids as the history commands print them."""
 
+import sys
 from collections.abc import Iterable
 from datetime import datetime, tzinfo
 from decimal import Decimal
 from itertools import pairwise
 
+from promptkit.cli.output import print_json
 from promptkit.records.usage import Usage
 from promptkit.records.values import JsonObject
 
 _SHORTEST_ID = 8
+
+
+def print_report(report: JsonObject) -> None:
+    """Indented only on a terminal: for thousands of threads, indenting takes longer than all the rest."""
+    print_json(report, one_line=not sys.stdout.isatty())
 
 
 def usage_json(usage: Usage, cost: Decimal | None) -> JsonObject:

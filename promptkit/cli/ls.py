@@ -9,10 +9,10 @@ import click
 
 from promptkit.archive.filters import Filter
 from promptkit.archive.listing import ListedThread, select
-from promptkit.cli.figures import clock, dollars, short_ids, time_json, usage_json
+from promptkit.cli.figures import clock, dollars, print_report, short_ids, time_json, usage_json
 from promptkit.cli.filters import filter_options, load_catalog
 from promptkit.cli.options import PATH, json_option
-from promptkit.cli.output import print_json, print_table, say
+from promptkit.cli.output import print_table, say
 from promptkit.records.display import one_line
 from promptkit.records.values import JsonObject
 
@@ -37,7 +37,7 @@ def command(path: Path | None, chosen: Filter, zone: tzinfo | None, limit: int |
     catalog = load_catalog(path)
     threads = select(catalog, chosen).threads[:limit]
     if as_json:
-        print_json({"threads": [_as_json(thread) for thread in threads]})
+        print_report({"threads": [_as_json(thread) for thread in threads]})
     elif not threads:
         say(f"None of the {len(catalog.threads):,} threads matches.")
     else:

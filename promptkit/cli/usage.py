@@ -12,10 +12,10 @@ from promptkit.archive.catalog import Catalog
 from promptkit.archive.filters import Filter
 from promptkit.archive.totals import Totals
 from promptkit.archive.usage import Grouping, UsageReport, report
-from promptkit.cli.figures import decimal_json, dollars, short_ids, usage_json
+from promptkit.cli.figures import decimal_json, dollars, print_report, short_ids, usage_json
 from promptkit.cli.filters import filter_options, load_catalog
 from promptkit.cli.options import FILE, PATH, json_option
-from promptkit.cli.output import print_json, print_table, say, styled
+from promptkit.cli.output import print_table, say, styled
 from promptkit.records.display import one_line
 from promptkit.records.values import JsonObject
 
@@ -54,7 +54,7 @@ def command(
     catalog = load_catalog(path)
     counted = report(catalog, chosen, by, zone, prices)
     if as_json:
-        print_json(_as_json(counted, by, zone))
+        print_report(_as_json(counted, by, zone))
         return
     _print_rows(counted, by, catalog)
     notes = list(_notes(counted, by, zone))
