@@ -39,7 +39,7 @@ class Payloads(ExitStack):
 
     def _file(self, name: str) -> bytes:
         path = self._folder / name.replace("\\", "/")
-        if "\0" in name or not path.resolve().is_relative_to(self._folder.resolve()):
+        if not name.isprintable() or not path.resolve().is_relative_to(self._folder.resolve()):
             raise InputError(f"the payload path {name!r} leads out of the trace folder")
         return read_whole(path, self._problems)
 

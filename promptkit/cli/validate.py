@@ -44,9 +44,12 @@ def command(path: Path, codex: Path | None, schemas: Path | None, as_json: bool)
     ]
     results = [_check_journal(file) for file in found.files.get(Format.JOURNAL, ())]
     if sessions:
-        if not (codex or schemas):
+        if schemas:
+            loaded = Schemas(schemas)
+        elif codex:
+            loaded = generate_schemas(codex)
+        else:
             raise InputError("an app-server journal needs --codex BINARY or --schemas DIR", sessions[0][1])
-        loaded = Schemas(schemas) if schemas else generate_schemas(codex or "")
         results += [_check_session(format, file, loaded) for format, file in sessions]
     if not results:
         accepted = "promptkit journals and Codex app-server journals"

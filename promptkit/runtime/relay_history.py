@@ -80,7 +80,7 @@ def write_settings(
     names = {key: name for key, name in earlier.items() if key[0] == "model_providers"}
     for meta in metas:
         id = as_text(meta.get("model_provider"))
-        key = ("model_providers", id, "name")
+        key: tuple[str, ...] = ("model_providers", id, "name")
         name = traced.get(as_text(meta.get("id"))) or names.get(key) or given.get(key)
         if name := name or provider_name(id, config):
             names[key] = name

@@ -122,5 +122,5 @@ def test_a_version_1_journal_opens():
 def test_a_later_version_is_refused(tmp_path):
     path = tmp_path / "relay.jsonl"
     path.write_text(STORED.read_text().replace('"promptkit_relay":1', '"promptkit_relay":2'))
-    with pytest.raises(InputError, match="version 2 needs a later promptkit"):
+    with pytest.raises(InputError, match="version 2 is not known"):
         promptkit.read(path)

@@ -1,13 +1,22 @@
 import json
 import os
 import signal
+import subprocess
 import sys
 
 import pytest
 
-from tests.relay.running import records, start
+from tests.relay.running import RECORD, records, start
 
 ECHO = "import shutil, sys; shutil.copyfileobj(sys.stdin.buffer, sys.stdout.buffer); sys.exit(7)"
+COUNT_SIGNALS = """
+import os, signal
+awaited, number = {signal.SIGINT, signal.SIGTERM}, None
+signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+print(os.isatty(0), flush=True)
+while number != signal.SIGTERM:
+    print(int(number := signal.sigwait(awaited)), flush=True)
+"""
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
 
@@ -81,3 +90,38 @@ def test_a_folder_of_other_files_and_a_missing_command_are_refused_before_anythi
     assert "holds other files" in occupied.stderr
     assert "no such command" in missing.stderr
     assert os.listdir(tmp_path) == ["config.toml"]
+
+
+@posix_only
+def test_a_terminal_stays_the_commands_input_and_its_ctrl_c_arrives_once(tmp_path):
+    import fcntl
+    import termios
+
+    keyboard, terminal = os.openpty()
+    with subprocess.Popen(
+        [*RECORD, "-o", tmp_path, "--", sys.executable, "-c", COUNT_SIGNALS],
+        stdin=terminal,
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+        preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+    ) as process:
+        is_terminal = process.stdout.readline()
+        os.write(keyboard, b"\x03")
+        interrupt = process.stdout.readline()
+        process.terminate()
+        assert (is_terminal, interrupt, process.stdout.read()) == (b"True\n", b"2\n", b"15\n")
+    os.close(keyboard)
+    os.close(terminal)
+
+
+def test_the_claude_code_session_that_spoke_is_copied_with_its_sub_agents(tmp_path):
+    project = tmp_path / "claude/projects/shop"
+    (project / "s1/subagents").mkdir(parents=True)
+    for name in ("s1.jsonl", "s1/subagents/agent-a.jsonl", "s2.jsonl"):
+        (project / name).touch()
+    init = json.dumps({"type": "system", "subtype": "init", "session_id": "s1"})
+    start(
+        tmp_path / "run", f"print({init!r})", env={"CLAUDE_CONFIG_DIR": str(tmp_path / "claude")}
+    ).communicate()
+    copied = (tmp_path / "run/projects").rglob("*.jsonl")
+    assert sorted(path.name for path in copied) == ["agent-a.jsonl", "s1.jsonl"]

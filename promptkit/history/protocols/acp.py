@@ -1,5 +1,7 @@
 """The Agent Client Protocol. Version 1 ends a turn in the prompt's response, version 2 in an update."""
 
+from dataclasses import replace
+
 from promptkit.files.formats import Format
 from promptkit.history.protocols.acp_updates import Tools, plan_text
 from promptkit.history.protocols.content import files_of, text_of
@@ -8,11 +10,18 @@ from promptkit.history.protocols.rpc import OpenRequests, error_text
 from promptkit.history.protocols.transcript import Transcript
 from promptkit.history.protocols.translator import Translator
 from promptkit.records.transcript import Entry, EntryKind
-from promptkit.records.usage import Usage
+from promptkit.records.usage import Usage, codex_usage
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 
 _PROMPTS = ("session/prompt", "_session/steering")
 _TEXTS: dict[str, EntryKind] = {"agent_message": "assistant", "agent_thought": "reasoning"}
+_COUNTS = {
+    "inputTokens": "input_tokens",
+    "cachedReadTokens": "cached_input_tokens",
+    "cachedWriteTokens": "cache_write_input_tokens",
+    "outputTokens": "output_tokens",
+    "thoughtTokens": "reasoning_output_tokens",
+}
 # `usage_update` says how full the context is, which is not what was spent.
 _SILENT = (
     *("usage_update", "available_commands_update", "config_option_update", "current_mode_update"),
@@ -165,12 +174,6 @@ class Acp(Translator):
 
 def _usage(reported: JsonObject) -> Usage:
     """ACP's `inputTokens` leaves out cache reads and writes."""
-    counts = {name: count for name, count in reported.items() if isinstance(count, int)}
-    cached, written = counts.get("cachedReadTokens", 0), counts.get("cachedWriteTokens", 0)
-    return Usage(
-        input=counts.get("inputTokens", 0) + cached + written,
-        cached_input=cached,
-        cache_write=written,
-        output=counts.get("outputTokens", 0),
-        reasoning=counts.get("thoughtTokens", 0),
-    )
+    counts = {name: reported.get(theirs) for theirs, name in _COUNTS.items()}
+    usage = codex_usage(counts)
+    return replace(usage, input=usage.input + usage.cached_input + usage.cache_write)

@@ -30,7 +30,10 @@ def read_messages(format: Format, path: Path, problems: Problems) -> Iterator[Me
             yield Message(record, str(path), line)
         elif "promptkit_relay" in record:
             if (version := record["promptkit_relay"]) != RELAY_VERSION:
-                raise InputError(f"relay journal version {version!r} needs a later promptkit", path, line)
+                cause = (
+                    f"relay journal version {version!r} is not known; this promptkit reads {RELAY_VERSION}"
+                )
+                raise InputError(cause, path, line)
         elif "omitted" in record:
             problems.add(f"the relay left out {as_text(record['omitted'])}", path, line)
         elif isinstance(record.get("message"), dict):
