@@ -160,7 +160,7 @@ def _repair(raw: bytes, shape: type[Shape], warn: Callable[[str], None]) -> Iter
     try:
         for offset, length, value in _pieces(raw, start, warn):
             try:
-                yield offset, length, msgspec.convert(_as_record(value), shape)
+                yield offset, length, msgspec.convert(_as_record(value), shape, strict=False)
             except (msgspec.ValidationError, ValueError) as error:
                 warn(f"skipped a record of unexpected shape: {error}")
     except RecursionError:

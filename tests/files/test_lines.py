@@ -95,6 +95,10 @@ def test_a_last_line_cut_inside_a_character_is_reported_as_unfinished():
     assert read(b'{"n":1}\n{"text":"caf\xc3') == ([(1, {"n": 1})], [(2, "skipped an unfinished last line")])
 
 
+def test_a_whole_number_written_with_a_point_is_no_damage():
+    assert read(b'{"n":12.0}', Numbered) == ([(1, Numbered(n=12))], [])
+
+
 def test_a_lone_surrogate_is_no_damage():
     assert read(rb'{"text":"\ud83d"}', Numbered) == ([(1, Numbered(text="\ud83d"))], [])
 
