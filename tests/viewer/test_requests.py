@@ -7,6 +7,7 @@ from promptkit.records.rebuilt import RequestInfo
 from promptkit.records.usage import Usage
 from promptkit.viewers.model.chart_bars import REST, Bar
 from promptkit.viewers.model.drawing.blocks import plain
+from tests.support.shared import SHARED, needs_shared
 from tests.viewer.drivers import Headless, text_of
 from tests.viewer.runs import RULE, write_claude, write_shop
 
@@ -140,3 +141,16 @@ def test_a_failure_is_shown_in_its_pane_and_kept_as_a_fault(shop, monkeypatch):
     assert "promptkit failed here" in view.text
     view.viewer.faults.clear()
     assert "Request 1" in view.run("tab_2").text
+
+
+@needs_shared
+def test_native_framing_stands_beside_public_with_the_reasons():
+    text = request(SHARED / "recordings/codex/0.177.3/hello", 1, tab=3).text
+    assert "moved   base instructions go in the top-level `instructions`" in text
+    assert any(row.startswith("/instructions") and row.endswith("public only") for row in text.split("\n"))
+
+
+@needs_shared
+def test_a_named_capture_is_used():
+    run = SHARED / "recordings/codex/0.177.3/hello"
+    assert "Verdict: " in Headless(run / "home", capture=run / "wire.har").run("inspect", "tab_5").text

@@ -96,3 +96,11 @@ def test_a_search_with_no_hit_says_so(two_runs):
 def test_a_path_without_history_is_refused(tmp_path):
     with pytest.raises(InputError, match="no thread here"):
         Headless(tmp_path)
+
+
+def test_a_hit_in_the_open_thread_reuses_it_and_escape_returns_to_the_hits(shop):
+    view = Headless(shop)
+    thread = view.page.thread
+    assert "Shipped." in view.answer("search", "shipped").run("open").selected
+    assert view.page.thread is thread
+    assert view.run("back", "back").page.main.title == "Hits"

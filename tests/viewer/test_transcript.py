@@ -113,8 +113,7 @@ def test_a_child_is_followed_and_left_at_the_same_place(shop):
 def test_the_outline_leads_and_follows_the_transcript(shop):
     view = Headless(shop).run("bottom")
     assert "Ship it." in plain(view.page.side.selected().heading)
-    view.page.focused = view.page.side
-    assert "Add a test." in view.run("up").selected
+    assert "Add a test." in view.run("focus", "up").selected
 
 
 def test_verbatim_shows_markdown_as_written(shop):

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from promptkit.records.display import one_line
 from promptkit.records.errors import Problems
@@ -13,6 +13,9 @@ from promptkit.records.rebuilt import RequestInfo
 from promptkit.records.thread import Thread
 from promptkit.viewers.model.transcript import Step, Transcript
 from promptkit.viewers.model.workers import Failed, Workers
+
+if TYPE_CHECKING:
+    from promptkit.compare.report import Verdict
 
 Result = TypeVar("Result")
 Opened = tuple[Thread, Problems]
@@ -31,6 +34,8 @@ class OpenThread:
         self.transcript = Transcript()
         self.requests: Sequence[RequestInfo] | None = None
         """None until they are known; a new sequence each time the thread is read again."""
+        self.verdicts: dict[int, list[Verdict]] | str | None = None
+        """Each request's verdicts, the worst first, or why there are none; None until it is replayed."""
         self.failure: Exception | None = None
         self.following = True
         self.grown = False
@@ -89,7 +94,8 @@ class OpenThread:
 
     def _reopened(self, opened: Opened) -> None:
         self._thread, self.problems = opened
-        self.info, self.grown, self.failure = self._thread.info, True, None
+        self.info, self.grown = self._thread.info, True
+        self.failure = self.verdicts = None
         self._read()
 
     def _read(self) -> None:

@@ -107,7 +107,7 @@ class Viewer:
 
     def problems(self) -> list[Problem]:
         """Those of the thread on screen or, with none, of the listing."""
-        threads = [page.thread for page in self.pages if isinstance(page, ThreadPage)]
+        threads = self._threads()
         return list(threads[-1].problems if threads else self.library.problems)
 
     def back(self) -> None:
@@ -166,13 +166,19 @@ class Viewer:
         self._push_once(SearchPage(self, text.strip()))
 
     def _push_thread(self, opened: Opened) -> TranscriptPage:
+        """A thread that is already on the way here is not read, or held in memory, a second time."""
         id = opened[0].info.id
-        thread = OpenThread(opened, partial(self.library.open, id), self.workers, self.library.title(id))
-        return self._thread_page(TranscriptPage, thread)
+        thread = next((thread for thread in self._threads() if thread.info.id == id), None)
+        thread = thread or OpenThread(
+            opened, partial(self.library.open, id), self.workers, self.library.title(id)
+        )
+        page = TranscriptPage(self, thread)
+        self.pages.append(page)
+        return page
 
     def _thread_page(self, kind: type[SomePage], thread: OpenThread) -> SomePage:
         """Go back to the thread's page of this kind if it is on the way here, so the stack stays short."""
-        for position, page in enumerate(self.pages):
+        for position, page in reversed(list(enumerate(self.pages))):
             if isinstance(page, kind) and page.thread is thread:
                 self._pop_to(position)
                 return page
@@ -187,10 +193,10 @@ class Viewer:
 
     def _pop_to(self, position: int) -> None:
         """Leave the later pages. A job's slot starts with its owner, and ends with the owner's last page."""
-        owners = self._owners()
+        owners = {*self.pages, *self._threads()}
         del self.pages[position + 1 :]
-        gone = owners - self._owners()
+        gone = owners - {*self.pages, *self._threads()}
         self.workers.cancel(lambda slot: isinstance(slot, tuple) and slot[0] in gone)
 
-    def _owners(self) -> set[object]:
-        return {*self.pages, *(page.thread for page in self.pages if isinstance(page, ThreadPage))}
+    def _threads(self) -> list[OpenThread]:
+        return [page.thread for page in self.pages if isinstance(page, ThreadPage)]

@@ -122,7 +122,6 @@ class ViewerApp(App[None], inherit_bindings=False):
             "suspend": self.action_suspend_process,
             "theme": self._switch_theme,
             "zoom": self._zoom,
-            "focus": self._focus_next_pane,
             "command_palette": self.action_command_palette,
         }
 
@@ -132,11 +131,6 @@ class ViewerApp(App[None], inherit_bindings=False):
 
     def _zoom(self) -> None:
         self._zoomed = not self._zoomed
-
-    def _focus_next_pane(self) -> None:
-        page = self.viewer.page
-        panes = [pane for pane in (page.main, page.detail, page.side) if pane]
-        page.focused = panes[(panes.index(page.focused) + 1) % len(panes)]
 
     def _wake(self) -> None:
         """Take in a worker's results soon. Those that come meanwhile share one redraw."""

@@ -65,8 +65,6 @@ class InspectorPage(ThreadPage):
         self._base: int | None = None
         self._listed: Sequence[RequestInfo] | None = None
         self._list_cursor = 0
-        self._verdicts: dict[int, list[Verdict]] | str = "Replaying the capture…"
-        """Each request's verdicts, the worst first; or why there are none."""
         self._asked: object = None
         self._shown_tab: int | None = None
         self._sourced: object = None
@@ -114,9 +112,9 @@ class InspectorPage(ThreadPage):
         if self._listed is not self.requests:
             self._listed, self._index = self.requests, self.request()
             self._list.show(RequestList(self.requests, self._verdicts_on), keep_place=True)
-            self.viewer.workers.run(
-                "replay", (self, "replay"), self._replay, self._judged, self._replay_failed
-            )
+        workers, slot = self.viewer.workers, (self, "replay")
+        if self.thread.verdicts is None and not workers.running(slot):
+            workers.run("replay", slot, self._replay, self._judged, self._replay_failed)
         if self._list.cursor != self._list_cursor:
             self._index = self._list.cursor + 1
         index = self.request() or 1
@@ -126,8 +124,8 @@ class InspectorPage(ThreadPage):
         self._sync_source()
 
     def _sync_tab(self, index: int) -> None:
-        tab, verdicts = self.tab, self._verdicts
-        wanted = (index, tab, self._base, verdicts if tab == Tab.RECORDED else None)
+        tab = self.tab
+        wanted = (index, tab, self._base, self.thread.verdicts if tab == Tab.RECORDED else None)
         if wanted != self._asked:
             self._asked = wanted
             build = partial(self._document, index=index, tab=tab)
@@ -144,12 +142,10 @@ class InspectorPage(ThreadPage):
             return json_document(thread.rebuild(index))
         if verdicts := self._verdicts_on(index):
             return recorded_document(thread.rebuild(index), verdicts)
+        why = "Replaying the capture…" if self.thread.verdicts is None else self.thread.verdicts
         if thread.basis == "capture":
-            return Listed(
-                notice("This thread was read from a capture alone, so every tab shows what was recorded.")
-            )
-        why = self._verdicts if isinstance(self._verdicts, str) else "The capture does not hold this request."
-        return Listed(notice(why))
+            why = "This thread was read from a capture alone, so every tab shows what was recorded."
+        return Listed(notice(why if isinstance(why, str) else "The capture does not hold this request."))
 
     def _show(self, tab: int, document: Document) -> None:
         # Requests extend one another, so the same place in the next one is mostly the same text.
@@ -180,7 +176,8 @@ class InspectorPage(ThreadPage):
             self._source.select_match(1)
 
     def _verdicts_on(self, index: int) -> list[Verdict]:
-        return [] if isinstance(self._verdicts, str) else self._verdicts.get(index, [])
+        verdicts = self.thread.verdicts
+        return verdicts.get(index, []) if isinstance(verdicts, dict) else []
 
     def _replay(self) -> dict[int, list[Verdict]] | str:
         report = self.viewer.library.replay()
@@ -193,7 +190,7 @@ class InspectorPage(ThreadPage):
         return verdicts
 
     def _judged(self, verdicts: dict[int, list[Verdict]] | str) -> None:
-        self._verdicts = verdicts
+        self.thread.verdicts = verdicts
         self._list.redraw()
 
     def _replay_failed(self, error: Exception) -> None:

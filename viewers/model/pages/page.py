@@ -83,6 +83,7 @@ class Page:
             "next": partial(self.to_section, 1),
             "previous_section": partial(self.to_section, -1),
             "next_section": partial(self.to_section, 1),
+            "focus": self._focus_next_pane,
             "open": self.open,
             "fold": pane.fold,
             "fold_all": pane.fold_all,
@@ -119,6 +120,10 @@ class Page:
         else:
             return False
         return True
+
+    def _focus_next_pane(self) -> None:
+        panes = [pane for pane in (self.main, self.detail, self.side) if pane]
+        self.focused = panes[(panes.index(self.focused) + 1) % len(panes)]
 
     def _copy(self) -> None:
         block = self.focused.selected()
