@@ -38,13 +38,18 @@ def locate(wanted: str, text: str) -> tuple[int, int] | None:
     if start < 0:
         return None
     end = start + len(wanted)
-    if text.isascii():
+    if text.isascii() or fold(text[start:end]) == wanted:
         return start, end
+    return _unfolded(text, start), _unfolded(text, end - 1) + 1
 
-    def unfolded(offset: int) -> int:  # folding changes lengths: ß becomes ss
-        return bisect_right(range(len(text) + 1), offset, key=lambda size: len(fold(text[:size]))) - 1
 
-    return unfolded(start), unfolded(end - 1) + 1
+def _unfolded(text: str, offset: int) -> int:
+    """The place in a text of an offset in its folded form. Folding changes lengths: ß becomes ss."""
+    base = 0
+    while base + _PIECE < len(text) and (size := len(fold(text[base : base + _PIECE]))) <= offset:
+        base, offset = base + _PIECE, offset - size
+    piece = text[base : base + _PIECE]
+    return base + bisect_right(range(len(piece) + 1), offset, key=lambda end: len(fold(piece[:end]))) - 1
 
 
 def excerpt(text: str, start: int, end: int) -> str:

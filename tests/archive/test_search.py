@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import promptkit as pk
 from promptkit.archive import vocabulary
 from promptkit.archive.catalog import Catalog
-from promptkit.archive.words import fold
+from promptkit.archive.words import fold, locate
 from promptkit.files.discovery import cache_folder
 from tests.archive.histories import Transcript
 from tests.support.rollouts import Rollout, message, uuid7
@@ -56,6 +56,12 @@ def kinds(text, home, **options):
 )
 def test_any_part_of_what_a_transcript_shows_is_found(home, text, expected):
     assert kinds(text, home) == expected
+
+
+@pytest.mark.parametrize("before", ["", "é", "ß" * 20_000, "e\u0301" * 3], ids=len)
+def test_a_match_is_placed_in_the_text_as_written(before):
+    text = before + " Straße."
+    assert text[slice(*locate("strasse", text))] == "Straße"
 
 
 texts = st.text(st.sampled_from('abAB ßİé\u0301完-_"\\\n*\0😀') | st.just("\ud800"), min_size=1, max_size=30)
