@@ -76,11 +76,11 @@ class FindingsPage(ThreadPage):
 
     def _search(self, thread: Thread) -> Iterator[Finding | None]:
         """The findings, section by section. None lets other jobs have their turn."""
-        no_breaks = "Each request extends the one before it."
+        no_breaks = "None shows in the parts of the requests that are known."
         if len(thread.requests()) < 2:
             no_breaks = "There are no two requests to compare."
         sections = (
-            ("Steering", self._steers, "No message was sent while a turn was running."),
+            ("Steering", self._steers, "No message sent during a turn is on record."),
             ("Compactions", self._compactions, "No replacement of the context is on record."),
             ("Cache breaks", self._breaks, no_breaks),
         )
