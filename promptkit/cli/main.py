@@ -1,5 +1,6 @@
 """The `promptkit` command. A command's module is imported only when that command runs."""
 
+import gc
 import io
 import os
 import sys
@@ -89,4 +90,8 @@ def run() -> None:
         if isinstance(stream, io.TextIOWrapper):
             # Windows would otherwise write a legacy code page into pipes and files.
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    main(prog_name="promptkit")
+    gc.set_threshold(50_000)  # commands build many small objects and almost no cycles
+    try:
+        main(prog_name="promptkit")
+    finally:
+        gc.freeze()  # spares a last collection on the way out
