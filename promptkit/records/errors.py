@@ -22,6 +22,10 @@ class PromptkitError(Exception):
 class InputError(PromptkitError):
     """Input that cannot be used, with the file and line where they are known."""
 
+    cause: str
+    path: StrPath | None
+    line: int | None
+
     def __init__(self, cause: str, path: StrPath | None = None, line: int | None = None) -> None:
         super().__init__(cause, path, line)
         self.cause, self.path, self.line = cause, path, line

@@ -41,10 +41,12 @@ class Thread(ABC):
     basis: ClassVar[Literal["history", "protocol", "capture"]] = "history"
     """Only requests rebuilt from `history` are evidence in a replay."""
 
+    info: ThreadInfo
+    companions: "list[Thread]"
+    """Protocol journals of this same thread, which know things that its history does not."""
+
     def __init__(self, info: ThreadInfo) -> None:
-        self.info = info
-        self.companions: list[Thread] = []
-        """Protocol journals of this same thread, which know things that its history does not."""
+        self.info, self.companions = info, []
 
     @abstractmethod
     def entries(self) -> Iterator[Entry]:
