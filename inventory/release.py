@@ -5,7 +5,7 @@ from pathlib import Path
 
 from promptkit.inventory.binary import locate_binary
 from promptkit.inventory.catalog import instructions_of, match_model
-from promptkit.inventory.lock import Lock, builtin_lock, nearest_release, read_lock
+from promptkit.inventory.lock import Lock, builtin_lock, builtin_releases, nearest_release, read_lock
 from promptkit.inventory.upstream import Upstream, read_binary, read_catalog
 from promptkit.records.errors import InputError, StrPath
 from promptkit.records.sources import Sources
@@ -50,12 +50,21 @@ class Release:
             return ()
         return (f"Codex {self.version or 'of unknown version'} read as {nearest}",)
 
+    @property
+    def knows_every_model(self) -> bool:
+        """Whether a model that `model` does not find is missing from this release's own catalog too."""
+        return self._has_catalog or self.version in builtin_releases()
+
+    @property
+    def _has_catalog(self) -> bool:
+        return any(source and source.models for source in (self.catalog, self.bundled))
+
     def model(self, slug: str) -> JsonObject | None:
         """The catalog entry that Codex would use. From a lock it holds facts alone, and no nulls."""
         for source in (self.catalog, self.bundled):
             if source and (model := match_model(slug, source.models)):
                 return model
-        if (self.catalog and self.catalog.models) or (self.bundled and self.bundled.models):
+        if self._has_catalog:
             return None
         return next(filter(None, (match_model(slug, lock.models) for lock in self.locks)), None)
 

@@ -14,6 +14,7 @@ from promptkit.cli.options import (
     thread_option,
 )
 from promptkit.cli.output import note, print_json
+from promptkit.compare.wording import some
 from promptkit.framing.public import PublicRequest, to_public
 from promptkit.records.errors import InputError, UnsupportedError
 from promptkit.records.rebuilt import Rebuilt
@@ -110,11 +111,8 @@ def _reframed(public: PublicRequest, native: JsonObject) -> JsonObject:
 def _explain(row: JsonObject) -> None:
     note(f"request {row['index']} of thread {row['thread']}")
     for name in ("unknown", "assumed", "probed"):
-        if pointers := row[name]:
-            note(
-                f"{name}: {', '.join(pointers[:4])}"
-                + (f" and {len(pointers) - 4} more" if pointers[4:] else "")
-            )
+        if outermost := [pointer for pointer in row[name] if pointer.rpartition("/")[0] not in row[name]]:
+            note(f"{name}: {some(outermost)}")
     changes = Counter((change["action"], change["reason"]) for change in row.get("changes", ()))
     for (action, reason), count in changes.items():
         note(f"{action} ({count}): {reason}")

@@ -10,7 +10,7 @@ from promptkit.compare.report import Difference
 from promptkit.compare.rules import PINNED_HASH, SERVER_OUTPUTS
 from promptkit.compare.subjects import Side, explained
 from promptkit.explain.parts import items_field, items_of, same, value_at
-from promptkit.records.pointers import split, strings, within
+from promptkit.records.pointers import join, split, strings, within
 from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.redacted import holds_placeholder
 from promptkit.records.thread import Thread
@@ -117,12 +117,12 @@ def _excuse(change: Change, finding: Finding) -> bool:
     """Whether a change lies in what the sources cannot tell; if so, it is noted in the finding."""
     rebuilt = finding.rebuilt
     if Side(rebuilt.body, unknown=rebuilt.unknown).hides(change.pointer, lacks=change.kind == "added"):
-        if isinstance(change.after, str) and text_hash(change.after) == rebuilt.hashes.get(change.pointer):
+        if _fits_pin(change, rebuilt):
             finding.unknown = [pointer for pointer in finding.unknown if pointer != change.pointer]
             finding.rules.add(PINNED_HASH)
         return True
-    contradicted = [pointer for pointer in rebuilt.assumed if within(change.pointer, [pointer])]
-    if contradicted and all(_could_be(pointer, finding) for pointer in contradicted):
+    doubted = (pointer for pointer in rebuilt.assumed if _touches(change, pointer, rebuilt.body))
+    if contradicted := [pointer for pointer in doubted if _could_be(change, pointer, finding)]:
         finding.unknown += [pointer for pointer in contradicted if pointer not in finding.unknown]
         return True
     if change.kind == "changed" and redacted_places([change.before, change.after]):
@@ -131,10 +131,27 @@ def _excuse(change: Change, finding: Finding) -> bool:
     return False
 
 
-def _could_be(pointer: str, finding: Finding) -> bool:
+def _fits_pin(change: Change, rebuilt: Rebuilt) -> bool:
+    return isinstance(change.after, str) and text_hash(change.after) == rebuilt.hashes.get(change.pointer)
+
+
+def _touches(change: Change, pointer: str, body: JsonObject) -> bool:
+    """Whether a change lies at or below a place, or adds an element straight after it."""
+    parent, _, index = change.pointer.rpartition("/")
+    if change.kind == "added" and index.isdecimal() and pointer == f"{parent}/{int(index) - 1}":
+        return isinstance(value_at(body, parent), list)
+    return within(change.pointer, [pointer])
+
+
+def _could_be(change: Change, pointer: str, finding: Finding) -> bool:
     """An assumed place may hold anything, unless the sources allow it only one other value."""
     alternatives = finding.rebuilt.alternatives
-    return pointer not in alternatives or same(alternatives[pointer], value_at(finding.recorded, pointer))
+    if pointer not in alternatives or _fits_pin(change, finding.rebuilt):
+        return True
+    if change.kind == "removed" and change.pointer == pointer:
+        return alternatives[pointer] is None
+    place = join(*split(change.new_pointer)[: len(split(pointer))])  # items before it may have gone
+    return same(alternatives[pointer], value_at(finding.recorded, place))
 
 
 def _add_redacted(finding: Finding, pointers: list[str]) -> None:

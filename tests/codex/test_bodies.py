@@ -147,7 +147,7 @@ class TestPlanPassages:
         request = last(Rollout(base_instructions=saved).turn("a", "b"))
 
         assert request.body["instructions"] == without_plan_passages(self.TEXT)
-        assert request.alternatives == {"/instructions": self.TEXT}
+        assert request.alternatives["/instructions"] == self.TEXT
 
     def test_a_hosts_own_instructions_are_left_alone(self, last):
         saved = {"text": self.TEXT, "provenance": {"type": "custom"}}

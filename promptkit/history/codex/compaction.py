@@ -5,9 +5,13 @@ from promptkit.history.codex.items import TRUNCATED_OUTPUTS
 from promptkit.history.codex.setup import Setup
 from promptkit.history.codex.steps import Call
 from promptkit.history.codex.truncation import BYTES_PER_TOKEN
+from promptkit.records.pointers import resolve
 from promptkit.records.values import Json, JsonObject, compact
 
+# Shares of the context window. They leave room for the error in an estimate from bytes.
 _NEARLY_FULL = 0.8
+_SURELY_FITS = 0.4
+_OVERFLOW_OUTPUT = "compaction/overflow-output"
 _OVERFLOW_NOTE = "Whether Codex shortened this compaction request turns on an estimate that it does not save."
 
 
@@ -17,8 +21,8 @@ def finish_compaction_request(draft: Draft, call: Call, setup: Setup) -> None:
     if window and estimate > window * _NEARLY_FULL:
         if call.compaction == "remote":
             _replace_trailing_outputs(draft, estimate - window, setup)
-        else:  # the oldest items go, one each time that the server refuses the request
-            draft.assume(["/input"], _OVERFLOW_NOTE)
+        else:
+            _doubt_oldest_items(draft, estimate - window * _SURELY_FITS)
     pointer = f"/input/{len(items)}"
     if call.compaction == "local":
         items.append(_prompt(draft, pointer, setup))
@@ -39,21 +43,32 @@ def _prompt(draft: Draft, pointer: str, setup: Setup) -> JsonObject:
     return {"type": "message", "role": "user", "content": [{"type": "input_text", "text": text}]}
 
 
+def _doubt_oldest_items(draft: Draft, excess: float) -> None:
+    """Each time that the server refuses the request, the oldest item goes, and a call takes its output."""
+    oldest, calls = [], set()
+    for pointer, saved in draft.saved.items():
+        if excess > 0 or saved.item.get("call_id") in calls:
+            oldest.append(pointer)
+            excess -= _tokens(resolve(draft.body, pointer))
+            calls |= {saved.item.get("call_id")} - {None}
+    draft.assume_inside("input", oldest, _OVERFLOW_NOTE, otherwise=None)
+
+
 def _replace_trailing_outputs(draft: Draft, excess: int, setup: Setup) -> None:
     """From the end, tool outputs give way to one sentence until the context fits."""
-    items, sentence = draft.body["input"], setup.release.text("compaction/overflow-output")
+    items, sentence = draft.body["input"], setup.release.text(_OVERFLOW_OUTPUT)
     for number in reversed(range(len(items))):
         if items[number].get("type") not in TRUNCATED_OUTPUTS:
             break
-        pointer = f"/input/{number}/output"
-        draft.assume([pointer], _OVERFLOW_NOTE)
+        pointer, output = f"/input/{number}/output", items[number].get("output")
+        draft.assume([pointer], _OVERFLOW_NOTE, otherwise=output if excess > 0 else sentence)
+        if sentence is None and (pinned := setup.release.sha256(_OVERFLOW_OUTPUT)):
+            draft.hashes[pointer] = pinned
         if excess > 0:
-            excess -= _tokens(items[number].get("output"))
+            excess -= _tokens(output)
             items[number] = items[number] | {"output": sentence}
             if sentence is None:
-                draft.lack(
-                    [pointer], "The sentence that replaces an overflowing output needs --codex BINARY."
-                )
+                draft.lack([pointer], "--codex BINARY supplies the sentence that replaces an output.")
 
 
 def _tokens(value: Json) -> int:

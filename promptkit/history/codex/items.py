@@ -110,7 +110,7 @@ def _convert(saved: SavedItem, style: Style) -> JsonObject:
             item["output"] = _restated(item["output"])
     for field in ("content", "output"):
         if isinstance(item.get(field), list):
-            item[field] = [_image(part, style) if _is_image(part) else part for part in item[field]]
+            item[field] = [_image(part, style) if is_image(part) else part for part in item[field]]
     return item
 
 
@@ -133,7 +133,7 @@ def _image(part: JsonObject, style: Style) -> JsonObject:
     return {key: value for key, value in part.items() if key != "detail"} if style.lite else part
 
 
-def _is_image(part: Json) -> bool:
+def is_image(part: Json) -> bool:
     return isinstance(part, dict) and part.get("type") == "input_image"
 
 

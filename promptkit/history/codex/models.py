@@ -2,13 +2,14 @@
 
 import math
 
-from promptkit.history.codex.draft import Draft
 from promptkit.history.codex.items import Style
 from promptkit.history.codex.setup import Setup
 from promptkit.history.codex.steps import Call
 from promptkit.history.codex.truncation import Budget
 from promptkit.records.values import JsonObject, as_object
 
+SMALLEST_BUDGET = 10_000
+"""In bytes, for one tool output."""
 _SERIALISATION_ALLOWANCE = 1.2
 
 
@@ -22,21 +23,14 @@ def model_called(call: Call, setup: Setup) -> str | None:
     return old if shrinks or old_facts.get("comp_hash") != new_facts.get("comp_hash") else new
 
 
-def model_facts(slug: str | None, setup: Setup, draft: Draft) -> JsonObject | None:
-    """The catalog's entry, else what Codex makes of a model that no catalog lists."""
-    if listed := setup.model(slug):
-        return listed
-    draft.assume(
-        ["/input", "/instructions", "/tools"],
-        f"No catalog at hand describes model {slug}; --catalog FILE or --codex BINARY may.",
-    )
+def unlisted_model(slug: str | None, setup: Setup) -> JsonObject | None:
+    """What Codex makes of a model that no catalog lists."""
     if slug is None or setup.provider_id == "openai":  # OpenAI's own models are always in some catalog
         return None
-    draft.assume(["/parallel_tool_calls", "/reasoning", "/include", "/stream_options"])
     return {
         "supports_parallel_tool_calls": setup.era.unknown_models_reason,
         "supports_reasoning_summaries": setup.era.unknown_models_reason,
-        "truncation_policy": {"mode": "bytes", "limit": 10_000},
+        "truncation_policy": {"mode": "bytes", "limit": SMALLEST_BUDGET},
     }
 
 

@@ -7,11 +7,11 @@ from promptkit.history.codex.steps import Call
 from promptkit.records.values import JsonObject, as_objects
 
 _FROM_CATALOG = ("parallel_tool_calls", "reasoning", "include", "text")
+_EFFORT_NOTE = "The top-level effort starts afresh at a resume, which history does not mark."
+_SEQUENTIAL_SUMMARIES = {"reasoning_summary_delivery": "sequential_cutoff"}
 
 
-def request_parameters(
-    call: Call, setup: Setup, model: JsonObject | None, style: Style, draft: Draft
-) -> JsonObject:
+def add_parameters(draft: Draft, call: Call, setup: Setup, model: JsonObject | None, style: Style) -> None:
     parameters: JsonObject = {
         "tool_choice": "auto",
         **(_model_parameters(call, setup, model, style, draft) if model else dict.fromkeys(_FROM_CATALOG)),
@@ -22,8 +22,12 @@ def request_parameters(
     if call.compaction == "remote" and setup.era.compacts_by_endpoint:
         kept = setup.era.compact_endpoint_fields
         parameters = {name: value for name, value in parameters.items() if name in kept}
-    draft.unknown += [f"/{name}" for name in _FROM_CATALOG if model is None and name in parameters]
-    return parameters
+    draft.body |= parameters
+    if model is None:
+        draft.lack(f"/{name}" for name in _FROM_CATALOG if name in parameters)
+    else:
+        verbosity = ["/text/verbosity"] if model.get("support_verbosity") else []
+        draft.assume_inside("text", ["/text/format", *verbosity])
 
 
 def _model_parameters(call: Call, setup: Setup, model: JsonObject, style: Style, draft: Draft) -> JsonObject:
@@ -36,14 +40,17 @@ def _model_parameters(call: Call, setup: Setup, model: JsonObject, style: Style,
         "reasoning": reasoning,
         "include": [] if reasoning is None else ["reasoning.encrypted_content"],
     }
-    if setup.era.delivers_summaries_in_sequence and style.first_party and "summary" in (reasoning or {}):
-        parameters["stream_options"] = {"reasoning_summary_delivery": "sequential_cutoff"}
+    if setup.era.delivers_summaries_in_sequence and style.first_party:
+        summarises = "summary" in (reasoning or {})
+        if summarises:
+            parameters["stream_options"] = dict(_SEQUENTIAL_SUMMARIES)
+        if "/reasoning/summary" in draft.assumed:
+            draft.assume(["/stream_options"], otherwise=None if summarises else _SEQUENTIAL_SUMMARIES)
     if tier := _service_tier(call, setup, model, draft):
         parameters["service_tier"] = tier
     verbosity = setup.config.get("model_verbosity") or model.get("default_verbosity")
     if verbosity and model.get("support_verbosity"):
         parameters["text"] = {"verbosity": verbosity}
-    draft.assumed.append("/text")
     return parameters
 
 
@@ -52,17 +59,15 @@ def _reasoning(call: Call, setup: Setup, model: JsonObject, style: Style, draft:
         return None
     settings = call.settings
     effort = call.opening_effort if style.effort_updates else settings.effort
-    if effort != settings.effort:  # a resume, which history does not mark, starts afresh
-        draft.assumed.append("/reasoning/effort")
+    if effort != settings.effort:
+        draft.assume(["/reasoning/effort"], _EFFORT_NOTE)
     if settings.turn_summary and setup.era.turn_context_has_summary:
         summary = settings.turn_summary
     else:
         chosen = settings.summary if settings.applied else setup.config.get("model_reasoning_summary")
         summary = chosen or model.get("default_reasoning_summary", "auto")
         if not settings.applied:
-            draft.assume(
-                ["/reasoning/summary", *["/stream_options"] * setup.era.delivers_summaries_in_sequence]
-            )
+            draft.assume(["/reasoning/summary"])
     if setup.era.sends_default_effort:
         effort = effort or model.get("default_reasoning_level")
     summarises = summary != "none" and model.get("supports_reasoning_summary_parameter", True)
@@ -83,7 +88,7 @@ def _service_tier(call: Call, setup: Setup, model: JsonObject, draft: Draft) -> 
     tier = call.settings.service_tier
     if not call.settings.applied:
         tier = setup.config.get("service_tier")
-        draft.assumed.append("/service_tier")
+        draft.assume(["/service_tier"])
     tier = "priority" if tier == "fast" else tier
     offered = [entry.get("id") for entry in as_objects(model.get("service_tiers"))]
     return tier if tier == "flex" or tier in offered else None

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 
-from promptkit.framing.codex import LABELS, Layout, native_body
+from promptkit.framing.codex import Layout, native_body
 from promptkit.history.codex.compaction import finish_compaction_request
 from promptkit.history.codex.context import Context
+from promptkit.history.codex.doubts import doubt_items_before, doubt_model, doubt_provider, provider_note
 from promptkit.history.codex.draft import Draft
 from promptkit.history.codex.evidence import SavedItem
 from promptkit.history.codex.items import Sender, Style
-from promptkit.history.codex.models import model_called, model_facts, style_of
-from promptkit.history.codex.parameters import request_parameters
+from promptkit.history.codex.models import model_called, style_of, unlisted_model
+from promptkit.history.codex.parameters import add_parameters
 from promptkit.history.codex.rollout import Rollouts
 from promptkit.history.codex.setup import Setup
 from promptkit.history.codex.steps import Call, context_steps
@@ -17,6 +18,10 @@ from promptkit.history.codex.timeline import Timeline
 from promptkit.history.codex.tools import ToolProbe
 from promptkit.records.pointers import within
 from promptkit.records.values import Json, JsonObject
+
+_PLAN_NOTE = "Codex's plan tool is assumed to be off, as it is by default."
+_ROLLBACK_NOTE = "A rollback undid a compaction, after which Codex is known to lose context."
+_CHECKPOINT_NOTE = "An old checkpoint saved only its summary; what else it kept is worked out."
 
 
 class Rebuilder:
@@ -37,16 +42,19 @@ class Rebuilder:
         context = self._context.at(call.head)
         records_prefix = any(saved.item.get("type") == "additional_tools" for saved in context)
         slug = model_called(call, setup)
-        model = model_facts(slug, setup, draft)
+        listed = setup.model(slug)
+        model = listed or unlisted_model(slug, setup)
         shown = {"use_responses_lite": records_prefix, "supports_reasoning_effort_updates": True}
         style = style_of(call, setup, model or shown, first_party=self._provider_name == "OpenAI")
         draft.body = {"model": slug, "input": []}
         if not (records_prefix and style.lite):
             self._add_prefix(draft, call, style, context)
         self._add_items(draft, context, style)
-        draft.body |= request_parameters(call, setup, model, style, draft)
+        add_parameters(draft, call, setup, model, style)
         if call.compaction:
             finish_compaction_request(draft, call, setup)
+        if not listed:
+            doubt_model(draft, setup, layout_is_saved=records_prefix)
         self._add_doubts(draft, call)
         return draft
 
@@ -62,7 +70,7 @@ class Rebuilder:
         tools = self._probe.tools(call, slug, self._provider_name, context, draft) if is_probed else []
         classic: Layout = "classic" if era.instructions_are_message else "classic-instructions"
 
-        def lay_out(*, plan_tool: bool) -> JsonObject:
+        def lay_out(tools: list[JsonObject] | None, *, plan_tool: bool) -> JsonObject:
             return native_body(
                 model=slug,
                 instructions=self._setup.instructions(slug, plan_tool=plan_tool),
@@ -74,18 +82,19 @@ class Rebuilder:
                 labelled=style.first_party,
             )
 
-        draft.body = lay_out(plan_tool=self._plan_tool)
+        draft.body = lay_out(tools, plan_tool=self._plan_tool)
         if omits_tools:
             draft.body.pop("tools", None)
-        with_plan_tool = {pointer: value for pointer, _, value in _prefix_parts(lay_out(plan_tool=True))}
         for pointer, part, value in _prefix_parts(draft.body):
             if value is None:
                 draft.lack([pointer], "This rollout holds no base instructions." if part != "tools" else None)
             elif part == "tools" and is_probed:
                 draft.probed.append(pointer)
-            elif value != with_plan_tool[pointer]:
-                draft.assume([pointer], "Codex's plan tool is assumed to be off, as it is by default.")
-                draft.alternatives[pointer] = with_plan_tool[pointer]
+        if not self._plan_tool:
+            _assume_over(draft, lay_out(tools, plan_tool=True), _PLAN_NOTE)
+        if tools and self._provider_is_assumed:
+            others = self._probe.tools(call, slug, self._setup.provider_id, context, draft)
+            _assume_over(draft, lay_out(others, plan_tool=self._plan_tool), provider_note(self._setup))
         for number, item in enumerate(draft.body["input"]):
             draft.added[f"/input/{number}"] = "tools" if "tools" in item else "instructions"
 
@@ -105,24 +114,25 @@ class Rebuilder:
         if draft.body["model"] is None:
             draft.lack(["/model"])
         if self._provider_is_assumed:
-            labels = [f"/input/{n}/{LABELS}" for n, item in enumerate(draft.body["input"]) if LABELS in item]
-            draft.assume(
-                [*labels, "/stream_options", *draft.probed],
-                f"Provider {self._setup.provider_id!r} is assumed to be named OpenAI; see --provider-name.",
-            )
-        if call.settings.undid_checkpoint:
-            draft.assume(
-                ["/input"], "A rollback undid a compaction, after which Codex is known to lose context."
-            )
-        start = next(iter(context_steps(call.head)), None)
+            doubt_provider(draft, self._setup)
+        steps = context_steps(call.head)
+        if call.settings.doubtful_steps is not None:
+            doubt_items_before(draft, steps[call.settings.doubtful_steps :], _ROLLBACK_NOTE)
+        start = next(iter(steps), None)
         if start in self._context.inferred:
-            draft.assume(
-                ["/input"], "An old checkpoint saved only its summary; what else it kept is worked out."
-            )
+            doubt_items_before(draft, steps[1:], _CHECKPOINT_NOTE)
         if start and start.kind == "gap":
             draft.body["input"], draft.saved, draft.added = None, {}, {}
             draft.unknown = [pointer for pointer in draft.unknown if not within(pointer, ["/input"])]
             draft.lack(["/input"], "The file that this thread continues is missing, so its input is unknown.")
+
+
+def _assume_over(draft: Draft, alternative: JsonObject, why: str) -> None:
+    """Doubt the instructions and tools wherever another way to lay them out differs."""
+    others = {pointer: value for pointer, _, value in _prefix_parts(alternative)}
+    for pointer, _, value in _prefix_parts(draft.body):
+        if value != others[pointer]:
+            draft.assume([pointer], why, otherwise=others[pointer])
 
 
 def _prefix_parts(body: JsonObject) -> Iterator[tuple[str, str, Json]]:

@@ -37,8 +37,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     """The latest line that replaced the host's tools."""
     updates_effort: bool = False
     """Whether Codex has begun to send changes of effort as input items."""
-    undid_checkpoint: bool = False
-    """Whether a rollback crossed the last checkpoint, after which Codex itself has lost context."""
+    doubtful_steps: int | None = None
+    """How many steps of context were left by a rollback across a checkpoint, where Codex loses context."""
     sends_ids: bool = False
     """Codex gives its own input items ids exactly when it sends ids."""
 

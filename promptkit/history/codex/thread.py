@@ -77,7 +77,7 @@ class CodexThread(Thread):
             api="responses",
             body=draft.body,
             unknown=tuple(draft.unknown),
-            assumed=tuple(dict.fromkeys(draft.assumed)),
+            assumed=tuple(draft.assumed),
             probed=tuple(draft.probed),
             hashes=draft.hashes,
             alternatives=draft.alternatives,

@@ -9,7 +9,7 @@ from msgspec import structs
 from promptkit.history.codex.calls import Calls, Cursor
 from promptkit.history.codex.messages import labelled_as_typed, looks_typed, message_text
 from promptkit.history.codex.rollout import ITEM_TYPES, Line, Payload, Place, Rollouts
-from promptkit.history.codex.steps import Call, Step, StepKind
+from promptkit.history.codex.steps import Call, Step, StepKind, context_steps
 from promptkit.records.values import as_object, as_objects, as_text
 
 _NEVER_SENT = ("ghost_snapshot", "other")
@@ -128,11 +128,8 @@ class Timeline:
         if name == "token_count":
             self.calls.token_count(event)
         elif name == "task_started":
-            self._turn, self._turn_over, self._awaits_reply = (
-                event.turn_id or f"line-{place.line}",
-                False,
-                False,
-            )
+            self._turn = event.turn_id or f"line-{place.line}"
+            self._turn_over = self._awaits_reply = False
             self.calls.boundary()
             self._set(context_window=event.model_context_window)
             self._step("event", name, place)
@@ -214,7 +211,7 @@ class Timeline:
         step = self._step("checkpoint", "compacted", place)
         step.call, step.previous = call, self.cursor.head
         self.cursor.head, self.cursor.opening = step, None
-        self._set(undid_checkpoint=False)
+        self._set(doubtful_steps=None)
         self.calls.rewrite("compaction")
 
     def _compaction_call(self, place: Place, checkpoint: Payload) -> Call | None:
@@ -246,8 +243,11 @@ class Timeline:
         cut = first if first.previous else cut
         self.cursor.head = cut.previous
         undone = self.steps[self.steps.index(cut) :]
+        left, doubtful = len(context_steps(cut.previous)), self.cursor.settings.doubtful_steps
         if any(step.kind == "checkpoint" and not step.rolled_back for step in undone):
-            self._set(undid_checkpoint=True)
+            self._set(doubtful_steps=left)
+        elif doubtful:
+            self._set(doubtful_steps=min(doubtful, left))
         self._undo(undone)
 
     def _undo(self, steps: list[Step]) -> None:

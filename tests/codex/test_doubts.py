@@ -1,0 +1,133 @@
+"""An assumption excuses what Codex could have sent instead, and nothing else."""
+
+import copy
+import json
+
+import pytest
+
+import promptkit as pk
+from tests.support.rollouts import LABELS, Rollout, message
+
+SEALED = {"type": "compaction", "encrypted_content": "sealed"}
+TOOLS = {"type": "additional_tools", "role": "developer", "tools": []}
+
+
+@pytest.fixture
+def verdict(tmp_path):
+    """The verdict on a request that was sent as rebuilt, but for one edit. Unknown parts do not count."""
+
+    def judge(rollout, edit, request=None):
+        history = pk.read(rollout.save(tmp_path))
+        rebuilt = history.thread().rebuild(request)
+        body = copy.deepcopy(rebuilt.body)
+        edit(body)
+        entry = {
+            "request": {
+                "method": "POST",
+                "url": "http://x/v1/responses",
+                "postData": {"text": json.dumps(body)},
+            },
+            "response": {"content": {"text": json.dumps({"object": "response", "id": rebuilt.response_id})}},
+        }
+        (tmp_path / "wire.har").write_text(json.dumps({"log": {"entries": [entry]}}))
+        (found,) = pk.replay(tmp_path / "wire.har", history=history).requests
+        assert found.paired_by == "response id"
+        return "differs" if found.differences else "excused"
+
+    return judge
+
+
+def drop(*numbers):
+    return lambda body: body.update(input=[item for n, item in enumerate(body["input"]) if n not in numbers])
+
+
+def reword(number):
+    return lambda body: body["input"][number]["content"][0].update(text="other")
+
+
+def insert(number):
+    return lambda body: body["input"].insert(number, TOOLS)
+
+
+def output(number, text):
+    return lambda body: body["input"][number].update(output=text)
+
+
+@pytest.mark.parametrize(
+    ("edit", "expected"),
+    [
+        (lambda body: body["text"].update(format={"type": "json_schema"}), "excused"),
+        (lambda body: body["text"].update(verbosity="high"), "excused"),
+        (lambda body: body["text"].update(other=1), "differs"),
+        (lambda body: body.pop("text"), "differs"),
+    ],
+)
+def test_text_may_gain_a_schema_or_another_verbosity(verdict, edit, expected):
+    assert verdict(Rollout().turn("a", "b"), edit) == expected
+
+
+@pytest.mark.parametrize(
+    ("edit", "expected"),
+    [
+        (lambda body: body["input"][0].pop(LABELS), "excused"),
+        (lambda body: body["input"][0][LABELS].update(content_item_kinds=["other"]), "differs"),
+    ],
+)
+def test_a_provider_of_unknown_name_gets_the_labels_or_none(verdict, edit, expected):
+    assert verdict(Rollout(model_provider="mine").turn("a", "b"), edit) == expected
+
+
+@pytest.mark.parametrize(
+    ("provider", "edit", "expected"),
+    [
+        ("openai", insert(0), "excused"),
+        ("openai", output(2, "cut"), "excused"),
+        ("openai", output(4, "cut"), "differs"),
+        ("openai", drop(3), "differs"),
+        ("openai", lambda body: body.update(instructions="other"), "differs"),
+        ("mine", insert(0), "differs"),
+        ("mine", output(2, "cut"), "differs"),
+    ],
+)
+def test_an_unlisted_model_leaves_only_layout_and_long_outputs_open(verdict, provider, edit, expected):
+    rollout = Rollout(model="unheard-of", model_provider=provider).start().user("a")
+
+    assert verdict(rollout.call("c", "x" * 20_000).call("d", "short").reply("b"), edit) == expected
+
+
+@pytest.mark.parametrize(
+    ("edit", "expected"),
+    [(drop(0, 1), "excused"), (insert(2), "excused"), (reword(2), "differs"), (drop(3), "differs")],
+)
+def test_what_follows_a_rollback_across_a_compaction_is_certain(verdict, edit, expected):
+    rollout = Rollout().turn("a", "b").start().user("c").call("x", "ok")
+    rollout.line("compacted", {"replacement_history": [SEALED]}).reply("d").end()
+    rollout.event("thread_rolled_back", num_turns=1).turn("e", "f").turn("g", "h")
+
+    assert verdict(rollout, edit) == expected
+
+
+@pytest.mark.parametrize(("edit", "expected"), [(drop(0), "excused"), (reword(-1), "differs")])
+def test_what_follows_an_old_checkpoint_is_certain(verdict, edit, expected):
+    rollout = Rollout().turn("a", "b").line("compacted", {"message": "Summary."}).turn("c", "d")
+
+    assert verdict(rollout, edit) == expected
+
+
+@pytest.mark.parametrize(
+    ("edit", "expected"),
+    [(drop(0), "excused"), (drop(0, 1), "excused"), (drop(3), "differs"), (reword(0), "differs")],
+)
+def test_an_overflowing_local_compaction_may_only_lose_its_oldest_items(verdict, edit, expected):
+    rollout = Rollout().turn("a", "b" * 40_000).turn("c", "d").start().reply("Summary.")
+    rollout.line("compacted", {"message": "Summary.", "replacement_history": [message("user", "Summary.")]})
+
+    assert verdict(rollout, edit) == expected
+
+
+def test_an_output_before_a_remote_compaction_is_whole_or_the_pinned_sentence(verdict):
+    rollout = Rollout().start().user("a").call("c", "x" * 35_000).usage()
+    rollout.line("compacted", {"replacement_history": [SEALED], "compaction_response_id": None})
+    rollout.records[-1]["payload"]["compaction_response_id"] = rollout.records[-2]["payload"]["response_id"]
+
+    assert verdict(rollout, output(2, "other")) == "differs"
