@@ -69,6 +69,14 @@ def match_model(slug: str, models: Sequence[JsonObject]) -> JsonObject | None:
     return None
 
 
+def require_model(slug: str, models: Sequence[JsonObject], holder: StrPath) -> JsonObject:
+    model = match_model(slug, models)
+    if model is None:
+        known = ", ".join(model["slug"] for model in models) or "none"
+        raise InputError(f"{holder} has no model {slug!r}; its models are: {known}")
+    return model
+
+
 def model_facts(value: Json) -> Json:
     """A catalog entry without its prose, its nulls and what only the model picker uses."""
     if isinstance(value, list):

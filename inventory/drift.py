@@ -11,7 +11,7 @@ from promptkit.records.values import JsonObject, text_hash, value_hash
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Check:
+class PinCheck:
     """How one pin, or one model's facts, fared. `changed` and `missing` are drift."""
 
     name: str
@@ -23,7 +23,7 @@ class Check:
     """Which models or facts changed, or why nothing could be checked."""
 
 
-def check_lock(lock: Lock, source: Source) -> Iterator[Check]:
+def check_lock(lock: Lock, source: Source) -> Iterator[PinCheck]:
     for pin in lock.pins:
         yield _check_pin(pin, source)
     today = {model["slug"]: model_facts(model) for model in source.upstream.models}
@@ -31,27 +31,27 @@ def check_lock(lock: Lock, source: Source) -> Iterator[Check]:
         yield _check_facts(facts, today.get(facts["slug"]))
 
 
-def _check_pin(pin: Pin, source: Source) -> Check:
+def _check_pin(pin: Pin, source: Source) -> PinCheck:
     if obstacle := source.obstacle(pin):
-        return Check(name=pin.name, status="unchecked", pinned=pin.sha256, detail=obstacle)
+        return PinCheck(name=pin.name, status="unchecked", pinned=pin.sha256, detail=obstacle)
     texts = {slug: source.text(pin, slug) for slug in pin.models or (None,)}
     hashes = {slug: None if text is None else text_hash(text) for slug, text in texts.items()}
     drifted = {slug: found for slug, found in hashes.items() if found != pin.sha256}
     if not drifted:
-        return Check(name=pin.name, status="ok", pinned=pin.sha256, found=pin.sha256)
+        return PinCheck(name=pin.name, status="ok", pinned=pin.sha256, found=pin.sha256)
     found = next(filter(None, drifted.values()), None)
     detail = f"for {', '.join(map(str, drifted))}" if len(pin.models) > 1 else ""
-    return Check(
+    return PinCheck(
         name=pin.name, status="changed" if found else "missing", pinned=pin.sha256, found=found, detail=detail
     )
 
 
-def _check_facts(pinned: JsonObject, today: JsonObject | None) -> Check:
+def _check_facts(pinned: JsonObject, today: JsonObject | None) -> PinCheck:
     name = f"facts/{pinned['slug']}"
     if today is None:
-        return Check(name=name, status="missing", pinned=value_hash(pinned))
+        return PinCheck(name=name, status="missing", pinned=value_hash(pinned))
     changed = sorted(key for key in pinned | today if pinned.get(key) != today.get(key))
-    return Check(
+    return PinCheck(
         name=name,
         status="changed" if changed else "ok",
         pinned=value_hash(pinned),

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from promptkit.inventory.binary import locate_binary
-from promptkit.inventory.catalog import match_model, model_facts
+from promptkit.inventory.catalog import model_facts, require_model
 from promptkit.inventory.checkout import Checkout
 from promptkit.inventory.lock import Lock, Pin
 from promptkit.inventory.pinning import file_hash, pin_passages
@@ -45,7 +45,7 @@ class Source:
 
     def lock(self, slugs: Sequence[str] = ()) -> Lock:
         """Pin all that the source holds; with `slugs`, only what those of its models use."""
-        wanted = [self._model(slug) for slug in slugs]
+        wanted = [require_model(slug, self.upstream.models, self.path) for slug in slugs]
         models = [model for model in self.upstream.models if not wanted or model in wanted]
         chosen = [model["slug"] for model in models]
         passages = [passage for passage in self._passages if passage.model in (None, *chosen)]
@@ -84,13 +84,6 @@ class Source:
     @cached_property
     def _passages(self) -> list[Passage]:
         return list(self.upstream.passages())
-
-    def _model(self, slug: str) -> JsonObject:
-        model = match_model(slug, self.upstream.models)
-        if model is None:
-            known = ", ".join(model["slug"] for model in self.upstream.models) or "none"
-            raise InputError(f"has no model {slug!r}; its models are: {known}", self.path)
-        return model
 
     def _at_anchor(self, pin: Pin) -> str | None:
         """The pinned text itself, if the binary holds it. This needs no knowledge of how it ends."""

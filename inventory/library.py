@@ -3,7 +3,7 @@
 import difflib
 from typing import TYPE_CHECKING, Self
 
-from promptkit.inventory.drift import Check, check_lock
+from promptkit.inventory.drift import PinCheck, check_lock
 from promptkit.inventory.importing import Source
 from promptkit.inventory.lock import Lock, Pin, builtin_lock, builtin_releases, read_lock
 from promptkit.inventory.markers import marker_for
@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 
 class Inventory:
     """The pins of one Codex release or revision. It holds no text: `load` reads that from your own copy."""
+
+    release: str | None
+    revision: str | None
+    pins: tuple[Pin, ...]
 
     def __init__(self, lock: Lock) -> None:
         self._lock = lock
@@ -86,7 +90,7 @@ class Inventory:
         checkout: StrPath | None = None,
         revision: str | None = None,
         probe: bool = False,
-    ) -> list[Check]:
+    ) -> list[PinCheck]:
         """Check each pin and each model's facts against one source. A checkout is read at HEAD by default."""
         source = Source(codex=codex, catalog=catalog, checkout=checkout, revision=revision, probe=probe)
         checks = list(check_lock(self._lock, source))

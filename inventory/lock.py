@@ -13,6 +13,7 @@ from typing import Literal, get_args
 import msgspec
 
 from promptkit.files.streams import read_whole
+from promptkit.inventory.catalog import require_model
 from promptkit.records.errors import InputError, Problems, StrPath
 from promptkit.records.values import JsonObject, as_object, as_text, compact, loads
 
@@ -49,12 +50,8 @@ class Pin(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The label in `content_item_kinds` under which it reaches a request."""
     anchor: str = ""
     """Its first characters."""
-    lines: str = ""
+    _lines: str = msgspec.field(default="", name="lines")
     """The fingerprints of its lines end to end, by which parts of it are recognised."""
-
-    def fingerprints(self) -> list[str]:
-        starts = range(0, len(self.lines), _FINGERPRINT_LENGTH)
-        return [self.lines[start : start + _FINGERPRINT_LENGTH] for start in starts]
 
 
 class Lock(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -76,6 +73,11 @@ class Lock(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
                 return pin
         return None
 
+    def used_by(self, slug: str) -> tuple[JsonObject, list[Pin]]:
+        """A model's facts, and the pins of the texts that it can be sent."""
+        model = require_model(slug, self.models, self.title)
+        return model, [pin for pin in self.pins if not pin.models or model["slug"] in pin.models]
+
     @property
     def title(self) -> str:
         """The source as people name it, such as `codex 0.169.0`."""
@@ -92,6 +94,11 @@ def fingerprint(line: str) -> str:
     """A 48-bit hash of a line, blind to the space around it and to its being a TypeScript comment."""
     digest = hashlib.sha256(line.strip().removeprefix("// ").encode("utf-8", "surrogatepass")).digest()
     return base64.urlsafe_b64encode(digest)[:_FINGERPRINT_LENGTH].decode()
+
+
+def fingerprints_of(pin: Pin) -> list[str]:
+    starts = range(0, len(pin._lines), _FINGERPRINT_LENGTH)
+    return [pin._lines[start : start + _FINGERPRINT_LENGTH] for start in starts]
 
 
 def read_lock(path: StrPath) -> Lock:

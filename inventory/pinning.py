@@ -41,7 +41,7 @@ def pin_passages(passages: Iterable[Passage]) -> tuple[Pin, ...]:
                 probed=first.probed,
                 kind=first.kind,
                 anchor="" if first.probed else text[: min(_ANCHOR_LENGTH, len(text) // 2)],
-                lines="" if text in fingerprinted else _fingerprints(first),
+                _lines="" if text in fingerprinted else _fingerprints(first),
             )
             fingerprinted.add(text)
             pins.append(pin)

@@ -116,9 +116,8 @@ def _take_catalog(data: bytes, binary: Path) -> tuple[list[JsonObject], bytes]:
         rest = data[start.start() :].partition(b"\0")[0]
         with contextlib.suppress(ValueError, InputError):
             _, end = json.JSONDecoder().raw_decode(rest.decode("latin-1"))  # so that `end` counts bytes
-            return parse_catalog(rest[:end], binary), data[: start.start()] + b"\0" + data[
-                start.start() + end :
-            ]
+            before, after = data[: start.start()], data[start.start() + end :]
+            return parse_catalog(rest[:end], binary), before + b"\0" + after
     return [], data
 
 

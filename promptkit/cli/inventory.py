@@ -11,13 +11,11 @@ import click
 from promptkit.cli.options import FILE, json_option
 from promptkit.cli.output import note, print_json, print_table, say, styled
 from promptkit.cli.pin_sources import or_installed, pin_source_options
-from promptkit.inventory.catalog import match_model
-from promptkit.inventory.drift import Check
+from promptkit.inventory.drift import PinCheck
 from promptkit.inventory.library import Inventory, describe_pin
 from promptkit.inventory.lock import AREAS, Lock, Pin, builtin_lock, read_lock
 from promptkit.inventory.release import open_release
 from promptkit.records.display import one_line
-from promptkit.records.errors import InputError
 from promptkit.records.sources import Sources
 
 
@@ -65,7 +63,8 @@ def command(
     elif name:
         _show(pinned, name, source, as_json)
     else:
-        _list(pinned, [pin for pin in _used_by(pinned, model) if area in (None, pin.area)], as_json)
+        pins = pinned.used_by(model)[1] if model else pinned.pins
+        _list(pinned, [pin for pin in pins if area in (None, pin.area)], as_json)
 
 
 def _builtin(release: str | None, codex: Path | None) -> Lock:
@@ -76,16 +75,6 @@ def _builtin(release: str | None, codex: Path | None) -> Lock:
     if nearest.release != installed.version:
         note(f"Codex {installed.version or 'here'} has no built-in pins; using {nearest.release}'s.")
     return nearest
-
-
-def _used_by(lock: Lock, slug: str | None) -> list[Pin]:
-    if slug is None:
-        return list(lock.pins)
-    model = match_model(slug, lock.models)
-    if model is None:
-        known = ", ".join(model["slug"] for model in lock.models)
-        raise InputError(f"{lock.title} has no model {slug!r}; its models are: {known}")
-    return [pin for pin in lock.pins if not pin.models or model["slug"] in pin.models]
 
 
 def _list(lock: Lock, pins: list[Pin], as_json: bool) -> None:
@@ -137,7 +126,7 @@ def _verify(lock: Lock, source: dict[str, Any], as_json: bool) -> None:
         raise click.exceptions.Exit(1)
 
 
-def _print_checks(lock: Lock, checks: list[Check], drifted: list[Check]) -> None:
+def _print_checks(lock: Lock, checks: list[PinCheck], drifted: list[PinCheck]) -> None:
     for check in drifted:
         detail = f" ({check.detail})" if check.detail else ""
         say(styled(check.status, fg="red", bold=True) + styled(f"  {check.name}{detail}"))

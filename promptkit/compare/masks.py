@@ -6,7 +6,8 @@ Masking keeps every item in its place and every text on its lines.
 import re
 from collections.abc import Callable, Iterator
 
-from promptkit.explain.parts import PASSTHROUGH, items_field, items_of, text_of
+from promptkit.explain.parts import items_field, items_of, text_of
+from promptkit.framing.codex import LABELS
 from promptkit.records.pointers import strings
 from promptkit.records.values import Json, JsonObject, as_object, as_objects
 
@@ -50,22 +51,20 @@ def _call_ids(body: JsonObject) -> JsonObject:
     """Number calls in order, so that a result which answers the wrong call still differs."""
     numbers: dict[str, str] = {}
 
-    def renumber(part: JsonObject, key: str) -> bool:
+    def is_call_id(part: JsonObject, key: str) -> bool:
         is_own_id = key == "id" and part.get("type") in ("tool_use", "server_tool_use", "function", "custom")
         return is_own_id or key in _REFERENCE_KEYS
 
     def number(id: str) -> str:
         return numbers.setdefault(id, f"<call {len(numbers) + 1}>")
 
-    return _with_items(body, lambda item: _in_blocks(item, renumber, number))
+    return _with_items(body, lambda item: _in_blocks(item, is_call_id, number))
 
 
 def _encrypted(body: JsonObject) -> JsonObject:
     def is_opaque(part: JsonObject, key: str) -> bool:
-        return key in ("encrypted_content", "signature") or (key, part.get("type")) == (
-            "data",
-            "redacted_thinking",
-        )
+        is_redacted = key == "data" and part.get("type") == "redacted_thinking"
+        return is_redacted or key in ("encrypted_content", "signature")
 
     return _with_items(body, lambda item: _in_blocks(item, is_opaque, lambda _: "<encrypted>"))
 
@@ -130,7 +129,7 @@ def _in_strings(value: Json, change: Callable[[str], str]) -> Json:
 MASKS: dict[str, Mask] = {
     "cache-key": _cache_key,
     "item-ids": _without_item_key("id"),
-    "item-labels": _without_item_key(PASSTHROUGH),
+    "item-labels": _without_item_key(LABELS),
     "call-ids": _call_ids,
     "encrypted-content": _encrypted,
     "workspace": _folder(_WORKSPACE, "<workspace>"),

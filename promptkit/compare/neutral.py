@@ -1,14 +1,20 @@
 """The instructions and tool schemas of a body, in one form for every provider."""
 
+from collections.abc import Sequence
+
 from promptkit.explain.parts import (
+    INSTRUCTION_FIELDS,
     Tool,
     as_blocks,
     is_billing,
     is_tool_item,
+    items_field,
     items_of,
     text_of,
     tools_of,
+    value_at,
 )
+from promptkit.records.pointers import join, within
 from promptkit.records.rebuilt import Api
 from promptkit.records.values import JsonObject, as_object, as_objects
 
@@ -33,10 +39,28 @@ def neutral(body: JsonObject) -> JsonObject:
     }
 
 
+def may_lack(part: str, body: JsonObject, unknown: Sequence[str]) -> bool:
+    """Whether the `tools` or the `instructions` of the neutral form may lie in an unknown place."""
+    field = items_field(body)
+    if part == "tools":
+        has_own_field = "tools" in body
+        places = ["/tools", *(join(field, n) for n, item in enumerate(items_of(body)) if is_tool_item(item))]
+    else:
+        has_own_field = any(name in body for name in INSTRUCTION_FIELDS)
+        places = [*map(join, INSTRUCTION_FIELDS)] if has_own_field else [join(field, _first_message(body))]
+    return any(
+        within(pointer, places) or (pointer == join(field) and not has_own_field) for pointer in unknown
+    )
+
+
+def _first_message(body: JsonObject) -> int:
+    return next((number for number, item in enumerate(items_of(body)) if not is_tool_item(item)), 0)
+
+
 def _instructions(body: JsonObject) -> str:
     given = body.get("instructions") or body.get("system")
     if not given:
-        first = as_object(next((item for item in items_of(body) if not is_tool_item(item)), None))
+        first = as_object(value_at(body, join(items_field(body), _first_message(body))))
         given = first.get("content") if first.get("role") in ("system", "developer") else None
     return "\n\n".join(text_of(block) for block in as_objects(as_blocks(given)) if not is_billing(block))
 

@@ -64,9 +64,8 @@ class Courses:
             self._children[course.thread.info.parent].append(course)
 
     def named(self, wire: "Wire") -> Course | None:
-        return self._by_file.get((wire.source.rpartition(":")[0], wire.thread)) or self.by_id.get(
-            wire.thread or ""
-        )
+        file = wire.source.rpartition(":")[0]
+        return self._by_file.get((file, wire.thread)) or self.by_id.get(wire.thread or "")
 
     def possible(self, wire: "Wire") -> Iterator[Course]:
         """The likeliest first. Some agents name only the session in a child's requests."""
@@ -153,7 +152,9 @@ class Pairing:
     def _offers(self, position: int, wire: "Wire") -> Iterator[_Offer]:
         named, body = self._courses.named(wire), wire.body()
         size = len(items_of(body))
-        for course in [named] if named else self._courses.possible(wire) if wire.thread is None else []:
+        if named is None and wire.thread:  # it names a thread that history lacks
+            return
+        for course in [named] if named else self._courses.possible(wire):
             for index in self._between_neighbours(course, position, wire, size):
                 likeness = _likeness(course.thread.rebuild(index).body, body)
                 if likeness >= _MIN_LIKENESS or (named and course.sizes[index - 1] == size):

@@ -6,14 +6,13 @@ from promptkit.compare.accepted import Acceptance, read_accepted
 from promptkit.compare.changes import Change
 from promptkit.compare.diff import diff_runs
 from promptkit.compare.masks import masked
-from promptkit.compare.neutral import neutral
+from promptkit.compare.neutral import may_lack, neutral
 from promptkit.compare.operands import Operand, open_run
 from promptkit.compare.request_diff import Diff, RequestDiff, diff_sides
 from promptkit.compare.subjects import Side
 from promptkit.explain.parts import is_tool_item, items_of, same
 from promptkit.framing.public import to_public
 from promptkit.records.errors import Problems, StrPath
-from promptkit.records.pointers import within
 from promptkit.records.sources import Sources
 from promptkit.records.values import JsonObject
 
@@ -104,11 +103,7 @@ def _masked(side: Side, rules: set[str]) -> Side:
 
 
 def _neutral(side: Side) -> Side:
-    unknown = []
-    if any(within(pointer, ["/tools", "/input/0"]) for pointer in side.unknown):
-        unknown.append("/tools")
-    if any(within(pointer, ["/instructions", "/system", "/input/1"]) for pointer in side.unknown):
-        unknown.append("/instructions")
+    unknown = [f"/{part}" for part in ("tools", "instructions") if may_lack(part, side.body, side.unknown)]
     return Side(neutral(side.body), side.name, unknown=tuple(unknown))
 
 

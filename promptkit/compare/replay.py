@@ -13,7 +13,7 @@ from promptkit.capture.reader import read_wires
 from promptkit.compare.changes import refusing_deep_nesting
 from promptkit.compare.digests import check_digests
 from promptkit.compare.pairing import Courses, Paired, Pairing
-from promptkit.compare.report import Other, Report, Verdict
+from promptkit.compare.report import Report, Unjudged, Verdict
 from promptkit.files.discovery import Found, find
 from promptkit.files.formats import ACCEPTED_CAPTURES, CAPTURES, HISTORIES, Format
 from promptkit.reading import History, open_files
@@ -108,7 +108,7 @@ def _no_capture(found: Found) -> InputError:
     )
 
 
-Keyed = tuple[Hashable, Verdict | Other]
+Keyed = tuple[Hashable, Verdict | Unjudged]
 """A result, with what identifies its request in any capture of the same traffic."""
 
 
@@ -129,7 +129,7 @@ class _Capture:
         for position, wire in enumerate(self.wires()):
             self.started = min(self.started, wire.time.timestamp() if wire.time else math.inf)
             if wire.purpose in ("warmup", "side"):
-                other = Other(
+                other = Unjudged(
                     purpose=wire.purpose, thread=wire.thread, response_id=wire.response_id, source=wire.source
                 )
                 results.append((_identity(wire), other))
@@ -197,9 +197,9 @@ def _in_order(captures: list[_Capture], courses: Courses) -> list[list[Keyed]]:
     return [results for _, results in judged]
 
 
-def _merged(captures: list[list[Keyed]]) -> tuple[tuple[Verdict, ...], tuple[Other, ...]]:
+def _merged(captures: list[list[Keyed]]) -> tuple[tuple[Verdict, ...], tuple[Unjudged, ...]]:
     """Each request once. Within a capture a repeat is a retry; across captures it is the same traffic."""
-    merged: dict[Hashable, Verdict | Other] = {}
+    merged: dict[Hashable, Verdict | Unjudged] = {}
     by_response_id: dict[Hashable, Hashable] = {}
     for results in captures:
         attempts: Counter[Hashable] = Counter()
@@ -213,10 +213,10 @@ def _merged(captures: list[list[Keyed]]) -> tuple[tuple[Verdict, ...], tuple[Oth
             if _weight(result) > _weight(kept):
                 merged[key] = result
     requests = tuple(result for result in merged.values() if isinstance(result, Verdict))
-    return requests, tuple(result for result in merged.values() if isinstance(result, Other))
+    return requests, tuple(result for result in merged.values() if isinstance(result, Unjudged))
 
 
-def _weight(result: Verdict | Other) -> int:
+def _weight(result: Verdict | Unjudged) -> int:
     return _WEIGHT[result.verdict] if isinstance(result, Verdict) else -1
 
 

@@ -60,7 +60,7 @@ class Verdict:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Other:
+class Unjudged:
     """A warm-up or a side request, which history does not keep and replay does not judge."""
 
     purpose: str
@@ -74,7 +74,7 @@ class Report:
     """The verdicts of a replay, in capture order."""
 
     requests: tuple[Verdict, ...]
-    other: tuple[Other, ...] = ()
+    other: tuple[Unjudged, ...] = ()
     uncaptured: tuple[tuple[str, int], ...] = ()
     """Thread and number of each request that history implies and the capture lacks."""
     problems: tuple[Problem, ...] = ()

@@ -8,7 +8,8 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from enum import Enum
 
-from promptkit.explain.parts import PASSTHROUGH, as_blocks, is_billing, without_cache_markers
+from promptkit.explain.parts import as_blocks, is_billing, without_cache_markers
+from promptkit.framing.codex import LABELS
 from promptkit.records.values import Json, JsonObject, as_object
 
 
@@ -30,7 +31,7 @@ class Rule:
     apply: Callable[[Json, Json], Sides]
 
 
-_OUTPUT_BOOKKEEPING = (PASSTHROUGH, "id", "status", "annotations", "logprobs")
+_OUTPUT_BOOKKEEPING = (LABELS, "id", "status", "annotations", "logprobs")
 
 
 def _ignore(first: Json, second: Json) -> Sides:

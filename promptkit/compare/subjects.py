@@ -12,7 +12,6 @@ from promptkit.explain.parts import (
     Tool,
     common_prefix,
     label,
-    origin_below,
     tools_of,
     value_at,
 )
@@ -74,13 +73,15 @@ class Side:
         return "instructions" if name in INSTRUCTION_FIELDS else name if name in ITEM_FIELDS else "setting"
 
     def origin(self, pointer: str, offset: int) -> "Origin | None":
+        from promptkit.explain.blame import main_origin
+
         if not self._blame:
             return None
         if self.unmasked:  # masks change the length of a line, but not the number of lines
             *lines, start = as_text(value_at(self.body, pointer))[:offset].split("\n")
             original = as_text(value_at(self.unmasked, pointer)).split("\n")
             offset = sum(len(line) + 1 for line in original[: len(lines)]) + len(start)
-        return origin_below(self._blame.spans, pointer, offset)
+        return main_origin(self._blame, pointer, offset)
 
 
 def is_unknown(change: Change, first: Side, second: Side) -> bool:

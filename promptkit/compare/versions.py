@@ -45,7 +45,7 @@ def version_of(operand: Operand) -> Version | None:
     if not isinstance(operand, str | os.PathLike):
         return None
     name, (source, model) = os.fspath(operand), split_selector(operand)
-    if not os.path.exists(source) and _NUMBER.fullmatch(source):
+    if _NUMBER.fullmatch(source) and (not os.path.exists(source) or _is_builtin_model(source, model)):
         return Version(name, "number", source, model)
     if os.path.isfile(source) and (opening := _OPENING.match(read_start(source, 512))):
         return Version(name, "lock" if opening[1] else "catalog", source, model)
@@ -53,6 +53,11 @@ def version_of(operand: Operand) -> Version | None:
         return Version(name, "binary", str(locate_binary(source)), model)
     except InputError:
         return None
+
+
+def _is_builtin_model(release: str, slug: str | None) -> bool:
+    """Recordings are often kept in a folder named after their version, and a model is no thread's id."""
+    return bool(slug and release in builtin_releases() and match_model(slug, builtin_lock(release).models))
 
 
 def diff_versions(first: Version, second: Version, sources: Sources) -> Diff:
@@ -81,14 +86,11 @@ class _Pinned:
         self.upstream, self.lock = _open(version)
         self.slug: str | None = None
         self.facts: JsonObject = {"models": {model["slug"]: model for model in self.lock.models}}
+        used = list(self.lock.pins)
         if slug:
-            model = match_model(slug, self.lock.models)
-            if model is None:
-                known = ", ".join(self.facts["models"]) or "none"
-                raise InputError(f"{self.lock.title} has no model {slug!r}; its models are: {known}")
+            model, used = self.lock.used_by(slug)
             self.slug, self.facts = model["slug"], {"model": model}
         self.title = f"{self.lock.title} {self.slug or ''}".strip()
-        used = (pin for pin in self.lock.pins if not (self.slug and pin.models) or self.slug in pin.models)
         self.pins = {self._role(pin): pin for pin in used}
 
     def keep(self, *, tools: bool, templates: bool) -> None:
@@ -126,9 +128,8 @@ def _open(version: Version) -> tuple[Upstream | None, Lock]:
         return None, builtin_lock(version.source)
     upstream = read_binary(Path(version.source)) if version.kind == "binary" else read_catalog(version.source)
     pins = pin_passages(upstream.passages())
-    if (
-        upstream.release and upstream.release in builtin_releases()
-    ):  # tools cannot be read from a binary's bytes
+    # Tools cannot be read from a binary's bytes.
+    if upstream.release and upstream.release in builtin_releases():
         pins += tuple(pin for pin in builtin_lock(upstream.release).pins if pin.probed)
     models = tuple(map(model_facts, upstream.models))
     release = upstream.release or version.source

@@ -7,12 +7,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from promptkit.records.pointers import within
 from promptkit.records.readable import readable_texts
 from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.text import UNKNOWN, Origin, OriginKind, Span
 from promptkit.records.thread import Thread
 
 _BYTES_PER_TOKEN = 4
+_FILE_AND_LINE = re.compile(r"(.+):(\d{1,9})")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -31,10 +33,14 @@ class Share:
 class Blame:
     """One request with the origin of each of its texts. Offsets count code points."""
 
+    rebuilt: Rebuilt
+    texts: Mapping[str, str]
+    """Every text that the model reads, by pointer, in wire order."""
+    spans: tuple[Span, ...]
+    """They cover each of `texts` in order, without gap or overlap."""
+
     def __init__(self, rebuilt: Rebuilt, known: Iterable[Span]) -> None:
-        self.rebuilt = rebuilt
-        self.texts: Mapping[str, str] = dict(readable_texts(rebuilt.body))
-        """Every text that the model reads, by pointer, in wire order."""
+        self.rebuilt, self.texts = rebuilt, dict(readable_texts(rebuilt.body))
         found: dict[str, list[Span]] = {pointer: [] for pointer in self.texts}
         for span in known:
             if span.pointer in found:
@@ -42,16 +48,14 @@ class Blame:
         self._tiles = {
             pointer: list(_tile(pointer, len(text), found[pointer])) for pointer, text in self.texts.items()
         }
-        self.spans: tuple[Span, ...] = tuple(span for tiles in self._tiles.values() for span in tiles)
-        """They cover each of `texts` in order, without gap or overlap."""
+        self.spans = tuple(span for tiles in self._tiles.values() for span in tiles)
 
     def origin_at(self, pointer: str, offset: int = 0) -> Origin:
         """The origin of one character. For a pointer to an item or a tool, that of its first text."""
         tiles = self._tiles.get(pointer)
         if tiles is None:
-            return next(
-                (span.origin for span in self.spans if span.pointer.startswith(pointer + "/")), UNKNOWN
-            )
+            below = (span.origin for span in self.spans if within(span.pointer, [pointer]))
+            return next(below, UNKNOWN)
         return tiles[max(0, bisect_right(tiles, offset, key=lambda span: span.start) - 1)].origin
 
     def find(self, text: str) -> list[Span]:
@@ -60,9 +64,7 @@ class Blame:
             return []
         pattern = re.compile(r"\s+".join(map(re.escape, text.split())), re.IGNORECASE)
         return [
-            span.model_copy(
-                update={"start": max(span.start, found.start()), "end": min(span.end, found.end())}
-            )
+            _part_of(span, searched, *found.span())
             for pointer, searched in self.texts.items()
             for found in pattern.finditer(searched)
             for span in self._tiles[pointer]
@@ -73,9 +75,8 @@ class Blame:
         """The request's text summed by kind of origin, or by each labelled source, largest first."""
         groups: dict[tuple[OriginKind, str], list[Span]] = {}
         for span in self.spans:
-            groups.setdefault((span.origin.kind, span.origin.label if by == "source" else ""), []).append(
-                span
-            )
+            label = span.origin.label if by == "source" else ""
+            groups.setdefault((span.origin.kind, label), []).append(span)
         shares = []
         for (kind, label), spans in groups.items():
             text = "".join(self.texts[span.pointer][span.start : span.end] for span in spans)
@@ -95,6 +96,24 @@ def blame(thread: Thread, request: int | None = None) -> Blame:
     """Trace a thread's request number `request`, or its last. Text that fits no source is `unknown`."""
     rebuilt = thread.rebuild(request)
     return Blame(rebuilt, thread.origins(rebuilt))
+
+
+def main_origin(blamed: Blame, pointer: str, offset: int) -> Origin | None:
+    """The origin of the character at a place or, if the place is no text, of most of the text below it."""
+    below = [span for span in blamed.spans if within(span.pointer, [pointer])]
+    if pointer not in blamed.texts:
+        return max(below, key=lambda span: span.end - span.start).origin if below else None
+    span = next((span for span in below if offset < span.end), below[-1])
+    return _part_of(span, blamed.texts[pointer], offset, span.end).origin
+
+
+def _part_of(span: Span, text: str, start: int, end: int) -> Span:
+    """A span names the line on which it starts in its file, so a part of it names a later one."""
+    start, end, origin = max(span.start, start), min(span.end, end), span.origin
+    if origin.kind in ("file", "template") and (place := _FILE_AND_LINE.fullmatch(origin.source)):
+        line = int(place[2]) + text.count("\n", span.start, start)
+        origin = Origin(kind=origin.kind, source=f"{place[1]}:{line}", label=origin.label)
+    return Span(pointer=span.pointer, start=start, end=end, origin=origin)
 
 
 def _tile(pointer: str, length: int, spans: list[Span]) -> Iterator[Span]:

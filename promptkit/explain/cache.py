@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Literal
 from promptkit.explain.parts import (
     common_prefix,
     items_of,
-    origin_below,
     same,
     tools_of,
     without_cache_markers,
@@ -188,6 +187,6 @@ def _value(value: Json) -> str:
 def _origin(thread: Thread, index: int, parting: Parting, offset: int | None) -> "Origin | None":
     if parting.area in ("model", "settings") or parting.after is None:
         return None
-    from promptkit.explain.blame import blame
+    from promptkit.explain.blame import blame, main_origin
 
-    return origin_below(blame(thread, index).spans, parting.pointer, offset or 0)
+    return main_origin(blame(thread, index), parting.pointer, offset or 0)

@@ -1,25 +1,20 @@
 """Read the parts of a Responses, Messages or Chat Completions body, whatever shape they are in."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import msgspec
 
-from promptkit.records.pointers import join, resolve, split, within
+from promptkit.framing.codex import LABELS
+from promptkit.records.pointers import join, resolve, split
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, compact
-
-if TYPE_CHECKING:
-    from promptkit.records.text import Origin, Span
 
 ITEM_FIELDS = ("input", "messages")
 INSTRUCTION_FIELDS = ("instructions", "system")
-PASSTHROUGH = "internal_chat_message_metadata_passthrough"
-"""Where Codex keeps its own labels on an item."""
 
 _BILLING_START = "x-anthropic-billing-header"
-_UNREAD_KEYS = ("id", "cache_control", PASSTHROUGH)
+_UNREAD_KEYS = ("id", "cache_control", LABELS)
 _TEXT_KEYS = ("text", "thinking", "content", "output", "summary", "arguments", "input", "description")
 _pack = msgspec.msgpack.Encoder(order="sorted").encode  # keeps types apart, and copies text without escaping
 
@@ -59,19 +54,19 @@ def items_of(body: JsonObject) -> list[Json]:
 
 def tools_of(body: JsonObject) -> list[Tool]:
     """The tools in `tools` and in `additional_tools` items, in order, with namespaces opened."""
-    tools = list(declared_tools(body.get("tools"), "/tools"))
+    tools = list(_tools_in(body.get("tools"), "/tools"))
     for index, item in enumerate(items_of(body)):
         if is_tool_item(item):
-            tools += declared_tools(item.get("tools"), join(items_field(body), index, "tools"))
+            tools += _tools_in(item.get("tools"), join(items_field(body), index, "tools"))
     return tools
 
 
-def declared_tools(declarations: Json, pointer: str, namespace: str = "") -> Iterator[Tool]:
+def _tools_in(declarations: Json, pointer: str, namespace: str = "") -> Iterator[Tool]:
     for index, declaration in enumerate(declarations if isinstance(declarations, list) else ()):
         name = namespace + (name_of(declaration) or as_text(as_object(declaration).get("type")))
         if as_object(declaration).get("type") == "namespace":
             inner = "" if name == "functions" else f"{name}."  # `functions` is where plain tools live
-            yield from declared_tools(declaration.get("tools"), pointer + join(index, "tools"), inner)
+            yield from _tools_in(declaration.get("tools"), pointer + join(index, "tools"), inner)
         elif isinstance(declaration, dict):
             yield Tool(name, pointer + join(index), declaration)
 
@@ -146,14 +141,6 @@ def place_in(body: JsonObject, pointer: str) -> str:
         if isinstance(value_at(body, join(*parts[:length])), str):
             return join(*parts[:length])
     return pointer
-
-
-def origin_below(spans: Iterable["Span"], pointer: str, offset: int) -> "Origin | None":
-    """The origin of the character at a place or, if the place is no text, of most of the text below it."""
-    below = [span for span in spans if within(span.pointer, [pointer])]
-    if below and below[0].pointer == pointer:
-        return next((span for span in below if offset < span.end), below[-1]).origin
-    return max(below, key=lambda span: span.end - span.start).origin if below else None
 
 
 def value_at(body: Json, pointer: str) -> Json:

@@ -68,3 +68,8 @@ def test_a_file_that_codex_cut_short_is_named(tmp_path):
 def test_the_homes_file_is_told_even_under_a_projects_heading(tmp_path):
     source = write(tmp_path / "home/AGENTS.md", "Be kind.\n")
     assert files("Be kind.", "/gone", tmp_path / "home") == [("Be kind.", "global AGENTS.md", source)]
+
+
+def test_a_trimmed_file_starts_at_its_first_line_of_text(tmp_path):
+    write(tmp_path / "AGENTS.md", "\n\nBe kind.\n")
+    assert files("Be kind.", None, home=tmp_path)[0][2] == f"{tmp_path / 'AGENTS.md'}:3"

@@ -210,3 +210,10 @@ def test_splitting_never_loses_or_invents_a_character(traced, binary, monkeypatc
     )
     traced(message("developer", text, kind), codex=binary)
     assert joined[-1] == text
+
+
+def test_a_reviews_findings_are_the_reviewing_models(traced):
+    text = "<user_action><context>Done.</context><action>review</action><results>Rot.</results></user_action>"
+    pieces = traced(message("user", text))
+    assert [origin.kind for _, origin in pieces] == ["upstream", "model", "upstream"]
+    assert pieces[1][0] == "Rot."

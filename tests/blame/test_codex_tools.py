@@ -75,3 +75,8 @@ def test_a_result_names_the_server_that_was_called(traced):
     rollout.item({"type": "custom_tool_call_output", "call_id": "a", "output": "Dry."})
     text, origin = traced(message("user", "Go on."), rollout=rollout)[2]
     assert (text, origin.kind, origin.label) == ("Dry.", "tool", "result of exec (MCP server weather)")
+
+
+def test_the_fence_around_shared_types_is_codexs_whatever_they_are(traced):
+    pieces = traced(declared(function("exec", "Shared MCP Types:\n```ts\ntype Pear = 1;\n```\n")))
+    assert [origin.kind for _, origin in pieces] == ["upstream", "unknown", "upstream"]

@@ -85,3 +85,9 @@ def test_shares_count_characters_and_estimate_tokens_from_bytes():
         ("notes", "a.md:1"),
         ("message", ""),
     ]
+
+
+def test_a_find_names_the_line_of_a_file_but_not_another_line_of_a_transcript():
+    typed = Origin(kind="user", source="run.jsonl:7")
+    result = blamed({"instructions": "x\none\ntwo\none\ntwo"}, (2, 10, FILE), (10, 17, typed))
+    assert [span.origin.source for span in result.find("two")] == ["a.md:2", "run.jsonl:7"]

@@ -17,14 +17,11 @@ def test_items_are_aligned_and_the_shared_prefix_counted():
         ]
     )
     found = diff_requests(thread, 1, thread, 2)
-    assert [(item.kind, item.pointer, item.new_pointer) for item in found.items] == [
-        ("same", "/input/0", "/input/0"),
-        ("removed", "/input/1", None),
-        ("changed", "/input/2", "/input/1"),
-        ("same", "/input/4", "/input/2"),
-        ("same", "/input/5", "/input/3"),
+    assert [(change.kind, change.pointer, change.new_pointer) for change in found.changes] == [
+        ("removed", "/input/1", "/input/1"),
+        ("changed", "/input/2/content/0/text", "/input/1/content/0/text"),
         ("moved", "/input/3", "/input/4"),
-        ("added", None, "/input/5"),
+        ("added", "/input/6", "/input/5"),
     ]
     assert found.shared_items == 1
 
@@ -100,6 +97,12 @@ def test_built_in_versions_differ_by_hash_and_length():
     assert changes["/instructions"].subject == "18,037 to 17,793 UTF-16 units"
     assert changes["/instructions"].before.startswith("sha256:b7074768")
     assert any(pointer.startswith("/tools/") for pointer in changes)
+
+
+def test_a_folder_named_after_a_version_does_not_hide_its_models(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "0.169.0").mkdir()
+    assert pk.diff("0.169.0@gpt-6-luna", "0.177.3").requests[0].first == "codex 0.169.0 gpt-6-luna"
 
 
 @needs_shared

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -178,3 +179,25 @@ def test_accepted_differences_pass_and_no_others(tmp_path, entry, left):
 def test_a_faulty_file_of_accepted_differences_is_refused(tmp_path, text, cause):
     with pytest.raises(pk.InputError, match=f"accepted.toml: .*({cause})"):
         pk.parity(run(), run(), accept=accepting(tmp_path, text))
+
+
+def test_a_stored_file_of_accepted_differences_still_serves():
+    mine = run(tools=("read",)) | {"instructions": "Be very brief.", "temperature": 1}
+    found = pk.parity(mine, run(), accept=Path(__file__).with_name("stored") / "accepted-1.toml")
+    assert (found.matched, found.notes, len(found.requests[0].accepted)) == (True, (), 3)
+
+
+@pytest.mark.parametrize(
+    ("native", "unknown", "agreement"),
+    [
+        ({"input": None}, "/input", (None, None)),
+        ({"input": None, "instructions": "Be brief.", "tools": []}, "/input", (True, True)),
+        ({"input": [message(None, "developer")], "tools": []}, "/input/0/content/0/text", (None, True)),
+    ],
+)
+def test_agreement_is_unknown_just_where_a_part_may_be_missing(native, unknown, agreement):
+    rebuilt = pk.Rebuilt(
+        thread="t", index=1, response_id=None, api="responses", body=native, unknown=(unknown,)
+    )
+    found = pk.parity({"messages": [], "system": "Be brief."}, rebuilt).requests[0]
+    assert (found.instructions_agree, found.tools_agree) == agreement

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from promptkit import InputError, Inventory, Sources
@@ -88,3 +90,13 @@ def test_a_probe_pins_and_verifies_tool_declarations(codex_binary):
     declared = str(Inventory(lock).load("tools/declared/exec", codex=codex_binary, probe=True))
     assert '"syntax":"lark"' in declared
     assert {check.status for check in Inventory(lock).verify(codex=codex_binary, probe=True)} == {"ok"}
+
+
+def test_a_stored_lock_of_format_1_opens_and_is_what_an_import_still_writes(tmp_path):
+    lock, catalog = (Path(__file__).with_name("stored") / name for name in ("lock-1.json", "models-1.json"))
+    inventory = Inventory.open(lock)
+    assert str(inventory.load("quince", catalog=catalog)).startswith("Tend the quince")
+    assert [check.status for check in inventory.verify(catalog=catalog)] == ["ok", "ok"]
+
+    write_lock(Source(catalog=catalog).lock(), tmp_path / "again.json")
+    assert Inventory.open(tmp_path / "again.json").pins == inventory.pins

@@ -3,9 +3,10 @@
 Each row holds from its version on, so an unknown version is read as the nearest older one.
 """
 
-import re
 from dataclasses import dataclass, replace
 from functools import cache
+
+from promptkit.inventory.lock import version_key
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +52,7 @@ _CHANGES: dict[tuple[int, ...], dict[str, object]] = {
 @cache
 def era_of(version: str | None) -> Era:
     """A missing version is the oldest; 0.0.0, which builds from source report, is the newest."""
-    numbers = tuple(map(int, re.findall(r"\d{1,9}", version or "")[:3]))
+    numbers = version_key(version or "")
     era = Era()
     for first, changes in _CHANGES.items():
         if numbers >= first or numbers == (0, 0, 0):

@@ -61,16 +61,16 @@ def _origin(label: str, listed: Sequence[str], place: str) -> Origin:
 
 def _by_file(text: str, paths: Sequence[str], rest: Origin, framing: Origin) -> Iterator[Piece]:
     position = 0
-    for path, start, end in _held_by(text, paths):
+    for path, line, start, end in _held_by(text, paths):
         gap = text[position:start]
         yield gap, rest if gap.strip() else framing
-        yield text[start:end], Origin(kind="file", source=f"{path}:1", label=rest.label)
+        yield text[start:end], Origin(kind="file", source=f"{path}:{line}", label=rest.label)
         position = end
     yield text[position:], rest if text[position:].strip() else framing
 
 
-def _held_by(text: str, paths: Sequence[str]) -> Iterator[tuple[str, int, int]]:
-    """The files, in order, whose whole content stands in the text between blank lines."""
+def _held_by(text: str, paths: Sequence[str]) -> Iterator[tuple[str, int, int, int]]:
+    """Path, first line, start and end of each file whose whole content stands between blank lines."""
     position = 0
     for path in paths:
         content = _read(path)
@@ -87,7 +87,8 @@ def _held_by(text: str, paths: Sequence[str]) -> Iterator[tuple[str, int, int]]:
             if len(wanted) < 1000 or not content.startswith(wanted.rstrip("\ufffd")):
                 continue
         position = start + len(wanted)
-        yield path, start, position
+        trimmed = max(content.find(wanted), 0)
+        yield path, content.count("\n", 0, trimmed) + 1, start, position
 
 
 def _read(path: str) -> str:

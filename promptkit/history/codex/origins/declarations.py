@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import partial
 
 from promptkit.history.codex.origins.pieces import Piece, Topic, by_groups, runtime, split_by, whole
 from promptkit.history.codex.origins.recogniser import Recogniser
@@ -15,6 +16,7 @@ _MCP_NAME = re.compile(r"mcp__(.+?)(?:__|\.|$)")
 # heading stands before its first tool, whose name repeats it.
 _SECTION = re.compile(r"^(?:## (\S+)\n(?=(?:(?!### `).*\n)*?### `\1)|### `([^`\n]+)`.*\n)", re.MULTILINE)
 _SIGNATURE = re.compile(r"(?:exec tool declaration:\n)?```ts\ndeclare const tools.*?\n```\s*\Z", re.DOTALL)
+_SHARED_TYPES = re.compile(r"^Shared MCP Types:\n```ts\n(.*?)\n```\s*", re.DOTALL | re.MULTILINE)
 _COMMENT = re.compile(r"^ *// (.*)$", re.MULTILINE)
 _MODEL_LINE = re.compile(r"^- `[^`\n]+`: .* Reasoning efforts: .*\n?", re.MULTILINE)
 
@@ -50,7 +52,7 @@ class Declarations:
         """A text that describes the tool or namespace of that name."""
         if outsider := self._outsider(name):
             return iter([(text, outsider)])
-        topic = Topic(f"tool {name}", tool_path(name))
+        topic = _topic(name)
         models = runtime("models that a sub-agent may use")
         return split_by(
             _MODEL_LINE,
@@ -67,7 +69,9 @@ class Declarations:
     def _code_mode(self, description: str) -> Iterator[Piece]:
         headings = list(_SECTION.finditer(description))
         starts = [heading.start() for heading in headings] + [len(description)]
-        yield from self.describe("exec", description[: starts[0]])
+        own, framing = partial(self.describe, "exec"), self._recogniser.framing(_topic("exec"))
+        introduction = description[: starts[0]]
+        yield from split_by(_SHARED_TYPES, introduction, lambda found: by_groups(found, framing, own), own)
         for heading, end in zip(headings, starts[1:], strict=True):
             yield from self._section(heading[1] or heading[2], heading[0], description[heading.end() : end])
 
@@ -75,7 +79,7 @@ class Declarations:
         """Heading and TypeScript are rendered from a tool's name and schema, so they are its author's."""
         signature = _SIGNATURE.search(text)
         prose = list(self.describe(name, text[: signature.start()] if signature else text))
-        topic = Topic(f"tool {name}", tool_path(name))
+        topic = _topic(name)
         is_native = any(origin.kind == "upstream" for _, origin in prose)
         author = self._outsider(name) or (
             self._recogniser.framing(topic) if is_native else Origin(kind="unknown", label=topic.label)
@@ -89,6 +93,10 @@ class Declarations:
                 lambda found: by_groups(found, author, lambda comment: self.describe(name, comment)),
                 whole(author),
             )
+
+
+def _topic(name: str) -> Topic:
+    return Topic(f"tool {name}", tool_path(name))
 
 
 def _host_names(tools: Json) -> Iterator[str]:

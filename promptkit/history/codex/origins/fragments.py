@@ -27,6 +27,9 @@ _NAMESPACE_LINE = re.compile(
     r"^- ([^\s:]+)(?:: (.*))?$\n?|^(?:\w+ d|D)eferred tool namespaces:$\n?", re.MULTILINE
 )
 _LISTED = re.compile(r"^- .*\n?", re.MULTILINE)
+_REVIEW = re.compile(
+    r"\s*<context>[^<]*</context>\s*<action>review</action>\s*<results>(.*)</results>\s*", re.DOTALL
+)
 _SHELL_COMMAND = re.compile(r"<command>\n?(.*?)\n?</command>\s*<result>\n?(.*?)\n?</result>", re.DOTALL)
 
 
@@ -69,6 +72,10 @@ class Fragments:
                 return [(text, value)]
             case "multi_agent.subagent_notification":
                 return [(text, Origin(kind="model", source=source, label=topic.label))]
+            case "review.result" if found := _REVIEW.fullmatch(text):
+                return by_groups(
+                    found, framing, whole(Origin(kind="model", source=source, label=topic.label))
+                )
             case "shell.user_command" if found := _SHELL_COMMAND.fullmatch(text):
                 typed = Origin(kind="user", source=source, label=topic.label)
                 return by_groups(

@@ -10,7 +10,15 @@ from typing import NamedTuple
 
 from promptkit.history.codex.origins.pieces import Piece, Topic, by_groups, runtime, split_by, whole
 from promptkit.history.codex.origins.verbatim import verbatim_passages
-from promptkit.inventory.lock import SHORTEST_LINE, Lock, Pin, builtin_lock, builtin_releases, fingerprint
+from promptkit.inventory.lock import (
+    SHORTEST_LINE,
+    Lock,
+    Pin,
+    builtin_lock,
+    builtin_releases,
+    fingerprint,
+    fingerprints_of,
+)
 from promptkit.inventory.pinning import pin_passages
 from promptkit.inventory.release import Release
 from promptkit.inventory.upstream import Upstream, binary_strings, read_catalog
@@ -22,6 +30,8 @@ from promptkit.records.values import text_hash
 _FORMATTED = re.compile(
     r"(?<=Network access is )(\w+)\.$"
     r"|(?<=Known mode names are )([^.]+)\.$"
+    r"|(?<=only available in )([\w ]+) mode\.$"
+    r"|(?<=Defaults to )(\d+) ms\.$"
     r"|^The writable roots? (?:are|is) (.+)\.$"
     r"|^The current model is (\S+)\.$"
     r"|^There are (\d+) available [\w ,]+? (\d+) agents [\w ,]+\.$"
@@ -106,9 +116,8 @@ class Recogniser:
             if best is not None and (is_evidence or votes[best] >= 2 * SHORTEST_LINE):
                 yield line[0], self._origin(self._pins[best], topic)
             else:
-                inner = [piece for piece in self._split_line(line[2], topic, rest) if piece[0]] or [
-                    ("", rest)
-                ]
+                inner = [piece for piece in self._split_line(line[2], topic, rest) if piece[0]]
+                inner = inner or [("", rest)]
                 yield from ((line[1], inner[0][1]), *inner, (line[3], inner[-1][1]))
 
     def _split_line(self, line: str, topic: Topic, rest: Origin) -> Iterator[Piece]:
@@ -173,23 +182,19 @@ class Recogniser:
         index: dict[tuple[str, int], dict[str, _Pinned]] = {}
         for pinned in self._pins:
             if pinned.pin.anchor and pinned.pin.length > 0:
-                index.setdefault((pinned.pin.anchor, pinned.pin.length), {}).setdefault(
-                    pinned.pin.sha256, pinned
-                )
+                by_hash = index.setdefault((pinned.pin.anchor, pinned.pin.length), {})
+                by_hash.setdefault(pinned.pin.sha256, pinned)
         return index
 
     @cached_property
     def _by_line(self) -> dict[str, list[int]]:
         """For each fingerprint, the positions in `_pins` of the texts that have that line."""
         first_rank: dict[str, int] = {}
-        index: dict[str, list[int]] = {}
+        index: dict[str, set[int]] = {}
         for rank, pinned in enumerate(self._pins):
-            first_rank.setdefault(pinned.pin.sha256, rank)
-        for digest, pin in {
-            pinned.pin.sha256: pinned.pin for pinned in self._pins if pinned.pin.lines
-        }.items():
-            for mark in pin.fingerprints():
-                index.setdefault(mark, []).append(first_rank[digest])
+            first = first_rank.setdefault(pinned.pin.sha256, rank)
+            for mark in fingerprints_of(pinned.pin):  # of equal texts in a lock, only one has them
+                index.setdefault(mark, set()).add(first)
         return {mark: sorted(ranks) for mark, ranks in index.items()}
 
 
