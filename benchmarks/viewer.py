@@ -36,6 +36,7 @@ ROUNDS = 5
 MOST_START_RATIO, MOST_MEGABYTES = 2, 200
 PATIENCE_SECONDS = 60
 BACK = "\x7f"
+ABSENT_WORD = "quillwortless"
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;?<>=$]*[a-zA-Z]")
 
@@ -117,8 +118,9 @@ def use(arguments: list[str], text: str) -> tuple[list[float], float, float]:
         for keys, drawn in (
             ("Gi", "■ "),
             ("2", "From request"),
-            ("c", "Text by origin"),
+            ("c", "Tokens by origin"),
             ("f", "Compactions"),
+            (f"s{ABSENT_WORD}\r", "No thread holds"),
         ):
             terminal.press(keys, drawn)
             terminal.wait_until_still()
@@ -142,7 +144,7 @@ def main() -> int:
         f"keys            median {statistics.median(delays) * 1000:.0f} ms, worst {max(delays) * 1000:.0f} ms"
     )
     print(f"whole thread    {loaded:.1f} s, while {len(delays)} keys were pressed")
-    print(f"peak memory     {megabytes:.0f} MB, after the inspector, the chart and the findings")
+    print(f"peak memory     {megabytes:.0f} MB, after the inspector, the chart, the findings and a search")
     return int(viewer / empty > MOST_START_RATIO or megabytes > MOST_MEGABYTES)
 
 

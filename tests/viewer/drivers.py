@@ -4,6 +4,8 @@ import asyncio
 import functools
 from contextlib import asynccontextmanager
 
+from textual.events import Key
+
 from promptkit.viewers.model.drawing.blocks import plain
 from promptkit.viewers.model.library import Library
 from promptkit.viewers.model.viewer import Viewer
@@ -104,7 +106,10 @@ class User:
             await self.settle()
 
     async def type(self, text):
-        await self.pilot.press(*text)
+        """All at once, as a fast typist or a terminal multiplexer would."""
+        for character in text:
+            self.app.post_message(Key(character, character))
+        await self.pilot.pause()
         await self.settle()
 
     async def click(self, text, times=1):

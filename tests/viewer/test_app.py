@@ -7,6 +7,7 @@ import pytest
 
 from promptkit.records.display import printable
 from promptkit.viewers.model.keys import COMMANDS
+from promptkit.viewers.widgets import clipboard
 from tests.viewer.drivers import Headless, in_event_loop, viewing
 from tests.viewer.runs import RARE_WORD, write_claude
 
@@ -142,3 +143,34 @@ def test_the_command_refuses_a_bad_path_and_a_pipe(cli, shop):
     ):
         result = cli("view", path)
         assert (result.exit_code, cause in result.stderr) == (2, True)
+
+
+@in_event_loop
+async def test_a_click_on_a_crumb_returns_all_the_way_to_it(shop):
+    async with viewing(shop, size=(160, 45)) as user:
+        await user.press("i", "c", "f")
+        assert "Threads › Why is the invoice a cent short? › Findings" in user.screen
+        await user.click("Threads")
+        assert len(user.viewer.pages) == 1
+
+
+@in_event_loop
+async def test_a_long_message_is_wrapped_and_not_cut(shop):
+    async with viewing(shop, size=(30, 12)) as user:
+        await user.press(":")
+        await user.type("nobody")
+        await user.press("enter")
+        assert user.viewer.message in " ".join(user.screen.split())
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the stand-ins are shell scripts")
+def test_a_copy_goes_to_tmux_and_to_the_first_desktop_program_that_takes_it(tmp_path, monkeypatch):
+    for name, status in (("tmux", 0), ("wl-copy", 0), ("xclip", 1), ("xsel", 0), ("clip.exe", 0)):
+        (tmp_path / name).write_text(f'#!/bin/sh\n/bin/cat > "$0.got"\nexit {status}\n', encoding="utf-8")
+        (tmp_path / name).chmod(0o755)
+    for name in ("PATH", "TMUX", "DISPLAY"):
+        monkeypatch.setenv(name, str(tmp_path))
+    monkeypatch.delenv("WAYLAND_DISPLAY", raising=False)
+    clipboard.copy("café")
+    given = {path.stem: path.read_text("utf-8") for path in tmp_path.glob("*.got")}
+    assert given == {"tmux": "café", "xclip": "café", "xsel": "café"}

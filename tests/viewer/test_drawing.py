@@ -183,3 +183,8 @@ def test_numbers_are_short_and_never_rounded_to_none_or_all():
         "1.0M",
     ]
     assert [percent(part, 1000) for part in (0, 1, 500, 999, 1000)] == ["0%", "<1%", "50%", "99%", "100%"]
+
+
+def test_an_indented_line_wraps_under_its_own_start():
+    rows = rows_of(Body("a\n    one two three four\nb"), 14)
+    assert rows == ["a", "    one two", "    three four", "b"]

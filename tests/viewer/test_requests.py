@@ -1,15 +1,17 @@
 import json
+import re
 
 import pytest
 
-from promptkit import read
+from promptkit import Origin, Recorder, Text, read
+from promptkit.fixtures import EXAMPLE
 from promptkit.records.rebuilt import RequestInfo
 from promptkit.records.usage import Usage
-from promptkit.viewers.model.chart_bars import REST, Bar
+from promptkit.viewers.model.chart_bars import LAYERS, REST, Bar, chart_rows
 from promptkit.viewers.model.drawing.blocks import plain
 from tests.support.shared import SHARED, needs_shared
 from tests.viewer.drivers import Headless, text_of
-from tests.viewer.runs import RULE, write_claude, write_shop
+from tests.viewer.runs import RULE, ask, said, write_claude, write_shop
 
 
 def request(path, number, tab=1):
@@ -154,3 +156,39 @@ def test_native_framing_stands_beside_public_with_the_reasons():
 def test_a_named_capture_is_used():
     run = SHARED / "recordings/codex/0.177.3/hello"
     assert "Verdict: " in Headless(run / "home", capture=run / "wire.har").run("inspect", "tab_5").text
+
+
+def test_a_template_reads_as_one_sentence_and_its_source_names_each_value():
+    view = request(EXAMPLE, 1)
+    assert "┃ You are Wren, a coding assistant in the project Tally." in view.text
+    source = " ".join(text_of(view.page.detail).split())
+    assert "role a coding assistant ■ runtime · project Tally" in source
+    assert "1 You are Wren, {{ role }} in the project {{ project }}." in source
+    assert "not word for word" not in source
+
+
+def test_a_file_inside_a_template_stays_a_piece_of_its_own(tmp_path):
+    words = Origin(kind="template", source="rules.j2:1")
+    rule = Text.of(RULE, Origin(kind="file", label="AGENTS.md"))
+    with Recorder(tmp_path / "run.jsonl") as recorder:
+        thread = recorder.thread("run")
+        thread.add(Text.of("Obey: ", words) + rule + Text.of(" Always.", words))
+        ask(recorder, thread, said("Yes."))
+    assert request(tmp_path, 1).answer("find", "round a price").selected == f"■ file  AGENTS.md\n{RULE}"
+
+
+def test_a_sliver_of_a_bar_is_not_drawn_as_a_whole_cell():
+    bar = Bar(RequestInfo(index=1), {"upstream": 122, "user": 6, "tool": 672}, False)
+    rows = chart_rows([bar], 0, top=800, pitch=2, height=7, colour=True)[:4]
+    styles = [segment.style for row in rows for segment in row if segment.text in "█▄"]
+    drawn = {colour for style in styles for colour in (style.color, style.bgcolor)}
+    assert drawn == {LAYERS["upstream"].color, LAYERS["tool"].color}
+
+
+def test_the_chart_has_round_ticks_and_its_account_counts_what_is_not_traced(shop):
+    view = Headless(shop).run("chart")
+    rows = map(plain, view.page.chart.rows(80, 17, colour=False))
+    assert [row.split("┤")[0].strip() for row in rows if "┤" in row] == ["1k", "500"]
+    shares = re.findall(r" <?(\d+)%", view.text.split("by origin")[1].split("Largest")[0])
+    assert abs(sum(map(int, shares)) - 100) <= 3
+    assert int(shares[-1]) > 80

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from promptkit import InputError, list_threads
+from promptkit.fixtures import EXAMPLE
 from promptkit.viewers.model.drawing.blocks import plain
 from promptkit.viewers.model.thread_tree import ThreadTree
 from tests.viewer.drivers import Headless, text_of
@@ -104,3 +105,21 @@ def test_a_hit_in_the_open_thread_reuses_it_and_escape_returns_to_the_hits(shop)
     assert "Shipped." in view.answer("search", "shipped").run("open").selected
     assert view.page.thread is thread
     assert view.run("back", "back").page.main.title == "Hits"
+
+
+def test_the_family_leads_to_a_fork():
+    view = Headless(EXAMPLE).run("family")
+    assert [title.split()[1] for title in titles(view)] == ["$10.00", "child", "fork"]
+    assert view.run("down", "open").page.thread.info.id == "fork"
+    assert view.run("child").viewer.message == "This thread has no fork or child."
+
+
+def test_the_family_leaves_out_other_runs(two_runs):
+    view = Headless(two_runs, thread="helper").run("family")
+    assert titles(view) == ["Why is the invoice a cent short?", "└ child Check the refunds."]
+    assert "refunds" in view.selected
+
+
+def test_a_tagged_command_is_not_taken_for_the_title(tmp_path):
+    path = write_claude(tmp_path, "<command-name>/init</command-name>", "Done.", "Water the ferns.", "Done.")
+    assert Headless(path).page.crumb() == "Water the ferns."

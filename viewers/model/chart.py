@@ -38,17 +38,19 @@ class Chart:
     def legend(self, *, colour: bool) -> Line:
         """The layers that are in view."""
         present = {kind for bar in self._bars() for kind, tokens in bar.layers().items() if tokens}
-        return [
-            segment
+        keys = (
+            line(" ", ("■" if colour else LETTERS[kind], style), (f" {kind}", look.MUTED))
             for kind, style in LAYERS.items()
             if kind in present
-            for segment in line(("■" if colour else LETTERS[kind], style), (f" {kind} ", look.MUTED))
-        ]
+        )
+        return [segment for key in keys for segment in key][1:]
 
     def marks(self) -> Line:
         """A key to the events that are in view."""
         present = {event for bar in self._bars() for event in bar.events()}
-        keys = (line(mark, (f" {event} ", look.MUTED)) for event, mark in MARKS.items() if event in present)
+        keys = (
+            line("  ", mark, (f" {event}", look.MUTED)) for event, mark in MARKS.items() if event in present
+        )
         return [segment for key in keys for segment in key]
 
     def _pitch(self) -> int:

@@ -1,10 +1,10 @@
 """The context chart: one bar a request, stacked by origin, over rows for the cache and for events."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
-from rich.segment import Segment
 from rich.style import Style
 
 from promptkit.records.rebuilt import RequestInfo
@@ -24,7 +24,7 @@ MARKS = {
 }
 
 AXIS = 8
-_ROWS_BELOW = 3
+_ROWS_BELOW, _ROWS_PER_TICK = 3, 3
 _NARROWEST, _WIDEST = 2, 9
 _EIGHTHS = "_▁▂▃▄▅▆▇█"
 
@@ -64,18 +64,27 @@ def chart_rows(
     bars: Sequence[Bar], selected: int, *, top: float, pitch: int, height: int, colour: bool
 ) -> list[Line]:
     rows = max(1, height - _ROWS_BELOW)
-    columns = [_cells(bar, top, rows, colour, bar.request.index == selected) for bar in bars]
+    columns = [_cells(bar, top, rows, colour) for bar in bars]
+    ticks = _ticks(top, rows)
     drawn = []
     for row in range(rows - 1, -1, -1):
-        labelled = (rows - 1 - row) % 4 == 0 and top
-        axis = _axis(amount(top * (row + 1) / rows) if labelled else "", "┤" if labelled else "│")
-        cells = (Segment(column[row][0] * (pitch - 1), column[row][1]) for column in columns)
-        drawn.append([*axis, *(part for cell in cells for part in (cell, Segment(" ", look.PLAIN)))])
+        segments = _axis(ticks.get(row, ""), "┤" if row in ticks else "│")
+        for bar, cells in zip(bars, columns, strict=True):
+            if row < len(cells):
+                glyph, style = cells[row]
+                segments += line((glyph * (pitch - 1), style), " ")
+            else:
+                guide = "┊" if bar.request.index == selected else ""
+                segments += line((guide.center(pitch - 1), look.ACCENT), " ")
+        drawn.append(segments)
     return [
         *drawn,
         [*_axis("request"), *_numbers(bars, selected, pitch)],
         [*_axis("cached"), *(part for bar in bars for part in _cached(bar, pitch))],
-        [*_axis("events"), *(part for bar in bars for part in _events(bar, pitch))],
+        [
+            *_axis("events" * any(map(Bar.events, bars))),
+            *(part for bar in bars for part in _events(bar, pitch)),
+        ],
     ]
 
 
@@ -83,27 +92,41 @@ def _axis(label: str, rule: str = " ") -> Line:
     return line((label.rjust(AXIS - 1), look.MUTED), (rule, look.FAINT))
 
 
-def _cells(bar: Bar, top: float, rows: int, colour: bool, selected: bool) -> list[tuple[str, Style]]:
+def _ticks(top: float, rows: int) -> dict[int, str]:
+    """Round amounts, by the row in which each lies."""
+    if top < 1:
+        return {}
+    least_step = max(1, top * min(1, _ROWS_PER_TICK / rows))
+    power = 10 ** math.floor(math.log10(least_step))
+    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least_step)
+    amounts = range(step, int(top) + 1, step) or [int(top)]
+    return {math.ceil(tick / top * rows) - 1: amount(tick).replace(".0", "") for tick in amounts}
+
+
+def _cells(bar: Bar, top: float, rows: int, colour: bool) -> list[tuple[str, Style]]:
     """A bar's cells from the bottom up. With colour, each cell shows two halves."""
     layers = bar.layers()
-    ceilings = list(zip(layers, accumulate(layers.values()), strict=True))
+    extents = dict(zip(layers, pairwise(accumulate(layers.values(), initial=0.0)), strict=True))
+    step = top / (2 * rows)
+    halves = max(1, round(bar.size / step)) if bar.size else 0  # the smallest bar still shows
 
     def layer(half: int) -> str | None:
-        level = (half + 0.5) / (2 * rows) * top
-        level = min(level, bar.size / 2) if half == 0 else level  # the smallest bar still shows
-        return next((kind for kind, ceiling in ceilings if level < ceiling), None)
+        """The layer that fills most of a half."""
+        low, high = half * step, (half + 1) * step
+        filled = {kind: min(end, high) - max(start, low) for kind, (start, end) in extents.items()}
+        return max(filled, key=filled.__getitem__) if half < halves else None
 
-    behind = look.SELECTED if selected else look.PLAIN
     cells = []
     for lower, upper in ((layer(2 * row), layer(2 * row + 1)) for row in range(rows)):
         if lower is None:
-            cells.append((" ", behind))
-        elif not colour:
+            break
+        if not colour:
             cells.append((LETTERS[lower], look.PLAIN))
         elif upper is None:
-            cells.append(("▄", behind + LAYERS[lower]))
+            cells.append(("▄", LAYERS[lower]))
         else:
-            cells.append(("▄", LAYERS[lower] + Style(bgcolor=LAYERS[upper].color)))
+            glyph = "█" if lower == upper else "▄"
+            cells.append((glyph, LAYERS[lower] + Style(bgcolor=LAYERS[upper].color)))
     return cells
 
 
@@ -132,8 +155,8 @@ def _cached(bar: Bar, pitch: int) -> Line:
     if not usage or not usage.input:
         return line(("?".center(pitch - 1) + " ", look.MUTED))
     share = min(max(usage.cached_input / usage.input, 0), 1)
-    text = percent(usage.cached_input, usage.input) if pitch > 4 else _EIGHTHS[round(share * 8)] * (pitch - 1)
-    return line((text.center(pitch - 1) + " ", look.GOOD if share >= 0.5 else look.WARNING))
+    text = percent(share, 1) if pitch >= len("100%") else _EIGHTHS[round(share * 8)] * (pitch - 1)
+    return line((text.center(pitch - 1).ljust(pitch), look.GOOD if share >= 0.5 else look.WARNING))
 
 
 def _events(bar: Bar, pitch: int) -> Line:

@@ -25,7 +25,7 @@ from promptkit.viewers.model.drawing.blocks import (
     notice,
     section,
 )
-from promptkit.viewers.model.drawing.words import amount, counted, joined, percent
+from promptkit.viewers.model.drawing.words import amount, counted, joined, percent, short_place
 
 _ITEM_ID = re.compile(r"/input/\d+/id")
 _CACHE_STATES = {
@@ -51,7 +51,7 @@ def cache_block(answer: CacheBreak) -> Block:
     details = (
         answer.pointer
         and f"First change at {answer.pointer}" + f", character {answer.offset}" * bool(answer.offset),
-        origin and joined(f"From {origin.kind}", origin.label, origin.source),
+        origin and joined(f"From {origin.kind}", origin.label, short_place(origin.source, 60)),
         answer.also and f"Also: {', '.join(answer.also)}",
     )
     return Block(

@@ -30,7 +30,7 @@ class Library:
         self.path, self.sources, self.capture = path, sources or Sources(), capture
         self.problems = Problems()
         """Those of the last listing."""
-        self._listed: dict[str, ListedThread] = {}
+        self.listed: dict[str, ListedThread] = {}
         files = (file for root in roots_of(path) for file in walk(root, Problems()))
         self._is_small = path is not None and not any(islice(files, _FEW_FILES, None))
 
@@ -45,18 +45,25 @@ class Library:
 
     def threads(self, progress: Progress | None = None) -> Sequence["ListedThread"]:
         """Newest first."""
-        self._listed, self.problems = _list(self.path, progress)
-        return list(self._listed.values())
+        self.listed, self.problems = _list(self.path, progress)
+        return list(self.listed.values())
+
+    def family(self, id: str, progress: Progress | None = None) -> Sequence["ListedThread"]:
+        """The threads that share a root with this one, wherever they lie in its agent's home."""
+        home = self._home()
+        threads = list(_list(home, progress)[0].values()) if home else self.threads(progress)
+        roots = {thread.root for thread in threads if thread.id == id}
+        return [thread for thread in threads if thread.root in roots]
 
     def title(self, id: str) -> str:
-        return (self._listed[id].title or "") if id in self._listed else ""
+        return self.listed[id].title if id in self.listed else ""
 
     def hits(self, text: str, progress: Progress) -> Iterator["Hit"]:
         from promptkit.archive.catalog import open_catalog
         from promptkit.archive.filters import Filter
         from promptkit.archive.search import find_hits
 
-        if not self._listed:
+        if not self.listed:
             self.threads(progress)
         yield from find_hits(open_catalog(self.path, Problems(), progress), text, Filter(), progress=progress)
 
@@ -69,9 +76,9 @@ class Library:
                 return history.thread(id), history.problems
             listed = _list(home)[0]
         else:
-            if id not in self._listed:
+            if id not in self.listed:
                 self.threads()
-            listed = self._listed
+            listed = self.listed
         problems = Problems()
         return listed[match_id(id, list(listed))].open(self.sources, problems), problems
 

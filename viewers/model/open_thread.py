@@ -47,9 +47,11 @@ class OpenThread:
 
     @property
     def title(self) -> str:
+        """The listing's title or, as there, the first own prompt that is not a tagged command."""
         if not self._title:
             prompts = (self.transcript.entries(index)[0] for index in self.transcript.prompts[:50])
-            self._title = one_line(next((entry.text for entry in prompts if not entry.inherited), ""), 80)
+            own = (entry.text for entry in prompts if not (entry.inherited or entry.text.startswith("<")))
+            self._title = one_line(next(own, ""), 80)
         return self._title or self.info.id
 
     @property

@@ -24,13 +24,14 @@ class RequestList(Document):
     def block(self, index: int) -> Block:
         request = self.requests[index]
         usage = request.usage
-        size, cached = (amount(usage.input), percent(usage.cached_input, usage.input)) if usage else ("?", "")
+        size = amount(usage.input) if usage else "?"
+        cached = f"{percent(usage.cached_input, usage.input)} cached" if usage else ""
         judged = [verdict.verdict for verdict in self.verdicts_on(request.index)]
         return Block(
             heading=line(
                 (f"{request.index:>{max(2, len(str(len(self))))}}", look.STRONG),
-                f" {size:>6}",
-                (f" {cached:>4} ", look.MUTED),
+                f" {size:>5}",
+                (f" {cached:>11} ", look.MUTED),
                 *(MARKS[event] for event in request.after),
             ),
             aside=line((_VERDICT_SIGNS[judged[0]], look.VERDICTS[judged[0]])) if judged else (),

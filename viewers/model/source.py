@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -10,9 +11,19 @@ from promptkit.files.streams import open_decoded
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.values import pretty
 from promptkit.viewers.model.drawing import look
-from promptkit.viewers.model.drawing.blocks import GAP, Block, Body, Listed, notice, section
+from promptkit.viewers.model.drawing.blocks import (
+    GAP,
+    INDENT,
+    Block,
+    Body,
+    Listed,
+    line,
+    notice,
+    section,
+    titled,
+)
 from promptkit.viewers.model.drawing.words import joined
-from promptkit.viewers.model.origins import Piece
+from promptkit.viewers.model.pieces import Piece
 
 _PLACE = re.compile(r"(?P<path>.+?)(?::(?P<line>\d{1,12})(?:-\d+)?)?", re.DOTALL)
 _LINES_AROUND = 3
@@ -29,7 +40,7 @@ def source_document(piece: Piece, folder: Path) -> Listed:
     origin = piece.origin
     if origin is None:
         return Listed(notice(_WITHOUT_ORIGIN[piece.kind]), Block(bodies=[Body(piece.text)], above=GAP))
-    characters = "chars {}–{}".format(*piece.characters) if piece.characters else None
+    characters = "characters {}–{}".format(*piece.characters) if piece.characters else None
     facts = Block(
         bodies=[
             Body(origin.source or "No source is on record.", style=look.ORIGINS[origin.kind]),
@@ -37,41 +48,50 @@ def source_document(piece: Piece, folder: Path) -> Listed:
         ],
         place=origin.source,
     )
-    return Listed(facts, _original(origin.source, piece.text, folder))
+    values = [
+        Block(
+            heading=line((f"■ {joined(filler.kind, filler.label)}", look.ORIGINS[filler.kind])),
+            subject=Body(text, rail=INDENT),
+            bodies=[Body(filler.source * (filler.source != origin.source), style=look.MUTED, rail=INDENT)],
+            place=filler.source,
+        )
+        for text, filler in piece.values
+    ]
+    original = replace(_original(origin.source, piece, folder), place=origin.source)
+    return Listed(facts, *titled(section("Filled in"), values), original)
 
 
-def _original(source: str, text: str, folder: Path) -> Block:
+def _original(source: str, piece: Piece, folder: Path) -> Block:
+    text = piece.text
     place = _PLACE.fullmatch(source)
     if place is None or source.startswith(_NETWORK_STARTS):
         return _as_sent(text)
     for path in (os.path.join(folder, place["path"]), place["path"]):
         if os.path.isfile(path):
             try:
-                return _from_file(path, max(1, int(place["line"] or 1)), text)
+                return _from_file(path, max(1, int(place["line"] or 1)), piece)
             except (InputError, OSError):
                 return _as_sent(text, "its file cannot be read")
     return _as_sent(text, "its file is not here" if os.path.isabs(place["path"]) else "")
 
 
 def _as_sent(text: str, note: str = "") -> Block:
-    return Block(bodies=[Body(text)], above=section("As sent", note, first=True))
+    return Block(bodies=[Body(text)], above=section("As sent", note))
 
 
-def _from_file(path: str, number: int, text: str) -> Block:
-    first, end = max(1, number - _LINES_AROUND), number + text.rstrip("\n").count("\n") + 1
+def _from_file(path: str, number: int, piece: Piece) -> Block:
+    first, end = max(1, number - _LINES_AROUND), number + piece.text.rstrip("\n").count("\n") + 1
     with open_decoded(path, Problems()) as stream:
         lines = list(islice(stream, first - 1, number))
         if ".jsonl" in Path(path).suffixes and (
             record := next(first_objects(b"".join(lines[number - first :])), None)
         ):
-            return Block(bodies=[Body(pretty(record), "json")], above=section("Saved record", first=True))
+            return Block(bodies=[Body(pretty(record), "json")], above=section("Saved record"))
         lines += islice(stream, end - number - 1 + _LINES_AROUND)
     rows = [raw.decode("utf-8-sig", "replace").rstrip("\r\n") for raw in lines]
     pieces = [
         (f"{row}\n", look.PLAIN if number <= at < end else look.MUTED) for at, row in enumerate(rows, first)
     ]
     body = Body("\n".join(rows), pieces=pieces, first_line=first)
-    holds = text.strip().replace("\r\n", "\n") in body.text
-    return Block(
-        bodies=[body], above=section("The file now", "" if holds else "not word for word", first=True)
-    )
+    holds = all(words.strip().replace("\r\n", "\n") in body.text for words in piece.own_words)
+    return Block(bodies=[body], above=section("The file now", "" if holds else "not word for word"))

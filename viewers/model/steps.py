@@ -30,7 +30,7 @@ _HEADINGS: dict[EntryKind, tuple[str, Style]] = {
 _BODY_STYLES = {"reasoning": look.ASIDE, "context": look.MUTED, "notice": look.MUTED, "error": look.BAD}
 _FOLDS = {"user": 20, "assistant": None, "plan": None, "error": 10}
 _STATUSES = {"failed": look.BAD, "cancelled": look.WARNING, "stopped": look.WARNING, "open": look.WARNING}
-STEERING_STYLES = {"committed": look.GOOD, "failed": look.BAD}
+_STEERING_STYLES = {"committed": look.GOOD, "failed": look.BAD}
 
 
 def step_block(entry: Entry, results: Sequence[Entry], *, settled: bool, verbatim: bool = False) -> Block:
@@ -49,11 +49,12 @@ def step_block(entry: Entry, results: Sequence[Entry], *, settled: bool, verbati
         heading = line((title, style + look.STRONG), "  ", (_label(entry), style))
         bodies = [_body(entry, verbatim), *map(_result, results)]
     request = f"request {entry.request}  " if entry.request else ""
+    time = local_time(entry.time, "%b %d %H:%M:%S" if entry.kind == "user" else "%H:%M:%S")
     return Block(
         heading=heading,
         subject=subject,
         remark=line((remark and f"  {remark}", look.ASIDE)),
-        aside=[*marks, *line((request + local_time(entry.time, "%H:%M:%S"), look.MUTED))],
+        aside=[*marks, *line((request + time, look.MUTED))],
         bodies=bodies,
         above=GAP,
         place=location(entry.path, entry.line),
@@ -102,7 +103,7 @@ def _marks(entry: Entry, results: Sequence[Entry]) -> Line:
     if entry.rolled_back:
         marks.append(("↶ rolled back", look.WARNING))
     if entry.steering:
-        marks.append((f"↳ steering: {entry.steering}", STEERING_STYLES.get(entry.steering, look.WARNING)))
+        marks.append((f"↳ steering: {entry.steering}", _STEERING_STYLES.get(entry.steering, look.WARNING)))
     status = results[-1].status if results else entry.status
     if status in _STATUSES:
         marks.append((status, _STATUSES[status]))

@@ -99,7 +99,7 @@ class ThreadTree(Document):
         aside = line(
             (f" {_column(project, self._project_width)}", look.ACCENT),
             (f"  {_column(model, self._model_width)}  {time:>12}", look.MUTED),
-            f" {cost:>8}",
+            f" {cost:>9}",
         )
         return Block(heading=heading, aside=aside, place=thread.paths[0])
 
@@ -139,4 +139,5 @@ def _when(time: datetime | None) -> str:
 def _cost(cost: Decimal | None, complete: bool) -> str:
     if cost is None:
         return "unpriced"
-    return f"${cost:.{4 if 0 < cost < Decimal('0.1') else 2}f}{'' if complete else '+'}"
+    figure = "<$0.0001" if 0 < cost < Decimal("0.0001") else f"${cost:,.{4 if 0 < cost < 1 else 2}f}"
+    return figure if complete else f"{figure}+"

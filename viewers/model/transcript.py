@@ -109,7 +109,8 @@ class Transcript(Document):
     def block(self, index: int) -> Block:
         entry, *results = self.entries(index)
         block = step_block(entry, results, settled=self.complete, verbatim=self.verbatim)
-        return block if index else replace(block, above=())
+        follows_another = any(map(self.shows, range(index - 1, -1, -1)))
+        return block if follows_another else replace(block, above=())
 
     def holds(self, index: int, pattern: re.Pattern[str]) -> bool:
         return any(pattern.search(entry.text) or pattern.search(entry.label) for entry in self.entries(index))

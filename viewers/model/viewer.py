@@ -14,7 +14,7 @@ from promptkit.viewers.model.pages.help import HelpPage, WarningsPage
 from promptkit.viewers.model.pages.page import Actions, Page, Question
 from promptkit.viewers.model.pages.search import SearchPage
 from promptkit.viewers.model.pages.thread_page import ThreadPage
-from promptkit.viewers.model.pages.threads import ThreadsPage
+from promptkit.viewers.model.pages.threads import FamilyPage, ThreadsPage
 from promptkit.viewers.model.pages.transcript import TranscriptPage
 from promptkit.viewers.model.workers import Workers
 
@@ -50,12 +50,24 @@ class Viewer:
         if opened := library.open(thread_id) if thread_id else library.only_run():
             self._push_thread(opened)
 
+    def trail(self) -> dict[str, Page]:
+        """The lists and transcripts on the way to this page, each by the command that returns to it."""
+        return {
+            f"return_{position}": page
+            for position, page in enumerate(self.pages[:-1])
+            if isinstance(page, ThreadsPage | SearchPage | TranscriptPage)
+        }
+
     def actions(self) -> Actions:
         return {
             "back": self.back,
             "help": lambda: self._push_once(HelpPage(self)),
             "warnings": lambda: self._push_once(WarningsPage(self, self.problems())),
             "threads": partial(self._pop_to, 0),
+            **{
+                command: partial(self._pop_to, self.pages.index(page))
+                for command, page in self.trail().items()
+            },
             "search": partial(self.ask, Question("Search all threads", self._search)),
             "go_to": partial(self.ask, Question("Thread id", self.show_thread)),
             **self.page.actions(),
@@ -143,6 +155,9 @@ class Viewer:
         from promptkit.viewers.model.pages.chart import ChartPage
 
         self._thread_page(ChartPage, thread).show(index)
+
+    def show_family(self, thread: OpenThread) -> None:
+        self._push_once(FamilyPage(self, thread.info.id))
 
     def show_findings(self, thread: OpenThread) -> None:
         from promptkit.viewers.model.pages.findings import FindingsPage

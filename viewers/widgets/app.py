@@ -15,10 +15,11 @@ from textual.widgets import Input, Static
 from promptkit.viewers.model.keys import COMMANDS
 from promptkit.viewers.model.pages.page import Question
 from promptkit.viewers.model.viewer import Viewer
-from promptkit.viewers.widgets.bars import BottomBar, TopBar
+from promptkit.viewers.widgets import clipboard
 from promptkit.viewers.widgets.chart import ChartView
 from promptkit.viewers.widgets.frame import Drawn
 from promptkit.viewers.widgets.panes import PaneView
+from promptkit.viewers.widgets.rows import BottomRow, TopRow
 from promptkit.viewers.widgets.themes import app_theme, terminal_theme
 
 _WIDE = 120
@@ -52,17 +53,17 @@ class ViewerApp(App[None], inherit_bindings=False):
         self.register_theme(app_theme(dark=True))
         self.register_theme(app_theme(dark=False))
         self.theme = "ansi-dark" if colourless else theme
-        viewer.clipboard = self.copy_to_clipboard
+        viewer.clipboard = self._copy
 
     def compose(self) -> ComposeResult:
-        yield TopBar(self.viewer)
+        yield TopRow(self.viewer)
         yield ChartView(self.viewer)
         with Horizontal(id="columns"):
             yield PaneView(self.viewer, "side")
             with Container(id="stack"):
                 yield PaneView(self.viewer, "main")
                 yield PaneView(self.viewer, "detail")
-        yield BottomBar(self.viewer)
+        yield BottomRow(self.viewer)
         with Horizontal(id="asking"):
             yield Static(id="label", markup=False)
             yield Input(compact=True, select_on_focus=False)
@@ -92,9 +93,12 @@ class ViewerApp(App[None], inherit_bindings=False):
 
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
         available = {*self.viewer.actions(), *self._own_actions()} - {"command_palette", "up", "down"}
+        longest = max(len(command.help) for command in COMMANDS.values())
         for name, command in COMMANDS.items():
             if name in available:
-                yield SystemCommand(command.help, command.shown, partial(self.action_key, name))
+                yield SystemCommand(
+                    f"{command.help:<{longest}}  {command.shown}", "", partial(self.action_key, name)
+                )
 
     def on_click(self, event: events.Click) -> None:
         if name := event.style.meta.get("command"):
@@ -124,6 +128,12 @@ class ViewerApp(App[None], inherit_bindings=False):
             "zoom": self._zoom,
             "command_palette": self.action_command_palette,
         }
+
+    def _copy(self, text: str) -> None:
+        """Through the terminal, which works over SSH, and the system, since some terminals refuse."""
+        self.copy_to_clipboard(text)
+        if not self.is_headless:
+            self.run_worker(partial(clipboard.copy, text), thread=True)
 
     def _switch_theme(self) -> None:
         if not self.no_color:
@@ -162,11 +172,13 @@ class ViewerApp(App[None], inherit_bindings=False):
             shown = has_room[view.id or ""] and (not self._zoomed or page.focused is page.side)
             view.display = view.pane is not None and (shown or view.pane is page.focused)
         screen.query_one(ChartView).display = page.chart is not None and not self._zoomed
+        bottom = screen.query_one(BottomRow)
+        bottom.styles.height = max(1, len(bottom.message_rows(width)))
 
     def _show_question(self, screen: Screen[object]) -> None:
         question = self.viewer.question
         screen.query_one("#asking").display = question is not None
-        screen.query_one(BottomBar).display = question is None
+        screen.query_one(BottomRow).display = question is None
         if question is not self._question:
             self._question = question
             field = screen.query_one(Input)

@@ -4,36 +4,30 @@ from textual import events
 
 from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import Line, line
-from promptkit.viewers.model.viewer import Viewer
-from promptkit.viewers.widgets.frame import Drawn, framed
-from promptkit.viewers.widgets.panes import Changed
+from promptkit.viewers.widgets.frame import Changed, Drawn, framed
 
 
 class ChartView(Drawn):
-    def __init__(self, viewer: Viewer) -> None:
-        super().__init__()
-        self._viewer = viewer
-
     def draw(self, width: int, height: int) -> list[Line]:
-        chart = self._viewer.page.chart
+        chart = self.viewer.page.chart
         if chart is None:
             return []
         colour = not self.app.no_color
         return framed(
             chart.rows(width - 2, height - 2, colour=colour),
             (width, height),
-            title=[*line(("Input tokens by origin ", look.KEY)), *chart.marks()],
+            title=[*line(("Input tokens by origin", look.KEY)), *chart.marks()],
             status=(chart.legend(colour=colour), []),
             focused=True,
         )
 
     def on_click(self, event: events.Click) -> None:
-        chart = self._viewer.page.chart
+        chart = self.viewer.page.chart
         if chart and (index := chart.request_at(event.x - 1)):
             opens = index == chart.selected
             chart.selected = index
             if opens:
-                self._viewer.run("open")
+                self.viewer.run("open")
             self.post_message(Changed())
 
     def on_mouse_scroll_down(self) -> None:
@@ -43,5 +37,5 @@ class ChartView(Drawn):
         self._step("previous")
 
     def _step(self, command: str) -> None:
-        self._viewer.run(command)
+        self.viewer.run(command)
         self.post_message(Changed())

@@ -4,19 +4,29 @@ from collections.abc import Sequence
 
 from rich.segment import Segment
 from textual import events
+from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
 
 from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import Line
 from promptkit.viewers.model.drawing.layout import fit
+from promptkit.viewers.model.viewer import Viewer
+
+
+class Changed(Message):
+    """The mouse has changed the model."""
 
 
 class Drawn(Widget):
     """Draws all its rows at once when asked to redraw, and hands them to Textual's line API."""
 
     auto_links = False
-    _strips: list[Strip] | None = None
+
+    def __init__(self, viewer: Viewer, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self.viewer = viewer
+        self._strips: list[Strip] | None = None
 
     def draw(self, width: int, height: int) -> list[Line]:
         raise NotImplementedError

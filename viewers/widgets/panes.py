@@ -1,39 +1,35 @@
 """Draw one of the current page's panes, and pass the mouse on to it."""
 
-from pathlib import PurePath
 from typing import Literal
 
 from rich.segment import Segment
 from textual import events
-from textual.message import Message
 
 from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import Line, line
 from promptkit.viewers.model.drawing.pane import Pane, Row
+from promptkit.viewers.model.drawing.words import short_place
 from promptkit.viewers.model.viewer import Viewer
-from promptkit.viewers.widgets.frame import Drawn, framed
+from promptkit.viewers.widgets.frame import Changed, Drawn, framed
 
 _WHEEL_ROWS = 3
-
-
-class Changed(Message):
-    """The model has changed, or has results to take in."""
+_LONGEST_PLACE, _FRAME_AROUND_STATUS = 64, 12
 
 
 class PaneView(Drawn):
     def __init__(self, viewer: Viewer, role: Literal["side", "main", "detail"]) -> None:
-        super().__init__(id=role)
-        self._viewer, self._role = viewer, role
+        super().__init__(viewer, role)
+        self._role = role
         self._rows: list[Row] = []
         self._dragging = False
 
     @property
     def pane(self) -> Pane | None:
-        pane: Pane | None = getattr(self._viewer.page, self._role)
+        pane: Pane | None = getattr(self.viewer.page, self._role)
         return pane
 
     def draw(self, width: int, height: int) -> list[Line]:
-        page, pane = self._viewer.page, self.pane
+        page, pane = self.viewer.page, self.pane
         if pane is None:
             return []
         pane.resize(width - 4, height - 2)
@@ -43,7 +39,7 @@ class PaneView(Drawn):
             [self._with_cursor(row, focused) for row in self._rows],
             (width, height),
             title=self._title(pane, focused),
-            status=(self._place(pane, width), page.status()) if pane is page.main else ([], []),
+            status=self._status(pane, width) if pane is page.main else ([], []),
             focused=focused,
             extent=pane.extent(),
         )
@@ -52,11 +48,11 @@ class PaneView(Drawn):
         pane, number = self.pane, event.y - 1
         if pane is None or "command" in event.style.meta or event.x == self.size.width - 1:
             return
-        self._viewer.page.focused = pane
+        self.viewer.page.focused = pane
         if 0 <= number < len(self._rows) and pane.cursor_shown:
             row = self._rows[number]
             if event.chain == 2:
-                self._viewer.run("open")
+                self.viewer.run("open")
             elif row.selected and row.heading:
                 pane.fold()
             elif row.block < len(pane.document):
@@ -90,7 +86,7 @@ class PaneView(Drawn):
             self.post_message(Changed())
 
     def _title(self, pane: Pane, focused: bool) -> Line:
-        page = self._viewer.page
+        page = self.viewer.page
         if pane is not page.main or not page.tabs:
             title, passed = line((pane.title, look.KEY if focused else look.MUTED)), pane.passed_heading()
             return [*title, *line("  "), *passed] if passed else title
@@ -103,12 +99,10 @@ class PaneView(Drawn):
             )
         )
 
-    def _place(self, pane: Pane, width: int) -> Line:
-        place = pane.place()
-        if len(place) > width // 2:  # the end of a file's name, and its line, tell the most
-            name = PurePath(place).name
-            place = name if len(name) <= width // 3 else "…" + name[-width // 3 :]
-        return line((place, look.clickable(look.MUTED, "copy_place")))
+    def _status(self, pane: Pane, width: int) -> tuple[Line, Line]:
+        status = self.viewer.page.status()
+        room = min(width - _FRAME_AROUND_STATUS - Segment.get_line_length(status), _LONGEST_PLACE)
+        return line((short_place(pane.place(), room), look.clickable(look.MUTED, "copy_place"))), status
 
     def _with_cursor(self, row: Row, focused: bool) -> Line:
         space = Segment(" ", look.PLAIN)

@@ -7,7 +7,7 @@ make control codes visible.
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rich.segment import Segment
 from rich.style import Style
@@ -93,6 +93,11 @@ def section(title: str, note: str = "", *, first: bool = False) -> list[Line]:
         *(() if first else GAP),
         [*line((f"{title} ", look.STRONG), (note and f" {note} ", look.MUTED)), RULE],
     ]
+
+
+def titled(title: Sequence[Line], blocks: Sequence[Block]) -> list[Block]:
+    """The blocks, with a section's title above the first."""
+    return [*(replace(block, above=title) for block in blocks[:1]), *blocks[1:]]
 
 
 def notice(text: str, style: Style = look.MUTED, *, above: Sequence[Line] = ()) -> Block:

@@ -40,6 +40,7 @@ _TOKEN_STYLES: dict[tuple[str, ...], Style] = {
     ("Operator", "Word"): Style(color="bright_blue"),
     ("Literal", "String"): look.GOOD,
     ("Literal", "Number"): Style(color="bright_red"),
+    ("Error",): look.GOOD,  # as a rule, a string that a fold has cut short
     ("Name", "Builtin"): look.CODE,
     ("Name", "Variable"): look.CODE,
     ("Name", "Function"): look.ACCENT,
@@ -84,7 +85,8 @@ def _code(text: str, language: str) -> Pieces:
     lexer = _lexer(language)
     if lexer is None or (language != "json" and _LONG_LINE.search(text)):
         return [(text, look.PLAIN)]
-    return [(value, _code_theme().get_style_for_token(token)) for token, value in lexer.get_tokens(text)]
+    style_of = _code_theme().get_style_for_token
+    return [(value, style_of(token)) for token, value in lexer.get_tokens(text)]
 
 
 @lru_cache(64)

@@ -1,6 +1,7 @@
-"""Numbers and times, short enough for a column."""
+"""Numbers, times and places, short enough for a column."""
 
 from datetime import datetime
+from pathlib import PureWindowsPath
 
 
 def amount(count: float) -> str:
@@ -30,6 +31,14 @@ def local_time(time: datetime | None, pattern: str) -> str:
         return time.astimezone().strftime(pattern) if time else ""
     except (OverflowError, OSError, ValueError):  # a recorded time that the platform cannot convert
         return ""
+
+
+def short_place(place: str, width: int = 40) -> str:
+    """The end of a file's name, with its line, which tells the most."""
+    if len(place) <= width:
+        return place
+    name = PureWindowsPath(place).name
+    return name if len(name) <= width else "…" + name[len(name) - width + 1 :]
 
 
 def joined(*parts: str | None) -> str:

@@ -38,16 +38,17 @@ class Wrapped:
         self._styles = [body.style + style for _, style in pieces]
         self._piece_starts = list(accumulate((len(piece) for piece, _ in pieces[:-1]), initial=0))
 
-        self._starts, self._ends = array("q"), array("q")
+        self._starts, self._ends, self._hangs = array("q"), array("q"), array("q")
         # Hiding a single row saves nothing, since the note takes its place.
-        for start, end in islice(_rows(text, width), None if limit is None else limit + 2):
+        for start, end, hang in islice(_rows(text, width), None if limit is None else limit + 2):
             self._starts.append(start)
             self._ends.append(end)
+            self._hangs.append(hang)
         self._note = ""
         if limit is not None and (unread or len(self._starts) > limit + 1):
             shown = self._starts[limit] if limit < len(self._starts) else len(text)
             self._note, text = _hidden(text[shown:] + unread), text[:shown]
-            del self._starts[limit:], self._ends[limit:]
+            del self._starts[limit:]
         self._text = text
 
         found = islice(pattern.finditer(text), _MOST_MATCHES) if pattern else ()
@@ -71,6 +72,7 @@ class Wrapped:
             opens_line = start == 0 or self._text[start - 1] == "\n"
             label = self._first_line + self._text.count("\n", 0, start) if opens_line else ""
             segments.append(Segment(f"{label:>{self._digits}} ", look.ACCENT))
+        segments += line(" " * self._hangs[number])
         for left, right in pairwise(sorted(cuts)):
             matched = bisect_right(self._match_edges, left) % 2
             style = look.MATCH if matched else self._styles[bisect_right(self._piece_starts, left) - 1]
@@ -85,15 +87,22 @@ def _hidden(rest: str) -> str:
     return f"… {counted(lines, 'more line')}"
 
 
-def _rows(text: str, width: int) -> Iterator[tuple[int, int]]:
-    """Where each row starts and ends. A row breaks at a space, unless that wastes half of it."""
-    start = 0
+def _rows(text: str, width: int) -> Iterator[tuple[int, int, int]]:
+    """Where each row starts and ends, and how far it hangs, to stay under an indented line.
+
+    A row breaks at a space, unless that wastes half of it.
+    """
+    start = indent = 0
     while start < len(text):
-        end = _furthest(text, start, width)
+        hang = indent
+        if start == 0 or text[start - 1] == "\n":
+            opening = text[start : start + width // 3]
+            hang, indent = 0, len(opening) - len(opening.lstrip(" "))
+        end = _furthest(text, start, width - hang)
         if end < len(text) and text[end] not in " \n":
             space = text.rfind(" ", (start + end + 1) // 2, end)
             end = space if space > start else end
-        yield start, end
+        yield start, end, hang
         start = end
         if text.startswith(" ", start):
             while text.startswith(" ", start) and start < end + width:

@@ -1,20 +1,19 @@
 """The context chart, over an account of the selected request."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from promptkit.compare.wording import some
-from promptkit.explain.blame import Share, blame
+from promptkit.explain.blame import blame
 from promptkit.explain.cache import cache_break
 from promptkit.records.thread import Thread
 from promptkit.viewers.model.chart import Chart
-from promptkit.viewers.model.chart_bars import REST, Bar
+from promptkit.viewers.model.chart_bars import LAYERS, REST, Bar
 from promptkit.viewers.model.comparisons import cache_block
 from promptkit.viewers.model.drawing import look
-from promptkit.viewers.model.drawing.blocks import Block, Line, Listed, line, section
-from promptkit.viewers.model.drawing.words import amount, percent
+from promptkit.viewers.model.drawing.blocks import Block, Line, Listed, line, section, titled
+from promptkit.viewers.model.drawing.words import amount, percent, short_place
 from promptkit.viewers.model.open_thread import OpenThread
 from promptkit.viewers.model.pages.page import Actions
 from promptkit.viewers.model.pages.thread_page import ThreadPage
@@ -30,10 +29,9 @@ _LARGEST_SOURCES = 12
 class ChartPage(ThreadPage):
     title = "Context"
     hints = (
-        ("previous", "previous"),
-        ("next", "next"),
+        ("previous next", "request"),
         ("open", "inspect"),
-        ("down", "scroll"),
+        ("down up", "scroll"),
         ("findings", "findings"),
         ("back", "back"),
         ("transcript", "transcript"),
@@ -128,33 +126,34 @@ def _bars(thread: Thread, indexes: Sequence[int]) -> Iterator[Bar]:
 
 
 def _account(thread: Thread, index: int) -> Listed:
-    blamed = blame(thread, index)
-    kinds, sources = blamed.shares(), blamed.shares(by="source")
-    total = sum(share.estimated_tokens for share in kinds)
-    rows = [Block(heading=_share_row(share, total)) for share in kinds]
-    usage = thread.requests()[index - 1].usage
-    if usage and usage.input > total:
+    """Shares are of the bar's whole height, so that they agree with the chart."""
+    blamed, usage = blame(thread, index), thread.requests()[index - 1].usage
+    kinds = blamed.shares()
+    traced = sum(share.estimated_tokens for share in kinds)
+    total = max(traced, usage.input if usage else 0)
+    rows = [_row(share.kind, share.estimated_tokens, total) for share in kinds]
+    if total > traced:
         unknown = f"; unknown: {some(blamed.rebuilt.unknown, 2)}" * bool(blamed.rebuilt.unknown)
-        rest = f"  {REST:<10} {amount(usage.input - total):>6}      reported beyond the estimate{unknown}"
-        rows.append(Block(heading=line((rest, look.MUTED))))
-    largest = [Block(heading=_share_row(share, total)) for share in sources[:_LARGEST_SOURCES]]
+        rows.append(_row(REST, total - traced, total, f"reported beyond the estimate{unknown}"))
+    largest = [
+        _row(share.kind, share.estimated_tokens, total, share.label or short_place(share.source))
+        for share in blamed.shares(by="source")[:_LARGEST_SOURCES]
+    ]
     return Listed(
         cache_block(cache_break(thread, index)),
-        *_titled(rows, section("Text by origin", "tokens, estimated at 4 bytes each", first=True)),
-        *_titled(largest, section("Largest sources")),
+        *titled(section("Tokens by origin", "estimated at 4 bytes each", first=True), rows),
+        *titled(section("Largest sources"), largest),
     )
 
 
-def _titled(blocks: list[Block], title: list[Line]) -> list[Block]:
-    return [replace(block, above=title) for block in blocks[:1]] + blocks[1:]
-
-
-def _share_row(share: Share, total: float) -> Line:
-    style = look.ORIGINS[share.kind]
-    filled = round(_METER * share.estimated_tokens / total) if total else 0
-    return line(
-        (f"■ {share.kind:<10}", style),
-        f" {amount(share.estimated_tokens):>6} {percent(share.estimated_tokens, total):>4} ",
-        ("━" * filled + " " * (_METER - filled), style),
-        f" {share.label or share.source}",
+def _row(layer: str, tokens: int, total: int, note: str = "") -> Block:
+    style = LAYERS[layer]
+    filled = round(_METER * tokens / total) if total else 0
+    heading = line(
+        ("■ ", style),
+        (f"{layer:<10}", look.MUTED if layer == REST else style),
+        f" {amount(tokens):>6} {percent(tokens, total):>4} ",
+        (("━" * filled).ljust(_METER), style),
+        (f" {note}", look.MUTED if layer == REST else look.PLAIN),
     )
+    return Block(heading=heading)

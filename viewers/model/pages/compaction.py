@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
+from rich.style import Style
+
 from promptkit.explain.compaction import Compaction, ContextItem, compaction
 from promptkit.records.errors import InputError
 from promptkit.records.thread import Thread
 from promptkit.viewers.model.drawing import look
-from promptkit.viewers.model.drawing.blocks import Block, Body, Line, Listed, line, notice, section
+from promptkit.viewers.model.drawing.blocks import Block, Body, Line, Listed, line, notice, section, titled
 from promptkit.viewers.model.drawing.words import amount, counted, joined
 from promptkit.viewers.model.open_thread import OpenThread
 from promptkit.viewers.model.pages.thread_page import ThreadPage
@@ -21,8 +23,8 @@ if TYPE_CHECKING:
 class CompactionPage(ThreadPage):
     title = "Compaction"
     hints = (
-        ("next", "next section"),
-        ("fold", "fold"),
+        ("previous next", "section"),
+        ("fold", "unfold"),
         ("inspect", "request after"),
         ("find", "find"),
         ("back", "back"),
@@ -84,18 +86,17 @@ def item_blocks(found: Compaction) -> Iterator[Block]:
         ("Kept", "=", look.MUTED, found.kept),
     )
     for title, sign, style, items in groups:
-        above = section(title, _kinds(items))
-        for number, item in enumerate(items):
-            yield Block(
-                heading=line((f"{sign} {item.kind}", style + look.STRONG)),
-                aside=line(
-                    (f"{amount(len(item.text))} characters" if item.text else "no readable text", look.MUTED)
-                ),
-                bodies=[Body(item.text, rail=("│ ", style), fold=2)],
-                above=() if number else above,
-            )
-        if not items:
-            yield notice("Nothing.", above=above)
+        blocks = [_item_block(item, sign, style) for item in items]
+        yield from titled(section(title, _kinds(items)), blocks or [notice("Nothing.")])
+
+
+def _item_block(item: ContextItem, sign: str, style: Style) -> Block:
+    size = f"{amount(len(item.text))} characters" if item.text else "no readable text"
+    return Block(
+        heading=line((f"{sign} {item.kind}", style + look.STRONG)),
+        aside=line((size, look.MUTED)),
+        bodies=[Body(item.text, rail=("│ ", style), fold=2)],
+    )
 
 
 def _kinds(items: Sequence[ContextItem]) -> str:

@@ -30,7 +30,7 @@ class FindingsPage(ThreadPage):
     title = "Findings"
     hints = (
         ("open", "open"),
-        ("next", "next section"),
+        ("previous next", "section"),
         ("chart", "context"),
         ("transcript", "transcript"),
         ("back", "back"),

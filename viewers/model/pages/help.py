@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class HelpPage(Page):
-    hints = (("down", "scroll"), ("find", "find"), ("back", "back"))
+    hints = (("down up", "scroll"), ("find", "find"), ("back", "back"))
 
     def __init__(self, viewer: "Viewer") -> None:
         super().__init__(viewer, "Keys")
@@ -26,7 +26,7 @@ class HelpPage(Page):
             for title, group in GROUPS.items()
             for number, command in enumerate(group.values())
         ]
-        mouse = "Click to select, click a selected heading to fold it, and double-click to open."
+        mouse = "Click to select, click a selected heading to unfold it, double-click to open."
         self.main.cursor_shown = False
         self.main.show(Listed(*rows, Block(bodies=[Body(mouse, rail=INDENT)], above=section("Mouse"))))
 

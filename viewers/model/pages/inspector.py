@@ -17,9 +17,10 @@ from promptkit.viewers.model.drawing.blocks import Document, Line, Listed, line,
 from promptkit.viewers.model.drawing.pane import Pane
 from promptkit.viewers.model.drawing.words import joined
 from promptkit.viewers.model.open_thread import OpenThread
-from promptkit.viewers.model.origins import Origins, Piece
+from promptkit.viewers.model.origins import Origins
 from promptkit.viewers.model.pages.page import Actions, Question
 from promptkit.viewers.model.pages.thread_page import ThreadPage
+from promptkit.viewers.model.pieces import Piece
 from promptkit.viewers.model.request_list import RequestList, request_summary
 from promptkit.viewers.model.source import source_document
 
@@ -43,14 +44,14 @@ class Tab(IntEnum):
 class InspectorPage(ThreadPage):
     title = "Request"
     tabs = ("Origins", "Diff", "Framing", "JSON", "Recorded")
+    side_width = 30
     hints = (
-        ("previous", "previous"),
-        ("next", "next"),
-        ("next_section", "next item"),
-        ("fold", "fold"),
+        ("previous next", "request"),
+        ("previous_section next_section", "item"),
+        ("fold", "unfold"),
         ("find", "find"),
-        ("focus", "pane"),
         ("back", "back"),
+        ("focus", "pane"),
         ("transcript", "transcript"),
         ("chart", "context"),
         ("go_to", "go to"),
@@ -81,6 +82,10 @@ class InspectorPage(ThreadPage):
 
     def crumb(self) -> str:
         return f"Request {self.request()} of {len(self.requests)}" if self.requests else self.title
+
+    def hinted(self) -> Sequence[tuple[str, str]]:
+        step, *rest = self.hints
+        return (step, ("base", "against"), *rest) if self.tab == Tab.DIFF else self.hints
 
     def summary(self) -> Line:
         index = self.request()
@@ -150,6 +155,8 @@ class InspectorPage(ThreadPage):
     def _show(self, tab: int, document: Document) -> None:
         # Requests extend one another, so the same place in the next one is mostly the same text.
         self.main.show(document, keep_place=tab == self._shown_tab and tab != Tab.DIFF)
+        if isinstance(document, Origins) and tab != self._shown_tab:
+            self.main.select(document.first_text)
         self._shown_tab = tab
 
     def _sync_source(self) -> None:
@@ -172,8 +179,9 @@ class InspectorPage(ThreadPage):
         self._source.title = f"Source: {joined(origin.kind, origin.label)}" if origin else "Source"
         self._source.show(document)
         self._source.pattern = self.main.pattern
-        if self.main.pattern and document.holds(1, self.main.pattern):
-            self._source.select_match(1)
+        original = len(document) - 1
+        if self.main.pattern and document.holds(original, self.main.pattern):
+            self._source.select_match(original)
 
     def _verdicts_on(self, index: int) -> list[Verdict]:
         verdicts = self.thread.verdicts

@@ -34,7 +34,7 @@ class Page:
     """One screen: a main pane, with perhaps a list at its side and a detail of its selection."""
 
     hints: tuple[tuple[str, str], ...] = (("back", "back"),)
-    """Commands for the bottom row with a word for each, most useful first."""
+    """For the bottom row, most useful first: a command, or a pair with a space between, and a word."""
     tabs: tuple[str, ...] = ()
     tab = 0
     side_width = 26

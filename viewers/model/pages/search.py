@@ -19,6 +19,7 @@ from promptkit.viewers.model.drawing.blocks import (
 )
 from promptkit.viewers.model.drawing.words import counted, joined, local_time
 from promptkit.viewers.model.pages.page import Page
+from promptkit.viewers.model.thread_tree import project_name
 
 if TYPE_CHECKING:
     from promptkit.archive.search import Hit
@@ -28,7 +29,7 @@ _MOST_HITS = 1000
 
 
 class SearchPage(Page):
-    hints = (("open", "open"), ("next", "next thread"), ("search", "search again"), ("back", "back"))
+    hints = (("open", "open"), ("previous next", "thread"), ("search", "search again"), ("back", "back"))
 
     def __init__(self, viewer: "Viewer", text: str) -> None:
         super().__init__(viewer, "Hits")
@@ -53,6 +54,7 @@ class SearchPage(Page):
         if self._searching and not self.viewer.workers.running(self._slot):
             self._searching = False
             if not self._hits:
+                self.main.pattern = None
                 self.main.say(f"No thread holds “{self._text}”.")
 
     def step_back(self) -> bool:
@@ -70,8 +72,10 @@ class SearchPage(Page):
         above = []
         if hit.thread != self._last_thread:
             self._last_thread = hit.thread
-            title = self.viewer.library.title(hit.thread) or hit.thread
-            above = section(one_line(title, 200), first=not self._hits)
+            listed = self.viewer.library.listed.get(hit.thread)
+            title, project = (listed.title, project_name(listed.project)) if listed else ("", "")
+            room = max(1, self.main.width * 2 // 3)
+            above = section(one_line(title or hit.thread, room), project, first=not self._hits)
         kind = joined(hit.kind.replace("_", " "), hit.label, "rolled back" * hit.rolled_back)
         block = Block(
             heading=line((kind, look.ACCENT)),

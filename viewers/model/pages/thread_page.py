@@ -58,6 +58,7 @@ class ThreadPage(Page):
             "findings": partial(viewer.show_findings, thread),
             "go_to": partial(viewer.ask, Question("Request number or thread id", self._go_to)),
             "parent": self._open_parent,
+            "family": partial(viewer.show_family, thread),
             "follow": self._toggle_following,
         }
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from promptkit.records.errors import Problems
 from promptkit.viewers.model.drawing import look
-from promptkit.viewers.model.drawing.blocks import GAP, Block, Body, Line, Listed, line, notice
+from promptkit.viewers.model.drawing.blocks import Block, Body, Line, Listed, line, notice, section
 from promptkit.viewers.model.drawing.pane import Pane
 from promptkit.viewers.model.drawing.words import amount, counted, joined
-from promptkit.viewers.model.library import Library
+from promptkit.viewers.model.library import Library, Progress
 from promptkit.viewers.model.pages.page import Actions, Page, Question
 from promptkit.viewers.model.steps import step_block
 from promptkit.viewers.model.thread_tree import ThreadTree
@@ -19,18 +19,19 @@ if TYPE_CHECKING:
     from promptkit.archive.listing import ListedThread
     from promptkit.viewers.model.viewer import Viewer
 
+_NO_MATCH = "No title, project, model or id holds that. Press Enter, then s to search transcripts."
 _PREVIEW_ENTRIES = 60
 _RELIST_SECONDS = 5
 _REST_PER_SECOND_LISTED = 20
 
 
 class ThreadsPage(Page):
-    hints = (
+    hints: tuple[tuple[str, str], ...] = (
         ("open", "open"),
         ("find", "filter"),
         ("search", "search all"),
-        ("fold", "fold"),
-        ("go_to", "id"),
+        ("fold", "fold children"),
+        ("go_to", "go to id"),
     )
     detail_needs_width = True
 
@@ -62,9 +63,7 @@ class ThreadsPage(Page):
         if time.monotonic() >= self._not_before and not workers.running(slot):
             self._listed_at, self._not_before = time.monotonic(), float("inf")
             progress = None if self._threads else self.progress(slot, self.main.say)
-            workers.run(
-                "archive", slot, partial(self.viewer.library.threads, progress), self._list, self._fail
-            )
+            workers.run("archive", slot, partial(self._find_threads, progress), self._list, self._fail)
 
     def sync(self) -> None:
         thread = self._selected()
@@ -105,6 +104,9 @@ class ThreadsPage(Page):
             self._set_filter("")
         return super().step_back()
 
+    def _find_threads(self, progress: Progress | None) -> Sequence["ListedThread"]:
+        return self.viewer.library.threads(progress)
+
     def _selected(self) -> "ListedThread | None":
         tree = self._tree
         return tree.branches[self.main.cursor].thread if tree and self.main.document is tree else None
@@ -120,9 +122,7 @@ class ThreadsPage(Page):
         selected = self._selected() if keep_selection else None
         self._tree = tree = ThreadTree(self._threads, self._filter, self._folded, lambda: self.main.width)
         if not tree:
-            self.main.say(
-                "No title, project, model or id holds that. Press Enter, then s to search transcripts."
-            )
+            self.main.say(_NO_MATCH if self._filter else "No thread is listed here.")
             return
         self.main.show(tree, keep_place=keep_selection)
         ids = [branch.thread.id for branch in tree.branches]
@@ -158,14 +158,40 @@ class ThreadsPage(Page):
             target=lambda: self.viewer.start(Library(EXAMPLE)),
         )
         self._threads, self._tree = (), None
-        self.main.show(Listed(offer, notice(self.viewer.explain(error), above=GAP)))
+        self.main.show(Listed(offer, notice(self.viewer.explain(error), above=section("No history found"))))
+
+
+class FamilyPage(ThreadsPage):
+    """One thread among its relatives, with the cursor on its first fork or child."""
+
+    hints = (("open", "open"), ("find", "filter"), ("back", "back"))
+
+    def __init__(self, viewer: "Viewer", id: str) -> None:
+        super().__init__(viewer)
+        self.main.title, self._id = "Family", id
+
+    def _find_threads(self, progress: Progress | None) -> Sequence["ListedThread"]:
+        return self.viewer.library.family(self._id, progress)
+
+    def _list(self, threads: Sequence["ListedThread"]) -> None:
+        is_first = self._tree is None
+        super()._list(threads)
+        if is_first and self._tree:
+            family = [branch.thread for branch in self._tree.branches]
+            children = [index for index, thread in enumerate(family) if thread.parent == self._id]
+            self.main.select(children[0] if children else [thread.id for thread in family].index(self._id))
+            if not children:
+                self.viewer.say("This thread has no fork or child.")
+
+    def _fail(self, error: Exception) -> None:
+        self.main.fail(error)
 
 
 def _facts(thread: "ListedThread") -> Block:
     usage = thread.usage
     tokens = f"{amount(usage.input)} tokens in · {amount(usage.output)} out" if usage.input else None
     rows = [
-        thread.id,
+        f"id {thread.id}",
         thread.project,
         joined(f"{thread.agent} {thread.version or ''}".strip(), counted(thread.requests, "request"), tokens),
     ]
@@ -174,5 +200,6 @@ def _facts(thread: "ListedThread") -> Block:
 
 def _opening(thread: "ListedThread", library: Library) -> Listed:
     entries = thread.open(library.sources, Problems()).opening(_PREVIEW_ENTRIES)
-    said = (entry for entry in entries if entry.kind in ("user", "assistant", "error"))
-    return Listed(_facts(thread), *(step_block(entry, (), settled=False) for entry in said))
+    said = [entry for entry in entries if entry.kind in ("user", "assistant", "error")]
+    own = [entry for entry in said if not entry.inherited]
+    return Listed(_facts(thread), *(step_block(entry, (), settled=False) for entry in own or said))

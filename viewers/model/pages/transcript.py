@@ -23,16 +23,17 @@ class TranscriptPage(ThreadPage):
     title = "Transcript"
     side_width = 36
     hints = (
-        ("fold", "fold"),
+        ("fold", "unfold"),
         ("depth", "depth"),
         ("chart", "context"),
         ("findings", "findings"),
+        ("back", "back"),
         ("find", "find"),
         ("search", "search all"),
+        ("previous next", "prompt"),
         ("go_to", "go to"),
-        ("next", "next prompt"),
+        ("family", "family"),
         ("copy", "copy"),
-        ("back", "back"),
     )
 
     def __init__(self, viewer: "Viewer", thread: OpenThread) -> None:
@@ -50,13 +51,11 @@ class TranscriptPage(ThreadPage):
 
     def hinted(self) -> Sequence[tuple[str, str]]:
         transcript, index = self.thread.transcript, self.main.cursor
-        opens = (
-            "child"
-            if index in transcript.spawns
-            else "compaction"
-            if index in transcript.checkpoints
-            else "request"
-        )
+        opens = "request"
+        if index in transcript.spawns:
+            opens = "child"
+        elif index in transcript.checkpoints:
+            opens = "compaction"
         return (("open", opens), *self.hints)
 
     def status(self) -> Line:
@@ -158,6 +157,7 @@ class TranscriptPage(ThreadPage):
     def _next_depth(self) -> None:
         transcript = self.thread.transcript
         transcript.depth = Depth((transcript.depth + 1) % len(Depth))
+        self.main.redraw()
         cursor = self.main.cursor
         if transcript and not transcript.shows(cursor):
             nearest = (self.main.neighbour(cursor, -1), self.main.neighbour(cursor, 1), cursor)
@@ -175,10 +175,10 @@ class TranscriptPage(ThreadPage):
         return next((entry.child for entry in self.thread.transcript.entries(index) if entry.child), None)
 
     def _follow_child(self) -> None:
-        """The child of the selected step, or else of the next step that has one."""
+        """The child of the selected step, or else of the next that has one. No step names a fork."""
         steps = self.thread.transcript.spawns
         if not steps:
-            self.viewer.say("No step of this thread names a child thread.")
+            self.viewer.show_family(self.thread)
             return
         index = steps[bisect_left(steps, self.main.cursor) % len(steps)]
         self.main.select(index)
