@@ -10,7 +10,7 @@ from promptkit.records.values import Json, JsonObject, as_object
 
 @dataclass(slots=True)
 class Cursor:
-    """Where replay stands. A revert goes back to a copy of it."""
+    """Where reading stands. A revert goes back to a copy of it."""
 
     head: Step | None = None
     settings: Settings = Settings()  # noqa: RUF009

@@ -8,9 +8,10 @@ from datetime import datetime
 from itertools import islice
 from pathlib import Path
 
+from promptkit.files.formats import Format
 from promptkit.files.lines import read_objects
 from promptkit.records.errors import Problems
-from promptkit.records.thread import Relation
+from promptkit.records.thread import Relation, ThreadInfo
 from promptkit.records.transcript import parse_time
 from promptkit.records.values import JsonObject, as_object, as_text
 
@@ -96,6 +97,21 @@ def files_by_thread(headers: Iterable[Header]) -> dict[str, list[Header]]:
     for header in sorted(longest.values(), key=lambda file: file.started.timestamp() if file.started else 0):
         threads.setdefault(header.thread, []).append(header)
     return threads
+
+
+def thread_info(files: list[Header]) -> ThreadInfo:
+    first = files[0]
+    return ThreadInfo(
+        id=first.thread,
+        agent="codex",
+        format=Format.CODEX,
+        paths=tuple(str(file.path) for file in files),
+        relation=first.relation,
+        parent=first.parent,
+        project=first.project,
+        version=first.version,
+        started=first.started,
+    )
 
 
 def turn_predates(turn: str, thread: str) -> bool | None:

@@ -12,6 +12,7 @@ from promptkit.history.codex.rollout import Line, Payload, Place, Rollouts
 from promptkit.history.codex.timeline import Timeline
 from promptkit.records.values import value_hash
 
+_TURN_STARTS = ("task_started", "turn_started")
 _IsOwn = Callable[[Place, Line, Payload], bool]
 
 
@@ -20,22 +21,22 @@ class Relatives(Protocol):
         """The file that other files call by this id."""
 
 
-def replay_thread(
+def read_timeline(
     files: list[Header], relatives: Relatives, rollouts: Rollouts, *, line_limit: int | None = None
 ) -> Timeline:
     """The timeline of the thread that wrote these files; with `line_limit`, only of each file's start."""
-    replay = _Replay(files, relatives, rollouts, line_limit)
+    feeder = _Feeder(files, relatives, rollouts, line_limit)
     for number, file in enumerate(files):
-        replay.go_to_start(file, is_revert=number > 0)
-        replay.feed(file, end=None, is_own=replay.own_part(file))
+        feeder.go_to_start(file, is_revert=number > 0)
+        feeder.feed(file, end=None, is_own=feeder.own_part(file))
         if line_limit is None:
-            rollouts.problems.count_unknown(file.path, replay.timeline.unknown_types)
-        replay.timeline.unknown_types.clear()
+            rollouts.problems.count_unknown(file.path, feeder.timeline.unknown_types)
+        feeder.timeline.unknown_types.clear()
     rollouts.release()
-    return replay.timeline
+    return feeder.timeline
 
 
-class _Replay:
+class _Feeder:
     def __init__(
         self, files: list[Header], relatives: Relatives, rollouts: Rollouts, limit: int | None
     ) -> None:
@@ -66,7 +67,7 @@ class _Replay:
             self.feed(base, end, is_own=lambda *_: False)
 
     def feed(self, file: Header, end: int | None, is_own: _IsOwn | None) -> None:
-        """Replay a file up to ordinal `end`. Its lines are inherited until `is_own` first accepts one."""
+        """Feed a file up to ordinal `end`. Its lines are inherited until `is_own` first accepts one."""
         timeline = self.timeline
         timeline.cursor.inherited, timeline.cursor.opening = is_own is not None, None
         targets = sorted(base.end_ordinal for base in self._revert_targets if base.rollout == file.rollout)
@@ -118,9 +119,6 @@ class _Replay:
 
     def _mark(self, file: Header, ordinal: int) -> None:
         self._marks[Base(file.rollout, ordinal)] = (replace(self.timeline.cursor), len(self.timeline.steps))
-
-
-_TURN_STARTS = ("task_started", "turn_started")
 
 
 def _turn_ids(lines: Iterator[tuple[Place, Line, Payload]]) -> Iterator[str]:

@@ -35,6 +35,18 @@ ITEM_TYPES = frozenset(
         "web_search_call",
     }
 )
+IGNORED_LINES = frozenset(
+    {
+        "",
+        "session_meta",
+        "world_state",
+        "inter_agent_communication",
+        "inter_agent_communication_metadata",
+        "realtime_item",
+        "retained_context",
+        "security_risk_score",
+    }
+)
 
 
 class Labels(Struct, gc=False):

@@ -1,4 +1,4 @@
-"""What replaying a rollout yields: steps, and the model calls between them.
+"""What reading a rollout yields: steps, and the model calls between them.
 
 Each step in the model's context points to the one before it, as commits do. A request is then
 just a step, and a rollback, revert or fork only moves the head.

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from promptkit.history.codex.context import Context
 from promptkit.history.codex.evidence import Evidence
-from promptkit.history.codex.header import Header
+from promptkit.history.codex.header import Header, thread_info
 from promptkit.history.codex.item_text import content_text
-from promptkit.history.codex.lineage import Relatives, replay_thread
+from promptkit.history.codex.lineage import Relatives, read_timeline
 from promptkit.history.codex.models import model_called
 from promptkit.history.codex.rebuild import Rebuilder
 from promptkit.history.codex.rollout import Rollouts
@@ -20,7 +20,7 @@ from promptkit.history.codex.transcript import transcript
 from promptkit.records.errors import Problems
 from promptkit.records.rebuilt import Rebuilt, RequestInfo
 from promptkit.records.sources import Sources
-from promptkit.records.thread import Thread, ThreadInfo
+from promptkit.records.thread import Thread
 from promptkit.records.transcript import Checkpoint, Entry, Steer, parse_time
 from promptkit.records.usage import codex_usage
 from promptkit.records.values import JsonObject, as_objects, as_text
@@ -35,20 +35,7 @@ class CodexThread(Thread):
     def __init__(
         self, files: list[Header], relatives: Relatives, sources: Sources, problems: Problems
     ) -> None:
-        first = files[0]
-        super().__init__(
-            ThreadInfo(
-                id=first.thread,
-                agent="codex",
-                format="codex",
-                paths=tuple(str(file.path) for file in files),
-                relation=first.relation,
-                parent=first.parent,
-                project=first.project,
-                version=first.version,
-                started=first.started,
-            )
-        )
+        super().__init__(thread_info(files))
         self._files, self._relatives, self._sources = files, relatives, sources
         self._rollouts = Rollouts(problems)
 
@@ -56,7 +43,7 @@ class CodexThread(Thread):
         return transcript(self._timeline, self._rollouts)
 
     def opening(self, count: int) -> list[Entry]:
-        start = replay_thread(
+        start = read_timeline(
             self._files[:1], self._relatives, self._rollouts, line_limit=count * _LINES_PER_ENTRY
         )
         return list(islice(transcript(start, self._rollouts), count))
@@ -128,7 +115,7 @@ class CodexThread(Thread):
 
     @cached_property
     def _timeline(self) -> Timeline:
-        return replay_thread(self._files, self._relatives, self._rollouts)
+        return read_timeline(self._files, self._relatives, self._rollouts)
 
     @cached_property
     def _setup(self) -> Setup:

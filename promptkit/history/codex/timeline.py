@@ -1,4 +1,4 @@
-"""Replay a thread's lines in order, as Codex does when it resumes one."""
+"""Follow a thread's lines in order, as Codex does when it resumes one."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -8,23 +8,11 @@ from msgspec import structs
 
 from promptkit.history.codex.calls import Calls, Cursor
 from promptkit.history.codex.messages import labelled_as_typed, looks_typed, message_text
-from promptkit.history.codex.rollout import ITEM_TYPES, Line, Payload, Place, Rollouts
+from promptkit.history.codex.rollout import IGNORED_LINES, ITEM_TYPES, Line, Payload, Place, Rollouts
 from promptkit.history.codex.steps import Call, Step, StepKind, context_steps
 from promptkit.records.values import as_object, as_objects, as_text
 
 _NEVER_SENT = ("ghost_snapshot", "other")
-IGNORED_LINES = frozenset(
-    {
-        "",
-        "session_meta",
-        "world_state",
-        "inter_agent_communication",
-        "inter_agent_communication_metadata",
-        "realtime_item",
-        "retained_context",
-        "security_risk_score",
-    }
-)
 _EVENT_ALIASES = {
     "turn_started": "task_started",
     "turn_complete": "task_complete",
