@@ -186,5 +186,5 @@ def test_numbers_are_short_and_never_rounded_to_none_or_all():
 
 
 def test_an_indented_line_wraps_under_its_own_start():
-    rows = rows_of(Body("a\n    one two three four\nb"), 14)
+    rows = list(map(plain, rows_of(Body("a\n    one two three four\nb"), 14)))
     assert rows == ["a", "    one two", "    three four", "b"]

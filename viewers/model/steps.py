@@ -46,7 +46,8 @@ def step_block(entry: Entry, results: Sequence[Entry], *, settled: bool, verbati
             marks += line(("no result  ", look.WARNING))
     else:
         title, style = _HEADINGS[entry.kind]
-        heading = line((title, style + look.STRONG), "  ", (_label(entry), style))
+        label = _label(entry)
+        heading = line((title, style + look.STRONG), (label and f"  {label}", style))
         bodies = [_body(entry, verbatim), *map(_result, results)]
     request = f"request {entry.request}  " if entry.request else ""
     time = local_time(entry.time, "%b %d %H:%M:%S" if entry.kind == "user" else "%H:%M:%S")
