@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from promptkit.inventory.catalog import model_facts
-from promptkit.inventory.importing import Source
+from promptkit.inventory.importing import UpstreamSource
 from promptkit.inventory.lock import Lock, Pin
 from promptkit.records.values import JsonObject, text_hash, value_hash
 
@@ -23,7 +23,7 @@ class PinCheck:
     """Which models or facts changed, or why nothing could be checked."""
 
 
-def check_lock(lock: Lock, source: Source) -> Iterator[PinCheck]:
+def check_lock(lock: Lock, source: UpstreamSource) -> Iterator[PinCheck]:
     for pin in lock.pins:
         yield _check_pin(pin, source)
     today = {model["slug"]: model_facts(model) for model in source.upstream.models}
@@ -31,7 +31,7 @@ def check_lock(lock: Lock, source: Source) -> Iterator[PinCheck]:
         yield _check_facts(facts, today.get(facts["slug"]))
 
 
-def _check_pin(pin: Pin, source: Source) -> PinCheck:
+def _check_pin(pin: Pin, source: UpstreamSource) -> PinCheck:
     if obstacle := source.obstacle(pin):
         return PinCheck(name=pin.name, status="unchecked", pinned=pin.sha256, detail=obstacle)
     texts = {slug: source.text(pin, slug) for slug in pin.models or (None,)}

@@ -15,7 +15,7 @@ from promptkit.records.errors import InputError, StrPath
 from promptkit.records.values import JsonObject, as_objects, as_text, compact, text_hash
 
 
-class Source:
+class UpstreamSource:
     """Exactly one of a Codex binary, a catalog file and a git checkout at a revision."""
 
     def __init__(

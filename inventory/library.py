@@ -4,7 +4,7 @@ import difflib
 from typing import TYPE_CHECKING, Self
 
 from promptkit.inventory.drift import PinCheck, check_lock
-from promptkit.inventory.importing import Source
+from promptkit.inventory.importing import UpstreamSource
 from promptkit.inventory.lock import Lock, Pin, builtin_lock, builtin_releases, read_lock
 from promptkit.inventory.markers import marker_for
 from promptkit.inventory.release import DriftError
@@ -72,7 +72,9 @@ class Inventory:
 
         pin = self.pin(name)
         revision = revision or (self.revision if checkout else None)
-        source = Source(codex=codex, catalog=catalog, checkout=checkout, revision=revision, probe=probe)
+        source = UpstreamSource(
+            codex=codex, catalog=catalog, checkout=checkout, revision=revision, probe=probe
+        )
         if obstacle := source.obstacle(pin):
             raise InputError(f"cannot give {pin.name}: {obstacle}", source.path)
         text = source.text(pin, name.partition("@")[2] or next(iter(pin.models), None))
@@ -92,7 +94,9 @@ class Inventory:
         probe: bool = False,
     ) -> list[PinCheck]:
         """Check each pin and each model's facts against one source. A checkout is read at HEAD by default."""
-        source = Source(codex=codex, catalog=catalog, checkout=checkout, revision=revision, probe=probe)
+        source = UpstreamSource(
+            codex=codex, catalog=catalog, checkout=checkout, revision=revision, probe=probe
+        )
         checks = list(check_lock(self._lock, source))
         if all(check.status == "unchecked" for check in checks):
             raise InputError(f"can show nothing that {self._lock.title} pins", source.path)

@@ -1,4 +1,4 @@
-"""`promptkit blame`"""
+"""`promptkit blame`."""
 
 import os
 import re

@@ -1,3 +1,5 @@
+"""`promptkit cache`."""
+
 from pathlib import Path
 
 import click

@@ -1,3 +1,5 @@
+"""`promptkit compaction`."""
+
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path

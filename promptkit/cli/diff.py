@@ -1,3 +1,5 @@
+"""`promptkit diff`."""
+
 from pathlib import Path
 
 import click
@@ -46,7 +48,9 @@ def command(
     else:
         found = diff_reporting(a, b, sources, reported_problems())
     if as_json:
-        print_json({"differs": found.differs, **as_json_value(found)})
+        fields = as_json_value(found)
+        del fields["problems"]  # they have gone to standard error
+        print_json({"differs": found.differs, **fields})
     else:
         print_lines(diff_lines(found, full=full))
     click.get_current_context().exit(1 if found.differs else 3 if gated and found.unknown else 0)

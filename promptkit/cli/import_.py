@@ -1,4 +1,4 @@
-"""`promptkit import`"""
+"""`promptkit import`."""
 
 from collections import Counter
 from pathlib import Path
@@ -9,7 +9,7 @@ import click
 from promptkit.cli.options import PATH, json_option
 from promptkit.cli.output import note, print_json, print_table, say, styled
 from promptkit.cli.pin_sources import or_installed, pin_source_options
-from promptkit.inventory.importing import Source
+from promptkit.inventory.importing import UpstreamSource
 from promptkit.inventory.library import describe_pin
 from promptkit.inventory.lock import AREAS, Lock, read_lock, write_lock
 from promptkit.records.errors import InputError
@@ -40,7 +40,7 @@ def command(agent: str, models: tuple[str, ...], output: Path, as_json: bool, **
       promptkit import codex --model gpt-6-luna
       promptkit import codex --checkout ../codex --revision rust-v0.169.0
     """
-    lock = Source(**or_installed(source)).lock(models)
+    lock = UpstreamSource(**or_installed(source)).lock(models)
     path = _destination(output, lock)
     write_lock(lock, path)
     if as_json:

@@ -1,4 +1,4 @@
-"""`promptkit inventory`"""
+"""`promptkit inventory`."""
 
 import sys
 from collections import Counter

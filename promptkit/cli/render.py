@@ -1,4 +1,4 @@
-"""`promptkit render`"""
+"""`promptkit render`."""
 
 from collections import Counter
 from pathlib import Path

@@ -1,3 +1,5 @@
+"""`promptkit replay`."""
+
 from pathlib import Path
 
 import click

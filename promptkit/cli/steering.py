@@ -1,3 +1,5 @@
+"""`promptkit steering`."""
+
 from pathlib import Path
 
 import click

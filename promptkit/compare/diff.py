@@ -1,6 +1,7 @@
 """Diff two requests, two runs or two pinned versions."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import zip_longest
 
 from promptkit.compare.changes import refusing_deep_nesting
@@ -30,7 +31,8 @@ def diff_reporting(first: Operand, second: Operand, sources: Sources, problems: 
     if version := old or new:
         raise InputError(f"{version.name} is a Codex version, which can be compared only with another")
     runs = open_run(first, "first", sources, problems), open_run(second, "second", sources, problems)
-    return diff_runs(*runs, diff_sides)
+    found = diff_runs(*runs, diff_sides)
+    return replace(found, problems=tuple(problems))
 
 
 def diff_requests(thread_a: Thread, index_a: int, thread_b: Thread, index_b: int) -> RequestDiff:

@@ -23,6 +23,7 @@ _CHAIN_NOTE = (
     "A WebSocket request continues a response that the capture lacks; only its new items were checked."
 )
 _REDACTED_NOTE = "Redacted text cannot be checked; replay the originals."
+_ASSUMED_NOTE = "Some parts that history does not record were assumed, and the capture holds other values."
 _PROBE_NOTE = (
     "Tools that differ came from --probe, which may be the cause: "
     "the thread may have had other MCP servers or settings (see --probe-mcp)."
@@ -39,6 +40,11 @@ class Finding:
     changes: list[Change] = field(default_factory=list)
     rules: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
+
+    def leave_open(self, pointers: list[str], why: str) -> None:
+        self.unknown += [pointer for pointer in pointers if pointer not in self.unknown]
+        if pointers and why not in self.notes:
+            self.notes.append(why)
 
     def differences(self, thread: Thread) -> tuple[Difference, ...]:
         rebuilt = Side(self.rebuilt.body, thread=thread, index=self.rebuilt.index)
@@ -101,7 +107,7 @@ class Judge:
         if items_equal and held:
             self._equal = (ours[:held], theirs[:held], comparison.rules & {SERVER_OUTPUTS.name})
         if self._redacted:
-            _add_redacted(finding, redacted_places(finding.recorded))
+            finding.leave_open(redacted_places(finding.recorded), _REDACTED_NOTE)
 
 
 def held_items(wire: "Wire") -> int | None:
@@ -123,10 +129,10 @@ def _excuse(change: Change, finding: Finding) -> bool:
         return True
     doubted = (pointer for pointer in rebuilt.assumed if _touches(change, pointer, rebuilt.body))
     if contradicted := [pointer for pointer in doubted if _could_be(change, pointer, finding)]:
-        finding.unknown += [pointer for pointer in contradicted if pointer not in finding.unknown]
+        finding.leave_open(contradicted, _ASSUMED_NOTE)
         return True
     if change.kind == "changed" and redacted_places([change.before, change.after]):
-        _add_redacted(finding, [change.pointer])
+        finding.leave_open([change.pointer], _REDACTED_NOTE)
         return True
     return False
 
@@ -154,19 +160,12 @@ def _could_be(change: Change, pointer: str, finding: Finding) -> bool:
     return same(alternatives[pointer], value_at(finding.recorded, place))
 
 
-def _add_redacted(finding: Finding, pointers: list[str]) -> None:
-    finding.unknown += [pointer for pointer in pointers if pointer not in finding.unknown]
-    if pointers and _REDACTED_NOTE not in finding.notes:
-        finding.notes.append(_REDACTED_NOTE)
-
-
 def _borrow_missing_start(finding: Finding) -> int:
     """Stand the rebuilt items in for those that the capture lacks, and mark them unknown."""
     delta, items = items_of(finding.recorded), items_of(finding.rebuilt.body)
     start = items[: max(len(items) - len(delta), 0)]
     finding.recorded = {**finding.recorded, "input": [*start, *delta]}
-    finding.unknown.append("/input")
-    finding.notes.append(_CHAIN_NOTE)
+    finding.leave_open(["/input"], _CHAIN_NOTE)
     return len(start)
 
 

@@ -47,7 +47,8 @@ def parity_reporting(
     runs = open_run(native, "native", sources, problems), open_run(mine, "mine", sources, problems)
     found = diff_runs(*runs, gate.compare)
     unused = [entry for entry in gate.accepted if entry not in gate.used]
-    return replace(found, notes=tuple(f"Accepted, but not found: {entry.reason}" for entry in unused))
+    notes = tuple(f"Accepted, but not found: {entry.reason}" for entry in unused)
+    return replace(found, notes=notes, problems=tuple(problems))
 
 
 class _Gate:

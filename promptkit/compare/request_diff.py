@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from promptkit.compare.changes import Change, Comparison
 from promptkit.compare.subjects import Side, explained, is_unknown
 from promptkit.explain.parts import ITEM_FIELDS, items_of
-from promptkit.records.errors import MismatchError
+from promptkit.records.errors import MismatchError, Problem
 from promptkit.records.pointers import split
 
 
@@ -38,6 +38,7 @@ class Diff:
     """The requests of the first run that the second has no counterpart of."""
     only_second: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    problems: tuple[Problem, ...] = ()
 
     @property
     def changes(self) -> list[Change]:

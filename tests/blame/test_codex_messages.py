@@ -2,7 +2,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from promptkit.inventory.importing import Source
+from promptkit.inventory.importing import UpstreamSource
 from promptkit.inventory.lock import write_lock
 from tests.support.rollouts import LABELS, Rollout, message, uuid7
 from tests.support.upstream import INSTRUCTIONS, ROLE, template_text, write_binary
@@ -72,7 +72,7 @@ def test_pinned_instructions_name_their_place(traced, binary):
 
 
 def test_a_lock_alone_recognises_lines_and_leaves_a_stranger_unknown(traced, binary, tmp_path):
-    write_lock(Source(codex=binary).lock(), tmp_path / "lock")
+    write_lock(UpstreamSource(codex=binary).lock(), tmp_path / "lock")
     stranger = "A line that nobody upstream has ever written.\n"
     before, after = INSTRUCTIONS.split("Cut only")
     pieces = traced(rollout=with_instructions(f"{before}{stranger}Cut only{after}"), lock=tmp_path / "lock")

@@ -118,3 +118,10 @@ def test_catalogs_supply_the_words_of_a_change_of_version():
 def test_an_unknown_version_or_model_is_refused(operand, cause):
     with pytest.raises(pk.InputError, match=cause):
         pk.diff("0.177.3", operand)
+
+
+def test_a_damaged_line_is_among_the_results_problems(tmp_path):
+    damaged = tmp_path / "run.jsonl"
+    damaged.write_bytes(EXAMPLE.read_bytes() + b"{broken\n")
+    for found in (pk.diff(EXAMPLE, damaged), pk.parity(damaged, EXAMPLE)):
+        assert {problem.path for problem in found.problems} == {str(damaged)}

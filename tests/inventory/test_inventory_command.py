@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from promptkit.inventory.importing import Source
+from promptkit.inventory.importing import UpstreamSource
 from promptkit.inventory.lock import write_lock
 from promptkit.records.values import text_hash
 from tests.support.upstream import INSTRUCTIONS, catalog_text, model, template_text, write_binary
@@ -25,7 +25,7 @@ def binary(tmp_path):
 
 @pytest.fixture
 def lock(tmp_path, binary):
-    write_lock(Source(codex=binary).lock(), tmp_path / "lock")
+    write_lock(UpstreamSource(codex=binary).lock(), tmp_path / "lock")
     return tmp_path / "lock"
 
 
@@ -77,7 +77,7 @@ def test_drift_exits_1_and_shows_both_hashes(cli, lock, tmp_path):
 
 def test_a_reworded_text_has_drifted_though_the_old_words_remain_elsewhere(cli, tmp_path):
     old = template_text("turn/interrupted")
-    write_lock(Source(codex=write_binary(tmp_path / "old", old)).lock(), tmp_path / "lock")
+    write_lock(UpstreamSource(codex=write_binary(tmp_path / "old", old)).lock(), tmp_path / "lock")
     newer = write_binary(tmp_path / "newer", template_text("turn/interrupted", " reworded "), old)
     result = cli("inventory", "--verify", "--lock", tmp_path / "lock", "--codex", newer)
     assert result.stdout.startswith("changed  turn/interrupted")

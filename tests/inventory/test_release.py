@@ -4,7 +4,7 @@ import pytest
 
 from promptkit import InputError, Inventory, Sources
 from promptkit.inventory.catalog import match_model
-from promptkit.inventory.importing import Source
+from promptkit.inventory.importing import UpstreamSource
 from promptkit.inventory.lock import AREAS, builtin_lock, builtin_releases, write_lock
 from promptkit.inventory.release import open_release
 from promptkit.inventory.templates import table
@@ -56,7 +56,7 @@ def test_a_catalog_comes_before_the_binary(tmp_path):
 
 def test_text_that_breaks_the_users_lock_is_an_error_with_both_hashes(tmp_path):
     old, new = (template_text("compaction/prompt", middle) for middle in (" old ", " new "))
-    write_lock(Source(codex=write_binary(tmp_path / "old", old)).lock(), tmp_path / "lock")
+    write_lock(UpstreamSource(codex=write_binary(tmp_path / "old", old)).lock(), tmp_path / "lock")
     release = open_release(Sources(codex=write_binary(tmp_path / "new", new), lock=tmp_path / "lock"), None)
     with pytest.raises(InputError, match=f"{text_hash(old)}.*{text_hash(new)}"):
         release.text("compaction/prompt")
@@ -75,7 +75,7 @@ def test_the_table_holds_no_text_beyond_anchors():
 
 
 def test_the_real_binary_fills_all_seven_areas_and_fits_the_built_in_pins(codex_binary):
-    lock = Source(codex=codex_binary).lock(["gpt-6-luna"])
+    lock = UpstreamSource(codex=codex_binary).lock(["gpt-6-luna"])
     luna = lock.find("instructions/gpt-6-luna")
     assert (lock.release, luna.utf16_length, luna.sha256) == ("0.169.0", 18_037, LUNA)
     assert tuple(dict.fromkeys(pin.area for pin in lock.pins)) == AREAS
@@ -86,7 +86,7 @@ def test_the_real_binary_fills_all_seven_areas_and_fits_the_built_in_pins(codex_
 
 
 def test_a_probe_pins_and_verifies_tool_declarations(codex_binary):
-    lock = Source(codex=codex_binary, probe=True).lock(["gpt-6-luna"])
+    lock = UpstreamSource(codex=codex_binary, probe=True).lock(["gpt-6-luna"])
     declared = str(Inventory(lock).load("tools/declared/exec", codex=codex_binary, probe=True))
     assert '"syntax":"lark"' in declared
     assert {check.status for check in Inventory(lock).verify(codex=codex_binary, probe=True)} == {"ok"}
@@ -98,5 +98,5 @@ def test_a_stored_lock_of_format_1_opens_and_is_what_an_import_still_writes(tmp_
     assert str(inventory.load("quince", catalog=catalog)).startswith("Tend the quince")
     assert [check.status for check in inventory.verify(catalog=catalog)] == ["ok", "ok"]
 
-    write_lock(Source(catalog=catalog).lock(), tmp_path / "again.json")
+    write_lock(UpstreamSource(catalog=catalog).lock(), tmp_path / "again.json")
     assert Inventory.open(tmp_path / "again.json").pins == inventory.pins
