@@ -1,1 +1,5 @@
-"""Pure functions from a request to the body that a provider receives."""
+"""Lay requests out as providers' bodies.
+
+`layouts` frames a `Request`, converting `items` and `tools` between APIs where that is exact.
+`codex` is Codex's own layout, and `public` turns a body in it into one for the public Responses API.
+"""

@@ -7,9 +7,10 @@ their text results in another API's form are converted, by way of the Responses 
 from collections.abc import Iterator
 
 from promptkit.framing.fields import fields
-from promptkit.framing.plain import flatten, sdk_json
+from promptkit.framing.plain import flatten
 from promptkit.records.errors import UnsupportedError
 from promptkit.records.rebuilt import Api
+from promptkit.records.sdk_objects import sdk_json
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, compact, loads
 
 _TEXT_PARTS = ("text", "input_text", "output_text")

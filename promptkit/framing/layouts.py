@@ -16,6 +16,7 @@ from promptkit.records.errors import InputError, UnsupportedError
 from promptkit.records.pointers import join, split
 from promptkit.records.rebuilt import ITEMS_KEY, Api
 from promptkit.records.request import Request
+from promptkit.records.sdk_objects import sdk_json
 from promptkit.records.text import Text
 from promptkit.records.values import JsonObject, as_text
 
@@ -100,7 +101,7 @@ def _tools_and_items(api: Api, request: Request) -> tuple[list[JsonObject], list
             raise UnsupportedError(f"{request.framing} cannot express tools[{index}]: {error}") from None
     for index, item in enumerate(request.input):
         try:
-            append_item(api, items, item)
+            append_item(api, items, sdk_json(item))
         except UnsupportedError as error:
             raise UnsupportedError(f"{request.framing} cannot express input[{index}]: {error}") from None
     return tools, items

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from promptkit.records.errors import InputError
 from promptkit.records.pointers import join
+from promptkit.records.sdk_objects import sdk_json
 from promptkit.records.text import Text
 from promptkit.records.values import Json
 
@@ -15,13 +16,6 @@ def flatten(value: object) -> tuple[Json, dict[str, Text]]:
     """A copy that shares no list or object with the original, and its texts by pointer."""
     texts: dict[str, Text] = {}
     return _flatten(value, (), texts), texts
-
-
-def sdk_json(value: Json) -> Json:
-    """An SDK's response object as that SDK would send it back. Any other value stays as it is."""
-    if isinstance(value, BaseModel) and not isinstance(value, Text):
-        return value.model_dump(mode="json", by_alias=True, exclude_unset=True)
-    return value
 
 
 def _flatten(value: object, path: tuple[str | int, ...], texts: dict[str, Text]) -> Json:

@@ -18,7 +18,7 @@ Action = Literal["moved", "dropped", "added", "changed"]
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class Adjustment:
     """One difference from the native body, at a pointer into that body."""
 
     pointer: str
@@ -31,7 +31,7 @@ class PublicRequest:
     """A body for the public Responses API, and what it took to get there."""
 
     body: JsonObject
-    changes: tuple[Change, ...]
+    changes: tuple[Adjustment, ...]
     _places: dict[str, str | None] = field(repr=False)
 
     def pointer(self, native_pointer: str) -> str | None:
@@ -54,7 +54,7 @@ def to_public(body: JsonObject) -> PublicRequest:
 
 class _Conversion:
     def __init__(self) -> None:
-        self._changes: list[Change] = []
+        self._changes: list[Adjustment] = []
         self._places: dict[str, str | None] = {}
 
     def run(self, native: JsonObject) -> PublicRequest:
@@ -181,7 +181,7 @@ class _Conversion:
         self._note(pointer, "dropped", reason)
 
     def _note(self, pointer: str, action: Action, reason: str) -> None:
-        self._changes.append(Change(pointer, action, reason))
+        self._changes.append(Adjustment(pointer, action, reason))
 
 
 def _missing(value: JsonObject, shape: types.Shape | None) -> str | None:
