@@ -2,13 +2,13 @@
 
 A body is cut where its own characters say, so the next body, which repeats most of it, is cut
 into the same strings. Their names are grouped in the same way, level by level, up to one name.
-A new body then adds only the strings that changed and the few groups above them.
+A new body then adds only the strings that changed and the few groups above them. Where a
+string is followed as it was last time, the cut is already known, and neither scan nor hash is needed.
 """
 
 import re
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise
 from zlib import crc32
 
 from promptkit.records.values import text_hash
@@ -17,8 +17,8 @@ Pieces = dict[str, str | list[str]]
 
 MAX_BODY_CHARACTERS = 512 << 20
 
-_MARK = re.compile(rb'"[,}\]]|[}\]],|\\n')  # the end of a JSON value, or of a line within a string
-_USUAL_BYTES, _MAX_BYTES = 256, 2048
+_MARK = re.compile(r'"[,}\]]|[}\]],|\\n')  # the end of a JSON value, or of a line within a string
+_USUAL_LENGTH, _MAX_LENGTH = 256, 2048
 _NAME_DIGITS = 16
 _MIN_GROUP, _MAX_GROUP = 2, 16
 _GROUP_ENDINGS = "0123"
@@ -30,6 +30,8 @@ class PieceStore:
     def __init__(self) -> None:
         self._pieces: Pieces = {}
         self._sizes: dict[str, int] = {}
+        self._next: dict[str, tuple[str, str]] = {}
+        """By a string's name, the name and text of the string that last came after it."""
 
     def define(self, pieces: Pieces) -> None:
         """Take a wire's pieces. One that lacks a member stays undefined, and none is ever redefined."""
@@ -53,16 +55,14 @@ class PieceStore:
         """The name of a whole text, and those of its pieces that are not defined yet."""
         new: Pieces = {}
 
-        def named(piece: str | list[str]) -> str:
-            marked = f"text {piece}" if isinstance(piece, str) else " ".join(["group", *piece])
-            name = text_hash(marked)[:_NAME_DIGITS]
+        def note(name: str, piece: str | list[str]) -> str:
             if name not in self._pieces:
                 new[name] = piece
             return name
 
-        names = [named(string) for string in _strings(text)]
+        names = [note(name, string) for name, string in self._strings(text)]
         while len(names) > 1:
-            names = [named(group) for group in _groups(names)]
+            names = [note(_name(group), group) for group in _groups(names)]
         return names[0], new
 
     def join(self, name: str) -> str:
@@ -80,23 +80,44 @@ class PieceStore:
                 pending += reversed(piece)
         return "".join(strings)
 
+    def _strings(self, text: str) -> Iterator[tuple[str, str]]:
+        """The text as named strings, of which there is at least one."""
+        previous, position = "", 0
+        while position < len(text) or not previous:
+            known = self._next.get(previous)
+            if known and text.startswith(known[1], position):
+                name, string = known
+            else:
+                end, is_settled = _next_cut(text, position)
+                string = text[position:end]
+                name = _name(string)
+                if is_settled:
+                    self._next[previous] = name, string
+            yield name, string
+            previous, position = name, position + len(string)
 
-def _strings(text: str) -> Iterator[str]:
-    data = text.encode("utf-8", "surrogatepass")
-    for start, end in pairwise([0, *_cuts(data), len(data)]):
-        yield data[start:end].decode("utf-8", "surrogatepass")
+
+def _name(piece: str | list[str]) -> str:
+    marked = f"text {piece}" if isinstance(piece, str) else " ".join(["group", *piece])
+    return text_hash(marked)[:_NAME_DIGITS]
 
 
-def _cuts(data: bytes) -> Iterator[int]:
-    """Whether a mark is a cut depends on the run before it, so cuts fall back into step after a change."""
-    cut = start = 0
-    for mark in _MARK.finditer(data):
+def _next_cut(text: str, cut: int) -> tuple[int, bool]:
+    """The cut after this one, and whether the characters between the two settle it alone.
+
+    Whether a mark is a cut depends on the run before it, so cuts fall back into step after a change.
+    """
+    start = cut
+    while mark := _MARK.search(text, start, start + _USUAL_LENGTH):
         end = mark.end()
-        if end - start > _USUAL_BYTES and cut < start:
-            yield start  # a long run, such as an image, stands alone
-        if crc32(data[start:end]) % _USUAL_BYTES < end - start or end - cut > _MAX_BYTES:
-            yield (cut := end)
+        chance = crc32(text[start:end].encode("utf-8", "surrogatepass")) % _USUAL_LENGTH
+        if chance < end - start or end - cut > _MAX_LENGTH:
+            return end, True
         start = end
+    if start > cut:
+        return start, False  # a long run, such as an image, stands alone
+    mark = _MARK.search(text, cut)
+    return (mark.end(), True) if mark else (len(text), False)
 
 
 def _groups(names: list[str]) -> Iterator[list[str]]:

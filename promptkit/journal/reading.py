@@ -8,11 +8,14 @@ from typing import TypeVar
 import msgspec
 
 from promptkit.files.lines import read_objects
-from promptkit.journal.records import SHAPES, VERSION, Captured, Event, Header
+from promptkit.journal.records import SHAPES, VERSION, Captured, Event, Header, Stored
 from promptkit.records.errors import InputError, Problems, StrPath
-from promptkit.records.values import JsonObject
+from promptkit.records.values import Json, JsonObject, as_object
 
 Side = TypeVar("Side", bound=Event | Captured)
+Shape = TypeVar("Shape", bound=Stored)
+
+_FOREIGN_JSON = ("value", "output", "pieces")
 
 
 def read_header(path: StrPath) -> Header:
@@ -27,8 +30,8 @@ def read_header(path: StrPath) -> Header:
         version = first["promptkit_journal"]
         raise InputError(f"is a journal of version {version!r}; this promptkit reads {VERSION}", path, line)
     try:
-        return msgspec.convert(first | {"promptkit_journal": VERSION}, Header)
-    except (msgspec.ValidationError, UnicodeError) as error:
+        return typed(first | {"promptkit_journal": VERSION}, Header)
+    except (msgspec.ValidationError, UnicodeError, RecursionError) as error:
         raise InputError(f"the journal's header is invalid: {error}", path, line) from None
 
 
@@ -54,8 +57,32 @@ def read_records(path: StrPath, side: type[Side], problems: Problems) -> Iterato
             unknown[name] += 1
         elif issubclass(shape, side):
             try:
-                # Not strict, since JSON Schema counts 1.0 as an integer.
-                yield line, msgspec.convert(record, shape, strict=False)
-            except (msgspec.ValidationError, UnicodeError) as error:
+                yield line, typed(record, shape)
+            except (msgspec.ValidationError, UnicodeError, RecursionError) as error:
                 problems.add(f"skipped an invalid {name} record: {error}", path, line)
     problems.count_unknown(path, unknown)
+
+
+def typed(record: JsonObject, shape: type[Shape]) -> Shape:
+    """A record as its class. Raises msgspec.ValidationError if it does not fit."""
+    usage = as_object(record.get("usage"))
+    if "usage" in record and None in (usage.get("input"), usage.get("output")):
+        record = record | {"usage": None}  # a provider's own object, say: unknown, and not zero
+    # Not strict, since JSON Schema counts 1.0 as an integer.
+    try:
+        return msgspec.convert(record, shape, strict=False)
+    except msgspec.ValidationError:
+        return msgspec.convert(_without_nulls(record), shape, strict=False)
+
+
+def _without_nulls(value: Json) -> Json:
+    """Go and Java write null for an empty list or a field that is not set."""
+    if isinstance(value, list):
+        return list(map(_without_nulls, value))
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: inner if key in _FOREIGN_JSON else _without_nulls(inner)
+        for key, inner in value.items()
+        if inner is not None or key == "value"
+    }

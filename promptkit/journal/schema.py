@@ -7,15 +7,13 @@ from pathlib import Path
 
 import msgspec
 
-from promptkit.journal.bodies import Bodies
 from promptkit.journal.reading import read_untyped
 from promptkit.journal.records import SHAPES, VERSION, Header
-from promptkit.journal.state import read_state
-from promptkit.journal.threads import ThreadState
-from promptkit.journal.wires import index_wires, readable
+from promptkit.journal.references import check_references
 from promptkit.records.display import one_line
-from promptkit.records.errors import Problems, PromptkitError, StrPath
+from promptkit.records.errors import Problems, StrPath
 from promptkit.records.pointers import join
+from promptkit.records.transcript import parse_time
 from promptkit.records.values import JsonObject, loads, pretty
 
 SCHEMA = Path(__file__).with_name(f"journal-{VERSION}.schema.json")
@@ -23,16 +21,47 @@ SCHEMA = Path(__file__).with_name(f"journal-{VERSION}.schema.json")
 
 def build_schema() -> JsonObject:
     lines, definitions = msgspec.json.schema_components([Header, *SHAPES.values()])
+    _add_rules(definitions)
     for definition in definitions.values():
         definition["description"] = " ".join(definition["description"].split())
-    definitions["Part"]["anyOf"] = [{"required": ["value"]}, {"required": ["hash"]}]
-    definitions["WireSent"]["anyOf"] = [{"required": ["text"]}, {"required": ["body"]}]
+        for name, field in definition["properties"].items():
+            if name not in definition["required"]:
+                definition["properties"][name] = _nullable(field)
+        # Readers pass over other fields, but a writer should hear of one that is misspelt.
+        definition |= {"patternProperties": {"^x_": {}}, "additionalProperties": False}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": f"One line of a promptkit journal, version {VERSION}",
         "oneOf": list(lines),
         "$defs": definitions,
     }
+
+
+def _add_rules(definitions: JsonObject) -> None:
+    """What readers demand beyond the types of the record classes."""
+
+    def has_string(name: str) -> JsonObject:
+        return {"required": [name], "properties": {name: {"type": "string"}}}
+
+    definitions["Part"]["anyOf"] = [{"required": ["value"]}, has_string("hash")]
+    definitions["WireSent"]["anyOf"] = [has_string("text"), has_string("body")]
+    definitions["ThreadStart"] |= {
+        "if": {"required": ["relation"], "properties": {"relation": {"enum": ["fork", "spawn"]}}},
+        "then": has_string("parent"),
+    }
+    usage = definitions["Usage"]
+    usage["required"] = ["input", "output"]
+    for count in usage["properties"].values():
+        count["minimum"] = 0
+
+
+def _nullable(field: JsonObject) -> JsonObject:
+    """A field that may be left out may also be null. Said as a type, which code generators read best."""
+    if "anyOf" in field and "$ref" not in field["anyOf"][0] | field["anyOf"][1]:
+        (field,) = (choice for choice in field["anyOf"] if choice != {"type": "null"})
+    if "enum" in field:
+        return field | {"enum": [*field["enum"], None]}
+    return field | {"type": [field["type"], "null"]} if "type" in field else field
 
 
 def validate_journal(path: StrPath, problems: Problems) -> None:
@@ -55,26 +84,14 @@ def validate_journal(path: StrPath, problems: Problems) -> None:
         elif error := best_match(validators[name].iter_errors(record)):
             where = f" at {join(*error.absolute_path)}" if error.absolute_path else ""
             found.add(f"invalid {name} record{where}: {one_line(error.message, 200)}", path, line)
+        elif record.get("time") is not None and parse_time(record["time"]) is None:
+            found.add(f"invalid {name} record at /time: it is not an RFC 3339 time", path, line)
     invalid = {None, *(problem.line for problem in found)}
     references = Problems()
-    for thread in read_state(path, references).threads.values():
-        _check_framings(thread, path, references)
-    for _ in readable(index_wires(path, references), path, references):
-        pass
+    check_references(path, references)
     every = [*found, *(problem for problem in references if problem.line not in invalid)]
     for problem in sorted(every, key=lambda problem: problem.line or 0):
         problems.add(problem.cause, path, problem.line)
-
-
-def _check_framings(thread: ThreadState, path: StrPath, problems: Problems) -> None:
-    """Report the first request that cannot be laid out; those after it mostly fail for the same cause."""
-    bodies = Bodies()
-    for request in thread.requests:
-        try:
-            bodies.of(request.carried)
-        except PromptkitError as error:
-            problems.add(str(error), path, request.line)
-            return
 
 
 if __name__ == "__main__":

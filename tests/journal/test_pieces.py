@@ -24,6 +24,13 @@ def test_any_text_comes_back_exactly_and_is_stored_once(texts):
     assert {cost(store, text) for text in texts} == {len("{}")}
 
 
+@given(st.lists(FRAGMENTS, max_size=40), st.lists(st.lists(FRAGMENTS, max_size=9), min_size=2, max_size=4))
+def test_cuts_do_not_depend_on_what_was_cut_before(start, endings):
+    store = PieceStore()
+    for text in ("".join(start + ending) for ending in endings):
+        assert store.split(text) == PieceStore().split(text)
+
+
 ITEMS = [{"role": "user", "content": f"message {number**30}"} for number in range(3000)]
 IMAGE = {"image_url": "data:image/png;base64," + "QUJD" * 50_000}
 

@@ -27,6 +27,10 @@ def said(text):
     return event("item", item={"value": {"role": "user", "content": text}})
 
 
+def marked(value, **span):
+    return {"value": value, "origins": [{"start": 0, "end": 1, "kind": "file", **span}]}
+
+
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "run.jsonl"
@@ -105,6 +109,13 @@ def test_unknown_fields_are_passed_over_and_unknown_records_counted(path):
         (event("response", request=7), "has made no request 7"),
         (event("steer", steer=1, state="lost"), "invalid steer record at /state"),
         (event("edit", context=[[0, 1], [0, 1]]), "keep more items than the context holds"),
+        (event("edit", context=[[0, 2]]), "the range [0, 2] is not within the context's 1 items"),
+        (event("turn_end", Status="stopped"), "'Status'"),
+        (event("turn_end", time="yesterday"), "not an RFC 3339 time"),
+        (event("thread", thread="f", relation="fork", parent=None), "at /parent"),
+        (event("settings", instructions=marked("😀", end=2)), "of 1 code points, not UTF-16 units"),
+        (event("settings", instructions=marked("a", pointer="/text")), "where its value has no string"),
+        (event("wire", wire=1, api="chat", text="{}", request=2), "which no event makes"),
         ({"type": "reply", "wire": 4}, "wire 4, which no earlier line holds"),
         ({"type": "wire", "wire": 1, "api": "chat", "text": "[]"}, "not a JSON object"),
         ({"type": "wire", "wire": 1, "api": "chat", "text": "{}", "sha256": "0"}, "no longer has the hash"),
@@ -119,7 +130,36 @@ def test_a_bad_record_is_named_with_its_line_and_costs_only_itself(line, cause, 
 
     ((number, found),) = faults(path)
     assert number == 5 and cause in found
-    assert [item["content"] for item in pk.read(path).thread().rebuild().body["input"]] == ["before", "after"]
+    assert [item["content"] for item in pk.read(path).thread("t").rebuild().body["input"]] == [
+        "before",
+        "after",
+    ]
+
+
+def test_null_may_stand_for_any_field_that_is_left_out(path):
+    item = {"role": "user", "content": "hi", "name": None}
+    lines = [
+        {"agent": None, "promptkit_journal": 1, "x_build": 7},
+        event("thread", relation=None, time="2026-03-01T10:00:00.123456789+09:00", x_trace="abc"),
+        event("settings", model="m", instructions={"value": None, "origins": None}),
+        event("item", item=marked(item, pointer="/content", label=None)),
+        event("request", request=1, purpose=None),
+        event("wire", wire=1, api="responses", request=1, pieces=None, headers=None)
+        | {"text": json.dumps({"model": "m", "input": [item]})},
+        event("response", request=1, output=None, usage={"input": 3, "output": 1, "reasoning": None}),
+    ]
+    write(path, lines)
+
+    assert (verdicts(path), faults(path)) == (["matched"], [])
+    assert pk.read(path).thread().requests()[0].usage == pk.Usage(input=3, output=1)
+
+
+def test_usage_in_a_providers_own_words_is_unknown_and_not_zero(path):
+    usage = {"input_tokens": 14, "output_tokens": 2}
+    write(path, [*START, event("request", request=1), event("response", request=1, usage=usage)])
+
+    assert pk.read(path).thread().requests()[0].usage is None
+    assert [line for line, cause in faults(path) if "at /usage" in cause] == [5]
 
 
 def test_a_request_after_damage_says_so_and_a_lost_one_is_unknown(path):

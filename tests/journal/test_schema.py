@@ -30,6 +30,9 @@ def test_any_validator_can_check_a_journal_line_by_line(path):
         {"thread": "t", "request": 1},
         {"type": "request", "thread": "t", "request": 0},
         {"type": "wire", "wire": 1, "api": "chat"},
+        {"type": "wire", "wire": 1, "api": "chat", "text": None},
+        {"type": "item", "thread": "t", "item": {"hash": None}},
+        {"type": "thread", "thread": "t", "relation": "fork"},
     ],
 )
 def test_the_schema_refuses_what_a_reader_would(line):
