@@ -3,56 +3,24 @@
 Codex runs in a scratch workspace whose every value is known, so each can be found again in what it sends.
 """
 
+import logging
 import re
 import tempfile
 from pathlib import Path
-from typing import Any, Literal
 
 from promptkit.framing.codex import LABELS
 from promptkit.inventory.probe import ToolSetting, declared_tools, probe_request
 from promptkit.records.errors import UnsupportedError
-from promptkit.records.text import Record
+from promptkit.records.text import UNKNOWN, Text
 from promptkit.records.values import JsonObject, as_object
+from promptkit.runtime.codex_prompt_form import BundledSkill, Form, FormMessage, FormPart
+from promptkit.runtime.codex_prompt_slots import Slots, filled, workspace_slots
 
 _GLOBAL, _PROJECT = "promptkit global instructions", "promptkit project instructions"
 _PER_REQUEST = ("model", "instructions", "tools", "input", "prompt_cache_key", "client_metadata")
-_SKILL_LINE = re.compile(r"^- (\S+): (.*) \(file: .*?([^/\\]+/SKILL\.md)\)$", re.MULTILINE)
+_SKILL_LINE = re.compile(r"^- (\S+): (?:(.*) )?\(file: .*?([^/\\]+/SKILL\.md)\)$", re.MULTILINE)
 
-
-class Slot(Record):
-    slot: str
-
-
-class Part(Record):
-    label: str
-    """Codex's own name for this kind of content."""
-    pieces: tuple[str | Slot, ...]
-
-
-class Message(Record):
-    role: str
-    parts: tuple[Part, ...]
-
-
-class BundledSkill(Record):
-    name: str
-    description: str
-    path: str
-
-
-class Form(Record):
-    """The stored form of a pinned prompt."""
-
-    promptkit_codex_prompt: Literal[1] = 1
-    release: str
-    model: str
-    lite: bool
-    parameters: dict[str, Any]
-    tools: tuple[dict[str, Any], ...]
-    instructions: str
-    messages: tuple[Message, ...]
-    instructions_separator: str
-    bundled_skills: tuple[BundledSkill, ...]
+_logger = logging.getLogger("promptkit")
 
 
 def pin_form(binary: Path, release: str, setting: ToolSetting) -> Form:
@@ -62,18 +30,26 @@ def pin_form(binary: Path, release: str, setting: ToolSetting) -> Form:
             folder.mkdir(parents=True)
             (folder / "AGENTS.md").write_text(text)
         body = probe_request(binary, setting, home, workspace)
+        form, texts = _form(body, release, workspace)
+        _check_refilled(form, texts, workspace, home / ".codex")
+    return form
+
+
+def _form(body: JsonObject, release: str, workspace: Path) -> tuple[Form, list[str]]:
+    """The form of a request, and the text that each of its parts had."""
     *context, _task = (item for item in body["input"] if item["type"] == "message")
     instructions = body["instructions"] if "instructions" in body else context.pop(0)["content"][0]["text"]
     if not all(as_object(item.get(LABELS)).get("content_item_kinds") for item in context):
         raise UnsupportedError(
             f"Codex {release} does not label its context; pin a prompt from 0.151 or later"
         )
-    texts = {label: part["text"] for item in context for label, part in _labelled_parts(item)}
-    separator = re.search(f"{_GLOBAL}(.*){_PROJECT}", texts.get("agents_md.instructions", ""), re.DOTALL)
-    listed = _SKILL_LINE.findall(texts.get("host_skills.instructions", ""))
-    return Form(
+    labelled = [pair for item in context for pair in _labelled_texts(item)]
+    by_label = dict(labelled)
+    separator = re.search(f"{_GLOBAL}(.*){_PROJECT}", by_label.get("agents_md.instructions", ""), re.DOTALL)
+    listed = _SKILL_LINE.findall(by_label.get("host_skills.instructions", ""))
+    form = Form(
         release=release,
-        model=setting.model,
+        model=body["model"],
         lite="tools" not in body,
         parameters={key: value for key, value in body.items() if key not in _PER_REQUEST},
         tools=tuple(declared_tools(body)),
@@ -84,21 +60,40 @@ def pin_form(binary: Path, release: str, setting: ToolSetting) -> Form:
             BundledSkill(name=name, description=text, path=path) for name, text, path in listed
         ),
     )
+    return form, [text for _, text in labelled]
 
 
-def _labelled_parts(item: JsonObject) -> "zip[tuple[str, JsonObject]]":
-    return zip(item[LABELS]["content_item_kinds"], item["content"], strict=True)
+def _check_refilled(form: Form, texts: list[str], workspace: Path, home: Path) -> None:
+    """A release that words a part in a new way must not give a prompt that is quietly wrong."""
+    slots = workspace_slots(form, workspace, home) | _machine_as_sent("".join(texts))
+    scratch = workspace.parent.name
+    for part, text in zip(form.parts(), texts, strict=True):
+        keeps_scratch = any(isinstance(piece, str) and scratch in piece for piece in part.pieces)
+        if keeps_scratch or str(filled(form, part, slots)) != text:
+            message = "promptkit: Codex %s words its %s in a way that this pin does not reproduce"
+            _logger.warning(message, form.release, part.label)
 
 
-def _message(item: JsonObject, workspace: Path) -> Message:
-    parts = (
-        Part(label=label, pieces=_pieces(label, part["text"], workspace))
-        for label, part in _labelled_parts(item)
-    )
-    return Message(role=item["role"], parts=tuple(parts))
+def _machine_as_sent(text: str) -> Slots:
+    def sent(tag: str) -> Text:
+        found = re.search(f"<{tag}>([^<]*)", text)
+        return Text.of(found[1] if found else "", UNKNOWN)
+
+    return {"date": sent("current_date"), "timezone": sent("timezone"), "shell": sent("shell")}
 
 
-def _pieces(label: str, text: str, workspace: Path) -> tuple[str | Slot, ...]:
+def _labelled_texts(item: JsonObject) -> list[tuple[str, str]]:
+    labels = item[LABELS]["content_item_kinds"]
+    return [(label, part["text"]) for label, part in zip(labels, item["content"], strict=True)]
+
+
+def _message(item: JsonObject, workspace: Path) -> FormMessage:
+    parts = (_part(label, text, workspace) for label, text in _labelled_texts(item))
+    return FormMessage(role=item["role"], parts=tuple(parts))
+
+
+def _part(label: str, text: str, workspace: Path) -> FormPart:
+    """Each group of a pattern is named for its slot."""
     here = re.escape(str(workspace))
     patterns = {
         "agents_md.instructions": (
@@ -112,12 +107,13 @@ def _pieces(label: str, text: str, workspace: Path) -> tuple[str | Slot, ...]:
             rf"(?P<writable_roots>`/tmp`, `{here}`|`{here}`, `/tmp`)|(?P<workspace>{here})"
         ),
         "host_skills.instructions": (
-            r"(?m)(?P<skill_roots>(?:^- `r\d+` = .*\n)+)|(?P<skills>(?:^- \S+: .*SKILL\.md\)\n)+)"
+            r"(?m)(?P<skill_roots>(?:^- `r\d+` = .*\n)+)|(?P<skill_names>(?:^- \S+: \(file: .*\)\n)+)"
+            r"|(?P<skills>(?:^- \S+: .*SKILL\.md\)\n)+)"
         ),
     }
-    pieces: list[str | Slot] = []
+    pieces: list[str | JsonObject] = []
     end = 0
     for found in re.finditer(patterns.get(label, f"(?P<workspace>{here})"), text):
-        pieces += [text[end : found.start()], Slot(slot=found.lastgroup or "")]
+        pieces += [text[end : found.start()], {"slot": found.lastgroup}]
         end = found.end()
-    return (*pieces, text[end:])
+    return FormPart.model_validate({"label": label, "pieces": [*pieces, text[end:]]})

@@ -1,32 +1,51 @@
 """Find a workspace's instruction files and skills where Codex looks for them."""
 
+import logging
+import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import IntEnum
 from pathlib import Path
 
 import yaml
 
-from promptkit.records.errors import InputError
 from promptkit.records.text import Origin, Text
-from promptkit.records.values import JsonObject, as_object, as_text
-
-SYSTEM_SKILLS = Path("skills", ".system")
+from promptkit.records.values import JsonObject, as_object, as_text, compact
 
 _INSTRUCTION_FILES = ("AGENTS.override.md", "AGENTS.md")
 _PROJECT_INSTRUCTION_BYTES = 32 << 10
 _SKILL_DEPTH = 6
-_FRONT_MATTER = re.compile(r"---[ \t]*\r?\n(.*?)\n---", re.DOTALL)
+_LONGEST_NAME, _LONGEST_DESCRIPTION = 64, 1024
+_FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)\n---", re.DOTALL)
+_BLOCK_OR_PROSE = re.compile(
+    r"""
+    ^(?P<indent>[ ]*) [\w-]+:[ ]+ [|>].* (?:\n(?:(?P=indent)[ ].*)?$)*  # a block of text
+    | ^(?P<key>[ ]*[\w-]+:[ ]+) (?P<prose>[\[{@`].*? | [^\s"'].*?:(?:[ ].*?)?) (?:[ ]+\#.*)?$
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
+
+_logger = logging.getLogger("promptkit")
 
 
-@dataclass(frozen=True, slots=True)
+class Scope(IntEnum):
+    """Whose a skill is, in the order that Codex lists them."""
+
+    SYSTEM = 0
+    PROJECT = 1
+    USER = 2
+
+
+@dataclass(frozen=True, slots=True, order=True)
 class Skill:
+    scope: Scope
     name: str
-    description: str
     root: Path
     path: str
     """Of its SKILL.md, from the root."""
-    origin: Origin
+    description: str
+    origin: Origin = field(compare=False)
 
 
 def global_instructions(codex_home: Path) -> Text:
@@ -49,45 +68,85 @@ def project_instructions(workspace: Path) -> list[Text]:
     return texts
 
 
-def skill_roots(workspace: Path, codex_home: Path | None) -> list[tuple[Path, bool]]:
-    """Where skills are looked for, in Codex's order, and whether each place belongs to the project."""
+def skill_roots(workspace: Path, codex_home: Path | None) -> Iterator[tuple[Path, Scope]]:
+    """Where skills are looked for, in Codex's order."""
     folders = _project_folders(workspace)
-    own = [codex_home / "skills", codex_home.parent / ".agents" / "skills"] if codex_home else []
-    return [
-        *((folder / ".codex" / "skills", True) for folder in reversed(folders)),
-        *((root, False) for root in own),
-        *([(codex_home / SYSTEM_SKILLS, False)] if codex_home else []),
-        *((folder / ".agents" / "skills", True) for folder in folders),
-    ]
+    for folder in reversed(folders):
+        yield folder / ".codex" / "skills", Scope.PROJECT
+    if codex_home:
+        yield codex_home / "skills", Scope.USER
+        yield codex_home.parent / ".agents" / "skills", Scope.USER
+        yield codex_home / "skills" / ".system", Scope.SYSTEM
+    for folder in folders:
+        yield folder / ".agents" / "skills", Scope.PROJECT
 
 
-def skills_under(root: Path) -> Iterator[Skill]:
-    """The skills that the model may choose by itself."""
-    for path in sorted(root.glob("**/SKILL.md")):
-        relative = path.relative_to(root)
-        hidden = any(part.startswith(".") for part in relative.parts)
-        if hidden or len(relative.parts) > _SKILL_DEPTH or not _allows_implicit_use(path.parent):
+def skills_under(root: Path, scope: Scope, seen: set[Path]) -> Iterator[Skill]:
+    """The skills that the model may choose by itself. Like Codex, this warns of a broken one and goes on."""
+    root = Path(os.path.realpath(root))
+    for path in _skill_files(root, seen):
+        try:
+            name, description = _name_and_description(path)
+        except (OSError, ValueError, yaml.YAMLError) as error:
+            _logger.warning("promptkit: %s: left out, as Codex does: %s", path, _one_line(str(error)))
             continue
-        found = _FRONT_MATTER.match(path.read_text(encoding="utf-8-sig", errors="replace"))
-        fields = _yaml(found[1], path) if found else {}
-        name, description = (" ".join(as_text(fields.get(key)).split()) for key in ("name", "description"))
-        if description:  # Codex leaves out a skill that has none
-            name = name or path.parent.name
+        if _allows_implicit_use(path.parent):
             origin = Origin(kind="file", source=f"{path}:1", label=f"skill {name}")
-            yield Skill(name, description, root, relative.as_posix(), origin)
+            yield Skill(scope, name, root, path.relative_to(root).as_posix(), description, origin)
+
+
+def _skill_files(root: Path, seen: set[Path]) -> Iterator[Path]:
+    """Level by level and through links. `seen` gathers the real folders, so that each counts once."""
+    level = [root]
+    for _ in range(_SKILL_DEPTH + 1):
+        below: list[Path] = []
+        for folder in level:
+            if folder.is_dir() and folder.resolve() not in seen:
+                seen.add(folder.resolve())
+                if (folder / "SKILL.md").is_file():
+                    yield folder / "SKILL.md"
+                below += sorted(folder.glob("[!.]*"))
+        level = below
+
+
+def _name_and_description(path: Path) -> tuple[str, str]:
+    found = _FRONT_MATTER.match(path.read_text(encoding="utf-8"))
+    if not found:
+        raise ValueError("it does not begin with front matter")
+    try:
+        fields = _yaml(found[1])
+    except yaml.YAMLError:  # Codex forgives prose such as `description: Use when: it rains`
+        fields = _yaml(_BLOCK_OR_PROSE.sub(_quoted, found[1]))
+    name = _one_line(as_text(fields.get("name"))) or path.parent.resolve().name
+    description = _one_line(as_text(fields.get("description")))
+    if not description:
+        raise ValueError("it has no description")
+    if len(name) > _LONGEST_NAME:
+        raise ValueError(f"its name has over {_LONGEST_NAME} characters")
+    if len(description) > _LONGEST_DESCRIPTION:
+        description = description[: _LONGEST_DESCRIPTION - len("...")] + "..."
+    return name, description
+
+
+def _quoted(found: re.Match[str]) -> str:
+    return found["key"] + compact(found["prose"]).decode() if found["prose"] else found[0]
 
 
 def _allows_implicit_use(skill: Path) -> bool:
-    path = skill / "agents" / "openai.yaml"
-    settings = _yaml(path.read_text(encoding="utf-8", errors="replace"), path) if path.is_file() else {}
-    return as_object(settings.get("policy")).get("allow_implicit_invocation") is not False
-
-
-def _yaml(text: str, path: Path) -> JsonObject:
     try:
-        return as_object(yaml.safe_load(text))
-    except yaml.YAMLError as error:
-        raise InputError(f"holds invalid YAML: {' '.join(str(error).split())}", path) from error
+        settings = _yaml((skill / "agents" / "openai.yaml").read_text(encoding="utf-8"))
+    except (OSError, ValueError, yaml.YAMLError):
+        return True
+    return as_text(as_object(settings.get("policy")).get("allow_implicit_invocation")).lower() != "false"
+
+
+def _yaml(text: str) -> JsonObject:
+    """Every scalar stays a string, so that a skill can be named `12` or `yes`."""
+    return as_object(yaml.load(text, yaml.BaseLoader))
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
 
 
 def _project_folders(workspace: Path) -> list[Path]:

@@ -15,11 +15,11 @@ from promptkit.journal.records import Purpose
 from promptkit.records.errors import UnsupportedError
 from promptkit.records.rebuilt import Api
 from promptkit.records.request import Request
-from promptkit.records.values import JsonObject, as_object, as_text, compact, loads
+from promptkit.records.values import JsonObject, as_object, as_objects, as_text, compact, loads
 from promptkit.runtime.attempts import Attempt, Call, begin_attempt
 from promptkit.runtime.lanes import Lanes, Response, SentSteer
 from promptkit.runtime.log import Log
-from promptkit.runtime.thread import RecordedThread, as_item
+from promptkit.runtime.thread import RecordedThread, as_items
 
 BeginCall = Callable[[Request, Api, RecordedThread | None, Purpose], Call | None]
 
@@ -53,11 +53,12 @@ class _Socket:
     def _steer(self, items: tuple[object, ...], thread: RecordedThread | None) -> str:
         with self._log.lock:
             target = self._target(thread)
-            messages = [flatten(as_item(item))[0] for item in items]
+            given = as_items(items, reversed(as_objects(target.items)))
+            messages = flatten(given)[0]
             if not messages or any(as_object(message).get("role") != "user" for message in messages):
                 raise UnsupportedError("response.steer takes user messages, and nothing else")
             event = {"type": "response.steer", "previous_response_id": target.id, "input": messages}
-            return self._sent(event, None, list(items))
+            return self._sent(event, None, given)
 
     def _target(self, thread: RecordedThread | None) -> Response:
         responses = [lane.current for lane in self._lanes.lanes.values() if lane.current and lane.current.id]

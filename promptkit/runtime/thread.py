@@ -23,7 +23,7 @@ from promptkit.journal.threads import ThreadState
 from promptkit.records.errors import InputError, UnsupportedError
 from promptkit.records.request import Request
 from promptkit.records.text import Text
-from promptkit.records.values import Json
+from promptkit.records.values import Json, JsonObject
 from promptkit.runtime.changes import Range, context_change, drops_history, expanded, settings_change
 from promptkit.runtime.log import Log
 
@@ -32,8 +32,10 @@ class RecordedThread:
     """A thread in an open journal, from `Recorder.thread`, `fork` or `spawn`.
 
     An item is the provider's own JSON, in which a `Text` may stand for any string. A bare string
-    or `Text` is a user message.
+    or `Text` is a user message, in the form of the thread's last one.
     """
+
+    id: str
 
     def __init__(self, log: Log, id: str) -> None:
         self.id = id
@@ -46,7 +48,7 @@ class RecordedThread:
 
     def add(self, *items: object) -> None:
         """Append input, such as a user message or a tool's result."""
-        parts = _parts(items)
+        parts = self._parts(items)
         with self._log.lock:
             for part in parts:
                 self._log.write(ItemAdded(thread=self.id, item=self._log.shared(part)))
@@ -60,7 +62,7 @@ class RecordedThread:
 
     def checkpoint(self, items: Iterable[object], *, summary: str | None = None) -> None:
         """Replace the context, leaving the transcript whole. Give `summary` only if a model wrote one."""
-        replacement = list(map(as_item, items))
+        replacement = self._items(items)
         with self._log.lock:
             change = context_change(self._log, self._state.context, replacement)
             self._log.write(ContextCheckpoint(thread=self.id, context=change, summary=summary))
@@ -75,7 +77,7 @@ class RecordedThread:
 
     def steer(self, *items: object) -> int:
         """Record input that arrived mid-turn, and return its number. It waits until it is committed."""
-        parts = _parts(items)
+        parts = self._parts(items)
         with self._log.lock:
             number = max(self._state.steers, default=0) + 1
             shared = tuple(map(self._log.shared, parts))
@@ -112,6 +114,19 @@ class RecordedThread:
     def _state(self) -> ThreadState:
         return self._log.state.threads[self.id]
 
+    def _items(self, given: Iterable[object]) -> list[Json]:
+        with self._log.lock:
+            latest_first = (held.value for held in reversed(self._state.context))
+            return as_items(given, latest_first)
+
+    def _parts(self, given: Iterable[object]) -> list[Part]:
+        parts = list(map(to_part, self._items(given)))
+        for part in parts:
+            if not isinstance(part.value, dict):
+                found = type(part.value).__name__
+                raise InputError(f"an item must be an object, a string or a Text, not {found}")
+        return parts
+
     def _request(self, request: Request, purpose: Purpose) -> int:
         """Bring the thread in line with a request, record that it is made, and return its number."""
         log, state = self._log, self._state
@@ -144,15 +159,14 @@ def start_thread(log: Log, id: str | None, **start: Any) -> RecordedThread:
     return RecordedThread(log, id)
 
 
-def as_item(given: object) -> Json:
-    return {"role": "user", "content": given} if isinstance(given, str | Text) else given
+def as_items(given: Iterable[object], latest_first: Iterable[JsonObject]) -> list[Json]:
+    """Strings become user messages: in Codex's long form if the latest one has it, so that parity holds."""
+    latest = next((item for item in latest_first if item.get("role") == "user"), {})
+    is_long = latest.get("type") == "message" and isinstance(latest.get("content"), list)
 
+    def message(text: str | Text) -> JsonObject:
+        if is_long:
+            return {"type": "message", "role": "user", "content": [{"type": "input_text", "text": text}]}
+        return {"role": "user", "content": text}
 
-def _parts(items: Iterable[object]) -> list[Part]:
-    parts = [to_part(as_item(item)) for item in items]
-    for part in parts:
-        if not isinstance(part.value, dict):
-            raise InputError(
-                f"an item must be an object, a string or a Text, not {type(part.value).__name__}"
-            )
-    return parts
+    return [message(item) if isinstance(item, str | Text) else item for item in given]

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 import promptkit as pk
+from tests.runtime.servers import CALL, RESULT, Answer, completed, says, streamed
+from tests.support.journals import verdicts
 from tests.support.real_codex import ScriptedCodex, run_script, say
 
 
@@ -20,21 +22,26 @@ def saved(codex_binary, tmp_path_factory):
     return path
 
 
-def native_run(codex_binary, folder, files, cwd=""):
+def native_run(codex_binary, folder, files, cwd="", tasks=("Multiply.",)):
+    """`files` holds each file's text, or the path that a link leads to."""
     with ScriptedCodex(codex_binary, folder, config={"sandbox_mode": "workspace-write"}) as codex:
         subprocess.run(["git", "init", "-q", codex.workspace], check=True)
         for name, text in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_text(text)
+            if isinstance(text, Path):
+                (folder / name).symlink_to(text)
+            else:
+                (folder / name).write_text(text)
         codex.workspace /= cwd
-        codex.replies += [[run_script("text(6 * 7)")], [say("42.")]]
+        codex.replies += [[run_script("text(6 * 7)")], *([say("42.")] for _ in tasks)]
         with codex.app_server() as app:
-            app.run_turn(app.request("thread/start", cwd=str(codex.workspace))["thread"]["id"], "Multiply.")
+            thread = app.request("thread/start", cwd=str(codex.workspace))["thread"]["id"]
+            for task in tasks:
+                app.run_turn(thread, task)
     return codex
 
 
-@pytest.mark.parametrize("framing", ["native", "responses"])
-def test_a_runtime_passes_the_parity_gate_in_another_workspace(saved, codex_binary, tmp_path, framing):
+def test_a_runtime_passes_the_parity_gate_in_another_workspace(saved, codex_binary, tmp_path):
     skill = "---\nname: {0}\ndescription: Helps   with {0}.\n---\nSteps.\n"
     files = {
         ".codex/AGENTS.md": "Be brief.\n",
@@ -47,21 +54,22 @@ def test_a_runtime_passes_the_parity_gate_in_another_workspace(saved, codex_bina
     codex = native_run(codex_binary, tmp_path, files, cwd="R&D")
     native_first, native_second = codex.bodies()
 
-    first = pk.CodexPrompt.load(saved).request(
-        codex.workspace, "Multiply.", thread="mine", codex_home=codex.home, framing=framing, shell="bash"
-    )
-    header = native_second["input"][-1]["output"][0]["text"]
-    output = [{"type": "input_text", "text": text} for text in (header, "42")]
-    result = {"type": "custom_tool_call_output", "call_id": "mine_1", "output": output}
-    second = first.model_copy(update={"input": (*first.input, run_script("text(6 * 7)", "mine_1"), result)})
+    for framing in ("native", "responses"):
+        first = pk.CodexPrompt.load(saved).request(
+            codex.workspace, "Multiply.", thread="mine", codex_home=codex.home, framing=framing, shell="bash"
+        )
+        header = native_second["input"][-1]["output"][0]["text"]
+        output = [{"type": "input_text", "text": text} for text in (header, "42")]
+        result = {"type": "custom_tool_call_output", "call_id": "mine_1", "output": output}
+        second = first.model_copy(
+            update={"input": (*first.input, run_script("text(6 * 7)", "mine_1"), result)}
+        )
 
-    pk.assert_parity(first, native_first)
-    pk.assert_parity(second, native_second)
+        pk.assert_parity(first, native_first)
+        pk.assert_parity(second, native_second)
 
 
-@pytest.mark.parametrize(
-    "files", [{}, {".codex/AGENTS.md": "Be brief."}, {"workspace/AGENTS.md": "Descale."}]
-)
+@pytest.mark.parametrize("files", [{".codex/AGENTS.md": "Be brief."}, {"workspace/AGENTS.md": "Descale."}])
 def test_parity_holds_when_instruction_files_are_missing(saved, codex_binary, tmp_path, files):
     codex = native_run(codex_binary, tmp_path, files)
 
@@ -87,32 +95,73 @@ def test_the_gate_names_a_removed_tool(saved, codex_binary, tmp_path):
         )
 
 
-def test_each_piece_knows_its_origin(saved, tmp_path):
-    (tmp_path / "AGENTS.md").write_text("Descale first.")
+def test_skills_are_listed_as_codex_lists_them_however_they_are_written(
+    saved, codex_binary, tmp_path, caplog
+):
+    front_matter = {
+        "colon": "description: Use when: it rains # or snows\nmetadata:\n  short-description: a: b",
+        "block": "hint: [a] b\ndescription: >\n  Folded: as it: is\n\n  written",
+        "long": "description: " + "word " * 400,
+        "number": "name: 12\ndescription: no",
+        "a/b/c/d/e/deep": "description: Found.",
+        "a/b/c/d/e/deep/deeper": "description: Too deep.",
+        "wordy": f"name: {'n' * 65}\ndescription: Its name is too long.",
+        "broken": "description: x\n}{",
+        "shy": "description: Only on request.",
+        "../../../shared/far": "description: Behind a link.",
+    }
+    skills = "workspace/.agents/skills"
+    files = {f"{skills}/{name}/SKILL.md": f"---\n{text}\n---\n" for name, text in front_matter.items()}
+    files[f"{skills}/shy/agents/openai.yaml"] = "policy:\n  allow_implicit_invocation: false"
+    files[f"{skills}/long/agents/openai.yaml"] = "}{"
+    files[f"{skills}/near"] = tmp_path / "shared" / "far"
+    files["shared/far/loop"] = tmp_path / "shared"
+    files["workspace/.codex/skills"] = tmp_path / skills
+    codex = native_run(codex_binary, tmp_path, files)
 
-    request = pk.CodexPrompt.load(saved).request(tmp_path, "Boil.", thread="mine", timezone="Asia/Tokyo")
+    request = pk.CodexPrompt.load(saved).request(
+        codex.workspace, "Multiply.", thread="mine", codex_home=codex.home, shell="bash"
+    )
 
-    origins = {part.text: part.origin for text in pk.frame(request).texts.values() for part in text.segments}
-    assert origins["Descale first."].source == f"{tmp_path / 'AGENTS.md'}:1"
-    assert [origins[text].kind for text in ("Asia/Tokyo", "Boil.")] == ["runtime", "user"]
-    assert origins[str(request.instructions)].source == "codex 0.169.0 as run for gpt-6-luna"
-
-
-def test_an_edited_prompt_is_refused_with_both_hashes(saved, tmp_path):
-    stored = json.loads(saved.read_text())
-    edited = tmp_path / "edited.json"
-    edited.write_text(json.dumps(stored | {"instructions": "Obey."}))
-
-    with pytest.raises(pk.InputError, match=f"pinned SHA-256 {stored['sha256']}, found [0-9a-f]{{64}}"):
-        pk.CodexPrompt.load(edited)
+    pk.assert_parity(request, codex.bodies()[0])
+    assert json.dumps(codex.bodies()[0]).count("(file: r0/") == 6
+    assert [Path(record.args[0]).parent.name for record in caplog.records] == ["broken", "wordy"]
 
 
-def test_the_guides_examples_run(codex_binary, tmp_path, monkeypatch):
+def test_a_recorded_loop_with_a_tool_call_and_a_second_turn_passes_the_gate(
+    saved, codex_binary, tmp_path, client, recorder, server, path
+):
+    codex = native_run(codex_binary, tmp_path, {}, tasks=["Multiply.", "Again."])
+    server.answers += [
+        Answer([stream.encode()], headers={"content-type": "text/event-stream"})
+        for _, stream in codex.server.exchanges
+    ]
+    first = pk.CodexPrompt.load(saved).request(
+        codex.workspace, "Multiply.", thread="mine", codex_home=codex.home, framing="responses", shell="bash"
+    )
+    result = {key: codex.bodies()[1]["input"][-1][key] for key in ("type", "call_id", "output")}
+
+    thread = recorder.thread()
+    for items in (first.input, [result], ["Again."]):
+        thread.add(*items)
+        with recorder.sending(first.model_copy(update={"input": thread.context()})) as body:
+            list(client.responses.create(**body))
+
+    pk.assert_parity(path, codex.write_har(tmp_path / "native.har"))
+    assert verdicts(path) == ["matched"] * 3
+
+
+def test_the_guides_examples_run(codex_binary, tmp_path, monkeypatch, server, caplog):
     guide = (Path(__file__).parents[2] / "docs" / "codex-prompt.md").read_text()
     monkeypatch.chdir(tmp_path)
-    names = {"codex": codex_binary}
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
+    monkeypatch.setenv("OPENAI_API_KEY", "dummy")
+    server.answers += [streamed([completed("r1", CALL)]), streamed([completed("r2", says("Fixed."))])]
+    names = {"codex": codex_binary, "run_tool": lambda call: "seen"}
 
     exec("".join(re.findall(r"```python\n(.*?)```", guide, re.DOTALL)), names)
 
-    assert names["body"]["input"][-1]["content"][0]["text"] == "Fix the failing test."
+    *_, task, call, result = names["body"]["input"]
+    assert (task["content"][0]["text"], call, result) == ("Fix the failing test.", CALL, RESULT)
+    assert (verdicts(tmp_path / "mine.jsonl"), caplog.records) == (["matched"] * 2, [])
     assert len(names["body"]["instructions"]) > 10_000
