@@ -38,4 +38,9 @@ def command(folder: Path, agent: tuple[str, ...]) -> None:
         note(f"recorded; try `promptkit {follow_up} {folder}`")
     else:
         note(f"recorded {recording.journal}; the command saved no history that promptkit could find")
+    if count := recording.compactions:
+        note(
+            f"replay cannot check this run's {count} compaction request{'s' * (count > 1)}, since Codex "
+            "leaves those out of its trace; the requests after a compaction are checked"
+        )
     end_like(recording.status)

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import urlsplit
 
 from promptkit.records.redacted import placeholder
+from promptkit.records.secret_patterns import find_secrets
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, loads
 
-Secrets = set[tuple[str, str]]
+KeyedSecrets = set[tuple[str, str]]
 """Credentials, each with the JSON key that it stands under."""
 
 MASK = placeholder("credential", "0" * 8)
@@ -34,11 +35,19 @@ def header_secrets(headers: Mapping[str, str]) -> list[str]:
     return [word for value in values for word in value.split()]
 
 
-def without_secrets(message: str, secrets: Iterable[str]) -> str:
-    for secret in secrets:
+def without_secrets(text: str, known: Iterable[str]) -> str:
+    """Free text with the known credentials masked, and whatever else has the form of one."""
+    if len(text) < _SHORTEST_SECRET:
+        return text
+    for secret in sorted(known, key=len, reverse=True):
         if len(secret) >= _SHORTEST_SECRET:
-            message = message.replace(secret, MASK)
-    return message
+            text = text.replace(secret, MASK)
+    pieces, position = [], 0
+    for found in sorted(find_secrets(text)):
+        if found.start >= position:
+            pieces += [text[position : found.start], MASK]
+        position = max(position, found.end)
+    return "".join([*pieces, text[position:]])
 
 
 def bare_url(url: str) -> str:
@@ -47,18 +56,18 @@ def bare_url(url: str) -> str:
     return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="", fragment="").geturl()
 
 
-def body_secrets(text: str) -> Secrets:
+def body_secrets(text: str) -> KeyedSecrets:
     """The credentials that a JSON body gives to hosted tools."""
     return secrets_in(loads(text)) if any(mark in text for mark in _MARKS) else set()
 
 
-def secrets_in(value: Json) -> Secrets:
+def secrets_in(value: Json) -> KeyedSecrets:
     """The credentials in a body, in some of its fields, in an item or in a list of tools."""
     fields = {"tools": value} if isinstance(value, list) else as_object(value)
     return {(key, secret) for key, secret in _candidates(fields) if as_text(secret)}
 
 
-def masked(text: str, secrets: Secrets) -> str:
+def masked(text: str, secrets: KeyedSecrets) -> str:
     """JSON text with those credentials masked, and no other change."""
 
     def mask(found: re.Match[str]) -> str:

@@ -16,7 +16,7 @@ from promptkit.journal.state import JournalState, read_state
 from promptkit.journal.wires import index_wires
 from promptkit.records.errors import Problem, Problems, StrPath, UnsupportedError
 from promptkit.records.values import compact, loads, text_hash
-from promptkit.runtime.credentials import Secrets, masked, secrets_in
+from promptkit.runtime.credentials import KeyedSecrets, masked, secrets_in
 
 _SHARED_BYTES = 512
 """Parts this large are stored once and then repeated by hash."""
@@ -34,7 +34,7 @@ class Log:
         self.state, self.pieces, self.last_wire = JournalState(), PieceStore(), 0
         self.server_steers: set[tuple[str, int]] = set()
         """The steers, by thread and number, that went to a server and so are not the runtime's to commit."""
-        self._secrets: Secrets = set()
+        self._secrets: KeyedSecrets = set()
         self.file = JournalFile(path, self.problems)
         if self.file.lines:
             self.state = read_state(path, self.problems)

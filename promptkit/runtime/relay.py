@@ -25,6 +25,8 @@ class Recording:
     histories: int
     """How many of the agent's own files were copied."""
     traced: bool
+    compactions: int
+    """How many times a traced thread was compacted. Codex's trace holds none of those requests whole."""
 
 
 def record(command: Sequence[str], folder: Path, problems: Problems) -> Recording:
@@ -33,18 +35,20 @@ def record(command: Sequence[str], folder: Path, problems: Problems) -> Recordin
     _prepare(folder)
     earlier_traces = set(folder.glob(_TRACES))
     masks = Masks(command, os.environ)
-    path = folder / f"relay-{datetime.now(UTC):%Y%m%dT%H%M%S}-{os.getpid()}.jsonl"
+    started = datetime.now(UTC)
+    path = folder / f"relay-{started:%Y%m%dT%H%M%S}-{os.getpid()}.jsonl"
     journal = RelayJournal(path, command, masks, problems)
     environment = {**os.environ, _TRACE_VARIABLE: str(folder.absolute() / "trace")}
     status = run_observed(command, environment, journal.observe)
     journal.close(status)
-    histories, traces = 0, []
+    histories, compactions, traces = 0, 0, []
     try:
         traces = sorted(set(folder.glob(_TRACES)) - earlier_traces)
         histories = _copy_history(command, path, traces, masks, problems)
+        compactions = _compactions_since(started, folder) if traces and histories else 0
     except Exception as error:  # the caller is owed the command's own status
-        problems.add(f"the agent's history was not copied: {error}", folder)
-    return Recording(status, path, histories, traced=bool(traces))
+        problems.add(f"the agent's history was not copied whole: {error}", folder)
+    return Recording(status, path, histories, traced=bool(traces), compactions=compactions)
 
 
 def _prepare(folder: Path) -> None:
@@ -56,6 +60,13 @@ def _prepare(folder: Path) -> None:
         raise InputError(f"cannot be used as the output folder: {error.strerror}", folder) from error
     if holds_other_files:
         raise InputError("holds other files; choose a new folder, or one that holds a recording", folder)
+
+
+def _compactions_since(started: datetime, folder: Path) -> int:
+    from promptkit.reading import read
+
+    times = (checkpoint.time for thread in read(folder).threads for checkpoint in thread.checkpoints())
+    return sum(time is not None and time >= started for time in times)
 
 
 def _copy_history(

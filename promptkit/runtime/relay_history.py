@@ -22,7 +22,7 @@ _REQUEST_SETTINGS = (
 )
 _UUID_LENGTH = 36
 
-Settings = dict[tuple[str, ...], Json]
+FlatConfig = dict[tuple[str, ...], Json]
 """Each value by its path of keys."""
 
 
@@ -98,9 +98,9 @@ def _copy(file: Path, home: Path, folder: Path) -> None:
     shutil.copyfile(file, target)
 
 
-def _overrides(command: Sequence[str]) -> Settings:
+def _overrides(command: Sequence[str]) -> FlatConfig:
     """Codex's `-c key=value`, whose value is TOML or else a bare string, and `--enable FEATURE`."""
-    settings: Settings = {}
+    settings: FlatConfig = {}
     words = [part for word in command for part in (word.split("=", 1) if word.startswith("--") else [word])]
     for flag, argument in pairwise(words):
         if flag in ("--enable", "--disable"):

@@ -4,11 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
-from promptkit.records.secret_patterns import find_secrets
 from promptkit.records.values import Json, JsonObject, as_text, compact
 from promptkit.runtime.credentials import MASK, without_secrets
 
-_SHORTEST_SECRET = 8
 _SECRET_NAME = re.compile(
     r"((api|access|private|secret)[_-]?|[_-])key$|(token|secret|passw(or)?d|authorization|cookie|credentials?)$",
     re.IGNORECASE,
@@ -24,8 +22,7 @@ class Masks:
     def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
         self._in_command = _secret_arguments(command)
         named = [value for name, value in environment.items() if _SECRET_NAME.search(name)]
-        known = [secret for secret in (*named, *self._in_command) if len(secret) >= _SHORTEST_SECRET]
-        self._known = sorted(known, key=len, reverse=True)
+        self._known = [*named, *self._in_command]
         self._is_login = "login" in command
         self._logins: set[tuple[str, bytes]] = set()
 
@@ -68,15 +65,7 @@ class Masks:
         return masked
 
     def _string(self, text: str) -> str:
-        if len(text) < _SHORTEST_SECRET:
-            return text
-        text = without_secrets(text, self._known)
-        pieces, position = [], 0
-        for found in sorted(find_secrets(text)):
-            if found.start >= position:
-                pieces += [text[position : found.start], MASK]
-            position = max(position, found.end)
-        return "".join([*pieces, text[position:]])
+        return without_secrets(text, self._known)
 
 
 def _is_secret(name: str) -> bool:
