@@ -7,7 +7,9 @@ string is followed as it was last time, the cut is already known, and neither sc
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache, partial
 from graphlib import CycleError, TopologicalSorter
 from zlib import crc32
 
@@ -22,6 +24,7 @@ _USUAL_LENGTH, _MAX_LENGTH = 256, 2048
 _NAME_DIGITS = 16
 _MIN_GROUP, _MAX_GROUP = 2, 16
 _GROUP_ENDINGS = "0123"
+_KEPT_GROUPS, _KEPT_LENGTH = 2048, 8192  # joined groups, which the next body mostly repeats
 
 
 class PieceStore:
@@ -32,14 +35,17 @@ class PieceStore:
         self._sizes: dict[str, int] = {}
         self._next: dict[str, tuple[str, str]] = {}
         """By a string's name, the name and text of the string that last came after it."""
+        self._kept = lru_cache(_KEPT_GROUPS)(partial(_joined, self._pieces))
 
     def define(self, pieces: Pieces) -> None:
         """Take a wire's pieces. One that lacks a member stays undefined, and none is ever redefined."""
-        try:
-            groups = {name: piece if isinstance(piece, list) else () for name, piece in pieces.items()}
-            order = list(TopologicalSorter(groups).static_order())
-        except CycleError:
-            return
+        self._define_in_order(pieces, pieces)  # the recorder writes members before their groups
+        waiting = {name: piece for name, piece in pieces.items() if name not in self._pieces}
+        if waiting:
+            with suppress(CycleError):
+                self._define_in_order(waiting, TopologicalSorter(waiting).static_order())
+
+    def _define_in_order(self, pieces: Pieces, order: Iterable[str]) -> None:
         for name in order:
             piece = pieces.get(name)
             if piece is None or name in self._pieces:
@@ -73,9 +79,12 @@ class PieceStore:
             raise ValueError(f"its body is over the limit of {MAX_BODY_CHARACTERS >> 20} MiB")
         strings, pending = [], [name]
         while pending:
-            piece = self._pieces[pending.pop()]
+            name = pending.pop()
+            piece = self._pieces[name]
             if isinstance(piece, str):
                 strings.append(piece)
+            elif self._sizes[name] <= _KEPT_LENGTH:
+                strings.append(self._kept(name))
             else:
                 pending += reversed(piece)
         return "".join(strings)
@@ -95,6 +104,18 @@ class PieceStore:
                     self._next[previous] = name, string
             yield name, string
             previous, position = name, position + len(string)
+
+
+def _joined(pieces: Pieces, name: str) -> str:
+    """With no recursion, since a writer may nest groups as deeply as it has requests."""
+    strings, pending = [], [name]
+    while pending:
+        piece = pieces[pending.pop()]
+        if isinstance(piece, str):
+            strings.append(piece)
+        else:
+            pending += reversed(piece)
+    return "".join(strings)
 
 
 def _name(piece: str | list[str]) -> str:

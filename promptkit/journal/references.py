@@ -73,7 +73,7 @@ def _text_at(value: Json, pointer: str) -> str | None:
 
 def _in_tie(sent: Sent, state: JournalState) -> Iterator[Fault]:
     name, number = sent.record.thread, sent.record.request
-    if number is None:
+    if number is None or not state.threads:  # wires may stand alone
         return
     thread = state.threads.get(name or "")
     if thread is None or number > len(thread.requests):

@@ -3,7 +3,9 @@
 `python -m promptkit.journal.schema` writes the schema file from the record classes.
 """
 
+import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -15,6 +17,9 @@ from promptkit.records.errors import Problems, StrPath
 from promptkit.records.pointers import join
 from promptkit.records.transcript import parse_time
 from promptkit.records.values import JsonObject, loads, pretty
+
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
 
 SCHEMA = Path(__file__).with_name(f"journal-{VERSION}.schema.json")
 
@@ -82,8 +87,7 @@ def validate_journal(path: StrPath, problems: Problems) -> None:
                 f"unknown record type {record.get('type')!r}; there are: {', '.join(SHAPES)}", path, line
             )
         elif error := best_match(validators[name].iter_errors(record)):
-            where = f" at {join(*error.absolute_path)}" if error.absolute_path else ""
-            found.add(f"invalid {name} record{where}: {one_line(error.message, 200)}", path, line)
+            found.add(f"invalid {name} record{_explained(error)}", path, line)
         elif record.get("time") is not None and parse_time(record["time"]) is None:
             found.add(f"invalid {name} record at /time: it is not an RFC 3339 time", path, line)
     invalid = {None, *(problem.line for problem in found)}
@@ -92,6 +96,18 @@ def validate_journal(path: StrPath, problems: Problems) -> None:
     every = [*found, *(problem for problem in references if problem.line not in invalid)]
     for problem in sorted(every, key=lambda problem: problem.line or 0):
         problems.add(problem.cause, path, problem.line)
+
+
+def _explained(error: "ValidationError") -> str:
+    """The place and the cause, in words that need no knowledge of how the schema is put together."""
+    unlike_null = [inner for inner in error.context or () if inner.schema != {"type": "null"}]
+    if len(unlike_null) < len(error.context or ()):
+        return _explained(unlike_null[0])
+    where = f" at {join(*error.absolute_path)}" if error.absolute_path else ""
+    cause = re.sub(
+        r"do(es)? not match any of the regexes.*", "not known; your own fields begin with x_", error.message
+    )
+    return f"{where}: {one_line(cause, 200)}"
 
 
 if __name__ == "__main__":

@@ -52,6 +52,12 @@ def test_a_small_change_to_a_large_body_costs_little(before, after):
     assert cost(store, json.dumps(after)) < 5000
 
 
+def test_pieces_may_come_in_any_order_and_nest_to_any_depth():
+    store = PieceStore()
+    store.define({**{str(level): [str(level - 1), "0"] for level in range(5000, 0, -1)}, "0": "x"})
+    assert [store.join(name) for name in ("5000", "2000", "2000")] == ["x" * 5001, "x" * 2001, "x" * 2001]
+
+
 @pytest.mark.parametrize("leaf", ["x", ""])
 def test_pieces_that_multiply_are_refused_before_they_are_joined(leaf):
     store = PieceStore()

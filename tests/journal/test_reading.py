@@ -110,7 +110,7 @@ def test_unknown_fields_are_passed_over_and_unknown_records_counted(path):
         (event("steer", steer=1, state="lost"), "invalid steer record at /state"),
         (event("edit", context=[[0, 1], [0, 1]]), "keep more items than the context holds"),
         (event("edit", context=[[0, 2]]), "the range [0, 2] is not within the context's 1 items"),
-        (event("turn_end", Status="stopped"), "'Status'"),
+        (event("turn_end", Status="stopped"), "'Status' not known"),
         (event("turn_end", time="yesterday"), "not an RFC 3339 time"),
         (event("thread", thread="f", relation="fork", parent=None), "at /parent"),
         (event("settings", instructions=marked("😀", end=2)), "of 1 code points, not UTF-16 units"),
@@ -159,7 +159,7 @@ def test_usage_in_a_providers_own_words_is_unknown_and_not_zero(path):
     write(path, [*START, event("request", request=1), event("response", request=1, usage=usage)])
 
     assert pk.read(path).thread().requests()[0].usage is None
-    assert [line for line, cause in faults(path) if "at /usage" in cause] == [5]
+    assert [line for line, cause in faults(path) if "at /usage: 'input' is a required" in cause] == [5]
 
 
 def test_a_request_after_damage_says_so_and_a_lost_one_is_unknown(path):
