@@ -37,6 +37,8 @@ def frame(request: Request) -> Framed:
 
     Raises UnsupportedError for an unknown framing, or for a tool or item that its API cannot express.
     """
+    if not isinstance(request, Request):
+        raise InputError(f"expected a promptkit.Request, not a {type(request).__name__}")
     if request.framing not in _FRAMINGS:
         raise UnsupportedError(f"unknown framing {request.framing!r}; there are: {', '.join(_FRAMINGS)}")
     return _FRAMINGS[request.framing](request)

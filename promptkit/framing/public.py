@@ -10,7 +10,7 @@ from typing import Literal
 from promptkit.framing import public_types as types
 from promptkit.framing.codex import LABELS
 from promptkit.framing.public_tools import DEFAULT_NAMESPACE, Declared, merge_tools
-from promptkit.records.errors import UnsupportedError
+from promptkit.records.errors import InputError, UnsupportedError
 from promptkit.records.pointers import join
 from promptkit.records.values import Json, JsonObject, as_object
 
@@ -49,6 +49,8 @@ def to_public(body: JsonObject) -> PublicRequest:
     The body is not changed. Raises UnsupportedError, with the reason, if it holds an item, a
     content part or a tool that has no public type.
     """
+    if not isinstance(body, dict):
+        raise InputError(f"expected a body, such as `frame(request).body`, not a {type(body).__name__}")
     return _Conversion().run(body)
 
 

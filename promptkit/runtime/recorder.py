@@ -102,8 +102,10 @@ class Recorder:
         """
         self._check_own(thread)
         with self._log.guarding("a request"):
-            api = frame(request).api
-            attempt = begin_attempt(self._log, api, _text(sent), self._begin(request, api, thread, purpose))
+            api, text = frame(request).api, _text(sent)
+            if not text.lstrip().startswith("{"):
+                raise ValueError("`sent` is not a JSON object; decompress it if need be")
+            attempt = begin_attempt(self._log, api, text, self._begin(request, api, thread, purpose))
             if received is not None:
                 attempt.end(parse_reply(api, _text(received)))
 

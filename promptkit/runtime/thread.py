@@ -1,7 +1,7 @@
 """One conversation of a runtime, as it is being recorded."""
 
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from promptkit.journal.origins import to_part, with_texts
@@ -53,16 +53,19 @@ class RecordedThread:
             for part in parts:
                 self._log.write(ItemAdded(thread=self.id, item=self._log.shared(part)))
 
-    def note(self, text: str, *, kind: NoteKind = "notice") -> None:
+    def note(self, text: str | Text, *, kind: NoteKind = "notice") -> None:
         """Put something in the transcript that the model never sees."""
-        self._log.write(Note(thread=self.id, text=text, kind=kind))
+        self._log.write(Note(thread=self.id, text=str(text), kind=kind))
 
     def end_turn(self, status: TurnStatus = "completed") -> None:
         self._log.write(TurnEnd(thread=self.id, status=status))
 
-    def checkpoint(self, items: Iterable[object], *, summary: str | None = None) -> None:
+    def checkpoint(self, items: Iterable[object], *, summary: str | Text | None = None) -> None:
         """Replace the context, leaving the transcript whole. Give `summary` only if a model wrote one."""
+        if isinstance(items, str | Text | Mapping):
+            raise InputError("a checkpoint takes a list of items; put a single one in a list")
         replacement = self._items(items)
+        summary = str(summary) if isinstance(summary, Text) else summary
         with self._log.lock:
             change = context_change(self._log, self._state.context, replacement)
             self._log.write(ContextCheckpoint(thread=self.id, context=change, summary=summary))

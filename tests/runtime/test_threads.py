@@ -235,3 +235,29 @@ def test_items_that_a_framing_merges_are_rebuilt_alike_in_any_order(framing, rec
     sent, thread = [wire.body() for wire in wires(path)], pk.read(path).thread()
     for index in (1, 2, 3, 4, 5, 6, 7, 2, 5, 1, 7):
         assert thread.rebuild(index).body == sent[index - 1]
+
+
+@pytest.mark.parametrize("single", ["So far, so good.", user("So far, so good.")])
+def test_a_checkpoint_does_not_take_one_item_apart(single, recorder):
+    with pytest.raises(pk.InputError, match="put a single one in a list"):
+        recorder.thread().checkpoint(single)
+
+
+def test_a_text_may_be_a_note_or_a_summary(recorder, path):
+    text = pk.Text.of("So far.", pk.Origin(kind="model"))
+    recorder.thread().note(text)
+    recorder.thread().checkpoint([text], summary=text)
+    assert transcript(path) == [("notice", "So far."), ("checkpoint", "So far.")]
+
+
+def test_a_body_and_a_request_are_not_taken_for_each_other(recorder):
+    with pytest.raises(pk.InputError, match="Request, not a dict"), recorder.sending({"model": "m"}):
+        pass
+    with pytest.raises(pk.InputError, match="not a Request"):
+        pk.to_public(pk.Request(model="m"))
+
+
+def test_a_sent_body_that_is_not_json_is_reported_at_once(recorder, path):
+    recorder.record(pk.Request(model="m"), sent=b"\x1f\x8b")
+    assert "`sent` is not a JSON object" in recorder.problems[0].cause
+    assert faults(path) == []
