@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
+import msgspec
+
 from promptkit.records import pointers
 from promptkit.records.errors import InputError, StrPath
 from promptkit.records.values import Json, JsonObject, as_object, as_text, loads
@@ -45,6 +47,18 @@ _NOT_FACTS = frozenset(
 _NAMESPACED = re.compile(r"[A-Za-z0-9_-]+/([^/]*)")
 
 
+class _Truncation(msgspec.Struct):
+    limit: int = 0
+
+
+class _Reckoned(msgspec.Struct):
+    """The facts that a rebuild computes with."""
+
+    context_window: int | None = None
+    input_modalities: list[str] = []
+    truncation_policy: _Truncation | None = None
+
+
 def parse_catalog(data: bytes, path: StrPath) -> list[JsonObject]:
     """The entries of `models.json`, or of the `models_cache.json` that Codex fetches."""
     try:
@@ -55,9 +69,20 @@ def parse_catalog(data: bytes, path: StrPath) -> list[JsonObject]:
     if not isinstance(models, list) or not models:
         raise InputError('is no model catalog: expected an object with a list of "models"', path)
     for index, model in enumerate(models):
-        if not as_text(as_object(model).get("slug")):
-            raise InputError(f'the catalog entry at /models/{index} has no "slug"', path)
+        if fault := fault_in(model):
+            raise InputError(f"the catalog entry at /models/{index} {fault}", path)
     return models
+
+
+def fault_in(model: Json) -> str | None:
+    """What makes an entry unusable, if anything."""
+    if not as_text(as_object(model).get("slug")):
+        return 'has no "slug"'
+    try:
+        msgspec.convert(model, _Reckoned)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        return f"is malformed: {error}"
+    return None
 
 
 def match_model(slug: str, models: Sequence[JsonObject]) -> JsonObject | None:

@@ -13,9 +13,9 @@ from typing import Literal, get_args
 import msgspec
 
 from promptkit.files.streams import read_whole
-from promptkit.inventory.catalog import require_model
+from promptkit.inventory.catalog import fault_in, require_model
 from promptkit.records.errors import InputError, Problems, StrPath
-from promptkit.records.values import JsonObject, as_object, as_text, compact, loads
+from promptkit.records.values import JsonObject, as_object, compact, loads
 
 Area = Literal["instructions", "environment", "tools", "collaboration", "skills", "compaction", "turn"]
 
@@ -116,8 +116,8 @@ def read_lock(path: StrPath) -> Lock:
         lock = msgspec.convert(stored, Lock)
     except (msgspec.ValidationError, UnicodeError) as error:
         raise InputError(f"is a damaged lock file: {error}", path) from error
-    if not all(as_text(model.get("slug")) for model in lock.models):
-        raise InputError('is a damaged lock file: a model has no "slug"', path)
+    if fault := next(filter(None, map(fault_in, lock.models)), None):
+        raise InputError(f"is a damaged lock file: a model {fault}", path)
     return lock
 
 

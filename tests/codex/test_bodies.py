@@ -87,6 +87,12 @@ class TestItems:
         assert request.body["input"][2]["content"] == [{"type": "input_image"}]
         assert request.unknown == ("/input/0/tools", "/input/0/id")
 
+    def test_a_checkpoints_item_with_fields_of_the_wrong_type_is_sent_as_saved(self, last):
+        odd = {"type": [], "call_id": {}}
+        rollout = Rollout().turn("a", "b").line("compacted", {"replacement_history": [odd]}).turn("c", "d")
+
+        assert last(rollout).body["input"][0] == odd
+
     def test_recorded_tools_need_no_prefix(self, last):
         tools = {"type": "additional_tools", "role": "developer", "tools": [{"name": "run"}]}
 

@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -100,3 +101,12 @@ def test_a_stored_lock_of_format_1_opens_and_is_what_an_import_still_writes(tmp_
 
     write_lock(UpstreamSource(catalog=catalog).lock(), tmp_path / "again.json")
     assert Inventory.open(tmp_path / "again.json").pins == inventory.pins
+
+
+@pytest.mark.parametrize(
+    "fact", [{"context_window": "wide"}, {"input_modalities": None}, {"truncation_policy": {"limit": "9"}}]
+)
+def test_a_fact_of_the_wrong_type_is_refused_by_name(tmp_path, fact):
+    (tmp_path / "models.json").write_text(json.dumps({"models": [{"slug": "apple", **fact}]}))
+    with pytest.raises(InputError, match=f"/models/0 is malformed.*{next(iter(fact))}"):
+        open_release(Sources(catalog=tmp_path / "models.json"), None)

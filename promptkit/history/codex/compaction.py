@@ -6,7 +6,7 @@ from promptkit.history.codex.setup import Setup
 from promptkit.history.codex.steps import Call
 from promptkit.history.codex.truncation import BYTES_PER_TOKEN
 from promptkit.records.pointers import resolve
-from promptkit.records.values import Json, JsonObject, compact
+from promptkit.records.values import Json, JsonObject, as_text, compact
 
 # Shares of the context window. They leave room for the error in an estimate from bytes.
 _NEARLY_FULL = 0.8
@@ -45,12 +45,13 @@ def _prompt(draft: Draft, pointer: str, setup: Setup) -> JsonObject:
 
 def _doubt_oldest_items(draft: Draft, excess: float) -> None:
     """Each time that the server refuses the request, the oldest item goes, and a call takes its output."""
-    oldest, calls = [], set()
+    oldest, calls = [], set[str]()
     for pointer, saved in draft.saved.items():
-        if excess > 0 or saved.item.get("call_id") in calls:
+        call = as_text(saved.item.get("call_id"))
+        if excess > 0 or (call and call in calls):
             oldest.append(pointer)
+            calls.add(call)
             excess -= _tokens(resolve(draft.body, pointer))
-            calls |= {saved.item.get("call_id")} - {None}
     draft.assume_inside("input", oldest, _OVERFLOW_NOTE, otherwise=None)
 
 

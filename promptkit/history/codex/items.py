@@ -9,7 +9,7 @@ from promptkit.framing.codex import LABELS
 from promptkit.history.codex.evidence import SavedItem
 from promptkit.history.codex.item_text import parsed_object
 from promptkit.history.codex.truncation import Budget, truncate_output
-from promptkit.records.values import Json, JsonObject, as_object
+from promptkit.records.values import Json, JsonObject, as_object, as_text
 
 _ABORTED_OUTPUT_IDS = uuid.UUID("90d38d3e-6a5b-4d52-bfe2-2f1e634bfac4")
 _OUTPUT_OF = {
@@ -68,7 +68,7 @@ def _paired(
     items: list[tuple[SavedItem, JsonObject]], style: Style
 ) -> Iterator[tuple[SavedItem | None, JsonObject]]:
     """Give every call an output, and drop outputs that have no call."""
-    keys = [(item.get("type"), item.get("call_id")) for _, item in items]
+    keys = [(as_text(item.get("type")), as_text(item.get("call_id"))) for _, item in items]
     wanted = {(_OUTPUT_OF[kind], call) for kind, call in keys if kind in _OUTPUT_OF and call}
     answered = set(keys)
     for (saved, item), (kind, call) in zip(items, keys, strict=True):
