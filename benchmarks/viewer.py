@@ -13,6 +13,7 @@ import select
 import statistics
 import subprocess
 import sys
+import tempfile
 import termios
 import time
 from collections.abc import Iterator
@@ -139,12 +140,16 @@ def main() -> int:
     rounds = [(first_screen(["-c", EMPTY_APP], "ready"), first_screen(view, text)) for _ in range(ROUNDS)]
     empty, viewer = (min(times) for times in zip(*rounds, strict=True))
     print(f"first screen    {viewer:.2f} s, {viewer / empty:.2f}× the {empty:.2f} s of an empty app")
-    delays, loaded, megabytes = use(view, text)
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["XDG_CACHE_HOME"] = cache  # so that the search has to build its index
+        delays, loaded, megabytes = use(view, text)
     print(
         f"keys            median {statistics.median(delays) * 1000:.0f} ms, worst {max(delays) * 1000:.0f} ms"
     )
     print(f"whole thread    {loaded:.1f} s, while {len(delays)} keys were pressed")
-    print(f"peak memory     {megabytes:.0f} MB, after the inspector, the chart, the findings and a search")
+    print(
+        f"peak memory     {megabytes:.0f} MB, after the inspector, the chart, the findings and a first search"
+    )
     return int(viewer / empty > MOST_START_RATIO or megabytes > MOST_MEGABYTES)
 
 

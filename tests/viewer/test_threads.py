@@ -123,3 +123,9 @@ def test_the_family_leaves_out_other_runs(two_runs):
 def test_a_tagged_command_is_not_taken_for_the_title(tmp_path):
     path = write_claude(tmp_path, "<command-name>/init</command-name>", "Done.", "Water the ferns.", "Done.")
     assert Headless(path).page.crumb() == "Water the ferns."
+
+
+def test_a_filter_that_fits_no_thread_goes_on_to_search_the_transcripts(two_runs):
+    view = Headless(two_runs).answer("find", "are watered")
+    assert "They are watered." in view.selected
+    assert len(titles(view.run("back"))) == 3

@@ -98,10 +98,7 @@ def framing_document(rebuilt: Rebuilt) -> Document:
     needs = counted(len(public.changes), "change") if public.changes else "no change"
     summary = Block(
         heading=line((f"This body needs {needs} for the public Responses API", look.STRONG)),
-        bodies=[
-            Body(reason + f" ({count} times)" * (count > 1), rail=(f"  {action:<8}", look.WARNING))
-            for (action, reason), count in changes.items()
-        ],
+        bodies=[_reason(action, reason, count) for (action, reason), count in changes.items()],
     )
     reasons = {change.pointer: f"{change.action}: {change.reason}" for change in public.changes}
     pairs, arrived = [], []
@@ -118,6 +115,11 @@ def framing_document(rebuilt: Rebuilt) -> Document:
         if not within(part.pointer, arrived):
             pairs.append(partial(_pair, "not a field here", part, ("public only", look.WARNING), ()))
     return Deferred([summary, _columns("Native", "Public")], pairs)
+
+
+def _reason(action: str, reason: str, count: int) -> Body:
+    pieces = [(f"{action:<8}", look.WARNING), (reason + f" ({count} times)" * (count > 1), look.PLAIN)]
+    return Body("".join(text for text, _ in pieces), rail=INDENT, pieces=pieces)
 
 
 def recorded_document(rebuilt: Rebuilt, verdicts: Sequence[Verdict]) -> Document:
@@ -197,17 +199,18 @@ def _pair(left: Part | str, right: Part | str, state: tuple[str, Style], unknown
     pointers = " → ".join(dict.fromkeys(part.pointer for part in parts))
     if isinstance(left, Part) and left.pointer in unknown:
         left = "unknown"
+    fold = 1 if state[1] is look.GOOD else 4  # what is the same gives way to what is not
     return Block(
         heading=line((f"{pointers} ", look.STRONG), (kind and f" {kind} ", look.MUTED)),
         remark=[RULE],
         aside=line(state),
-        bodies=[replace(_column(left), beside=_column(right))],
+        bodies=[replace(_column(left, fold), beside=_column(right, fold))],
         place=parts[0].pointer,
     )
 
 
-def _column(side: Part | str) -> Body:
+def _column(side: Part | str, fold: int) -> Body:
     if isinstance(side, str):
         return Body(side, style=look.ASIDE)
     text = pretty(side.value)
-    return Body(text, "json", fold=4, brief=" ".join(row.strip() for row in text.split("\n")))
+    return Body(text, "json", fold=fold, brief=" ".join(row.strip() for row in text.split("\n")))

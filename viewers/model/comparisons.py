@@ -11,6 +11,7 @@ from promptkit.compare.diff import diff_requests
 from promptkit.compare.wording import change_lines, some
 from promptkit.explain.cache import CacheBreak, cache_break
 from promptkit.explain.parts import label, text_of
+from promptkit.framing.codex import LABELS
 from promptkit.records.thread import Thread
 from promptkit.records.values import pretty
 from promptkit.viewers.model.drawing import look
@@ -27,7 +28,7 @@ from promptkit.viewers.model.drawing.blocks import (
 )
 from promptkit.viewers.model.drawing.words import amount, counted, joined, percent, short_place
 
-_ITEM_ID = re.compile(r"/input/\d+/id")
+_ID_OR_LABEL = re.compile(rf"/input/\d+/(id$|{LABELS})")
 _CACHE_STATES = {
     "first": ("○", "has nothing to extend", look.MUTED),
     "intact": ("✓", "extends the cached prefix", look.GOOD),
@@ -75,13 +76,12 @@ def diff_document(thread: Thread, index: int, base: int | None) -> Document:
     shared = counted(diff.shared_items if base else answer.shared_items, "leading item")
     title = section(f"From request {earlier} to {index}", counted(len(diff.changes), "change"))
     blocks = [cache_block(answer), notice(f"= {shared} shared", above=title)]
-    # A compaction gives every item a new id, which would bury the changes that matter.
-    new_ids = [change for change in diff.changes if _ITEM_ID.fullmatch(change.pointer)]
-    if new_ids:
-        ids = "\n".join(f"{change.new_pointer}  {change.before} → {change.after}" for change in new_ids)
-        heading = line((f"~ {counted(len(new_ids), 'item id')} changed", look.MUTED))
-        blocks.append(Block(heading=heading, bodies=[Body(ids, style=look.MUTED, rail=INDENT, fold=0)]))
-    blocks += (change_block(change) for change in diff.changes if not _ITEM_ID.fullmatch(change.pointer))
+    # A compaction gives every item a new id and labels, which would bury the changes that matter.
+    if unread := [change for change in diff.changes if _ID_OR_LABEL.match(change.pointer)]:
+        rows = "\n".join(f"{change.new_pointer}  {change.before} → {change.after}" for change in unread)
+        heading = line((f"~ {counted(len(unread), 'change')} to item ids and labels", look.MUTED))
+        blocks.append(Block(heading=heading, bodies=[Body(rows, style=look.MUTED, rail=INDENT, fold=0)]))
+    blocks += (change_block(change) for change in diff.changes if not _ID_OR_LABEL.match(change.pointer))
     if diff.unknown:
         blocks.append(
             notice(f"? Unknown, and so not compared: {some(diff.unknown)}", look.WARNING, above=GAP)

@@ -30,7 +30,7 @@ class RequestList(Document):
         return Block(
             heading=line(
                 (f"{request.index:>{max(2, len(str(len(self))))}}", look.STRONG),
-                f" {size:>5}",
+                f" {size:>6}",
                 (f" {cached:>11} ", look.MUTED),
                 *(MARKS[event] for event in request.after),
             ),

@@ -68,7 +68,7 @@ class Viewer:
                 command: partial(self._pop_to, self.pages.index(page))
                 for command, page in self.trail().items()
             },
-            "search": partial(self.ask, Question("Search all threads", self._search)),
+            "search": partial(self.ask, Question("Search all threads", self.show_hits)),
             "go_to": partial(self.ask, Question("Thread id", self.show_thread)),
             **self.page.actions(),
         }
@@ -156,6 +156,9 @@ class Viewer:
 
         self._thread_page(ChartPage, thread).show(index)
 
+    def show_hits(self, text: str) -> None:
+        self._push_once(SearchPage(self, text.strip()))
+
     def show_family(self, thread: OpenThread) -> None:
         self._push_once(FamilyPage(self, thread.info.id))
 
@@ -176,9 +179,6 @@ class Viewer:
             yield
         except Exception as error:
             self.report(error)
-
-    def _search(self, text: str) -> None:
-        self._push_once(SearchPage(self, text.strip()))
 
     def _push_thread(self, opened: Opened) -> TranscriptPage:
         """A thread that is already on the way here is not read, or held in memory, a second time."""

@@ -44,7 +44,7 @@ class Tab(IntEnum):
 class InspectorPage(ThreadPage):
     title = "Request"
     tabs = ("Origins", "Diff", "Framing", "JSON", "Recorded")
-    side_width = 30
+    side_width = 31
     hints = (
         ("previous next", "request"),
         ("previous_section next_section", "item"),
@@ -85,7 +85,7 @@ class InspectorPage(ThreadPage):
 
     def hinted(self) -> Sequence[tuple[str, str]]:
         step, *rest = self.hints
-        return (step, ("base", "against"), *rest) if self.tab == Tab.DIFF else self.hints
+        return (step, ("base", "diff against"), *rest) if self.tab == Tab.DIFF else self.hints
 
     def summary(self) -> Line:
         index = self.request()

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from promptkit.archive.listing import ListedThread
     from promptkit.viewers.model.viewer import Viewer
 
-_NO_MATCH = "No title, project, model or id holds that. Press Enter, then s to search transcripts."
+_NO_MATCH = "No title, project, model or id holds that. Enter searches the transcripts for it."
 _PREVIEW_ENTRIES = 60
 _RELIST_SECONDS = 5
 _REST_PER_SECOND_LISTED = 20
@@ -81,7 +81,7 @@ class ThreadsPage(Page):
         actions: Actions = {
             **super().actions(),
             "find": partial(
-                self.viewer.ask, Question("Filter", self._set_filter, self._set_filter, self._filter)
+                self.viewer.ask, Question("Filter", self._accept_filter, self._set_filter, self._filter)
             ),
             "find_next": partial(self.main.move, 1),
             "find_previous": partial(self.main.move, -1),
@@ -136,6 +136,12 @@ class ThreadsPage(Page):
             self._filter = words.strip()
             if self._threads:
                 self._grow_tree(keep_selection=not self._filter)
+
+    def _accept_filter(self, words: str) -> None:
+        self._set_filter(words)
+        if self._threads and not self._tree:
+            self._set_filter("")
+            self.viewer.show_hits(words)
 
     def _fold(self, folded: bool | None) -> None:
         if thread := self._selected():
