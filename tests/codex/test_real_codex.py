@@ -59,6 +59,22 @@ def test_classic_tools_are_unknown_until_probed(codex_binary, tmp_path):
     assert "ring" in [tool.get("name") for tool in probed.body["tools"]]
 
 
+def test_a_plan_tool_that_was_on_but_never_called_is_no_mismatch(codex_binary, tmp_path):
+    config = {"model": "gpt-5.5", "tools.update_plan.enabled": True}
+    with ScriptedCodex(codex_binary, tmp_path, config=config) as codex, codex.app_server() as app:
+        codex.replies.append([say("Hello.")])
+        app.run_turn(start(app, codex), "Greet me.")
+    (codex.home / "config.toml").unlink()
+    capture, sources = codex.write_har(tmp_path / "wire.har"), pk.Sources(codex=codex_binary, probe=True)
+
+    (honest,) = pk.replay(capture, history=codex.home, sources=sources).requests
+    capture.write_text(capture.read_text().replace("update_plan", "other_plan"))
+    (tampered,) = pk.replay(capture, history=codex.home, sources=sources).requests
+
+    assert (honest.verdict, "/tools" in honest.unknown) == ("partial", True)
+    assert "tool other_plan" in [difference.subject for difference in tampered.differences]
+
+
 @pytest.mark.parametrize("asked", [False, True])
 def test_the_probe_starts_mcp_servers_only_when_asked(codex_binary, tmp_path, asked):
     mark = tmp_path / "started"

@@ -1,6 +1,7 @@
 """Build the body of one request from the context it carried and the thread's setup."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from promptkit.framing.codex import Layout, native_body
 from promptkit.history.codex.compaction import finish_compaction_request
@@ -67,14 +68,16 @@ class Rebuilder:
             and "tools" not in era.compact_endpoint_fields
         )
         is_probed = not omits_tools and call.compaction != "local"
-        tools = self._probe.tools(call, slug, self._provider_name, context, draft) if is_probed else []
         classic: Layout = "classic" if era.instructions_are_message else "classic-instructions"
+        probe = partial(self._probe.tools, call, context, draft)
 
-        def lay_out(tools: list[JsonObject] | None, *, plan_tool: bool) -> JsonObject:
+        def lay_out(
+            provider_name: str = self._provider_name, plan_tool: bool = self._plan_tool
+        ) -> JsonObject:
             return native_body(
                 model=slug,
                 instructions=self._setup.instructions(slug, plan_tool=plan_tool),
-                tools=tools,
+                tools=probe(provider_name=provider_name, plan_tool=plan_tool) if is_probed else [],
                 items=[],
                 parameters={},
                 thread=self._setup.header.thread if era.labels_content else None,
@@ -82,7 +85,7 @@ class Rebuilder:
                 labelled=style.first_party,
             )
 
-        draft.body = lay_out(tools, plan_tool=self._plan_tool)
+        draft.body = lay_out()
         if omits_tools:
             draft.body.pop("tools", None)
         for pointer, part, value in _prefix_parts(draft.body):
@@ -91,10 +94,9 @@ class Rebuilder:
             elif part == "tools" and is_probed:
                 draft.probed.append(pointer)
         if not self._plan_tool:
-            _assume_over(draft, lay_out(tools, plan_tool=True), _PLAN_NOTE)
-        if tools and self._provider_is_assumed:
-            others = self._probe.tools(call, slug, self._setup.provider_id, context, draft)
-            _assume_over(draft, lay_out(others, plan_tool=self._plan_tool), provider_note(self._setup))
+            _assume_over(draft, lay_out(plan_tool=True), _PLAN_NOTE)
+        if self._provider_is_assumed:
+            _assume_over(draft, lay_out(provider_name=self._setup.provider_id), provider_note(self._setup))
         for number, item in enumerate(draft.body["input"]):
             draft.added[f"/input/{number}"] = "tools" if "tools" in item else "instructions"
 

@@ -21,16 +21,13 @@ class ToolProbe:
 
     def __init__(self, setup: Setup, rollouts: Rollouts, timeline: Timeline) -> None:
         self._setup, self._rollouts, self._used_mcp = setup, rollouts, timeline.used_mcp
-        self._config = setup.config
-        if timeline.used_plan_tool and setup.era.drops_plan_passages:  # it is off unless configured
-            tools = as_object(setup.config.get("tools")) | {"update_plan": {"enabled": True}}
-            self._config = setup.config | {"tools": tools}
         self._answers: dict[str, list[JsonObject] | InputError] = {}
 
     def tools(
-        self, call: Call, model: str | None, provider_name: str, context: list[SavedItem], draft: Draft
+        self, call: Call, context: list[SavedItem], draft: Draft, *, provider_name: str, plan_tool: bool
     ) -> list[JsonObject] | None:
         """The tools, or None with a note that says why not."""
+        model = draft.body["model"]
         if obstacle := self._obstacle(context) if model else "History does not name the model to probe.":
             draft.notes.append(obstacle)
             return None
@@ -38,7 +35,7 @@ class ToolProbe:
         from promptkit.inventory.probe import probe_tools
 
         assert model and self._setup.sources.codex
-        setting = self._setting(call, model, provider_name)
+        setting = self._setting(call, model, provider_name, plan_tool)
         key = repr(setting)
         if key not in self._answers:
             try:
@@ -67,10 +64,13 @@ class ToolProbe:
             return "The tools depend on MCP servers that the home's config.toml does not name."
         return None
 
-    def _setting(self, call: Call, model: str, provider_name: str) -> "ToolSetting":
+    def _setting(self, call: Call, model: str, provider_name: str, plan_tool: bool) -> "ToolSetting":
         from promptkit.inventory.probe import ToolSetting
 
         setup, settings = self._setup, call.settings
+        config = setup.config
+        if plan_tool and setup.era.drops_plan_passages:  # it is off unless configured
+            config = config | {"tools": as_object(config.get("tools")) | {"update_plan": {"enabled": True}}}
         depth = self._spawn().get("depth", 0)
         switched_on_v1 = settings.multi_agent_version == "v1" and settings.first_model != model
         return ToolSetting(
@@ -83,7 +83,7 @@ class ToolProbe:
             spawn_depth=depth if isinstance(depth, int) else 1,
             dynamic_tools=setup.host_tools(call, self._rollouts),
             catalog=str(setup.sources.catalog) if setup.sources.catalog else None,
-            config=self._config,
+            config=config,
             start_mcp_servers=setup.sources.probe_mcp,
         )
 
