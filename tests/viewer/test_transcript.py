@@ -1,4 +1,6 @@
+import gc
 import json
+import weakref
 
 import pytest
 
@@ -168,3 +170,18 @@ def test_a_file_that_vanishes_stays_on_screen_with_the_cause(tmp_path):
     path.unlink()
     assert "two" in view.settle().text
     assert "no such file" in plain(view.page.status())
+
+
+def test_an_earlier_reading_is_let_go_when_the_file_has_grown(tmp_path):
+    path = write_claude(tmp_path, "one", "two")
+    view = Headless(path)
+    reader = view.page.thread._thread
+    reader.cycle, earlier = reader, weakref.ref(reader)
+    del reader
+    gc.disable()
+    try:
+        grow(path, "three", "four", start=2)
+        assert "four" in view.settle().text
+        assert earlier() is None
+    finally:
+        gc.enable()

@@ -1,5 +1,6 @@
 """A thread that is being looked at: read in the background, and again whenever its files grow."""
 
+import gc
 import os
 import time
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -21,6 +22,7 @@ Result = TypeVar("Result")
 Opened = tuple[Thread, Problems]
 
 _OPENING_ENTRIES = 60
+_LARGE_BYTES = 10 << 20
 _REST_PER_SECOND_READ = 2
 """A large file that never stops growing may take at most a third of the time."""
 
@@ -101,6 +103,8 @@ class OpenThread:
         self._read()
 
     def _read(self) -> None:
+        if self.grown or sum(size for size, _ in self._stamp) > _LARGE_BYTES:
+            gc.collect()  # readers hold cycles, so earlier readings would pile up
         self._started = time.monotonic()
         fresh = Transcript()
 
