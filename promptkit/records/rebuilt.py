@@ -46,11 +46,14 @@ class Rebuilt:
     assumed: tuple[str, ...] = ()
     """Pointers to settings that history does not record, rendered at their defaults."""
     alternatives: Mapping[str, Json] = field(default_factory=dict)
-    """For an assumed pointer that can hold only one other value, that value."""
+    """For an assumed pointer that can hold only one other value, that value.
+
+    None means absence. The pointer's own value leaves open only the assumed places inside it.
+    """
     probed: tuple[str, ...] = ()
     """Pointers to what came from running the agent, not from history."""
     hashes: Mapping[str, str] = field(default_factory=dict)
-    """The pinned SHA-256 of an unknown text, by which a recorded one can still be recognised."""
+    """The pinned SHA-256 of a text that history lacks, by which a recorded one can still be recognised."""
     notes: tuple[str, ...] = ()
     """Sentences for people: why something is unknown, and how to supply it."""
 

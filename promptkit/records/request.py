@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from pydantic import BaseModel, Field, field_validator
+from pydantic import Field, field_validator
 
+from promptkit.records.sdk_objects import sdk_json
 from promptkit.records.text import Record, Text
 
 
@@ -29,9 +30,4 @@ class Request(Record):
         """Runtimes append a response's output items to their input as the SDK gave them."""
         if not isinstance(values, list | tuple):
             return values
-        return [
-            value.model_dump(mode="json", by_alias=True, exclude_unset=True)
-            if isinstance(value, BaseModel)
-            else value
-            for value in values
-        ]
+        return list(map(sdk_json, values))
