@@ -75,19 +75,30 @@ def _bucket(spends: list[Spend], results: list[ToolResult], prices: PriceList) -
     times = [step.time for step in (*spends, *results) if step.time is not None]
     bucket = Bucket(min(times, default=None), max(times, default=None), (spends or results)[0].model)
     bucket.tool_results, bucket.tool_bytes = len(results), sum([result.size for result in results])
-    by_rates: dict[Rates | None, list[Tokens]] = defaultdict(list)
-    for spend in spends:
-        if spend.tokens:
-            by_rates[prices.rates(spend.model, spend.tier, spend.time, spend.tokens[0])].append(spend.tokens)
-            bucket.partial += spend.partial
-    bucket.requests = sum(map(len, by_rates.values()))
-    bucket.missing = len(spends) - bucket.requests
-    if by_rates:
-        sums = {rates: _sum(tokens) for rates, tokens in by_rates.items()}
+    known = [spend for spend in spends if spend.tokens]
+    bucket.requests, bucket.missing = len(known), len(spends) - len(known)
+    if known:
+        bucket.partial = sum([spend.partial for spend in known])
+        sums = {rates: _sum(tokens) for rates, tokens in _by_rates(known, bucket, prices).items()}
         bucket.tokens = _sum(sums.values())
         if None not in sums:
             bucket.cost = sum((rates.cost(tokens) for rates, tokens in sums.items() if rates), Decimal())
     return bucket
+
+
+def _by_rates(spends: list[Spend], bucket: Bucket, prices: PriceList) -> dict[Rates | None, list[Tokens]]:
+    """Mostly one rate holds from a bucket's first and smallest request to its last and largest."""
+    rows, (tier, *other_tiers) = (
+        [spend.tokens for spend in spends if spend.tokens],
+        {one.tier for one in spends},
+    )
+    lowest = prices.rates(bucket.model, tier, bucket.first, min(rows)[0])
+    if not other_tiers and lowest is prices.rates(bucket.model, tier, bucket.last, max(rows)[0]):
+        return {lowest: rows}
+    by_rates = defaultdict(list)
+    for spend, tokens in zip(spends, rows, strict=True):
+        by_rates[prices.rates(spend.model, spend.tier, spend.time, tokens[0])].append(tokens)
+    return by_rates
 
 
 def _sum(rows: Iterable[Tokens]) -> Tokens:
@@ -114,5 +125,6 @@ def _summary(share: Share, prices: PriceList, damaged: bool) -> Summary:
         updated=share.updated or started,
         paths=info.paths,
         damaged=damaged,
+        by_turn=share.by_turn,
         buckets=buckets_of(share, prices),
     )

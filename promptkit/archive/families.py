@@ -58,6 +58,7 @@ class Summary(Struct, array_like=True, gc=False):
     updated: float | None
     paths: tuple[str, ...]
     damaged: bool
+    by_turn: bool
     buckets: list[Bucket]
 
 

@@ -111,7 +111,7 @@ class WordIndex:
                 untouched = [update for update in batch if self._row_of(update.id) == indexed.get(update.id)]
                 for update in untouched:
                     self._write(update, stamps[update.id])
-                vocabulary.add(self._database, [row[2] for update in untouched for row in update.rows])
+                vocabulary.add(self._database, (words for update in untouched for words in update.words()))
 
     def _row_of(self, id: str) -> tuple[int, str] | None:
         query = "SELECT serial, stamp FROM threads WHERE id = ?"
@@ -125,13 +125,14 @@ class WordIndex:
         run("UPDATE threads SET stamp = ? WHERE serial = ?", [stamp, serial])
         outdated = "SELECT id FROM passages WHERE thread = ? ORDER BY id LIMIT -1 OFFSET ?"
         run(f"DELETE FROM passages WHERE id IN ({outdated})", [serial, update.kept])
-        rows = list(enumerate(update.rows, self._rows_ever() + 1))
+        first_id = self._rows_ever() + 1
+        rows = enumerate(update.rows, first_id)
         self._database.executemany(
             "INSERT INTO passages VALUES (?, ?, ?, ?, ?)",
-            [(id, serial, position, row_checksum(position, data), data) for id, (position, data, _) in rows],
+            ((id, serial, position, row_checksum(position, data), data) for id, (position, data, _) in rows),
         )
         self._database.executemany(
-            "INSERT INTO words (rowid, text) VALUES (?, ?)", [(id, row[2]) for id, row in rows]
+            "INSERT INTO words (rowid, text) VALUES (?, ?)", enumerate(update.words(), first_id)
         )
 
     def _rows_ever(self) -> int:

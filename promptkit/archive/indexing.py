@@ -18,6 +18,9 @@ from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
 from promptkit.records.transcript import Entry
 
+_PLAIN_ROWS = 5000
+_COMPRESSED = b"x\x01"  # how zlib begins, and no word can
+
 
 class Stale(NamedTuple):
     """A thread whose entries the index lacks, or holds as they once were."""
@@ -33,7 +36,10 @@ class Update(NamedTuple):
     kept: int
     """How many of the indexed rows still stand."""
     rows: list[tuple[int, bytes, bytes]]
-    """Each further entry's position, passage and words."""
+    """Each further entry's position, passage and words. Past the first rows, words are compressed."""
+
+    def words(self) -> Iterator[bytes]:
+        return (zlib.decompress(row) if row.startswith(_COMPRESSED) else row for _, _, row in self.rows)
 
 
 def searched_entries(thread: Thread, with_inherited: bool) -> Iterator[tuple[int, Entry]]:
@@ -69,7 +75,8 @@ def _update(thread: Thread, stale: Stale) -> Update:
         if not rows and kept < len(stale.indexed) and stale.indexed[kept] == row_checksum(position, passage):
             kept += 1
         else:
-            rows.append((position, passage, indexed_words(entry.text)))
+            words = indexed_words(entry.text)
+            rows.append((position, passage, words if len(rows) < _PLAIN_ROWS else zlib.compress(words, 1)))
     return Update(stale.id, kept, rows)
 
 

@@ -20,7 +20,7 @@ from promptkit.archive.words import excerpt, fold, locate, spaced_words
 from promptkit.archive.workers import Progress
 from promptkit.files.lines import read_at
 from promptkit.files.streams import open_decoded
-from promptkit.records.errors import InputError, Problems, StrPath
+from promptkit.records.errors import InputError, Problem, Problems, StrPath
 from promptkit.records.transcript import EntryKind
 
 
@@ -46,7 +46,7 @@ class SearchResult:
     """Hits in the most recently active threads first, and within a thread in order."""
 
     hits: tuple[Hit, ...]
-    problems: Problems
+    problems: tuple[Problem, ...]
 
 
 def search(
@@ -65,7 +65,8 @@ def search(
     """Find a literal text in a file or folder; with no path, in the user's Codex and Claude Code homes."""
     chosen = Filter(since=since, until=until, project=project, agent=agent, model=model, thread=thread)
     catalog = open_catalog(path, Problems())
-    return SearchResult(tuple(islice(find_hits(catalog, text, chosen, kinds=kinds), limit)), catalog.problems)
+    hits = tuple(islice(find_hits(catalog, text, chosen, kinds=kinds), limit))
+    return SearchResult(hits, tuple(catalog.problems))
 
 
 def find_hits(

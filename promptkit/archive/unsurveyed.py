@@ -50,6 +50,7 @@ def _share_of(thread: Thread) -> Share:
     for request in thread.requests():
         sent = seconds_of(request.time)
         share.spends.append(_spend(sent, request.model, request.usage, request.response_id))
+    share.by_turn = bool(turns) and not share.spends
     share.spends, share.updated = share.spends or turns, time
     return share
 

@@ -11,7 +11,7 @@ from promptkit.archive.catalog import Catalog, open_catalog
 from promptkit.archive.families import Bucket, Summary
 from promptkit.archive.filters import Filter, project_key
 from promptkit.archive.totals import Totals, total
-from promptkit.records.errors import InputError, Problems, StrPath
+from promptkit.records.errors import InputError, Problem, Problems, StrPath
 
 Grouping = Literal["thread", "root", "day", "month", "model", "project", "agent"]
 
@@ -27,7 +27,7 @@ class UsageReport:
     """By what was asked for. The key is None where history does not tell."""
     unpriced: tuple[str | None, ...]
     """The models that have no price; None stands for requests whose model is unknown."""
-    problems: Problems
+    problems: tuple[Problem, ...]
 
 
 def usage(
@@ -70,7 +70,7 @@ def report(
         threads=by_thread,
         groups=groups,
         unpriced=tuple(sorted(unpriced, key=_unknown_last)),
-        problems=catalog.problems,
+        problems=tuple(catalog.problems),
     )
 
 

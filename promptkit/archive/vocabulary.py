@@ -5,7 +5,7 @@ The table either lists every word or is empty.
 
 import sqlite3
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS vocabulary (checksum INTEGER, words BLOB);
@@ -16,12 +16,18 @@ _MOST_BYTES_TO_SPLIT = 4 << 20
 _WORDS_PER_ROW = 100_000
 
 
-def add(database: sqlite3.Connection, texts: Sequence[bytes]) -> None:
+def add(database: sqlite3.Connection, texts: Iterable[bytes]) -> None:
     """Take in the words of newly indexed texts. After many, it is quicker to list the index's words anew."""
-    if sum(map(len, texts)) > _MOST_BYTES_TO_SPLIT:
-        database.execute("DELETE FROM vocabulary")
-    elif texts and _is_listed(database):
-        _insert(database, {word for text in texts for word in text.split()})
+    if not _is_listed(database):
+        return
+    size, words = 0, set[bytes]()
+    for text in texts:
+        if (size := size + len(text)) > _MOST_BYTES_TO_SPLIT:
+            database.execute("DELETE FROM vocabulary")
+            return
+        words.update(text.split())
+    if words:
+        _insert(database, words)
 
 
 def restore(database: sqlite3.Connection) -> None:

@@ -1,21 +1,14 @@
 """Counts, costs, times and ids as the history commands print them."""
 
-import sys
 from collections.abc import Iterable
 from datetime import datetime, tzinfo
 from decimal import Decimal
 from itertools import pairwise
 
-from promptkit.cli.output import print_json
 from promptkit.records.usage import Usage
 from promptkit.records.values import JsonObject
 
 _SHORTEST_ID = 8
-
-
-def print_report(report: JsonObject) -> None:
-    """Indented only on a terminal: for thousands of threads, indenting takes longer than all the rest."""
-    print_json(report, one_line=not sys.stdout.isatty())
 
 
 def usage_json(usage: Usage, cost: Decimal | None) -> JsonObject:
@@ -28,6 +21,10 @@ def decimal_json(cost: Decimal | None) -> str | None:
 
 def time_json(time: datetime | None) -> str | None:
     return time.isoformat() if time else None
+
+
+def request_count(count: int, *, by_turn: bool) -> str:
+    return f"{count:,} turn{'s' * (count != 1)}" if by_turn else f"{count:,}"
 
 
 def dollars(cost: Decimal) -> str:

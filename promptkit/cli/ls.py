@@ -9,10 +9,10 @@ import click
 
 from promptkit.archive.filters import Filter
 from promptkit.archive.listing import ListedThread, select
-from promptkit.cli.figures import clock, dollars, print_report, short_ids, time_json, usage_json
+from promptkit.cli.figures import clock, dollars, request_count, short_ids, time_json, usage_json
 from promptkit.cli.filters import filter_options, load_catalog
 from promptkit.cli.options import PATH, json_option
-from promptkit.cli.output import print_table, say
+from promptkit.cli.output import print_json, print_table, say
 from promptkit.records.display import one_line
 from promptkit.records.values import JsonObject
 
@@ -37,12 +37,15 @@ def command(path: Path | None, chosen: Filter, zone: tzinfo | None, limit: int |
     catalog = load_catalog(path)
     threads = select(catalog, chosen).threads[:limit]
     if as_json:
-        print_report({"threads": [_as_json(thread) for thread in threads]})
+        print_json({"threads": [_as_json(thread) for thread in threads]})
     elif not threads:
         say(f"None of the {len(catalog.threads):,} threads matches.")
     else:
         short = short_ids(catalog.threads)
-        rows = [_row(thread, short[thread.id], depth, zone) for thread, depth in _as_tree(threads)]
+        rows = [
+            _row(thread, short[thread.id], depth, zone, catalog.threads[thread.id].by_turn)
+            for thread, depth in _as_tree(threads)
+        ]
         _print_fitted(rows)
 
 
@@ -62,7 +65,7 @@ def _as_tree(threads: tuple[ListedThread, ...]) -> list[tuple[ListedThread, int]
     return [(thread, len(lines[thread.id]) - 1) for thread in ordered]
 
 
-def _row(thread: ListedThread, id: str, depth: int, zone: tzinfo | None) -> list[str]:
+def _row(thread: ListedThread, id: str, depth: int, zone: tzinfo | None, by_turn: bool) -> list[str]:
     branch = "  " * (depth - 1) + "└ " if depth else ""
     cost = "?" if thread.cost_usd is None else dollars(thread.cost_usd) + "+" * (not thread.complete)
     folder = (thread.project or "").replace("\\", "/").rstrip("/").rpartition("/")[2]
@@ -72,7 +75,7 @@ def _row(thread: ListedThread, id: str, depth: int, zone: tzinfo | None) -> list
         clock(thread.updated, zone),
         thread.agent,
         thread.model or "",
-        f"{thread.requests:,}",
+        request_count(thread.requests, by_turn=by_turn),
     ]
     return [*(cell.replace("\n", " ") for cell in cells), cost, one_line(folder, 24), title]
 

@@ -11,10 +11,10 @@ from promptkit.archive.catalog import Catalog
 from promptkit.archive.filters import Filter
 from promptkit.archive.search import Hit, find_hits
 from promptkit.archive.words import fold, locate
-from promptkit.cli.figures import clock, print_report, time_json
+from promptkit.cli.figures import clock, time_json
 from promptkit.cli.filters import filter_options, kinds_option, load_catalog
 from promptkit.cli.options import PATH, json_option
-from promptkit.cli.output import note, say, styled
+from promptkit.cli.output import note, print_json, say, styled
 from promptkit.cli.progress import show_progress
 from promptkit.records.display import one_line
 from promptkit.records.errors import location
@@ -48,7 +48,7 @@ def command(
     catalog = load_catalog(path)
     hits = islice(find_hits(catalog, text, chosen, kinds=kinds, progress=show_progress), limit)
     if as_json:
-        print_report({"hits": [_as_json(hit) for hit in hits]})
+        print_json({"hits": [_as_json(hit) for hit in hits]})
     elif not _print_hits(hits, fold(" ".join(text.split())), catalog, zone):
         note(f"no entry holds {text!r}")
 

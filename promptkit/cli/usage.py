@@ -12,10 +12,10 @@ from promptkit.archive.catalog import Catalog
 from promptkit.archive.filters import Filter
 from promptkit.archive.totals import Totals
 from promptkit.archive.usage import Grouping, UsageReport, report
-from promptkit.cli.figures import decimal_json, dollars, print_report, short_ids, usage_json
+from promptkit.cli.figures import decimal_json, dollars, request_count, short_ids, usage_json
 from promptkit.cli.filters import filter_options, load_catalog
 from promptkit.cli.options import FILE, PATH, json_option
-from promptkit.cli.output import print_table, say, styled
+from promptkit.cli.output import print_json, print_table, say, styled
 from promptkit.records.display import one_line
 from promptkit.records.values import JsonObject
 
@@ -54,7 +54,7 @@ def command(
     catalog = load_catalog(path)
     counted = report(catalog, chosen, by, zone, prices)
     if as_json:
-        print_report(_as_json(counted, by, zone))
+        print_json(_as_json(counted, by, zone))
         return
     _print_rows(counted, by, catalog)
     notes = list(_notes(counted, by, zone))
@@ -69,16 +69,17 @@ def _print_rows(counted: UsageReport, by: Grouping, catalog: Catalog) -> None:
     for key, totals in reversed(list(counted.groups.items())) if of_threads else counted.groups.items():
         thread = catalog.threads.get(key or "") if of_threads else None
         name = one_line(short.get(key or "") or key or "unknown", 100)
-        rows.append([name, *_cells(totals), one_line(thread.title, 32) if thread else ""])
-    rows.append(["Total", *_cells(counted.total), ""])
+        requests = request_count(totals.requests, by_turn=bool(by == "thread" and thread and thread.by_turn))
+        rows.append([name, requests, *_cells(totals), one_line(thread.title, 32) if thread else ""])
+    rows.append(["Total", f"{counted.total.requests:,}", *_cells(counted.total), ""])
     print_table([by.upper(), *_FIGURES, "TITLE" * of_threads], rows, right=range(1, len(_FIGURES) + 1))
 
 
 def _cells(totals: Totals) -> list[str]:
     if totals.missing == totals.requests > 0:
-        return [f"{totals.requests:,}", *["?"] * (len(_FIGURES) - 1)]
+        return ["?"] * (len(_FIGURES) - 1)
     usage = totals.usage
-    counts = (totals.requests, usage.input, usage.cached_input, usage.cache_write, usage.output)
+    counts = (usage.input, usage.cached_input, usage.cache_write, usage.output)
     is_floor = totals.cost_usd is None or not totals.complete
     cost = dollars(totals.priced_cost_usd) + "+" * is_floor
     return [

@@ -11,7 +11,7 @@ import re
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import accumulate, count, islice
+from itertools import accumulate, islice
 from typing import Any, BinaryIO, TypeVar
 
 import msgspec
@@ -25,7 +25,7 @@ MAX_NESTING = 200
 
 Shape = TypeVar("Shape")
 
-_BATCH_LINES = 64
+_BATCH_BYTES = 192 << 10
 _BLANK = b" \t\r\n"
 _RECORD_START = re.compile(r'\{\s*"')
 _MAX_RECOVERY_ATTEMPTS = 10_000
@@ -52,21 +52,26 @@ def scan(
 def scan_batches(
     stream: BinaryIO, path: StrPath, problems: Problems, shape: type[Shape], *, first_line: int = 1
 ) -> Iterator[tuple[int, list[Shape]]]:
-    """What `scan` finds, sooner and without offsets: lists of records, each with its last line's number."""
-    decode, last_line = _decoder(shape), first_line - 1
-    while True:
-        start = stream.tell()
+    """What `scan` finds, sooner and without offsets: lists of structs, each with its last line's number.
+
+    Sound lines are decoded many at a time, as one array with `{}` at its end, which `shape` should take.
+    """
+    decoder = msgspec.json.Decoder(list[shape])  # type: ignore[valid-type]
+    last_line, start = first_line - 1, stream.tell()
+    while most := stream.read(min(_BATCH_BYTES, MAX_LINE_BYTES)):
+        begun = len(most) - most.rfind(b"\n") - 1
+        batch = b"".join((b"[", most, stream.readline(MAX_LINE_BYTES - begun) if begun else b"", b"{}]"))
+        as_array, is_cut = batch.replace(b"\n", b"\n,"), not batch.endswith(b"\n{}]")
+        lines = len(as_array) - len(batch) + is_cut
         try:
-            records = list(map(decode, islice(_raw_lines(stream), _BATCH_LINES)))
-            last_line += len(records)
+            records = [] if is_cut else decoder.decode(as_array)[:-1]
         except _DECODE_ERRORS:
+            records = []
+        if len(records) != lines:
             stream.seek(start)
-            numbers = count(last_line + 1)
-            lines = ((next(numbers), raw) for raw in islice(_raw_lines(stream), _BATCH_LINES))
-            records = [record for _, _, _, record in _scan(lines, stream, path, problems, shape)]
-            last_line = next(numbers) - 1
-        if stream.tell() == start:
-            return
+            again = enumerate(islice(_raw_lines(stream), lines), last_line + 1)
+            records = [record for _, _, _, record in _scan(again, stream, path, problems, shape)]
+        start, last_line = stream.tell(), last_line + lines
         yield last_line, records
 
 

@@ -92,7 +92,12 @@ def read_start(path: StrPath, size: int) -> bytes:
 def read_whole(path: StrPath, problems: Problems) -> bytes:
     """A whole decoded file without its byte-order mark."""
     with open_forward(path, problems) as stream:
-        return stream.read().removeprefix(codecs.BOM_UTF8)
+        if not stream.seekable():
+            return stream.read().removeprefix(codecs.BOM_UTF8)
+        # Past the buffer, which would be joined to the rest in a second copy of the file.
+        raw = cast(io.BufferedReader, stream).raw
+        raw.seek(len(codecs.BOM_UTF8) if stream.read(3) == codecs.BOM_UTF8 else 0)
+        return raw.readall()
 
 
 def _open(path: StrPath, buffering: int = _BUFFER) -> io.BufferedReader:

@@ -70,6 +70,8 @@ class Share:
     updated: float | None
     spends: list[Spend]
     results: list[ToolResult]
+    by_turn: bool = False
+    """Whether each spend is a whole turn, as in a journal that shows no requests."""
 
 
 class Doubt(NamedTuple):
@@ -82,9 +84,10 @@ class Doubt(NamedTuple):
 def seconds(timestamp: str | None) -> float | None:
     """An ISO 8601 time as seconds since 1970, taken as UTC if it names no zone."""
     try:
-        return seconds_of(datetime.fromisoformat(timestamp or ""))
+        time = datetime.fromisoformat(timestamp or "")
     except ValueError:
         return None
+    return time.timestamp() if time.tzinfo and 1 < time.year < 9999 else seconds_of(time)
 
 
 def seconds_of(time: datetime | None) -> float | None:

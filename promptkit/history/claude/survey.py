@@ -30,7 +30,7 @@ def identities(step: Spend | ToolResult) -> tuple[Identity, Identity]:
     return (step.key, size), (step.key, size if step.time is None else step.time)
 
 
-class ClaudeSurvey(Struct, tag="claude"):
+class ClaudeSurvey(Struct, tag="claude", gc=False):
     shape: ClassVar = Line
 
     head: Head | None = None
@@ -58,17 +58,17 @@ class ClaudeSurvey(Struct, tag="claude"):
         known = {identity: spend for spend in self.spends for identity in identities(spend)}
         previous = None
         for line in lines:
-            kind = line.type
+            kind, message = line.type, line.message
             if kind == "api-request-blob":
                 continue
             self.timestamp = line.timestamp or self.timestamp
-            if isinstance(line.message, Message) and kind == "assistant":
-                report = (line.message.id, line.message.stop_reason, line.message.usage)
-                if report != previous or self.unanswered or not line.message.id:  # else it tells nothing new
-                    self._reply(line, line.message, known)
+            if kind == "assistant" and isinstance(message, Message):
+                report = (message.id, message.stop_reason, message.usage)
+                if report != previous or self.unanswered or not message.id:  # else it tells nothing new
+                    self._reply(line, message, known)
                 previous = report
-            elif isinstance(line.message, Message) and kind == "user":
-                self._input(line, line.message)
+            elif kind == "user" and isinstance(message, Message):
+                self._input(line, message)
             elif line.attachment and line.attachment.type == "model_call":
                 self._call(line, line.attachment)
             else:
@@ -117,13 +117,12 @@ class ClaudeSurvey(Struct, tag="claude"):
 
     def _input(self, line: Line, message: Message) -> None:
         blocks = message.content if isinstance(message.content, list) else []
-        results = [block for block in blocks if block.tool_use_id]
-        for block in results:
-            key, size = block.tool_use_id or "", text_size(block.content)
-            self.results.append(
-                ToolResult(key, _session(line), None, seconds(self.timestamp), self.model, size)
-            )
-        if not results and not line.is_meta:
+        earlier_results = len(self.results)
+        for block in blocks:
+            if key := block.tool_use_id:
+                time, size = seconds(self.timestamp), text_size(block.content)
+                self.results.append(ToolResult(key, _session(line), None, time, self.model, size))
+        if len(self.results) == earlier_results and not line.is_meta:
             self.streaming = None
             if not self.prompt and not line.is_compact_summary:
                 texts = [as_text(text) for text in (message.content, *(block.text for block in blocks))]

@@ -2,13 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from promptkit.files.formats import Format
 from promptkit.history.claude.head import Head
-from promptkit.history.claude.lineage import Link, distinct, relate
+from promptkit.history.claude.lineage import Link, distinct, relate, thread_info
 from promptkit.history.claude.survey import ClaudeSurvey, Identity, identities
 from promptkit.history.survey import AnyStep, Doubt, Share, Spend, seconds
-from promptkit.records.thread import ThreadInfo
-from promptkit.records.transcript import parse_time
 
 
 def kin(path: str, survey: ClaudeSurvey) -> set[str]:
@@ -35,7 +32,7 @@ def divide(surveys: Mapping[str, ClaudeSurvey], doubts: list[Doubt]) -> Iterator
         spends = _own(survey.requests(), sessions, seen) + compactions + unrecorded
         title = survey.name or survey.summary or survey.prompt
         results = _own(survey.results, sessions, seen)
-        yield Share(_info(head, link), title, seconds(survey.timestamp), spends, results)
+        yield Share(thread_info(head, link), title, seconds(survey.timestamp), spends, results)
 
 
 def _own(steps: Iterable[AnyStep], sessions: set[str | None] | None, seen: set[Identity]) -> list[AnyStep]:
@@ -81,17 +78,3 @@ def _depth(thread: str, links: Mapping[str, Link]) -> int:
         ancestors.add(thread)
         thread = links[thread].parent or ""
     return len(ancestors)
-
-
-def _info(head: Head, link: Link) -> ThreadInfo:
-    return ThreadInfo(
-        id=head.id,
-        agent="claude",
-        format=Format.CLAUDE,
-        paths=(head.path,),
-        relation=link.relation,
-        parent=link.parent,
-        project=head.project,
-        version=head.version,
-        started=parse_time(head.created),
-    )

@@ -9,9 +9,8 @@ from typing import Any, ClassVar, cast
 
 from msgspec import Struct
 
-from promptkit.history.codex.rollout import ITEM_TYPES
+from promptkit.history.codex.rollout import IGNORED_LINES, ITEM_TYPES
 from promptkit.history.codex.survey_lines import Counters, Line, Payload
-from promptkit.history.codex.timeline import IGNORED_LINES
 from promptkit.history.survey import Spend, Tokens, ToolResult, seconds, text_size, title_of
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 
@@ -20,7 +19,7 @@ _BULKY_META = ("base_instructions", "instructions", "dynamic_tools")
 _OTHER_TYPES = IGNORED_LINES | {"dynamic_tools_updated"}
 
 
-class CodexSurvey(Struct, tag="codex"):
+class CodexSurvey(Struct, tag="codex", gc=False):
     shape: ClassVar = Line
 
     meta: JsonObject = {}
@@ -108,10 +107,11 @@ class CodexSurvey(Struct, tag="codex"):
     def _event(self, event: Payload) -> None:
         kind = event.type
         if kind == "item_completed":
-            if event.item and event.item.type == "UserMessage":
-                texts = (part.get("text") for part in as_objects(event.item.content))
-                self.prompt, self.prompted = self.prompt or title_of(texts), True
-            elif event.item and event.item.type == "ExitedReviewMode":
+            if (item := event.item) is None:
+                return
+            if item.type == "UserMessage":
+                self.prompt, self.prompted = self.prompt or _title(item.content), True
+            elif item.type == "ExitedReviewMode":
                 self.reviewing = True
         elif kind == "token_count":
             if event.info:
@@ -134,11 +134,8 @@ class CodexSurvey(Struct, tag="codex"):
         if kind not in ITEM_TYPES and kind != "other":
             self._note_unknown(f"response_item/{kind}")
         if kind.endswith("_output"):
-            key = as_text(item.call_id)
-            size = text_size(item.output)
-            self.results.append(
-                ToolResult(key, self.turn, self.ordinal, seconds(self.timestamp), self.model, size)
-            )
+            key, time, size = as_text(item.call_id), seconds(self.timestamp), text_size(item.output)
+            self.results.append(ToolResult(key, self.turn, self.ordinal, time, self.model, size))
             self.answered = True
         elif item.role == "assistant" and self.reviewing:
             self.reviewing = self.prompted = False  # the report of a review that another thread made
@@ -203,6 +200,10 @@ class CodexSurvey(Struct, tag="codex"):
         if turn:
             self.turn = turn
             self.turns.add(turn)
+
+
+def _title(content: Any) -> str:
+    return title_of(part.get("text") for part in as_objects(content))
 
 
 def _key(total: Tokens) -> str:

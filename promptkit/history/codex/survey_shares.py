@@ -9,11 +9,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from promptkit.files.formats import Format
-from promptkit.history.codex.header import Header, files_by_thread, header_of, turn_predates
+from promptkit.history.codex.header import Header, files_by_thread, header_of, thread_info, turn_predates
 from promptkit.history.codex.survey import CodexSurvey
-from promptkit.history.survey import Doubt, Share, Spend, Step, seconds
-from promptkit.records.thread import ThreadInfo
+from promptkit.history.survey import AnyStep, Doubt, Share, Spend, Step, seconds
 from promptkit.records.values import as_object, as_text
 
 
@@ -33,17 +31,23 @@ def divide(surveys: Mapping[str, CodexSurvey], doubts: list[Doubt]) -> Iterator[
     for files in threads.values():
         newest = by_path[files[-1].path]
         share = Share(
-            _info(files), _title([by_path[file.path] for file in files]), seconds(newest.timestamp), [], []
+            thread_info(files),
+            _title([by_path[file.path] for file in files]),
+            seconds(newest.timestamp),
+            [],
+            [],
         )
         for file in files:
             survey = by_path[file.path]
             past = _Past(file, [by_path[elder.path] for elder in _elders(file, threads)])
             doubts += _doubts(file, survey, threads)
-            share.results += [result for result in survey.results if not past.holds(result)]
+            share.results += past.own(survey.results)
             for spend in past.own_requests(survey):
-                if spend.response_id not in counted:
+                if not spend.response_id:
                     share.spends.append(spend)
-                    counted.update([spend.response_id] if spend.response_id else ())
+                elif spend.response_id not in counted:
+                    share.spends.append(spend)
+                    counted.add(spend.response_id)
         yield share
 
 
@@ -57,10 +61,11 @@ class _Past:
         if file.copied_from:
             self._keys.update(step.key for elder in elders for step in (*elder.requests(), *elder.results))
 
-    def holds(self, step: Step) -> bool:
+    def own(self, steps: list[AnyStep]) -> list[AnyStep]:
+        return [step for step in steps if not self._holds(step)] if self._file.copied_from else list(steps)
+
+    def _holds(self, step: Step) -> bool:
         file = self._file
-        if not file.copied_from:
-            return False
         if file.own_from_ordinal is not None and step.ordinal is not None:
             return step.ordinal < file.own_from_ordinal
         if step.scope is None:
@@ -68,7 +73,7 @@ class _Past:
         return step.scope in self._turns or bool(turn_predates(step.scope, file.thread))
 
     def own_requests(self, survey: CodexSurvey) -> list[Spend]:
-        spends = [spend for spend in survey.requests() if not self.holds(spend)]
+        spends = self.own(survey.requests())
         if self._file.base and spends and spends[0].key in self._keys:
             # The first request was cut short, and Codex re-sent the count that the file inherited.
             spends[0] = replace(spends[0], tokens=None)
@@ -97,21 +102,6 @@ def _doubts(file: Header, survey: CodexSurvey, threads: Mapping[str, list[Header
             yield Doubt(
                 f"its parent {file.copied_from} is missing, so what it copied may count as its own", path
             )
-
-
-def _info(files: list[Header]) -> ThreadInfo:
-    first = files[0]
-    return ThreadInfo(
-        id=first.thread,
-        agent="codex",
-        format=Format.CODEX,
-        paths=tuple(str(file.path) for file in files),
-        relation=first.relation,
-        parent=first.parent,
-        project=first.project,
-        version=first.version,
-        started=first.started,
-    )
 
 
 def _title(surveys: list[CodexSurvey]) -> str:
