@@ -1,6 +1,6 @@
 """Join streamed deltas, for the two APIs that never send a finished item."""
 
-from promptkit.capture.outline import embedded_object
+from promptkit.records.content import parsed_object
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
 
 
@@ -15,7 +15,7 @@ def finished_block(start: JsonObject, deltas: list[JsonObject]) -> JsonObject:
             elif name != "type" and isinstance(value, str):
                 pieces.setdefault(name, []).append(value)
     if arguments := "".join(pieces.pop("partial_json", ())):
-        block["input"] = embedded_object(arguments)
+        block["input"] = parsed_object(arguments)
     return block | {name: as_text(block.get(name)) + "".join(texts) for name, texts in pieces.items()}
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from promptkit.records.values import JsonObject, as_object, as_objects, as_text, loads
+from promptkit.records.values import JsonObject, as_objects, loads
 
 
 class Outline(msgspec.Struct):
@@ -43,11 +43,3 @@ def outline_of(text: str) -> Outline:
         raise ValueError("nested too deeply") from None
     except msgspec.DecodeError as error:
         raise ValueError(str(error)) from error
-
-
-def embedded_object(text: Any) -> JsonObject:
-    """The object in a field that holds JSON as a string."""
-    try:
-        return as_object(loads(as_text(text)))
-    except (ValueError, RecursionError):
-        return {}

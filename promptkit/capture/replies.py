@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from promptkit.capture.deltas import finished_block, merge_delta, without_indexes
-from promptkit.capture.outline import embedded_object
+from promptkit.records.content import parsed_object
 from promptkit.records.rebuilt import Api
 from promptkit.records.usage import Usage, anthropic_usage, openai_usage
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
@@ -168,7 +168,7 @@ def reply_stream(api: Api) -> ReplyStream:
 def parse_reply(api: Api, text: str) -> Reply:
     """The reply in a response body, whether JSON or server-sent events. Never raises."""
     if text.lstrip().startswith("{"):
-        return whole_reply(api, embedded_object(text) or {"error": "the response is not valid JSON"})
+        return whole_reply(api, parsed_object(text) or {"error": "the response is not valid JSON"})
     if not _DATA.search(text):
         return Reply(error=" ".join(text[:200].split()) or None)
     return streamed_reply(api, _server_sent_events(text))
@@ -217,4 +217,4 @@ def _server_sent_events(text: str) -> Iterator[JsonObject]:
     for block in _EVENT_END.split(text):
         data = "\n".join(_DATA.findall(block))
         if data and not is_text_delta(data):
-            yield embedded_object(data)
+            yield parsed_object(data)

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from promptkit.capture.exchange import Exchange
-from promptkit.capture.outline import Outline, embedded_object
+from promptkit.capture.outline import Outline
+from promptkit.records.content import parsed_object
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 
 Purpose = Literal["turn", "compaction", "warmup", "side"]
@@ -60,7 +61,7 @@ def purpose_of(exchange: Exchange, outline: Outline, sender: Sender) -> Purpose:
 def _codex_metadata(exchange: Exchange, outline: Outline) -> JsonObject:
     """The body overrules the headers, which on a WebSocket describe only the first request."""
     named = {**exchange.headers, **as_object(outline.client_metadata)}
-    return named | embedded_object(named.get("x-codex-turn-metadata"))
+    return named | parsed_object(named.get("x-codex-turn-metadata"))
 
 
 def _codex_purpose(exchange: Exchange, outline: Outline, last: list[JsonObject]) -> Purpose:
@@ -80,7 +81,7 @@ def _claude_sender(exchange: Exchange, outline: Outline) -> Sender:
     old = _CLAUDE_OLD_SESSION.search(user)
     session = (
         exchange.headers.get("x-claude-code-session-id")
-        or as_text(embedded_object(user).get("session_id"))
+        or as_text(parsed_object(user).get("session_id"))
         or (old[1] if old else None)
     )
     if not session:

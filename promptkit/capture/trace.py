@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 
 from promptkit.capture.exchange import Exchange, input_items
-from promptkit.capture.outline import embedded_object
 from promptkit.capture.payloads import Payloads
 from promptkit.capture.replies import CUT_SHORT, Reply
 from promptkit.files.lines import scan
 from promptkit.files.streams import open_decoded
+from promptkit.records.content import parsed_object
 from promptkit.records.errors import InputError, Problems, location
 from promptkit.records.transcript import unix_time
 from promptkit.records.usage import codex_usage
@@ -76,8 +76,8 @@ def _warmed(payloads: Payloads, reference: Json, delta: str) -> tuple[Json, ...]
     """Warm-ups are not traced; the request that continues one comes with its whole input instead."""
     if not reference:
         return None
-    whole = input_items(embedded_object(payloads.text(reference)).get("input"))
-    added = input_items(embedded_object(delta).get("input"))
+    whole = input_items(parsed_object(payloads.text(reference)).get("input"))
+    added = input_items(parsed_object(delta).get("input"))
     return tuple(whole[: len(whole) - len(added)])
 
 
@@ -85,7 +85,7 @@ def _reply(payloads: Payloads, end: _Event | None) -> Reply:
     if end is None:
         return Reply(error=CUT_SHORT)
     reference = end.response_payload or end.partial_response_payload
-    response = embedded_object(payloads.text(reference)) if reference else {}
+    response = parsed_object(payloads.text(reference)) if reference else {}
     reported = as_object(response.get("token_usage"))
     return Reply(
         response_id=end.response_id,

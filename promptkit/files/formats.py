@@ -43,6 +43,7 @@ _RECORDS_TRIED = 50
 _OPENINGS = (
     (Format.CODEX, re.compile(rb'\s*\{[^{]{0,200}"type":\s*"session_meta"')),
     (Format.CLAUDE, re.compile(rb'\s*\{\s*"parentUuid"\s*:')),
+    (Format.CLAUDE, re.compile(rb'\s*\{\s*"type":\s*"api-request[\w-]*",\s*"sessionId"\s*:')),
     (Format.HAR, re.compile(rb'\s*\{[^{]{0,300}"log"\s*:\s*\{(?s:.*?)"(?:entries|creator)"\s*:')),
     (Format.CLAUDE_TAP, re.compile(rb'\s*\{\s*"__claude_tap_compact_trace__"')),
     (Format.CLAUDE_TAP, re.compile(rb'\s*\{\s*"blobs"\s*:\s*\{\s*"sha256:')),

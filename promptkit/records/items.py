@@ -3,13 +3,16 @@
 import re
 from collections.abc import Iterator
 
+from promptkit.records.content import ENCRYPTED, checklist, files_of, parsed_object, text_of
 from promptkit.records.rebuilt import Api
 from promptkit.records.transcript import Entry, EntryKind
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, compact
 
 _ROLES: dict[str, EntryKind] = {"user": "user", "assistant": "assistant"}
 _INJECTED = re.compile(r"\s*<([a-z][\w -]*)>.*</\1>\s*|# (AGENTS\.md) instructions.*", re.DOTALL)
-_CALL_INPUTS = ("arguments", "input", "action", "code", "queries", "operation")
+_CALL_INPUTS = ("arguments", "input", "action", "code", "queries", "operation", "revised_prompt")
+_PATCHED_FILE = re.compile(r"\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)(?:\\n|$)", re.MULTILINE)
+_INTERRUPTED_TOOL = "[Request interrupted by user for tool use]"
 
 
 def item_entries(api: Api, item: JsonObject, *, from_agent: bool) -> list[Entry]:
@@ -30,19 +33,35 @@ def output_items(api: Api, output: tuple[Json, ...]) -> list[JsonObject]:
     return [as_object(part.get("message")) if api == "chat" else part for part in as_objects(list(output))]
 
 
-def text_of(content: Json) -> str:
-    """The readable text of a string, a content part or a list of them."""
-    if isinstance(content, list):
-        return "\n".join(filter(None, map(text_of, content)))
-    if not isinstance(content, dict):
-        return "" if content is None else str(content)
-    kind = as_text(content.get("type"))
-    if "text" in content or "refusal" in content:
-        return as_text(content.get("text") or content.get("refusal"))
-    if any(medium in kind for medium in ("image", "file", "document", "audio")):
-        return f"[{kind.removeprefix('input_')}]"
-    readable = {name: value for name, value in content.items() if not name.startswith("encrypted")}
-    return compact(readable).decode()
+def block_entries(role: str, block: JsonObject) -> list[Entry]:
+    """The entries of one block of a message."""
+    kind = as_text(block.get("type"))
+    if kind.endswith("tool_use"):
+        return call_entries(block, block.get("id"))
+    if kind.endswith("tool_result"):
+        return [_result(text_of(block.get("content")), block.get("tool_use_id"), bool(block.get("is_error")))]
+    if kind.endswith("thinking"):
+        return [Entry(kind="reasoning", text=text_of(block))]
+    if kind == "compaction":
+        return [Entry(kind="checkpoint", text=as_text(block.get("content")))]
+    text = text_of(block)
+    if role not in _ROLES:
+        return [Entry(kind="context", text=text, label=role)] if text else []
+    if role == "assistant" and "text" not in block and "refusal" not in block:  # the provider's, not speech
+        return [Entry(kind="notice", text=text, label=kind)]
+    return [Entry(kind=_ROLES[role], text=text)] if text.strip() else []
+
+
+def call_entries(call: JsonObject, id: Json) -> list[Entry]:
+    """A tool call, and then the plan if it is a call to an agent's plan tool."""
+    given = next((call[name] for name in _CALL_INPUTS if call.get(name) is not None), "")
+    name = as_text(call.get("name")) or as_text(call.get("type")).removesuffix("_call")
+    text = given if isinstance(given, str) else compact(given).decode()
+    patched = _PATCHED_FILE.findall(text) if "*** Begin Patch" in text else ()
+    files = tuple(dict.fromkeys((*files_of(given), *patched)))
+    entry = Entry(kind="tool_call", text=text, label=name, call_id=as_text(id) or None, files=files)
+    plan = _plan(name, given)
+    return [entry, Entry(kind="plan", text=plan)] if plan else [entry]
 
 
 def _message_entries(message: JsonObject) -> Iterator[Entry]:
@@ -53,40 +72,24 @@ def _message_entries(message: JsonObject) -> Iterator[Entry]:
     if thought := as_text(message.get("reasoning_content") or message.get("reasoning")):
         yield Entry(kind="reasoning", text=thought)
     for part in as_objects(content) or [{"text": content or message.get("refusal")}]:
-        if entry := _part_entry(role, part):
-            yield entry
+        yield from block_entries(role, part)
     for call in as_objects(message.get("tool_calls")):
-        yield _call(as_object(call.get("function") or call.get("custom")), call.get("id"))
-
-
-def _part_entry(role: str, part: JsonObject) -> Entry | None:
-    kind = as_text(part.get("type"))
-    if kind.endswith("tool_use"):
-        return _call(part, part.get("id"))
-    if kind.endswith("tool_result"):
-        return _result(text_of(part.get("content")), part.get("tool_use_id"), bool(part.get("is_error")))
-    if kind.endswith("thinking"):
-        return Entry(kind="reasoning", text=as_text(part.get("thinking")) or "[encrypted]")
-    if kind == "compaction":
-        return Entry(kind="checkpoint", text=as_text(part.get("content")))
-    text = text_of(part)
-    label = "" if role in _ROLES else role
-    return Entry(kind=_ROLES.get(role, "context"), text=text, label=label) if text else None
+        yield from call_entries(as_object(call.get("function") or call.get("custom")), call.get("id"))
 
 
 def _response_item_entries(item: JsonObject) -> Iterator[Entry]:
     kind, call_id = as_text(item.get("type")), item.get("call_id") or item.get("id")
     if kind == "reasoning":
         text = text_of(item.get("summary")) or text_of(item.get("content"))
-        yield Entry(kind="reasoning", text=text or "[encrypted]")
+        yield Entry(kind="reasoning", text=text or ENCRYPTED)
     elif kind.endswith("_call"):
-        yield _call(item, call_id)
+        yield from call_entries(item, call_id)
         if results := item.get("output") or item.get("outputs") or item.get("results"):  # hosted tools
             yield _result(text_of(results), call_id, item.get("status") == "failed")
     elif kind.endswith("_output"):
         yield _result(text_of(item.get("output", item.get("tools"))), call_id)
     elif kind in ("compaction", "compaction_summary"):
-        yield Entry(kind="checkpoint", text="[encrypted]")
+        yield Entry(kind="checkpoint", text=ENCRYPTED)
     elif kind == "additional_tools":
         names = (as_text(tool.get("name") or tool.get("type")) for tool in as_objects(item.get("tools")))
         yield Entry(kind="context", label="tools", text=", ".join(names))
@@ -94,16 +97,18 @@ def _response_item_entries(item: JsonObject) -> Iterator[Entry]:
         yield Entry(kind="context", label=kind, text=text_of(item.get("content") or item))
 
 
-def _call(call: JsonObject, id: Json) -> Entry:
-    given = next((call[name] for name in _CALL_INPUTS if call.get(name) is not None), "")
-    return Entry(
-        kind="tool_call",
-        text=given if isinstance(given, str) else compact(given).decode(),
-        label=as_text(call.get("name")) or as_text(call.get("type")).removesuffix("_call"),
-        call_id=as_text(id) or None,
-    )
+def _plan(tool: str, given: Json) -> str:
+    if tool == "TodoWrite":
+        return checklist(as_object(given).get("todos"))
+    if tool == "ExitPlanMode":
+        return as_text(as_object(given).get("plan"))
+    if tool == "update_plan":
+        arguments = parsed_object(given)
+        steps = checklist(arguments.get("plan"))
+        return steps and text_of([arguments.get("explanation"), steps])
+    return ""
 
 
 def _result(text: str, id: Json, failed: bool = False) -> Entry:
-    status = "failed" if failed else "completed"
+    status = "cancelled" if text.endswith(_INTERRUPTED_TOOL) else "failed" if failed else "completed"
     return Entry(kind="tool_result", text=text, call_id=as_text(id) or None, status=status)

@@ -1,3 +1,5 @@
+import pytest
+
 from promptkit.records.pointers import resolve
 from tests.claude.script import OPENING, call, current, user
 
@@ -54,3 +56,14 @@ def test_a_summary_and_a_sub_agents_task_are_a_models_words(tmp_path):
     agent.say("Count trees.")
     agent.reply("Nine.")
     assert origins_by_text(agent.open(tmp_path))["Count trees."][0] == "model"
+
+
+@pytest.mark.parametrize(("ending", "kind"), [("Rhyme.", "unknown"), ("<total_tokens>9", "upstream")])
+def test_what_a_user_may_have_appended_to_the_system_prompt_is_not_called_upstream(tmp_path, ending, kind):
+    script = current(version="2.1.275")
+    script.say("One.")
+    script.attach("prompt_snapshot", systemPrompt=["Be brief.", ending], cliPrefix="Hi.")
+    script.reply("Done.")
+    kinds = {text: found for text, (found, _) in origins_by_text(script.open(tmp_path)).items()}
+    assert [found for text, found in kinds.items() if "Be brief." in text] == ["upstream"]
+    assert [found for text, found in kinds.items() if ending in text] == [kind]

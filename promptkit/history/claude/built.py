@@ -17,6 +17,9 @@ class Built:
     """Its record in the request log, or an empty one."""
     prefix_place: Place | None = None
     """The record that holds its system prompt and tools."""
+    prompt_ending: str = ""
+    """The last section of its system prompt, where a snapshot shows the sections."""
     unknown: list[str] = field(default_factory=list)
     assumed: list[str] = field(default_factory=list)
+    alternatives: JsonObject = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)

@@ -3,21 +3,20 @@
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, field
 
+from promptkit.history.claude.attachments import count_texts
 from promptkit.history.claude.index import Index
 from promptkit.history.claude.nodes import Kind, Node, Reply
 from promptkit.history.claude.records import Records, message_blocks
 from promptkit.history.claude.wording import (
-    INTERRUPTED,
     attached_files,
     attachment_text,
-    block_text,
-    checklist,
-    content_text,
     injected_as,
     is_steer,
 )
+from promptkit.records.content import text_of
+from promptkit.records.items import block_entries
 from promptkit.records.transcript import Entry, EntryKind, parse_time
-from promptkit.records.values import JsonObject, as_object, as_text, compact, pretty
+from promptkit.records.values import JsonObject, as_object, as_text, pretty
 
 _QUIET_NOTES = ("turn_duration", "stop_hook_summary")
 _LEVELS: Mapping[str, EntryKind] = {"error": "error", "warning": "warning"}
@@ -32,7 +31,8 @@ class Narrator:
     records: Records
     own_from: int
     """The offset of the first line that is not inherited."""
-    requests: Mapping[Reply, int]
+    requests: Mapping[Reply | Node, int]
+    """The number of the request behind each reply and each compaction."""
     abandoned: Set[Node]
     _tools: dict[str, str] = field(default_factory=dict)
     _system_prompt: str = ""
@@ -64,78 +64,50 @@ class Narrator:
             yield from _note(node, record)
         else:
             if node in self.index.compactions:
-                trigger = as_text(self.index.compactions[node].get("trigger"))
-                yield Entry(kind="checkpoint", text="Conversation compacted", label=trigger, item=record)
+                yield self._checkpoint(node, record)
             yield from self._user_line(node, record)
+
+    def _checkpoint(self, node: Node, record: JsonObject) -> Entry:
+        trigger = as_text(self.index.compactions[node].get("trigger"))
+        text = f"Conversation compacted ({trigger})" if trigger else "Conversation compacted"
+        return Entry(
+            kind="checkpoint", text=text, label="compaction", request=self.requests.get(node), item=record
+        )
 
     def _reply(self, node: Node, reply: Reply, record: JsonObject) -> Iterator[Entry]:
         for block in message_blocks(record):
-            for entry in self._reply_block(block):
+            for entry in self._block_entries("assistant", block):
                 if reply.is_synthetic and entry.kind == "assistant":
                     entry.kind, entry.label = "context", "stand-in reply"
                 elif not reply.is_synthetic:
                     entry.request, entry.response_id = self.requests.get(reply), reply.id
                     entry.model = reply.model
-                entry.item = block
                 yield entry
         if node is reply.last and reply.stop_reason in _FINAL_STOPS and not reply.is_synthetic:
             yield Entry(kind="turn_end", text="", status="completed")
 
-    def _reply_block(self, block: JsonObject) -> Iterator[Entry]:
-        kind = as_text(block.get("type"))
-        if kind.endswith("tool_use"):
-            yield from self._call(block)
-        elif kind.endswith("tool_result"):
-            yield self._result(block)
-        elif kind.endswith("thinking"):
-            yield Entry(kind="reasoning", text=block_text(block))
-        elif (text := block_text(block)).strip():
-            yield Entry(kind="assistant", text=text)
-
-    def _call(self, block: JsonObject) -> Iterator[Entry]:
-        call_id, name, given = as_text(block.get("id")), as_text(block.get("name")), block.get("input")
-        arguments = as_object(given)
-        self._tools[call_id] = name
-        is_open = block["type"] == "tool_use" and call_id not in self.index.results
-        file = as_text(arguments.get("file_path") or arguments.get("notebook_path"))
-        yield Entry(
-            kind="tool_call",
-            text=compact(given).decode(),
-            label=name,
-            call_id=call_id,
-            status="open" if is_open else None,
-            child=self.index.children.get(call_id),
-            files=(file,) if file else (),
-        )
-        plans = {
-            "TodoWrite": checklist(arguments.get("todos")),
-            "ExitPlanMode": as_text(arguments.get("plan")),
-        }
-        if plan := plans.get(name):
-            yield Entry(kind="plan", text=plan)
-
-    def _result(self, block: JsonObject) -> Entry:
-        call_id, content = as_text(block.get("tool_use_id")), block.get("content")
-        return Entry(
-            kind="tool_result",
-            text=content_text([content] if isinstance(content, dict) else content),
-            label=self._tools.get(call_id, ""),
-            call_id=call_id,
-            status="failed" if block.get("is_error") else "completed",
-            child=self.index.children.get(call_id),
-            item=block,
-        )
+    def _block_entries(self, role: str, block: JsonObject) -> Iterator[Entry]:
+        for entry in block_entries(role, block):
+            call_id = entry.call_id or ""
+            if entry.kind == "tool_call":
+                self._tools[call_id] = entry.label
+                if block["type"] == "tool_use" and call_id not in self.index.results:
+                    entry.status = "open"
+            elif entry.kind == "tool_result":
+                entry.label = self._tools.get(call_id, "")
+            entry.child, entry.item = self.index.children.get(call_id), block
+            yield entry
 
     def _user_line(self, node: Node, record: JsonObject) -> Iterator[Entry]:
         typed: list[JsonObject] = []
         for block in message_blocks(record):
             if block.get("type") == "tool_result":
-                entry = self._result(block)
-                if record.get("toolDenialKind") or entry.text.endswith(f"{INTERRUPTED} for tool use]"):
+                (entry,) = self._block_entries("user", block)
+                if record.get("toolDenialKind"):
                     entry.status = "cancelled"
                 yield entry
                 continue
-            text = block_text(block)
+            text = text_of(block)
             label = "summary" if node.kind is Kind.SUMMARY else injected_as(record, text)
             if label == "interruption":
                 yield Entry(kind="turn_end", text=text, status="stopped", item=block)
@@ -144,33 +116,37 @@ class Narrator:
             else:
                 typed.append(block)
         if typed:
-            yield Entry(kind="user", text=content_text(typed), item=record.get("message"))
+            yield Entry(kind="user", text=text_of(typed), item=record.get("message"))
 
     def _attachment(self, node: Node, record: JsonObject) -> Iterator[Entry]:
         attachment = as_object(record.get("attachment"))
         if is_steer(attachment):
             yield Entry(
                 kind="user",
-                text=content_text(attachment.get("prompt")),
+                text=text_of(attachment.get("prompt")),
                 steering="committed",
                 item=attachment,
             )
             return
         text, label = attachment_text(record), node.subtype.replace("_", " ")
+        kind: EntryKind = "context"
         if node.subtype == "prompt_snapshot":
             if text == self._system_prompt:
                 return
             self._system_prompt, label = text, "system prompt"
-        if node.subtype == "hook_success" and not attachment.get("content"):
+        elif node.subtype.endswith("_error"):
+            kind = "warning"
+        elif node.subtype == "hook_success" and not attachment.get("content"):
             return
-        kind: EntryKind = "warning" if node.subtype.endswith("_error") else "context"
+        elif "rendered" not in record and count_texts(attachment) == 0:
+            kind = "notice"  # the model never saw it
         yield Entry(kind=kind, text=text, label=label, files=attached_files(attachment), item=attachment)
 
 
 def _note(node: Node, record: JsonObject) -> Iterator[Entry]:
     label = node.subtype.replace("_", " ")
     if record.get("type") == "assistant":
-        yield Entry(kind="error", text=content_text(message_blocks(record)), label="api error", item=record)
+        yield Entry(kind="error", text=text_of(message_blocks(record)), label="api error", item=record)
     elif record.get("type") != "system" or (node.subtype in _QUIET_NOTES and not record.get("hookErrors")):
         return
     elif text := as_text(record.get("content")):

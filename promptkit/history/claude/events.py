@@ -6,7 +6,8 @@ from promptkit.history.claude.nodes import Kind, Node
 from promptkit.history.claude.records import Records, message_blocks
 from promptkit.history.claude.transcript import Transcript
 from promptkit.history.claude.tree import abandoned, context
-from promptkit.history.claude.wording import content_text, injected_as, is_steer, summary_in
+from promptkit.history.claude.wording import injected_as, is_steer, summary_in
+from promptkit.records.content import text_of
 from promptkit.records.transcript import Checkpoint, Steer, parse_time
 from promptkit.records.values import as_text
 
@@ -29,7 +30,7 @@ def checkpoints(transcript: Transcript, records: Records) -> Iterator[Checkpoint
             time=parse_time(boundary.time),
             request=asked_by.get(boundary),
             next_request=first_to_carry(transcript, boundary),
-            summary=summary_in(content_text(message_blocks(records.at(summary)))) if summary else None,
+            summary=summary_in(text_of(message_blocks(records.at(summary)))) if summary else None,
             rolled_back=boundary in left,
         )
 
@@ -40,7 +41,7 @@ def replacement(transcript: Transcript, boundary: Node, records: Records) -> lis
     for line in transcript.lines_after(boundary):
         if line.kind in (Kind.REPLY, Kind.BOUNDARY):
             break
-        if line.kind is Kind.PROMPT and not content_text(message_blocks(records.at(line))).startswith(
+        if line.kind is Kind.PROMPT and not text_of(message_blocks(records.at(line))).startswith(
             _COMMAND_TAGS
         ):
             break
@@ -64,7 +65,7 @@ def steers(transcript: Transcript, records: Records) -> list[Steer]:
     for line in transcript.index.nodes:
         is_own = line.subtype == "queued_command" and line.offset >= transcript.own_from
         if is_own and is_steer(attachment := records.attachment(line)):
-            text, request = content_text(attachment.get("prompt")), first_to_carry(transcript, line)
+            text, request = text_of(attachment.get("prompt")), first_to_carry(transcript, line)
             found.append(Steer(text=text, state="committed", time=parse_time(line.time), request=request))
     return found + _still_queued(transcript, records, {steer.text for steer in found})
 
@@ -73,7 +74,7 @@ def _still_queued(transcript: Transcript, records: Records, delivered: set[str])
     queue: list[Steer] = []
     for place in transcript.index.queue:
         record = records.at(place)
-        operation, text = as_text(record.get("operation")), content_text(record.get("content"))
+        operation, text = as_text(record.get("operation")), text_of(record.get("content"))
         if operation == "enqueue":
             queue.append(Steer(text=text, state="pending", time=parse_time(place.time)))
         elif operation == "popAll":

@@ -8,8 +8,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from promptkit.files.formats import Format
 from promptkit.history.claude.head import Head
-from promptkit.records.thread import Relation
+from promptkit.records.thread import Relation, ThreadInfo
+from promptkit.records.transcript import parse_time
 
 Trail = Callable[[Head], Sequence[tuple[str, str]]]
 """A file's replies (by message id) and compaction boundaries (by uuid) in order, each with its time."""
@@ -19,6 +21,20 @@ Trail = Callable[[Head], Sequence[tuple[str, str]]]
 class Link:
     relation: Relation = "root"
     parent: str | None = None
+
+
+def thread_info(head: Head, link: Link) -> ThreadInfo:
+    return ThreadInfo(
+        id=head.id,
+        agent="claude",
+        format=Format.CLAUDE,
+        paths=(head.path,),
+        relation=link.relation,
+        parent=link.parent,
+        project=head.project,
+        version=head.version,
+        started=parse_time(head.created),
+    )
 
 
 def distinct(heads: Iterable[Head]) -> list[Head]:

@@ -12,7 +12,6 @@ from promptkit.history.claude.drafts import Draft
 from promptkit.history.claude.nodes import Kind, Node, Place
 from promptkit.history.claude.records import Records, blocks_of, message_blocks
 from promptkit.history.claude.wording import (
-    content_text,
     injected_as,
     is_steer,
     rendered_blocks,
@@ -20,10 +19,19 @@ from promptkit.history.claude.wording import (
     summary_in,
     untagged,
 )
+from promptkit.records.content import text_of
 from promptkit.records.errors import location
 from promptkit.records.pointers import strings
 from promptkit.records.text import Origin, OriginKind, Span
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
+
+# How the sections open that Claude Code's own system prompts were seen to end with.
+_OWN_ENDINGS = (
+    "<total_tokens>",
+    "When you have enough information",
+    "Do build original",
+    "Notes:\n- Agent threads",
+)
 
 
 class Piece(NamedTuple):
@@ -61,11 +69,22 @@ def _whole(value: Json, pointer: str, origin: Origin) -> Iterator[Span]:
 def _prefix_spans(built: Built) -> Iterator[Span]:
     if not (place := built.prefix_place):
         return
-    yield from _whole(built.body.get("system"), "/system", _at(place, "upstream", "system prompt"))
+    yield from _system_spans(built, place)
     for at, tool in enumerate(as_objects(built.body.get("tools"))):
         name = as_text(tool.get("name"))
         kind: OriginKind = "mcp" if name.startswith("mcp__") else "upstream"
         yield from _whole(tool, f"/tools/{at}", _at(place, kind, f"tool {name}"))
+
+
+def _system_spans(built: Built, place: Place) -> Iterator[Span]:
+    """Text that the user appended is the last section. Nothing marks it, so an unfamiliar one is in doubt."""
+    own = _at(place, "upstream", "system prompt")
+    doubtful = _at(place, "unknown", "end of the system prompt, which the user may have appended")
+    ending = "" if built.prompt_ending.startswith(_OWN_ENDINGS) else built.prompt_ending
+    for pointer, text in strings(built.body.get("system"), "/system"):
+        start = text.rfind(ending) if ending else -1
+        found = [(start, start + len(ending), doubtful)] if start >= 0 else []
+        yield from _tile(text, pointer, found, own)
 
 
 def _reply_spans(draft: Draft, pointer: str, records: Records, tools: dict[str, str]) -> Iterator[Span]:
@@ -178,7 +197,7 @@ def _attached_parts(
 ) -> Iterator[tuple[str, Origin]]:
     """The parts of a reminder that Claude Code only passes on."""
     if is_steer(attachment):
-        yield content_text(attachment.get("prompt")), _at(line, "user", "steering")
+        yield text_of(attachment.get("prompt")), _at(line, "user", "steering")
     elif line.subtype == "mcp_instructions_delta":
         for _, block in strings(attachment.get("addedBlocks")):
             server = block.partition("\n")[0].lstrip("# ")

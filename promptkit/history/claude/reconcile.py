@@ -12,7 +12,8 @@ from promptkit.history.claude.log import RequestLog
 from promptkit.history.claude.nodes import Kind, Node
 from promptkit.history.claude.records import Records, blocks_of, message_blocks
 from promptkit.history.claude.turns import is_blank, is_thinking
-from promptkit.history.claude.wording import REMINDER, content_text, injected_as, rendered_blocks, untagged
+from promptkit.history.claude.wording import REMINDER, injected_as, rendered_blocks, untagged
+from promptkit.records.content import text_of
 from promptkit.records.errors import location
 from promptkit.records.values import JsonObject, as_object, as_text
 
@@ -72,8 +73,7 @@ def _holds(sent: list[JsonObject], draft: Draft, records: Records) -> bool:
 
 def _all_text(blocks: list[JsonObject]) -> str:
     texts = (
-        content_text(block["content"]) if "content" in block else as_text(block.get("text"))
-        for block in blocks
+        text_of(block["content"]) if "content" in block else as_text(block.get("text")) for block in blocks
     )
     return "\n".join(["", *texts, ""])
 
@@ -91,7 +91,7 @@ def _is_sent_form(sent: JsonObject, saved: JsonObject) -> bool:
             given.get(key) == value for key, value in as_object(sent.get("input")).items()
         )
     if kind == "tool_result":
-        output, whole = (content_text(block.get("content")).strip() for block in (saved, sent))
+        output, whole = (text_of(block.get("content")).strip() for block in (saved, sent))
         added = whole.removeprefix(output).lstrip() if whole.startswith(output) else None
         is_same_call = all(sent.get(key) == saved.get(key) for key in ("tool_use_id", "is_error"))
         return is_same_call and added is not None and (not added or added.startswith(REMINDER))

@@ -146,6 +146,7 @@ class Builder:
         if call.purpose == "compaction" and (turn := self._turn_near(call)) and turn.logged:
             logged = self.records.at(turn.logged)  # it shares the turn's prefix, to hit its cache
         built.prefix_place, shape = self._log.shape(logged)
+        built.prompt_ending = self._snapshots.last_section(call.offset)
         if not shape:
             self._snapshots.add_prefix(built, call.offset)
         built.body.update((key, value) for key, value in shape.items() if key not in built.body)

@@ -29,6 +29,10 @@ class Snapshots:
             self._latest = (count, *(full or found)[0]) if count else (0, None, {})
         return self._latest[1:]
 
+    def last_section(self, offset: int) -> str:
+        sections = self.at(offset)[1].get("systemPrompt")
+        return as_text(sections[-1]) if isinstance(sections, list) and sections else ""
+
     def add_prefix(self, built: Built, offset: int) -> None:
         built.prefix_place, snapshot = self.at(offset)
         parts = snapshot.get("systemPrompt")

@@ -7,13 +7,12 @@ from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from promptkit.files.formats import Format
 from promptkit.history.claude import events
 from promptkit.history.claude.built import Built
 from promptkit.history.claude.calls import Call, rewrites_before
 from promptkit.history.claude.entries import Narrator
 from promptkit.history.claude.index import Index
-from promptkit.history.claude.lineage import Link
+from promptkit.history.claude.lineage import Link, thread_info
 from promptkit.history.claude.log import digest_of
 from promptkit.history.claude.records import Records
 from promptkit.history.claude.request import Builder
@@ -21,7 +20,7 @@ from promptkit.history.claude.transcript import Transcript
 from promptkit.history.claude.tree import abandoned, context
 from promptkit.history.claude.wording import attached_files
 from promptkit.records.rebuilt import DigestCheck, Rebuilt, RequestInfo
-from promptkit.records.thread import Thread, ThreadInfo
+from promptkit.records.thread import Thread
 from promptkit.records.transcript import Checkpoint, Entry, Steer, parse_time
 from promptkit.records.values import JsonObject, as_text
 
@@ -34,27 +33,18 @@ _INSTRUCTIONS = ("instructions", "nested_memory")
 
 class ClaudeThread(Thread):
     def __init__(self, transcript: Transcript, link: Link) -> None:
-        head = transcript.head
-        super().__init__(
-            ThreadInfo(
-                id=head.id,
-                agent="claude",
-                format=Format.CLAUDE,
-                paths=(head.path,),
-                relation=link.relation,
-                parent=link.parent,
-                project=head.project,
-                version=head.version,
-                started=parse_time(head.created),
-            )
-        )
+        super().__init__(thread_info(transcript.head, link))
         self._transcript = transcript
         self._lock = threading.Lock()
         self._latest: tuple[int, Built] | None = None
 
     def entries(self) -> Iterator[Entry]:
         transcript = self._transcript
-        requests = {call.reply: number for number, call in enumerate(transcript.calls, 1) if call.reply}
+        requests = {
+            outcome: number
+            for number, call in enumerate(transcript.calls, 1)
+            if (outcome := call.reply or call.boundary)
+        }
         index, records = transcript.index, Records(transcript.problems)
         return Narrator(index, records, transcript.own_from, requests, abandoned(index)).entries()
 
@@ -83,6 +73,7 @@ class ClaudeThread(Thread):
             body=built.body,
             unknown=tuple(built.unknown),
             assumed=tuple(built.assumed),
+            alternatives=built.alternatives,
             notes=tuple(built.notes),
         )
 

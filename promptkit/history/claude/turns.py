@@ -6,15 +6,12 @@ A text that the lines do not hold is None. Nothing here reads the request log.
 import re
 from collections.abc import Iterator, Sequence
 
+from promptkit.history.claude.attachments import USER_ATTACHMENTS, count_texts
 from promptkit.history.claude.drafts import Draft, Style, text_block
 from promptkit.history.claude.nodes import Kind, Node, Reply
 from promptkit.history.claude.records import Records, blocks_of, message_blocks
-from promptkit.history.claude.versions import (
-    ATTACHMENT_PARTS,
-    SILENT_ATTACHMENTS,
-    USER_ATTACHMENTS,
-)
-from promptkit.history.claude.wording import REMINDER, content_text, is_steer, tagged, untagged
+from promptkit.history.claude.wording import REMINDER, is_steer, tagged, untagged
+from promptkit.records.content import text_of
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 
 _TOOL_LOADED = "Tool loaded."
@@ -83,10 +80,10 @@ class UserTurn:
         if any(map(_refers_to_tools, blocks)):
             blocks.append(text_block(_TOOL_LOADED))
         if record.get("ownNote"):
-            blocks = [text_block(tagged(content_text(blocks)))]
+            blocks = [text_block(tagged(text_of(blocks)))]
         self._say(blocks, line)
         if line.kind is Kind.PROMPT and not self._style.habits.saves_reminders:
-            self._drafts[-1].may_shift |= bool(_MENTION.search(content_text(blocks)))
+            self._drafts[-1].may_shift |= bool(_MENTION.search(text_of(blocks)))
         # A message from anyone but the user is wrapped in a warning, which only the request log holds.
         if as_object(record.get("origin")).get("kind") not in (None, "human"):
             self._drafts[-1].doubtful = True
@@ -116,15 +113,19 @@ class UserTurn:
                 self._append_reminder(part, line)
         else:
             self._drafts += [Draft({"role": "user", "content": part}, [line]) for part in parts]
-        if "rendered" not in record and line.subtype not in ATTACHMENT_PARTS:
+        if "rendered" not in record and not self._is_familiar(line):
             self._drafts[-1].doubtful = True
 
     def _wording(self, line: Node, record: JsonObject) -> Iterator[list[JsonObject]]:
         if "rendered" in record:
             parts = (blocks_of(part.get("content")) for part in as_objects(record["rendered"]))
             yield from filter(None, parts)
-        elif line.subtype not in SILENT_ATTACHMENTS and not self._style.saves_wording(line.version):
-            yield from ([text_block(None)] for _ in range(ATTACHMENT_PARTS.get(line.subtype, 1)))
+        elif not self._style.saves_wording(line.version):
+            count = count_texts(as_object(record.get("attachment")))
+            yield from ([text_block(None)] for _ in range(1 if count is None else count))
+
+    def _is_familiar(self, line: Node) -> bool:
+        return count_texts(self._records.attachment(line)) is not None
 
     def _append_reminder(self, part: list[JsonObject], line: Node) -> None:
         draft = self._drafts[-1]
@@ -153,8 +154,8 @@ class UserTurn:
         if effort:
             message["output_config"] = {"effort": effort}
         # An attachment of an unfamiliar type may have said nothing at all.
-        is_familiar = any(line.subtype in ATTACHMENT_PARTS for line in self._system)
-        return [Draft(message, list(self._system), may_shift=None in texts and not is_familiar)]
+        may_shift = None in texts and not any(map(self._is_familiar, self._system))
+        return [Draft(message, list(self._system), may_shift=may_shift)]
 
 
 def _in_sending_order(lines: Sequence[Node]) -> list[Node]:

@@ -41,28 +41,6 @@ _CHANGES: dict[tuple[int, ...], dict[str, Any]] = {
 
 AGENTS_THAT_CANNOT_DELEGATE = ("Explore", "Plan")
 
-SILENT_ATTACHMENTS = frozenset(
-    """
-    already_read_file command_permissions deferred_tools_record dynamic_skill edited_image_file
-    hook_cancelled hook_error_during_execution hook_non_blocking_error hook_permission_decision
-    hook_success hook_system_message prompt_snapshot structured_output
-    """.split()  # noqa: SIM905
-)
-ATTACHMENT_PARTS = {
-    "agent_listing_delta": 1,
-    "deferred_tools_delta": 1,
-    "file": 2,
-    "hook_additional_context": 1,
-    "mcp_instructions_delta": 1,
-    "nested_memory": 1,
-    "queued_command": 1,
-    "skill_listing": 1,
-    "total_tokens_reminder": 1,
-}
-"""How many texts an attachment became, where its wording is not saved. Others are taken to be one."""
-USER_ATTACHMENTS = ("instructions", "session_context", "remote_session_change")
-"""Those that stay out of system turns, in versions that do not save each one's role."""
-
 _WITH_SYSTEM_TURNS = re.compile(r"claude-opus-(4-8|5)")
 _WITHOUT_SYSTEM_TURNS = re.compile(r"claude-(3|\w+-4-([0-7](?!\d)|2025))")
 

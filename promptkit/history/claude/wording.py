@@ -3,7 +3,8 @@
 import re
 
 from promptkit.history.claude.records import blocks_of
-from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, pretty
+from promptkit.records.content import text_of
+from promptkit.records.values import JsonObject, as_object, as_objects, as_text, pretty
 
 INTERRUPTED = "[Request interrupted by user"
 REMINDER = "<system-reminder>"
@@ -28,7 +29,6 @@ _INJECTED = {
     _SKILL: "skill",
 }
 _OPENINGS = tuple(_INJECTED)
-_MARKS = {"completed": "x", "in_progress": "~"}
 
 
 def injected_as(record: JsonObject, text: str) -> str | None:
@@ -45,7 +45,7 @@ def is_steer(attachment: JsonObject) -> bool:
     """Whether an attachment is a message that the user sent while a turn was running."""
     if attachment.get("type") != "queued_command" or attachment.get("commandMode", "prompt") != "prompt":
         return False
-    return injected_as(attachment, content_text(attachment.get("prompt"))) is None
+    return injected_as(attachment, text_of(attachment.get("prompt"))) is None
 
 
 def summary_in(text: str) -> str:
@@ -80,26 +80,10 @@ def rendered_blocks(record: JsonObject) -> list[JsonObject]:
     return [block for part in as_objects(record.get("rendered")) for block in blocks_of(part.get("content"))]
 
 
-def content_text(content: Json) -> str:
-    return "\n".join(map(block_text, blocks_of(content)))
-
-
-def block_text(block: JsonObject) -> str:
-    kind = as_text(block.get("type"))
-    if kind in ("text", "thinking"):
-        return as_text(block.get(kind))
-    if kind in ("image", "document", "redacted_thinking"):
-        detail = as_text(as_object(block.get("source")).get("media_type"))
-        return f"[{kind.replace('_', ' ')}{': ' * bool(detail)}{detail}]"
-    if kind == "tool_reference":
-        return f"[tool: {as_text(block.get('tool_name'))}]"
-    return as_text(block.get("text")) or pretty(block)
-
-
 def attachment_text(record: JsonObject) -> str:
     """What the model read, or where the transcript lacks that, the data it was made from."""
     if rendered := rendered_blocks(record):
-        return content_text(rendered)
+        return text_of(rendered)
     data = {key: value for key, value in as_object(record.get("attachment")).items() if key != "type"}
     if isinstance(parts := data.get("systemPrompt"), list):
         return "\n\n".join(map(as_text, parts))
@@ -114,10 +98,3 @@ def attachment_text(record: JsonObject) -> str:
 def attached_files(attachment: JsonObject) -> tuple[str, ...]:
     named = [attachment, *as_objects(attachment.get("files"))]
     return tuple(filter(None, (as_text(file.get("path") or file.get("filename")) for file in named)))
-
-
-def checklist(todos: Json) -> str:
-    return "\n".join(
-        f"[{_MARKS.get(as_text(todo.get('status')), ' ')}] {as_text(todo.get('content'))}"
-        for todo in as_objects(todos)
-    )

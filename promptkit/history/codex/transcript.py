@@ -6,10 +6,12 @@ from promptkit.history.codex import item_text
 from promptkit.history.codex.rollout import Rollouts
 from promptkit.history.codex.steps import Step
 from promptkit.history.codex.timeline import Timeline
+from promptkit.records.items import call_entries
 from promptkit.records.transcript import Entry, EntryKind, parse_time
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 
 _ECHOES: dict[str, EntryKind] = {"user_message": "user", "agent_message": "assistant"}
+_EVENT_KINDS: dict[str, EntryKind] = {**_ECHOES, "plan": "plan", "error": "error"}
 
 
 def transcript(timeline: Timeline, rollouts: Rollouts) -> Iterator[Entry]:
@@ -68,32 +70,18 @@ class _Reader:
         return _message(step, payload)
 
     def _tool_call(self, step: Step, call: JsonObject) -> list[Entry]:
-        name = self._tool_names[step.call_id] = as_text(call.get("name")) or step.type.removesuffix("_call")
-        text = item_text.call_text(call)
-        entry = Entry(
-            kind="tool_call",
-            text=text,
-            label=name,
-            call_id=step.call_id,
-            status="completed" if step.call_id is None or step.call_id in self._answered else "open",
-            child=self._children.get(step.call_id or ""),
-            files=item_text.patched_files(text),
-        )
-        plan = item_text.plan_text(call)
-        return [entry, Entry(kind="plan", text=plan)] if plan else [entry]
+        entry, *plans = call_entries(call, step.call_id)
+        self._tool_names[step.call_id] = entry.label
+        entry.status = "completed" if step.call_id is None or step.call_id in self._answered else "open"
+        entry.child = self._children.get(step.call_id or "")
+        return [entry, *plans]
 
     def _event(self, step: Step, event: JsonObject) -> list[Entry]:
-        item = as_object(event.get("item"))
-        text = as_text(event.get("message") or item.get("text")) or item_text.content_text(
-            item.get("content")
-        )
         if step.type == "task_started":
             unfinished, self._open_turn = self._open_turn, step
-            return (
-                [Entry(kind="turn_end", text="", status="unknown", turn=unfinished.turn)]
-                if unfinished
-                else []
-            )
+            if not unfinished:
+                return []
+            return [Entry(kind="turn_end", text="", status="unknown", turn=unfinished.turn)]
         if step.type in ("task_complete", "turn_aborted"):
             self._open_turn = None
             error = as_text(as_object(event.get("error")).get("message"))
@@ -101,11 +89,11 @@ class _Reader:
             end = Entry(kind="turn_end", text=as_text(event.get("reason")), status=status)
             return [Entry(kind="error", text=error), end] if error else [end]
         if step.type == "thread_rolled_back":
-            return [
-                Entry(kind="notice", label="rollback", text=f"Rolled back {event.get('num_turns')} turn(s).")
-            ]
-        kinds: dict[str, EntryKind] = {**_ECHOES, "plan": "plan", "error": "error"}
-        return [Entry(kind=kinds.get(step.type, "warning"), text=text)]
+            text = f"Rolled back {event.get('num_turns')} turn(s)."
+            return [Entry(kind="notice", label="rollback", text=text)]
+        item = as_object(event.get("item"))
+        text = item_text.content_text(event.get("message") or item.get("text") or item.get("content"))
+        return [Entry(kind=_EVENT_KINDS.get(step.type, "warning"), text=text)]
 
 
 def _message(step: Step, item: JsonObject) -> list[Entry]:

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from promptkit.files.formats import Format
 from promptkit.history.protocols.acp_updates import Tools, plan_text
-from promptkit.history.protocols.content import files_of, text_of
 from promptkit.history.protocols.messages import Message
 from promptkit.history.protocols.rpc import OpenRequests, error_text
 from promptkit.history.protocols.transcript import Transcript
 from promptkit.history.protocols.translator import Translator
+from promptkit.records.content import files_of, text_of
 from promptkit.records.transcript import Entry, EntryKind
 from promptkit.records.usage import Usage, codex_usage
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text

@@ -5,8 +5,8 @@ import binascii
 import difflib
 from collections import defaultdict
 
-from promptkit.history.protocols.content import as_shown, files_of, text_of
-from promptkit.history.protocols.transcript import Transcript, checklist
+from promptkit.history.protocols.transcript import Transcript
+from promptkit.records.content import as_shown, checklist, files_of, text_of
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
 
 _ENDS = ("completed", "failed", "cancelled")
@@ -70,9 +70,7 @@ class Tools:
 
 def plan_text(update: JsonObject) -> str:
     plan = as_object(update.get("plan")) or update
-    entries = as_objects(plan.get("entries"))
-    steps = [(as_text(entry.get("content")), as_text(entry.get("status"))) for entry in entries]
-    return checklist(steps) or as_text(plan.get("content") or plan.get("uri"))
+    return checklist(plan.get("entries")) or as_text(plan.get("content") or plan.get("uri"))
 
 
 def _diff(block: JsonObject) -> str:

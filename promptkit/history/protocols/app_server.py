@@ -4,11 +4,11 @@ from collections import defaultdict
 
 from promptkit.files.formats import Format
 from promptkit.history.protocols.codex_items import note_compaction, read_item, snake_keys
-from promptkit.history.protocols.content import files_of, text_of
 from promptkit.history.protocols.messages import Message
 from promptkit.history.protocols.rpc import OpenRequests, error_text
-from promptkit.history.protocols.transcript import Transcript, checklist
+from promptkit.history.protocols.transcript import Transcript
 from promptkit.history.protocols.translator import Translator
+from promptkit.records.content import checklist, files_of, text_of
 from promptkit.records.transcript import Entry, EntryKind, unix_time
 from promptkit.records.usage import Usage, codex_usage
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
@@ -190,10 +190,7 @@ def _turn_event(transcript: Transcript, method: str, params: JsonObject) -> None
             transcript.fail(error_text(turn["error"]))
         transcript.end_turn(_TURN_ENDS.get(as_text(turn.get("status")), "unknown"))
     elif method == "turn/plan/updated":
-        steps = as_objects(params.get("plan"))
-        transcript.plan(
-            checklist([(as_text(step.get("step")), as_text(step.get("status"))) for step in steps])
-        )
+        transcript.plan(checklist(params.get("plan")))
 
 
 def _roll_back(transcript: Transcript, params: JsonObject) -> None:

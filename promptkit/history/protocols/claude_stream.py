@@ -1,10 +1,12 @@
 """Claude Code's `stream-json`. Sub-agents speak in the same stream, and become threads of their own."""
 
 from promptkit.files.formats import Format
-from promptkit.history.protocols.content import as_shown, files_of, text_of
 from promptkit.history.protocols.messages import Message
-from promptkit.history.protocols.transcript import UNCOUNTED, Transcript, checklist
+from promptkit.history.protocols.transcript import UNCOUNTED, Transcript
 from promptkit.history.protocols.translator import Translator
+from promptkit.records.content import as_shown, text_of
+from promptkit.records.items import block_entries
+from promptkit.records.transcript import Entry
 from promptkit.records.usage import Usage, anthropic_usage
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 
@@ -116,28 +118,26 @@ class ClaudeStream(Translator):
             transcript.model = model
         response_id = as_text(message.get("id")) or None
         for block in as_objects(message.get("content")):
-            kind, given = as_text(block.get("type")), as_object(block.get("input"))
-            if kind.endswith("tool_use"):
-                id = as_text(block.get("id"))
-                self._callers[id] = transcript
-                call = transcript.call(id, as_text(block.get("name")), as_shown(given), files_of(given))
-                call.response_id = response_id
-                todos = as_objects(given.get("todos")) if call.label == "TodoWrite" else []
-                steps = [(as_text(todo.get("content")), as_text(todo.get("status"))) for todo in todos]
-                transcript.plan(checklist(steps))
-            elif kind.endswith("tool_result"):
-                _tool_result(transcript, block)
-            elif kind.endswith("thinking"):
-                thought = as_text(block.get("thinking")) or "[encrypted]"
-                transcript.add("reasoning", thought, response_id=response_id)
-            else:
-                transcript.add("assistant", text_of(block), response_id=response_id)
+            for entry in block_entries("assistant", block):
+                self._add(transcript, entry, response_id)
+
+    def _add(self, transcript: Transcript, entry: Entry, response_id: str | None = None) -> None:
+        id = entry.call_id or ""
+        if entry.kind == "tool_call":
+            self._callers[id] = transcript
+            transcript.call(id, entry.label, entry.text, entry.files).response_id = response_id
+        elif entry.kind == "tool_result":
+            transcript.finish(id, entry.status or "completed", entry.text)
+        elif entry.kind == "plan":
+            transcript.plan(entry.text)
+        else:
+            transcript.add(entry.kind, entry.text, label=entry.label, response_id=response_id)
 
     def _user(self, transcript: Transcript, event: JsonObject) -> None:
         content = as_object(event.get("message")).get("content")
         results = [block for block in as_objects(content) if block.get("type") == "tool_result"]
         for block in results:
-            _tool_result(transcript, block)
+            self._add(transcript, block_entries("user", block)[0])
         rest = [block for block in as_objects(content) if block.get("type") != "tool_result"]
         text = text_of(rest if results else content)
         if text.startswith(_NOT_TYPED):
@@ -146,11 +146,6 @@ class ClaudeStream(Translator):
             transcript.add("context", text)
         elif text:
             transcript.deliver(text)
-
-
-def _tool_result(transcript: Transcript, block: JsonObject) -> None:
-    status = "failed" if block.get("is_error") else "completed"
-    transcript.finish(as_text(block.get("tool_use_id")), status, text_of(block.get("content")))
 
 
 def _result(session: Transcript, event: JsonObject) -> None:

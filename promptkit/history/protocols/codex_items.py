@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from promptkit.history.protocols.content import as_shown, files_of, text_of
 from promptkit.history.protocols.rpc import error_text
-from promptkit.history.protocols.transcript import UNCOUNTED, Transcript, checklist
+from promptkit.history.protocols.transcript import UNCOUNTED, Transcript
+from promptkit.records.content import as_shown, checklist, files_of, text_of
 from promptkit.records.transcript import EntryKind
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 
@@ -43,9 +43,7 @@ def read_item(transcript: Transcript, raw: JsonObject, unknown: Counter[str], *,
         if finished and status != "in_progress":
             transcript.finish(id, _STATUSES.get(status, "completed"), tool.output)
     elif kind == "todo_list":
-        steps = as_objects(item.get("items"))
-        marked = [(as_text(step.get("text")), "completed" if step.get("completed") else "") for step in steps]
-        transcript.plan(checklist(marked))
+        transcript.plan(checklist(item.get("items")))
     elif finished:
         _read_message(transcript, kind, item, unknown)
 

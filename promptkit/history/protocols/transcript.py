@@ -157,9 +157,3 @@ class Transcript:
         """A new process may use the ids of an earlier one again."""
         self._calls.clear()
         self._results.clear()
-
-
-def checklist(steps: list[tuple[str, str]]) -> str:
-    """A plan from each step's text and status."""
-    marks = {"completed": "x", "in_progress": "~", "inProgress": "~"}
-    return "\n".join(f"[{marks.get(status, ' ')}] {text}" for text, status in steps)
