@@ -15,10 +15,7 @@ from promptkit.records.usage import Usage
 from promptkit.records.values import JsonObject, as_objects, compact
 
 _VERSION = "ATIF-v1.7"
-_NOTES = (
-    "Token totals are this thread's own: they leave out copied context, "
-    "and include requests that made no step, such as compactions."
-)
+_NOTES = "Token totals are this thread's own: they leave out copied context and sub-agents."
 
 
 class Trajectories:
@@ -57,6 +54,9 @@ class Trajectories:
         count = 0
         for count, step in enumerate(writer.steps(source.steps(thread)), 1):
             yield (b"," if count > 1 else b"") + compact({"step_id": count, **step})
+        if not count:  # ATIF requires a step
+            count = 1
+            yield compact({"step_id": 1, "source": "system", "message": "", "extra": {"kind": "empty"}})
         yield b'],"final_metrics":' + compact(self._final_metrics(listed, count))
         for number, child in enumerate(children):
             yield b"," if number else b',"subagent_trajectories":['

@@ -2,10 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence, Set
 
-import msgspec
-
 from promptkit.archive.ledger import Response
-from promptkit.exports.source import Step
+from promptkit.exports.source import Step, arguments_of
 from promptkit.framing.fields import present
 from promptkit.records.thread import Thread
 from promptkit.records.transcript import Entry
@@ -21,20 +19,24 @@ class StepWriter:
         self._requests = {request.index: request for request in thread.requests()} if thread else {}
         self._unclaimed: dict[object, list[Response]] = {}
         for response in responses:  # older histories have no response ids, and only the figures tell
-            self._unclaimed.setdefault(response.id or response.usage, []).append(response)
+            if response.usage:
+                self._unclaimed.setdefault(response.id or response.usage, []).append(response)
         self._embedded = embedded
         self._unnamed_calls = 0
 
     def steps(self, transcript: Iterable[Step]) -> Iterator[JsonObject]:
-        is_empty = True
+        """Every counted response gives its figures to one step, so that the steps sum to the totals."""
         for group in _by_response(transcript):
-            is_empty = False
             replies = [step for step in group if step.entry.kind in _WRITTEN_BY_MODEL]
             if replies:
                 yield self._agent_step(replies)
-            yield from (_other_step(step.entry) for step in group if step.entry.kind not in _WRITTEN_BY_MODEL)
-        if is_empty:  # ATIF requires a step
-            yield {"source": "system", "message": "", "extra": {"kind": "empty"}}
+            for entry in (step.entry for step in group if step.entry.kind not in _WRITTEN_BY_MODEL):
+                if entry.kind in ("checkpoint", "turn_end") and (response := self._claim(entry)):
+                    yield _usage_step(response)
+                if (entry.kind, entry.status) != ("turn_end", "completed"):
+                    yield _other_step(entry)
+        for waiting in self._unclaimed.values():
+            yield from map(_usage_step, waiting)
 
     def _agent_step(self, replies: list[Step]) -> JsonObject:
         first = replies[0].entry
@@ -49,20 +51,17 @@ class StepWriter:
             reasoning_content=_joined(replies, "reasoning") or None,
             tool_calls=calls or None,
             observation={"results": results} if results else None,
-            metrics=None if first.inherited else self._metrics(first),
+            metrics=_metrics(self._claim(first)),
             llm_call_count=1 if first.request or first.response_id else None,
         )
 
     def _call(self, call: Entry) -> JsonObject:
         self._unnamed_calls += not call.call_id
-        try:
-            arguments = msgspec.json.decode(call.text, type=dict)
-        except (msgspec.DecodeError, RecursionError):  # a freeform tool takes text
-            arguments = {"input": call.text}
+        arguments = arguments_of(call)
         return present(
             tool_call_id=call.call_id or f"unnamed-{self._unnamed_calls}",
             function_name=call.label,
-            arguments=arguments,
+            arguments={"input": call.text} if arguments is None else arguments,
             extra=_unusual(call.status),
         )
 
@@ -77,32 +76,45 @@ class StepWriter:
             results[0]["subagent_trajectory_ref"] = [{"trajectory_id": child}]
         return results
 
-    def _metrics(self, entry: Entry) -> JsonObject | None:
-        """Each counted response gives its figures to one step."""
+    def _claim(self, entry: Entry) -> Response | None:
+        """The counted response behind an entry, unless an earlier step has it."""
         request = self._requests.get(entry.request or 0)
-        waiting = self._unclaimed.get(entry.response_id) if entry.response_id else None
-        waiting = waiting or self._unclaimed.get(request.usage if request else None)
-        response = waiting.pop(0) if waiting else None
-        if response is None or response.usage is None:
-            return None
-        usage = response.usage
-        return present(
-            prompt_tokens=usage.input,
-            completion_tokens=usage.output,
-            cached_tokens=usage.cached_input,
-            cost_usd=None if response.cost_usd is None else float(response.cost_usd),
-            extra={"cache_write_tokens": usage.cache_write, "reasoning_tokens": usage.reasoning},
+        waiting = self._unclaimed.get(entry.response_id) or self._unclaimed.get(
+            request.usage if request else entry.usage
         )
+        return waiting.pop(0) if waiting and not entry.inherited else None
+
+
+def _usage_step(response: Response) -> JsonObject:
+    """For a request whose reply is no step of the transcript: a compaction, an advisor, a turn's total."""
+    return present(
+        timestamp=response.time and response.time.isoformat(),
+        source="agent",
+        model_name=response.model,
+        message="",
+        metrics=_metrics(response),
+        extra=present(kind="usage", response_id=response.id),
+    )
+
+
+def _metrics(response: Response | None) -> JsonObject | None:
+    if response is None or response.usage is None:
+        return None
+    usage = response.usage
+    return present(
+        prompt_tokens=usage.input,
+        completion_tokens=usage.output,
+        cached_tokens=usage.cached_input,
+        cost_usd=None if response.cost_usd is None else float(response.cost_usd),
+        extra={"cache_write_tokens": usage.cache_write, "reasoning_tokens": usage.reasoning},
+    )
 
 
 def _by_response(transcript: Iterable[Step]) -> Iterator[list[Step]]:
     """The entries of one response together, with any plan that its calls set out. Others come singly."""
     group: list[Step] = []
     for step in transcript:
-        if step.entry.kind == "turn_end" and step.entry.status == "completed":
-            yield from filter(None, [group])
-            group = []
-        elif group and _continues(group, step.entry):
+        if group and _continues(group, step.entry):
             group.append(step)
         else:
             yield from filter(None, [group])

@@ -4,7 +4,7 @@ import re
 
 import msgspec
 
-from promptkit.exports.source import Step
+from promptkit.exports.source import Step, arguments_of
 from promptkit.records.transcript import Entry
 from promptkit.records.values import JsonObject, as_object, as_text
 
@@ -87,14 +87,11 @@ def _call_columns(step: Step) -> JsonObject:
         columns["mcp_error"] = status == "failed"
     elif columns["item_type"] == "commandExecution":
         exit_code = _EXIT_CODE.search(last.text[:300]) if last else None
-        columns |= {"command": _command(call.text), "exit_code": int(exit_code[1]) if exit_code else None}
+        columns |= {"command": _command(call), "exit_code": int(exit_code[1]) if exit_code else None}
     return columns
 
 
-def _command(call_text: str) -> str:
-    try:
-        arguments = msgspec.json.decode(call_text, type=dict)
-    except (msgspec.DecodeError, RecursionError):
-        return call_text
-    command = arguments.get("cmd") or arguments.get("command") or call_text
+def _command(call: Entry) -> str:
+    arguments = arguments_of(call) or {}
+    command = arguments.get("cmd") or arguments.get("command") or call.text
     return " ".join(map(str, command)) if isinstance(command, list) else str(command)

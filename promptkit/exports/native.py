@@ -1,4 +1,4 @@
-"""Copy the files that promptkit reads, in their own formats and folders. Nothing else is copied."""
+"""Copy the files that promptkit reads, in their own formats and folders."""
 
 import gzip
 import os
@@ -8,11 +8,14 @@ from pathlib import Path
 from typing import BinaryIO
 
 from promptkit.archive.catalog import Catalog
+from promptkit.exports.codex_config import replay_settings
 from promptkit.exports.destination import writing
 from promptkit.exports.progress import Meter
 from promptkit.exports.redacted_files import redacted_file
 from promptkit.exports.secrets import Secrets
 from promptkit.exports.selection import Files
+from promptkit.files.formats import Format
+from promptkit.history.codex.home import home_of
 from promptkit.records.errors import InputError
 
 
@@ -42,7 +45,23 @@ def copy_files(
             problems.add(f"left out of the copy: {error.cause}", path, error.line)
         else:
             written.append(target)
+    for home in _codex_homes(files, roots):
+        if settings := replay_settings(home):
+            target = output / _place(home / "config.toml", roots)
+            with writing(target) as stream:
+                if secrets:
+                    secrets.learn(settings)
+                stream.write((secrets.hide(settings) if secrets else settings).encode())
+            written.append(target)
     return written
+
+
+def _codex_homes(files: Files, roots: list[Path]) -> list[Path]:
+    """Those that the copy holds as homes, and not just a part of."""
+    homes = {home_of(path) for path, format in files.items() if format is Format.CODEX}
+    return sorted(
+        home for home in homes if home and any(home.is_relative_to(root.absolute()) for root in roots)
+    )
 
 
 def _place(path: Path, roots: list[Path]) -> Path:

@@ -4,6 +4,8 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+import msgspec
+
 from promptkit.archive.catalog import Catalog, open_families
 from promptkit.archive.ledger import Response, responses
 from promptkit.archive.listing import ListedThread
@@ -15,7 +17,7 @@ from promptkit.records.errors import InputError
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
 from promptkit.records.transcript import Entry
-from promptkit.records.values import Json, compact
+from promptkit.records.values import Json, JsonObject, compact
 
 _RESULT_WINDOW = 500
 """How many entries a call waits for its results, which bounds what is held in memory."""
@@ -27,6 +29,14 @@ class Step:
 
     entry: Entry
     results: list[Entry] = field(default_factory=list)
+
+
+def arguments_of(call: Entry) -> JsonObject | None:
+    """None for a freeform tool, which takes text."""
+    try:
+        return msgspec.json.decode(call.text, type=dict)
+    except (msgspec.DecodeError, RecursionError):
+        return None
 
 
 class Source:

@@ -10,6 +10,7 @@ from uuid import uuid4
 
 from promptkit import __version__
 from promptkit.archive.listing import ListedThread
+from promptkit.exports.circumstances import Circumstances
 from promptkit.exports.columns import VERSION
 from promptkit.exports.source import Source
 from promptkit.exports.thread_rows import Row, ThreadRows
@@ -45,7 +46,9 @@ class Tables:
 
     def _thread(self, listed: ListedThread) -> Iterator[Row]:
         rows = ThreadRows(listed, self._source, self._counted)
-        yield from rows.transcript()
+        circumstances = Circumstances(listed, self._source)
+        for table, row in rows.transcript():
+            yield table, (row | circumstances.turns.get(row["turn_id"], {})) if table == "turns" else row
         responses = self._source.responses[listed.id]
         for number, response in enumerate(responses, 1):
             # The schema's view keeps one row for each id, so each counted response needs its own.
@@ -57,7 +60,7 @@ class Tables:
                 "responses",
                 rows.own_response(response) | {"response_id": id, "session_id": self._session(listed)},
             )
-        yield "threads", self._thread_row(listed)
+        yield "threads", self._thread_row(listed) | circumstances.thread
         yield from _edges(listed, rows)
         coverage = {
             "in_window": True,

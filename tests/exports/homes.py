@@ -75,3 +75,21 @@ def write_project(folder):
     fork = [*first_turn, prompt("Delete it."), reply("msg_6", call("c3", "Bash", command="rm"), tokens=600)]
     write_session(folder, FORK, fork, inherits=len(first_turn))
     return folder
+
+
+def write_codex_home(folder):
+    """One turn, under a provider of the user's own."""
+    git = {"branch": "main", "commit_hash": "abc123", "repository_url": "https://git.test/repo"}
+    policies = {"approval_policy": "never", "sandbox_policy": {"type": "read-only"}}
+    lines = [
+        ("session_meta", {"id": ROOT, "cli_version": "0.169.0", "model_provider": "my.gate", "git": git}),
+        ("event_msg", {"type": "task_started", "turn_id": "t1"}),
+        ("turn_context", {"turn_id": "t1", "model": "gpt-6-luna", **policies}),
+        ("response_item", {"type": "message", "role": "user", "content": [{"text": "Go."}]}),
+    ]
+    records = [{"timestamp": "2026-03-01T10:00:00Z", "type": kind, "payload": held} for kind, held in lines]
+    (folder / "sessions").mkdir(parents=True)
+    (folder / "sessions" / "run.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
+    provider = '[model_providers."my.gate"]\nname = "Gate"\nexperimental_bearer_token = "private"\n'
+    (folder / "config.toml").write_text(f'model_verbosity = "low"\nnotify = ["private"]\n{provider}')
+    return folder

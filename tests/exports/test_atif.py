@@ -135,10 +135,19 @@ def test_harbors_own_models_accept_it(project):
         assert models.Trajectory.model_validate(trajectory).to_json_dict() == trajectory
 
 
-@shared_cases("recordings/codex/*/s[pt]*")
+@shared_cases("recordings/[ac][clo]*/*/[cs][opt]*")
 def test_recorded_runs_give_each_response_to_one_step(case):
     def total(trajectory):
         own = sum(step.get("metrics", {}).get("prompt_tokens", 0) for step in trajectory["steps"])
         return own + sum(map(total, trajectory.get("subagent_trajectories", ())))
 
     assert sum(map(total, trajectories(case))) == pk.usage(case).total.usage.input
+
+
+def test_a_request_that_left_no_reply_gets_a_step_for_its_tokens(tmp_path):
+    advised = reply("m", "Drain it.")
+    advice = {"type": "advisor_message", "model": MODEL, "input_tokens": 900, "output_tokens": 3}
+    advised["message"]["usage"]["iterations"] = [advice]
+    (trajectory,) = trajectories(write_session(tmp_path, ROOT, [prompt("Go."), advised]))
+    assert [step["metrics"]["prompt_tokens"] for step in trajectory["steps"][1:]] == [115, 900]
+    assert trajectory["final_metrics"]["total_prompt_tokens"] == 1015

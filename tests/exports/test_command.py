@@ -1,12 +1,13 @@
 import json
 import os
+import tomllib
 
 import pytest
 
 import promptkit as pk
 from promptkit.exports import export as exporting
 from promptkit.exports.destination import file_name
-from tests.exports.homes import FORK, ROOT, write_project
+from tests.exports.homes import FORK, ROOT, write_codex_home, write_project
 
 
 def contents(folder):
@@ -135,3 +136,9 @@ def test_progress_runs_through_the_bytes_of_each_pass(cli, project, tmp_path, mo
     for label in ("Finding secrets", "Exporting"):
         done = [done for name, done, total in reports if (name, total) == (label, size)]
         assert 0 == done[0] < done[1] < done[2] < done[3] == size
+
+
+def test_a_native_copy_keeps_the_settings_that_a_replay_needs_and_no_others(tmp_path):
+    pk.export(write_codex_home(tmp_path / "home"), tmp_path / "copy", format="native", redact=True)
+    config = tomllib.loads((tmp_path / "copy" / "config.toml").read_text())
+    assert config == {"model_verbosity": "low", "model_providers": {"my.gate": {"name": "Gate"}}}

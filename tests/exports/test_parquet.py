@@ -7,7 +7,7 @@ import pytest
 
 import promptkit as pk
 from promptkit.exports import parquet
-from tests.exports.homes import FORK, ROOT, call, prompt, reply, result, write_session
+from tests.exports.homes import FORK, ROOT, call, prompt, reply, result, write_codex_home, write_session
 from tests.support.shared import SHARED, needs_shared
 
 OWN = "FROM responses WHERE origin <> 'copied-context'"
@@ -119,3 +119,15 @@ def test_the_schemas_view_gives_the_totals_of_usage(tables, folder):
     assert tables(case)(f"SELECT {sums} FROM ({schema()['views']['usage_events']})") == [
         (total.input, total.cached_input, total.cache_write, total.output)
     ]
+
+
+def test_git_state_and_policies_come_from_either_agents_history(tables, tmp_path):
+    write_codex_home(tmp_path / "in")
+    write_session(tmp_path / "in", FORK, [prompt("Go.") | {"gitBranch": "fix", "permissionMode": "plan"}])
+    query = tables(tmp_path / "in")
+    assert query("SELECT git_branch, git_sha, git_origin FROM threads ORDER BY thread_id") == [
+        ("main", "abc123", "https://git.test/repo"),
+        ("fix", None, None),
+    ]
+    policies = query("SELECT approval_policy, sandbox_type FROM turns ORDER BY thread_id")
+    assert policies == [("never", "read-only"), ("plan", None)]
