@@ -14,8 +14,8 @@ from promptkit.journal.records import ContextCheckpoint, RequestMade
 from promptkit.journal.state import read_state
 from promptkit.journal.threads import Held, RequestState, Snapshot, Step, ThreadState
 from promptkit.journal.transcript import transcript
+from promptkit.records.content import text_of
 from promptkit.records.errors import InputError, Problems, PromptkitError
-from promptkit.records.items import text_of
 from promptkit.records.pointers import join
 from promptkit.records.rebuilt import Rebuilt, RequestInfo
 from promptkit.records.sources import Sources

@@ -309,3 +309,29 @@ def test_no_credential_reaches_the_journal(client, recorder, server, path):
     assert b"SECRET" not in path.read_bytes()
     assert verdicts(path) == ["partial"]
     assert faults(path) == []
+
+
+def test_output_from_the_sdks_stream_helper_goes_back_without_its_local_fields(
+    client, recorder, server, path
+):
+    tool = {"type": "function", "name": "look", "parameters": {"type": "object"}, "strict": True}
+    begun = {"type": "response.created", "response": {"id": "r1", "output": []}}
+    server.answers.append(streamed([begun, servers.completed("r1", says("Looking."), CALL)]))
+    first = pk.Request(model="m", tools=[tool], input=[user("look")])
+    with recorder.sending(first) as body, client.responses.stream(**body) as stream:
+        items = [*first.input, *stream.get_final_response().output, RESULT]
+
+    for request in (pk.Request(model="m", input=items), first.model_copy(update={"input": items})):
+        with recorder.sending(request) as body:
+            client.responses.create(**body)
+        assert body["input"] == [user("look"), says("Looking."), CALL, RESULT]
+    assert verdicts(path) == ["matched"] * 3
+
+
+def test_a_key_that_only_a_servers_error_holds_is_masked(client, server, path):
+    key = "sk-" + "A1" * 15
+    server.answers.append(whole({"error": {"message": f"The gateway's key {key} has expired."}}, 401))
+    with pytest.raises(openai.AuthenticationError):
+        client.responses.create(model="m", input="hello")
+
+    assert "has expired" in path.read_text() and key not in path.read_text()
