@@ -8,6 +8,7 @@ import msgspec
 from promptkit.exports.secrets import Edit, Secrets
 from promptkit.files.lines import read_objects
 from promptkit.journal.pieces import PieceStore
+from promptkit.journal.reading import typed
 from promptkit.journal.records import WireSent
 from promptkit.records.errors import Problems
 from promptkit.records.pointers import resolve
@@ -51,7 +52,7 @@ class _Rewriter:
 
     def _wire(self, record: JsonObject) -> JsonObject:
         """A body is joined, redacted and cut anew: a cut may part a secret from its name."""
-        wire = msgspec.convert(record, WireSent)
+        wire = typed(record, WireSent)
         self._old_pieces.define(wire.pieces)
         original = wire.text if wire.text is not None else self._old_pieces.join(wire.body or "")
         text = self._secrets.hide(original)

@@ -52,7 +52,16 @@ _KEY_LINE = re.compile(r"\\+(?:u[\da-f]{4}|[nrt])|((?:[A-Za-z\d+/]|\\++/){8,}=*)
 _URL_PASSWORD = re.compile(rf"""://[^\s\\"'/:@]{{0,100}}:((?:[^\s\\"'/@]|{_ESCAPE}){{1,200}})@""")
 
 # The patterns below run on text in lower case.
-_BEARER = re.compile(rf"bearer ({_BARE})")
+# What follows each of these is a secret if it is distinctive.
+_LEAD_INS = [
+    ("secret", "bearer "),
+    ("password", rf"--(?:[a-z]+-)?password[ ]+(?:{_QUOTE})?"),
+    ("secret", rf"--(?:[a-z]+-)?(?:token|secret|api-key)[ ]+(?:{_QUOTE})?"),
+    ("password", rf"curl (?:.{{0,300}}? )??(?:-u|--user) ?(?:{_QUOTE})?[\w.@+-]{{1,100}}:"),
+    ("password", rf"mysql.{{0,200}}? -p(?:{_QUOTE})?"),
+    ("password", "<password>"),
+]
+_LED_PATTERNS = [(kind, re.compile(f"{lead_in}({_BARE})")) for kind, lead_in in _LEAD_INS]
 _NAMES = {
     "password": ["passw(?:or)?d", "passphrase"],
     "secret": [
@@ -106,9 +115,11 @@ def find_secrets(text: str) -> Iterator[Finding]:
         if not _STANDS_FOR_A_SECRET.match(found[1]):
             yield Finding(*found.span(1), "password", _is_distinctive(found[1]))
     lowered = text.replace("İ", "I").lower()  # the one letter whose lower case is longer
-    for found in _BEARER.finditer(lowered):
-        if _is_distinctive(text[found.start(1) : found.end(1)]):
-            yield Finding(*found.span(1), "secret")
+    for kind, pattern in _LED_PATTERNS:
+        for found in pattern.finditer(lowered):
+            value = text[found.start(1) : found.end(1)]
+            if _is_distinctive(value) and not _STANDS_FOR_A_SECRET.match(value):
+                yield Finding(*found.span(1), kind)
     for kind, pattern in _NAMED_PATTERNS:
         for found in pattern.finditer(lowered):
             yield from _assigned(text, found, kind)

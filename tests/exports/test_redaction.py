@@ -100,6 +100,16 @@ def test_a_redacted_journal_is_valid_keeps_its_origins_and_is_never_an_exact_mat
     ]
 
 
+def test_a_wire_that_another_language_wrote_stays_in_a_redacted_journal(copied, tmp_path):
+    path = tmp_path / "in" / "run.jsonl"
+    with pk.Recorder(path) as recorder:
+        journals.exchange(recorder, [traffic.user(KEY)], traffic.said("Hi."), thread=recorder.thread("a"))
+    records = [json.loads(line) for line in path.read_bytes().splitlines()]
+    loose = [record | {"attempt": 1.0} if record.get("type") == "wire" else record for record in records]
+    path.write_text("".join(json.dumps(record) + "\n" for record in loose))
+    assert journals.verdicts(copied() / "run.jsonl") == ["partial"]
+
+
 def streamed_reply(text):
     """A Messages stream, whose deltas are the only account of the reply."""
     pieces = [text[start : start + 7] for start in range(0, len(text), 7)]

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from promptkit.exports.secret_streams import hide_in_stream
 from promptkit.exports.secrets import Secrets
 from promptkit.records.redacted import PLACEHOLDER
+from promptkit.records.secret_patterns import find_secrets
 from tests.exports.credentials import KEY, KEY_LINES, PASSWORD, PRIVATE_KEY, TOKENS, noise
 
 
@@ -164,3 +165,26 @@ def test_a_secret_that_arrived_in_deltas_is_hidden_in_them(cuts, depth):
     events = "\n".join(json.dumps({"delta": text[start:end]}) for start, end in pairwise(edges))
     lines = unnested(hide_in_stream(nested(events, depth), secrets), depth).split("\n")
     assert "".join(json.loads(line)["delta"] for line in lines) == Secrets().hide(text)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "psql --password {}",
+        "deploy --auth-token '{}' --now",
+        "curl -u admin:{} https://api.test",
+        'curl -sS --user "me@shop.test:{}" https://api.test',
+        "mysqldump -uroot -p{} shop",
+        "<password>{}</password>",
+    ],
+)
+def test_a_secret_given_as_an_argument_is_found(command):
+    for text in (command.format("Plum7Orchard"), json.dumps(command.format("Plum7Orchard"))):
+        assert [text[found.start : found.end] for found in find_secrets(text)] == ["Plum7Orchard"]
+
+
+@pytest.mark.parametrize(
+    "command", ["gh --token $TOKEN", "use --password instead", "docker run -u app:group2000", "mysql -P33060"]
+)
+def test_other_arguments_are_left(command):
+    assert list(find_secrets(command)) == []
