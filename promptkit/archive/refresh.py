@@ -22,11 +22,13 @@ def refresh(
     covered = {path for family in intact for path in family.stamps}
     tasks = [(stamp[0], (path, store.get(path))) for path, stamp in stamps.items() if path not in covered]
     prices, changed = load_prices(store), []
+    names = {name for family in intact for name in family.kin}
     for path, told, kin, packed in run_all(survey_packed, tasks, "Reading history", progress):
         store.put(path, packed)
         changed.append(Family(told, {path: stamps[path]}, sorted(kin)))
-        if told in SURVEYED:  # most files have no relatives, and can be counted while others are read
+        if told in SURVEYED and names.isdisjoint(kin):  # so far it has no relatives to wait for
             count(changed[-1], store, prices)
+        names |= kin
     families = _merge_relatives(intact + changed)
     captures = [family for family in families if family.format in CAPTURES]
     others = [family for family in families if family.format not in CAPTURES]

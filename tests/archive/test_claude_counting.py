@@ -8,6 +8,14 @@ def inputs(home):
     return {id: totals.usage.input for id, totals in pk.usage(home).threads.items()}
 
 
+def test_sessions_that_share_a_stale_injected_line_are_unrelated(tmp_path):
+    first = Transcript("s1").line("user", isMeta=True, message={"role": "user", "content": "Caveat."})
+    second = first.fork("s2")
+    first.user("Prune.").reply("a", 100).save(tmp_path)
+    second.user("Graft.").reply("b", 200).save(tmp_path)
+    assert [thread.relation for thread in pk.list_threads(tmp_path).threads] == ["root", "root"]
+
+
 def test_a_reply_over_several_lines_counts_once_with_its_final_usage(tmp_path):
     session = (
         Transcript().user("Hi.").reply("m", 0, 1, stop=None).reply("m", 100, 7, stop=None).reply("m", 100, 40)

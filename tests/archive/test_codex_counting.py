@@ -66,6 +66,20 @@ def test_an_interrupted_request_is_missing_and_not_zero(tmp_path):
     assert (total.requests, total.missing, total.complete, total.cost_usd) == (2, 2, False, None)
 
 
+@pytest.mark.parametrize("sent", [False, True])
+def test_a_turn_stopped_after_a_tool_lacks_a_request_only_if_one_went_out(tmp_path, sent):
+    rollout = OldRollout().start().item({"type": "function_call"}).item({"type": "function_call_output"})
+    rollout.count(100)
+    if sent:
+        rollout.count(100, total=100)
+    assert counted(rollout.event("turn_aborted"), tmp_path) == (100, sent)
+
+
+def test_a_request_that_steering_cut_short_is_missing(tmp_path):
+    rollout = OldRollout().start().user("Prune.").event("token_count").event("user_message", message="No.")
+    assert counted(rollout.item(message("assistant", "Fine.")).count(100), tmp_path) == (100, 1)
+
+
 def test_the_report_of_a_review_is_no_request(tmp_path):
     rollout = Rollout().start().event("exited_review_mode").item(message("assistant", "Fine.")).end()
     assert counted(rollout, tmp_path) == (0, 0)

@@ -134,6 +134,14 @@ def test_a_listed_thread_opens(home):
     assert next(thread.open().entries()).text == "Count the trees."
 
 
+@pytest.mark.parametrize("command", ["ls", "usage"])
+def test_the_turns_of_a_protocol_journal_are_not_called_requests(cli, tmp_path, command):
+    turn = [{"type": "turn.started"}, {"type": "turn.completed", "usage": counters(100)}]
+    events = [{"type": "thread.started", "thread_id": "t"}, *turn, *turn]
+    (tmp_path / "exec.jsonl").write_text("".join(json.dumps(event) + "\n" for event in events))
+    assert "2 turns" in cli(command, tmp_path / "exec.jsonl").stdout
+
+
 def test_journals_count_through_their_threads():
     threads = pk.read(EXAMPLE).threads
     expected = {

@@ -1,6 +1,7 @@
 import json
 from datetime import UTC, datetime
 from decimal import Decimal
+from pathlib import Path
 
 import genai_prices
 import pytest
@@ -67,6 +68,14 @@ def test_an_unpriced_model_is_named_and_never_free(tmp_path, cli):
     )
     table = cli("usage", tmp_path, "--by", "model").stdout.splitlines()
     assert [row.split()[-1] for row in table[1:4]] == ["$0.5100", "unpriced", "$0.5100+"]
+
+
+def test_a_price_file_of_the_first_release_still_opens(tmp_path):
+    kinds = {"cached_input_tokens": 1_000_000, "cache_write_input_tokens": 1_000_000}
+    used = {"input_tokens": 3_000_000, "output_tokens": 1_000_000, **kinds}
+    spending(tmp_path, ("2026-10-17T00:00:00Z", used), ("2026-10-18T00:00:00Z", used), model="orchard-1")
+    stored = Path(__file__).with_name("stored") / "prices-1.toml"
+    assert pk.usage(tmp_path, prices=stored).total.cost_usd == Decimal("13") + Decimal("12.7")
 
 
 def test_an_override_holds_from_its_date(tmp_path):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import promptkit as pk
-from promptkit.archive import vocabulary
+from promptkit.archive import indexing, vocabulary
 from promptkit.archive.catalog import Catalog
 from promptkit.archive.words import fold, locate
 from promptkit.files.discovery import cache_folder
@@ -26,6 +26,13 @@ def home(tmp_path):
     session.tool("a", 1, {"command": "grep -rn scab_rate orchard/"}, "x" * 40_000 + "needle" + "y" * 9000)
     session.save(tmp_path)
     return tmp_path
+
+
+def test_the_late_entries_of_a_long_thread_are_found(home, monkeypatch):
+    monkeypatch.setattr(indexing, "_PLAIN_ROWS", 1)
+    assert kinds("connref", home) == ["tool_result"]
+    Rollout(9).turn("Graft it.", "A whip-and-tongue graft.").save(home)
+    assert kinds("ongue", home) == ["assistant"]
 
 
 def kinds(text, home, **options):

@@ -1,9 +1,10 @@
 import io
 import json
+from unittest import mock
 
 import msgspec
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from promptkit.files import lines
@@ -62,10 +63,14 @@ def test_every_record_can_be_read_again_at_its_offset(data):
         assert read_at(stream, offset, length) == record
 
 
-@given(damaged_files)
-def test_batches_hold_what_a_scan_finds(data):
+@given(damaged_files, st.integers(1, 1000))
+@example(b'{"n":1}{"n":2}\n\n', 100)
+@example(b'{"n":1},{"n":2}\n', 100)
+@example(b'{"text":"a\nb"}\n{"n":1\n"text":""}\n', 100)
+def test_batches_hold_what_a_scan_finds(data, batch_bytes):
     problems = Problems()
-    batches = list(scan_batches(io.BytesIO(data), "f", problems, Numbered))
+    with mock.patch.object(lines, "_BATCH_BYTES", batch_bytes):
+        batches = list(scan_batches(io.BytesIO(data), "f", problems, Numbered))
     found, expected_problems = read(data, Numbered)
     assert [record for _, batch in batches for record in batch] == [record for _, record in found]
     assert [(problem.line, problem.cause) for problem in problems] == expected_problems

@@ -12,7 +12,7 @@ from msgspec import Struct
 from promptkit.history.codex.rollout import IGNORED_LINES, ITEM_TYPES
 from promptkit.history.codex.survey_lines import Counters, Line, Payload
 from promptkit.history.survey import Spend, Tokens, ToolResult, seconds, text_size, title_of
-from promptkit.records.values import JsonObject, as_object, as_objects, as_text
+from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
 
 _NOTHING: Tokens = (0, 0, 0, 0, 0, 0)
 _BULKY_META = ("base_instructions", "instructions", "dynamic_tools")
@@ -50,6 +50,8 @@ class CodexSurvey(Struct, tag="codex", gc=False):
     sequence: Any = None
     prompted: bool = False
     """Whether user input is the last thing that happened."""
+    sent: bool = False
+    """Whether a request has gone out and had no output. Codex repeats its count as one does."""
     silent_spend: bool = False
     """Whether the last usage came with no output, as that of a remote compaction does."""
     reviewing: bool = False
@@ -110,24 +112,31 @@ class CodexSurvey(Struct, tag="codex", gc=False):
             if (item := event.item) is None:
                 return
             if item.type == "UserMessage":
-                self.prompt, self.prompted = self.prompt or _title(item.content), True
+                self._user_input(part.get("text") for part in as_objects(item.content))
             elif item.type == "ExitedReviewMode":
                 self.reviewing = True
         elif kind == "token_count":
             if event.info:
                 self._count(event.info)
+            else:
+                self.sent = self.answered
         elif kind in ("task_started", "turn_started", "task_complete", "turn_complete", "turn_aborted"):
-            self._end_response(lost=self.prompted and kind == "turn_aborted")
+            self._end_response(lost=(self.prompted or self.sent) and kind == "turn_aborted")
             self._enter_turn(event.turn_id)
             self.prompted = self.reviewing = False
         elif kind == "user_message":
-            self.prompt, self.prompted = self.prompt or title_of([event.message]), True
+            self._user_input([event.message])
         elif kind == "thread_settings_applied":
             self.tier = as_text(as_object(event.thread_settings).get("service_tier")) or None
         elif kind == "thread_name_updated":
             self.name = title_of([event.thread_name])
         elif kind == "exited_review_mode":
             self.reviewing = True
+
+    def _user_input(self, texts: Iterable[Json]) -> None:
+        if self.sent:  # steering cut that request short
+            self._end_response(lost=True)
+        self.prompt, self.prompted = self.prompt or title_of(texts), True
 
     def _item(self, item: Payload, sequence: Any) -> None:
         kind = item.type or ""
@@ -143,6 +152,7 @@ class CodexSurvey(Struct, tag="codex", gc=False):
             if sequence != self.sequence or (self.answered and sequence is None):
                 self._end_response()
             self.responding, self.answered, self.prompted, self.sequence = True, False, False, sequence
+            self.sent = False
         elif kind in ("message", "agent_message"):
             self.answered = True
             self.prompted = self.prompted or kind == "agent_message"
@@ -169,6 +179,7 @@ class CodexSurvey(Struct, tag="codex", gc=False):
         if counters.total_token_usage:
             total = counters.total_token_usage.tokens()
             if (key := _key(total)) in self.totals:
+                self.sent = self.answered
                 return
             self.total = total
             self.totals.add(key)
@@ -190,20 +201,17 @@ class CodexSurvey(Struct, tag="codex", gc=False):
     def _keep(self, spend: Spend) -> None:
         self.spends.append(spend)
         self.silent_spend, self.responding, self.prompted = not self.responding, False, False
+        self.sent = False
 
     def _end_response(self, *, lost: bool = False) -> None:
         if self.responding or lost:
             self.spends.append(self._spend(None))
-        self.responding = False
+        self.responding = self.sent = False
 
     def _enter_turn(self, turn: str | None) -> None:
         if turn:
             self.turn = turn
             self.turns.add(turn)
-
-
-def _title(content: Any) -> str:
-    return title_of(part.get("text") for part in as_objects(content))
 
 
 def _key(total: Tokens) -> str:
