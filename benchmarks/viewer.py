@@ -72,7 +72,7 @@ class Terminal:
             self.output = ""
 
     def quit(self) -> float:
-        """End the program, and return the most megabytes that it held."""
+        """End the program, and return the most megabytes that it, or any one child of it, held."""
         os.write(self._screen, b"q")
         with suppress(OSError):  # how Linux says that the other end has closed
             while self._read(PATIENCE_SECONDS):

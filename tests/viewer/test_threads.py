@@ -7,6 +7,7 @@ import pytest
 from promptkit import InputError, list_threads
 from promptkit.fixtures import EXAMPLE
 from promptkit.viewers.model.drawing.blocks import plain
+from promptkit.viewers.model.library import Library
 from promptkit.viewers.model.thread_tree import ThreadTree
 from tests.viewer.drivers import Headless, text_of
 from tests.viewer.runs import write_claude, write_shop
@@ -129,3 +130,12 @@ def test_a_filter_that_fits_no_thread_goes_on_to_search_the_transcripts(two_runs
     view = Headless(two_runs).answer("find", "are watered")
     assert "They are watered." in view.selected
     assert len(titles(view.run("back"))) == 3
+
+
+def test_a_large_history_is_indexed_in_another_process(two_runs, monkeypatch):
+    monkeypatch.setattr("promptkit.viewers.model.library._LARGE_BYTES", 0)
+    monkeypatch.setattr("promptkit.archive.index.WordIndex._refresh", lambda *_: pytest.fail("indexed here"))
+    labels = set()
+    hits = Library(two_runs).hits("are watered", lambda label, *_: labels.add(label))
+    assert [hit.excerpt for hit in hits] == ["They are watered."]
+    assert "Indexing history" in labels

@@ -1,7 +1,8 @@
 """Where the viewer's threads come from. Listing, searching and replaying belong on a worker."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,6 +22,7 @@ Progress = Callable[[str, int, int], None]
 
 _FEW_FILES = 100
 """Up to this many are opened directly. More are found through the listing and its cache."""
+_LARGE_BYTES = 24 << 20
 
 
 class Library:
@@ -31,12 +33,12 @@ class Library:
         self.problems = Problems()
         """Those of the last listing."""
         self.listed: dict[str, ListedThread] = {}
-        files = (file for root in roots_of(path) for file in walk(root, Problems()))
-        self._is_small = path is not None and not any(islice(files, _FEW_FILES, None))
+        self._has_few_files = path is not None and not any(islice(self._files(), _FEW_FILES, None))
+        self._is_indexed = False
 
     def only_run(self) -> Opened | None:
-        """The root, if the path holds one run. Raises InputError if a small path holds none."""
-        if not self._is_small:
+        """The root, if the path holds one run. Raises InputError if a path of few files holds none."""
+        if not self._has_few_files:
             return None
         history = self._read()
         ids = {thread.info.id for thread in history.threads}
@@ -62,14 +64,18 @@ class Library:
         from promptkit.archive.catalog import open_catalog
         from promptkit.archive.filters import Filter
         from promptkit.archive.search import find_hits
+        from promptkit.viewers.model.indexer import index_apart
 
+        if not self._is_indexed and self._has_many_bytes():
+            index_apart(self.path, progress)
+        self._is_indexed = True
         if not self.listed:
             self.threads(progress)
         yield from find_hits(open_catalog(self.path, Problems(), progress), text, Filter(), progress=progress)
 
     def open(self, id: str) -> Opened:
         """A thread by its id or a unique end of it, sharing nothing with those opened before."""
-        if self._is_small:
+        if self._has_few_files:
             history = self._read()
             ids = [thread.info.id for thread in history.threads]
             if (home := self._home()) is None or any(id in known for known in ids):
@@ -93,6 +99,13 @@ class Library:
         formats = find(self.path, Problems()).files.keys()
         has_capture = Format.JOURNAL in formats or (CAPTURES & formats and HISTORIES & formats)
         return replay(self.path, sources=self.sources) if has_capture else None
+
+    def _files(self) -> Iterator[str]:
+        return (file for root in roots_of(self.path) for file in walk(root, Problems()))
+
+    def _has_many_bytes(self) -> bool:
+        sizes = (os.path.getsize(file) for file in self._files() if os.path.isfile(file))
+        return any(total > _LARGE_BYTES for total in accumulate(sizes))
 
     def _read(self) -> History:
         problems = Problems()
