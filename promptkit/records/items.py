@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import groupby
 
 from promptkit.records.content import ENCRYPTED, checklist, files_of, parsed_object, text_of
 from promptkit.records.rebuilt import Api
@@ -71,10 +72,20 @@ def _message_entries(message: JsonObject) -> Iterator[Entry]:
         return
     if thought := as_text(message.get("reasoning_content") or message.get("reasoning")):
         yield Entry(kind="reasoning", text=thought)
-    for part in as_objects(content) or [{"text": content or message.get("refusal")}]:
-        yield from block_entries(role, part)
+    blocks = as_objects(content) or [{"text": content or message.get("refusal")}]
+    for block in _with_texts_joined(blocks) if role == "assistant" else blocks:
+        yield from block_entries(role, block)
     for call in as_objects(message.get("tool_calls")):
         yield from call_entries(as_object(call.get("function") or call.get("custom")), call.get("id"))
+
+
+def _with_texts_joined(blocks: list[JsonObject]) -> Iterator[JsonObject]:
+    """A reply with citations is cut into a block for each, in the middle of its sentences."""
+    for is_text, run in groupby(blocks, key=lambda block: "text" in block):
+        if is_text:
+            yield {"text": "".join(map(text_of, run))}
+        else:
+            yield from run
 
 
 def _response_item_entries(item: JsonObject) -> Iterator[Entry]:

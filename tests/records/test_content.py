@@ -34,3 +34,9 @@ def test_a_call_to_the_plan_tool_gives_a_plan_and_any_other_call_none():
 def test_a_providers_own_block_is_not_the_models_speech():
     (entry,) = block_entries("assistant", {"type": "fallback", "to": "another"})
     assert (entry.kind, entry.label) == ("notice", "fallback")
+
+
+def test_a_reply_that_citations_cut_up_is_one_entry():
+    blocks = [{"type": "text", "text": text} for text in ("It is", " ", "sunny", ".")]
+    entries = item_entries("messages", {"role": "assistant", "content": blocks}, from_agent=False)
+    assert [entry.text for entry in entries] == ["It is sunny."]
