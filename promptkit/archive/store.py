@@ -22,7 +22,10 @@ Value = TypeVar("Value")
 _BUSY_SECONDS = 2
 _KEPT_SECONDS = 30 * 86_400
 _BATCH_BYTES = 4 << 20
-_SCHEMA = "CREATE TABLE IF NOT EXISTS entries (key BLOB PRIMARY KEY, checksum INTEGER, value BLOB)"
+_SCHEMA = """
+PRAGMA page_size = 16384;  -- a small file's survey would leave half of a default page empty
+CREATE TABLE IF NOT EXISTS entries (key BLOB PRIMARY KEY, checksum INTEGER, value BLOB);
+"""
 
 
 def pack(value: object) -> bytes:
@@ -120,7 +123,7 @@ class Store:
     def _go_on_without_file(self, error: Exception) -> None:
         discard_if_corrupt(self._file, error)
         self._database = sqlite3.connect("", check_same_thread=False)
-        self._database.execute(_SCHEMA)
+        self._database.executescript(_SCHEMA)
 
 
 @cache

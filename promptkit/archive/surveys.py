@@ -40,7 +40,7 @@ class _Bookmark(Struct, array_like=True):
     checksum: int
 
 
-class FileSurvey(Struct):
+class FileSurvey(Struct, array_like=True):
     path: str
     stamp: Stamp
     format: Format | None = None

@@ -95,7 +95,7 @@ def read_whole(path: StrPath, problems: Problems) -> bytes:
         if not stream.seekable():
             return stream.read().removeprefix(codecs.BOM_UTF8)
         # Past the buffer, which would be joined to the rest in a second copy of the file.
-        raw = cast(io.BufferedReader, stream).raw
+        raw = cast(io.FileIO, cast(io.BufferedReader, stream).raw)
         raw.seek(len(codecs.BOM_UTF8) if stream.read(3) == codecs.BOM_UTF8 else 0)
         return raw.readall()
 

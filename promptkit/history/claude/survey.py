@@ -30,7 +30,7 @@ def identities(step: Spend | ToolResult) -> tuple[Identity, Identity]:
     return (step.key, size), (step.key, size if step.time is None else step.time)
 
 
-class ClaudeSurvey(Struct, tag="claude", gc=False):
+class ClaudeSurvey(Struct, tag="claude", array_like=True, gc=False):
     shape: ClassVar = Line
 
     head: Head | None = None

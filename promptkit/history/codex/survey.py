@@ -19,7 +19,7 @@ _BULKY_META = ("base_instructions", "instructions", "dynamic_tools")
 _OTHER_TYPES = IGNORED_LINES | {"dynamic_tools_updated"}
 
 
-class CodexSurvey(Struct, tag="codex", gc=False):
+class CodexSurvey(Struct, tag="codex", array_like=True, gc=False):
     shape: ClassVar = Line
 
     meta: JsonObject = {}
