@@ -10,7 +10,6 @@ from pathlib import Path
 
 import msgspec
 
-from promptkit import __version__
 from promptkit.files.discovery import cache_folder
 from promptkit.files.streams import read_whole
 from promptkit.inventory.binary import packaged_release
@@ -19,6 +18,7 @@ from promptkit.inventory.strings import BinaryStrings
 from promptkit.inventory.templates import TABLE_FILE, cut_template, table
 from promptkit.records.errors import InputError, Problems, StrPath
 from promptkit.records.values import JsonObject, text_hash
+from promptkit.version import VERSION
 
 _CATALOG_START = re.compile(rb'\{\r?\n  "models": \[')
 _RELEASE_MARKS = (rb"codex-doctor/", rb"codex-mcp-client/", rb"version: (?=0\.\d{3}\.)")
@@ -106,7 +106,7 @@ def _strings(binary: Path, identity: str) -> BinaryStrings:
 def _identity(binary: Path) -> str:
     """Changes whenever the binary does, or the way in which it is read. npm fixes mtimes, hence ctime."""
     status, rules = binary.stat(), TABLE_FILE.read_text(encoding="utf-8")
-    facts = (binary, status.st_size, status.st_mtime_ns, status.st_ctime_ns, __version__, rules)
+    facts = (binary, status.st_size, status.st_mtime_ns, status.st_ctime_ns, VERSION, rules)
     return text_hash(repr(facts))[:32]
 
 

@@ -41,7 +41,7 @@ class ListedThread:
     """False if history lacks some of the thread's usage."""
     _catalog: Catalog = field(repr=False, compare=False)
 
-    def open(self, sources: Sources | None = None, problems: Problems | None = None) -> Thread:
+    def open(self, sources: Sources | None = None, *, problems: Problems | None = None) -> Thread:
         """The thread as its files are now. Problems in them go to `problems`, or else to the listing's."""
         problems = self._catalog.problems if problems is None else problems
         threads = open_families(self._catalog.accounts[self.id], sources or Sources(), problems)

@@ -8,7 +8,7 @@ from importlib import import_module
 
 import click
 
-from promptkit import __version__
+from promptkit.version import VERSION
 
 _SECTIONS = {
     "Requests": {
@@ -77,7 +77,7 @@ class _LazyGroup(click.Group):
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(__version__, message="promptkit %(version)s")
+@click.version_option(VERSION, message="promptkit %(version)s")
 def main() -> None:
     """What exactly did a coding agent's model see, and where did each piece come from?
 

@@ -9,9 +9,7 @@ from promptkit.compare.rules import LOGGED_DIGEST
 from promptkit.records.rebuilt import RequestInfo
 from promptkit.records.thread import Thread
 
-_NO_DIGEST = (
-    "The agent logged no digest for some requests, such as compactions; only a capture can verify those."
-)
+_NO_DIGEST = "Only a capture can verify a compaction call, or a request with no logged digest."
 _INCOMPLETE = "A digest covers a whole request, so it cannot verify one with unknown or redacted parts."
 _NO_PLACE = "A digest shows that a request differs, but not where; replay a capture to see the place."
 

@@ -126,7 +126,7 @@ def _closing(report: Report) -> Iterator[str]:
         yield f"Not judged: {' and '.join(counted(count, noun) for noun, count in counts.items() if count)}."
     if report.uncaptured:
         names = [f"{thread} #{index}" for thread, index in report.uncaptured]
-        yield f"History holds {counted(len(names), 'request')} that the capture lacks: {some(names, 2)}."
+        yield f"Not checked: {counted(len(names), 'request')} that the capture lacks ({some(names, 2)})."
     unsettled = (request for request in report.requests if request.verdict != "matched")
     yield from dict.fromkeys(note for request in unsettled for note in request.notes)
 

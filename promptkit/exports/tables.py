@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from uuid import uuid4
 
-from promptkit import __version__
 from promptkit.archive.listing import ListedThread
 from promptkit.exports.circumstances import Circumstances
 from promptkit.exports.columns import VERSION
 from promptkit.exports.source import Source
 from promptkit.exports.thread_rows import Row, ThreadRows
 from promptkit.records.values import JsonObject, compact, text_hash
+from promptkit.version import VERSION as PROMPTKIT_VERSION
 
 
 class Tables:
@@ -119,7 +119,7 @@ class Tables:
             "root": self._source.text(self._root),
             "agent_versions": compact(versions).decode(),
             "schema_version": VERSION,
-            "ingester_version": f"promptkit {__version__}",
+            "ingester_version": f"promptkit {PROMPTKIT_VERSION}",
         }
         return row if self._source.redacts else row | {"hostname": platform.node(), "os_user": _user()}
 

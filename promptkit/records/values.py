@@ -36,7 +36,10 @@ def compact(value: Json, *, sort_keys: bool = False) -> bytes:
 
 def pretty(value: Json) -> str:
     """Indented JSON that can always be written as UTF-8."""
-    return _escape_surrogates(json.dumps(value, ensure_ascii=False, indent=2))
+    try:
+        return msgspec.json.format(msgspec.json.encode(value), indent=2).decode()
+    except UnicodeError:
+        return _escape_surrogates(json.dumps(value, ensure_ascii=False, indent=2))
 
 
 def text_hash(text: str) -> str:

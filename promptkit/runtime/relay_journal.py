@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from promptkit import __version__
 from promptkit.history.protocols.messages import RELAY_VERSION
 from promptkit.records.errors import Problems
 from promptkit.records.values import JsonObject, compact, loads
 from promptkit.runtime.relay_masks import Masks
+from promptkit.version import VERSION
 
 MAX_LINE_BYTES = 64 << 20
 MAX_BACKLOG_BYTES = 256 << 20
@@ -50,7 +50,7 @@ class RelayJournal:
         self._failed = False
         header = {
             "promptkit_relay": RELAY_VERSION,
-            "promptkit": __version__,
+            "promptkit": VERSION,
             "time": _now().isoformat(),
             "command": [masks.argument(argument) for argument in command],
             "cwd": os.getcwd(),

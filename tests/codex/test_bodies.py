@@ -49,6 +49,16 @@ class TestTruncation:
         assert text.startswith(start) and text.endswith(end)
         assert len((start + end).encode()) <= 4 * limit
 
+    @pytest.mark.parametrize(
+        ("middle", "doubted"), [("[REDACTED:openai-key:0123abcd]", True), ("plain", False)]
+    )
+    def test_the_cut_of_a_redacted_output_is_only_assumed(self, last, middle, doubted):
+        rollout = (
+            Rollout().start().user("a").call("c", f"start {middle} end", fallback_token_limit_override=1)
+        )
+
+        assert ("/input/2/output" in last(rollout.reply("b")).assumed) == doubted
+
     def test_a_saved_override_beats_the_catalog(self, last):
         rollout = Rollout().start().user("a").call("c", "x" * 20, fallback_token_limit_override=1).reply("b")
 

@@ -86,7 +86,7 @@ class Library:
                 self.threads()
             listed = self.listed
         problems = Problems()
-        return listed[match_id(id, list(listed))].open(self.sources, problems), problems
+        return listed[match_id(id, list(listed))].open(self.sources, problems=problems), problems
 
     def replay(self) -> "Report | None":
         """The verdicts on the capture that was named or lies under the path, if there is one."""

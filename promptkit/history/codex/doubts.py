@@ -12,6 +12,8 @@ from promptkit.history.codex.items import TRUNCATED_OUTPUTS, is_image
 from promptkit.history.codex.models import SMALLEST_BUDGET
 from promptkit.history.codex.setup import Setup
 from promptkit.history.codex.steps import Step
+from promptkit.records.pointers import resolve
+from promptkit.records.redacted import holds_placeholder
 from promptkit.records.values import compact
 
 _CATALOG_SETTINGS = ("/parallel_tool_calls", "/reasoning", "/include", "/stream_options", "/service_tier")
@@ -44,6 +46,18 @@ def doubt_model(draft: Draft, setup: Setup, *, layout_is_saved: bool) -> None:
     if not layout_is_saved:  # Lite moves these two to the start of the input
         draft.assume(["/instructions", "/tools"], otherwise=None)
         draft.assume_inside("input", ["/input/0"])
+
+
+def doubt_redacted_cuts(draft: Draft) -> None:
+    """Codex cut the original text, which a redacted copy no longer holds."""
+    for pointer, saved in draft.saved.items():
+        whole = saved.item.get("output")
+        if (
+            whole
+            and resolve(draft.body, pointer)["output"] != whole
+            and holds_placeholder(compact(whole).decode())
+        ):
+            draft.assume([f"{pointer}/output"], "A redacted tool output may have been cut at other places.")
 
 
 def doubt_items_before(draft: Draft, certain: Sequence[Step], why: str) -> None:

@@ -3,7 +3,6 @@
 import re
 
 from promptkit.history.codex.messages import context_tag, labels_of
-from promptkit.records.content import parsed_object as parsed_object
 from promptkit.records.content import text_of
 from promptkit.records.values import Json, JsonObject, as_objects, as_text
 

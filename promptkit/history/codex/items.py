@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from promptkit.framing.codex import LABELS
 from promptkit.history.codex.evidence import SavedItem
-from promptkit.history.codex.item_text import parsed_object
 from promptkit.history.codex.truncation import Budget, truncate_output
+from promptkit.records.content import parsed_object
 from promptkit.records.values import Json, JsonObject, as_object, as_text
 
 _ABORTED_OUTPUT_IDS = uuid.UUID("90d38d3e-6a5b-4d52-bfe2-2f1e634bfac4")

@@ -6,7 +6,13 @@ from functools import partial
 from promptkit.framing.codex import Layout, native_body
 from promptkit.history.codex.compaction import finish_compaction_request
 from promptkit.history.codex.context import Context
-from promptkit.history.codex.doubts import doubt_items_before, doubt_model, doubt_provider, provider_note
+from promptkit.history.codex.doubts import (
+    doubt_items_before,
+    doubt_model,
+    doubt_provider,
+    doubt_redacted_cuts,
+    provider_note,
+)
 from promptkit.history.codex.draft import Draft
 from promptkit.history.codex.evidence import SavedItem
 from promptkit.history.codex.items import Sender, Style
@@ -115,6 +121,7 @@ class Rebuilder:
     def _add_doubts(self, draft: Draft, call: Call) -> None:
         if draft.body["model"] is None:
             draft.lack(["/model"])
+        doubt_redacted_cuts(draft)
         if self._provider_is_assumed:
             doubt_provider(draft, self._setup)
         steps = context_steps(call.head)

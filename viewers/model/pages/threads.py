@@ -205,7 +205,7 @@ def _facts(thread: "ListedThread") -> Block:
 
 
 def _opening(thread: "ListedThread", library: Library) -> Listed:
-    entries = thread.open(library.sources, Problems()).opening(_PREVIEW_ENTRIES)
+    entries = thread.open(library.sources, problems=Problems()).opening(_PREVIEW_ENTRIES)
     said = [entry for entry in entries if entry.kind in ("user", "assistant", "error")]
     own = [entry for entry in said if not entry.inherited]
     return Listed(_facts(thread), *(step_block(entry, (), settled=False) for entry in own or said))
