@@ -7,6 +7,8 @@ is private. Each name is imported on first use, so that a command pays only for 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from promptkit.version import VERSION
+
 if TYPE_CHECKING:
     from promptkit.archive.listing import list_threads as list_threads
     from promptkit.archive.search import search as search
@@ -44,7 +46,7 @@ if TYPE_CHECKING:
     from promptkit.runtime.recorder import Recorder as Recorder
     from promptkit.runtime.thread import RecordedThread as RecordedThread
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 _EXPORTS = {
     "archive.listing": ["list_threads"],

@@ -1,0 +1,60 @@
+"""The types that public functions return, for annotations and `isinstance`."""
+
+from promptkit.archive.listing import ListedThread, Listing
+from promptkit.archive.search import Hit, SearchResult
+from promptkit.archive.totals import Totals
+from promptkit.archive.usage import UsageReport
+from promptkit.compare.changes import Change
+from promptkit.compare.report import Difference, Report, Unjudged, Verdict
+from promptkit.compare.request_diff import Diff, RequestDiff
+from promptkit.explain.blame import Blame, Share
+from promptkit.explain.cache import CacheBreak
+from promptkit.explain.compaction import Compaction, ContextItem
+from promptkit.exports.export import Exported
+from promptkit.framing.layouts import Framed
+from promptkit.framing.public import Adjustment, PublicRequest
+from promptkit.inventory.drift import PinCheck
+from promptkit.inventory.lock import Pin
+from promptkit.records.errors import Problem, Problems
+from promptkit.records.rebuilt import DigestCheck, RequestInfo
+from promptkit.records.text import Segment
+from promptkit.records.thread import ThreadInfo
+from promptkit.records.transcript import Checkpoint, Steer
+from promptkit.runtime.sockets import AsyncRecordedSocket, RecordedSocket
+
+__all__ = [
+    "Adjustment",
+    "AsyncRecordedSocket",
+    "Blame",
+    "CacheBreak",
+    "Change",
+    "Checkpoint",
+    "Compaction",
+    "ContextItem",
+    "Diff",
+    "Difference",
+    "DigestCheck",
+    "Exported",
+    "Framed",
+    "Hit",
+    "ListedThread",
+    "Listing",
+    "Pin",
+    "PinCheck",
+    "Problem",
+    "Problems",
+    "PublicRequest",
+    "RecordedSocket",
+    "Report",
+    "RequestDiff",
+    "RequestInfo",
+    "SearchResult",
+    "Segment",
+    "Share",
+    "Steer",
+    "ThreadInfo",
+    "Totals",
+    "Unjudged",
+    "UsageReport",
+    "Verdict",
+]
