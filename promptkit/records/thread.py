@@ -8,11 +8,11 @@ from itertools import islice
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 from promptkit.records.errors import InputError
-from promptkit.records.rebuilt import DigestCheck, Rebuilt, RequestInfo
 from promptkit.records.transcript import Checkpoint, Entry, Steer
 from promptkit.records.values import JsonObject
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # a warm `ls` or `search` needs neither, and has no time to import them
+    from promptkit.records.rebuilt import DigestCheck, Rebuilt, RequestInfo
     from promptkit.records.text import Span
 
 Relation = Literal["root", "fork", "spawn"]
@@ -56,11 +56,11 @@ class Thread(ABC):
         """The first entries, without reading a large file to its end. Marks may be missing."""
         return list(islice(self.entries(), count))
 
-    def requests(self) -> Sequence[RequestInfo]:
+    def requests(self) -> "Sequence[RequestInfo]":
         """The thread's own model requests in the order they were sent."""
         return ()
 
-    def rebuild(self, index: int | None = None) -> Rebuilt:
+    def rebuild(self, index: int | None = None) -> "Rebuilt":
         """Request number `index`, or the last one."""
         count = self._request_count()
         if not count:
@@ -72,10 +72,10 @@ class Thread(ABC):
     def _request_count(self) -> int:
         return len(self.requests())
 
-    def _rebuild(self, index: int) -> Rebuilt:
+    def _rebuild(self, index: int) -> "Rebuilt":
         raise NotImplementedError
 
-    def origins(self, rebuilt: Rebuilt) -> "Sequence[Span]":
+    def origins(self, rebuilt: "Rebuilt") -> "Sequence[Span]":
         """The spans of a request whose origin this thread knows. They never overlap, but may leave gaps."""
         return ()
 
@@ -95,7 +95,7 @@ class Thread(ABC):
             if entry.steering and not entry.inherited
         ]
 
-    def check_digest(self, index: int) -> DigestCheck | None:
+    def check_digest(self, index: int) -> "DigestCheck | None":
         """The agent's own digest of a request against the reconstruction, if it logged one."""
         return None
 
