@@ -25,7 +25,10 @@ def printing(tmp_path):
     """A command that is blocked on a full pipe."""
     path = Rollout().turn("word\n" * 200_000, "b").save(tmp_path)
     with subprocess.Popen(
-        [*PROMPTKIT, "show", path], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+        [*PROMPTKIT, "show", path],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
     ) as process:
         process.stdout.readline()
         yield process
