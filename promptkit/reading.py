@@ -8,10 +8,13 @@ from pathlib import Path
 from promptkit.files.discovery import Found, claude_home, codex_home, find
 from promptkit.files.formats import ACCEPTED_HISTORY, CAPTURES, HISTORIES, PROTOCOLS, Format
 from promptkit.records.errors import InputError, Problems, StrPath
+from promptkit.records.phrases import some
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
 
 Reader = Callable[[Format, Sequence[Path], Sources, Problems], list[Thread]]
+
+_IDS_LISTED = 8
 
 # Each module has an `open_threads` of type Reader, and is imported only when its format turns up.
 _READERS = {
@@ -40,7 +43,7 @@ class History:
         present = set(ids)
         roots = [thread for thread in self.threads if thread.info.parent not in present]
         if len(roots) != 1:
-            listed = _some([thread.info.id for thread in roots] or ids)
+            listed = some([thread.info.id for thread in roots] or ids, _IDS_LISTED)
             raise InputError(f"there are {len(roots)} root threads; choose one with --thread: {listed}")
         return roots[0]
 
@@ -100,11 +103,7 @@ def match_id(wanted: str, ids: Sequence[str]) -> str:
         return wanted
     matches = [id for id in ids if id.startswith(wanted)] or [id for id in ids if id.endswith(wanted)]
     if len(matches) > 1:
-        raise InputError(f"thread id {wanted!r} is ambiguous: {_some(matches)}")
+        raise InputError(f"thread id {wanted!r} is ambiguous: {some(matches, _IDS_LISTED)}")
     if not matches:
-        raise InputError(f"no thread id starts or ends with {wanted!r}; there are: {_some(ids)}")
+        raise InputError(f"no thread id starts or ends with {wanted!r}; there are: {some(ids, _IDS_LISTED)}")
     return matches[0]
-
-
-def _some(ids: Sequence[str]) -> str:
-    return ", ".join(ids[:8]) + (f" and {len(ids) - 8} more" if len(ids) > 8 else "")

@@ -8,9 +8,10 @@ from promptkit.cli.differences import as_json_value, full_option, print_lines
 from promptkit.cli.options import PATH, json_option, open_history, source_options, thread_option
 from promptkit.cli.output import print_json, print_table, say, styled
 from promptkit.compare.changes import Change
-from promptkit.compare.wording import change_lines, some
+from promptkit.compare.wording import change_lines
 from promptkit.explain.cache import CacheBreak, cache_break, cache_breaks
 from promptkit.records.errors import InputError
+from promptkit.records.phrases import some
 from promptkit.records.sources import Sources
 
 _WORTH_A_DIFF = ("tools changed", "instructions", "history")

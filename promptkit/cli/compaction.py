@@ -9,9 +9,9 @@ import click
 from promptkit.cli.differences import as_json_value, full_option
 from promptkit.cli.options import PATH, json_option, open_history, source_options, thread_option
 from promptkit.cli.output import print_json, say, styled
-from promptkit.compare.wording import counted
 from promptkit.explain.compaction import Compaction, ContextItem, compactions
 from promptkit.records.display import one_line
+from promptkit.records.phrases import counted
 from promptkit.records.sources import Sources
 
 _MAX_LISTED, _MAX_SUMMARY = 12, 600

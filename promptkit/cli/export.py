@@ -13,6 +13,7 @@ from promptkit.cli.options import PATH, json_option
 from promptkit.cli.output import print_json, say, styled
 from promptkit.cli.progress import show_progress
 from promptkit.exports.export import Exported, ExportFormat, choose_format, export_catalog
+from promptkit.records.phrases import counted
 
 
 @click.command("export")
@@ -71,15 +72,13 @@ def command(
 
 
 def _summary(exported: Exported, output: Path) -> str:
-    files = "" if exported.files == (output,) else f" ({_count(len(exported.files), 'file')})"
-    return f"Wrote {_count(len(exported.threads), 'thread')} as {exported.format} to {output}{files}."
+    files = "" if exported.files == (output,) else f" ({counted(len(exported.files), 'file')})"
+    return f"Wrote {counted(len(exported.threads), 'thread')} as {exported.format} to {output}{files}."
 
 
 def _redaction_summary(secrets: dict[str, int]) -> str:
     kinds = ", ".join(f"{count} {kind}" for kind, count in secrets.items())
-    found = f"Replaced {_count(sum(secrets.values()), 'secret')}: {kinds}." if secrets else "Found no secret."
+    found = (
+        f"Replaced {counted(sum(secrets.values()), 'secret')}: {kinds}." if secrets else "Found no secret."
+    )
     return f"{found} Patterns miss things, so read it before you share it."
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

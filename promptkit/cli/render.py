@@ -14,9 +14,9 @@ from promptkit.cli.options import (
     thread_option,
 )
 from promptkit.cli.output import note, print_json
-from promptkit.compare.wording import some
 from promptkit.framing.public import PublicRequest, to_public
 from promptkit.records.errors import InputError, UnsupportedError
+from promptkit.records.phrases import some
 from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.sources import Sources
 from promptkit.records.values import JsonObject

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from promptkit.compare.request_diff import Diff, RequestDiff
-from promptkit.compare.wording import Line, change_lines, counted, some
+from promptkit.compare.wording import Line, change_lines
+from promptkit.records.phrases import counted, some
 from promptkit.records.values import compact
 
 _MAX_CHANGES = 40

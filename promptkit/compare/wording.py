@@ -3,7 +3,7 @@
 A line is a list of pieces, each with a tone that a terminal may colour.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Literal
 
 from promptkit.compare.changes import Change
@@ -11,6 +11,7 @@ from promptkit.compare.report import Difference, Report, Verdict
 from promptkit.compare.words import Piece, hunks
 from promptkit.explain.parts import label, text_of
 from promptkit.records.display import one_line, printable
+from promptkit.records.phrases import counted, some
 from promptkit.records.values import Json, compact
 
 if TYPE_CHECKING:
@@ -28,14 +29,6 @@ _MAX_DIFFERENCES, _MAX_HUNKS, _MAX_PIECE, _EXCERPT = 5, 8, 600, 160
 
 def plain(lines: Iterable[Line]) -> str:
     return "\n".join("".join(printable(text) for _, text in line) for line in lines)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def some(names: Sequence[str], most: int = 4) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def change_lines(change: Change, *, full: bool = False, kind: str | None = None) -> Iterator[Line]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from promptkit.records.display import printable
 from promptkit.records.errors import Problem, PromptkitError
-from promptkit.viewers.model.drawing.words import counted
+from promptkit.records.phrases import counted
 from promptkit.viewers.model.library import Library
 from promptkit.viewers.model.open_thread import Opened, OpenThread
 from promptkit.viewers.model.pages.help import HelpPage, WarningsPage

@@ -2,10 +2,10 @@
 
 from rich.segment import Segment
 
+from promptkit.records.phrases import counted
 from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import Body, Line, line
 from promptkit.viewers.model.drawing.layout import fit, spread
-from promptkit.viewers.model.drawing.words import counted
 from promptkit.viewers.model.drawing.wrapping import Wrapped
 from promptkit.viewers.model.keys import COMMANDS
 from promptkit.viewers.model.pages.search import SearchPage

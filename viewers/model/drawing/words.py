@@ -13,10 +13,6 @@ def amount(count: float) -> str:
     return f"{count:.0f}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def percent(part: float, whole: float) -> str:
     """A share that is rounded to neither 0% nor 100% unless it is that."""
     if not whole or not part:

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from promptkit.compare.wording import some
 from promptkit.explain.blame import blame
 from promptkit.explain.cache import cache_break
+from promptkit.records.phrases import some
 from promptkit.records.thread import Thread
 from promptkit.viewers.model.chart import Chart
 from promptkit.viewers.model.chart_bars import LAYERS, REST, Bar

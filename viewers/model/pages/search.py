@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from promptkit.records.display import one_line
 from promptkit.records.errors import location
+from promptkit.records.phrases import counted
 from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import (
     INDENT,
@@ -17,7 +18,7 @@ from promptkit.viewers.model.drawing.blocks import (
     search_pattern,
     section,
 )
-from promptkit.viewers.model.drawing.words import counted, joined, local_time
+from promptkit.viewers.model.drawing.words import joined, local_time
 from promptkit.viewers.model.pages.page import Page
 from promptkit.viewers.model.thread_tree import project_name
 

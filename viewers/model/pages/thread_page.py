@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar
 
+from promptkit.records.phrases import counted
 from promptkit.records.rebuilt import RequestInfo
 from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import Line, line
-from promptkit.viewers.model.drawing.words import counted, joined
+from promptkit.viewers.model.drawing.words import joined
 from promptkit.viewers.model.open_thread import OpenThread
 from promptkit.viewers.model.pages.page import Actions, Page, Question
 

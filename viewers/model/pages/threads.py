@@ -6,10 +6,11 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from promptkit.records.errors import Problems
+from promptkit.records.phrases import counted
 from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import Block, Body, Line, Listed, line, notice, section
 from promptkit.viewers.model.drawing.pane import Pane
-from promptkit.viewers.model.drawing.words import amount, counted, joined
+from promptkit.viewers.model.drawing.words import amount, joined
 from promptkit.viewers.model.library import Library, Progress
 from promptkit.viewers.model.pages.page import Actions, Page, Question
 from promptkit.viewers.model.steps import step_block
