@@ -63,10 +63,15 @@ def read_header(path: Path, problems: Problems) -> Header:
     return header_of(read_meta(path, problems), path)
 
 
+def spawn_of(meta: JsonObject) -> JsonObject:
+    """How a sub-agent was spawned: its parent, depth and task name. Empty for any other thread."""
+    return as_object(as_object(as_object(meta.get("source")).get("subagent")).get("thread_spawn"))
+
+
 def header_of(meta: JsonObject, path: Path) -> Header:
     named = _UUID.findall(path.name)
     thread = as_text(meta.get("id")) or (named[0] if named else path.name.partition(".")[0])
-    spawn = as_object(as_object(as_object(meta.get("source")).get("subagent")).get("thread_spawn"))
+    spawn = spawn_of(meta)
     spawner = as_text(meta.get("parent_thread_id") or spawn.get("parent_thread_id")) or None
     forked_from = as_text(meta.get("forked_from_id")) or None
     base = _base(as_object(meta.get("history_base")))

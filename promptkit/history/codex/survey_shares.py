@@ -9,10 +9,17 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from promptkit.history.codex.header import Header, files_by_thread, header_of, thread_info, turn_predates
+from promptkit.history.codex.header import (
+    Header,
+    files_by_thread,
+    header_of,
+    spawn_of,
+    thread_info,
+    turn_predates,
+)
 from promptkit.history.codex.survey import CodexSurvey
 from promptkit.history.survey import AnyStep, Doubt, Share, Spend, Step, seconds
-from promptkit.records.values import as_object, as_text
+from promptkit.records.values import as_text
 
 
 def kin(path: str, survey: CodexSurvey) -> set[str]:
@@ -106,7 +113,6 @@ def _doubts(file: Header, survey: CodexSurvey, threads: Mapping[str, list[Header
 
 def _title(surveys: list[CodexSurvey]) -> str:
     """The name the user gave, else a sub-agent's task name, else the first prompt."""
-    source = as_object(as_object(surveys[0].meta.get("source")).get("subagent"))
-    task = as_text(as_object(source.get("thread_spawn")).get("agent_path"))
+    task = as_text(spawn_of(surveys[0].meta).get("agent_path"))
     titles = [*(survey.name for survey in reversed(surveys)), task, *(survey.prompt for survey in surveys)]
     return next(filter(None, titles), "")

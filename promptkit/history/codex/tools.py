@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from promptkit.history.codex.draft import Draft
 from promptkit.history.codex.evidence import SavedItem
+from promptkit.history.codex.header import spawn_of
 from promptkit.history.codex.messages import labels_of, message_text
 from promptkit.history.codex.rollout import Rollouts
 from promptkit.history.codex.setup import Setup
@@ -53,7 +54,7 @@ class ToolProbe:
         setup = self._setup
         if not (setup.sources.probe and setup.sources.codex):
             return "History does not hold the tools; add --codex BINARY --probe to get them from Codex."
-        if isinstance(setup.meta.get("source"), dict) and not self._spawn():
+        if isinstance(setup.meta.get("source"), dict) and not spawn_of(setup.meta):
             return "This thread is one of Codex's own, such as a review, whose tools a probe cannot get."
         configured = bool(setup.config.get("mcp_servers"))
         if configured and not setup.sources.probe_mcp:
@@ -71,7 +72,7 @@ class ToolProbe:
         config = setup.config
         if plan_tool and setup.era.drops_plan_passages:  # it is off unless configured
             config = config | {"tools": as_object(config.get("tools")) | {"update_plan": {"enabled": True}}}
-        depth = self._spawn().get("depth", 0)
+        depth = spawn_of(setup.meta).get("depth", 0)
         switched_on_v1 = settings.multi_agent_version == "v1" and settings.first_model != model
         return ToolSetting(
             model=model,
@@ -85,11 +86,6 @@ class ToolProbe:
             catalog=str(setup.sources.catalog) if setup.sources.catalog else None,
             config=config,
             start_mcp_servers=setup.sources.probe_mcp,
-        )
-
-    def _spawn(self) -> JsonObject:
-        return as_object(
-            as_object(as_object(self._setup.meta.get("source")).get("subagent")).get("thread_spawn")
         )
 
 
