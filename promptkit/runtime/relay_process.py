@@ -4,23 +4,20 @@ import contextlib
 import os
 import select
 import shutil
-import signal
 import subprocess
-import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from promptkit.records.errors import InputError
+from promptkit.runtime.relay_signals import SignalForwarder
 
 Observer = Callable[[str, bytes], None]
 
 _STDIN, _STDOUT = 0, 1
 _CHUNK_BYTES = 1 << 16
 _QUIET_SECONDS = 0.5
-_KEYBOARD_SIGNALS = ("SIGINT", "SIGQUIT", "SIGBREAK")
-_FORWARDED_SIGNALS = (*_KEYBOARD_SIGNALS, "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 
 
 def find_program(name: str) -> str:
@@ -35,16 +32,16 @@ def run_observed(command: Sequence[str], environment: Mapping[str, str], observe
     """Returns the exit status, which is negative if a signal ended the command."""
     # Given a pipe in place of a terminal, `codex exec` would wait to read its prompt from it.
     stdin = None if os.isatty(_STDIN) else subprocess.PIPE
-    child = subprocess.Popen(
-        [find_program(command[0]), *command[1:]],
-        env=environment,
-        stdin=stdin,
-        stdout=subprocess.PIPE,
-        bufsize=0,
-        close_fds=False,  # only what the caller left inheritable is passed on
-    )
-    assert child.stdout
-    with _forwarding_signals(child):
+    with SignalForwarder() as signals:
+        child = subprocess.Popen(
+            [find_program(command[0]), *command[1:]],
+            env=environment,
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            bufsize=0,
+            close_fds=False,  # only what the caller left inheritable is passed on
+        )
+        assert child.stdout
         if child.stdin:
             _Pump(_STDIN, child.stdin.fileno(), partial(observe, "client"), child.stdin.close).start()
         pipe = child.stdout
@@ -55,19 +52,9 @@ def run_observed(command: Sequence[str], environment: Mapping[str, str], observe
 
         output = _Pump(pipe.fileno(), _STDOUT, partial(observe, "agent"), close_output)
         output.start()
-        status = child.wait()
+        status = signals.forward_until_exit(child)
     output.drain()
     return status
-
-
-def end_like(status: int) -> None:
-    """End this process as the command ended: with its status, or by its signal."""
-    if status < 0:
-        sys.stderr.flush()
-        with contextlib.suppress(OSError):  # SIGKILL has no handler to reset
-            signal.signal(-status, signal.SIG_DFL)
-        signal.raise_signal(-status)
-    sys.exit(status if status >= 0 else 128 - status)
 
 
 class _Pump(threading.Thread):
@@ -123,31 +110,3 @@ def _hang_up(descriptor: int) -> None:
     """Close a standard stream for whoever reads it, and keep its number taken."""
     with open(os.devnull, "wb") as nothing:
         os.dup2(nothing.fileno(), descriptor)
-
-
-@contextlib.contextmanager
-def _forwarding_signals(child: subprocess.Popen[bytes]) -> Iterator[None]:
-    terminal_sends = _KEYBOARD_SIGNALS if _runs_in_foreground() else ()
-
-    def forward(number: int, _: object) -> None:
-        if signal.Signals(number).name not in terminal_sends:
-            child.send_signal(number)
-
-    numbers = [getattr(signal, name) for name in _FORWARDED_SIGNALS if hasattr(signal, name)]
-    heeded = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
-    before = {number: signal.signal(number, forward) for number in heeded}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
-def _runs_in_foreground() -> bool:
-    """If so, the terminal sends Ctrl-C to the command too, and a second one would mean something else."""
-    if sys.platform == "win32":
-        return True
-    for descriptor in (_STDIN, _STDOUT):
-        with contextlib.suppress(OSError):
-            return os.tcgetpgrp(descriptor) == os.getpgrp()
-    return False

@@ -17,6 +17,30 @@ print(os.isatty(0), flush=True)
 while number != signal.SIGTERM:
     print(int(number := signal.sigwait(awaited)), flush=True)
 """
+SIGNAL_FROM_THE_OBSERVER = """
+import os, signal, sys, threading, time
+from promptkit.runtime.relay_process import run_observed
+
+def observe(sender, data):
+    time.sleep(0.2)  # until the main thread waits for the command
+    signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
+
+command = [sys.executable, "-c", "import os, time; os.write(1, b'.'); time.sleep(20)"]
+sys.exit(-run_observed(command, os.environ, observe))
+"""
+SIGNAL_WHILE_STARTING = """
+import os, signal, subprocess, sys
+from promptkit.runtime.relay_process import run_observed
+
+class Signalled(subprocess.Popen):
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        signal.raise_signal(signal.SIGTERM)
+
+subprocess.Popen = Signalled
+command = [sys.executable, "-c", "import time; time.sleep(20)"]
+sys.exit(-run_observed(command, os.environ, lambda *_: None))
+"""
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
 
@@ -51,6 +75,15 @@ def test_death_by_a_signal_is_passed_on_after_the_journal_is_closed(tmp_path):
         process.terminate()
         assert process.wait() == -signal.SIGTERM
     assert records(tmp_path)[-1]["exit"] == -signal.SIGTERM
+
+
+@posix_only
+@pytest.mark.parametrize(
+    "relay", [SIGNAL_FROM_THE_OBSERVER, SIGNAL_WHILE_STARTING], ids=["on another thread", "while starting"]
+)
+def test_a_signal_reaches_the_command_wherever_and_whenever_it_lands(relay):
+    done = subprocess.run([sys.executable, "-c", relay], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
+    assert done.returncode == signal.SIGTERM
 
 
 @posix_only
