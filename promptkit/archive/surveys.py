@@ -7,7 +7,6 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
-from pathlib import Path
 from typing import Any, BinaryIO
 
 from msgspec import Struct
@@ -18,10 +17,10 @@ from promptkit.files.formats import Format, detect
 from promptkit.files.lines import scan_batches
 from promptkit.files.streams import open_decoded
 from promptkit.history.claude import survey_shares as claude
-from promptkit.history.claude.head import read_head
+from promptkit.history.claude.head import head_in
 from promptkit.history.claude.survey import ClaudeSurvey
 from promptkit.history.codex import survey_shares as codex
-from promptkit.history.codex.header import read_meta
+from promptkit.history.codex.header import meta_in
 from promptkit.history.codex.survey import CodexSurvey
 from promptkit.records.errors import InputError, Problem, Problems
 
@@ -112,9 +111,10 @@ def _read_on(file: FileSurvey, earlier: FileSurvey | None, stream: BinaryIO, pro
     if _bytes_before(stream, end.offset, 1) == b"\n":
         file.bookmark = _Bookmark(end.offset, end.line, _checksum(stream, end.offset))
     if isinstance(survey, ClaudeSurvey):
-        survey.head = read_head(file.path, problems)
+        survey.head = head_in(stream, file.path)
     else:
-        survey.set_meta(read_meta(Path(file.path), problems))
+        stream.seek(0)
+        survey.set_meta(meta_in(stream, file.path, problems))
     file.survey = survey
 
 

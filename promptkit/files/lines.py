@@ -25,7 +25,8 @@ MAX_NESTING = 200
 
 Shape = TypeVar("Shape")
 
-_BATCH_BYTES = 192 << 10
+_BATCH_BYTES = 512 << 10
+_NEWLINE, _COMMA = b"\n,"
 _BLANK = b" \t\r\n"
 _RECORD_START = re.compile(r'\{\s*"')
 _MAX_RECOVERY_ATTEMPTS = 10_000
@@ -54,21 +55,24 @@ def scan_batches(
 ) -> Iterator[tuple[int, list[Shape]]]:
     """What `scan` finds, sooner and without offsets: lists of structs, each with its last line's number.
 
-    Sound lines are decoded many at a time, as one array with `{}` at its end, which `shape` should take.
+    Sound lines are decoded many at a time, as one array.
     """
     decoder = msgspec.json.Decoder(list[shape])  # type: ignore[valid-type]
     last_line, start = first_line - 1, stream.tell()
-    while most := stream.read(min(_BATCH_BYTES, MAX_LINE_BYTES)):
-        begun = len(most) - most.rfind(b"\n") - 1
-        batch = b"".join((b"[", most, stream.readline(MAX_LINE_BYTES - begun) if begun else b"", b"{}]"))
-        as_array, is_cut = batch.replace(b"\n", b"\n,"), not batch.endswith(b"\n{}]")
-        lines = len(as_array) - len(batch) + is_cut
+    batch = bytearray(1 + min(_BATCH_BYTES, MAX_LINE_BYTES, stream.seek(0, io.SEEK_END)))
+    view = memoryview(batch)
+    stream.seek(start)
+    while size := stream.readinto(view[1:]):  # type: ignore[attr-defined]
+        lines, end = _make_array(batch, 1 + size)
         try:
-            records = [] if is_cut else decoder.decode(as_array)[:-1]
+            records = decoder.decode(view[:end])
         except _DECODE_ERRORS:
             records = []
-        if len(records) != lines:
+        if lines and len(records) == lines:
+            stream.seek(start + end - 1)
+        else:  # damage, or a line that is unfinished or longer than a batch
             stream.seek(start)
+            lines = lines or 1
             again = enumerate(islice(_raw_lines(stream), lines), last_line + 1)
             records = [record for _, _, _, record in _scan(again, stream, path, problems, shape)]
         start, last_line = stream.tell(), last_line + lines
@@ -97,6 +101,16 @@ def first_objects(start: bytes) -> Iterator[JsonObject]:
         if not is_cut and raw.lstrip(_BLANK + b"\0").startswith(b"{"):
             for _, _, record in _repair(raw, dict, lambda _: None):
                 yield record
+
+
+def _make_array(batch: bytearray, size: int) -> tuple[int, int]:
+    """Make a JSON array of the whole lines after a spare first byte. Returns their number and its end."""
+    lines, end, find = 0, 1, batch.find
+    while (line_end := find(_NEWLINE, end, size)) > 0:
+        batch[line_end] = _COMMA
+        lines, end = lines + 1, line_end + 1
+    batch[end - 1], batch[0] = b"]["
+    return lines, end
 
 
 def _raw_lines(stream: BinaryIO) -> Iterator[bytes]:

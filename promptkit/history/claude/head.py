@@ -54,9 +54,15 @@ class Head:
 def read_head(path: StrPath, problems: Problems) -> Head | None:
     """The facts of a file, or None if it holds bookkeeping and no conversation."""
     with open_decoded(path, problems) as stream:
-        opening = _opening(stream, path)
-        stream.seek(max(0, stream.seek(0, io.SEEK_END) - _TAIL_BYTES))
-        tail = stream.read()
+        return head_in(stream, path)
+
+
+def head_in(stream: BinaryIO, path: StrPath) -> Head | None:
+    """`read_head` for a file that is open already."""
+    stream.seek(0)
+    opening = _opening(stream, path)
+    stream.seek(max(0, stream.seek(0, io.SEEK_END) - _TAIL_BYTES))
+    tail = stream.read()
     # Version 1 opens unrelated sessions of one process with the same injected line, uuid and time included.
     records = [record for record in opening if not record.get("isMeta")]
     lines = _tree_lines(records) or _tree_lines(opening)

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
+from typing import BinaryIO
 
 from promptkit.files.formats import Format
-from promptkit.files.lines import read_objects
-from promptkit.records.errors import Problems
+from promptkit.files.lines import scan
+from promptkit.files.streams import open_forward
+from promptkit.records.errors import Problems, StrPath
 from promptkit.records.thread import Relation, ThreadInfo
 from promptkit.records.transcript import parse_time
 from promptkit.records.values import JsonObject, as_object, as_text
@@ -50,7 +52,13 @@ class Header:
 
 def read_meta(path: Path, problems: Problems) -> JsonObject:
     """The file's own `session_meta` payload, or an empty one if that line is lost."""
-    for _, record in islice(read_objects(path, problems), _LINES_SEARCHED):
+    with open_forward(path, problems) as stream:
+        return meta_in(stream, path, problems)
+
+
+def meta_in(stream: BinaryIO, path: StrPath, problems: Problems) -> JsonObject:
+    """`read_meta` for a file that is open at its start."""
+    for *_, record in islice(scan(stream, path, problems, dict), _LINES_SEARCHED):
         if record.get("type") == "session_meta":
             return as_object(record.get("payload"))
         if "id" in record and "type" not in record:  # before the envelope, the header stood bare
