@@ -5,8 +5,9 @@ import os
 import signal
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -75,28 +76,45 @@ def _batches(tasks: Sequence[tuple[int, Task]]) -> Iterator[tuple[int, list[Task
 def _in_processes(
     work: Callable[[Task], Result], batches: Iterator[tuple[int, list[Task]]], start_method: str
 ) -> Iterator[tuple[int, list[Result]]]:
-    from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
+    """What the processes cannot do is done here: some sandboxes have no semaphores, or kill a worker."""
+    from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessPoolExecutor, wait
     from multiprocessing import get_context
 
-    try:
+    waiting, pool = deque(batches), None
+    running: dict[Future[list[Result]], tuple[int, list[Task]]] = {}
+    with suppress(OSError, NotImplementedError):
         pool = ProcessPoolExecutor(_cores(), get_context(start_method), _start_worker)
-    except (OSError, NotImplementedError):  # some sandboxes have no semaphores
-        yield from ((size, _run(work, batch)) for size, batch in batches)
-        return
     try:
-        # Enough to keep workers busy while the caller is, and too few for results to pile up in memory.
-        running = {pool.submit(_run, work, batch): size for size, batch in islice(batches, _BATCHES_AHEAD)}
-        while running:
+        while pool and (waiting or running):
+            # Enough to keep workers busy while the caller is, and too few for results to pile up in memory.
+            while waiting and len(running) < _BATCHES_AHEAD:
+                future = pool.submit(_run, work, waiting[0][1])
+                running[future] = waiting.popleft()
             for future in wait(running, return_when=FIRST_COMPLETED).done:
-                running.update({pool.submit(_run, work, batch): size for size, batch in islice(batches, 1)})
-                yield running.pop(future), future.result()
+                results = future.result()
+                yield running.pop(future)[0], results
+    except BrokenExecutor:
+        waiting += running.values()
     finally:
-        pool.shutdown(cancel_futures=True)
+        if pool:
+            pool.shutdown(cancel_futures=True)
+    yield from ((size, _run(work, batch)) for size, batch in waiting)
 
 
 def _start_worker() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # end at once on Ctrl-C, without a traceback
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # end at once on Ctrl-C, without a traceback
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    """A worker whose command was killed would wait for work for ever, and hold the command's pipes open."""
+    from multiprocessing import parent_process
+
+    if parent := parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def _run(work: Callable[[Task], Result], batch: list[Task]) -> list[Result]:
