@@ -1,32 +1,18 @@
 """HAR files from browsers and proxies: JSON and streamed responses, and WebSocket frames."""
 
 import base64
-import json
-import re
 from collections.abc import Iterator
 from pathlib import Path
-
-import msgspec
 
 from promptkit.capture.bodies import body_text
 from promptkit.capture.exchange import Exchange, api_of, endpoint_of, header_map, status_of
 from promptkit.capture.replies import Reply, is_text_delta, parse_reply
 from promptkit.capture.sockets import Frame, socket_exchanges
-from promptkit.files.streams import read_whole
+from promptkit.files.json_list import BrokenJsonError, items_at
+from promptkit.files.streams import open_forward
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.transcript import parse_time, unix_time
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, loads
-
-_ENTRIES = re.compile(r'"entries"\s*:\s*\[\s*')
-_SEPARATOR = re.compile(r"\s*,?\s*")
-
-
-class _Log(msgspec.Struct):
-    entries: list[msgspec.Raw]
-
-
-class _Har(msgspec.Struct):
-    log: _Log
 
 
 def read_exchanges(path: Path, problems: Problems) -> Iterator[Exchange]:
@@ -65,36 +51,19 @@ def read_exchanges(path: Path, problems: Problems) -> Iterator[Exchange]:
 
 
 def _entries(path: Path, problems: Problems) -> Iterator[Json]:
-    """Entries are parsed one at a time, so that only the file's own bytes stay in memory."""
-    data = read_whole(path, problems)
-    try:
-        entries = msgspec.json.decode(data, type=_Har).log.entries
-    except (ValueError, RecursionError, msgspec.DecodeError):
-        yield from _entries_until_damage(data.decode("utf-8", "replace"), path, problems)
-    else:
-        yield from (loads(bytes(entry)) for entry in entries)
-
-
-def _entries_until_damage(text: str, path: Path, problems: Problems) -> Iterator[Json]:
-    """The slow way, for a file that is cut short or holds lone surrogates."""
-    found = _ENTRIES.search(text)
-    if not found:
-        raise InputError("a HAR file needs a list at log.entries", path)
-    decoder, position, count = json.JSONDecoder(), found.end(), 0
-    while not text.startswith("]", position):
+    count = 0
+    with open_forward(path, problems) as stream:
         try:
-            entry, end = decoder.raw_decode(text, position)
-        except (ValueError, RecursionError) as error:
-            cause = getattr(error, "msg", "nested too deeply").removesuffix(" starting at").lower()
-            line = text.count("\n", 0, getattr(error, "pos", position)) + 1
+            for entry in items_at(stream, ("log", "entries")):
+                count += 1
+                yield entry
+        except LookupError:
+            raise InputError("a HAR file needs a list at log.entries", path) from None
+        except BrokenJsonError as error:
+            damage = f"invalid JSON ({error.cause})"
             if not count:
-                raise InputError(f"invalid JSON in the first entry ({cause})", path, line) from None
-            problems.add(f"invalid JSON ({cause}); nothing after entry {count} was read", path, line)
-            return
-        yield entry
-        count += 1
-        separator = _SEPARATOR.match(text, end)
-        position = separator.end() if separator else end
+                raise InputError(f"{damage} before the first entry ends", path, error.line) from None
+            problems.add(f"{damage}; nothing after entry {count} was read", path, error.line)
 
 
 def content_text(content: JsonObject, headers: dict[str, str]) -> str:
