@@ -144,6 +144,8 @@ def _fits_pin(change: Change, rebuilt: Rebuilt) -> bool:
 def _touches(change: Change, pointer: str, body: JsonObject) -> bool:
     """Whether a change lies at or below a place, or adds an element straight after it."""
     parent, _, index = change.pointer.rpartition("/")
+    if change.kind == "added" and change.new_pointer == pointer and value_at(body, pointer) is None:
+        return True  # one of several that follow the end of a list
     if change.kind == "added" and index.isdecimal() and pointer == f"{parent}/{int(index) - 1}":
         return isinstance(value_at(body, parent), list)
     return within(change.pointer, [pointer])

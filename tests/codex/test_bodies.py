@@ -29,7 +29,7 @@ class TestTruncation:
 
     def test_parts_share_one_budget_and_images_are_free(self):
         image = {"type": "input_image"}
-        parts = [{"type": "input_text", "text": text} for text in ("abcd", "", "0123456789", "late")]
+        parts = [{"type": "input_text", "text": text} for text in ("abcd", "0123456789", "late")]
 
         kept = truncate_output([*parts, image], Budget(2))
 
@@ -39,6 +39,13 @@ class TestTruncation:
             None,
             "[omitted 1 text items ...]",
         ]
+
+    @pytest.mark.parametrize(("version", "sent"), [("0.150.1", ["ran", ""]), ("0.151.0", ["ran"])])
+    def test_newer_versions_drop_empty_parts(self, last, version, sent):
+        parts = [{"type": "input_text", "text": text} for text in ("ran", "")]
+        rollout = Rollout(version=version).start().user("a").call("c", parts).reply("b")
+
+        assert [part["text"] for part in last(rollout).body["input"][-1]["output"]] == sent
 
     @given(st.text(st.characters(exclude_characters="…", codec="utf-8")), st.integers(1, 20))
     def test_what_is_kept_is_a_start_and_an_end_within_the_budget(self, text, limit):

@@ -131,3 +131,35 @@ def test_an_output_before_a_remote_compaction_is_whole_or_the_pinned_sentence(ve
     rollout.records[-1]["payload"]["compaction_response_id"] = rollout.records[-2]["payload"]["response_id"]
 
     assert verdict(rollout, output(2, "other")) == "differs"
+
+
+THOUGHT, HALF_SAID = {"type": "reasoning", "summary": []}, message("assistant", "half")
+
+
+def append(*items):
+    return lambda body: body["input"].extend(items)
+
+
+@pytest.mark.parametrize(
+    ("edit", "expected"),
+    [
+        (append(THOUGHT), "excused"),
+        (append(THOUGHT, HALF_SAID), "excused"),
+        (append(HALF_SAID), "differs"),
+        (append(THOUGHT, HALF_SAID, TOOLS), "differs"),
+        (insert(0), "differs"),
+        (reword(0), "differs"),
+    ],
+)
+def test_a_response_that_begins_again_may_be_a_retry_that_carried_its_start(verdict, edit, expected):
+    rollout = Rollout().start().user("a").item(THOUGHT).item(HALF_SAID).item(THOUGHT).reply("whole")
+
+    assert verdict(rollout, edit) == expected
+
+
+def test_no_retry_is_supposed_where_a_response_begins_once_or_sequences_tell(verdict):
+    once = Rollout().start().user("a").item(THOUGHT).reply("b")
+    numbered = Rollout().start().user("a")
+    numbered.item(THOUGHT, sampled_through_sequence=1).item(THOUGHT, sampled_through_sequence=1).usage()
+
+    assert [verdict(rollout, append(THOUGHT)) for rollout in (once, numbered)] == ["differs", "differs"]

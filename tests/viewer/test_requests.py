@@ -9,6 +9,7 @@ from promptkit.records.rebuilt import RequestInfo
 from promptkit.records.usage import Usage
 from promptkit.viewers.model.chart_bars import LAYERS, REST, Bar, chart_rows
 from promptkit.viewers.model.drawing.blocks import plain
+from tests.support.rollouts import Rollout
 from tests.support.shared import SHARED, needs_shared
 from tests.viewer.drivers import Headless, text_of
 from tests.viewer.runs import RULE, ask, said, write_claude, write_shop
@@ -192,3 +193,11 @@ def test_the_chart_has_round_ticks_and_its_account_counts_what_is_not_traced(sho
     shares = re.findall(r" <?(\d+)%", view.text.split("by origin")[1].split("Largest")[0])
     assert abs(sum(map(int, shares)) - 100) <= 3
     assert int(shares[-1]) > 80
+
+
+def test_a_doubt_about_the_end_of_the_input_does_not_mark_its_items(tmp_path):
+    thought = {"type": "reasoning", "summary": []}
+    rollout = Rollout().start().user("Water the ferns.").item(thought).item(thought).reply("Done.")
+    path = rollout.save(tmp_path)
+    assert "/input" in read(path).thread().rebuild().assumed
+    assert "assumed" not in request(path, 1).answer("find", "ferns").selected

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Literal, NamedTuple
 
 from promptkit.explain.blame import Blame
-from promptkit.explain.parts import INSTRUCTION_FIELDS, ITEM_FIELDS, label, tools_of
+from promptkit.explain.parts import INSTRUCTION_FIELDS, ITEM_FIELDS, label, tools_of, value_at
 from promptkit.records.pointers import join, resolve, split, within
 from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.text import Origin, Span
@@ -155,6 +155,9 @@ def _setting(part: Part, rebuilt: Rebuilt) -> str:
 
 
 def _how_known(pointer: str, rebuilt: Rebuilt) -> str:
-    return (
-        "probed" if within(pointer, rebuilt.probed) else "assumed" if within(pointer, rebuilt.assumed) else ""
-    )
+    if within(pointer, rebuilt.probed):
+        return "probed"
+    # A field whose only alternative is itself is in doubt just at the places listed inside it.
+    others = rebuilt.alternatives.items()
+    settled = {place for place, other in others if other and other == value_at(rebuilt.body, place)}
+    return "assumed" if within(pointer, [place for place in rebuilt.assumed if place not in settled]) else ""

@@ -14,7 +14,7 @@ from promptkit.history.codex.setup import Setup
 from promptkit.history.codex.steps import Step
 from promptkit.records.pointers import resolve
 from promptkit.records.redacted import holds_placeholder
-from promptkit.records.values import compact
+from promptkit.records.values import JsonObject, compact
 
 _CATALOG_SETTINGS = ("/parallel_tool_calls", "/reasoning", "/include", "/stream_options", "/service_tier")
 
@@ -65,6 +65,13 @@ def doubt_items_before(draft: Draft, certain: Sequence[Step], why: str) -> None:
     lines = {(step.place.path, step.place.line) for step in certain}
     earlier = [pointer for pointer, saved in draft.saved.items() if (saved.path, saved.line) not in lines]
     draft.assume_inside("input", earlier or ["/input/0"], why)
+
+
+def doubt_retry(draft: Draft, resent: Sequence[JsonObject]) -> None:
+    """Items that were finished before a stream broke stay in history, and the retry carries them."""
+    why = "The response may be two attempts, the second of which also carried the first one's output."
+    for number, item in enumerate(resent, len(draft.body["input"])):
+        draft.assume_inside("input", [f"/input/{number}"], why, otherwise=item)
 
 
 def _shaped_by_model(saved: SavedItem, setup: Setup) -> Iterator[str]:

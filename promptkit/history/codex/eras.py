@@ -25,6 +25,8 @@ class Era:
     """Whether a model that no catalog lists is asked for reasoning and parallel calls."""
     labels_content: bool = False
     """Requests carry `content_item_kinds`, and the items that Codex adds get ids."""
+    drops_empty_parts: bool = False
+    """Whether a tool output loses its empty text parts."""
     drops_plan_passages: bool = False
     instructions_are_message: bool = False
     """Classic requests carry their instructions as a developer message."""
@@ -40,7 +42,7 @@ _CHANGES: dict[tuple[int, ...], dict[str, object]] = {
     (0, 140): {"compacts_by_endpoint": False},
     (0, 144): {"restates_shell_output": False},
     (0, 145): {"cache_key_is_session": True},
-    (0, 151): {"labels_content": True},
+    (0, 151): {"labels_content": True, "drops_empty_parts": True},
     (0, 152): {"drops_plan_passages": True},
     (0, 155): {"turn_context_has_summary": True},
     (0, 160): {"unknown_models_reason": True},

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from promptkit.framing.codex import LABELS
 from promptkit.history.codex.evidence import SavedItem
-from promptkit.history.codex.truncation import Budget, truncate_output
+from promptkit.history.codex.truncation import Budget, truncate_output, without_empty_parts
 from promptkit.records.content import parsed_object
 from promptkit.records.values import Json, JsonObject, as_object, as_text
 
@@ -33,6 +33,7 @@ class Style:
     labels_content: bool
     effort_updates: bool
     restates_shell_output: bool
+    drops_empty_parts: bool
     budget: Budget | None
     reads_images: bool
     image_placeholder: str | None
@@ -103,6 +104,8 @@ def _convert(saved: SavedItem, style: Style) -> JsonObject:
         if not item[LABELS]:
             del item[LABELS]
     if item.get("type") in TRUNCATED_OUTPUTS and "output" in item:
+        if style.drops_empty_parts:
+            item["output"] = without_empty_parts(item["output"])
         override = saved.metadata.get("fallback_token_limit_override")
         if budget := Budget(override) if isinstance(override, int) else style.budget:
             item["output"] = truncate_output(item["output"], budget)

@@ -47,6 +47,7 @@ def style_of(call: Call, setup: Setup, model: JsonObject, *, first_party: bool) 
         labels_content=setup.era.labels_content,
         effort_updates=call.settings.updates_effort and takes_updates,
         restates_shell_output=setup.era.restates_shell_output and freeform_patches,
+        drops_empty_parts=setup.era.drops_empty_parts,
         budget=Budget(limit, in_tokens=policy.get("mode") == "tokens") if limit else None,
         reads_images=reads_images,
         image_placeholder=None if reads_images else setup.release.text("turn/image-placeholder"),

@@ -11,6 +11,7 @@ from promptkit.history.codex.doubts import (
     doubt_model,
     doubt_provider,
     doubt_redacted_cuts,
+    doubt_retry,
     provider_note,
 )
 from promptkit.history.codex.draft import Draft
@@ -60,6 +61,9 @@ class Rebuilder:
         add_parameters(draft, call, setup, model, style)
         if call.compaction:
             finish_compaction_request(draft, call, setup)
+        elif call.restart:
+            first_attempt = self._context.at(call.restart)[len(context) :]
+            doubt_retry(draft, [item for _, item in Sender().items(first_attempt, style)])
         if not listed:
             doubt_model(draft, setup, layout_is_saved=records_prefix)
         self._add_doubts(draft, call)

@@ -82,6 +82,8 @@ class Call(Struct, eq=False, kw_only=True):
     after: tuple[Rewrite, ...]
     compaction: Literal["local", "remote"] | None = None
     sequence: int | None = None
+    restart: Step | None = None
+    """The last output item after which the response seems to begin again, as it does after a retry."""
     response_id: str | None = None
     usage: JsonObject | None = None
 

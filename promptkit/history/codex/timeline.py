@@ -78,9 +78,7 @@ class Timeline:
         self.used_plan_tool |= item.name == "update_plan"
         if item.role == "assistant" or item.type == "reasoning" or item.type.endswith("_call"):
             if not self._turn_over:  # a review's verdict and injected items come from no request
-                step.call = self.calls.output(
-                    line.metadata.sampled_through_sequence if line.metadata else None
-                )
+                self._output(step, line.metadata.sampled_through_sequence if line.metadata else None)
             self._awaits_reply = False
         elif item.type.endswith("_output"):
             self.calls.tool_output()
@@ -88,6 +86,13 @@ class Timeline:
             self._input(step, item)
         step.previous, self.cursor.head = self.cursor.head, step
         step.calls_before = len(self.calls.own)
+
+    def _output(self, step: Step, sequence: int | None) -> None:
+        call, head = self.calls.output(sequence), self.cursor.head
+        step.call = call
+        continues = sequence is None and head is not None and head.call is call
+        if continues and head and (step.type == "reasoning" or step.role == head.role == "assistant"):
+            call.restart = head
 
     def _input(self, step: Step, item: Payload) -> None:
         kinds = (item.labels and item.labels.content_item_kinds) or []

@@ -17,6 +17,11 @@ class Budget:
         return math.ceil(size / BYTES_PER_TOKEN) if self.in_tokens else size
 
 
+def without_empty_parts(output: Json) -> Json:
+    empty = {"type": "input_text", "text": ""}
+    return [part for part in output if part != empty] if isinstance(output, list) else output
+
+
 def truncate_output(output: Json, budget: Budget) -> Json:
     if isinstance(output, str):
         return _truncate_text(output, budget)
@@ -42,12 +47,12 @@ def _truncate_parts(parts: list[Json], budget: Budget) -> list[Json]:
     for part in parts:
         if not isinstance(part, dict) or part.get("type") != "input_text":
             kept.append(part)
-        elif text := as_text(part.get("text")):
-            if remaining:
-                kept.append({**part, "text": _truncate_text(text, Budget(remaining, budget.in_tokens))})
-                remaining = max(0, remaining - budget.cost(len(_utf8(text))))
-            else:
-                omitted += 1
+        elif remaining:
+            text = as_text(part.get("text"))
+            kept.append({**part, "text": _truncate_text(text, Budget(remaining, budget.in_tokens))})
+            remaining = max(0, remaining - budget.cost(len(_utf8(text))))
+        else:
+            omitted += 1
     if omitted:
         kept.append({"type": "input_text", "text": f"[omitted {omitted} text items ...]"})
     return kept
