@@ -221,3 +221,36 @@ def test_blank_text_is_not_sent_and_a_gateways_model_name_changes_nothing(tmp_pa
     script.say("Two.")
     script.model = "claude-sonnet-4-6"
     assert last_messages(script, tmp_path)[1] == assistant(thinking("Hm."), "First.")
+
+
+@pytest.mark.parametrize(
+    ("version", "model", "marked", "is_beside"),
+    [
+        ("2.1.280", OPUS, False, False),
+        ("2.1.290", OPUS, True, True),
+        ("2.1.300", OPUS, False, True),
+        ("2.1.358", "claude-sonnet-4-6", False, False),
+        ("2.1.358", "claude-sonnet-4-6", True, True),
+    ],
+)
+def test_a_reminder_for_the_users_turn_goes_in_or_beside_a_result(
+    tmp_path, version, model, marked, is_beside
+):
+    script = current(version=version, model=model)
+    script.say("One.")
+    script.reply(call("a"), stop="tool_use")
+    script.result("a", "ok")
+    script.attach("remote_session_change", "Sign commits.", role="user")
+    script.records[-1]["renderedBesideToolResult"] = marked
+    script.reply("Done.")
+    sent = reminder("Sign commits.")
+    expected = user(result("a", "ok"), sent) if is_beside else user(result("a", f"ok\n\n{sent}"))
+    assert script.open(tmp_path).rebuild().body["messages"][-1] == expected
+
+
+def test_a_failed_attempt_that_no_log_holds_has_the_effort_of_its_retry(tmp_path):
+    script = current(version="2.1.280", model=OPUS)
+    script.say("One.")
+    script.line("system", subtype="api_error", error={"message": "Overloaded"})
+    script.reply("First.", perTurnEffort="low")
+    assert script.open(tmp_path).rebuild(1).body["messages"][-1] == system(output_config={"effort": "low"})

@@ -122,6 +122,9 @@ class Builder:
     def _effort(self, call: Call) -> str | None:
         if call.reply:
             return call.reply.effort
+        if not (call.logged or call.summary_call):
+            turn = self._turn_near(call)
+            return turn.reply.effort if turn and turn.reply else None
         params = call.summary_call.sent if call.summary_call else self._params(call)
         if _PER_TURN_EFFORT in str(params.get("betas")):
             return as_text(as_object(params.get("output_config")).get("effort")) or None

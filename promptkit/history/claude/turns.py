@@ -133,13 +133,19 @@ class UserTurn:
         draft.lines.append(line)
         has_results = any(block.get("type") == "tool_result" for block in content)
         draft.doubtful |= has_results and not self._style.worded
-        if content and self._takes_in(content[-1], part):
+        if content and self._may_fold(line) and self._takes_in(content[-1], part):
             content[-1] = _folded(content[-1], part)
         else:
             content += part
 
+    def _may_fold(self, line: Node) -> bool:
+        style = self._style
+        if style.system_turns and (style.habits.reminders_beside_results or not style.worded):
+            return False
+        return not self._records.at(line).get("renderedBesideToolResult") if line.length else True
+
     def _takes_in(self, last: JsonObject, part: list[JsonObject]) -> bool:
-        if self._style.system_turns or last.get("type") != "tool_result":
+        if last.get("type") != "tool_result":
             return False
         is_text = all(block.get("type") == "text" for block in part)
         return is_text and (self._style.worded or not isinstance(last.get("content"), list))
