@@ -200,4 +200,4 @@ def test_a_doubt_about_the_end_of_the_input_does_not_mark_its_items(tmp_path):
     rollout = Rollout().start().user("Water the ferns.").item(thought).item(thought).reply("Done.")
     path = rollout.save(tmp_path)
     assert "/input" in read(path).thread().rebuild().assumed
-    assert "assumed" not in request(path, 1).answer("find", "ferns").selected
+    assert "assumed" not in text_of(request(path, 1).answer("find", "ferns").page.detail)
