@@ -27,6 +27,8 @@ def _assignments(config: JsonObject) -> Iterator[str]:
     for name in _SETTINGS:
         if value := as_text(config.get(name)):
             yield f"{name} = {_quoted(value)}"
+    if type(limit := config.get("tool_output_token_limit")) is int:
+        yield f"tool_output_token_limit = {limit}"
     if as_object(as_object(config.get("tools")).get("update_plan")).get("enabled") is True:
         yield "tools.update_plan.enabled = true"
     for id, provider in as_object(config.get("model_providers")).items():

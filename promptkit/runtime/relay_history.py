@@ -18,7 +18,7 @@ from promptkit.runtime.relay_masks import Masks
 
 _REQUEST_SETTINGS = (
     *("model_verbosity", "model_reasoning_summary", "service_tier", "compact_prompt"),
-    *("features", "tools", "agents", "web_search"),
+    *("features", "tools", "agents", "web_search", "tool_output_token_limit"),
 )
 _UUID_LENGTH = 36
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import promptkit as pk
 from promptkit.history.codex.plan_passages import without_plan_passages
 from promptkit.history.codex.truncation import Budget, truncate_output
-from tests.support.rollouts import LABELS, Rollout, message
+from tests.support.rollouts import LABELS, Rollout, message, uuid7
 
 
 @pytest.fixture
@@ -209,3 +209,57 @@ class TestTranscript:
         history.thread().requests()
 
         assert ["hologram (2)" in problem.cause for problem in history.problems] == [True]
+
+
+def test_settings_changed_during_a_turn_hold_from_the_next(tmp_path):
+    changed = {"model": "gpt-5.5", "service_tier": "priority", "reasoning_summary": "detailed"}
+    rollout = Rollout(version="0.169.0").start().user("a").call("c", "ok")
+    rollout.event("thread_settings_applied", thread_settings=changed).reply("b").end().turn("d", "e")
+    thread = pk.read(rollout.save(tmp_path)).thread()
+
+    bodies = [thread.rebuild(index).body for index in (2, 3)]
+
+    assert [(body.get("service_tier"), body["reasoning"].get("summary")) for body in bodies] == [
+        (None, None),
+        ("priority", "detailed"),
+    ]
+
+
+@pytest.mark.parametrize(("version", "is_assumed"), [("0.150.1", False), ("0.151.0", True)])
+def test_the_tier_is_assumed_where_a_turn_can_have_its_own(last, version, is_assumed):
+    rollout = Rollout(version=version).event("thread_settings_applied", thread_settings={"model": "gpt-5.5"})
+
+    assert ("/service_tier" in last(rollout.turn("a", "b")).assumed) == is_assumed
+
+
+def test_a_configured_output_limit_replaces_the_catalogs(last, tmp_path):
+    (tmp_path / "config.toml").write_text("tool_output_token_limit = 5\n")
+
+    sent = last(Rollout().start().user("a").call("c", "x" * 40).reply("b")).body["input"][-1]["output"]
+
+    assert sent == "x" * 12 + "…4 tokens truncated…" + "x" * 12
+
+
+def test_the_id_of_a_hooks_prompt_does_not_show_that_ids_are_sent(last):
+    rollout = Rollout(version="0.144.6").start().item(message("user", "a"))
+    rollout.item(message("assistant", "b", id="msg_b")).usage()
+    rollout.item(message("user", "<hook_prompt>Go on.</hook_prompt>", id=uuid7(9))).reply("c")
+
+    assert [item.get("id") for item in last(rollout).body["input"]] == [None, None, None]
+
+
+@pytest.mark.parametrize(("model", "is_assumed"), [("gpt-5.1-codex-max", False), ("gpt-5.9", True)])
+def test_unsaved_instructions_of_an_unlisted_model_are_assumed(last, model, is_assumed):
+    rollout = Rollout(version="0.77.0", model=model)
+    del rollout.records[0]["payload"]["base_instructions"]
+
+    assert ("/instructions" in last(rollout.turn("a", "b")).assumed) == is_assumed
+
+
+def test_a_call_to_an_mcp_tool_keeps_the_probe_from_guessing(last, codex_binary):
+    call = {"type": "function_call", "name": "mcp__depot__find", "arguments": "{}", "call_id": "c"}
+
+    request = last(Rollout().start().user("a").item(call), codex=codex_binary, probe=True)
+
+    assert "/tools" in request.unknown
+    assert any("MCP servers" in note for note in request.notes)

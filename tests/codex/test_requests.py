@@ -59,6 +59,24 @@ class TestBoundaries:
     def test_a_turn_that_ends_on_a_tool_output_had_a_request_fail(self, opened):
         assert len(opened(Rollout().start().user("a").call("c", "ok").end()).requests()) == 2
 
+    def test_a_response_with_no_output_is_one_request(self, opened):
+        assert inputs(opened(Rollout().start().user("a").usage().event("token_count").end())) == [["a"]]
+
+    def test_items_injected_before_or_between_turns_come_from_no_request(self, tmp_path):
+        rollout = Rollout().line("turn_context", {"model": "gpt-5.5", "turn_id": "setup"})
+        rollout.item(message("assistant", "x")).turn("a", "b").item(message("assistant", "y"))
+        path = rollout.turn("c", "d").save(tmp_path)
+
+        assert inputs(pk.read(path).thread()) == [["x", "a"], ["x", "a", "b", "y", "c"]]
+        assert (pk.usage(path).total.requests, pk.usage(path).total.complete) == (2, True)
+
+    @pytest.mark.parametrize(("version", "retried"), [("0.120.0", ["a"]), ("0.121.0", ["a", "half"])])
+    def test_only_newer_versions_retry_with_what_a_broken_stream_left(self, opened, version, retried):
+        rollout = Rollout(version=version).start().user("a").item(message("assistant", "half"))
+        thread = opened(rollout.event("token_count").reply("b").end().turn("c", "d"))
+
+        assert inputs(thread) == [["a"], retried, ["a", "half", "b", "c"]]
+
     def test_a_message_outside_any_turn_comes_from_no_request(self, opened):
         thread = opened(Rollout().turn("a", "b").item(message("assistant", "verdict")).turn("c", "d"))
 
@@ -105,6 +123,21 @@ class TestCompaction:
         body = thread.rebuild(2).body
 
         assert (body["model"], body["reasoning"]["effort"]) == ("gpt-5.5", "high")
+
+    @pytest.mark.parametrize("announced", [True, False])
+    def test_the_old_model_compacts_at_its_middle_effort_if_none_is_chosen(self, opened, announced):
+        rollout = Rollout(model="gpt-6-luna").turn("a", "b")
+        if announced:
+            rollout.event("thread_settings_applied", thread_settings={"model": "gpt-5.5"})
+        rollout.event("task_started").line("compacted", {"replacement_history": [SEALED]})
+        thread = opened(rollout.line("turn_context", {"model": "gpt-5.5"}))
+
+        bodies = [thread.rebuild(index).body for index in (1, 2)]
+
+        assert [(body["model"], body["reasoning"]["effort"]) for body in bodies] == [
+            ("gpt-6-luna", "medium"),
+            ("gpt-6-luna", "high"),
+        ]
 
     def test_an_output_that_overflows_the_window_is_not_sent_to_be_compacted(self, opened):
         rollout = Rollout().start().user("a").call("c", "x" * 45_000)

@@ -91,5 +91,7 @@ def write_codex_home(folder):
     (folder / "sessions").mkdir(parents=True)
     (folder / "sessions" / "run.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
     provider = '[model_providers."my.gate"]\nname = "Gate"\nexperimental_bearer_token = "private"\n'
-    (folder / "config.toml").write_text(f'model_verbosity = "low"\nnotify = ["private"]\n{provider}')
+    (folder / "config.toml").write_text(
+        f'model_verbosity = "low"\ntool_output_token_limit = 9000\nnotify = ["private"]\n{provider}'
+    )
     return folder

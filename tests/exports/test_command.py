@@ -141,4 +141,8 @@ def test_progress_runs_through_the_bytes_of_each_pass(cli, project, tmp_path, mo
 def test_a_native_copy_keeps_the_settings_that_a_replay_needs_and_no_others(tmp_path):
     pk.export(write_codex_home(tmp_path / "home"), tmp_path / "copy", format="native", redact=True)
     config = tomllib.loads((tmp_path / "copy" / "config.toml").read_text())
-    assert config == {"model_verbosity": "low", "model_providers": {"my.gate": {"name": "Gate"}}}
+    assert config == {
+        "model_verbosity": "low",
+        "tool_output_token_limit": 9000,
+        "model_providers": {"my.gate": {"name": "Gate"}},
+    }

@@ -20,6 +20,10 @@ class Era:
     """Remote compaction posts fewer fields to `/responses/compact`, instead of appending a trigger."""
     compact_endpoint_fields: tuple[str, ...] = ()
     """What that endpoint gets besides the model, the instructions and the input."""
+    retries_with_output: bool = False
+    """Whether a retry carries the items that were finished before the stream broke."""
+    takes_tier_per_turn: bool = False
+    """Whether a client can choose a service tier for one turn, which is not saved."""
     cache_key_is_session: bool = False
     unknown_models_reason: bool = False
     """Whether a model that no catalog lists is asked for reasoning and parallel calls."""
@@ -37,12 +41,13 @@ _SETTINGS = ("tools", "parallel_tool_calls", "reasoning", "text")
 _CHANGES: dict[tuple[int, ...], dict[str, object]] = {
     (0, 98): {"sends_default_effort": True},
     (0, 120): {"compact_endpoint_fields": _SETTINGS},
+    (0, 121): {"retries_with_output": True},
     (0, 130): {"compact_endpoint_fields": (*_SETTINGS, "prompt_cache_key")},
     (0, 134): {"turn_context_has_summary": False},
     (0, 140): {"compacts_by_endpoint": False},
     (0, 144): {"restates_shell_output": False},
     (0, 145): {"cache_key_is_session": True},
-    (0, 151): {"labels_content": True, "drops_empty_parts": True},
+    (0, 151): {"labels_content": True, "drops_empty_parts": True, "takes_tier_per_turn": True},
     (0, 152): {"drops_plan_passages": True},
     (0, 155): {"turn_context_has_summary": True},
     (0, 160): {"unknown_models_reason": True},

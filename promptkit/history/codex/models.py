@@ -5,7 +5,7 @@ import math
 from promptkit.history.codex.items import Style
 from promptkit.history.codex.setup import Setup
 from promptkit.history.codex.steps import Call
-from promptkit.history.codex.truncation import Budget
+from promptkit.history.codex.truncation import BYTES_PER_TOKEN, Budget
 from promptkit.records.values import JsonObject, as_object
 
 SMALLEST_BUDGET = 10_000
@@ -35,8 +35,6 @@ def unlisted_model(slug: str | None, setup: Setup) -> JsonObject | None:
 
 
 def style_of(call: Call, setup: Setup, model: JsonObject, *, first_party: bool) -> Style:
-    policy = as_object(model.get("truncation_policy"))
-    limit = math.ceil(policy.get("limit", 0) * _SERIALISATION_ALLOWANCE)
     reads_images = "image" in model.get("input_modalities", ["image"])
     takes_updates = model.get("supports_reasoning_effort_updates", False)
     freeform_patches = model.get("apply_patch_tool_type") == "freeform"
@@ -48,7 +46,15 @@ def style_of(call: Call, setup: Setup, model: JsonObject, *, first_party: bool) 
         effort_updates=call.settings.updates_effort and takes_updates,
         restates_shell_output=setup.era.restates_shell_output and freeform_patches,
         drops_empty_parts=setup.era.drops_empty_parts,
-        budget=Budget(limit, in_tokens=policy.get("mode") == "tokens") if limit else None,
+        budget=_budget(setup, model),
         reads_images=reads_images,
         image_placeholder=None if reads_images else setup.release.text("turn/image-placeholder"),
     )
+
+
+def _budget(setup: Setup, model: JsonObject) -> Budget | None:
+    policy = as_object(model.get("truncation_policy"))
+    limit, in_tokens = policy.get("limit", 0), policy.get("mode") == "tokens"
+    if isinstance(configured := setup.config.get("tool_output_token_limit"), int) and configured > 0:
+        limit = configured if in_tokens else configured * BYTES_PER_TOKEN
+    return Budget(math.ceil(limit * _SERIALISATION_ALLOWANCE), in_tokens) if limit else None

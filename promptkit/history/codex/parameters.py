@@ -61,6 +61,12 @@ def _reasoning(call: Call, setup: Setup, model: JsonObject, style: Style, draft:
     effort = call.opening_effort if style.effort_updates else settings.effort
     if effort != settings.effort:
         draft.assume(["/reasoning/effort"], _EFFORT_NOTE)
+    if (
+        call.compaction
+        and settings.next_model not in (None, draft.body["model"])
+        and not style.effort_updates
+    ):
+        effort = _effort_of_old_model(effort, model)
     if settings.turn_summary and setup.era.turn_context_has_summary:
         summary = settings.turn_summary
     else:
@@ -79,6 +85,12 @@ def _reasoning(call: Call, setup: Setup, model: JsonObject, style: Style, draft:
     return {name: value for name, value in reasoning.items() if value}
 
 
+def _effort_of_old_model(effort: str | None, model: JsonObject) -> str | None:
+    """When it compacts for a new model, an effort that it lacks, or none, becomes the middle of its own."""
+    levels = [level.get("effort") for level in as_objects(model.get("supported_reasoning_levels"))]
+    return effort if effort in levels or not levels else levels[(len(levels) - 1) // 2]
+
+
 def _effort_on_wire(effort: str | None, model: JsonObject) -> str | None:
     """`ultra` switches on delegation in Codex; the API is asked for an ordinary effort."""
     return model.get("multi_agent_reasoning_effort", "max") if effort == "ultra" else effort
@@ -88,6 +100,7 @@ def _service_tier(call: Call, setup: Setup, model: JsonObject, draft: Draft) -> 
     tier = call.settings.service_tier
     if not call.settings.applied:
         tier = setup.config.get("service_tier")
+    if not call.settings.applied or setup.era.takes_tier_per_turn:
         draft.assume(["/service_tier"])
     tier = "priority" if tier == "fast" else tier
     offered = [entry.get("id") for entry in as_objects(model.get("service_tiers"))]

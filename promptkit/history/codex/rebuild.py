@@ -21,7 +21,7 @@ from promptkit.history.codex.models import model_called, style_of, unlisted_mode
 from promptkit.history.codex.parameters import add_parameters
 from promptkit.history.codex.rollout import Rollouts
 from promptkit.history.codex.setup import Setup
-from promptkit.history.codex.steps import Call, context_steps
+from promptkit.history.codex.steps import Call, Step, context_steps
 from promptkit.history.codex.timeline import Timeline
 from promptkit.history.codex.tools import ToolProbe
 from promptkit.records.pointers import within
@@ -47,7 +47,7 @@ class Rebuilder:
 
     def draft(self, call: Call) -> Draft:
         setup, draft = self._setup, Draft(notes=list(self._setup.release.notes))
-        context = self._context.at(call.head)
+        context = self._context.at(self._carried_up_to(call))
         records_prefix = any(saved.item.get("type") == "additional_tools" for saved in context)
         slug = model_called(call, setup)
         listed = setup.model(slug)
@@ -61,13 +61,21 @@ class Rebuilder:
         add_parameters(draft, call, setup, model, style)
         if call.compaction:
             finish_compaction_request(draft, call, setup)
-        elif call.restart:
+        elif call.restart and setup.era.retries_with_output:
             first_attempt = self._context.at(call.restart)[len(context) :]
             doubt_retry(draft, [item for _, item in Sender().items(first_attempt, style)])
         if not listed:
             doubt_model(draft, setup, layout_is_saved=records_prefix)
         self._add_doubts(draft, call)
         return draft
+
+    def _carried_up_to(self, call: Call) -> Step | None:
+        """Old versions retry with the same request, though the broken attempt's items stay in history."""
+        head = call.head
+        if not (self._setup.era.retries_with_output or call.compaction):
+            while head and head.kind == "item" and head.call and head.call.usage is None:
+                head = head.call.head
+        return head
 
     def _add_prefix(self, draft: Draft, call: Call, style: Style, context: list[SavedItem]) -> None:
         """Instructions and tools, where history does not hold them as items."""
@@ -103,6 +111,8 @@ class Rebuilder:
                 draft.lack([pointer], "This rollout holds no base instructions." if part != "tools" else None)
             elif part == "tools" and is_probed:
                 draft.probed.append(pointer)
+        if self._setup.guesses_instructions(slug):
+            draft.assume(["/instructions"], "The instructions are those of a model with a similar name.")
         if not self._plan_tool:
             _assume_over(draft, lay_out(plan_tool=True), _PLAN_NOTE)
         if self._provider_is_assumed:

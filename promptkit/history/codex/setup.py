@@ -55,6 +55,11 @@ class Setup:
         except (OSError, InputError):
             return []
 
+    def guesses_instructions(self, slug: str | None) -> bool:
+        """Versions that saved none chose them for an unlisted model by rules of their own."""
+        model = self.model(slug)
+        return "base_instructions" not in self.meta and model is not None and model["slug"] != slug
+
     def instructions(self, model: str | None, *, plan_tool: bool) -> str | None:
         """Those the thread began with, even after a model switch. Old rollouts saved none."""
         saved = as_object(self.meta.get("base_instructions"))

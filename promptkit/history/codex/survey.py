@@ -54,7 +54,9 @@ class CodexSurvey(Struct, tag="codex", array_like=True, gc=False):
     """Whether a request has gone out and had no output. Codex repeats its count as one does."""
     silent_spend: bool = False
     """Whether the last usage came with no output, as that of a remote compaction does."""
-    reviewing: bool = False
+    in_turn: bool = False
+    outside_requests: bool = False
+    """Whether output comes from no request: a client injects it, or it is a review's report."""
 
     def take(self, lines: Iterable[Line]) -> None:
         for line in lines:
@@ -83,6 +85,7 @@ class CodexSurvey(Struct, tag="codex", array_like=True, gc=False):
         if kind == "token_usage_record":
             self._record(payload)
         elif kind == "turn_context":
+            self.outside_requests = bool(payload.turn_id) and not self.in_turn
             self._enter_turn(payload.turn_id)
             self.model, self.tier = payload.model or self.model, payload.service_tier or self.tier
         elif kind == "compacted":
@@ -114,7 +117,7 @@ class CodexSurvey(Struct, tag="codex", array_like=True, gc=False):
             if item.type == "UserMessage":
                 self._user_input(part.get("text") for part in as_objects(item.content))
             elif item.type == "ExitedReviewMode":
-                self.reviewing = True
+                self.outside_requests = True
         elif kind == "token_count":
             if event.info:
                 self._count(event.info)
@@ -123,7 +126,8 @@ class CodexSurvey(Struct, tag="codex", array_like=True, gc=False):
         elif kind in ("task_started", "turn_started", "task_complete", "turn_complete", "turn_aborted"):
             self._end_response(lost=(self.prompted or self.sent) and kind == "turn_aborted")
             self._enter_turn(event.turn_id)
-            self.prompted = self.reviewing = False
+            self.in_turn = kind.endswith("_started")
+            self.prompted, self.outside_requests = False, not self.in_turn
         elif kind == "user_message":
             self._user_input([event.message])
         elif kind == "thread_settings_applied":
@@ -131,12 +135,12 @@ class CodexSurvey(Struct, tag="codex", array_like=True, gc=False):
         elif kind == "thread_name_updated":
             self.name = title_of([event.thread_name])
         elif kind == "exited_review_mode":
-            self.reviewing = True
+            self.outside_requests = True
 
     def _user_input(self, texts: Iterable[Json]) -> None:
         if self.sent:  # steering cut that request short
             self._end_response(lost=True)
-        self.prompt, self.prompted = self.prompt or title_of(texts), True
+        self.prompt, self.prompted, self.outside_requests = self.prompt or title_of(texts), True, False
 
     def _item(self, item: Payload, sequence: Any) -> None:
         kind = item.type or ""
@@ -146,8 +150,8 @@ class CodexSurvey(Struct, tag="codex", array_like=True, gc=False):
             key, time, size = as_text(item.call_id), seconds(self.timestamp), text_size(item.output)
             self.results.append(ToolResult(key, self.turn, self.ordinal, time, self.model, size))
             self.answered = True
-        elif item.role == "assistant" and self.reviewing:
-            self.reviewing = self.prompted = False  # the report of a review that another thread made
+        elif self.outside_requests:
+            self.prompted = False
         elif item.role == "assistant" or kind == "reasoning" or kind.endswith("_call"):
             if sequence != self.sequence or (self.answered and sequence is None):
                 self._end_response()

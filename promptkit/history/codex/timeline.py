@@ -4,13 +4,12 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
-from msgspec import structs
-
 from promptkit.history.codex.calls import Calls, Cursor
 from promptkit.history.codex.messages import labelled_as_typed, looks_typed, message_text
 from promptkit.history.codex.rollout import IGNORED_LINES, ITEM_TYPES, Line, Payload, Place, Rollouts
+from promptkit.history.codex.settings_lines import SettingsLines
 from promptkit.history.codex.steps import Call, Step, StepKind, context_steps
-from promptkit.records.values import as_object, as_objects, as_text
+from promptkit.records.values import as_objects, as_text
 
 _NEVER_SENT = ("ghost_snapshot", "other")
 _EVENT_ALIASES = {
@@ -40,13 +39,14 @@ class Timeline:
         self._turn: str | None = None
         self._turn_over = False
         self._awaits_reply = False
+        self._settings = SettingsLines(self.calls)
         self._handlers: dict[str, Callable[[Place, Line, Payload], None]] = {
             "response_item": self._item,
             "event_msg": self._event,
             "turn_context": self._turn_context,
-            "token_usage_record": lambda _, __, payload: self.calls.usage_record(payload),
+            "token_usage_record": self._usage_record,
             "compacted": self._compacted,
-            "dynamic_tools_updated": lambda place, _, __: self._set(dynamic_tools=place),
+            "dynamic_tools_updated": lambda place, _, __: self._settings.set(dynamic_tools=place),
         }
 
     @property
@@ -76,6 +76,7 @@ class Timeline:
         step = self._step("item", item.type, place)
         step.role, step.call_id = item.role, item.call_id
         self.used_plan_tool |= item.name == "update_plan"
+        self.used_mcp |= as_text(item.name).startswith("mcp__")
         if item.role == "assistant" or item.type == "reasoning" or item.type.endswith("_call"):
             if not self._turn_over:  # a review's verdict and injected items come from no request
                 self._output(step, line.metadata.sampled_through_sequence if line.metadata else None)
@@ -111,9 +112,14 @@ class Timeline:
         step.steers = step.typed and self._turn is not None and self.calls.latest is not None
         self._awaits_reply |= step.typed or item.type == "agent_message"
         if item.type == "configuration_update":
-            self._set(updates_effort=True)
-        if item.type == "message" and self.cursor.settings.sends_ids != bool(item.id):
-            self._set(sends_ids=bool(item.id) or (step.inherited and self.cursor.settings.sends_ids))
+            self._settings.set(updates_effort=True)
+        is_hooks_own_id = bool(item.id) and "_" not in as_text(item.id)
+        if item.type == "message" and self.cursor.settings.sends_ids != bool(item.id) and not is_hooks_own_id:
+            self._settings.set(sends_ids=bool(item.id) or (step.inherited and self.cursor.settings.sends_ids))
+
+    def _usage_record(self, place: Place, line: Line, record: Payload) -> None:
+        self.calls.usage_record(record)
+        self._awaits_reply = False
 
     def _event(self, place: Place, line: Line, event: Payload) -> None:
         name = event.item.type if event.item else event.type
@@ -124,7 +130,7 @@ class Timeline:
             self._turn = event.turn_id or f"line-{place.line}"
             self._turn_over = self._awaits_reply = False
             self.calls.boundary()
-            self._set(context_window=event.model_context_window)
+            self._settings.turn_started(event)
             self._step("event", name, place)
         elif name in ("task_complete", "turn_aborted"):
             head = self.cursor.head  # only a failed request ends a turn on a tool's output
@@ -138,7 +144,7 @@ class Timeline:
         elif name == "user_message":
             self._user_event(place)
         elif name == "thread_settings_applied":
-            self._settings_event(event)
+            self._settings.applied(event, in_turn=self._turn is not None)
         elif name == "thread_rolled_back":
             self._roll_back(event.num_turns)
             self._step("event", name, place)
@@ -157,7 +163,7 @@ class Timeline:
 
     def _user_event(self, place: Place) -> None:
         """Only what a person sent is echoed as an event, whatever tags it holds."""
-        last = self.steps[-1] if self.steps else None
+        last, self._turn_over = self.steps[-1] if self.steps else None, False
         if last and last.kind == "item" and last.role == "user":
             if not last.typed:
                 self.imitations.add(message_text(self._rollouts.payload(last.place)))
@@ -173,28 +179,9 @@ class Timeline:
         self._awaits_reply = False
 
     def _turn_context(self, place: Place, line: Line, context: Payload) -> None:
-        self._turn_over = False
-        self._set(
-            model=context.model,
-            first_model=self.cursor.settings.first_model or context.model,
-            next_model=None,
-            effort=context.effort,
-            turn_summary=as_text(context.summary) or None,
-            multi_agent_version=context.multi_agent_version,
-            sandbox=as_object(context.sandbox_policy).get("type"),
-            approval_policy=context.approval_policy,
-        )
-
-    def _settings_event(self, event: Payload) -> None:
-        applied = event.thread_settings or {}
-        self._set(
-            applied=True,
-            next_model=as_text(applied.get("model")) or None,
-            summary=as_text(applied.get("reasoning_summary")) or None,
-            service_tier=as_text(applied.get("service_tier")) or None,
-        )
-        if self._turn is None:  # a running turn keeps its effort
-            self._set(effort=as_text(applied.get("reasoning_effort")) or None)
+        # Where turns have ids their starts are saved, so this one comes with items that a client injects.
+        self._turn_over = self._turn is None and context.turn_id is not None
+        self._settings.turn_context(context)
 
     def _compacted(self, place: Place, line: Line, checkpoint: Payload) -> None:
         call = self._compaction_call(place, checkpoint)
@@ -204,7 +191,7 @@ class Timeline:
         step = self._step("checkpoint", "compacted", place)
         step.call, step.previous = call, self.cursor.head
         self.cursor.head, self.cursor.opening = step, None
-        self._set(doubtful_steps=None)
+        self._settings.compacted(call)
         self.calls.rewrite("compaction")
 
     def _compaction_call(self, place: Place, checkpoint: Payload) -> Call | None:
@@ -238,9 +225,9 @@ class Timeline:
         undone = self.steps[self.steps.index(cut) :]
         left, doubtful = len(context_steps(cut.previous)), self.cursor.settings.doubtful_steps
         if any(step.kind == "checkpoint" and not step.rolled_back for step in undone):
-            self._set(doubtful_steps=left)
+            self._settings.set(doubtful_steps=left)
         elif doubtful:
-            self._set(doubtful_steps=min(doubtful, left))
+            self._settings.set(doubtful_steps=min(doubtful, left))
         self._undo(undone)
 
     def _undo(self, steps: list[Step]) -> None:
@@ -261,6 +248,3 @@ class Timeline:
         )
         self.steps.append(step)
         return step
-
-    def _set(self, **changes: object) -> None:
-        self.cursor.settings = structs.replace(self.cursor.settings, **changes)
