@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import promptkit as pk
 from promptkit.history.codex.plan_passages import without_plan_passages
 from promptkit.history.codex.truncation import Budget, truncate_output
-from tests.support.rollouts import LABELS, Rollout, message, uuid7
+from tests.support.rollouts import LABELS, Rollout, message, texts, uuid7
 
 
 @pytest.fixture
@@ -263,3 +263,29 @@ def test_a_call_to_an_mcp_tool_keeps_the_probe_from_guessing(last, codex_binary)
 
     assert "/tools" in request.unknown
     assert any("MCP servers" in note for note in request.notes)
+
+
+def test_a_reviewer_of_approvals_has_a_cache_key_of_its_parents(last):
+    rollout = Rollout(source={"subagent": {"other": "guardian"}}, parent_thread_id=uuid7(0))
+
+    assert last(rollout.turn("a", "b")).body["prompt_cache_key"] == f"guardian:{uuid7(0)}"
+
+
+@pytest.mark.parametrize(("version", "sent"), [("0.144.6", "max"), ("0.160.1", "xhigh")])
+def test_ultra_on_a_model_without_max(last, version, sent):
+    assert last(Rollout(version=version).turn("a", "b", effort="ultra")).body["reasoning"]["effort"] == sent
+
+
+def test_requests_after_a_newer_codex_resumed_are_laid_out_as_by_that_one(tmp_path):
+    rollout = Rollout(version="0.160.1").turn("a", "b").start().user("c")
+    rollout.item(message("assistant", "d"), sampled_through_sequence=3).usage()
+    thread = pk.read(rollout.save(tmp_path)).thread()
+
+    before, after = thread.rebuild(1), thread.rebuild(2)
+
+    assert ("instructions" in before.body, "instructions" in after.body) == (True, False)
+    assert texts(after.body) == ["Be useful.", "a", "b", "c"]
+    assert "Codex 0.168.0 or later resumed this thread; it is read as 0.168.0." in after.notes
+    assert [place for place in after.assumed if place.endswith(LABELS)] == [
+        f"/input/{n}/{LABELS}" for n in (0, 2)
+    ]

@@ -159,7 +159,7 @@ def test_a_response_that_begins_again_may_be_a_retry_that_carried_its_start(verd
 
 def test_no_retry_is_supposed_where_a_response_begins_once_or_sequences_tell(verdict):
     once = Rollout().start().user("a").item(THOUGHT).reply("b")
-    numbered = Rollout().start().user("a")
+    numbered = Rollout(version="0.169.0").start().user("a")
     numbered.item(THOUGHT, sampled_through_sequence=1).item(THOUGHT, sampled_through_sequence=1).usage()
 
     assert [verdict(rollout, append(THOUGHT)) for rollout in (once, numbered)] == ["differs", "differs"]

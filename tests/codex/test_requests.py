@@ -33,10 +33,11 @@ class TestBoundaries:
         ]
 
     def test_a_new_sequence_number_marks_a_retry_after_a_broken_stream(self, opened):
-        rollout = Rollout().start().user("a").item({"type": "reasoning"}, sampled_through_sequence=1)
+        rollout = Rollout(version="0.169.0").start().user("a")
+        rollout.item({"type": "reasoning"}, sampled_through_sequence=1)
         thread = opened(rollout.item(message("assistant", "b"), sampled_through_sequence=2).usage())
 
-        assert inputs(thread) == [["a"], ["a", "reasoning"]]
+        assert inputs(thread) == [["Be useful.", "a"], ["Be useful.", "a", "reasoning"]]
         assert [request.usage and request.usage.input for request in thread.requests()] == [None, 10]
 
     def test_a_steer_joins_the_request_after_the_pending_tool_output(self, opened):
@@ -58,6 +59,11 @@ class TestBoundaries:
 
     def test_a_turn_that_ends_on_a_tool_output_had_a_request_fail(self, opened):
         assert len(opened(Rollout().start().user("a").call("c", "ok").end()).requests()) == 2
+
+    def test_mail_that_comes_as_a_turn_ends_is_no_request(self, opened):
+        rollout = Rollout().start().user("a").reply("b").item({"type": "agent_message", "content": []})
+
+        assert inputs(opened(rollout.end())) == [["a"]]
 
     def test_a_response_with_no_output_is_one_request(self, opened):
         assert inputs(opened(Rollout().start().user("a").usage().event("token_count").end())) == [["a"]]

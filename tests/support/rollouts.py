@@ -3,6 +3,8 @@
 import json
 from itertools import count
 
+from promptkit.inventory.lock import version_key
+
 LABELS = "internal_chat_message_metadata_passthrough"
 
 
@@ -31,6 +33,7 @@ class Rollout:
 
     def __init__(self, thread=1, version="0.160.1", model="gpt-5.5", **meta):
         self.id, self.model, self.records = uuid7(thread), model, []
+        self._total = None if not version or version_key(version) >= (0, 153) else 0
         self._turns = count(thread + 1)
         own = {"id": self.id, "timestamp": f"2026-01-01T00:00:{thread % 60:02}Z", "cli_version": version}
         self.line("session_meta", {**own, "base_instructions": {"text": "Be useful."}, **meta})
@@ -55,6 +58,10 @@ class Rollout:
 
     def usage(self, tokens=10):
         reported = {"input_tokens": tokens, "output_tokens": 1}
+        if self._total is not None:  # before usage records
+            self._total += tokens
+            total = reported | {"input_tokens": self._total}
+            return self.event("token_count", info={"total_token_usage": total, "last_token_usage": reported})
         return self.line(
             "token_usage_record", {"response_id": f"resp_{next(self._responses)}", "usage": reported}
         )

@@ -9,6 +9,7 @@ from promptkit.framing.codex import LABELS
 from promptkit.history.codex.draft import Draft
 from promptkit.history.codex.evidence import SavedItem
 from promptkit.history.codex.items import TRUNCATED_OUTPUTS, is_image
+from promptkit.history.codex.messages import labels_of
 from promptkit.history.codex.models import SMALLEST_BUDGET
 from promptkit.history.codex.setup import Setup
 from promptkit.history.codex.steps import Step
@@ -65,6 +66,17 @@ def doubt_items_before(draft: Draft, certain: Sequence[Step], why: str) -> None:
     lines = {(step.place.path, step.place.line) for step in certain}
     earlier = [pointer for pointer, saved in draft.saved.items() if (saved.path, saved.line) not in lines]
     draft.assume_inside("input", earlier or ["/input/0"], why)
+
+
+def doubt_upgrade(draft: Draft, oldest: str) -> None:
+    """A newer version labels the messages that an older one saved bare, and those that it adds."""
+    relabelled = [
+        f"/input/{number}/{LABELS}"
+        for number, item in enumerate(draft.body["input"])
+        if item.get("type") == "message" and (f"/input/{number}" in draft.added or not labels_of(item))
+    ]
+    why = f"Codex {oldest} or later resumed this thread; it is read as {oldest}."
+    draft.assume(["/stream_options", *relabelled], why)
 
 
 def doubt_retry(draft: Draft, resent: Sequence[JsonObject]) -> None:

@@ -32,6 +32,8 @@ class Era:
     drops_empty_parts: bool = False
     """Whether a tool output loses its empty text parts."""
     drops_plan_passages: bool = False
+    ultra_is_supported_effort: bool = False
+    """Whether `ultra` becomes the highest effort that the model has, and not always `max`."""
     instructions_are_message: bool = False
     """Classic requests carry their instructions as a developer message."""
     delivers_summaries_in_sequence: bool = False
@@ -47,7 +49,12 @@ _CHANGES: dict[tuple[int, ...], dict[str, object]] = {
     (0, 140): {"compacts_by_endpoint": False},
     (0, 144): {"restates_shell_output": False},
     (0, 145): {"cache_key_is_session": True},
-    (0, 151): {"labels_content": True, "drops_empty_parts": True, "takes_tier_per_turn": True},
+    (0, 151): {
+        "labels_content": True,
+        "drops_empty_parts": True,
+        "takes_tier_per_turn": True,
+        "ultra_is_supported_effort": True,
+    },
     (0, 152): {"drops_plan_passages": True},
     (0, 155): {"turn_context_has_summary": True},
     (0, 160): {"unknown_models_reason": True},

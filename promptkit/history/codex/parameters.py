@@ -4,7 +4,7 @@ from promptkit.history.codex.draft import Draft
 from promptkit.history.codex.items import Style
 from promptkit.history.codex.setup import Setup
 from promptkit.history.codex.steps import Call
-from promptkit.records.values import JsonObject, as_objects
+from promptkit.records.values import JsonObject, as_objects, as_text
 
 _FROM_CATALOG = ("parallel_tool_calls", "reasoning", "include", "text")
 _EFFORT_NOTE = "The top-level effort starts afresh at a resume, which history does not mark."
@@ -78,7 +78,7 @@ def _reasoning(call: Call, setup: Setup, model: JsonObject, style: Style, draft:
         effort = effort or model.get("default_reasoning_level")
     summarises = summary != "none" and model.get("supports_reasoning_summary_parameter", True)
     reasoning = {
-        "effort": _effort_on_wire(effort, model),
+        "effort": _effort_for_ultra(model, setup) if effort == "ultra" else effort,
         "summary": summary if summarises else None,
         "context": "all_turns" if style.lite else None,
     }
@@ -87,13 +87,19 @@ def _reasoning(call: Call, setup: Setup, model: JsonObject, style: Style, draft:
 
 def _effort_of_old_model(effort: str | None, model: JsonObject) -> str | None:
     """When it compacts for a new model, an effort that it lacks, or none, becomes the middle of its own."""
-    levels = [level.get("effort") for level in as_objects(model.get("supported_reasoning_levels"))]
+    levels = _levels(model)
     return effort if effort in levels or not levels else levels[(len(levels) - 1) // 2]
 
 
-def _effort_on_wire(effort: str | None, model: JsonObject) -> str | None:
+def _effort_for_ultra(model: JsonObject, setup: Setup) -> str | None:
     """`ultra` switches on delegation in Codex; the API is asked for an ordinary effort."""
-    return model.get("multi_agent_reasoning_effort", "max") if effort == "ultra" else effort
+    levels = [level for level in _levels(model) if level != "ultra"]
+    lacks_max = setup.era.ultra_is_supported_effort and levels and "max" not in levels
+    return as_text(model.get("multi_agent_reasoning_effort")) or (levels[-1] if lacks_max else "max")
+
+
+def _levels(model: JsonObject) -> list[str]:
+    return [as_text(level.get("effort")) for level in as_objects(model.get("supported_reasoning_levels"))]
 
 
 def _service_tier(call: Call, setup: Setup, model: JsonObject, draft: Draft) -> str | None:

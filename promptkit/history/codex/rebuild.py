@@ -12,6 +12,7 @@ from promptkit.history.codex.doubts import (
     doubt_provider,
     doubt_redacted_cuts,
     doubt_retry,
+    doubt_upgrade,
     provider_note,
 )
 from promptkit.history.codex.draft import Draft
@@ -34,7 +35,7 @@ _CHECKPOINT_NOTE = "An old checkpoint saved only its summary; what else it kept 
 
 class Rebuilder:
     def __init__(self, setup: Setup, timeline: Timeline, rollouts: Rollouts) -> None:
-        self._setup = setup
+        self.setup = setup
         self._context, self._sender = Context(rollouts, timeline.imitations), Sender()
         self._probe = ToolProbe(setup, rollouts, timeline)
         self._plan_tool = setup.configures_plan_tool or timeline.used_plan_tool
@@ -46,7 +47,7 @@ class Rebuilder:
         self._provider_is_assumed = not (setup.provider_name or compactions)
 
     def draft(self, call: Call) -> Draft:
-        setup, draft = self._setup, Draft(notes=list(self._setup.release.notes))
+        setup, draft = self.setup, Draft(notes=list(self.setup.release.notes))
         context = self._context.at(self._carried_up_to(call))
         records_prefix = any(saved.item.get("type") == "additional_tools" for saved in context)
         slug = model_called(call, setup)
@@ -72,14 +73,14 @@ class Rebuilder:
     def _carried_up_to(self, call: Call) -> Step | None:
         """Old versions retry with the same request, though the broken attempt's items stay in history."""
         head = call.head
-        if not (self._setup.era.retries_with_output or call.compaction):
+        if not (self.setup.era.retries_with_output or call.compaction):
             while head and head.kind == "item" and head.call and head.call.usage is None:
                 head = head.call.head
         return head
 
     def _add_prefix(self, draft: Draft, call: Call, style: Style, context: list[SavedItem]) -> None:
         """Instructions and tools, where history does not hold them as items."""
-        era, slug = self._setup.era, draft.body["model"]
+        era, slug = self.setup.era, draft.body["model"]
         omits_tools = (
             call.compaction == "remote"
             and era.compacts_by_endpoint
@@ -94,11 +95,11 @@ class Rebuilder:
         ) -> JsonObject:
             return native_body(
                 model=slug,
-                instructions=self._setup.instructions(slug, plan_tool=plan_tool),
+                instructions=self.setup.instructions(slug, plan_tool=plan_tool),
                 tools=probe(provider_name=provider_name, plan_tool=plan_tool) if is_probed else [],
                 items=[],
                 parameters={},
-                thread=self._setup.header.thread if era.labels_content else None,
+                thread=self.setup.header.thread if era.labels_content else None,
                 layout="lite" if style.lite else classic,
                 labelled=style.first_party,
             )
@@ -111,12 +112,12 @@ class Rebuilder:
                 draft.lack([pointer], "This rollout holds no base instructions." if part != "tools" else None)
             elif part == "tools" and is_probed:
                 draft.probed.append(pointer)
-        if self._setup.guesses_instructions(slug):
+        if self.setup.guesses_instructions(slug):
             draft.assume(["/instructions"], "The instructions are those of a model with a similar name.")
         if not self._plan_tool:
             _assume_over(draft, lay_out(plan_tool=True), _PLAN_NOTE)
         if self._provider_is_assumed:
-            _assume_over(draft, lay_out(provider_name=self._setup.provider_id), provider_note(self._setup))
+            _assume_over(draft, lay_out(provider_name=self.setup.provider_id), provider_note(self.setup))
         for number, item in enumerate(draft.body["input"]):
             draft.added[f"/input/{number}"] = "tools" if "tools" in item else "instructions"
 
@@ -136,8 +137,10 @@ class Rebuilder:
         if draft.body["model"] is None:
             draft.lack(["/model"])
         doubt_redacted_cuts(draft)
+        if self.setup.upgrade:
+            doubt_upgrade(draft, self.setup.upgrade)
         if self._provider_is_assumed:
-            doubt_provider(draft, self._setup)
+            doubt_provider(draft, self.setup)
         steps = context_steps(call.head)
         if call.settings.doubtful_steps is not None:
             doubt_items_before(draft, steps[call.settings.doubtful_steps :], _ROLLBACK_NOTE)

@@ -17,13 +17,16 @@ from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 
 
 class Setup:
-    def __init__(self, header: Header, sources: Sources, problems: Problems) -> None:
-        self.header, self.sources = header, sources
+    def __init__(
+        self, header: Header, sources: Sources, problems: Problems, upgrade: str | None = None
+    ) -> None:
+        """`upgrade` is the oldest version that can have resumed the thread, once a newer one has."""
+        self.header, self.sources, self.upgrade = header, sources, upgrade
         self.meta = read_meta(header.path, problems)
         self.home: Path | None = home_of(header.path)
         self.config = read_config(self.home, problems)
-        self.era = era_of(header.version)
-        self.release = open_release(sources, header.version)
+        self.era = era_of(upgrade or header.version)
+        self.release = open_release(sources, header.version if sources.codex else upgrade or header.version)
         self.provider_id = as_text(self.meta.get("model_provider")) or "openai"
         self.provider_name = sources.provider_name or provider_name(self.provider_id, self.config)
 
@@ -33,6 +36,8 @@ class Setup:
 
     @property
     def cache_key(self) -> str:
+        if as_object(as_object(self.meta.get("source")).get("subagent")).get("other") == "guardian":
+            return f"guardian:{self.header.parent}"  # a reviewer of approvals
         session = as_text(self.meta.get("session_id"))
         return session if session and self.era.cache_key_is_session else self.header.thread
 

@@ -17,6 +17,7 @@ from promptkit.history.codex.setup import Setup
 from promptkit.history.codex.steps import Step, context_steps
 from promptkit.history.codex.timeline import Timeline
 from promptkit.history.codex.transcript import transcript
+from promptkit.history.codex.upgrades import upgrades
 from promptkit.records.errors import Problems
 from promptkit.records.rebuilt import Rebuilt, RequestInfo
 from promptkit.records.sources import Sources
@@ -38,6 +39,7 @@ class CodexThread(Thread):
         super().__init__(thread_info(files))
         self._files, self._relatives, self._sources = files, relatives, sources
         self._rollouts = Rollouts(problems)
+        self._rebuilders: dict[str | None, Rebuilder] = {}
 
     def entries(self) -> Iterator[Entry]:
         return transcript(self._timeline, self._rollouts)
@@ -56,7 +58,7 @@ class CodexThread(Thread):
 
     def _rebuild(self, index: int) -> Rebuilt:
         call = self._timeline.calls.own[index - 1]
-        draft = self._rebuilder.draft(call)
+        draft = self._rebuilder(index).draft(call)
         return Rebuilt(
             thread=self.info.id,
             index=index,
@@ -74,8 +76,8 @@ class CodexThread(Thread):
     def origins(self, rebuilt: Rebuilt) -> "Sequence[Span]":
         from promptkit.history.codex.origins.attribution import attribute
 
-        call, setup = self._timeline.calls.own[rebuilt.index - 1], self._setup
-        draft = self._rebuilder.draft(call)
+        call, rebuilder = self._timeline.calls.own[rebuilt.index - 1], self._rebuilder(rebuilt.index)
+        draft, setup = rebuilder.draft(call), rebuilder.setup
         return attribute(
             Evidence(
                 rebuilt=rebuilt,
@@ -122,8 +124,16 @@ class CodexThread(Thread):
         return Setup(self._files[0], self._sources, self._rollouts.problems)
 
     @cached_property
-    def _rebuilder(self) -> Rebuilder:
-        return Rebuilder(self._setup, self._timeline, self._rollouts)
+    def _upgrades(self) -> list[str | None]:
+        return list(upgrades(self._timeline.calls.own, self.info.version))
+
+    def _rebuilder(self, index: int) -> Rebuilder:
+        upgrade = self._upgrades[index - 1]
+        if upgrade not in self._rebuilders:
+            problems = self._rollouts.problems
+            setup = Setup(self._files[0], self._sources, problems, upgrade) if upgrade else self._setup
+            self._rebuilders[upgrade] = Rebuilder(setup, self._timeline, self._rollouts)
+        return self._rebuilders[upgrade]
 
     @cached_property
     def _instruction_files(self) -> Sequence[str]:

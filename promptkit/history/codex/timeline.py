@@ -110,7 +110,8 @@ class Timeline:
             self.calls.interruption()
         self.calls.input()
         step.steers = step.typed and self._turn is not None and self.calls.latest is not None
-        self._awaits_reply |= step.typed or item.type == "agent_message"
+        # Mail that comes as a turn ends waits for the next one.
+        self._awaits_reply |= step.typed or (item.type == "agent_message" and self.calls.latest is None)
         if item.type == "configuration_update":
             self._settings.set(updates_effort=True)
         is_hooks_own_id = bool(item.id) and "_" not in as_text(item.id)
