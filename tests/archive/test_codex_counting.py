@@ -52,6 +52,12 @@ def test_a_remote_compaction_is_counted_from_its_record_or_admitted_as_missing(t
     assert counted(Rollout().turn("Hi.", "Hello.").usage(50).line("compacted", SEALED), tmp_path) == (60, 0)
 
 
+def test_the_count_after_a_compaction_that_follows_an_interrupt_is_no_request(tmp_path):
+    rollout = Rollout().start().user("Hi.").call("c", "aborted").end().event("task_started")
+    rollout.usage(50).line("compacted", SEALED).event("token_count")
+    assert counted(rollout.event("user_message", message="Go on.").reply("Done."), tmp_path) == (70, 0)
+
+
 def test_a_compaction_at_a_change_of_model_is_the_old_models(tmp_path):
     rollout = Rollout(model="old").turn("Hi.", "Hello.")
     rollout.line("token_usage_record", {"response_id": "c", "model": "new", "usage": counters(100)})

@@ -217,3 +217,14 @@ def test_a_reviews_findings_are_the_reviewing_models(traced):
     pieces = traced(message("user", text))
     assert [origin.kind for _, origin in pieces] == ["upstream", "model", "upstream"]
     assert pieces[1][0] == "Rot."
+
+
+@pytest.mark.parametrize(
+    ("item", "label"),
+    [
+        (message("user", '<hook_prompt hook_run_id="stop:1">Go on.</hook_prompt>', "unknown"), "hook output"),
+        (message("developer", "<app>Open tab.</app>", "additional_content.app"), "added by the host"),
+    ],
+)
+def test_what_a_hook_or_the_host_adds_is_the_runtimes(traced, item, label):
+    assert [(origin.kind, origin.label) for _, origin in traced(item)] == [("runtime", label)]

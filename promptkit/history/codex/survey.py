@@ -107,7 +107,7 @@ class CodexSurvey(Struct, tag="codex", array_like=True, gc=False):
             # At a change of model the record names the new one, though the old one compacts.
             self.spends[-1].model = self.model or self.spends[-1].model
         self._end_response(lost=is_remote and not self.silent_spend)
-        self.silent_spend = False
+        self.silent_spend = self.answered = False  # the count that follows is an estimate, not a request
 
     def _event(self, event: Payload) -> None:
         kind = event.type

@@ -144,9 +144,9 @@ class _Tracer:
             return [(text, Origin(kind="user", source=source, label="developer instructions"))]
         if not kind and text == self._config.get("developer_instructions"):
             return [(text, Origin(kind="user", source=self._config_path, label="developer instructions"))]
-        if provenance.get("hook") is True or kind.startswith("hooks."):
+        if provenance.get("hook") is True or kind.startswith("hooks.") or text.startswith("<hook_prompt "):
             return [(text, runtime("hook output", source))]
-        if saved.metadata.get("client_authored") is True:
+        if saved.metadata.get("client_authored") is True or kind.startswith("additional_content."):
             return [(text, runtime("added by the host", source))]
         if kind in ("", "compaction.summary") and saved.item.get("role") == "user":
             summary = Origin(kind="model", source=source, label="compaction summary")
