@@ -254,3 +254,37 @@ def test_a_failed_attempt_that_no_log_holds_has_the_effort_of_its_retry(tmp_path
     script.line("system", subtype="api_error", error={"message": "Overloaded"})
     script.reply("First.", perTurnEffort="low")
     assert script.open(tmp_path).rebuild(1).body["messages"][-1] == system(output_config={"effort": "low"})
+
+
+@pytest.mark.parametrize(
+    ("version", "saved", "sent", "is_assumed"),
+    [
+        ("2.1.280", {"plan": "Prune.", "planFilePath": "/p.md"}, {}, False),
+        ("2.1.280", {"plan": "Prune."}, {"plan": "Prune."}, True),
+        (
+            "2.1.358",
+            {"plan": "Prune.", "planFilePath": "/p.md"},
+            {"plan": "Prune.", "planFilePath": "/p.md"},
+            False,
+        ),
+    ],
+)
+def test_older_versions_send_a_plans_call_without_the_plan(tmp_path, version, saved, sent, is_assumed):
+    script = current(version=version)
+    script.say("One.")
+    script.reply(call("a", "ExitPlanMode", **saved), stop="tool_use")
+    script.result("a", "ok")
+    script.reply("Done.")
+    rebuilt = script.open(tmp_path).rebuild()
+    assert rebuilt.body["messages"][1] == assistant(call("a", "ExitPlanMode", **sent))
+    assert ("/messages/1/content" in rebuilt.assumed) == is_assumed
+
+
+def test_between_two_replies_an_older_version_may_have_sent_nothing(tmp_path):
+    script = Script(version="2.1.112")
+    script.say("One.")
+    script.reply("Half", stop="max_tokens")
+    script.reply("the rest.")
+    script.say("Two.")
+    script.reply("Done.")
+    assert {"/messages", "/messages/2"} <= set(script.open(tmp_path).rebuild().assumed)

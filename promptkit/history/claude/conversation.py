@@ -51,9 +51,11 @@ class Conversation:
             between = [*between, unsaved(Kind.ATTACHMENT, between[-1])]
         drafts = UserTurn(self._records, style).build(between, opens_context=opens_context, effort=effort)
         if not drafts and not style.worded:
-            drafts = [Draft({"role": "user", "content": None})]
+            # Such as the nudge after a reply that was cut short, which later requests leave out.
+            drafts = [Draft({"role": "user", "content": None}, may_shift=True)]
         if is_agent_step:
-            drafts[0].doubtful, drafts[0].may_shift = True, style.system_turns
+            drafts[0].doubtful = True
+            drafts[0].may_shift |= style.system_turns
         return drafts
 
 

@@ -30,8 +30,23 @@ def assistant_turn(reply: Reply, lines: Sequence[Node], records: Records, style:
         is_orphan = block.get("type") == "tool_use" and not is_answered
         if not is_orphan and not (is_junk and style.habits.tidies_replies):
             blocks.append(block)
+    if style.habits.strips_plan:
+        blocks = list(map(_without_saved_plan, blocks))
+        doubtful |= any(_presents_plan(block) and "plan" in as_object(block.get("input")) for block in blocks)
     is_silent = all(map(is_thinking, blocks))
     return Draft({"role": "assistant", "content": blocks}, list(lines), doubtful, may_shift=is_silent)
+
+
+def _presents_plan(block: JsonObject) -> bool:
+    return block.get("name") == "ExitPlanMode"
+
+
+def _without_saved_plan(block: JsonObject) -> JsonObject:
+    """A plan that comes with its file's path was put in by Claude Code, not by the model."""
+    given = as_object(block.get("input"))
+    if not _presents_plan(block) or "planFilePath" not in given:
+        return block
+    return block | {"input": {key: given[key] for key in given if key not in ("plan", "planFilePath")}}
 
 
 def is_blank(block: JsonObject) -> bool:

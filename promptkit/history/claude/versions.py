@@ -24,6 +24,8 @@ class Habits:
     """Whether blank texts and another model's thinking are left out."""
     reminders_beside_results: bool = False
     """Whether a model that takes system turns gets its other reminders beside a tool result, not in it."""
+    strips_plan: bool = True
+    """Whether the call that presents a plan is sent without it. Where there is a request log, that tells."""
     summarises_kept_lines: bool = False
     """Whether a request for a summary also carries the lines that the compaction will keep."""
     steers_as_user: bool = False
@@ -38,6 +40,7 @@ _CHANGES: dict[tuple[int, ...], dict[str, Any]] = {
     (2, 1, 185): {"unsaved_in_agents": "once if it can delegate", "tidies_replies": True},
     (2, 1, 250): {"unsaved_in_agents": "always", "tool_hooks_apart": False},
     (2, 1, 292): {"reminders_beside_results": True},
+    (2, 1, 300): {"strips_plan": False},
     (2, 1, 330): {"summarises_kept_lines": True},
     (2, 1, 358): {"steers_as_user": True},
 }
