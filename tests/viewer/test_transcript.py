@@ -164,6 +164,23 @@ def test_a_growing_file_is_followed_only_from_its_end(tmp_path):
     assert "seven" not in view.settle().text
 
 
+def test_a_file_that_was_slow_to_read_is_followed_after_a_rest(tmp_path, clock):
+    path = write_claude(tmp_path, "one", "two")
+    view = Headless(path)
+    grow(path, "three", "four", start=2)
+    view.viewer.keep_up()
+    while not view.page.thread.grown:
+        view.viewer.workers.wait()
+        view.viewer.sync()
+    clock.now += 10
+    view.settle()
+    grow(path, "five", "six", start=4)
+    clock.now += 19
+    assert "six" not in view.settle().text
+    clock.now += 1
+    assert "six" in view.settle().text
+
+
 def test_a_file_that_vanishes_stays_on_screen_with_the_cause(tmp_path):
     path = write_claude(tmp_path, "one", "two")
     view = Headless(path)
