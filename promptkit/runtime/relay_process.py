@@ -79,22 +79,22 @@ class _Pump(threading.Thread):
         while self.is_alive():
             self.join(_QUIET_SECONDS)
             since = self._waiting_since
-            if since is not None and time.monotonic() - since > _QUIET_SECONDS and not self._has_input():
+            is_quiet = since is not None and time.monotonic() - since > _QUIET_SECONDS
+            if is_quiet and not self._has_input(timeout=0) and self._waiting_since == since:
                 return
 
-    def _has_input(self) -> bool:
+    def _has_input(self, timeout: float | None) -> bool:
         with contextlib.suppress(OSError, ValueError):  # Windows cannot ask this of a pipe
-            return bool(select.select([self._source], [], [], 0)[0])
+            return bool(select.select([self._source], [], [], timeout)[0])
         return False
 
     def _read(self) -> bytes:
-        self._waiting_since = time.monotonic()
         while True:
-            try:
+            self._waiting_since = time.monotonic()
+            if self._has_input(timeout=None):
+                self._waiting_since = None  # before the bytes leave the pipe, or `drain` could miss them
+            with contextlib.suppress(BlockingIOError):  # Node hands out descriptors that do not block
                 data = os.read(self._source, _CHUNK_BYTES)
-            except BlockingIOError:  # Node hands its children descriptors that do not block
-                select.select([self._source], [], [])
-            else:
                 self._waiting_since = None
                 return data
 
