@@ -5,6 +5,7 @@ from datetime import datetime, tzinfo
 from decimal import Decimal
 from itertools import pairwise
 
+from promptkit.records.phrases import counted
 from promptkit.records.usage import Usage
 from promptkit.records.values import JsonObject
 
@@ -24,7 +25,7 @@ def time_json(time: datetime | None) -> str | None:
 
 
 def request_count(count: int, *, by_turn: bool) -> str:
-    return f"{count:,} turn{'s' * (count != 1)}" if by_turn else f"{count:,}"
+    return counted(count, "turn") if by_turn else f"{count:,}"
 
 
 def dollars(cost: Decimal) -> str:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
-from promptkit.records.values import Json
+from promptkit.records.values import Json, json_fault
 
 _CHUNK_BYTES = 4 << 20
 _NOT_BLANK = re.compile(r"[^ \t\r\n]")
@@ -96,7 +96,6 @@ class _Window:
 
     def _broken(self, error: Exception) -> BrokenJsonError:
         if isinstance(error, json.JSONDecodeError):
-            cause = error.msg.removesuffix(" starting at").removesuffix(" at").lower()
-            return BrokenJsonError(cause, self._line_at(error.pos))
+            return BrokenJsonError(json_fault(error), self._line_at(error.pos))
         cause = "nested too deeply" if isinstance(error, RecursionError) else "a number is too long"
         return BrokenJsonError(cause, self._line_at(self._position))

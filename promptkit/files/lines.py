@@ -18,7 +18,7 @@ import msgspec
 
 from promptkit.files.streams import open_forward
 from promptkit.records.errors import Problems, StrPath
-from promptkit.records.values import Json, JsonObject, loads
+from promptkit.records.values import Json, JsonObject, json_fault, loads
 
 MAX_LINE_BYTES = 512 << 20
 MAX_NESTING = 200
@@ -192,7 +192,7 @@ def _pieces(raw: bytes, start: int, warn: Callable[[str], None]) -> list[tuple[i
     try:
         return [(start, len(raw) - start, loads(raw[start:]))]
     except ValueError as error:
-        cause = getattr(error, "msg", str(error)).removesuffix(" starting at").removesuffix(" at").lower()
+        cause = json_fault(error)
     found = [(left, right - left, loads(raw[left:right])) for left, right in _whole_records(raw, start)]
     damage = "NUL bytes" if b"\0" in raw else f"invalid JSON ({cause})"
     if found:

@@ -25,6 +25,12 @@ def loads(data: bytes | str) -> Json:
         return json.loads(data if isinstance(data, str) else data.decode("utf-8", "replace"))
 
 
+def json_fault(error: ValueError) -> str:
+    """Why some text is not JSON, without the position."""
+    cause: str = getattr(error, "msg", str(error))
+    return cause.removesuffix(" starting at").removesuffix(" at").lower()
+
+
 def compact(value: Json, *, sort_keys: bool = False) -> bytes:
     """UTF-8 JSON with no spaces and no ASCII escaping, as agents send it."""
     try:

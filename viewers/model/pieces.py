@@ -58,6 +58,7 @@ def pieces_of(blamed: Blame) -> Iterator[Piece]:
         for pointer in {join(*steps[:1]), join(*steps[:2])}:
             spans[pointer].append(span)
     tools = {tool.pointer: tool.name for tool in tools_of(rebuilt.body)}
+    doubted = _doubted_places(rebuilt)
 
     def is_setting(part: Part) -> bool:
         return split(part.pointer)[0] not in _READ_BY_MODEL and part.pointer not in spans
@@ -71,12 +72,14 @@ def pieces_of(blamed: Blame) -> Iterator[Piece]:
         for part in parts:
             field = split(part.pointer)[0]
             title = (label(part.value) or "item") if field in ITEM_FIELDS else field * (field != previous)
-            first, *rest = _of_part(part, spans[part.pointer], tools, blamed)
+            first, *rest = _of_part(part, spans[part.pointer], tools, blamed, doubted)
             yield from (replace(first, title=title), *rest)
             previous = field
 
 
-def _of_part(part: Part, spans: Sequence[Span], tools: dict[str, str], blamed: Blame) -> list[Piece]:
+def _of_part(
+    part: Part, spans: Sequence[Span], tools: dict[str, str], blamed: Blame, doubted: Sequence[str]
+) -> list[Piece]:
     rebuilt = blamed.rebuilt
     own_tools = [pointer for pointer in tools if within(pointer, [part.pointer])] if spans else []
 
@@ -98,7 +101,7 @@ def _of_part(part: Part, spans: Sequence[Span], tools: dict[str, str], blamed: B
             origin=origin,
             characters=None if tool else (run[0].start, run[-1].end),
             tool=tool,
-            known=_how_known(pointer, rebuilt),
+            known=_how_known(pointer, rebuilt.probed, doubted),
         )
         if pieces and (filled := _filled_in(pieces[-1], piece)):
             pieces[-1] = filled
@@ -154,10 +157,12 @@ def _setting(part: Part, rebuilt: Rebuilt) -> str:
     return f"{split(part.pointer)[0]}: {value}" + f"  ({', '.join(caveats)})" * bool(caveats)
 
 
-def _how_known(pointer: str, rebuilt: Rebuilt) -> str:
-    if within(pointer, rebuilt.probed):
-        return "probed"
-    # A field whose only alternative is itself is in doubt just at the places listed inside it.
+def _doubted_places(rebuilt: Rebuilt) -> list[str]:
+    """A field whose only alternative is itself is in doubt just at the places listed inside it."""
     others = rebuilt.alternatives.items()
     settled = {place for place, other in others if other and other == value_at(rebuilt.body, place)}
-    return "assumed" if within(pointer, [place for place in rebuilt.assumed if place not in settled]) else ""
+    return [place for place in rebuilt.assumed if place not in settled]
+
+
+def _how_known(pointer: str, probed: Sequence[str], doubted: Sequence[str]) -> str:
+    return "probed" if within(pointer, probed) else "assumed" if within(pointer, doubted) else ""

@@ -125,7 +125,7 @@ class UserTurn:
                 return
         if self._drafts:
             for part in parts:
-                self._append_reminder(part, line)
+                self._append_reminder(part, line, record)
         else:
             self._drafts += [Draft({"role": "user", "content": part}, [line]) for part in parts]
         if "rendered" not in record and not self._is_familiar(line):
@@ -142,22 +142,22 @@ class UserTurn:
     def _is_familiar(self, line: Node) -> bool:
         return count_texts(self._records.attachment(line)) is not None
 
-    def _append_reminder(self, part: list[JsonObject], line: Node) -> None:
+    def _append_reminder(self, part: list[JsonObject], line: Node, record: JsonObject) -> None:
         draft = self._drafts[-1]
         content = draft.message["content"]
         draft.lines.append(line)
         has_results = any(block.get("type") == "tool_result" for block in content)
         draft.doubtful |= has_results and not self._style.worded
-        if content and self._may_fold(line) and self._takes_in(content[-1], part):
+        if content and self._may_fold(record) and self._takes_in(content[-1], part):
             content[-1] = _folded(content[-1], part)
         else:
             content += part
 
-    def _may_fold(self, line: Node) -> bool:
+    def _may_fold(self, record: JsonObject) -> bool:
         style = self._style
         if style.system_turns and (style.habits.reminders_beside_results or not style.worded):
             return False
-        return not self._records.at(line).get("renderedBesideToolResult") if line.length else True
+        return not record.get("renderedBesideToolResult")
 
     def _takes_in(self, last: JsonObject, part: list[JsonObject]) -> bool:
         if last.get("type") != "tool_result":

@@ -71,9 +71,14 @@ def read_header(path: Path, problems: Problems) -> Header:
     return header_of(read_meta(path, problems), path)
 
 
+def subagent_of(meta: JsonObject) -> JsonObject:
+    """What kind of sub-agent a thread is. Empty for any other thread."""
+    return as_object(as_object(meta.get("source")).get("subagent"))
+
+
 def spawn_of(meta: JsonObject) -> JsonObject:
     """How a sub-agent was spawned: its parent, depth and task name. Empty for any other thread."""
-    return as_object(as_object(as_object(meta.get("source")).get("subagent")).get("thread_spawn"))
+    return as_object(subagent_of(meta).get("thread_spawn"))
 
 
 def header_of(meta: JsonObject, path: Path) -> Header:

@@ -4,7 +4,7 @@ from functools import cached_property
 from pathlib import Path
 
 from promptkit.history.codex.eras import era_of
-from promptkit.history.codex.header import Header, read_meta
+from promptkit.history.codex.header import Header, read_meta, subagent_of
 from promptkit.history.codex.home import home_of, provider_name, read_config
 from promptkit.history.codex.plan_passages import without_plan_passages
 from promptkit.history.codex.rollout import Rollouts
@@ -36,7 +36,7 @@ class Setup:
 
     @property
     def cache_key(self) -> str:
-        if as_object(as_object(self.meta.get("source")).get("subagent")).get("other") == "guardian":
+        if subagent_of(self.meta).get("other") == "guardian":
             return f"guardian:{self.header.parent}"  # a reviewer of approvals
         session = as_text(self.meta.get("session_id"))
         return session if session and self.era.cache_key_is_session else self.header.thread
@@ -62,8 +62,10 @@ class Setup:
 
     def guesses_instructions(self, slug: str | None) -> bool:
         """Versions that saved none chose them for an unlisted model by rules of their own."""
+        if "base_instructions" in self.meta:
+            return False
         model = self.model(slug)
-        return "base_instructions" not in self.meta and model is not None and model["slug"] != slug
+        return model is not None and model["slug"] != slug
 
     def instructions(self, model: str | None, *, plan_tool: bool) -> str | None:
         """Those the thread began with, even after a model switch. Old rollouts saved none."""

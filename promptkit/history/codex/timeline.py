@@ -91,8 +91,9 @@ class Timeline:
     def _output(self, step: Step, sequence: int | None) -> None:
         call, head = self.calls.output(sequence), self.cursor.head
         step.call = call
-        continues = sequence is None and head is not None and head.call is call
-        if continues and head and (step.type == "reasoning" or step.role == head.role == "assistant"):
+        if sequence is not None or head is None or head.call is not call:
+            return
+        if step.type == "reasoning" or step.role == head.role == "assistant":
             call.restart = head
 
     def _input(self, step: Step, item: Payload) -> None:
@@ -164,7 +165,8 @@ class Timeline:
 
     def _user_event(self, place: Place) -> None:
         """Only what a person sent is echoed as an event, whatever tags it holds."""
-        last, self._turn_over = self.steps[-1] if self.steps else None, False
+        self._turn_over = False
+        last = self.steps[-1] if self.steps else None
         if last and last.kind == "item" and last.role == "user":
             if not last.typed:
                 self.imitations.add(message_text(self._rollouts.payload(last.place)))

@@ -10,7 +10,7 @@ from functools import cached_property
 
 from promptkit.framing.codex import LABELS
 from promptkit.history.codex.evidence import Evidence, SavedItem
-from promptkit.history.codex.header import turn_predates
+from promptkit.history.codex.header import subagent_of, turn_predates
 from promptkit.history.codex.home import read_config
 from promptkit.history.codex.messages import labels_of
 from promptkit.history.codex.origins.declarations import Declarations, mcp_server
@@ -158,7 +158,7 @@ class _Tracer:
     def _is_parents_task(self, saved: SavedItem) -> bool:
         """A spawned thread gets its task in the user's role, after any history that it inherited."""
         meta = self._evidence.meta
-        if "thread_spawn" not in as_object(as_object(meta.get("source")).get("subagent")):
+        if "thread_spawn" not in subagent_of(meta):
             return False
         turn = as_text(as_object(saved.item.get(LABELS)).get("turn_id"))
         inherited = turn_predates(turn, as_text(meta.get("id")))
