@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import cast
 
+from promptkit.apis.readable import readable_texts
 from promptkit.inventory.lock import AREAS, Area, Pin, fingerprint
 from promptkit.inventory.templates import table
 from promptkit.inventory.upstream import Passage
-from promptkit.records.readable import readable_texts
 from promptkit.records.values import loads, text_hash, utf16_length
 
 _ANCHOR_LENGTH = 40

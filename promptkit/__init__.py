@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING
 from promptkit.version import VERSION
 
 if TYPE_CHECKING:
+    from promptkit.agents.codex.prompt.codex_prompt import CodexPrompt as CodexPrompt
     from promptkit.archive.listing import list_threads as list_threads
-    from promptkit.archive.search import search as search
-    from promptkit.archive.usage import usage as usage
-    from promptkit.compare.diff import diff as diff
-    from promptkit.compare.parity import assert_parity as assert_parity
-    from promptkit.compare.parity import parity as parity
-    from promptkit.compare.replay import replay as replay
+    from promptkit.archive.search.hits import search as search
+    from promptkit.archive.usage.report import usage as usage
+    from promptkit.compare.diff.parity import assert_parity as assert_parity
+    from promptkit.compare.diff.parity import parity as parity
+    from promptkit.compare.diff.run import diff as diff
+    from promptkit.compare.replay.run import replay as replay
     from promptkit.explain.blame import blame as blame
     from promptkit.explain.cache import cache_breaks as cache_breaks
     from promptkit.explain.compaction import compactions as compactions
@@ -24,9 +25,12 @@ if TYPE_CHECKING:
     from promptkit.exports.export import export as export
     from promptkit.framing.layouts import frame as frame
     from promptkit.framing.public import to_public as to_public
+    from promptkit.framing.templates.loading import Templates as Templates
     from promptkit.inventory.library import Inventory as Inventory
     from promptkit.reading import History as History
     from promptkit.reading import read as read
+    from promptkit.recorder.recorder import Recorder as Recorder
+    from promptkit.recorder.thread import RecordedThread as RecordedThread
     from promptkit.records.errors import InputError as InputError
     from promptkit.records.errors import MismatchError as MismatchError
     from promptkit.records.errors import PromptkitError as PromptkitError
@@ -34,7 +38,6 @@ if TYPE_CHECKING:
     from promptkit.records.rebuilt import Rebuilt as Rebuilt
     from promptkit.records.request import Request as Request
     from promptkit.records.sources import Sources as Sources
-    from promptkit.records.templates import Templates as Templates
     from promptkit.records.text import Origin as Origin
     from promptkit.records.text import Span as Span
     from promptkit.records.text import Text as Text
@@ -42,19 +45,17 @@ if TYPE_CHECKING:
     from promptkit.records.transcript import Entry as Entry
     from promptkit.records.usage import Usage as Usage
     from promptkit.records.wire import Wire as Wire
-    from promptkit.runtime.codex_prompt import CodexPrompt as CodexPrompt
-    from promptkit.runtime.recorder import Recorder as Recorder
-    from promptkit.runtime.thread import RecordedThread as RecordedThread
 
 __version__ = VERSION
 
 _EXPORTS = {
+    "agents.codex.prompt.codex_prompt": ["CodexPrompt"],
     "archive.listing": ["list_threads"],
-    "archive.search": ["search"],
-    "archive.usage": ["usage"],
-    "compare.diff": ["diff"],
-    "compare.parity": ["assert_parity", "parity"],
-    "compare.replay": ["replay"],
+    "archive.search.hits": ["search"],
+    "archive.usage.report": ["usage"],
+    "compare.diff.parity": ["assert_parity", "parity"],
+    "compare.diff.run": ["diff"],
+    "compare.replay.run": ["replay"],
     "explain.blame": ["blame"],
     "explain.cache": ["cache_breaks"],
     "explain.compaction": ["compactions"],
@@ -62,21 +63,20 @@ _EXPORTS = {
     "exports.export": ["export"],
     "framing.layouts": ["frame"],
     "framing.public": ["to_public"],
+    "framing.templates.loading": ["Templates"],
     "inventory.library": ["Inventory"],
     "reading": ["History", "read"],
+    "recorder.recorder": ["Recorder"],
+    "recorder.thread": ["RecordedThread"],
     "records.errors": ["InputError", "MismatchError", "PromptkitError", "UnsupportedError"],
     "records.rebuilt": ["Rebuilt"],
     "records.request": ["Request"],
     "records.sources": ["Sources"],
-    "records.templates": ["Templates"],
     "records.text": ["Origin", "Span", "Text"],
     "records.thread": ["Thread"],
     "records.transcript": ["Entry"],
     "records.usage": ["Usage"],
     "records.wire": ["Wire"],
-    "runtime.codex_prompt": ["CodexPrompt"],
-    "runtime.recorder": ["Recorder"],
-    "runtime.thread": ["RecordedThread"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_MODULES)

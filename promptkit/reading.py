@@ -8,9 +8,9 @@ from pathlib import Path
 from promptkit.files.discovery import Found, claude_home, codex_home, find
 from promptkit.files.formats import ACCEPTED_HISTORY, CAPTURES, HISTORIES, PROTOCOLS, Format
 from promptkit.records.errors import InputError, Problems, StrPath
-from promptkit.records.phrases import some
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
+from promptkit.wording.phrases import some
 
 Reader = Callable[[Format, Sequence[Path], Sources, Problems], list[Thread]]
 
@@ -18,10 +18,10 @@ _IDS_LISTED = 8
 
 # Each module has an `open_threads` of type Reader, and is imported only when its format turns up.
 _READERS = {
-    Format.CODEX: "promptkit.history.codex.reader",
-    Format.CLAUDE: "promptkit.history.claude.reader",
-    Format.JOURNAL: "promptkit.history.journal",
-    **dict.fromkeys(PROTOCOLS, "promptkit.history.protocols.reader"),
+    Format.CODEX: "promptkit.agents.codex.reader",
+    Format.CLAUDE: "promptkit.agents.claude.reader",
+    Format.JOURNAL: "promptkit.agents.journal",
+    **dict.fromkeys(PROTOCOLS, "promptkit.protocols.reader"),
 }
 
 

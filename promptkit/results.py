@@ -1,12 +1,12 @@
 """The types that public functions return, for annotations and `isinstance`."""
 
 from promptkit.archive.listing import ListedThread, Listing
-from promptkit.archive.search import Hit, SearchResult
-from promptkit.archive.totals import Totals
-from promptkit.archive.usage import UsageReport
+from promptkit.archive.search.hits import Hit, SearchResult
+from promptkit.archive.usage.report import UsageReport
+from promptkit.archive.usage.totals import Totals
 from promptkit.compare.changes import Change
-from promptkit.compare.report import Difference, Report, Unjudged, Verdict
-from promptkit.compare.request_diff import Diff, RequestDiff
+from promptkit.compare.diff.result import Diff, RequestDiff
+from promptkit.compare.replay.report import Difference, Report, Unjudged, Verdict
 from promptkit.explain.blame import Blame, Share
 from promptkit.explain.cache import CacheBreak
 from promptkit.explain.compaction import Compaction, ContextItem
@@ -15,12 +15,12 @@ from promptkit.framing.layouts import Framed
 from promptkit.framing.public import Adjustment, PublicRequest
 from promptkit.inventory.drift import PinCheck
 from promptkit.inventory.lock import Pin
+from promptkit.recorder.sockets import AsyncRecordedSocket, RecordedSocket
 from promptkit.records.errors import Problem, Problems
 from promptkit.records.rebuilt import DigestCheck, RequestInfo
 from promptkit.records.text import Segment
 from promptkit.records.thread import ThreadInfo
 from promptkit.records.transcript import Checkpoint, Steer
-from promptkit.runtime.sockets import AsyncRecordedSocket, RecordedSocket
 
 __all__ = [
     "Adjustment",

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 
-from promptkit.archive.catalog import Catalog
-from promptkit.archive.families import Summary
+from promptkit.archive.catalog.families import Summary
+from promptkit.archive.catalog.threads import Catalog
 from promptkit.reading import match_id
 from promptkit.records.errors import StrPath
 

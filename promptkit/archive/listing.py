@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
 
-from promptkit.archive.catalog import Catalog, open_catalog, open_families
-from promptkit.archive.families import Summary, moment
+from promptkit.archive.catalog.families import Summary, moment
+from promptkit.archive.catalog.threads import Catalog, open_catalog, open_families
 from promptkit.archive.filters import Filter
-from promptkit.archive.totals import total
+from promptkit.archive.usage.totals import total
 from promptkit.records.errors import InputError, Problems, StrPath
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Relation, Thread

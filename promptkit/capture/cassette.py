@@ -6,9 +6,9 @@ from pathlib import Path
 
 import yaml
 
+from promptkit.apis.replies import Reply, parse_reply
 from promptkit.capture.bodies import body_text
 from promptkit.capture.exchange import Exchange, api_of, endpoint_of, header_map, status_of
-from promptkit.capture.replies import Reply, parse_reply
 from promptkit.files.lines import MAX_NESTING
 from promptkit.files.streams import read_whole
 from promptkit.records.errors import InputError, Problems

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
-from promptkit.capture.replies import Reply
+from promptkit.apis.replies import Reply
 from promptkit.records.rebuilt import Api
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
 

@@ -4,9 +4,9 @@ import base64
 from collections.abc import Iterator
 from pathlib import Path
 
+from promptkit.apis.replies import Reply, is_text_delta, parse_reply
 from promptkit.capture.bodies import body_text
 from promptkit.capture.exchange import Exchange, api_of, endpoint_of, header_map, status_of
-from promptkit.capture.replies import Reply, is_text_delta, parse_reply
 from promptkit.capture.sockets import Frame, socket_exchanges
 from promptkit.files.json_list import BrokenJsonError, items_at
 from promptkit.files.streams import open_forward

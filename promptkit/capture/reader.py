@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 
+from promptkit.apis.outline import Outline, outline_of
 from promptkit.capture.exchange import Exchange, input_items
-from promptkit.capture.outline import Outline, outline_of
 from promptkit.capture.senders import Sender, purpose_of, sender_of
 from promptkit.files.formats import Format
 from promptkit.records.errors import Problems, StrPath

@@ -8,9 +8,9 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+from promptkit.apis.content import parsed_object
+from promptkit.apis.outline import Outline
 from promptkit.capture.exchange import Exchange
-from promptkit.capture.outline import Outline
-from promptkit.records.content import parsed_object
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 
 Purpose = Literal["turn", "compaction", "warmup", "side"]

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from promptkit.apis.replies import ReplyStream, reply_stream
 from promptkit.capture.exchange import Exchange, input_items
-from promptkit.capture.replies import ReplyStream, reply_stream
 from promptkit.records.values import JsonObject, as_object, as_text, compact
 
 

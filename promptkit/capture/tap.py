@@ -6,8 +6,8 @@ claude-tap keeps bodies parsed, so a wire's text is equal to what was sent as JS
 from collections.abc import Iterator
 from pathlib import Path
 
+from promptkit.apis.replies import Reply, parse_reply, streamed_reply, whole_reply
 from promptkit.capture.exchange import Exchange, api_of, endpoint_of, header_map, status_of
-from promptkit.capture.replies import Reply, parse_reply, streamed_reply, whole_reply
 from promptkit.files.lines import read_objects
 from promptkit.files.streams import read_start, read_whole
 from promptkit.records import pointers

@@ -6,13 +6,13 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from promptkit.apis.content import text_of
+from promptkit.apis.entries import item_entries, output_items
 from promptkit.capture.exchange import input_items
 from promptkit.capture.reader import read_senders_and_wires
 from promptkit.capture.senders import Sender
 from promptkit.files.formats import Format
-from promptkit.records.content import text_of
 from promptkit.records.errors import InputError, Problems
-from promptkit.records.items import item_entries, output_items
 from promptkit.records.rebuilt import ITEMS_KEY, Rebuilt, RequestInfo
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread, ThreadInfo

@@ -6,12 +6,12 @@ from typing import Any
 
 import msgspec
 
+from promptkit.apis.content import parsed_object
+from promptkit.apis.replies import CUT_SHORT, Reply
 from promptkit.capture.exchange import Exchange, input_items
 from promptkit.capture.payloads import Payloads
-from promptkit.capture.replies import CUT_SHORT, Reply
 from promptkit.files.lines import scan
 from promptkit.files.streams import open_decoded
-from promptkit.records.content import parsed_object
 from promptkit.records.errors import InputError, Problems, location
 from promptkit.records.transcript import unix_time
 from promptkit.records.usage import codex_usage

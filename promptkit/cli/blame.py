@@ -21,10 +21,10 @@ from promptkit.cli.options import (
 from promptkit.cli.output import note, print_json, print_table, say, styled
 from promptkit.explain.blame import Blame, blame
 from promptkit.records import pointers
-from promptkit.records.display import one_line
 from promptkit.records.sources import Sources
 from promptkit.records.text import Origin, OriginKind, Span
 from promptkit.records.values import as_object, as_text
+from promptkit.wording.printable import one_line
 
 _COLOURS = {
     "upstream": "blue",

@@ -11,8 +11,8 @@ from promptkit.compare.changes import Change
 from promptkit.compare.wording import change_lines
 from promptkit.explain.cache import CacheBreak, cache_break, cache_breaks
 from promptkit.records.errors import InputError
-from promptkit.records.phrases import some
 from promptkit.records.sources import Sources
+from promptkit.wording.phrases import some
 
 _WORTH_A_DIFF = ("tools changed", "instructions", "history")
 

@@ -10,9 +10,9 @@ from promptkit.cli.differences import as_json_value, full_option
 from promptkit.cli.options import PATH, json_option, open_history, source_options, thread_option
 from promptkit.cli.output import print_json, say, styled
 from promptkit.explain.compaction import Compaction, ContextItem, compactions
-from promptkit.records.display import one_line
-from promptkit.records.phrases import counted
 from promptkit.records.sources import Sources
+from promptkit.wording.phrases import counted
+from promptkit.wording.printable import one_line
 
 _MAX_LISTED, _MAX_SUMMARY = 12, 600
 

@@ -13,7 +13,7 @@ from promptkit.cli.options import PATH, json_option
 from promptkit.cli.output import print_json, say, styled
 from promptkit.cli.progress import show_progress
 from promptkit.exports.export import Exported, ExportFormat, choose_format, export_catalog
-from promptkit.records.phrases import counted
+from promptkit.wording.phrases import counted
 
 
 @click.command("export")

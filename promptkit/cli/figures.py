@@ -5,9 +5,9 @@ from datetime import datetime, tzinfo
 from decimal import Decimal
 from itertools import pairwise
 
-from promptkit.records.phrases import counted
 from promptkit.records.usage import Usage
 from promptkit.records.values import JsonObject
+from promptkit.wording.phrases import counted
 
 _SHORTEST_ID = 8
 

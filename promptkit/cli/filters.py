@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 import click
 
-from promptkit.archive.catalog import Catalog, open_catalog
+from promptkit.archive.catalog.threads import Catalog, open_catalog
 from promptkit.archive.filters import Filter
 from promptkit.cli.options import Command, reported_problems, thread_option
 from promptkit.cli.progress import show_progress

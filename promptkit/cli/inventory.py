@@ -15,8 +15,8 @@ from promptkit.inventory.drift import PinCheck
 from promptkit.inventory.library import Inventory, describe_pin
 from promptkit.inventory.lock import AREAS, Lock, Pin, builtin_lock, read_lock
 from promptkit.inventory.release import open_release
-from promptkit.records.display import one_line
 from promptkit.records.sources import Sources
+from promptkit.wording.printable import one_line
 
 
 @click.command("inventory")

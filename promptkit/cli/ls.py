@@ -13,8 +13,8 @@ from promptkit.cli.figures import clock, dollars, request_count, short_ids, time
 from promptkit.cli.filters import filter_options, load_catalog
 from promptkit.cli.options import PATH, json_option
 from promptkit.cli.output import print_json, print_table, say
-from promptkit.records.display import one_line
 from promptkit.records.values import JsonObject
+from promptkit.wording.printable import one_line
 
 _HEADER = ("THREAD", "UPDATED", "AGENT", "MODEL", "REQUESTS", "COST", "PROJECT", "TITLE")
 _TITLE_WIDTH, _NARROWEST_TITLE = 80, 20

@@ -57,8 +57,8 @@ class _LazyGroup(click.Group):
                 formatter.write_dl([(name.ljust(width), summary) for name, summary in commands.items()])
 
     def invoke(self, ctx: click.Context) -> object:
-        from promptkit.records.display import printable
         from promptkit.records.errors import PromptkitError
+        from promptkit.wording.printable import printable
 
         try:
             try:

@@ -7,8 +7,8 @@ from typing import Any, TextIO
 
 import click
 
-from promptkit.records.display import printable
 from promptkit.records.values import Json, compact, pretty
+from promptkit.wording.printable import printable
 
 
 def use_colour(stream: TextIO | None = None) -> bool:

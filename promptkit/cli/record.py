@@ -6,8 +6,8 @@ import click
 
 from promptkit.cli.options import reported_problems
 from promptkit.cli.output import note
-from promptkit.runtime.relay import record
-from promptkit.runtime.relay_signals import end_like
+from promptkit.relay.run import record
+from promptkit.relay.signals import end_like
 
 
 @click.command("record", context_settings={"allow_interspersed_args": False})

@@ -16,10 +16,10 @@ from promptkit.cli.options import (
 from promptkit.cli.output import note, print_json
 from promptkit.framing.public import PublicRequest, to_public
 from promptkit.records.errors import InputError, UnsupportedError
-from promptkit.records.phrases import some
 from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.sources import Sources
 from promptkit.records.values import JsonObject
+from promptkit.wording.phrases import some
 
 
 @click.command("render")

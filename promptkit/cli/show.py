@@ -7,18 +7,18 @@ from pathlib import Path
 
 import click
 
-from promptkit.archive.catalog import open_catalog
+from promptkit.archive.catalog.threads import open_catalog
 from promptkit.archive.filters import Filter
 from promptkit.cli.figures import clock, time_json
 from promptkit.cli.filters import filter_options, kinds_option
 from promptkit.cli.options import PATH, json_option, reported_problems
 from promptkit.cli.output import note, print_json, say, styled
 from promptkit.cli.progress import show_progress
-from promptkit.records.display import one_line
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.thread import Thread, ThreadInfo
 from promptkit.records.transcript import Entry
 from promptkit.records.values import JsonObject
+from promptkit.wording.printable import one_line
 
 _COLOURS = {
     "user": "green",

@@ -8,10 +8,10 @@ from promptkit.cli.differences import as_json_value
 from promptkit.cli.options import PATH, json_option, open_history, source_options, thread_option
 from promptkit.cli.output import print_json, print_table, say
 from promptkit.explain.steering import steering
-from promptkit.records.display import one_line
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
 from promptkit.records.transcript import Steer
+from promptkit.wording.printable import one_line
 
 
 @click.command("steering")

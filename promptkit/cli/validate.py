@@ -8,9 +8,9 @@ from promptkit.cli.options import PATH, json_option, reported_problems
 from promptkit.cli.output import print_json, say, styled
 from promptkit.files.discovery import find
 from promptkit.files.formats import Format
-from promptkit.history.protocols.messages import protocol_of, read_messages
-from promptkit.history.protocols.schemas import Schemas, generate_schemas
 from promptkit.journal.schema import validate_journal
+from promptkit.protocols.messages import protocol_of, read_messages
+from promptkit.protocols.schemas import Schemas, generate_schemas
 from promptkit.records.errors import InputError, Problem, Problems
 from promptkit.records.values import JsonObject
 

@@ -6,9 +6,9 @@ import click
 
 from promptkit.cli.options import PATH, source_options, thread_option
 from promptkit.cli.output import warn
-from promptkit.records.display import printable
 from promptkit.records.errors import InputError
 from promptkit.records.sources import Sources
+from promptkit.wording.printable import printable
 
 _SWITCH_SECONDS = 0.0005
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import zip_longest
 
-from promptkit.explain.parts import label, text_of
+from promptkit.apis.parts import label, text_of
 from promptkit.records.values import Json, as_object, compact
 
 Pair = tuple[int | None, int | None]

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
+from promptkit.apis.parts import ITEM_FIELDS, place_in, same
 from promptkit.compare.alignment import align, fingerprint
 from promptkit.compare.rules import ABSENT, RULES, SERVER_OUTPUTS, WEBSOCKET_DELTA, Rule, Sides
-from promptkit.explain.parts import ITEM_FIELDS, place_in, same
 from promptkit.records.errors import InputError, StrPath
 from promptkit.records.pointers import join
 from promptkit.records.values import Json, JsonObject

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from promptkit.apis.parts import items_field, items_of, same, value_at
 from promptkit.compare.changes import Change, Comparison
-from promptkit.compare.report import Difference
+from promptkit.compare.replay.report import Difference
 from promptkit.compare.rules import PINNED_HASH, SERVER_OUTPUTS
-from promptkit.compare.subjects import Side, explained
-from promptkit.explain.parts import items_field, items_of, same, value_at
+from promptkit.compare.sides import Side, explained
 from promptkit.records.pointers import join, split, strings, within
 from promptkit.records.rebuilt import Rebuilt
-from promptkit.records.redacted import holds_placeholder
 from promptkit.records.thread import Thread
 from promptkit.records.values import Json, JsonObject, as_object, compact, loads, text_hash
+from promptkit.secrets.placeholders import holds_placeholder
 
 if TYPE_CHECKING:
     from promptkit.records.wire import Wire

@@ -8,8 +8,8 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from enum import Enum
 
-from promptkit.explain.parts import as_blocks, is_billing, without_cache_markers
-from promptkit.framing.codex import LABELS
+from promptkit.apis.content import LABELS
+from promptkit.apis.parts import as_blocks, is_billing, without_cache_markers
 from promptkit.records.values import Json, JsonObject, as_object
 
 

@@ -6,13 +6,13 @@ A line is a list of pieces, each with a tone that a terminal may colour.
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Literal
 
+from promptkit.apis.parts import label, text_of
 from promptkit.compare.changes import Change
-from promptkit.compare.report import Difference, Report, Verdict
+from promptkit.compare.replay.report import Difference, Report, Verdict
 from promptkit.compare.words import Piece, hunks
-from promptkit.explain.parts import label, text_of
-from promptkit.records.display import one_line, printable
-from promptkit.records.phrases import counted, some
 from promptkit.records.values import Json, compact
+from promptkit.wording.phrases import counted, some
+from promptkit.wording.printable import one_line, printable
 
 if TYPE_CHECKING:
     from promptkit.records.text import Origin

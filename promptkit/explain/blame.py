@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from promptkit.apis.readable import readable_texts
 from promptkit.records.pointers import within
-from promptkit.records.readable import readable_texts
 from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.text import UNKNOWN, Origin, OriginKind, Span
 from promptkit.records.thread import Thread

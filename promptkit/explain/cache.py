@@ -5,7 +5,7 @@ from datetime import timedelta
 from itertools import pairwise
 from typing import TYPE_CHECKING, Literal
 
-from promptkit.explain.parts import (
+from promptkit.apis.parts import (
     common_prefix,
     items_of,
     same,
@@ -13,11 +13,11 @@ from promptkit.explain.parts import (
     without_cache_markers,
 )
 from promptkit.explain.prefix import Parting, Prefix
-from promptkit.records.display import one_line
 from promptkit.records.rebuilt import Rebuilt, RequestInfo
 from promptkit.records.thread import Thread
 from promptkit.records.usage import Usage
 from promptkit.records.values import Json, as_text, compact
+from promptkit.wording.printable import one_line
 
 if TYPE_CHECKING:
     from promptkit.records.text import Origin

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 
-from promptkit.explain.parts import as_read, is_tool_item, label, text_of, tools_of
+from promptkit.apis.parts import as_read, is_tool_item, label, text_of, tools_of
 from promptkit.records.thread import Thread
 from promptkit.records.transcript import Checkpoint
 from promptkit.records.values import JsonObject, value_hash

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Literal
 
-from promptkit.explain.parts import (
+from promptkit.apis.parts import (
     INSTRUCTION_FIELDS,
     ITEM_FIELDS,
     as_blocks,

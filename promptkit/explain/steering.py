@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from promptkit.explain.parts import items_of, text_of
+from promptkit.apis.parts import items_of, text_of
 from promptkit.records.thread import Thread
 from promptkit.records.transcript import Steer
 from promptkit.records.values import as_object

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from promptkit.history.codex.home import read_config
+from promptkit.agents.codex.home import read_config
 from promptkit.records.errors import Problems
 from promptkit.records.values import JsonObject, as_object, as_text
 

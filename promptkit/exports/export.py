@@ -9,19 +9,19 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO, Literal, get_args
 
-from promptkit.archive.catalog import Catalog, open_catalog
+from promptkit.archive.catalog.threads import Catalog, open_catalog
+from promptkit.archive.catalog.workers import Progress
 from promptkit.archive.filters import Filter
 from promptkit.archive.listing import ListedThread
-from promptkit.archive.workers import Progress
 from promptkit.exports.destination import check_destination, file_name, writing
 from promptkit.exports.markdown import markdown
 from promptkit.exports.native import copy_files
 from promptkit.exports.progress import Meter
 from promptkit.exports.redacted_files import learn_file
-from promptkit.exports.secrets import Secrets
 from promptkit.exports.selection import Files, choose_threads, files_of
 from promptkit.exports.source import Source
 from promptkit.records.errors import InputError, Problems, StrPath, UnsupportedError
+from promptkit.secrets.replacing import Secrets
 
 ExportFormat = Literal["markdown", "atif", "parquet", "native"]
 Document = Callable[[ListedThread], Iterator[bytes]]

@@ -6,8 +6,8 @@ from datetime import datetime
 
 from promptkit.archive.listing import ListedThread
 from promptkit.exports.source import Source
-from promptkit.records.display import one_line, printable
 from promptkit.records.transcript import Entry, EntryKind
+from promptkit.wording.printable import one_line, printable
 
 _HEADINGS: dict[EntryKind, str] = {
     "user": "User",

@@ -7,16 +7,16 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
-from promptkit.archive.catalog import Catalog
+from promptkit.agents.codex.home import home_of
+from promptkit.archive.catalog.threads import Catalog
 from promptkit.exports.codex_config import replay_settings
 from promptkit.exports.destination import writing
 from promptkit.exports.progress import Meter
 from promptkit.exports.redacted_files import redacted_file
-from promptkit.exports.secrets import Secrets
 from promptkit.exports.selection import Files
 from promptkit.files.formats import Format
-from promptkit.history.codex.home import home_of
 from promptkit.records.errors import InputError
+from promptkit.secrets.replacing import Secrets
 
 
 def copy_files(

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 
-from promptkit.archive.workers import Progress
+from promptkit.archive.catalog.workers import Progress
 from promptkit.records.errors import StrPath
 
 

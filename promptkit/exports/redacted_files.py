@@ -10,7 +10,6 @@ from promptkit.capture.payloads import RECORD_HEAD, index_shard
 from promptkit.capture.reader import read_wires
 from promptkit.exports.redacted_journal import redacted_journal
 from promptkit.exports.secret_streams import hide_in_stream
-from promptkit.exports.secrets import Secrets
 from promptkit.files.discovery import Found
 from promptkit.files.formats import CAPTURES, PROTOCOLS, Format
 from promptkit.files.streams import open_decoded, read_whole
@@ -18,6 +17,7 @@ from promptkit.reading import open_files
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.sources import Sources
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, compact, loads, pretty
+from promptkit.secrets.replacing import Secrets
 
 _BLOCK_BYTES = 8 << 20
 

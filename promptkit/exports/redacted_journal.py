@@ -5,7 +5,6 @@ from pathlib import Path
 
 import msgspec
 
-from promptkit.exports.secrets import Edit, Secrets
 from promptkit.files.lines import read_objects
 from promptkit.journal.pieces import PieceStore
 from promptkit.journal.reading import typed
@@ -22,6 +21,7 @@ from promptkit.records.values import (
     text_hash,
     value_hash,
 )
+from promptkit.secrets.replacing import Edit, Secrets
 
 
 def redacted_journal(path: Path, secrets: Secrets, problems: Problems) -> Iterator[bytes]:

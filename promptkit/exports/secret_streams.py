@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import accumulate
 
-from promptkit.exports.secrets import Edit, Secrets, apply, in_order
+from promptkit.secrets.replacing import Edit, Secrets, apply, in_order
 
 # The fields in which Responses, Messages, Chat Completions, app-server and ACP events carry a delta.
 _DELTA_START = re.compile(r'"(delta|text|partial_json|thinking|content|arguments|data)(\\*"):\s*\2')

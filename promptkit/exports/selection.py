@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from promptkit.archive.catalog import Catalog
+from promptkit.archive.catalog.threads import Catalog
 from promptkit.archive.filters import Filter
 from promptkit.archive.listing import ListedThread, select
 from promptkit.files.discovery import find

@@ -6,18 +6,18 @@ from dataclasses import dataclass, field, replace
 
 import msgspec
 
-from promptkit.archive.catalog import Catalog, open_families
-from promptkit.archive.ledger import Response, responses
+from promptkit.agents.survey import TITLE_LENGTH
+from promptkit.archive.catalog.threads import Catalog, open_families
 from promptkit.archive.listing import ListedThread
+from promptkit.archive.usage.requests import Response, responses
 from promptkit.exports.progress import Meter
-from promptkit.exports.secrets import Secrets
 from promptkit.exports.selection import with_ancestors
-from promptkit.history.survey import TITLE_LENGTH
 from promptkit.records.errors import InputError
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
 from promptkit.records.transcript import Entry
 from promptkit.records.values import Json, JsonObject, compact
+from promptkit.secrets.replacing import Secrets
 
 _RESULT_WINDOW = 500
 """How many entries a call waits for its results, which bounds what is held in memory."""

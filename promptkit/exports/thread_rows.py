@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 
-from promptkit.archive.ledger import Response
 from promptkit.archive.listing import ListedThread
+from promptkit.archive.usage.requests import Response
 from promptkit.exports.item_rows import ITEM_TYPES, context_row, item_row
 from promptkit.exports.source import Source, Step
 from promptkit.records.transcript import Entry

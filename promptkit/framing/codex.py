@@ -4,13 +4,12 @@ import uuid
 from collections.abc import Sequence
 from typing import Literal
 
+from promptkit.apis.content import LABELS
 from promptkit.records.values import Json, JsonObject, compact
 
 Layout = Literal["lite", "classic", "classic-instructions"]
 """`lite` sends instructions and tools as input items. `classic` sends tools at the top level, and
 `classic-instructions`, its older form, sends the instructions there too."""
-
-LABELS = "internal_chat_message_metadata_passthrough"
 
 
 def native_body(

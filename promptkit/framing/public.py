@@ -7,8 +7,8 @@ from copy import copy
 from dataclasses import dataclass, field
 from typing import Literal
 
+from promptkit.apis.content import LABELS
 from promptkit.framing import public_types as types
-from promptkit.framing.codex import LABELS
 from promptkit.framing.public_tools import DEFAULT_NAMESPACE, Declared, merge_tools
 from promptkit.records.errors import InputError, UnsupportedError
 from promptkit.records.pointers import join

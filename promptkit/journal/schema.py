@@ -12,11 +12,11 @@ import msgspec
 from promptkit.journal.reading import read_untyped
 from promptkit.journal.records import SHAPES, VERSION, Header
 from promptkit.journal.references import check_references
-from promptkit.records.display import one_line
 from promptkit.records.errors import Problems, StrPath
 from promptkit.records.pointers import join
 from promptkit.records.transcript import parse_time
 from promptkit.records.values import JsonObject, loads, pretty
+from promptkit.wording.printable import one_line
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 
+from promptkit.apis.entries import item_entries
 from promptkit.journal.records import (
     ContextCheckpoint,
     Note,
@@ -12,7 +13,6 @@ from promptkit.journal.records import (
     TurnEnd,
 )
 from promptkit.journal.threads import Held, Step, ThreadState
-from promptkit.records.items import item_entries
 from promptkit.records.transcript import Entry, parse_time
 
 

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import promptkit as pk
-from promptkit.archive import store, surveys, workers
+from promptkit.archive.catalog import store, surveys, workers
 from promptkit.files.discovery import cache_folder
 from tests.archive.histories import OldRollout, Transcript
 from tests.support.rollouts import Rollout
@@ -54,7 +54,7 @@ def test_a_warm_run_loads_no_reader_and_no_price_list(home):
     loaded = subprocess.run(
         [sys.executable, "-c", script + "; print(*sys.modules)"], capture_output=True, text=True, check=True
     )
-    assert not {"pydantic", "genai_prices", "promptkit.history.codex", "promptkit.history.claude"} & set(
+    assert not {"pydantic", "genai_prices", "promptkit.agents.codex", "promptkit.agents.claude"} & set(
         loaded.stdout.split()
     )
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import promptkit as pk
-from promptkit.archive import ledger
-from promptkit.archive.catalog import open_catalog
+from promptkit.archive.catalog.threads import open_catalog
+from promptkit.archive.usage import requests as ledger
 from promptkit.cli import progress
 from promptkit.fixtures import EXAMPLE
 from promptkit.records.errors import Problems

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import promptkit as pk
-from promptkit.archive import indexing, vocabulary
-from promptkit.archive.catalog import Catalog
-from promptkit.archive.words import fold, locate
+from promptkit.archive.catalog.threads import Catalog
+from promptkit.archive.search import indexing, vocabulary
+from promptkit.archive.search.words import fold, locate
 from promptkit.files.discovery import cache_folder
 from tests.archive.histories import Transcript
 from tests.support.rollouts import Rollout, message, uuid7

@@ -5,13 +5,13 @@ import sys
 
 import pytest
 
-from promptkit.archive import workers
+from promptkit.archive.catalog import workers
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="forks its workers")
 
 SLEEP_IN_WORKERS = """
 import os, time
-from promptkit.archive import workers
+from promptkit.archive.catalog import workers
 
 def sleep(_):
     os.write(1, b".")

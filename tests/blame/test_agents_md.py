@@ -1,5 +1,5 @@
 from promptkit import Origin
-from promptkit.history.codex.origins.agents_md import split_agents_md
+from promptkit.agents.codex.origins.agents_md import split_agents_md
 
 FRAMING = Origin(kind="upstream")
 TEXT = "Be kind.\n\n--- project-doc ---\n\nUse tabs.\n\n\nTest first.\n"

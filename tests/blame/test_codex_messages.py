@@ -205,7 +205,7 @@ KINDS = st.sampled_from(
 def test_splitting_never_loses_or_invents_a_character(traced, binary, monkeypatch, text, kind):
     joined = []
     monkeypatch.setattr(
-        "promptkit.history.codex.origins.attribution.spans_of",
+        "promptkit.agents.codex.origins.attribution.spans_of",
         lambda pointer, pieces: joined.append("".join(part for part, _ in pieces)) or [],
     )
     traced(message("developer", text, kind), codex=binary)

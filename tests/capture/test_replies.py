@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from promptkit.capture.replies import CUT_SHORT, parse_reply, streamed_reply
+from promptkit.apis.replies import CUT_SHORT, parse_reply, streamed_reply
 from promptkit.records.usage import Usage
 from tests.capture.mutations import mutations
 from tests.capture.traffic import events, said, sse

@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import promptkit as pk
+from promptkit.apis.parts import same
 from promptkit.compare.changes import Comparison
 from promptkit.compare.words import hunks, word_diff
-from promptkit.explain.parts import same
 from promptkit.records.pointers import resolve
 from tests.support.invented import body, message, tool
 

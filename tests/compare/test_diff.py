@@ -3,7 +3,7 @@ import json
 import pytest
 
 import promptkit as pk
-from promptkit.compare.diff import diff_requests
+from promptkit.compare.diff.run import diff_requests
 from promptkit.fixtures import EXAMPLE
 from tests.support.invented import InventedThread, body, conversation, message, posted, write_har
 from tests.support.shared import SHARED, needs_shared

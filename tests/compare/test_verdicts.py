@@ -3,8 +3,8 @@
 import pytest
 
 import promptkit as pk
-from promptkit.records.redacted import placeholder
 from promptkit.records.values import text_hash
+from promptkit.secrets.placeholders import placeholder
 from tests.support.invented import InventedThread, body, message, posted, socket, tool
 
 BILLING = {"type": "text", "text": "x-anthropic-billing-header: cc_version=1"}

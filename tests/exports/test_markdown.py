@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 import promptkit as pk
-from promptkit.records.display import printable
+from promptkit.wording.printable import printable
 from tests.exports.homes import FORK, ROOT, call, prompt, reply, result, write_session
 
 MARKUP = [

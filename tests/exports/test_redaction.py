@@ -12,7 +12,7 @@ import promptkit as pk
 from promptkit.capture.payloads import RECORD_HEAD
 from promptkit.files.streams import read_whole
 from promptkit.records.errors import Problems
-from promptkit.records.redacted import PLACEHOLDER
+from promptkit.secrets.placeholders import PLACEHOLDER
 from tests.capture import traffic
 from tests.exports.credentials import KEY, PASSWORD, noise
 from tests.exports.homes import ROOT, call, prompt, reply, result, write_session

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from promptkit.exports.secret_streams import hide_in_stream
-from promptkit.exports.secrets import Secrets
-from promptkit.records.redacted import PLACEHOLDER
-from promptkit.records.secret_patterns import find_secrets
+from promptkit.secrets.patterns import find_secrets
+from promptkit.secrets.placeholders import PLACEHOLDER
+from promptkit.secrets.replacing import Secrets
 from tests.exports.credentials import KEY, KEY_LINES, PASSWORD, PRIVATE_KEY, TOKENS, noise
 
 

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
 
 from promptkit import UnsupportedError, to_public
+from promptkit.apis.content import LABELS
 from promptkit.capture.reader import read_wires
 from promptkit.files.formats import Format
-from promptkit.framing.codex import LABELS
 from promptkit.records.errors import Problems
 from promptkit.records.pointers import resolve, split, strings, within
 from tests.framing.sdk_types import faults

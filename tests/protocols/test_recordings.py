@@ -3,7 +3,7 @@
 import json
 
 import promptkit
-from promptkit.history.protocols.transcript import UNCOUNTED
+from promptkit.protocols.transcript import UNCOUNTED
 from promptkit.records.usage import Usage
 from tests.support.shared import shared_cases
 

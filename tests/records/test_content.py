@@ -1,7 +1,7 @@
 import pytest
 
-from promptkit.records.content import checklist, text_of
-from promptkit.records.items import block_entries, item_entries
+from promptkit.apis.content import checklist, text_of
+from promptkit.apis.entries import block_entries, item_entries
 
 
 @pytest.mark.parametrize(

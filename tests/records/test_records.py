@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 import promptkit as pk
 from promptkit.records import pointers
-from promptkit.records.display import one_line, printable
 from promptkit.records.usage import anthropic_usage, openai_usage
 from promptkit.records.values import compact, loads, pretty, utf16_length
+from promptkit.wording.printable import one_line, printable
 
 ANY_TEXT = st.text(st.characters(exclude_categories=()))
 LONE_SURROGATES = st.text(st.sampled_from("a\ud800é"))

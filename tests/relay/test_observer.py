@@ -7,9 +7,9 @@ import pytest
 import promptkit
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.usage import Usage
-from promptkit.runtime import relay_journal
-from promptkit.runtime.credentials import MASK
-from promptkit.runtime.relay_masks import Masks
+from promptkit.relay import journal as relay_journal
+from promptkit.relay.masks import Masks
+from promptkit.secrets.credentials import MASK
 from tests.relay.running import records
 
 STORED = Path(__file__).with_name("stored") / "relay-1.jsonl"

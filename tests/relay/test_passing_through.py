@@ -19,7 +19,7 @@ while number != signal.SIGTERM:
 """
 SIGNAL_FROM_THE_OBSERVER = """
 import os, signal, sys, threading, time
-from promptkit.runtime.relay_process import run_observed
+from promptkit.relay.process import run_observed
 
 def observe(sender, data):
     time.sleep(0.2)  # until the main thread waits for the command
@@ -30,7 +30,7 @@ sys.exit(-run_observed(command, os.environ, observe))
 """
 SIGNAL_WHILE_STARTING = """
 import os, signal, subprocess, sys
-from promptkit.runtime.relay_process import run_observed
+from promptkit.relay.process import run_observed
 
 class Signalled(subprocess.Popen):
     def __init__(self, *arguments, **options):

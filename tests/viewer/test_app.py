@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from promptkit.records.display import printable
 from promptkit.viewers.model.keys import COMMANDS
 from promptkit.viewers.widgets import clipboard
+from promptkit.wording.printable import printable
 from tests.viewer.drivers import Headless, in_event_loop, viewing
 from tests.viewer.runs import RARE_WORD, write_claude
 

@@ -4,13 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from promptkit.records.display import printable
 from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import Block, Body, Deferred, Listed, line, plain, search_pattern
 from promptkit.viewers.model.drawing.layout import Laid
 from promptkit.viewers.model.drawing.pane import Pane
 from promptkit.viewers.model.drawing.words import amount, percent
 from promptkit.viewers.model.drawing.wrapping import Wrapped
+from promptkit.wording.printable import printable
 from tests.viewer.drivers import text_of
 
 awkward_text = st.text(

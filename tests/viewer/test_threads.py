@@ -134,7 +134,9 @@ def test_a_filter_that_fits_no_thread_goes_on_to_search_the_transcripts(two_runs
 
 def test_a_large_history_is_indexed_in_another_process(two_runs, monkeypatch):
     monkeypatch.setattr("promptkit.viewers.model.library._LARGE_BYTES", 0)
-    monkeypatch.setattr("promptkit.archive.index.WordIndex._refresh", lambda *_: pytest.fail("indexed here"))
+    monkeypatch.setattr(
+        "promptkit.archive.search.index.WordIndex._refresh", lambda *_: pytest.fail("indexed here")
+    )
     labels = set()
     hits = Library(two_runs).hits("are watered", lambda label, *_: labels.add(label))
     assert [hit.excerpt for hit in hits] == ["They are watered."]

@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 from rich.style import Style
 
+from promptkit.apis.parts import label, same, value_at
 from promptkit.compare.alignment import align
-from promptkit.compare.report import Verdict
+from promptkit.compare.replay.report import Verdict
 from promptkit.compare.wording import as_change
-from promptkit.explain.parts import label, same, value_at
 from promptkit.framing.public import to_public
 from promptkit.records.errors import UnsupportedError
-from promptkit.records.phrases import counted, some
 from promptkit.records.pointers import join, within
 from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.values import Json, JsonObject, pretty
@@ -33,6 +32,7 @@ from promptkit.viewers.model.drawing.blocks import (
     line,
     notice,
 )
+from promptkit.wording.phrases import counted, some
 
 _API_NAMES = {"messages": "Messages", "chat": "Chat Completions"}
 _VERDICT_MEANINGS = {

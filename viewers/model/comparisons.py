@@ -6,13 +6,12 @@ from dataclasses import replace
 
 from rich.style import Style
 
+from promptkit.apis.content import LABELS
+from promptkit.apis.parts import label, text_of
 from promptkit.compare.changes import Change
-from promptkit.compare.diff import diff_requests
+from promptkit.compare.diff.run import diff_requests
 from promptkit.compare.wording import change_lines
 from promptkit.explain.cache import CacheBreak, cache_break
-from promptkit.explain.parts import label, text_of
-from promptkit.framing.codex import LABELS
-from promptkit.records.phrases import counted, some
 from promptkit.records.thread import Thread
 from promptkit.records.values import pretty
 from promptkit.viewers.model.drawing import look
@@ -28,6 +27,7 @@ from promptkit.viewers.model.drawing.blocks import (
     section,
 )
 from promptkit.viewers.model.drawing.words import amount, joined, percent, short_place
+from promptkit.wording.phrases import counted, some
 
 _ID_OR_LABEL = re.compile(rf"/input/\d+/(id$|{LABELS})")
 _CACHE_STATES = {

@@ -8,10 +8,10 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from promptkit.archive.catalog import open_catalog
+from promptkit.archive.catalog.threads import open_catalog
+from promptkit.archive.catalog.workers import Progress
 from promptkit.archive.filters import Filter
-from promptkit.archive.search import find_hits
-from promptkit.archive.workers import Progress
+from promptkit.archive.search.hits import find_hits
 from promptkit.records.errors import Problems
 
 _ANY_WORD = "the"

@@ -15,8 +15,8 @@ from promptkit.viewers.model.open_thread import Opened
 
 if TYPE_CHECKING:
     from promptkit.archive.listing import ListedThread
-    from promptkit.archive.search import Hit
-    from promptkit.compare.report import Report
+    from promptkit.archive.search.hits import Hit
+    from promptkit.compare.replay.report import Report
 
 Progress = Callable[[str, int, int], None]
 
@@ -61,9 +61,9 @@ class Library:
         return self.listed[id].title if id in self.listed else ""
 
     def hits(self, text: str, progress: Progress) -> Iterator["Hit"]:
-        from promptkit.archive.catalog import open_catalog
+        from promptkit.archive.catalog.threads import open_catalog
         from promptkit.archive.filters import Filter
-        from promptkit.archive.search import find_hits
+        from promptkit.archive.search.hits import find_hits
         from promptkit.viewers.model.indexer import index_apart
 
         if not self._is_indexed and self._has_many_bytes():
@@ -90,7 +90,7 @@ class Library:
 
     def replay(self) -> "Report | None":
         """The verdicts on the capture that was named or lies under the path, if there is one."""
-        from promptkit.compare.replay import replay
+        from promptkit.compare.replay.run import replay
 
         if self.capture:
             return replay(self.capture, history=self.path, sources=self.sources)
@@ -120,7 +120,7 @@ class Library:
 
 
 def _list(path: Path | None, progress: Progress | None = None) -> tuple[dict[str, "ListedThread"], Problems]:
-    from promptkit.archive.catalog import open_catalog
+    from promptkit.archive.catalog.threads import open_catalog
     from promptkit.archive.filters import Filter
     from promptkit.archive.listing import select
 

@@ -8,15 +8,15 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
-from promptkit.records.display import one_line
 from promptkit.records.errors import Problems
 from promptkit.records.rebuilt import RequestInfo
 from promptkit.records.thread import Thread
 from promptkit.viewers.model.transcript import Step, Transcript
 from promptkit.viewers.model.workers import Failed, Workers
+from promptkit.wording.printable import one_line
 
 if TYPE_CHECKING:
-    from promptkit.compare.report import Verdict
+    from promptkit.compare.replay.report import Verdict
 
 Result = TypeVar("Result")
 Opened = tuple[Thread, Problems]

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Literal, NamedTuple
 
+from promptkit.apis.parts import INSTRUCTION_FIELDS, ITEM_FIELDS, label, tools_of, value_at
 from promptkit.explain.blame import Blame
-from promptkit.explain.parts import INSTRUCTION_FIELDS, ITEM_FIELDS, label, tools_of, value_at
 from promptkit.records.pointers import join, resolve, split, within
 from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.text import Origin, Span

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from promptkit.compare.report import Verdict
+from promptkit.compare.replay.report import Verdict
 from promptkit.records.rebuilt import RequestInfo
 from promptkit.viewers.model.chart_bars import MARKS
 from promptkit.viewers.model.drawing import look

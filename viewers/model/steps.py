@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from rich.style import Style
 
-from promptkit.records.display import one_line
 from promptkit.records.errors import location
 from promptkit.records.transcript import Entry, EntryKind
 from promptkit.viewers.model.calls import Call, is_patch, read_call
 from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import GAP, INDENT, Block, Body, Line, line
 from promptkit.viewers.model.drawing.words import amount, local_time
+from promptkit.wording.printable import one_line
 
 _USER, _MODEL, _TOOL = (look.ORIGINS[kind] for kind in ("user", "model", "tool"))
 

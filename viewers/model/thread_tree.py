@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from rich.cells import set_cell_size
 
-from promptkit.records.display import one_line
 from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import Block, Body, Document, line
 from promptkit.viewers.model.drawing.words import joined, local_time
+from promptkit.wording.printable import one_line
 
 if TYPE_CHECKING:
     from promptkit.archive.listing import ListedThread

@@ -5,9 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
-from promptkit.records.display import printable
 from promptkit.records.errors import Problem, PromptkitError
-from promptkit.records.phrases import counted
 from promptkit.viewers.model.library import Library
 from promptkit.viewers.model.open_thread import Opened, OpenThread
 from promptkit.viewers.model.pages.help import HelpPage, WarningsPage
@@ -17,6 +15,8 @@ from promptkit.viewers.model.pages.thread_page import ThreadPage
 from promptkit.viewers.model.pages.threads import FamilyPage, ThreadsPage
 from promptkit.viewers.model.pages.transcript import TranscriptPage
 from promptkit.viewers.model.workers import Workers
+from promptkit.wording.phrases import counted
+from promptkit.wording.printable import printable
 
 if TYPE_CHECKING:
     from promptkit.viewers.model.pages.inspector import Tab

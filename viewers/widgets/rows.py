@@ -2,7 +2,6 @@
 
 from rich.segment import Segment
 
-from promptkit.records.phrases import counted
 from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import Body, Line, line
 from promptkit.viewers.model.drawing.layout import fit, spread
@@ -10,6 +9,7 @@ from promptkit.viewers.model.drawing.wrapping import Wrapped
 from promptkit.viewers.model.keys import COMMANDS
 from promptkit.viewers.model.pages.search import SearchPage
 from promptkit.viewers.widgets.frame import Drawn
+from promptkit.wording.phrases import counted
 
 _ROOM_FOR_CRUMBS, _SHORTEST_CRUMB = 34, 7
 _MOST_MESSAGE_ROWS = 4

@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 from rich.segment import Segment
 from rich.style import Style
 
-from promptkit.records.display import printable
 from promptkit.viewers.model.drawing import look
+from promptkit.wording.printable import printable
 
 Line = list[Segment]
 

@@ -10,9 +10,9 @@ from rich.console import Console
 from rich.style import Style
 from rich.theme import Theme
 
-from promptkit.records.display import printable
 from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import Body
+from promptkit.wording.printable import printable
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt

@@ -10,11 +10,11 @@ from itertools import accumulate, islice, pairwise
 from rich.cells import cell_len
 from rich.segment import Segment
 
-from promptkit.records.phrases import counted
 from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import Body, Line, line
 from promptkit.viewers.model.drawing.highlight import highlighted
 from promptkit.viewers.model.drawing.words import amount
+from promptkit.wording.phrases import counted
 
 _MOST_MATCHES = 10_000
 _CHARACTERS_PER_CELL = 4  # more than rendering and wrapping use up, as a rule

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from promptkit.explain.blame import blame
 from promptkit.explain.cache import cache_break
-from promptkit.records.phrases import some
 from promptkit.records.thread import Thread
 from promptkit.viewers.model.chart import Chart
 from promptkit.viewers.model.chart_bars import LAYERS, REST, Bar
@@ -18,6 +17,7 @@ from promptkit.viewers.model.open_thread import OpenThread
 from promptkit.viewers.model.pages.page import Actions
 from promptkit.viewers.model.pages.thread_page import ThreadPage
 from promptkit.viewers.model.request_list import request_summary
+from promptkit.wording.phrases import some
 
 if TYPE_CHECKING:
     from promptkit.viewers.model.viewer import Viewer

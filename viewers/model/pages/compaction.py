@@ -9,13 +9,13 @@ from rich.style import Style
 
 from promptkit.explain.compaction import Compaction, ContextItem, compaction
 from promptkit.records.errors import InputError
-from promptkit.records.phrases import counted
 from promptkit.records.thread import Thread
 from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import Block, Body, Line, Listed, line, notice, section, titled
 from promptkit.viewers.model.drawing.words import amount, joined
 from promptkit.viewers.model.open_thread import OpenThread
 from promptkit.viewers.model.pages.thread_page import ThreadPage
+from promptkit.wording.phrases import counted
 
 if TYPE_CHECKING:
     from promptkit.viewers.model.viewer import Viewer

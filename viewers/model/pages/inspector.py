@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from promptkit.compare.report import Verdict
+from promptkit.compare.replay.report import Verdict
 from promptkit.records.rebuilt import RequestInfo
 from promptkit.records.thread import Thread
 from promptkit.records.values import pretty

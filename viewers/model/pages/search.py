@@ -4,9 +4,7 @@ from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from promptkit.records.display import one_line
 from promptkit.records.errors import location
-from promptkit.records.phrases import counted
 from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import (
     INDENT,
@@ -21,9 +19,11 @@ from promptkit.viewers.model.drawing.blocks import (
 from promptkit.viewers.model.drawing.words import joined, local_time
 from promptkit.viewers.model.pages.page import Page
 from promptkit.viewers.model.thread_tree import project_name
+from promptkit.wording.phrases import counted
+from promptkit.wording.printable import one_line
 
 if TYPE_CHECKING:
-    from promptkit.archive.search import Hit
+    from promptkit.archive.search.hits import Hit
     from promptkit.viewers.model.viewer import Viewer
 
 _MOST_HITS = 1000

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar
 
-from promptkit.records.phrases import counted
 from promptkit.records.rebuilt import RequestInfo
 from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import Line, line
 from promptkit.viewers.model.drawing.words import joined
 from promptkit.viewers.model.open_thread import OpenThread
 from promptkit.viewers.model.pages.page import Actions, Page, Question
+from promptkit.wording.phrases import counted
 
 if TYPE_CHECKING:
     from promptkit.viewers.model.viewer import Viewer

@@ -6,7 +6,6 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from promptkit.records.errors import Problems
-from promptkit.records.phrases import counted
 from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import Block, Body, Line, Listed, line, notice, section
 from promptkit.viewers.model.drawing.pane import Pane
@@ -15,6 +14,7 @@ from promptkit.viewers.model.library import Library, Progress
 from promptkit.viewers.model.pages.page import Actions, Page, Question
 from promptkit.viewers.model.steps import step_block
 from promptkit.viewers.model.thread_tree import ThreadTree
+from promptkit.wording.phrases import counted
 
 if TYPE_CHECKING:
     from promptkit.archive.listing import ListedThread

@@ -1,0 +1,91 @@
+"""Turn the lines of one context into its list of messages."""
+
+from collections.abc import Hashable, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from promptkit.agents.claude.drafts import Draft, Style
+from promptkit.agents.claude.nodes import Kind, Node, Reply
+from promptkit.agents.claude.records import Records
+from promptkit.agents.claude.turns import UserTurn, assistant_turn
+
+_UNSENT = (Kind.NOTE, Kind.BOUNDARY)
+
+
+class Conversation:
+    """Remembers the turns of the context it last made, since the next one mostly repeats them."""
+
+    def __init__(self, records: Records) -> None:
+        self._records = records
+        self._style: Style | None = None
+        self._made: dict[Hashable, list[Draft]] = {}
+
+    def messages(self, lines: Sequence[Node], style: Style, effort: str | None) -> list[Draft]:
+        """`effort` is that of the request itself, where the model takes it from the conversation."""
+        earlier = self._made if style == self._style else {}
+        self._style, self._made = style, {}
+        drafts: list[Draft] = []
+        stated: str | None = None
+        for number, (between, reply, spoken) in enumerate(_turns(lines)):
+            wanted = reply.effort if reply else effort
+            change = wanted if wanted != stated else None
+            stated = wanted or stated
+            key = (between, spoken, change, number)
+            made = earlier.get(key)
+            if made is None:
+                made = self._user_turn(between, style, change, number)
+                if reply:
+                    made.append(assistant_turn(reply, spoken, self._records, style))
+            self._made[key] = made
+            drafts += made
+        return drafts
+
+    def _user_turn(
+        self, between: Sequence[Node], style: Style, effort: str | None, number: int
+    ) -> list[Draft]:
+        opens_context = number == 0 and not style.worded
+        is_agent_step = not style.worded and any(
+            line.sidechain and line.kind is Kind.RESULT for line in between
+        )
+        if is_agent_step and _misses_reminder(style, number):
+            between = [*between, unsaved(Kind.ATTACHMENT, between[-1])]
+        drafts = UserTurn(self._records, style).build(between, opens_context=opens_context, effort=effort)
+        if not drafts and not style.worded:
+            # Such as the nudge after a reply that was cut short, which later requests leave out.
+            drafts = [Draft({"role": "user", "content": None}, may_shift=True)]
+        if is_agent_step:
+            drafts[0].doubtful = True
+            drafts[0].may_shift |= style.system_turns
+        return drafts
+
+
+def unsaved(kind: Kind, beside: Node) -> Node:
+    """An empty line that stands for one which Claude Code sent and did not save."""
+    return replace(beside, kind=kind, subtype="", length=0, reply=None, bridged=False)
+
+
+def _misses_reminder(style: Style, turn: int) -> bool:
+    often = style.habits.unsaved_in_agents
+    once = often == "once" or (often == "once if it can delegate" and style.can_delegate)
+    return often == "always" or (once and turn == 1)
+
+
+def _turns(lines: Sequence[Node]) -> Iterator[tuple[tuple[Node, ...], Reply | None, tuple[Node, ...]]]:
+    """The lines before each reply, the reply and its own lines; last, those that await a reply."""
+    before: list[Node] = []
+    after: list[Node] = []
+    spoken: list[Node] = []
+    reply: Reply | None = None
+    for line in lines:
+        if line.kind is not Kind.REPLY:
+            if line.kind not in _UNSENT:
+                after.append(line)
+        elif line.reply is reply:
+            spoken.append(line)
+        elif line.reply and line.reply.says_something:
+            if reply:
+                yield tuple(before), reply, tuple(spoken)
+            before, after, reply, spoken = after, [], line.reply, [line]
+    if reply:
+        yield tuple(before), reply, tuple(spoken)
+    yield tuple(after), None, ()

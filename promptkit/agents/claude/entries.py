@@ -1,0 +1,158 @@
+"""The transcript a person reads: one entry for each block, in file order."""
+
+from collections.abc import Iterator, Mapping, Set
+from dataclasses import dataclass, field
+
+from promptkit.agents.claude.attachments import count_texts
+from promptkit.agents.claude.index import Index
+from promptkit.agents.claude.nodes import Kind, Node, Reply
+from promptkit.agents.claude.records import Records, message_blocks
+from promptkit.agents.claude.wording import (
+    attached_files,
+    attachment_text,
+    injected_as,
+    is_steer,
+)
+from promptkit.apis.content import text_of
+from promptkit.apis.entries import block_entries
+from promptkit.records.transcript import Entry, EntryKind, parse_time
+from promptkit.records.values import JsonObject, as_object, as_text, pretty
+
+_QUIET_NOTES = ("turn_duration", "stop_hook_summary")
+_LEVELS: Mapping[str, EntryKind] = {"error": "error", "warning": "warning"}
+_FINAL_STOPS = ("end_turn", "stop_sequence", "refusal")
+
+
+@dataclass
+class Narrator:
+    """Tells one pass over a transcript."""
+
+    index: Index
+    records: Records
+    own_from: int
+    """The offset of the first line that is not inherited."""
+    requests: Mapping[Reply | Node, int]
+    """The number of the request behind each reply and each compaction."""
+    abandoned: Set[Node]
+    _tools: dict[str, str] = field(default_factory=dict)
+    _system_prompt: str = ""
+
+    def entries(self) -> Iterator[Entry]:
+        turn = None
+        has_main_line = not all(node.sidechain for node in self.index.nodes)
+        for node in self.index.nodes:
+            # Version 1 saves a sub-agent's lines among those of its parent.
+            inline = has_main_line and node.sidechain
+            for entry in self._tell(node, self.records.at(node)):
+                if entry.kind == "user" and node.kind is Kind.PROMPT and not inline:
+                    turn = node.uuid
+                if inline and entry.kind == "turn_end":
+                    continue
+                if inline and entry.kind in ("user", "assistant"):
+                    entry.label = "sub-agent"
+                entry.turn, entry.time = turn, parse_time(node.time)
+                entry.path, entry.line = node.path, node.line
+                entry.inherited, entry.rolled_back = node.offset < self.own_from, node in self.abandoned
+                yield entry
+
+    def _tell(self, node: Node, record: JsonObject) -> Iterator[Entry]:
+        if node.kind is Kind.REPLY and node.reply:
+            yield from self._reply(node, node.reply, record)
+        elif node.kind is Kind.ATTACHMENT:
+            yield from self._attachment(node, record)
+        elif node.kind is Kind.NOTE:
+            yield from _note(node, record)
+        else:
+            if node in self.index.compactions:
+                yield self._checkpoint(node, record)
+            yield from self._user_line(node, record)
+
+    def _checkpoint(self, node: Node, record: JsonObject) -> Entry:
+        trigger = as_text(self.index.compactions[node].get("trigger"))
+        text = f"Conversation compacted ({trigger})" if trigger else "Conversation compacted"
+        return Entry(
+            kind="checkpoint", text=text, label="compaction", request=self.requests.get(node), item=record
+        )
+
+    def _reply(self, node: Node, reply: Reply, record: JsonObject) -> Iterator[Entry]:
+        for block in message_blocks(record):
+            for entry in self._block_entries("assistant", block):
+                if reply.is_synthetic and entry.kind == "assistant":
+                    entry.kind, entry.label = "context", "stand-in reply"
+                elif not reply.is_synthetic:
+                    entry.request, entry.response_id = self.requests.get(reply), reply.id
+                    entry.model = reply.model
+                yield entry
+        if node is reply.last and reply.stop_reason in _FINAL_STOPS and not reply.is_synthetic:
+            yield Entry(kind="turn_end", text="", status="completed")
+
+    def _block_entries(self, role: str, block: JsonObject) -> Iterator[Entry]:
+        for entry in block_entries(role, block):
+            call_id = entry.call_id or ""
+            if entry.kind == "tool_call":
+                self._tools[call_id] = entry.label
+                if block["type"] == "tool_use" and call_id not in self.index.results:
+                    entry.status = "open"
+            elif entry.kind == "tool_result":
+                entry.label = self._tools.get(call_id, "")
+            entry.child, entry.item = self.index.children.get(call_id), block
+            yield entry
+
+    def _user_line(self, node: Node, record: JsonObject) -> Iterator[Entry]:
+        typed: list[JsonObject] = []
+        for block in message_blocks(record):
+            if block.get("type") == "tool_result":
+                (entry,) = self._block_entries("user", block)
+                if record.get("toolDenialKind"):
+                    entry.status = "cancelled"
+                yield entry
+                continue
+            text = text_of(block)
+            label = "summary" if node.kind is Kind.SUMMARY else injected_as(record, text)
+            if label == "interruption":
+                yield Entry(kind="turn_end", text=text, status="stopped", item=block)
+            elif label:
+                yield Entry(kind="context", text=text, label=label, item=block)
+            else:
+                typed.append(block)
+        if typed:
+            yield Entry(kind="user", text=text_of(typed), item=record.get("message"))
+
+    def _attachment(self, node: Node, record: JsonObject) -> Iterator[Entry]:
+        attachment = as_object(record.get("attachment"))
+        if is_steer(attachment):
+            yield Entry(
+                kind="user",
+                text=text_of(attachment.get("prompt")),
+                steering="committed",
+                item=attachment,
+            )
+            return
+        text, label = attachment_text(record), node.subtype.replace("_", " ")
+        kind: EntryKind = "context"
+        if node.subtype == "prompt_snapshot":
+            if text == self._system_prompt:
+                return
+            self._system_prompt, label = text, "system prompt"
+        elif node.subtype.endswith("_error"):
+            kind = "warning"
+        elif node.subtype == "hook_success" and not attachment.get("content"):
+            return
+        elif "rendered" not in record and count_texts(attachment) == 0:
+            kind = "notice"  # the model never saw it
+        yield Entry(kind=kind, text=text, label=label, files=attached_files(attachment), item=attachment)
+
+
+def _note(node: Node, record: JsonObject) -> Iterator[Entry]:
+    label = node.subtype.replace("_", " ")
+    if record.get("type") == "assistant":
+        yield Entry(kind="error", text=text_of(message_blocks(record)), label="api error", item=record)
+    elif record.get("type") != "system" or (node.subtype in _QUIET_NOTES and not record.get("hookErrors")):
+        return
+    elif text := as_text(record.get("content")):
+        yield Entry(
+            kind=_LEVELS.get(as_text(record.get("level")), "notice"), text=text, label=label, item=record
+        )
+    elif fault := record.get("error") or record.get("hookErrors"):
+        text = as_text(fault) or as_text(as_object(fault).get("message")) or pretty(fault)
+        yield Entry(kind="error", text=text, label=label, item=record)

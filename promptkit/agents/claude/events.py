@@ -1,0 +1,88 @@
+"""What changed a thread's context from outside: compactions and steering."""
+
+from collections.abc import Iterator
+
+from promptkit.agents.claude.nodes import Kind, Node
+from promptkit.agents.claude.records import Records, message_blocks
+from promptkit.agents.claude.transcript import Transcript
+from promptkit.agents.claude.tree import abandoned, context
+from promptkit.agents.claude.wording import injected_as, is_steer, summary_in
+from promptkit.apis.content import text_of
+from promptkit.records.transcript import Checkpoint, Steer, parse_time
+from promptkit.records.values import as_text
+
+_COMMAND_TAGS = ("<command-", "<local-command-")
+
+
+def own_boundaries(transcript: Transcript) -> list[Node]:
+    return [line for line in transcript.index.compactions if line.offset >= transcript.own_from]
+
+
+def checkpoints(transcript: Transcript, records: Records) -> Iterator[Checkpoint]:
+    left = abandoned(transcript.index)
+    asked_by = {call.boundary: number for number, call in enumerate(transcript.calls, 1)}
+    for number, boundary in enumerate(own_boundaries(transcript), 1):
+        summary = next(
+            (line for line in replacement(transcript, boundary, records) if line.kind is Kind.SUMMARY), None
+        )
+        yield Checkpoint(
+            index=number,
+            time=parse_time(boundary.time),
+            request=asked_by.get(boundary),
+            next_request=first_to_carry(transcript, boundary),
+            summary=summary_in(text_of(message_blocks(records.at(summary)))) if summary else None,
+            rolled_back=boundary in left,
+        )
+
+
+def replacement(transcript: Transcript, boundary: Node, records: Records) -> list[Node]:
+    """The context as a compaction left it, before the next prompt or reply."""
+    leaf = boundary
+    for line in transcript.lines_after(boundary):
+        if line.kind in (Kind.REPLY, Kind.BOUNDARY):
+            break
+        if line.kind is Kind.PROMPT and not text_of(message_blocks(records.at(line))).startswith(
+            _COMMAND_TAGS
+        ):
+            break
+        leaf = line
+    return context(transcript.index, leaf)
+
+
+def first_to_carry(transcript: Transcript, line: Node) -> int | None:
+    for number, call in enumerate(transcript.calls, 1):
+        above = call.leaf
+        while above and above.offset > line.offset:
+            above = above.parent
+        if above is line:
+            return number
+    return None
+
+
+def steers(transcript: Transcript, records: Records) -> list[Steer]:
+    """Messages delivered mid-turn, then those still queued when the transcript ends."""
+    found = []
+    for line in transcript.index.nodes:
+        is_own = line.subtype == "queued_command" and line.offset >= transcript.own_from
+        if is_own and is_steer(attachment := records.attachment(line)):
+            text, request = text_of(attachment.get("prompt")), first_to_carry(transcript, line)
+            found.append(Steer(text=text, state="committed", time=parse_time(line.time), request=request))
+    return found + _still_queued(transcript, records, {steer.text for steer in found})
+
+
+def _still_queued(transcript: Transcript, records: Records, delivered: set[str]) -> list[Steer]:
+    queue: list[Steer] = []
+    for place in transcript.index.queue:
+        record = records.at(place)
+        operation, text = as_text(record.get("operation")), text_of(record.get("content"))
+        if operation == "enqueue":
+            queue.append(Steer(text=text, state="pending", time=parse_time(place.time)))
+        elif operation == "popAll":
+            queue.clear()
+        elif queue:
+            queue.pop(next((at for at, steer in enumerate(queue) if steer.text == text), 0))
+    return [
+        steer
+        for steer in queue
+        if steer.text and steer.text not in delivered and not injected_as({}, steer.text)
+    ]

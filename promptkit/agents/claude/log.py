@@ -1,0 +1,89 @@
+"""The request log of recent versions: settings, system prompt, tools, and a hash for each message."""
+
+from functools import cached_property
+
+from promptkit.agents.claude.drafts import logged_hash
+from promptkit.agents.claude.index import Index
+from promptkit.agents.claude.nodes import Place
+from promptkit.agents.claude.records import Records, blocks_of
+from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
+
+
+class RequestLog:
+    def __init__(self, index: Index, records: Records) -> None:
+        self._index, self._records = index, records
+        self._latest: tuple[Place | None, list[str]] = (None, [])
+        self._shape: tuple[Place | None, JsonObject] = (None, {})
+
+    def shape(self, request: JsonObject) -> tuple[Place | None, JsonObject]:
+        """The system blocks and tools of a request, and where they are saved."""
+        place = self._index.stored.get(as_text(request.get("shapeHash")))
+        if place is not self._shape[0]:
+            self._shape = place, as_object(self._records.at(place).get("shape")) if place else {}
+        return self._shape
+
+    def hashes(self, place: Place) -> list[str] | None:
+        """A request's message hashes: some of an earlier request's, then its own. None if one is lost."""
+        steps: list[tuple[int, list[str]]] = []
+        at = place
+        while at is not self._latest[0]:
+            request = self._records.at(at)
+            keep = request.get("keep", 0)
+            if not isinstance(keep, int):
+                return None
+            steps.append((keep, _tail(request)))
+            if not keep:
+                break
+            base = self._index.logged.get(as_text(request.get("base")))
+            if not base or base.offset >= at.offset:
+                return None
+            at = base
+        hashes = list(self._latest[1])
+        for keep, tail in reversed(steps):
+            hashes[keep:] = tail
+        self._latest = place, hashes
+        return hashes
+
+    def message(self, hash: str) -> tuple[Place, JsonObject] | None:
+        """A message that the log holds in full, provided that it still has its hash."""
+        if place := self._index.stored.get(hash):
+            message = as_object(self._records.at(place).get("message"))
+            message["content"] = blocks_of(message.get("content"))  # hashed as blocks, however it is stored
+            if logged_hash(message) == hash:
+                return place, message
+        return None
+
+    @cached_property
+    def ever_sent(self) -> set[str]:
+        return {hash for place in self._index.logged.values() for hash in _tail(self._records.at(place))}
+
+
+def with_cache_markers(body: JsonObject, request: JsonObject) -> JsonObject:
+    """The body with the request's markers. Only what holds a marker is copied."""
+    for marker in as_objects(request.get("cacheControl")):
+        if isinstance(path := marker.get("path"), list) and path:
+            body = _marked(body, path, marker.get("value"))
+    return body
+
+
+def digest_of(body: JsonObject, request: JsonObject) -> str:
+    """Claude Code's digest covers the beta flags, which go in a header, and not `stream`."""
+    covered = {key: value for key, value in body.items() if key != "stream"}
+    params = as_object(request.get("params"))
+    return logged_hash(covered | {key: params[key] for key in ("betas", "stream") if key in params})
+
+
+def _marked(value: Json, path: list[Json], marker: Json) -> Json:
+    if not path:
+        return {**value, "cache_control": marker} if isinstance(value, dict) else value
+    key = path[0]
+    in_list = isinstance(value, list) and isinstance(key, int) and 0 <= key < len(value)
+    if in_list or (isinstance(value, dict) and isinstance(key, str) and key in value):
+        value = value.copy()
+        value[key] = _marked(value[key], path[1:], marker)
+    return value
+
+
+def _tail(request: JsonObject) -> list[str]:
+    tail = request.get("tail")
+    return list(map(as_text, tail)) if isinstance(tail, list) else []

@@ -1,0 +1,53 @@
+"""Prompt snapshots: the system prompt and tools, in versions that save them as attachments."""
+
+from bisect import bisect_left
+
+from promptkit.agents.claude.built import Built
+from promptkit.agents.claude.drafts import text_block
+from promptkit.agents.claude.index import Index
+from promptkit.agents.claude.nodes import Node
+from promptkit.agents.claude.records import Records
+from promptkit.records.values import JsonObject, as_objects, as_text
+
+_CACHE_BOUNDARY = "__SYSTEM_PROMPT_DYNAMIC_BOUNDARY__"
+
+
+class Snapshots:
+    def __init__(self, index: Index, records: Records) -> None:
+        self._lines = [node for node in index.nodes if node.subtype == "prompt_snapshot"]
+        self._records = records
+        self._latest: tuple[int, Node | None, JsonObject] = (0, None, {})
+
+    def at(self, offset: int) -> tuple[Node | None, JsonObject]:
+        """The snapshot in force. It is written twice: before a request, and in full after its reply."""
+        count = bisect_left(self._lines, offset, key=lambda line: line.offset)
+        if count != self._latest[0]:
+            found = [
+                (line, self._records.attachment(line)) for line in self._lines[max(count - 1, 0) : count + 1]
+            ]
+            full = [(line, snapshot) for line, snapshot in found if "cliPrefix" in snapshot]
+            self._latest = (count, *(full or found)[0]) if count else (0, None, {})
+        return self._latest[1:]
+
+    def last_section(self, offset: int) -> str:
+        sections = self.at(offset)[1].get("systemPrompt")
+        return as_text(sections[-1]) if isinstance(sections, list) and sections else ""
+
+    def add_prefix(self, built: Built, offset: int) -> None:
+        built.prefix_place, snapshot = self.at(offset)
+        parts = snapshot.get("systemPrompt")
+        if not isinstance(parts, list) or "cliPrefix" not in snapshot:
+            built.body.update(system=None, tools=None)
+            built.notes.append(
+                "This transcript holds neither the system prompt nor the tools; a capture does."
+            )
+            return
+        prompt = "\n\n".join(as_text(part) for part in parts if part and part != _CACHE_BOUNDARY)
+        tools = as_objects(snapshot.get("tools"))
+        built.body["system"] = [text_block(as_text(snapshot["cliPrefix"])), text_block(prompt)]
+        built.body["tools"] = (
+            [tool["schema"] for tool in tools] if all("schema" in tool for tool in tools) else None
+        )
+        # Rebuilt bodies leave out the billing block, so a narrower pointer would be off by one.
+        built.assumed += ["/system", "/tools"] if built.body["tools"] is not None else ["/system"]
+        built.notes.append("The system prompt and tools are from a snapshot, which omits deferred tools.")

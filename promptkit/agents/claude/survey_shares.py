@@ -1,0 +1,80 @@
+"""Divide the surveys of related transcripts among their threads. What two files hold is the elder's."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from promptkit.agents.claude.head import Head
+from promptkit.agents.claude.lineage import Link, distinct, relate, thread_info
+from promptkit.agents.claude.survey import ClaudeSurvey, Identity, identities
+from promptkit.agents.survey import AnyStep, Doubt, Share, Spend, seconds
+
+
+def kin(path: str, survey: ClaudeSurvey) -> set[str]:
+    """Names that a file has in common with those it may repeat."""
+    head = survey.head
+    if head is None:
+        return set()
+    names = {head.session, head.id if head.is_thread else None, head.copied_from, head.first}
+    return {name for name in names if name} | {boundary.key for boundary in survey.boundaries}
+
+
+def divide(surveys: Mapping[str, ClaudeSurvey], doubts: list[Doubt]) -> Iterator[Share]:
+    every_head = [survey.head for survey in surveys.values() if survey.head]
+    heads = distinct(every_head)
+    links = relate(heads, lambda head: _trail(surveys[head.path]))
+    calls = _calls_by_thread([head for head in every_head if not head.is_thread], surveys, links, doubts)
+    seen: set[Identity] = set()
+    for head in sorted(heads, key=lambda head: (_depth(head.id, links), head.created, head.id)):
+        survey, link = surveys[head.path], links[head.id]
+        # A line that names a session which is not here was inherited, though its original cannot be seen.
+        sessions = {None, head.session, *links}
+        compactions = _own(calls.get(head.id, []), None, seen)
+        unrecorded = _unrecorded(_own(survey.boundaries, sessions, seen), compactions)
+        spends = _own(survey.requests(), sessions, seen) + compactions + unrecorded
+        title = survey.name or survey.summary or survey.prompt
+        results = _own(survey.results, sessions, seen)
+        yield Share(thread_info(head, link), title, seconds(survey.timestamp), spends, results)
+
+
+def _own(steps: Iterable[AnyStep], sessions: set[str | None] | None, seen: set[Identity]) -> list[AnyStep]:
+    own = []
+    for step in steps:
+        marks = identities(step)
+        if seen.isdisjoint(marks) and (sessions is None or step.scope in sessions):
+            own.append(step)
+        seen.update(marks)
+    return own
+
+
+def _unrecorded(boundaries: list[Spend], calls: list[Spend]) -> list[Spend]:
+    """The compactions that no call accounts for. A call belongs to the boundary nearest in time."""
+    if not boundaries:
+        return []
+    nearest = (min(boundaries, key=lambda end: abs((end.time or 0) - (call.time or 0))) for call in calls)
+    recorded = {boundary.key for boundary in nearest}
+    return [boundary for boundary in boundaries if boundary.key not in recorded]
+
+
+def _calls_by_thread(
+    files: list[Head], surveys: Mapping[str, ClaudeSurvey], links: Mapping[str, Link], doubts: list[Doubt]
+) -> dict[str, list[Spend]]:
+    calls: dict[str, list[Spend]] = {}
+    for file in files:
+        for call in surveys[file.path].calls:
+            thread = call.scope if call.scope and call.scope in links else file.session
+            calls.setdefault(thread, []).append(call)
+            if thread not in links:
+                doubts.append(Doubt(f"its calls are not counted, as session {thread} is missing", file.path))
+    return calls
+
+
+def _trail(survey: ClaudeSurvey) -> list[tuple[str, str]]:
+    steps = [spend for spend in survey.spends if spend.response_id] + survey.boundaries
+    return [(step.key, f"{step.time or 0:016.3f}") for step in sorted(steps, key=lambda step: step.time or 0)]
+
+
+def _depth(thread: str, links: Mapping[str, Link]) -> int:
+    ancestors: set[str] = set()
+    while thread in links and thread not in ancestors:
+        ancestors.add(thread)
+        thread = links[thread].parent or ""
+    return len(ancestors)

@@ -1,0 +1,66 @@
+"""The saved items that were in the model's context at a step."""
+
+from collections.abc import Container
+
+from promptkit.agents.codex.evidence import SavedItem
+from promptkit.agents.codex.messages import looks_typed, message_text
+from promptkit.agents.codex.rollout import Rollouts
+from promptkit.agents.codex.steps import Step, context_steps
+from promptkit.records.values import as_object, as_objects, as_text
+
+
+class Context:
+    """Loads contexts, keeping the last one since the next request usually extends it."""
+
+    def __init__(self, rollouts: Rollouts, imitations: Container[str] = ()) -> None:
+        self._rollouts, self._imitations = rollouts, imitations
+        self._loaded: dict[Step, list[SavedItem]] = {}
+        self.inferred: set[Step] = set()
+        """The checkpoints that saved only a summary, so that the rest had to be worked out."""
+
+    def at(self, head: Step | None) -> list[SavedItem]:
+        """What can be had of the context; its start is missing if it begins with a gap."""
+        loaded = self._loaded
+        self._loaded = {step: loaded.get(step) or self._load(step) for step in context_steps(head)}
+        self._rollouts.release()
+        return [saved for items in self._loaded.values() for saved in items if saved.item]
+
+    def _load(self, step: Step) -> list[SavedItem]:
+        if step.kind == "gap":
+            return []
+        record, path, line = self._rollouts.record(step.place), step.place.path, step.place.line
+        payload = record["payload"]
+        if step.kind == "item":
+            return [SavedItem(payload, as_object(record.get("metadata")), path, line, step.typed)]
+        summary = as_text(payload.get("message"))
+        if not isinstance(payload.get("replacement_history"), list):
+            self.inferred.add(step)
+            message = {
+                "type": "message",
+                "role": "user",
+                "content": [{"type": "input_text", "text": summary}],
+            }
+            return [*self._kept_by_old_compaction(step), SavedItem(message, {}, path, line, False)]
+        metadata = payload.get("replacement_history_metadata")
+        metadata = metadata if isinstance(metadata, list) else []
+        kept = []
+        for number, item in enumerate(as_objects(payload["replacement_history"])):
+            if item.get("type") != "ghost_snapshot":
+                text = message_text(item)
+                typed = text in self._imitations or (looks_typed(item) and not (summary and text == summary))
+                details = as_object(metadata[number]) if number < len(metadata) else {}
+                kept.append(SavedItem(item, details, path, line, typed))
+        return kept
+
+    def _kept_by_old_compaction(self, checkpoint: Step) -> list[SavedItem]:
+        """The thread's opening context and the user's own messages."""
+        earlier, step = [], checkpoint.previous
+        while step:
+            earlier.append(step)
+            step = step.previous
+        kept, opening = [], True
+        for step in reversed(earlier):
+            opening = opening and not step.typed and step.role in ("user", "developer")
+            if opening or step.typed:
+                kept += self._load(step)
+        return kept

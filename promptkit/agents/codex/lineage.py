@@ -1,0 +1,125 @@
+"""Feed a timeline from the right files: a base it refers to, lines it copied, and reverts."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Protocol
+
+from promptkit.agents.codex.calls import Cursor
+from promptkit.agents.codex.header import Base, Header, turn_predates
+from promptkit.agents.codex.rollout import Line, Payload, Place, Rollouts
+from promptkit.agents.codex.timeline import Timeline
+from promptkit.records.values import value_hash
+
+_TURN_STARTS = ("task_started", "turn_started")
+_IsOwn = Callable[[Place, Line, Payload], bool]
+
+
+class Relatives(Protocol):
+    def rollout(self, id: str, near: Path) -> Header | None:
+        """The file that other files call by this id."""
+
+
+def read_timeline(
+    files: list[Header], relatives: Relatives, rollouts: Rollouts, *, line_limit: int | None = None
+) -> Timeline:
+    """The timeline of the thread that wrote these files; with `line_limit`, only of each file's start."""
+    feeder = _Feeder(files, relatives, rollouts, line_limit)
+    for number, file in enumerate(files):
+        feeder.go_to_start(file, is_revert=number > 0)
+        feeder.feed(file, end=None, is_own=feeder.own_part(file))
+        if line_limit is None:
+            rollouts.problems.count_unknown(file.path, feeder.timeline.unknown_types)
+        feeder.timeline.unknown_types.clear()
+    rollouts.release()
+    return feeder.timeline
+
+
+class _Feeder:
+    def __init__(
+        self, files: list[Header], relatives: Relatives, rollouts: Rollouts, limit: int | None
+    ) -> None:
+        self.timeline = Timeline(rollouts)
+        self._relatives, self._rollouts, self._limit = relatives, rollouts, limit
+        self._revert_targets = {file.base for file in files[1:] if file.base}
+        self._marks: dict[Base, tuple[Cursor, int]] = {}
+
+    def go_to_start(self, file: Header, *, is_revert: bool) -> None:
+        if file.base in self._marks:
+            self.timeline.revert(*self._marks[file.base])
+            return
+        if is_revert:
+            self.timeline.revert(Cursor(), 0)
+        chain: list[tuple[Header, int]] = []
+        while file.base:
+            base = self._relatives.rollout(file.base.rollout, file.path)
+            if base is None or any(base == earlier for earlier, _ in chain):
+                cause = (
+                    f"continues rollout {file.base.rollout}, which is missing; what it inherits is unknown"
+                )
+                self._rollouts.problems.add(cause, file.path, 1)
+                self.timeline.lose_base(Place(file.path, 1, 0, 0))
+                break
+            chain.append((base, file.base.end_ordinal))
+            file = base
+        for base, end in reversed(chain):
+            self.feed(base, end, is_own=lambda *_: False)
+
+    def feed(self, file: Header, end: int | None, is_own: _IsOwn | None) -> None:
+        """Feed a file up to ordinal `end`. Its lines are inherited until `is_own` first accepts one."""
+        timeline = self.timeline
+        timeline.cursor.inherited, timeline.cursor.opening = is_own is not None, None
+        targets = sorted(base.end_ordinal for base in self._revert_targets if base.rollout == file.rollout)
+        for place, line, payload in islice(self._rollouts.lines(file.path), self._limit):
+            ordinal = line.ordinal or 0
+            while targets and ordinal >= targets[0]:
+                self._mark(file, targets.pop(0))
+            if end is not None and ordinal >= end:
+                return
+            if is_own and is_own(place, line, payload):
+                timeline.cursor.inherited, timeline.cursor.opening, is_own = False, None, None
+            timeline.feed(place, line, payload)
+        for target in targets:
+            self._mark(file, target)
+
+    def own_part(self, file: Header) -> _IsOwn | None:
+        """A test for the first line that a file did not copy, or None if it copied none."""
+        if (start := file.own_from_ordinal) is not None:
+            return lambda _, line, __: (line.ordinal or 0) >= start
+        if not file.copied_from:
+            return None
+        first_turn = next(_turn_ids(self._rollouts.lines(file.path)), "")
+        if turn_predates(first_turn, file.thread) is not None:
+            return lambda _, __, payload: (
+                payload.type in _TURN_STARTS and turn_predates(payload.turn_id or "", file.thread) is False
+            )
+        parent = self._relatives.rollout(file.copied_from, file.path)
+        if parent:
+            return self._beyond_copy_of(parent)
+        cause = f"copies thread {file.copied_from}, which is missing; its copied turns count as its own"
+        self._rollouts.problems.add(cause, file.path, 1)
+        return None
+
+    def _beyond_copy_of(self, parent: Header) -> _IsOwn:
+        """Without time-ordered ids, the first turn or item that the parent lacks is the child's own."""
+        turns, items = set[str](), set[str]()
+        for place, line, payload in self._rollouts.lines(parent.path):
+            if payload.type in _TURN_STARTS and payload.turn_id:
+                turns.add(payload.turn_id)
+            elif line.type == "response_item" and not turns:
+                items.add(value_hash(self._rollouts.payload(place)))
+
+        def is_own(place: Place, line: Line, payload: Payload) -> bool:
+            if turns:
+                return payload.type in _TURN_STARTS and payload.turn_id not in turns
+            return line.type == "response_item" and value_hash(self._rollouts.payload(place)) not in items
+
+        return is_own
+
+    def _mark(self, file: Header, ordinal: int) -> None:
+        self._marks[Base(file.rollout, ordinal)] = (replace(self.timeline.cursor), len(self.timeline.steps))
+
+
+def _turn_ids(lines: Iterator[tuple[Place, Line, Payload]]) -> Iterator[str]:
+    return (payload.turn_id for _, _, payload in lines if payload.type in _TURN_STARTS and payload.turn_id)

@@ -1,0 +1,114 @@
+"""Split the context that Codex writes into a conversation between its sources."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+from promptkit.agents.codex.evidence import Evidence
+from promptkit.agents.codex.origins.agents_md import split_agents_md
+from promptkit.agents.codex.origins.declarations import Declarations
+from promptkit.agents.codex.origins.pieces import Piece, Topic, by_groups, runtime, split_by, whole
+from promptkit.agents.codex.origins.recogniser import Recogniser
+from promptkit.inventory.markers import marker_for
+from promptkit.records.text import Origin
+from promptkit.records.values import as_text
+
+_WRAPPED = re.compile(r"\s*<([\w ]+)(?: [^<>\n]*=[^<>\n]*)?>\n?(.*?)\n?</\1>\s*", re.DOTALL)
+_AGENTS_MD = re.compile(
+    r"# AGENTS\.md instructions(?: for ([^\n]*))?\n\n<INSTRUCTIONS>\n(.*)\n</INSTRUCTIONS>\s*", re.DOTALL
+)
+_SKILLS_IN_AGENTS_MD = re.compile(r"(?:\n\n|\A)## Skills\n(?:These skills are|A skill is a set)")
+_ELEMENT = re.compile(r"[ \t]*<(\w+)[^<>]*?(?:/>|>.*?</\1>)\n?", re.DOTALL)
+_SKILL = re.compile(r"<name>([^\n]*)</name>\n<path>([^\n]*)</path>\n(.*)", re.DOTALL)
+_SKILL_LINE = re.compile(
+    r"^- (?:`(\w+)` = `(.*)`|(\S+?): .*\((?:file|\w+ package|\w+ resource): (.*)\))$\n?", re.MULTILINE
+)
+_NAMESPACE_LINE = re.compile(
+    r"^- ([^\s:]+)(?:: (.*))?$\n?|^(?:\w+ d|D)eferred tool namespaces:$\n?", re.MULTILINE
+)
+_LISTED = re.compile(r"^- .*\n?", re.MULTILINE)
+_REVIEW = re.compile(
+    r"\s*<context>[^<]*</context>\s*<action>review</action>\s*<results>(.*)</results>\s*", re.DOTALL
+)
+_SHELL_COMMAND = re.compile(r"<command>\n?(.*?)\n?</command>\s*<result>\n?(.*?)\n?</result>", re.DOTALL)
+
+
+class Fragments:
+    """Splits one part of an injected message, by Codex's label for it or else by how it opens."""
+
+    def __init__(self, evidence: Evidence, recogniser: Recogniser, declarations: Declarations) -> None:
+        self._evidence, self._recogniser, self._declarations = evidence, recogniser, declarations
+
+    def split(self, text: str, kind: str, source: str) -> Iterable[Piece]:
+        """`kind` is empty where the part has no label, and `source` is its line in the rollout."""
+        marker = marker_for(kind, text)
+        topic = Topic(marker.title, marker.path) if marker else Topic(kind or "injected message")
+        framing = self._recogniser.framing(topic)
+        if marker and marker.kind == "agents_md.instructions" and (found := _AGENTS_MD.fullmatch(text)):
+            directory = whole(runtime("working directory", source))
+            return by_groups(found, framing, directory, partial(self._agents_md, found[1], framing))
+        inner = partial(self._body, marker.kind if marker else kind, topic, source)
+        wrapped = _WRAPPED.fullmatch(text) if marker or kind else None
+        return by_groups(wrapped, framing, whole(framing), inner) if wrapped else inner(text)
+
+    def _body(self, kind: str, topic: Topic, source: str, text: str) -> Iterable[Piece]:
+        framing, value = self._recogniser.framing(topic), runtime(topic.label, source)
+        upstream = partial(self._upstream, topic)
+        match kind:
+            case "environments.environment_context":
+                return split_by(
+                    _ELEMENT, text, lambda found: [(found[0], runtime(found[1], source))], whole(value)
+                )
+            case "host_skills.instructions":
+                return self._skills(text, topic, source)
+            case "skills.selected_skill_instructions" if found := _SKILL.fullmatch(text):
+                skill = Origin(kind="file", source=f"{found[2]}:1", label=f"skill {found[1]}")
+                return by_groups(found, framing, whole(skill))
+            case "tools.deferred_namespaces":
+                return split_by(_NAMESPACE_LINE, text, partial(self._namespace, framing, value), upstream)
+            case "tools.removed_definition":
+                return split_by(_LISTED, text, lambda found: [(found[0], value)], upstream)
+            case "exec.command_sessions":
+                return [(text, value)]
+            case "multi_agent.subagent_notification":
+                return [(text, Origin(kind="model", source=source, label=topic.label))]
+            case "review.result" if found := _REVIEW.fullmatch(text):
+                return by_groups(
+                    found, framing, whole(Origin(kind="model", source=source, label=topic.label))
+                )
+            case "shell.user_command" if found := _SHELL_COMMAND.fullmatch(text):
+                typed = Origin(kind="user", source=source, label=topic.label)
+                return by_groups(
+                    found, framing, whole(typed), whole(typed.model_copy(update={"kind": "tool"}))
+                )
+            case "agents_md.instructions":
+                return self._agents_md(None, framing, text)
+        return upstream(text)
+
+    def _upstream(self, topic: Topic, text: str) -> Iterable[Piece]:
+        return self._recogniser.split(text, topic)
+
+    def _agents_md(self, directory: str | None, framing: Origin, text: str) -> Iterator[Piece]:
+        """Old releases append the list of skills to the same message."""
+        skills = _SKILLS_IN_AGENTS_MD.search(text)
+        end = skills.start() if skills else len(text)
+        home, listed = self._evidence.home, self._evidence.instruction_files
+        version = as_text(self._evidence.meta.get("cli_version"))
+        yield from split_agents_md(text[:end], directory, framing, home=home, listed=listed, version=version)
+        yield from self._skills(text[end:], Topic("skills list"), "")
+
+    def _skills(self, text: str, topic: Topic, source: str) -> Iterator[Piece]:
+        roots: dict[str, str] = {}
+
+        def listed(found: re.Match[str]) -> list[Piece]:
+            if found[1]:
+                roots[found[1]] = found[2]
+                return [(found[0], runtime("skill roots", source))]
+            root, _, below = found[4].partition("/")
+            path = f"{roots[root]}/{below}" if root in roots else found[4]
+            return [(found[0], Origin(kind="file", source=f"{path}:1", label=f"skill {found[3]}"))]
+
+        return split_by(_SKILL_LINE, text, listed, partial(self._upstream, topic))
+
+    def _namespace(self, framing: Origin, value: Origin, found: re.Match[str]) -> Iterator[Piece]:
+        return by_groups(found, framing, whole(value), partial(self._declarations.describe, found[1]))

@@ -1,0 +1,119 @@
+"""Turn one request of a real Codex into a form with named slots for whatever a workspace decides.
+
+Codex runs in a scratch workspace whose every value is known, so each can be found again in what it sends.
+"""
+
+import logging
+import re
+import tempfile
+from pathlib import Path
+
+from promptkit.agents.codex.prompt.form import BundledSkill, Form, FormMessage, FormPart
+from promptkit.agents.codex.prompt.slots import Slots, filled, workspace_slots
+from promptkit.apis.content import LABELS
+from promptkit.inventory.probe import ToolSetting, declared_tools, probe_request
+from promptkit.records.errors import UnsupportedError
+from promptkit.records.text import UNKNOWN, Text
+from promptkit.records.values import JsonObject, as_object
+
+_GLOBAL, _PROJECT = "promptkit global instructions", "promptkit project instructions"
+_PER_REQUEST = ("model", "instructions", "tools", "input", "prompt_cache_key", "client_metadata")
+_SKILL_LINE = re.compile(r"^- (\S+): (?:(.*) )?\(file: .*?([^/\\]+/SKILL\.md)\)$", re.MULTILINE)
+
+_logger = logging.getLogger("promptkit")
+
+
+def pin_form(binary: Path, release: str, setting: ToolSetting) -> Form:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        home, workspace = Path(scratch).resolve() / "home", Path(scratch).resolve() / "workspace"
+        for folder, text in ((home / ".codex", _GLOBAL), (workspace, _PROJECT)):
+            folder.mkdir(parents=True)
+            (folder / "AGENTS.md").write_text(text)
+        body = probe_request(binary, setting, home, workspace)
+        form, texts = _form(body, release, workspace)
+        _check_refilled(form, texts, workspace, home / ".codex")
+    return form
+
+
+def _form(body: JsonObject, release: str, workspace: Path) -> tuple[Form, list[str]]:
+    """The form of a request, and the text that each of its parts had."""
+    *context, _task = (item for item in body["input"] if item["type"] == "message")
+    instructions = body["instructions"] if "instructions" in body else context.pop(0)["content"][0]["text"]
+    if not all(as_object(item.get(LABELS)).get("content_item_kinds") for item in context):
+        raise UnsupportedError(
+            f"Codex {release} does not label its context; pin a prompt from 0.151 or later"
+        )
+    labelled = [pair for item in context for pair in _labelled_texts(item)]
+    by_label = dict(labelled)
+    separator = re.search(f"{_GLOBAL}(.*){_PROJECT}", by_label.get("agents_md.instructions", ""), re.DOTALL)
+    listed = _SKILL_LINE.findall(by_label.get("host_skills.instructions", ""))
+    form = Form(
+        release=release,
+        model=body["model"],
+        lite="tools" not in body,
+        parameters={key: value for key, value in body.items() if key not in _PER_REQUEST},
+        tools=tuple(declared_tools(body)),
+        instructions=instructions,
+        messages=tuple(_message(item, workspace) for item in context),
+        instructions_separator=separator[1] if separator else "\n\n",
+        bundled_skills=tuple(
+            BundledSkill(name=name, description=text, path=path) for name, text, path in listed
+        ),
+    )
+    return form, [text for _, text in labelled]
+
+
+def _check_refilled(form: Form, texts: list[str], workspace: Path, home: Path) -> None:
+    """A release that words a part in a new way must not give a prompt that is quietly wrong."""
+    slots = workspace_slots(form, workspace, home) | _machine_as_sent("".join(texts))
+    scratch = workspace.parent.name
+    for part, text in zip(form.parts(), texts, strict=True):
+        keeps_scratch = any(isinstance(piece, str) and scratch in piece for piece in part.pieces)
+        if keeps_scratch or str(filled(form, part, slots)) != text:
+            message = "promptkit: Codex %s words its %s in a way that this pin does not reproduce"
+            _logger.warning(message, form.release, part.label)
+
+
+def _machine_as_sent(text: str) -> Slots:
+    def sent(tag: str) -> Text:
+        found = re.search(f"<{tag}>([^<]*)", text)
+        return Text.of(found[1] if found else "", UNKNOWN)
+
+    return {"date": sent("current_date"), "timezone": sent("timezone"), "shell": sent("shell")}
+
+
+def _labelled_texts(item: JsonObject) -> list[tuple[str, str]]:
+    labels = item[LABELS]["content_item_kinds"]
+    return [(label, part["text"]) for label, part in zip(labels, item["content"], strict=True)]
+
+
+def _message(item: JsonObject, workspace: Path) -> FormMessage:
+    parts = (_part(label, text, workspace) for label, text in _labelled_texts(item))
+    return FormMessage(role=item["role"], parts=tuple(parts))
+
+
+def _part(label: str, text: str, workspace: Path) -> FormPart:
+    """Each group of a pattern is named for its slot."""
+    here = re.escape(str(workspace))
+    patterns = {
+        "agents_md.instructions": (
+            rf"(?P<for_workspace> for {here})|(?P<instructions>{_GLOBAL}[\s\S]*{_PROJECT})"
+        ),
+        "environments.environment_context": (
+            rf"(?P<xml_workspace>{here})|(?<=<shell>)(?P<shell>[^<]*)"
+            r"|(?<=<current_date>)(?P<date>[^<]*)|(?<=<timezone>)(?P<timezone>[^<]*)"
+        ),
+        "permissions.instructions": (
+            rf"(?P<writable_roots>`/tmp`, `{here}`|`{here}`, `/tmp`)|(?P<workspace>{here})"
+        ),
+        "host_skills.instructions": (
+            r"(?m)(?P<skill_roots>(?:^- `r\d+` = .*\n)+)|(?P<skill_names>(?:^- \S+: \(file: .*\)\n)+)"
+            r"|(?P<skills>(?:^- \S+: .*SKILL\.md\)\n)+)"
+        ),
+    }
+    pieces: list[str | JsonObject] = []
+    end = 0
+    for found in re.finditer(patterns.get(label, f"(?P<workspace>{here})"), text):
+        pieces += [text[end : found.start()], {"slot": found.lastgroup}]
+        end = found.end()
+    return FormPart.model_validate({"label": label, "pieces": [*pieces, text[end:]]})

@@ -1,0 +1,108 @@
+"""Fill the slots of a pinned Codex prompt for one workspace."""
+
+import datetime
+import html
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from promptkit.agents.codex.prompt.form import Form, FormPart, Slot, SlotName
+from promptkit.agents.codex.prompt.workspace import (
+    Scope,
+    Skill,
+    global_instructions,
+    project_instructions,
+    skill_roots,
+    skills_under,
+)
+from promptkit.records.text import Origin, Text
+
+Slots = dict[SlotName, Text]
+
+_LISTS: set[SlotName] = {"instructions", "skills", "skill_names"}
+
+
+def filled(form: Form, part: FormPart, slots: Mapping[SlotName, Text]) -> Text:
+    """A part with its slots filled; empty if it would list no instructions or no skills."""
+    if any(not slots[name].segments for name in part.slots() & _LISTS):
+        return Text()
+    texts = (
+        slots[piece.slot] if isinstance(piece, Slot) else Text.of(piece, form.origin(part.label))
+        for piece in part.pieces
+    )
+    return sum(texts, Text())
+
+
+def machine_slots(date: datetime.date | None, timezone: str | None, shell: str | None) -> Slots:
+    return {
+        "date": _runtime(f"{date or datetime.date.today():%Y-%m-%d}", "current date"),
+        "timezone": _runtime(timezone or _local_timezone(), "time zone"),
+        "shell": _runtime(shell or _login_shell(), "shell"),
+    }
+
+
+def workspace_slots(form: Form, workspace: Path, home: Path | None) -> Slots:
+    roots = ", ".join(f"`{root}`" for root in sorted({Path("/tmp"), workspace}))
+    return {
+        "workspace": _runtime(str(workspace), "workspace"),
+        "xml_workspace": _runtime(html.escape(str(workspace)).replace("&#x27;", "&apos;"), "workspace"),
+        "writable_roots": _runtime(roots, "writable roots"),
+        **_instruction_slots(form, workspace, home),
+        **_skill_slots(form, _skills(form, workspace, home)),
+    }
+
+
+def _instruction_slots(form: Form, workspace: Path, home: Path | None) -> Slots:
+    text = global_instructions(home) if home else Text()
+    documents = project_instructions(workspace)
+    for number, document in enumerate(documents):
+        if text.segments:
+            separator = "\n\n" if number else form.instructions_separator
+            text += Text.of(separator, form.origin("agents_md.instructions"))
+        text += document
+    return {
+        "instructions": text,
+        "for_workspace": _runtime(f" for {workspace}" if documents else "", "workspace"),
+    }
+
+
+def _skills(form: Form, workspace: Path, home: Path | None) -> list[Skill]:
+    """In the order of their roots. Codex's own are known from the pin, as it need not be installed."""
+    skills: list[Skill] = []
+    seen: set[Path] = set()
+    for root, scope in skill_roots(workspace, home):
+        if scope is Scope.SYSTEM:
+            origin = form.origin("bundled skill")
+            skills += (
+                Skill(scope, bundled.name, root, bundled.path, bundled.description, origin)
+                for bundled in form.bundled_skills
+            )
+        else:
+            skills += skills_under(root, scope, seen)
+    return skills
+
+
+def _skill_slots(form: Form, skills: list[Skill]) -> Slots:
+    aliases = {root: f"r{number}" for number, root in enumerate(dict.fromkeys(one.root for one in skills))}
+    uses_aliases = any("skill_roots" in part.slots() for part in form.parts())
+    described = named = Text()
+    for skill in sorted(skills):
+        root = aliases[skill.root] if uses_aliases else skill.root.as_posix()
+        place = _runtime(f" (file: {root}/{skill.path})\n", "skill path")
+        described += Text.of(f"- {skill.name}: {skill.description}", skill.origin) + place
+        named += Text.of(f"- {skill.name}:", skill.origin) + place
+    table = "".join(f"- `{alias}` = `{root.as_posix()}`\n" for root, alias in aliases.items())
+    return {"skills": described, "skill_names": named, "skill_roots": _runtime(table, "skill roots")}
+
+
+def _local_timezone() -> str:
+    _, found, name = os.path.realpath("/etc/localtime").partition("zoneinfo/")
+    return name if found else "Etc/UTC"
+
+
+def _login_shell() -> str:
+    return "powershell" if os.name == "nt" else Path(os.environ.get("SHELL") or "bash").name
+
+
+def _runtime(text: str, label: str) -> Text:
+    return Text.of(text, Origin(kind="runtime", label=label))

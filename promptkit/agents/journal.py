@@ -1,0 +1,196 @@
+"""Open promptkit's own journals as threads. Requests are rebuilt from events, never from wires."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from promptkit.apis.content import text_of
+from promptkit.files.formats import Format
+from promptkit.journal.reading import read_header
+from promptkit.journal.records import ContextCheckpoint, RequestMade
+from promptkit.journal.state import read_state
+from promptkit.journal.threads import Held, RequestState, Snapshot, Step, ThreadState
+from promptkit.journal.transcript import transcript
+from promptkit.records.errors import InputError, Problems, PromptkitError
+from promptkit.records.pointers import join
+from promptkit.records.rebuilt import Rebuilt, RequestInfo
+from promptkit.records.sources import Sources
+from promptkit.records.thread import Thread, ThreadInfo
+from promptkit.records.transcript import Checkpoint, Entry, Steer, parse_time
+from promptkit.records.values import JsonObject
+
+if TYPE_CHECKING:
+    from promptkit.journal.bodies import Bodies
+    from promptkit.records.text import Span
+
+
+def open_threads(format: Format, paths: Sequence[Path], sources: Sources, problems: Problems) -> list[Thread]:
+    threads: list[Thread] = []
+    uses = Counter[str]()
+    for path in paths:
+        try:
+            threads += _open_journal(os.fspath(path), uses, problems)
+        except InputError as error:
+            if len(paths) == 1:
+                raise
+            problems.add(error.cause, path, error.line)
+    return threads
+
+
+def _open_journal(path: str, uses: Counter[str], problems: Problems) -> Iterator[Thread]:
+    header, state = read_header(path), read_state(path, problems)
+    uses.update(state.threads.keys())
+    # A runtime names its threads as it likes, so two journals may well use one name.
+    ids = {name: name if uses[name] == 1 else f"{name}@{uses[name]}" for name in state.threads}
+    for name, thread in state.threads.items():
+        start = thread.start
+        info = ThreadInfo(
+            id=ids[name],
+            agent=header.agent,
+            format=Format.JOURNAL,
+            paths=(path,),
+            relation=start.relation,
+            parent=None if start.relation == "root" else ids.get(start.parent or ""),
+            project=start.project,
+            version=header.version,
+            started=parse_time(start.time),
+        )
+        yield JournalThread(info, thread, ids, state.first_damage)
+
+
+class JournalThread(Thread):
+    def __init__(self, info: ThreadInfo, state: ThreadState, ids: dict[str, str], damage: int | None) -> None:
+        super().__init__(info)
+        self._state, self._ids, self._damage = state, ids, damage
+        self._path = info.paths[0]
+
+    def entries(self) -> Iterator[Entry]:
+        for entry in transcript(self._state, self._path):
+            entry.child = entry.child and self._ids[entry.child]
+            yield entry
+
+    def requests(self) -> Sequence[RequestInfo]:
+        return self._requests
+
+    def origins(self, rebuilt: Rebuilt) -> "Sequence[Span]":
+        from promptkit.framing.layouts import frame
+        from promptkit.journal.origins import author_of, to_request, with_texts
+
+        request = self._state.request(rebuilt.index)
+        if request.lost:
+            return ()
+        with self._framing(request):
+            framed = frame(
+                to_request(request.carried, lambda held: with_texts(held, author_of(held, self._path)))
+            )
+        return [span for pointer, text in framed.texts.items() for span in text.spans(pointer)]
+
+    def checkpoints(self) -> Sequence[Checkpoint]:
+        return [checkpoint for checkpoint, _ in self._checkpoints]
+
+    def context_around(self, checkpoint: Checkpoint) -> tuple[list[JsonObject], list[JsonObject]]:
+        before, after = self._checkpoints[checkpoint.index - 1][1]
+        return [held.value for held in before.items()], [held.value for held in after.items()]
+
+    def steers(self) -> Sequence[Steer]:
+        return [
+            Steer(
+                text=text_of([held.value.get("content") for held in steer.items]),
+                state=steer.state,
+                time=parse_time(steer.first.time),
+                request=self._first_to_carry(steer.items[0]) if steer.state == "committed" else None,
+            )
+            for steer in self._state.steers.values()
+        ]
+
+    def _rebuild(self, index: int) -> Rebuilt:
+        request, notes = self._state.request(index), []
+        with self._framing(request):
+            framed = self._bodies.of(request.carried)
+        unknown = [] if request.carried.settings.model else ["model"]
+        if request.lost:
+            unknown = list(framed.body)
+            notes.append("The journal has lost the record of this request.")
+        if self._damage and self._damage < request.line:
+            notes.append(
+                f"Line {self._damage} of the journal is damaged; this request may lack what it held."
+            )
+        if request.record.continues:
+            notes.append(
+                f"The server made this request itself, on steering request {request.record.continues}."
+            )
+        return Rebuilt(
+            thread=self.info.id,
+            index=index,
+            response_id=request.response.response_id if request.response else None,
+            api=framed.api,
+            body=framed.body | dict.fromkeys(unknown),
+            unknown=tuple(map(join, unknown)),
+            notes=tuple(notes),
+        )
+
+    @contextmanager
+    def _framing(self, request: RequestState) -> Iterator[None]:
+        try:
+            yield
+        except PromptkitError as error:
+            raise InputError(str(error), self._path, request.line) from error
+
+    @cached_property
+    def _bodies(self) -> "Bodies":
+        from promptkit.journal.bodies import Bodies
+
+        return Bodies()
+
+    def _first_to_carry(self, held: Held) -> int | None:
+        later = (request for request in self._state.requests if request.line >= held.line)
+        return next((request.record.request for request in later if held in request.carried.items()), None)
+
+    @property
+    def _own_steps(self) -> list[Step]:
+        return self._state.steps[self._state.inherited :]
+
+    @cached_property
+    def _requests(self) -> list[RequestInfo]:
+        compacted = {checkpoint.next_request for checkpoint in self.checkpoints()}
+        return [
+            RequestInfo(
+                index=index,
+                purpose=request.record.purpose,
+                model=request.carried.settings.model,
+                response_id=request.response.response_id if request.response else None,
+                time=parse_time(request.record.time),
+                usage=request.response.usage if request.response else None,
+                after=("compaction",) if index in compacted else (),
+            )
+            for index, request in enumerate(self._state.requests, 1)
+        ]
+
+    @cached_property
+    def _checkpoints(self) -> list[tuple[Checkpoint, tuple[Snapshot, Snapshot]]]:
+        found: list[tuple[Checkpoint, tuple[Snapshot, Snapshot]]] = []
+        made, asked = 0, None
+        for step in self._own_steps:
+            event = step.event
+            if isinstance(event, RequestMade):
+                made, asked = event.request, event.request if event.purpose == "compaction" else None
+            elif isinstance(event, ContextCheckpoint) and step.around:
+                checkpoint = Checkpoint(
+                    index=len(found) + 1,
+                    time=parse_time(event.time),
+                    request=asked,
+                    next_request=made + 1 if made < len(self._state.requests) else None,
+                    summary=event.summary,
+                    encrypted=any(_is_encrypted_summary(held.value) for held in step.around[1].items()),
+                )
+                found.append((checkpoint, step.around))
+                asked = None
+        return found
+
+
+def _is_encrypted_summary(item: JsonObject) -> bool:
+    return item.get("type") == "compaction" and "encrypted_content" in item

@@ -1,0 +1,163 @@
+"""Read the parts of a Responses, Messages or Chat Completions body, whatever shape they are in."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import msgspec
+
+from promptkit.apis.content import LABELS
+from promptkit.records.pointers import join, resolve, split
+from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, compact
+
+ITEM_FIELDS = ("input", "messages")
+INSTRUCTION_FIELDS = ("instructions", "system")
+
+_BILLING_START = "x-anthropic-billing-header"
+_UNREAD_KEYS = ("id", "cache_control", LABELS)
+_TEXT_KEYS = ("text", "thinking", "content", "output", "summary", "arguments", "input", "description")
+_pack = msgspec.msgpack.Encoder(order="sorted").encode  # keeps types apart, and copies text without escaping
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    """A tool declaration, named with its namespace."""
+
+    name: str
+    pointer: str
+    declaration: JsonObject
+
+
+def same(first: Json, second: Json) -> bool:
+    """JSON equality: key order and `1.0` against `1` are no difference, but `true` is not `1`."""
+    if first is second:
+        return True
+    if first != second:
+        return False
+    if not isinstance(first, dict | list):
+        return isinstance(first, bool) == isinstance(second, bool)
+    with suppress(UnicodeError, OverflowError, TypeError):
+        if _pack(first) == _pack(second):
+            return True
+    keys = first if isinstance(first, dict) else range(len(first))
+    return all(same(first[key], second[key]) for key in keys)
+
+
+def items_field(body: JsonObject) -> str:
+    return "messages" if "messages" in body else "input"
+
+
+def items_of(body: JsonObject) -> list[Json]:
+    items = body.get(items_field(body))
+    return items if isinstance(items, list) else []
+
+
+def tools_of(body: JsonObject) -> list[Tool]:
+    """The tools in `tools` and in `additional_tools` items, in order, with namespaces opened."""
+    tools = list(_tools_in(body.get("tools"), "/tools"))
+    for index, item in enumerate(items_of(body)):
+        if is_tool_item(item):
+            tools += _tools_in(item.get("tools"), join(items_field(body), index, "tools"))
+    return tools
+
+
+def _tools_in(declarations: Json, pointer: str, namespace: str = "") -> Iterator[Tool]:
+    for index, declaration in enumerate(declarations if isinstance(declarations, list) else ()):
+        name = namespace + (name_of(declaration) or as_text(as_object(declaration).get("type")))
+        if as_object(declaration).get("type") == "namespace":
+            inner = "" if name == "functions" else f"{name}."  # `functions` is where plain tools live
+            yield from _tools_in(declaration.get("tools"), pointer + join(index, "tools"), inner)
+        elif isinstance(declaration, dict):
+            yield Tool(name, pointer + join(index), declaration)
+
+
+def is_tool_item(item: Json) -> bool:
+    return as_object(item).get("type") == "additional_tools"
+
+
+def is_billing(block: Json) -> bool:
+    """Whether this is the system block in which Claude Code names its version."""
+    return as_text(as_object(block).get("text")).startswith(_BILLING_START)
+
+
+def as_blocks(content: Json) -> Json:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def without_cache_markers(part: Json) -> Json:
+    """A message, block or tool without `cache_control`. Tool inputs and schemas keep such a key."""
+    if not isinstance(part, dict):
+        return part
+    plain = {key: value for key, value in part.items() if key != "cache_control"}
+    if isinstance(plain.get("content"), list):
+        plain["content"] = [without_cache_markers(block) for block in plain["content"]]
+    return plain
+
+
+def as_read(part: Json) -> Json:
+    """What the model reads of an item or block: no ids or cache markers, and text always in blocks."""
+    if not isinstance(part, dict):
+        return part
+    unread = ("cache_control",) if part.get("type") == "item_reference" else _UNREAD_KEYS
+    read = {key: value for key, value in part.items() if key not in unread}
+    if isinstance(read.get("content"), str | list):
+        read["content"] = [as_read(block) for block in as_blocks(read["content"])]
+    return read
+
+
+def name_of(part: Json) -> str:
+    fields = as_object(part)
+    nested = as_object(fields.get("function") or fields.get("custom"))  # Chat Completions
+    return as_text(fields.get("name") or nested.get("name"))
+
+
+def label(part: Json) -> str:
+    """What kind of thing an item, block or tool is, such as `user message` or `function_call shell`."""
+    if is_billing(part):
+        return "billing block"
+    kind, role = as_text(as_object(part).get("type")), as_text(as_object(part).get("role"))
+    if role and kind in ("", "message"):
+        return f"{role} message"
+    return f"{kind} {name_of(part)}".strip()
+
+
+def text_of(part: Json) -> str:
+    """The readable text of an item or block, for excerpts and sizes."""
+    if isinstance(part, str):
+        return part
+    if isinstance(part, list):
+        return "\n".join(filter(None, map(text_of, part)))
+    fields = as_object(part)
+    if fields.get("type") == "tool_use":
+        return compact(fields.get("input")).decode()
+    calls = [call.get("function") for call in as_objects(fields.get("tool_calls"))]
+    return text_of([*(fields[key] for key in _TEXT_KEYS if fields.get(key)), *calls])
+
+
+def place_in(body: JsonObject, pointer: str) -> str:
+    """The pointer, cut short where the body has a plain string for a text block."""
+    parts = split(pointer)
+    for length in range(1, len(parts)):
+        if isinstance(value_at(body, join(*parts[:length])), str):
+            return join(*parts[:length])
+    return pointer
+
+
+def value_at(body: Json, pointer: str) -> Json:
+    """The value at a pointer, or None."""
+    try:
+        return resolve(body, pointer)
+    except LookupError:
+        return None
+
+
+def common_prefix(first: str, second: str) -> int:
+    """The number of characters before two texts part."""
+    low, high = 0, min(len(first), len(second))
+    while low < high:
+        middle = (low + high + 1) // 2
+        if first[low:middle] == second[low:middle]:
+            low = middle
+        else:
+            high = middle - 1
+    return low

@@ -1,0 +1,172 @@
+"""Every thread under a path, from the cache where its files have not changed.
+
+A repeated command checks each file's stamp and reads one cached value. It imports no reader.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from promptkit.agents.survey import Share, title_of
+from promptkit.archive.catalog.families import Family, Stamp, Summary, stamp_of
+from promptkit.archive.catalog.store import Store, cache_file, pack, unpack
+from promptkit.archive.catalog.workers import Progress
+from promptkit.files.discovery import Found, roots_of, walk
+from promptkit.files.formats import CAPTURES, HISTORIES, PROTOCOLS
+from promptkit.files.lines import read_objects
+from promptkit.reading import no_history, open_found
+from promptkit.records.errors import InputError, Problem, Problems, StrPath
+from promptkit.records.sources import Sources
+from promptkit.records.thread import Thread
+from promptkit.records.values import as_text
+
+if TYPE_CHECKING:
+    from promptkit.archive.prices.rates import PriceList
+
+_FAMILIES = "\0families"  # no path holds a NUL, so this is no file's key
+_CLAUDE_CALLS = "subagents/model-calls/calls.jsonl.record"  # beside a transcript, its compaction calls
+_CODEX_NAMES = "session_index.jsonl"
+
+
+@dataclass(frozen=True)
+class Catalog:
+    roots: list[Path]
+    threads: dict[str, Summary]
+    """By id, the most recently active first."""
+    accounts: dict[str, list[Family]]
+    """The families that hold each thread, the one it is counted from first."""
+    problems: Problems
+    whole: bool
+    """False if a file or folder could not be read at all."""
+
+    def ancestors(self, id: str) -> list[str]:
+        """A thread's parent, that thread's parent and so on, up to a root or the first that is missing."""
+        found: list[str] = []
+        while id in self.threads and (id := self.threads[id].parent or "") and id not in found:
+            found.append(id)
+        return found
+
+    def root(self, id: str) -> str:
+        return [id, *self.ancestors(id)][-1]
+
+    def is_orphan(self, id: str) -> bool:
+        return self.threads[id].parent not in self.threads
+
+    def family_key(self, id: str) -> str:
+        """Equal for the threads that are opened together."""
+        return next(iter(self.accounts[id][0].stamps))
+
+    def outside_threads(self) -> list[Problem]:
+        """The problems of files and folders that yielded no thread."""
+        paths = {path for thread in self.threads.values() for path in thread.paths}
+        return [problem for problem in self.problems if problem.path not in paths]
+
+    def open(self, ids: Iterable[str], sources: Sources | None, problems: Problems) -> Iterator[Thread]:
+        """Open threads in the order given, each family once, and without their companions."""
+        ids = list(dict.fromkeys(ids))
+        waiting, opened = set(ids), dict[str, Thread]()
+        for id in ids:
+            if id not in opened:
+                family = self.accounts[id][0]
+                threads = open_families([family], sources or Sources(), problems)
+                wanted = (other for other in waiting & threads.keys() if self.accounts[other][0] is family)
+                opened.update((other, threads[other]) for other in wanted)
+            if id not in opened:
+                raise InputError(f"no longer holds thread {id}", self.threads[id].paths[0])
+            waiting.discard(id)
+            yield opened.pop(id)
+
+    def shares(self, ids: Iterable[str]) -> "Iterator[tuple[Share, PriceList]]":
+        """Threads response by response, with the prices to go by. One family is in memory at a time."""
+        from promptkit.archive.catalog.counting import load_surveys, shares_of
+        from promptkit.archive.catalog.refresh import load_prices
+
+        wanted: dict[str, set[str]] = {}
+        for thread in ids:
+            wanted.setdefault(self.family_key(thread), set()).add(thread)
+        with closing(Store(cache_file(self.roots, "surveys"))) as store:
+            prices = load_prices(store)
+            for threads in wanted.values():
+                files = load_surveys(self.accounts[min(threads)][0].stamps, store)
+                yield from (
+                    (share, prices) for share in shares_of(files, Problems()) if share.info.id in threads
+                )
+
+
+def open_catalog(path: StrPath | None, problems: Problems, progress: Progress | None = None) -> Catalog:
+    """Raises InputError if there is no thread under the path."""
+    roots, earlier_problems = roots_of(path), len(problems)
+    stamps = _stamps(roots, problems)
+    whole = len(problems) == earlier_problems
+    with closing(Store(cache_file(roots, "surveys"))) as store:
+        packed = store.get(_FAMILIES)
+        families = unpack(packed, list[Family]) if packed else []
+        if stamps != {path: stamp for family in families for path, stamp in family.stamps.items()}:
+            from promptkit.archive.catalog.refresh import refresh
+
+            families = refresh(families, stamps, store, progress)
+            store.put(_FAMILIES, pack(families))
+    if any(family.threads for family in families if family.format not in CAPTURES):
+        families = [family for family in families if family.format not in CAPTURES]
+    for family in families:
+        for problem in family.problems:
+            if family.unreadable and not family.threads and roots == [Path(problem.path or "")]:
+                raise InputError(problem.cause, problem.path, problem.line)
+            problems.add(problem.cause, problem.path, problem.line)
+    threads, accounts = _best_accounts(families)
+    if not threads:
+        raise no_history(_found(roots, families))
+    _apply_names(threads, roots, stamps)
+    return Catalog(
+        roots, threads, accounts, problems, whole and not any(family.unreadable for family in families)
+    )
+
+
+def open_families(families: list[Family], sources: Sources, problems: Problems) -> dict[str, Thread]:
+    history = open_found(_found([Path(min(families[0].stamps))], families), sources, problems)
+    return {thread.info.id: thread for thread in history.threads}
+
+
+def _stamps(roots: list[Path], problems: Problems) -> dict[str, Stamp]:
+    stamps = {}
+    for root in roots:
+        calls = root.parent / root.stem / _CLAUDE_CALLS
+        for path in (*walk(root, problems), *([str(calls)] if root.is_file() and calls.is_file() else [])):
+            try:
+                stamps[path] = stamp_of(path)
+            except OSError as error:
+                problems.add(f"cannot be read: {error.strerror}", path)
+    return stamps
+
+
+def _apply_names(threads: dict[str, Summary], roots: list[Path], files: Iterable[str]) -> None:
+    """Codex keeps the names of threads in one file of its home, where the last entry for an id holds."""
+    beside = [str(root.parent / _CODEX_NAMES) for root in roots if root.name == "sessions"]
+    for file in (*beside, *(file for file in files if file.endswith(_CODEX_NAMES))):
+        with suppress(InputError):
+            for _, record in read_objects(file, Problems()):
+                if thread := threads.get(as_text(record.get("id"))):
+                    thread.title = title_of([record.get("thread_name"), thread.title])
+
+
+def _best_accounts(families: list[Family]) -> tuple[dict[str, Summary], dict[str, list[Family]]]:
+    """Each thread counts once: from history, else from a protocol journal, else from a capture."""
+    threads: dict[str, Summary] = {}
+    accounts: dict[str, list[Family]] = {}
+    for formats in (HISTORIES, PROTOCOLS, CAPTURES):
+        for family in families:
+            for thread in (family.threads or ()) if family.format in formats else ():
+                threads.setdefault(thread.id, thread)
+                accounts.setdefault(thread.id, []).append(family)
+    latest_first = sorted(threads.values(), key=lambda thread: (-(thread.updated or 0), thread.id))
+    return {thread.id: thread for thread in latest_first}, accounts
+
+
+def _found(roots: list[Path], families: list[Family]) -> Found:
+    found = Found(roots)
+    for family in families:
+        paths = found.files.setdefault(family.format, []) if family.format else found.unrecognised
+        paths += map(Path, family.stamps)
+    return found

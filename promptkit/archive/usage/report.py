@@ -1,0 +1,162 @@
+"""Count tokens and cost. Each response counts once, for the thread that made it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import datetime, tzinfo
+from typing import Literal, get_args
+
+from msgspec.structs import replace
+
+from promptkit.archive.catalog.families import Bucket, Summary
+from promptkit.archive.catalog.threads import Catalog, open_catalog
+from promptkit.archive.filters import Filter, project_key
+from promptkit.archive.usage.totals import Totals, total
+from promptkit.records.errors import InputError, Problem, Problems, StrPath
+
+Grouping = Literal["thread", "root", "day", "month", "model", "project", "agent"]
+
+_AN_INSTANT = 1e-6
+
+
+@dataclass(frozen=True, kw_only=True)
+class UsageReport:
+    total: Totals
+    threads: Mapping[str, Totals]
+    """Each thread's own part by id, the most recently active first."""
+    groups: Mapping[str | None, Totals]
+    """By what was asked for. The key is None where history does not tell."""
+    unpriced: tuple[str | None, ...]
+    """The models that have no price; None stands for requests whose model is unknown."""
+    problems: tuple[Problem, ...]
+
+
+def usage(
+    path: StrPath | None = None,
+    *,
+    by: Grouping = "thread",
+    timezone: tzinfo | None = None,
+    prices: StrPath | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    project: StrPath | None = None,
+    agent: str | None = None,
+    model: str | None = None,
+    thread: str | None = None,
+) -> UsageReport:
+    """Count the history in a file or folder; with no path, the user's Codex and Claude Code homes.
+
+    Days are cut in `timezone`, or in the local one. `prices` is a TOML file of dated overrides.
+    """
+    if by not in get_args(Grouping):
+        raise InputError(f"cannot group by {by!r}; choose from {', '.join(get_args(Grouping))}")
+    chosen = Filter(since=since, until=until, project=project, agent=agent, model=model, thread=thread)
+    return report(open_catalog(path, Problems()), chosen, by, timezone, prices)
+
+
+def report(
+    catalog: Catalog, chosen: Filter, by: Grouping, zone: tzinfo | None, prices: StrPath | None
+) -> UsageReport:
+    threads = _narrowed(catalog, chosen, zone if by in ("day", "month") else None, by in ("day", "month"))
+    if prices is not None:
+        threads = _repriced(threads, prices)
+    by_thread = {thread.id: total(thread.buckets, damaged=thread.damaged) for thread in threads}
+    buckets = [bucket for thread in threads for bucket in thread.buckets]
+    unpriced = {bucket.model for bucket in buckets if bucket.requests and bucket.cost is None}
+    groups: dict[str | None, Totals] = dict(by_thread.items())
+    if by != "thread":
+        groups = _grouped(threads, _key_function(by, catalog, zone), keep_order=by == "root")
+    return UsageReport(
+        total=total(buckets, damaged=not catalog.whole or any(thread.damaged for thread in threads)),
+        threads=by_thread,
+        groups=groups,
+        unpriced=tuple(sorted(unpriced, key=_unknown_last)),
+        problems=tuple(catalog.problems),
+    )
+
+
+def _narrowed(catalog: Catalog, chosen: Filter, zone: tzinfo | None, by_date: bool) -> list[Summary]:
+    """The chosen threads, with just the buckets that the filter takes, none of which spans two days."""
+    period = chosen.period()
+
+    def is_cut(bucket: Bucket) -> bool:
+        if bucket.first is None or bucket.last is None:
+            return False
+        cut_by_period = any(bucket.first < edge <= bucket.last for edge in period or ())
+        return cut_by_period or (by_date and _day(bucket.first, zone) != _day(bucket.last, zone))
+
+    threads = {thread.id: thread for thread in chosen.threads(catalog)}
+    if cut := [
+        id for id, thread in threads.items() if (period or by_date) and any(map(is_cut, thread.buckets))
+    ]:
+        from promptkit.archive.catalog.counting import buckets_of
+
+        for share, prices in catalog.shares(cut):
+            threads[share.info.id] = replace(
+                threads[share.info.id], buckets=buckets_of(share, prices, _AN_INSTANT)
+            )
+    if period is None and chosen.model is None:
+        return list(threads.values())
+    return [
+        replace(
+            thread,
+            buckets=[
+                one
+                for one in thread.buckets
+                if chosen.takes_time(one.first) and chosen.takes_model(one.model)
+            ],
+        )
+        for thread in threads.values()
+    ]
+
+
+def _repriced(threads: list[Summary], file: StrPath) -> list[Summary]:
+    """An override is flat and starts at midnight UTC, so it holds for a whole bucket or not at all."""
+    from promptkit.archive.prices.overrides import Overrides
+
+    overrides = Overrides(file)
+
+    def repriced(bucket: Bucket) -> Bucket:
+        rates = overrides.rates(bucket.model, bucket.first)
+        return replace(bucket, cost=rates.cost(bucket.tokens)) if rates else bucket
+
+    return [replace(thread, buckets=list(map(repriced, thread.buckets))) for thread in threads]
+
+
+def _key_function(
+    by: Grouping, catalog: Catalog, zone: tzinfo | None
+) -> Callable[[Summary, Bucket], str | None]:
+    spellings: dict[str, str] = {}
+    functions: dict[str, Callable[[Summary, Bucket], str | None]] = {
+        "root": lambda thread, _: catalog.root(thread.id),
+        "day": lambda _, bucket: None if bucket.first is None else _day(bucket.first, zone),
+        "month": lambda _, bucket: None if bucket.first is None else _day(bucket.first, zone)[:7],
+        "model": lambda _, bucket: bucket.model,
+        "project": lambda thread, _: (
+            thread.project and spellings.setdefault(project_key(thread.project), thread.project)
+        ),
+        "agent": lambda thread, _: thread.agent,
+    }
+    return functions[by]
+
+
+def _grouped(
+    threads: list[Summary], key_of: Callable[[Summary, Bucket], str | None], *, keep_order: bool
+) -> dict[str | None, Totals]:
+    buckets: dict[str | None, list[Bucket]] = {}
+    damaged: set[str | None] = set()
+    for thread in threads:
+        for bucket in thread.buckets:
+            key = key_of(thread, bucket)
+            buckets.setdefault(key, []).append(bucket)
+            if thread.damaged:
+                damaged.add(key)
+    keys = list(buckets) if keep_order else sorted(buckets, key=_unknown_last)
+    return {key: total(buckets[key], damaged=key in damaged) for key in keys}
+
+
+def _day(time: float, zone: tzinfo | None) -> str:
+    return datetime.fromtimestamp(time, zone).date().isoformat()
+
+
+def _unknown_last(key: str | None) -> tuple[bool, str]:
+    return key is None, key or ""

@@ -1,0 +1,41 @@
+"""Every counted request, one by one. Their sum is the total that `usage` reports."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+
+from promptkit.archive.catalog.families import moment
+from promptkit.archive.catalog.threads import Catalog
+from promptkit.records.usage import Usage
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Response:
+    thread: str
+    id: str | None
+    """None where history names none, as for a compaction or an advisor's part in a reply."""
+    time: datetime | None
+    model: str | None
+    usage: Usage | None
+    """None where history shows the request but not its usage."""
+    cost_usd: Decimal | None
+
+
+def responses(catalog: Catalog, threads: Iterable[str] | None = None) -> Iterator[Response]:
+    """The requests that these threads, or all, made themselves: thread by thread, in order of time."""
+    for share, prices in catalog.shares(catalog.threads if threads is None else threads):
+        for spend in sorted(share.spends, key=lambda spend: spend.time or 0):
+            usage = cost = None
+            if spend.tokens:
+                usage = Usage(**dict(zip(Usage.__slots__, spend.tokens, strict=True)))
+                rates = prices.rates(spend.model, spend.tier, spend.time, usage.input)
+                cost = rates.cost(spend.tokens) if rates else None
+            yield Response(
+                thread=share.info.id,
+                id=spend.response_id,
+                time=moment(spend.time),
+                model=spend.model,
+                usage=usage,
+                cost_usd=cost,
+            )

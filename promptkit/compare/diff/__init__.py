@@ -1,0 +1,1 @@
+"""Compare two requests, runs or pinned versions."""

@@ -1,0 +1,79 @@
+"""The instructions and tool schemas of a body, in one form for every provider."""
+
+from collections.abc import Sequence
+
+from promptkit.apis.parts import (
+    INSTRUCTION_FIELDS,
+    Tool,
+    as_blocks,
+    is_billing,
+    is_tool_item,
+    items_field,
+    items_of,
+    text_of,
+    tools_of,
+    value_at,
+)
+from promptkit.records.pointers import join, within
+from promptkit.records.rebuilt import Api
+from promptkit.records.values import JsonObject, as_object, as_objects
+
+
+def api_of(body: JsonObject) -> Api:
+    """The API that a bare body is for, told from its shape."""
+    if "messages" not in body:
+        return "responses"
+    messages, tools = as_objects(body["messages"]), as_objects(body.get("tools"))
+    if "system" in body or any("input_schema" in tool for tool in tools):
+        return "messages"
+    only_chat = any(message.get("role") in ("system", "developer", "tool") for message in messages)
+    return "chat" if only_chat or tools or "max_tokens" not in body else "messages"
+
+
+def neutral(body: JsonObject) -> JsonObject:
+    """Tools are in name order, since providers differ in where each may stand."""
+    tools = {tool.name: _schema(tool) for tool in tools_of(body)}  # a later declaration overrules
+    return {
+        "instructions": _instructions(body),
+        "tools": sorted(tools.values(), key=lambda tool: tool["name"]),
+    }
+
+
+def may_lack(part: str, body: JsonObject, unknown: Sequence[str]) -> bool:
+    """Whether the `tools` or the `instructions` of the neutral form may lie in an unknown place."""
+    field = items_field(body)
+    if part == "tools":
+        has_own_field = "tools" in body
+        places = ["/tools", *(join(field, n) for n, item in enumerate(items_of(body)) if is_tool_item(item))]
+    else:
+        has_own_field = any(name in body for name in INSTRUCTION_FIELDS)
+        places = [*map(join, INSTRUCTION_FIELDS)] if has_own_field else [join(field, _first_message(body))]
+    return any(
+        within(pointer, places) or (pointer == join(field) and not has_own_field) for pointer in unknown
+    )
+
+
+def _first_message(body: JsonObject) -> int:
+    return next((number for number, item in enumerate(items_of(body)) if not is_tool_item(item)), 0)
+
+
+def _instructions(body: JsonObject) -> str:
+    given = body.get("instructions") or body.get("system")
+    if not given:
+        first = as_object(value_at(body, join(items_field(body), _first_message(body))))
+        given = first.get("content") if first.get("role") in ("system", "developer") else None
+    return "\n\n".join(text_of(block) for block in as_objects(as_blocks(given)) if not is_billing(block))
+
+
+def _schema(tool: Tool) -> JsonObject:
+    declared = (
+        as_object(tool.declaration.get("function") or tool.declaration.get("custom")) or tool.declaration
+    )
+    form = as_object(declared.get("format"))
+    schema = {
+        "name": tool.name.replace(".", "__"),  # only the Responses API has namespaces
+        "description": declared.get("description"),
+        "parameters": declared.get("parameters", declared.get("input_schema")),
+        "grammar": as_object(form.get("grammar", form)).get("definition"),
+    }
+    return {key: value for key, value in schema.items() if value or key == "name"}

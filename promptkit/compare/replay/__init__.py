@@ -1,0 +1,1 @@
+"""Hold each recorded request against its reconstruction."""

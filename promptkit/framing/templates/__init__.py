@@ -1,0 +1,1 @@
+"""Jinja templates whose output keeps the origin of every character."""

@@ -1,1 +1,0 @@
-"""Turn what agents save into threads, and threads into requests."""

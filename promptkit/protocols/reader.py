@@ -1,0 +1,82 @@
+"""Open protocol journals as threads. They show what the client saw, and hold no model request."""
+
+import filecmp
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from promptkit.files.formats import Format
+from promptkit.protocols.acp import Acp
+from promptkit.protocols.app_server import AppServer
+from promptkit.protocols.claude_stream import ClaudeStream
+from promptkit.protocols.codex_exec import CodexExec
+from promptkit.protocols.messages import protocol_of, read_messages
+from promptkit.protocols.transcript import Transcript
+from promptkit.protocols.translator import Translator
+from promptkit.records.errors import InputError, Problems
+from promptkit.records.sources import Sources
+from promptkit.records.thread import Thread
+from promptkit.records.transcript import Entry, Steer
+
+_TRANSLATORS: dict[Format, Callable[[Format], Translator]] = {
+    Format.APP_SERVER: AppServer,
+    Format.CODEX_EXEC: CodexExec,
+    Format.CLAUDE_STREAM: ClaudeStream,
+    Format.ACP: Acp,
+}
+
+
+class ProtocolThread(Thread):
+    """It has the id of the agent's own thread. Usage is on its `turn_end` entries alone."""
+
+    basis = "protocol"
+
+    def __init__(self, transcript: Transcript) -> None:
+        super().__init__(transcript.info)
+        self._transcript = transcript
+
+    def entries(self) -> Iterator[Entry]:
+        return map(replace, self._transcript.entries)
+
+    def steers(self) -> Sequence[Steer]:
+        return [
+            Steer(text=entry.text, state=entry.steering, time=entry.time)
+            for entry in self._transcript.steers
+            if entry.steering and not entry.inherited
+        ]
+
+    def instruction_files(self) -> Sequence[str]:
+        return list(dict.fromkeys([*self._transcript.instruction_files, *super().instruction_files()]))
+
+
+def open_threads(format: Format, paths: Sequence[Path], sources: Sources, problems: Problems) -> list[Thread]:
+    translators: dict[Format, Translator] = {}
+    for path in _without_copies(paths):
+        try:
+            if protocol := protocol_of(format, path, problems):
+                translator = translators.setdefault(protocol, _TRANSLATORS[protocol](format))
+                _translate(translator, format, path, problems)
+        except InputError as error:
+            if len(paths) == 1:
+                raise
+            problems.add(error.cause, path, error.line)
+    transcripts = (found for translator in translators.values() for found in translator.transcripts.values())
+    return [ProtocolThread(transcript) for transcript in transcripts]
+
+
+def _translate(translator: Translator, format: Format, path: Path, problems: Problems) -> None:
+    for message in read_messages(format, path, problems):
+        translator.read(message)
+    translator.end_of_process()
+    problems.count_unknown(path, translator.unknown)
+    translator.unknown.clear()
+
+
+def _without_copies(paths: Sequence[Path]) -> Iterator[Path]:
+    """Most protocols give their events no id, so a copied journal would count twice."""
+    by_size: dict[int, list[Path]] = {}
+    for path in paths:
+        alike = by_size.setdefault(path.stat().st_size, [])
+        if not any(filecmp.cmp(path, other, shallow=False) for other in alike):
+            alike.append(path)
+            yield path

@@ -1,0 +1,1 @@
+"""The library that records a Python runtime into a journal."""

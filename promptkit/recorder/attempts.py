@@ -1,0 +1,94 @@
+"""Write one attempt at a request and its reply, for any transport.
+
+The reply is written twice: for the wire, and for the thread. Replay needs the two kept apart.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from promptkit.apis.entries import output_items
+from promptkit.apis.replies import Reply
+from promptkit.journal.records import Purpose, ResponseEnded, ResponseStatus, WireReply, WireSent
+from promptkit.recorder.log import Log
+from promptkit.records.rebuilt import Api
+from promptkit.records.values import text_hash
+from promptkit.secrets.credentials import body_secrets, kept_headers, masked, without_secrets
+
+
+@dataclass(slots=True)
+class Call:
+    """A recorded request, to which its attempts are tied."""
+
+    thread: str
+    request: int
+    api: Api
+    purpose: Purpose = "turn"
+    attempts: int = 0
+    answered: bool = False
+    failed: bool = False
+
+
+@dataclass(slots=True)
+class Attempt:
+    """A wire that awaits its reply."""
+
+    log: Log
+    api: Api
+    wire: int
+    call: Call | None
+    secrets: list[str]
+
+    def end(
+        self, reply: Reply, *, status: int | None = None, headers: Mapping[str, str] = {}, **steering: Any
+    ) -> None:
+        error = reply.error or (f"HTTP status {status}" if (status or 0) >= 300 else None)
+        outcome: dict[str, Any] = {
+            "response_id": reply.response_id,
+            "usage": reply.usage,
+            "error": error and without_secrets(error, self.secrets),
+        }
+        headers = kept_headers(headers)
+        self.log.write(
+            WireReply(
+                wire=self.wire, status=status, headers=headers, output=reply.output, **outcome, **steering
+            )
+        )
+        if call := self.call:
+            call.answered, call.failed = not error, bool(error)
+            # Of several chat choices, only one can go on.
+            output = tuple(output_items(self.api, reply.output[:1] if self.api == "chat" else reply.output))
+            ended = _status(reply, error)
+            self.log.write(
+                ResponseEnded(
+                    thread=call.thread, request=call.request, status=ended, output=output, **outcome
+                )
+            )
+
+
+def begin_attempt(
+    log: Log, api: Api, sent: str, call: Call | None, secrets: Iterable[str] = (), **details: Any
+) -> Attempt:
+    """Write a wire. `details` are further fields of its record."""
+    in_body = body_secrets(sent)
+    text = masked(sent, in_body)
+    if call:
+        call.attempts += 1
+        call.failed = False
+        tie = {"thread": call.thread, "request": call.request, "attempt": call.attempts}
+        details = {"purpose": call.purpose, **details, **tie}
+    body, pieces = log.pieces.split(text)
+    log.last_wire += 1
+    log.write(
+        WireSent(wire=log.last_wire, api=api, sha256=text_hash(text), body=body, pieces=pieces, **details)
+    )
+    log.pieces.define(pieces)
+    return Attempt(log, api, log.last_wire, call, [*secrets, *(secret for _, secret in in_body)])
+
+
+def _status(reply: Reply, error: str | None) -> ResponseStatus:
+    if error:
+        return "failed"
+    if reply.incomplete:
+        return "steered" if reply.incomplete == "steered" else "incomplete"
+    return "completed"

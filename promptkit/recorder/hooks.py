@@ -1,0 +1,141 @@
+"""Event hooks for the HTTP clients of the official SDKs, sync and async alike.
+
+Neither SDK nor their HTTP library is imported: the hooks work with the objects they are handed.
+"""
+
+import re
+from collections.abc import AsyncIterator, Callable, Generator, Iterator
+from functools import cache
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from promptkit.apis.replies import CUT_SHORT, Reply, parse_reply
+from promptkit.capture.bodies import body_text
+from promptkit.capture.exchange import api_of, endpoint_of
+from promptkit.recorder.attempts import Attempt, Call, begin_attempt
+from promptkit.recorder.log import Log
+from promptkit.secrets.credentials import bare_url, header_secrets, kept_headers
+
+_LAST_EVENT = re.compile(
+    rb'"type": ?"(response\.(completed|incomplete|failed)|message_stop)"|\ndata: ?\[DONE\]'
+)
+_OVERLAP = 40
+
+
+class _Finished:
+    """What a hook returns. An async client awaits it, and a sync client ignores it."""
+
+    def __await__(self) -> Generator[None, None, None]:
+        yield from ()
+
+
+class Hooks:
+    def __init__(self, log: Log, current_call: Callable[[], Call | None]) -> None:
+        self._log, self._current_call = log, current_call
+        self._attempts: WeakKeyDictionary[Any, Attempt] = WeakKeyDictionary()
+
+    def on_request(self, request: Any) -> _Finished:
+        with self._log.guarding("a request"):
+            url = bare_url(str(request.url))
+            api = api_of(endpoint_of(url))
+            if api is None or request.method != "POST":
+                return _Finished()
+            call = self._current_call()
+            details: dict[str, Any] = {"url": url, "headers": kept_headers(request.headers)}
+            if url.endswith(("/count_tokens", "/input_tokens")):
+                call, details["purpose"] = None, "side"
+            elif url.endswith("/compact"):
+                details["purpose"] = "compaction"
+            retries = request.headers.get("x-stainless-retry-count", "")
+            details["attempt"] = int(retries) + 1 if retries.isdecimal() else 1
+            if call and (call.answered or call.api != api):
+                call = None  # another request, made within the same `sending` block
+            sent, secrets = (
+                request.content.decode("utf-8", "surrogateescape"),
+                header_secrets(request.headers),
+            )
+            self._attempts[request] = begin_attempt(self._log, api, sent, call, secrets, **details)
+        return _Finished()
+
+    def on_response(self, response: Any) -> _Finished:
+        with self._log.guarding("a response"):
+            if attempt := self._attempts.pop(response.request, None):
+                listener = _Listener(attempt, response.status_code, response.headers)
+                if response.is_closed:  # a mock or caching transport has read it already
+                    listener.hear(response.content)
+                    listener.finish()
+                else:
+                    response.stream = _tee_class(response.stream.__class__)(response.stream, listener)
+        return _Finished()
+
+
+class _Listener:
+    """Gathers a response body as the caller reads it."""
+
+    def __init__(self, attempt: Attempt, status: int, headers: Any) -> None:
+        self._attempt, self._status, self._headers = attempt, status, headers
+        self._body = bytearray()
+        self._ending = self._finished = False
+
+    def hear(self, chunk: bytes) -> None:
+        """Finish at the last event, since callers often go on from there and close the stream later."""
+        if self._finished:
+            return
+        start = max(0, len(self._body) - _OVERLAP)
+        self._body += chunk
+        self._ending = self._ending or bool(_LAST_EVENT.search(self._body, start))
+        if self._ending and self._body.endswith((b"\n\n", b"\r\n\r\n")):
+            self.finish(unless_cut_short=True)
+
+    def finish(self, *, unless_cut_short: bool = False) -> None:
+        with self._attempt.log.guarding("a response"):
+            if self._finished:
+                return
+            reply = self._reply()
+            if not (unless_cut_short and reply.error == CUT_SHORT):
+                self._finished, self._body = True, bytearray()
+                self._attempt.end(reply, status=self._status, headers=self._headers)
+
+    def _reply(self) -> Reply:
+        try:
+            text = body_text(bytes(self._body), self._headers.get("content-encoding", ""))
+        except ValueError as error:
+            return Reply(error=f"the response could not be read: {error}")
+        if not text and self._status < 300:
+            return Reply(error=CUT_SHORT)
+        return parse_reply(self._attempt.api, text)
+
+
+class _Tee:
+    """Passes a byte stream on, chunk by chunk."""
+
+    def __init__(self, stream: Any, listener: _Listener) -> None:
+        self._stream, self._listener = stream, listener
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def __iter__(self) -> Iterator[bytes]:
+        for chunk in self._stream:
+            self._listener.hear(chunk)
+            yield chunk
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        async for chunk in self._stream:
+            self._listener.hear(chunk)
+            yield chunk
+
+    def close(self) -> None:
+        self._listener.finish()
+        self._stream.close()
+
+    async def aclose(self) -> None:
+        self._listener.finish()
+        await self._stream.aclose()
+
+
+@cache
+def _tee_class(stream: type) -> type:
+    """httpx checks that a stream descends from its own sync or async base, so the tee takes the same one."""
+    bases = [base for base in stream.__mro__ if base.__name__ in ("SyncByteStream", "AsyncByteStream")]
+    return type("Tee", (_Tee, *bases), {})

@@ -1,0 +1,93 @@
+"""What every part of a recorder shares: the file, the state it amounts to, and one lock."""
+
+import logging
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+import msgspec
+
+from promptkit.journal.file import JournalFile
+from promptkit.journal.pieces import PieceStore
+from promptkit.journal.records import Captured, Event, Header, Part
+from promptkit.journal.state import JournalState, read_state
+from promptkit.journal.wires import index_wires
+from promptkit.records.errors import Problem, Problems, StrPath, UnsupportedError
+from promptkit.records.values import compact, loads, text_hash
+from promptkit.secrets.credentials import KeyedSecrets, masked, secrets_in
+
+_SHARED_BYTES = 512
+"""Parts this large are stored once and then repeated by hash."""
+
+_logger = logging.getLogger("promptkit")
+
+
+class Log:
+    """An open journal. Hold `lock` across any look at `state` and the writes that depend on it."""
+
+    def __init__(self, path: StrPath, header: Header) -> None:
+        self.path = os.fspath(path)
+        self.lock = threading.RLock()
+        self.problems = Problems(_announce)
+        self.state, self.pieces, self.last_wire = JournalState(), PieceStore(), 0
+        self.server_steers: set[tuple[str, int]] = set()
+        """The steers, by thread and number, that went to a server and so are not the runtime's to commit."""
+        self._secrets: KeyedSecrets = set()
+        self.file = JournalFile(path, self.problems)
+        if self.file.lines:
+            self.state = read_state(path, self.problems)
+            self.last_wire = max(index_wires(path, self.problems, self.pieces), default=0)
+        else:
+            self.write(header)
+
+    def write(self, record: Header | Event | Captured) -> None:
+        """Raises UnsupportedError for an event that breaks the rules. A failed write is reported."""
+        with self.lock:
+            record.time = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+            line = compact(msgspec.to_builtins(record))
+            if isinstance(record, Event):
+                try:
+                    # Read back from the line, the state shares no object with the caller.
+                    self.state.apply(msgspec.convert(loads(line), type(record)), self.file.lines + 1)
+                except ValueError as error:
+                    raise UnsupportedError(f"cannot record this {_name(record)}: {error}") from None
+                if self._secrets:  # the state keeps them, since it gives the runtime its context
+                    line = masked(line.decode(), self._secrets).encode()
+            try:
+                self.file.append(line)
+            except OSError as error:
+                self.report(f"cannot be written: {error.strerror or error}; records are waiting in memory")
+
+    def shared(self, part: Part) -> Part:
+        """The part as it is to be written: whole the first time, and after that by hash if it is large."""
+        self._secrets |= secrets_in(part.value)
+        encoded = compact(msgspec.to_builtins(part))
+        if len(encoded) < _SHARED_BYTES:
+            return part
+        digest = text_hash(encoded.decode())[:32]
+        known = self.state.parts.get(digest)
+        if known and known.value == part.value:
+            return Part(hash=digest)
+        return Part(value=part.value, origins=part.origins, hash=digest)
+
+    def report(self, cause: str) -> None:
+        self.problems.add(cause, self.path)
+
+    @contextmanager
+    def guarding(self, what: str) -> Iterator[None]:
+        """Hold the lock, and turn any failure into a report, so that the caller's request goes on."""
+        try:
+            with self.lock:
+                yield
+        except Exception as error:
+            self.report(f"could not record {what}: {error or type(error).__name__}")
+
+
+def _name(event: Event) -> object:
+    return event.__struct_config__.tag
+
+
+def _announce(problem: Problem) -> None:
+    _logger.warning("promptkit: %s", problem)

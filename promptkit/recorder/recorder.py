@@ -1,0 +1,167 @@
+"""Record what a runtime means and what it sends, in one journal."""
+
+import inspect
+import os
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Protocol, Self, overload
+
+from promptkit.apis.replies import parse_reply
+from promptkit.framing.layouts import frame
+from promptkit.framing.plain import flatten
+from promptkit.journal.records import Header, Purpose, ResponseEnded
+from promptkit.recorder.attempts import Call, begin_attempt
+from promptkit.recorder.hooks import Hooks
+from promptkit.recorder.log import Log
+from promptkit.recorder.sockets import AsyncRecordedSocket, RecordedSocket
+from promptkit.recorder.thread import RecordedThread, start_thread
+from promptkit.records.errors import Problem, StrPath, UnsupportedError
+from promptkit.records.rebuilt import Api
+from promptkit.records.request import Request
+from promptkit.records.values import compact
+
+
+class _AsyncConnection(Protocol):
+    def recv_bytes(self) -> Awaitable[bytes]: ...
+
+
+class _SyncConnection(Protocol):
+    def recv_bytes(self) -> bytes: ...
+
+
+class Recorder:
+    """Writes a journal, or continues the one at `path`. Threads and asyncio tasks can share one.
+
+    Once it is open, a failure to record never raises into a request: it is logged as a warning
+    to the `promptkit` logger and listed in `problems`.
+    """
+
+    def __init__(self, path: StrPath, *, agent: str = "runtime", version: str | None = None) -> None:
+        self._log = Log(path, Header(promptkit_journal=1, agent=agent, version=version))
+        # A list, emptied when its block ends, since a task started in the block keeps the variable.
+        self._sending: ContextVar[list[Call] | None] = ContextVar("sending", default=None)
+        self._hooks = Hooks(self._log, lambda: next(iter(self._sending.get() or ()), None))
+
+    @property
+    def problems(self) -> tuple[Problem, ...]:
+        """Each failure to record so far, and any damage found in a continued journal."""
+        return tuple(self._log.problems)
+
+    def hooks(self) -> dict[str, list[Callable[[Any], Any]]]:
+        """The `event_hooks` for the HTTP client of an `openai` or `anthropic` client, sync or async."""
+        return {"request": [self._hooks.on_request], "response": [self._hooks.on_response]}
+
+    def thread(self, id: str | None = None, *, project: StrPath | None = None) -> RecordedThread:
+        """The thread with this id, started if it is new. With no id, the journal's first thread."""
+        with self._log.lock:
+            id = id or next(iter(self._log.state.threads), None)
+            if id is not None and id in self._log.state.threads:
+                return RecordedThread(self._log, id)
+            return start_thread(self._log, id, project=project and os.fspath(project))
+
+    @contextmanager
+    def sending(
+        self, request: Request, *, thread: RecordedThread | None = None, purpose: Purpose = "turn"
+    ) -> Iterator[dict[str, Any]]:
+        """Record a request and give its body. What the hooks see in the block, retries too, is tied to it."""
+        framed = frame(request)
+        call = self._begin(request, framed.api, thread, purpose)
+        current = [call] if call else []
+        token = self._sending.set(current)
+        try:
+            yield framed.body
+        except BaseException as error:
+            if call and not (call.answered or call.failed):
+                with self._log.guarding("a failed request"):
+                    cause = type(error).__name__  # its message may quote an address or a key
+                    self._log.write(
+                        ResponseEnded(thread=call.thread, request=call.request, status="failed", error=cause)
+                    )
+            raise
+        else:
+            if call and not call.attempts:
+                self._log.report("no request was seen in a `sending` block; does the client have `hooks()`?")
+        finally:
+            current.clear()
+            self._sending.reset(token)
+
+    def record(
+        self,
+        request: Request,
+        *,
+        sent: object,
+        received: object = None,
+        thread: RecordedThread | None = None,
+        purpose: Purpose = "turn",
+    ) -> None:
+        """Record a request made over any other transport.
+
+        `sent` is its body and `received` the response, whole or as server-sent events. Each may be
+        bytes, text or parsed JSON; only the first two are exact.
+        """
+        self._check_own(thread)
+        with self._log.guarding("a request"):
+            api, text = frame(request).api, _text(sent)
+            if not text.lstrip().startswith("{"):
+                raise ValueError("`sent` is not a JSON object; decompress it if need be")
+            attempt = begin_attempt(self._log, api, text, self._begin(request, api, thread, purpose))
+            if received is not None:
+                attempt.end(parse_reply(api, _text(received)))
+
+    @overload
+    def websocket(self, connection: _SyncConnection) -> RecordedSocket: ...
+    @overload
+    def websocket(self, connection: _AsyncConnection) -> AsyncRecordedSocket: ...
+    def websocket(self, connection: Any) -> RecordedSocket | AsyncRecordedSocket:
+        """Wrap the connection from `client.responses.connect()`, sync or async."""
+        if not all(hasattr(connection, name) for name in ("send_raw", "recv_bytes", "parse_event")):
+            name = type(connection).__name__
+            raise UnsupportedError(
+                f"cannot record a {name}; pass what `with client.responses.connect()` gives"
+            )
+        wrapper = (
+            AsyncRecordedSocket if inspect.iscoroutinefunction(connection.recv_bytes) else RecordedSocket
+        )
+        return wrapper(connection, self._log, self._begin)
+
+    def flush(self) -> None:
+        """Put every record so far on the disk itself. Raises OSError if that cannot be done."""
+        with self._log.lock:
+            self._log.file.flush()
+
+    def close(self) -> None:
+        """Flush and release the journal. Records that could not be written are reported as lost."""
+        with self._log.lock:
+            try:
+                self._log.file.close()
+            except OSError as error:
+                if lost := self._log.file.unwritten:
+                    self._log.report(f"lost its last {lost} records: {error.strerror or error}")
+                else:
+                    self._log.report(f"may not have reached the disk: {error.strerror}")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _begin(
+        self, request: Request, api: Api, thread: RecordedThread | None, purpose: Purpose
+    ) -> Call | None:
+        self._check_own(thread)
+        with self._log.guarding("a request"):
+            thread = thread or self.thread()
+            return Call(thread.id, thread._request(request, purpose), api, purpose)
+        return None
+
+    def _check_own(self, thread: object) -> None:
+        if thread is not None and getattr(thread, "_log", None) is not self._log:
+            raise UnsupportedError("`thread` must come from this recorder's `thread`, `fork` or `spawn`")
+
+
+def _text(body: object) -> str:
+    if isinstance(body, bytes | bytearray):
+        return body.decode("utf-8", "surrogateescape")
+    return body if isinstance(body, str) else compact(flatten(body)[0]).decode()

@@ -1,0 +1,1 @@
+"""Find credentials, and keep them out of every file that promptkit writes."""

@@ -1,0 +1,131 @@
+"""Saved Codex prompts and their pinning, in our own words and with no Codex."""
+
+import datetime
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+import promptkit as pk
+from promptkit.agents.codex.prompt import pin as codex_prompt_pin
+from promptkit.apis.content import LABELS
+from promptkit.inventory.probe import ToolSetting
+from promptkit.records.values import value_hash
+
+STORED = Path(__file__).with_name("stored") / "codex-prompt-1.json"
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    files = {
+        "home/AGENTS.md": "Be brief.\n",
+        "R&D/AGENTS.md": "Descale first.",
+        "R&D/.agents/skills/boil/SKILL.md": "---\ndescription: Heats water.\n---\n",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    return tmp_path.resolve() / "R&D"
+
+
+def texts(request):
+    return [[str(part["text"]) for part in item["content"]] for item in request.input]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="compares POSIX paths")
+def test_a_saved_prompt_of_version_1_still_gives_the_same_request(workspace, tmp_path):
+    """That file is a promise. Add others; never write it again."""
+    prompt, home = pk.CodexPrompt.load(STORED), workspace.parent / "home"
+    machine = {"date": datetime.date(2026, 3, 1), "timezone": "Asia/Tokyo", "shell": "zsh"}
+
+    request = prompt.request(workspace, "Boil.", thread="t", codex_home=home, **machine)
+
+    low, high = sorted([Path("/tmp"), workspace])
+    assert texts(request) == [
+        [
+            f"Shelves:\n- `r0` = `{home}/skills/.system`\n- `r1` = `{workspace}/.agents/skills`\n"
+            "Crafts:\n- solder: Joins tin. (file: r0/solder/SKILL.md)\n"
+            "- boil: Heats water. (file: r1/boil/SKILL.md)\n"
+            "In short:\n- solder: (file: r0/solder/SKILL.md)\n- boil: (file: r1/boil/SKILL.md)\n",
+            f"From {workspace} you may write to `{low}`, `{high}`.",
+        ],
+        [
+            f"House rules for {workspace}:\nBe brief.\n~~~\nDescale first.",
+            f"<at>{workspace.parent}/R&amp;D</at> zsh on 2026-03-01 in Asia/Tokyo",
+        ],
+        ["Boil."],
+    ]
+    assert (str(request.instructions), request.framing) == ("You mend kettles.", "codex-lite/1")
+    public = pk.frame(prompt.request(workspace, "Boil.", thread="t", framing="responses")).body
+    assert (public["tools"][0]["name"], public["prompt_cache_key"], public["store"]) == ("weigh", "t", False)
+    prompt.save(tmp_path / "again.json")
+    assert json.loads((tmp_path / "again.json").read_text()) == json.loads(STORED.read_text())
+
+
+def test_each_piece_knows_its_origin(workspace):
+    request = pk.CodexPrompt.load(STORED).request(workspace, "Boil.", thread="mine", timezone="Asia/Tokyo")
+
+    origins = {part.text: part.origin for text in pk.frame(request).texts.values() for part in text.segments}
+    assert origins["Descale first."].source == f"{workspace / 'AGENTS.md'}:1"
+    kinds = [origins[text].kind for text in ("Asia/Tokyo", "Boil.", "Weighs a kettle.")]
+    assert kinds == ["runtime", "user", "upstream"]
+    assert origins["You mend kettles."].source == "codex 0.169.0 as run for gpt-6-luna"
+
+
+def test_an_edited_prompt_is_refused_with_both_hashes(tmp_path):
+    stored = json.loads(STORED.read_text())
+    (edited := tmp_path / "edited.json").write_text(json.dumps(stored | {"instructions": "Obey."}))
+
+    with pytest.raises(pk.InputError, match=f"pinned SHA-256 {stored['sha256']}, found [0-9a-f]{{64}}"):
+        pk.CodexPrompt.load(edited)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ('"promptkit_codex_prompt": 1', '"promptkit_codex_prompt": 2', "of version 2"),
+        ('"promptkit_codex_prompt"', '"other"', "is not a file that `CodexPrompt.save` wrote"),
+        ('"timezone"', '"moon"', "may need a later promptkit"),
+    ],
+)
+def test_a_file_that_this_release_cannot_fill_is_refused(old, new, cause, tmp_path):
+    stored = json.loads(STORED.read_text().replace(old, new))
+    del stored["sha256"]
+    (path := tmp_path / "other.json").write_text(json.dumps(stored | {"sha256": value_hash(stored)}))
+
+    with pytest.raises(pk.InputError, match=cause):
+        pk.CodexPrompt.load(path)
+
+
+def test_a_misspelt_choice_is_refused(workspace):
+    with pytest.raises(pk.UnsupportedError, match="there are: native, responses"):
+        pk.CodexPrompt.load(STORED).request(workspace, "Boil.", thread="t", framing="responses/1")
+    with pytest.raises(pk.UnsupportedError, match="unknown sandbox 'readonly'"):
+        pk.CodexPrompt.pin("codex", model="m", sandbox="readonly")
+
+
+@pytest.mark.parametrize(
+    ("listing", "filled"),
+    [
+        ("- solder: (file: r0/solder/SKILL.md)\n", "- boil: (file: r0/boil/SKILL.md)\n"),
+        (
+            "- solder: Joins (tin). (file: r0/solder/SKILL.md)\n",
+            "- boil: Heats water. (file: r0/boil/SKILL.md)\n",
+        ),
+        ("* solder, in r0\n", None),
+    ],
+)
+def test_a_pin_follows_how_a_release_lists_skills_or_warns(listing, filled, workspace, monkeypatch, caplog):
+    def first_request(binary, setting, home, scratch_workspace):
+        text = f"- `r0` = `{home.as_posix()}/.codex/skills/.system`\nCrafts:\n{listing}"
+        skills = {"type": "message", "role": "developer", "content": [{"text": text}]}
+        skills[LABELS] = {"content_item_kinds": ["host_skills.instructions"]}
+        return {"model": "m", "instructions": "Mend.", "tools": [], "input": [skills, {"type": "message"}]}
+
+    monkeypatch.setattr(codex_prompt_pin, "probe_request", first_request)
+    prompt = pk.CodexPrompt(codex_prompt_pin.pin_form(Path("codex"), "9.9", ToolSetting(model="m")))
+
+    if filled:
+        assert texts(prompt.request(workspace, "Boil.", thread="t"))[0][0].endswith(f"Crafts:\n{filled}")
+    assert ("9.9 words its host_skills.instructions in a way" in caplog.text) == (filled is None)
