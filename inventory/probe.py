@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from promptkit.files.discovery import cache_folder
+from promptkit.files.folders import cache_folder
 from promptkit.inventory.app_server import AppServer
 from promptkit.inventory.stub import StubServer, response_events, scratch_home
 from promptkit.records.errors import InputError

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from promptkit.files.discovery import cache_folder
+from promptkit.files.folders import cache_folder
 from promptkit.files.streams import read_whole
 from promptkit.inventory.binary import packaged_release
 from promptkit.inventory.catalog import CATALOG_PATH, instructions_of, messages_of, parse_catalog

@@ -1,28 +1,18 @@
 """Open a file or folder as threads, whichever agents wrote it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 
-from promptkit.files.discovery import Found, claude_home, codex_home, find
-from promptkit.files.formats import ACCEPTED_HISTORY, CAPTURES, HISTORIES, PROTOCOLS, Format
+from promptkit.agents.discovery import Found, accepted_histories, find, histories, homes
+from promptkit.agents.registry import agents
+from promptkit.files.formats import CAPTURES, PROTOCOLS, Format
 from promptkit.records.errors import InputError, Problems, StrPath
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
 from promptkit.wording.phrases import some
 
-Reader = Callable[[Format, Sequence[Path], Sources, Problems], list[Thread]]
-
 _IDS_LISTED = 8
-
-# Each module has an `open_threads` of type Reader, and is imported only when its format turns up.
-_READERS = {
-    Format.CODEX: "promptkit.agents.codex.reader",
-    Format.CLAUDE: "promptkit.agents.claude.reader",
-    Format.JOURNAL: "promptkit.agents.journal",
-    **dict.fromkeys(PROTOCOLS, "promptkit.protocols.reader"),
-}
 
 
 @dataclass(frozen=True)
@@ -49,14 +39,14 @@ class History:
 
 
 def read(path: StrPath | None = None, sources: Sources | None = None) -> History:
-    """Open the history in a file or folder; with no path, the user's Codex and Claude Code homes."""
+    """Open the history in a file or folder; with no path, the user's agent homes."""
     problems = Problems()
     return open_found(find(path, problems), sources or Sources(), problems)
 
 
 def open_found(found: Found, sources: Sources, problems: Problems) -> History:
     """Open each thread once, from its best account: history, else a protocol journal, else a capture."""
-    threads = {thread.info.id: thread for thread in open_files(found, HISTORIES, sources, problems)}
+    threads = {thread.info.id: thread for thread in open_files(found, histories(), sources, problems)}
     for journal in open_files(found, PROTOCOLS, sources, problems):
         best = threads.setdefault(journal.info.id, journal)
         if best is not journal:
@@ -68,15 +58,22 @@ def open_found(found: Found, sources: Sources, problems: Problems) -> History:
     return History(tuple(opened), problems, found.roots[0] if len(found.roots) == 1 else None)
 
 
-def open_files(
-    found: Found, formats: frozenset[Format], sources: Sources, problems: Problems
-) -> list[Thread]:
-    threads: list[Thread] = []
-    for name, paths in found.files.items():
-        if name in formats:
-            reader: Reader = import_module(_READERS[name]).open_threads
-            threads += reader(name, paths, sources, problems)
-    return threads
+def open_files(found: Found, formats: frozenset[str], sources: Sources, problems: Problems) -> list[Thread]:
+    files = ((format, paths) for format, paths in found.files.items() if format in formats)
+    return [thread for format, paths in files for thread in _open(format, paths, sources, problems)]
+
+
+def _open(format: str, paths: list[Path], sources: Sources, problems: Problems) -> list[Thread]:
+    """A reader is imported only when its format turns up."""
+    if format in PROTOCOLS:
+        from promptkit.protocols import reader
+
+        return reader.open_threads(Format(format), paths, sources, problems)
+    if format == Format.JOURNAL:
+        from promptkit.agents import journal
+
+        return journal.open_threads(format, paths, sources, problems)
+    return agents()[format].open(paths, sources, problems)
 
 
 def _open_captures(found: Found, sources: Sources, problems: Problems) -> list[Thread]:
@@ -85,15 +82,18 @@ def _open_captures(found: Found, sources: Sources, problems: Problems) -> list[T
 
     threads: dict[str, Thread] = {}
     for name, paths in found.files.items():
-        if name in CAPTURES or name is Format.JOURNAL:
+        if name in CAPTURES or name == Format.JOURNAL:
             for thread in open_threads(name, paths, sources, problems):
                 threads.setdefault(thread.info.id, thread)
     return list(threads.values())
 
 
 def no_history(found: Found) -> InputError:
-    where = found.roots[0] if len(found.roots) == 1 else f"{codex_home()} and {claude_home()}"
-    accepted = f"{ACCEPTED_HISTORY}, or captures of model requests"
+    usual = (str(home.root) for home in homes() if home.history)
+    where = found.roots[0] if len(found.roots) == 1 else ", ".join(usual)
+    accepted = (
+        f"{accepted_histories()}, app-server, exec, stream-json or ACP logs, or captures of model requests"
+    )
     return InputError(f"no thread here; found {found.describe()}. Accepted: {accepted}", where)
 
 

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from promptkit.records.text import Span
 
 
-def open_threads(format: Format, paths: Sequence[Path], sources: Sources, problems: Problems) -> list[Thread]:
+def open_threads(format: str, paths: Sequence[Path], sources: Sources, problems: Problems) -> list[Thread]:
     threads: list[Thread] = []
     uses = Counter[str]()
     for path in paths:

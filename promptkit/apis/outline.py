@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from promptkit.records.values import JsonObject, as_objects, loads
+from promptkit.records.values import JsonObject, as_objects, as_text, loads
 
 
 class Outline(msgspec.Struct):
@@ -43,3 +43,13 @@ def outline_of(text: str) -> Outline:
         raise ValueError("nested too deeply") from None
     except msgspec.DecodeError as error:
         raise ValueError(str(error)) from error
+
+
+def user_texts(items: list[JsonObject]) -> list[str]:
+    """The texts of the last user message among some items."""
+    for item in reversed(items):
+        if item.get("role") == "user":
+            content = item.get("content")
+            parts = as_objects(content)
+            return [content] if isinstance(content, str) else [as_text(part.get("text")) for part in parts]
+    return []

@@ -5,16 +5,17 @@ from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 
+from promptkit.agents.agent import Sender
 from promptkit.apis.outline import Outline, outline_of
 from promptkit.capture.exchange import Exchange, input_items
-from promptkit.capture.senders import Sender, purpose_of, sender_of
+from promptkit.capture.senders import purpose_of, sender_of
 from promptkit.files.formats import Format
 from promptkit.records.errors import Problems, StrPath
 from promptkit.records.values import Json, as_text, loads
 from promptkit.records.wire import Wire
 
 # Each module has a `read_exchanges(path, problems)`, and is imported only when its format turns up.
-_READERS = {
+_READERS: dict[str, str] = {
     Format.HAR: "promptkit.capture.har",
     Format.CLAUDE_TAP: "promptkit.capture.tap",
     Format.CODEX_TRACE: "promptkit.capture.trace",
@@ -22,13 +23,13 @@ _READERS = {
 }
 
 
-def read_wires(format: Format, path: StrPath, problems: Problems) -> Iterator[Wire]:
+def read_wires(format: str, path: StrPath, problems: Problems) -> Iterator[Wire]:
     """Every attempt at a model request in one file, failed ones too. Other traffic is left out."""
     return (wire for _, wire in read_senders_and_wires(format, Path(path), problems))
 
 
-def read_senders_and_wires(format: Format, path: Path, problems: Problems) -> Iterator[tuple[Sender, Wire]]:
-    if format is Format.JOURNAL:
+def read_senders_and_wires(format: str, path: Path, problems: Problems) -> Iterator[tuple[Sender, Wire]]:
+    if format == Format.JOURNAL:
         from promptkit.capture import journal
 
         return ((Sender(thread=wire.thread), wire) for wire in journal.read_wires(path, problems))

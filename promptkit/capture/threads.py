@@ -6,12 +6,11 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from promptkit.agents.agent import Sender
 from promptkit.apis.content import text_of
 from promptkit.apis.entries import item_entries, output_items
 from promptkit.capture.exchange import input_items
 from promptkit.capture.reader import read_senders_and_wires
-from promptkit.capture.senders import Sender
-from promptkit.files.formats import Format
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.rebuilt import ITEMS_KEY, Rebuilt, RequestInfo
 from promptkit.records.sources import Sources
@@ -21,7 +20,7 @@ from promptkit.records.values import JsonObject, as_object, as_objects, as_text,
 from promptkit.records.wire import Wire
 
 
-def open_threads(format: Format, paths: Sequence[Path], sources: Sources, problems: Problems) -> list[Thread]:
+def open_threads(format: str, paths: Sequence[Path], sources: Sources, problems: Problems) -> list[Thread]:
     threads: dict[str, CapturedThread] = {}
     for path in paths:
         try:
@@ -152,7 +151,7 @@ def _items(wire: Wire, body: JsonObject) -> list[JsonObject]:
     return as_objects(input_items(body.get(ITEMS_KEY[wire.api])))
 
 
-def _by_thread(format: Format, path: Path, problems: Problems) -> Iterator[tuple[str, Sender, Wire]]:
+def _by_thread(format: str, path: Path, problems: Problems) -> Iterator[tuple[str, Sender, Wire]]:
     """Requests that name no thread belong together if they share a conversation or an opening message."""
     unnamed: dict[str, str] = {}
     for sender, wire in read_senders_and_wires(format, path, problems):
@@ -175,7 +174,7 @@ def _made_up_id(first: Wire) -> str:
     return "capture-" + text_hash(f"{first.response_id} {first.text}")[:12]
 
 
-def _info(id: str, format: Format, sender: Sender, first: Wire) -> ThreadInfo:
+def _info(id: str, format: str, sender: Sender, first: Wire) -> ThreadInfo:
     return ThreadInfo(
         id=id,
         agent=sender.agent,

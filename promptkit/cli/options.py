@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
+from promptkit.agents.discovery import find
 from promptkit.cli.output import warn
-from promptkit.files.discovery import find
 from promptkit.reading import History, open_found
 from promptkit.records.errors import Problems
 from promptkit.records.sources import Sources

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
+from promptkit.agents.discovery import find
 from promptkit.cli.options import PATH, json_option, reported_problems
 from promptkit.cli.output import print_json, say, styled
-from promptkit.files.discovery import find
 from promptkit.files.formats import Format
 from promptkit.journal.schema import validate_journal
 from promptkit.protocols.messages import protocol_of, read_messages
@@ -69,13 +69,13 @@ def _check_journal(file: Path) -> JsonObject:
     return _result(file, Format.JOURNAL, problems, unchecked=0)
 
 
-def _check_session(format: Format, file: Path, schemas: Schemas) -> JsonObject:
+def _check_session(format: str, file: Path, schemas: Schemas) -> JsonObject:
     problems = Problems()
     unchecked = schemas.check(read_messages(format, file, problems), problems)
     return _result(file, format, problems, unchecked=unchecked)
 
 
-def _result(file: Path, format: Format, problems: Problems, *, unchecked: int) -> JsonObject:
+def _result(file: Path, format: str, problems: Problems, *, unchecked: int) -> JsonObject:
     errors = [{"line": problem.line, "cause": problem.cause} for problem in problems]
     return {"path": str(file), "format": format, "errors": errors, "unchecked": unchecked}
 

@@ -7,23 +7,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from promptkit.files.discovery import claude_home, codex_home
-from promptkit.files.formats import detect
+from promptkit.agents.discovery import detect, homes
+from promptkit.agents.registry import agents
 from promptkit.records.errors import InputError
 from promptkit.records.values import text_hash
 
-# The folders that an agent fills, wherever its home is.
-_AGENT_FOLDER = re.compile(
-    r".*/(?:sessions(?=/\d{4}/\d\d/\d\d/)|archived_sessions(?=/)|projects(?=/(?:[A-Za-z]-)?-[^/]*/))"
-)
 _SAFE_NAME = re.compile(r"[a-z\d][a-z\d_-]{7,99}")
 
 
 def check_destination(output: Path, inputs: Iterable[Path]) -> None:
     """Refuse a place that belongs to an agent."""
-    homes = {codex_home(), claude_home(), Path.home() / ".codex", Path.home() / ".claude"}
-    homes |= {Path(found[0]) for file in inputs if (found := _AGENT_FOLDER.match(file.absolute().as_posix()))}
-    for home in homes:
+    around = {agent.home_of(file) for file in inputs for agent in agents().values()}
+    filled = {place for home in around if home for place in home.history}
+    for home in {home.root for home in homes()} | filled:
         if output.resolve().is_relative_to(home.resolve()):
             raise InputError(f"lies inside {home}, which belongs to an agent; write elsewhere", output)
 

@@ -3,18 +3,16 @@
 import gzip
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from promptkit.agents.codex.home import home_of
+from promptkit.agents.registry import agents
 from promptkit.archive.catalog.threads import Catalog
-from promptkit.exports.codex_config import replay_settings
 from promptkit.exports.destination import writing
 from promptkit.exports.progress import Meter
 from promptkit.exports.redacted_files import redacted_file
 from promptkit.exports.selection import Files
-from promptkit.files.formats import Format
 from promptkit.records.errors import InputError
 from promptkit.secrets.replacing import Secrets
 
@@ -45,23 +43,22 @@ def copy_files(
             problems.add(f"left out of the copy: {error.cause}", path, error.line)
         else:
             written.append(target)
-    for home in _codex_homes(files, roots):
-        if settings := replay_settings(home):
-            target = output / _place(home / "config.toml", roots)
-            with writing(target) as stream:
-                if secrets:
-                    secrets.learn(settings)
-                stream.write((secrets.hide(settings) if secrets else settings).encode())
-            written.append(target)
+    for path, settings in _settings(files, roots):
+        target = output / _place(path, roots)
+        with writing(target) as stream:
+            if secrets:
+                secrets.learn(settings)
+            stream.write((secrets.hide(settings) if secrets else settings).encode())
+        written.append(target)
     return written
 
 
-def _codex_homes(files: Files, roots: list[Path]) -> list[Path]:
-    """Those that the copy holds as homes, and not just a part of."""
-    homes = {home_of(path) for path, format in files.items() if format is Format.CODEX}
-    return sorted(
-        home for home in homes if home and any(home.is_relative_to(root.absolute()) for root in roots)
-    )
+def _settings(files: Files, roots: list[Path]) -> Iterator[tuple[Path, str]]:
+    """Those of the homes that the copy holds whole, and not just a part of."""
+    for name, agent in agents().items():
+        for home in dict.fromkeys(agent.home_of(path) for path, format in files.items() if format == name):
+            if home and any(home.root.is_relative_to(root.absolute()) for root in roots):
+                yield from ((home.root / file, text) for file, text in agent.settings(home).items())
 
 
 def _place(path: Path, roots: list[Path]) -> Path:

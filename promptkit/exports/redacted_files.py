@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from promptkit.agents.discovery import Found
+from promptkit.agents.registry import agents
 from promptkit.capture.bodies import body_text
 from promptkit.capture.exchange import header_map
 from promptkit.capture.har import content_text
@@ -10,7 +12,6 @@ from promptkit.capture.payloads import RECORD_HEAD, index_shard
 from promptkit.capture.reader import read_wires
 from promptkit.exports.redacted_journal import redacted_journal
 from promptkit.exports.secret_streams import hide_in_stream
-from promptkit.files.discovery import Found
 from promptkit.files.formats import CAPTURES, PROTOCOLS, Format
 from promptkit.files.streams import open_decoded, read_whole
 from promptkit.reading import open_files
@@ -22,7 +23,7 @@ from promptkit.secrets.replacing import Secrets
 _BLOCK_BYTES = 8 << 20
 
 
-def learn_file(path: Path, format: Format | None, secrets: Secrets, problems: Problems) -> None:
+def learn_file(path: Path, format: str | None, secrets: Secrets, problems: Problems) -> None:
     """Learn a file's secrets, also those that only its reader can expand or join from deltas."""
     try:
         for block in _blocks(path, problems):
@@ -31,7 +32,7 @@ def learn_file(path: Path, format: Format | None, secrets: Secrets, problems: Pr
             for thread in open_files(Found([path], {format: [path]}), PROTOCOLS, Sources(), Problems()):
                 for entry in thread.entries():
                     secrets.learn(entry.text)
-        elif format in CAPTURES or format is Format.JOURNAL:
+        elif format in CAPTURES or format == Format.JOURNAL:
             for wire in read_wires(format, path, Problems()):
                 secrets.learn(wire.text)
                 secrets.learn(compact(wire.output).decode())
@@ -39,18 +40,18 @@ def learn_file(path: Path, format: Format | None, secrets: Secrets, problems: Pr
         problems.add(error.cause, path, error.line)
 
 
-def redacted_file(path: Path, format: Format | None, secrets: Secrets, problems: Problems) -> Iterator[bytes]:
+def redacted_file(path: Path, format: str | None, secrets: Secrets, problems: Problems) -> Iterator[bytes]:
     """A file's decoded bytes, changed only where they must be. `format` is None for a companion file."""
-    if format is Format.JOURNAL:
+    if format == Format.JOURNAL:
         yield from redacted_journal(path, secrets, problems)
-    elif format is Format.HAR:
+    elif format == Format.HAR:
         yield _encoded(hide_in_stream(_readable_har(path, problems), secrets))
-    elif format is Format.VCR:
+    elif format == Format.VCR:
         yield _redacted_cassette(path, secrets, problems)
     elif format is None and path.parent.name == "payloads" and path.suffix == ".zst":
         yield from _redacted_shard(path, secrets, problems)
     else:
-        has_deltas = format not in (Format.CODEX, Format.CLAUDE)
+        has_deltas = format not in agents()
         for block in _blocks(path, problems):
             yield _encoded(hide_in_stream(block, secrets) if has_deltas else secrets.hide(block))
 

@@ -4,15 +4,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from promptkit.agents.discovery import find
+from promptkit.agents.registry import agents
 from promptkit.archive.catalog.threads import Catalog
 from promptkit.archive.filters import Filter
 from promptkit.archive.listing import ListedThread, select
-from promptkit.files.discovery import find
 from promptkit.files.formats import Format
 from promptkit.reading import match_id
 from promptkit.records.errors import InputError
 
-Files = dict[Path, Format | None]
+Files = dict[Path, str | None]
 """Files with their formats. A companion, which is read only beside another file, has none."""
 
 
@@ -57,12 +58,9 @@ def files_of(catalog: Catalog, threads: Sequence[ListedThread], *, is_whole: boo
     return dict.fromkeys(path for path in companions if path.is_file() and not path.is_symlink()) | files
 
 
-def _companions(path: Path, format: Format | None) -> Iterator[Path]:
-    if format is Format.CODEX_TRACE:
+def _companions(path: Path, format: str | None) -> Iterator[Path]:
+    if format == Format.CODEX_TRACE:
         yield path.with_name("manifest.json")
         yield from sorted(path.parent.glob("payloads/*"))
-    elif format is Format.CLAUDE:
-        stem = path.name.partition(".jsonl")[0]
-        yield path.with_name(f"{stem}.meta.json")
-        yield from sorted((path.parent / stem).glob("tool-results/*.txt"))
-        yield from (path.parent / stem).glob("subagents/model-calls/*.record")
+    elif format and format in agents():
+        yield from agents()[format].side_files(path)

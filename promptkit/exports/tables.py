@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from uuid import uuid4
 
+from promptkit.agents.agent import Environment
+from promptkit.agents.registry import agents
 from promptkit.archive.listing import ListedThread
-from promptkit.exports.circumstances import Circumstances
 from promptkit.exports.columns import VERSION
 from promptkit.exports.source import Source
 from promptkit.exports.thread_rows import Row, ThreadRows
@@ -46,9 +47,13 @@ class Tables:
 
     def _thread(self, listed: ListedThread) -> Iterator[Row]:
         rows = ThreadRows(listed, self._source, self._counted)
-        circumstances = Circumstances(listed, self._source)
+        agent = agents().get(listed.format)
+        environment = agent.environment(listed.id, listed.paths) if agent else Environment()
         for table, row in rows.transcript():
-            yield table, (row | circumstances.turns.get(row["turn_id"], {})) if table == "turns" else row
+            yield (
+                table,
+                row | self._texts(environment.turns.get(row["turn_id"], {}) if table == "turns" else {}),
+            )
         responses = self._source.responses[listed.id]
         for number, response in enumerate(responses, 1):
             # The schema's view keeps one row for each id, so each counted response needs its own.
@@ -60,7 +65,7 @@ class Tables:
                 "responses",
                 rows.own_response(response) | {"response_id": id, "session_id": self._session(listed)},
             )
-        yield "threads", self._thread_row(listed) | circumstances.thread
+        yield "threads", self._thread_row(listed) | self._texts(environment.thread)
         yield from _edges(listed, rows)
         coverage = {
             "in_window": True,
@@ -72,6 +77,9 @@ class Tables:
             "compactions": rows.tally["compactions"],
         }
         yield "coverage", coverage
+
+    def _texts(self, columns: dict[str, str]) -> JsonObject:
+        return {name: self._source.text(value) for name, value in columns.items()}
 
     def _thread_row(self, listed: ListedThread) -> JsonObject:
         lineage = self._ancestry(listed, "fork")

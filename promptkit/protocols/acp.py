@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from promptkit.apis.content import files_of, text_of
-from promptkit.files.formats import Format
 from promptkit.protocols.acp_updates import Tools, plan_text
 from promptkit.protocols.messages import Message
 from promptkit.protocols.rpc import OpenRequests, error_text
@@ -32,7 +31,7 @@ _SILENT = (
 class Acp(Translator):
     agent = "acp"
 
-    def __init__(self, format: Format) -> None:
+    def __init__(self, format: str) -> None:
         super().__init__(format)
         self._requests = OpenRequests()
         self._inputs: dict[tuple[str, int], Entry] = {}

@@ -3,7 +3,6 @@
 from collections import defaultdict
 
 from promptkit.apis.content import checklist, files_of, text_of
-from promptkit.files.formats import Format
 from promptkit.protocols.codex_items import note_compaction, read_item, snake_keys
 from promptkit.protocols.messages import Message
 from promptkit.protocols.rpc import OpenRequests, error_text
@@ -26,7 +25,7 @@ _TURN_ENDS = {"completed": "completed", "interrupted": "stopped", "failed": "sto
 class AppServer(Translator):
     agent = "codex"
 
-    def __init__(self, format: Format) -> None:
+    def __init__(self, format: str) -> None:
         super().__init__(format)
         self._requests = OpenRequests()
         self._inputs: dict[tuple[str, int], Entry] = {}

@@ -2,7 +2,6 @@
 
 from promptkit.apis.content import as_shown, text_of
 from promptkit.apis.entries import block_entries
-from promptkit.files.formats import Format
 from promptkit.protocols.messages import Message
 from promptkit.protocols.transcript import UNCOUNTED, Transcript
 from promptkit.protocols.translator import Translator
@@ -25,7 +24,7 @@ _NOT_TYPED = ("[Request interrupted by user", "<local-command-", "<task-notifica
 class ClaudeStream(Translator):
     agent = "claude"
 
-    def __init__(self, format: Format) -> None:
+    def __init__(self, format: str) -> None:
         super().__init__(format)
         self._session = ""
         self._children: dict[str, str] = {}

@@ -2,7 +2,6 @@
 
 from dataclasses import asdict
 
-from promptkit.files.formats import Format
 from promptkit.protocols.codex_items import read_item
 from promptkit.protocols.messages import Message
 from promptkit.protocols.rpc import error_text
@@ -15,7 +14,7 @@ from promptkit.records.values import JsonObject, as_object, as_text, value_hash
 class CodexExec(Translator):
     agent = "codex"
 
-    def __init__(self, format: Format) -> None:
+    def __init__(self, format: str) -> None:
         super().__init__(format)
         self._current = ""
         self._totals: dict[str, Usage] = {}

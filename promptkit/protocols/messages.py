@@ -24,9 +24,9 @@ class Message:
     """`client` or `agent`. Only a relay journal says."""
 
 
-def read_messages(format: Format, path: Path, problems: Problems) -> Iterator[Message]:
+def read_messages(format: str, path: Path, problems: Problems) -> Iterator[Message]:
     for line, record in read_objects(path, problems):
-        if format is not Format.RELAY:
+        if format != Format.RELAY:
             yield Message(record, str(path), line)
         elif "promptkit_relay" in record:
             if (version := record["promptkit_relay"]) != RELAY_VERSION:
@@ -41,9 +41,9 @@ def read_messages(format: Format, path: Path, problems: Problems) -> Iterator[Me
             yield Message(record["message"], str(path), line, parse_time(record.get("time")), sender)
 
 
-def protocol_of(format: Format, path: Path, problems: Problems) -> Format | None:
+def protocol_of(format: str, path: Path, problems: Problems) -> Format | None:
     """What a journal's two sides speak; None for a relayed command that spoke no known protocol."""
-    if format is not Format.RELAY:
-        return format
+    if format != Format.RELAY:
+        return Format(format)
     told = (format_of(message.body) for message in read_messages(format, path, problems))
     return next((found for found in told if found in PROTOCOLS - {Format.RELAY}), None)

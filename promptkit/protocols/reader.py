@@ -64,7 +64,7 @@ def open_threads(format: Format, paths: Sequence[Path], sources: Sources, proble
     return [ProtocolThread(transcript) for transcript in transcripts]
 
 
-def _translate(translator: Translator, format: Format, path: Path, problems: Problems) -> None:
+def _translate(translator: Translator, format: str, path: Path, problems: Problems) -> None:
     for message in read_messages(format, path, problems):
         translator.read(message)
     translator.end_of_process()

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from datetime import datetime
 
-from promptkit.files.formats import Format
 from promptkit.protocols.messages import Message
 from promptkit.protocols.transcript import Cursor, Transcript
 from promptkit.records.thread import ThreadInfo
@@ -17,7 +16,7 @@ class Translator(ABC):
 
     agent: str
 
-    def __init__(self, format: Format) -> None:
+    def __init__(self, format: str) -> None:
         self.transcripts: dict[str, Transcript] = {}
         self.unknown: Counter[str] = Counter()
         """The types met that this reader does not know."""

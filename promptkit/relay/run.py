@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from promptkit.agents.agent import RecordedRun
+from promptkit.agents.registry import agents
 from promptkit.files.formats import Format
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.sources import Sources
@@ -13,7 +15,6 @@ from promptkit.relay.journal import RelayJournal
 from promptkit.relay.masks import Masks
 from promptkit.relay.process import find_program, run_observed
 
-_TRACE_VARIABLE = "CODEX_ROLLOUT_TRACE_ROOT"
 _JOURNALS, _TRACES = "relay-*.jsonl", "trace/*/trace.jsonl"
 
 
@@ -38,7 +39,9 @@ def record(command: Sequence[str], folder: Path, problems: Problems) -> Recordin
     started = datetime.now(UTC)
     path = folder / f"relay-{started:%Y%m%dT%H%M%S}-{os.getpid()}.jsonl"
     journal = RelayJournal(path, command, masks, problems)
-    environment = {**os.environ, _TRACE_VARIABLE: str(folder.absolute() / "trace")}
+    environment = dict(os.environ)
+    for agent in agents().values():
+        environment |= agent.recording_env(folder)
     status = run_observed(command, environment, journal.observe)
     journal.close(status)
     histories, compactions, traces = 0, 0, []
@@ -72,16 +75,9 @@ def _compactions_since(started: datetime, folder: Path) -> int:
 def _copy_history(
     command: Sequence[str], journal: Path, traces: list[Path], masks: Masks, problems: Problems
 ) -> int:
-    # Imported late, so that the agent starts without waiting for them.
+    # Imported late, so that the agent starts without waiting for it.
     from promptkit.protocols.reader import open_threads
-    from promptkit.relay import history as relay_history
 
-    folder = journal.parent
     spoken = [thread.info.id for thread in open_threads(Format.RELAY, [journal], Sources(), Problems())]
-    traced = relay_history.traced_threads(traces, problems)
-    metas = relay_history.copy_rollouts([*traced, *spoken], folder, problems)
-    if metas:
-        relay_history.write_settings(folder, command, metas, traced, masks, problems)
-    elif traced:
-        problems.add("Codex saved no rollout of this run in CODEX_HOME, so it cannot be replayed", folder)
-    return len(metas) + relay_history.copy_transcripts(spoken, folder, problems)
+    run = RecordedRun(command, journal.parent, spoken, traces, masks.value)
+    return sum(agent.keep_history(run, problems) for agent in agents().values())

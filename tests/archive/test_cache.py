@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import promptkit as pk
 from promptkit.archive.catalog import store, surveys, workers
-from promptkit.files.discovery import cache_folder
+from promptkit.files.folders import cache_folder
 from tests.archive.histories import OldRollout, Transcript
 from tests.support.rollouts import Rollout
 
@@ -54,9 +54,12 @@ def test_a_warm_run_loads_no_reader_and_no_price_list(home):
     loaded = subprocess.run(
         [sys.executable, "-c", script + "; print(*sys.modules)"], capture_output=True, text=True, check=True
     )
-    assert not {"pydantic", "genai_prices", "promptkit.agents.codex", "promptkit.agents.claude"} & set(
-        loaded.stdout.split()
-    )
+    loaded = loaded.stdout.split()
+    assert not {"pydantic", "genai_prices"} & set(loaded)
+    of_agents = {
+        name.split(".")[3] for name in loaded if name.startswith("promptkit.agents.") and name.count(".") > 2
+    }
+    assert of_agents == {"agent", "home"}
 
 
 @settings(max_examples=25)

@@ -8,7 +8,7 @@ import promptkit as pk
 from promptkit.archive.catalog.threads import Catalog
 from promptkit.archive.search import indexing, vocabulary
 from promptkit.archive.search.words import fold, locate
-from promptkit.files.discovery import cache_folder
+from promptkit.files.folders import cache_folder
 from tests.archive.histories import Transcript
 from tests.support.rollouts import Rollout, message, uuid7
 

@@ -2,12 +2,13 @@ import json
 
 import pytest
 
-from promptkit.files.formats import Format, detect
+from promptkit.agents.discovery import detect
+from promptkit.files.formats import Format
 
 LONG = "x" * 600_000
 RECORDS = {
-    Format.CODEX: {"timestamp": "t", "type": "session_meta", "payload": {"id": "i", "instructions": LONG}},
-    Format.CLAUDE: {"parentUuid": None, "type": "user", "message": {"content": LONG}, "sessionId": "s"},
+    "codex": {"timestamp": "t", "type": "session_meta", "payload": {"id": "i", "instructions": LONG}},
+    "claude": {"parentUuid": None, "type": "user", "message": {"content": LONG}, "sessionId": "s"},
     Format.CLAUDE_STREAM: {"type": "user", "message": {"content": LONG}, "session_id": "s"},
     Format.CLAUDE_TAP: {"capture": {}, "request": {"path": "/", "body": {"text": LONG}}, "response": {}},
     Format.APP_SERVER: {"method": "turn/start", "params": {"input": LONG}},

@@ -3,7 +3,8 @@
 import json
 
 import promptkit
-from promptkit.files.formats import CAPTURES, detect
+from promptkit.agents.discovery import detect
+from promptkit.files.formats import CAPTURES
 from tests.capture.traffic import read
 from tests.support.shared import shared_cases
 

@@ -2,8 +2,8 @@
 
 import json
 
+from promptkit.agents.discovery import detect
 from promptkit.capture.reader import read_wires
-from promptkit.files.formats import detect
 from promptkit.records.errors import Problems
 
 USAGE = {"input_tokens": 30, "input_tokens_details": {"cached_tokens": 10}, "output_tokens": 5}

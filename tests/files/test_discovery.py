@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from promptkit.files.discovery import find, roots_of, walk
-from promptkit.files.formats import Format
+from promptkit.agents.discovery import find, roots_of
+from promptkit.files.folders import walk
 from promptkit.records.errors import InputError, Problems
 from tests.support.rollouts import Rollout
 
@@ -52,5 +52,5 @@ def test_content_decides_the_format_and_the_rest_is_described(tmp_path):
     rollout = Rollout().save(tmp_path).rename(tmp_path / "notes.txt")
     make(tmp_path, "rollout-1.jsonl")
     found = find(tmp_path, Problems())
-    assert found.files == {Format.CODEX: [rollout]}
+    assert found.files == {"codex": [rollout]}
     assert found.describe() == "1 codex file, 1 unrecognised (rollout-1.jsonl)"

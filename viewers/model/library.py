@@ -6,8 +6,9 @@ from itertools import accumulate, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from promptkit.files.discovery import find, roots_of, walk
-from promptkit.files.formats import CAPTURES, HISTORIES, Format
+from promptkit.agents.discovery import find, histories, roots_of
+from promptkit.files.folders import walk
+from promptkit.files.formats import CAPTURES, Format
 from promptkit.reading import History, match_id, open_found
 from promptkit.records.errors import Problems
 from promptkit.records.sources import Sources
@@ -97,7 +98,7 @@ class Library:
         if self.path is None:
             return None
         formats = find(self.path, Problems()).files.keys()
-        has_capture = Format.JOURNAL in formats or (CAPTURES & formats and HISTORIES & formats)
+        has_capture = Format.JOURNAL in formats or (CAPTURES & formats and histories() & formats)
         return replay(self.path, sources=self.sources) if has_capture else None
 
     def _files(self) -> Iterator[str]:

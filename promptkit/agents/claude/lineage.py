@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from promptkit.agents.claude.head import Head
-from promptkit.files.formats import Format
+from promptkit.agents.claude.home import NAME
 from promptkit.records.thread import Relation, ThreadInfo
 from promptkit.records.transcript import parse_time
 
@@ -27,7 +27,7 @@ def thread_info(head: Head, link: Link) -> ThreadInfo:
     return ThreadInfo(
         id=head.id,
         agent="claude",
-        format=Format.CLAUDE,
+        format=NAME,
         paths=(head.path,),
         relation=link.relation,
         parent=link.parent,

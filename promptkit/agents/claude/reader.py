@@ -8,13 +8,11 @@ from promptkit.agents.claude.head import Head, read_head
 from promptkit.agents.claude.lineage import distinct, relate
 from promptkit.agents.claude.thread import ClaudeThread
 from promptkit.agents.claude.transcript import Transcript
-from promptkit.files.formats import Format
 from promptkit.records.errors import InputError, Problems
-from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
 
 
-def open_threads(format: Format, paths: Sequence[Path], sources: Sources, problems: Problems) -> list[Thread]:
+def open_threads(paths: Sequence[Path], problems: Problems) -> list[Thread]:
     """A thread for each transcript. Relatives outside `paths` are found by name, and only consulted."""
     heads = list(_heads(paths, problems))
     summary_files = defaultdict(list)

@@ -1,11 +1,24 @@
 """Divide the surveys of related transcripts among their threads. What two files hold is the elder's."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
+from typing import BinaryIO
 
-from promptkit.agents.claude.head import Head
+from promptkit.agents.claude.head import Head, head_in
 from promptkit.agents.claude.lineage import Link, distinct, relate, thread_info
 from promptkit.agents.claude.survey import ClaudeSurvey, Identity, identities
 from promptkit.agents.survey import AnyStep, Doubt, Share, Spend, seconds
+from promptkit.records.errors import Problems
+
+Survey = ClaudeSurvey
+
+
+def is_named_like_history(name: str) -> bool:
+    return bool(re.fullmatch(r"agent-.*|[0-9a-f-]{36}", name))
+
+
+def read_header(survey: ClaudeSurvey, stream: BinaryIO, path: str, problems: Problems) -> None:
+    survey.head = head_in(stream, path)
 
 
 def kin(path: str, survey: ClaudeSurvey) -> set[str]:

@@ -1,45 +1,12 @@
-"""A request under construction, with the account of how each part is known."""
+"""A request under construction, with the evidence for its origins."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from promptkit.agents.codex.evidence import SavedItem
-from promptkit.records.values import Json, JsonObject
-
-_ANYTHING = object()
+from promptkit.records import draft
 
 
 @dataclass
-class Draft:
-    body: JsonObject = field(default_factory=dict)
-    unknown: list[str] = field(default_factory=list)
-    assumed: dict[str, None] = field(default_factory=dict)
-    """An ordered set."""
-    probed: list[str] = field(default_factory=list)
-    alternatives: dict[str, Json] = field(default_factory=dict)
-    hashes: dict[str, str] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+class Draft(draft.Draft):
     saved: dict[str, SavedItem] = field(default_factory=dict)
     added: dict[str, str] = field(default_factory=dict)
-
-    def assume(self, pointers: Iterable[str], why: str | None = None, *, otherwise: Json = _ANYTHING) -> None:
-        """Doubt some places. `otherwise` is the only other value that they can hold; None is absence."""
-        for pointer in pointers:
-            if pointer not in self.assumed:
-                self.assumed[pointer] = None
-                if otherwise is not _ANYTHING:
-                    self.alternatives[pointer] = otherwise
-            elif self.alternatives.get(pointer, _ANYTHING) != otherwise:
-                self.alternatives.pop(pointer, None)
-        self.notes += [why] if why else []
-
-    def assume_inside(
-        self, name: str, pointers: Iterable[str], why: str | None = None, *, otherwise: Json = _ANYTHING
-    ) -> None:
-        """Doubt places that may come or go, which moves the rest of their field but changes none of it."""
-        self.assume([f"/{name}"], otherwise=self.body.get(name))
-        self.assume(pointers, why, otherwise=otherwise)
-
-    def lack(self, pointers: Iterable[str], why: str | None = None) -> None:
-        self.unknown += pointers
-        self.notes += [why] if why else []

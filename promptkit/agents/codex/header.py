@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
-from promptkit.files.formats import Format
+from promptkit.agents.codex.home import NAME
 from promptkit.files.lines import scan
 from promptkit.files.streams import open_forward
 from promptkit.records.errors import Problems, StrPath
@@ -122,7 +122,7 @@ def thread_info(files: list[Header]) -> ThreadInfo:
     return ThreadInfo(
         id=first.thread,
         agent="codex",
-        format=Format.CODEX,
+        format=NAME,
         paths=tuple(str(file.path) for file in files),
         relation=first.relation,
         parent=first.parent,

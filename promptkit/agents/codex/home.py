@@ -1,11 +1,12 @@
 """The Codex home around a rollout, and its `config.toml` as it stands today."""
 
-import tomllib
+import os
 from pathlib import Path
 
 from promptkit.records.errors import Problems
 from promptkit.records.values import JsonObject, as_object, as_text
 
+NAME = "codex"
 HISTORY_FOLDERS = ("sessions", "archived_sessions")
 _BUILT_IN_PROVIDERS = {
     "openai": "OpenAI",
@@ -13,6 +14,10 @@ _BUILT_IN_PROVIDERS = {
     "lmstudio": "gpt-oss",
     "amazon-bedrock": "Bedrock",
 }
+
+
+def codex_home() -> Path:
+    return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
 
 
 def home_of(rollout: Path) -> Path | None:
@@ -23,6 +28,8 @@ def home_of(rollout: Path) -> Path | None:
 
 def read_config(home: Path | None, problems: Problems) -> JsonObject:
     """The settings, with the default profile's laid over them."""
+    import tomllib
+
     if home is None or not (path := home / "config.toml").is_file():
         return {}
     try:

@@ -6,14 +6,13 @@ from pathlib import Path
 from promptkit.agents.codex.header import Header, files_by_thread, read_header
 from promptkit.agents.codex.home import HISTORY_FOLDERS, home_of
 from promptkit.agents.codex.thread import CodexThread
-from promptkit.files.discovery import walk
-from promptkit.files.formats import Format
+from promptkit.files.folders import walk
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
 
 
-def open_threads(format: Format, paths: Sequence[Path], sources: Sources, problems: Problems) -> list[Thread]:
+def open_threads(paths: Sequence[Path], sources: Sources, problems: Problems) -> list[Thread]:
     if sources.probe and not sources.codex:
         raise InputError("--probe needs --codex BINARY, the Codex to run")
     headers = []

@@ -6,6 +6,7 @@ only against an ancestor, since siblings can have equal figures of their own.
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import BinaryIO
 
 from msgspec.structs import replace
 
@@ -13,13 +14,26 @@ from promptkit.agents.codex.header import (
     Header,
     files_by_thread,
     header_of,
+    meta_in,
     spawn_of,
     thread_info,
     turn_predates,
 )
 from promptkit.agents.codex.survey import CodexSurvey
 from promptkit.agents.survey import AnyStep, Doubt, Share, Spend, Step, seconds
+from promptkit.records.errors import Problems
 from promptkit.records.values import as_text
+
+Survey = CodexSurvey
+
+
+def is_named_like_history(name: str) -> bool:
+    return name.startswith("rollout-")
+
+
+def read_header(survey: CodexSurvey, stream: BinaryIO, path: str, problems: Problems) -> None:
+    stream.seek(0)
+    survey.set_meta(meta_in(stream, path, problems))
 
 
 def kin(path: str, survey: CodexSurvey) -> set[str]:

@@ -58,20 +58,7 @@ class CodexThread(Thread):
 
     def _rebuild(self, index: int) -> Rebuilt:
         call = self._timeline.calls.own[index - 1]
-        draft = self._rebuilder(index).draft(call)
-        return Rebuilt(
-            thread=self.info.id,
-            index=index,
-            response_id=call.response_id,
-            api="responses",
-            body=draft.body,
-            unknown=tuple(draft.unknown),
-            assumed=tuple(draft.assumed),
-            probed=tuple(draft.probed),
-            hashes=draft.hashes,
-            alternatives=draft.alternatives,
-            notes=tuple(dict.fromkeys(draft.notes)),
-        )
+        return self._rebuilder(index).draft(call).finish(self.info.id, index, call.response_id, "responses")
 
     def origins(self, rebuilt: Rebuilt) -> "Sequence[Span]":
         from promptkit.agents.codex.origins.attribution import attribute

@@ -6,15 +6,12 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, cast
 
-from promptkit.agents.claude import survey_shares as claude
-from promptkit.agents.codex import survey_shares as codex
 from promptkit.agents.survey import AnyStep, Doubt, Share, Spend, Tokens, ToolResult, seconds_of
 from promptkit.archive.catalog.families import Bucket, Family, Summary
-from promptkit.archive.catalog.store import Store, unpack
-from promptkit.archive.catalog.surveys import SURVEYED, FileSurvey, survey_file
+from promptkit.archive.catalog.store import Store
+from promptkit.archive.catalog.surveys import FileSurvey, survey_file, surveyors, unpack_survey
 from promptkit.archive.catalog.unsurveyed import read_shares
 from promptkit.archive.prices.rates import PriceList, Rates
-from promptkit.files.formats import Format
 from promptkit.records.errors import Problems
 
 # Days begin on a quarter of an hour in every time zone, so a bucket seldom has to be taken apart again.
@@ -36,23 +33,21 @@ def count(family: Family, store: Store, prices: PriceList) -> None:
     family.problems, family.unreadable = list(problems), bool(damaged - held)
 
 
-def load_surveys(paths: Iterable[str], store: Store) -> list[FileSurvey]:
-    return [
-        unpack(packed, FileSurvey) if (packed := store.get(path)) else survey_file(path) for path in paths
-    ]
+def load_surveys(paths: Iterable[str], store: Store) -> list[FileSurvey[Any]]:
+    return [unpack_survey(packed) if (packed := store.get(path)) else survey_file(path) for path in paths]
 
 
-def shares_of(files: list[FileSurvey], problems: Problems) -> list[Share]:
+def shares_of(files: list[FileSurvey[Any]], problems: Problems) -> list[Share]:
     for file in files:
         file.report(problems)
     told = files[0].format
     if told is None:
         return []
-    if told not in SURVEYED:
+    if told not in surveyors():
         return list(read_shares(told, [Path(file.path) for file in files], problems))
-    surveys: Mapping[str, Any] = {file.path: file.survey for file in files if file.format is told}
+    surveys: Mapping[str, Any] = {file.path: file.survey for file in files if file.format == told}
     doubts: list[Doubt] = []
-    shares = list((codex if told is Format.CODEX else claude).divide(surveys, doubts))
+    shares = list(surveyors()[told].divide(surveys, doubts))
     for doubt in doubts:
         problems.add(doubt.cause, doubt.path)
     return shares

@@ -7,7 +7,6 @@ from decimal import Decimal
 from msgspec import Struct
 
 from promptkit.agents.survey import Tokens
-from promptkit.files.formats import Format
 from promptkit.records.errors import Problem
 from promptkit.records.thread import Relation
 
@@ -65,7 +64,7 @@ class Summary(Struct, array_like=True, gc=False):
 class Family(Struct, array_like=True, eq=False, gc=False):
     """Files that may repeat one another, and so are counted together and opened together."""
 
-    format: Format | None
+    format: str | None
     stamps: dict[str, Stamp]
     kin: list[str]
     threads: list[Summary] | None = None

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from promptkit.archive.catalog.counting import count
 from promptkit.archive.catalog.families import Family, Stamp
 from promptkit.archive.catalog.store import Store, pack, unpack
-from promptkit.archive.catalog.surveys import SURVEYED, survey_packed
+from promptkit.archive.catalog.surveys import survey_packed, surveyors
 from promptkit.archive.catalog.workers import Progress, run_all
 from promptkit.archive.prices.rates import PriceList
 from promptkit.files.formats import CAPTURES
@@ -26,7 +26,7 @@ def refresh(
     for path, told, kin, packed in run_all(survey_packed, tasks, "Reading history", progress):
         store.put(path, packed)
         changed.append(Family(told, {path: stamps[path]}, sorted(kin)))
-        if told in SURVEYED and names.isdisjoint(kin):  # so far it has no relatives to wait for
+        if told in surveyors() and names.isdisjoint(kin):  # so far it has no relatives to wait for
             count(changed[-1], store, prices)
         names |= kin
     families = _merge_relatives(intact + changed)

@@ -15,7 +15,7 @@ from typing import TypeVar
 
 import msgspec
 
-from promptkit.files.discovery import cache_folder
+from promptkit.files.folders import cache_folder
 
 Value = TypeVar("Value")
 

@@ -4,30 +4,28 @@ A repeated command checks each file's stamp and reads one cached value. It impor
 """
 
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from promptkit.agents.discovery import Found, histories, roots_of
+from promptkit.agents.registry import agents
 from promptkit.agents.survey import Share, title_of
 from promptkit.archive.catalog.families import Family, Stamp, Summary, stamp_of
 from promptkit.archive.catalog.store import Store, cache_file, pack, unpack
 from promptkit.archive.catalog.workers import Progress
-from promptkit.files.discovery import Found, roots_of, walk
-from promptkit.files.formats import CAPTURES, HISTORIES, PROTOCOLS
-from promptkit.files.lines import read_objects
+from promptkit.files.folders import walk
+from promptkit.files.formats import CAPTURES, PROTOCOLS
 from promptkit.reading import no_history, open_found
 from promptkit.records.errors import InputError, Problem, Problems, StrPath
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
-from promptkit.records.values import as_text
 
 if TYPE_CHECKING:
     from promptkit.archive.prices.rates import PriceList
 
 _FAMILIES = "\0families"  # no path holds a NUL, so this is no file's key
-_CLAUDE_CALLS = "subagents/model-calls/calls.jsonl.record"  # beside a transcript, its compaction calls
-_CODEX_NAMES = "session_index.jsonl"
 
 
 @dataclass(frozen=True)
@@ -118,7 +116,10 @@ def open_catalog(path: StrPath | None, problems: Problems, progress: Progress | 
     threads, accounts = _best_accounts(families)
     if not threads:
         raise no_history(_found(roots, families))
-    _apply_names(threads, roots, stamps)
+    for agent in agents().values():
+        for id, title in agent.titles(roots, stamps).items():
+            if id in threads:
+                threads[id].title = title_of([title])
     return Catalog(
         roots, threads, accounts, problems, whole and not any(family.unreadable for family in families)
     )
@@ -132,8 +133,8 @@ def open_families(families: list[Family], sources: Sources, problems: Problems) 
 def _stamps(roots: list[Path], problems: Problems) -> dict[str, Stamp]:
     stamps = {}
     for root in roots:
-        calls = root.parent / root.stem / _CLAUDE_CALLS
-        for path in (*walk(root, problems), *([str(calls)] if root.is_file() and calls.is_file() else [])):
+        beside = (path for agent in agents().values() if root.is_file() for path in agent.counted_with(root))
+        for path in (*walk(root, problems), *(str(path) for path in beside if path.is_file())):
             try:
                 stamps[path] = stamp_of(path)
             except OSError as error:
@@ -141,21 +142,11 @@ def _stamps(roots: list[Path], problems: Problems) -> dict[str, Stamp]:
     return stamps
 
 
-def _apply_names(threads: dict[str, Summary], roots: list[Path], files: Iterable[str]) -> None:
-    """Codex keeps the names of threads in one file of its home, where the last entry for an id holds."""
-    beside = [str(root.parent / _CODEX_NAMES) for root in roots if root.name == "sessions"]
-    for file in (*beside, *(file for file in files if file.endswith(_CODEX_NAMES))):
-        with suppress(InputError):
-            for _, record in read_objects(file, Problems()):
-                if thread := threads.get(as_text(record.get("id"))):
-                    thread.title = title_of([record.get("thread_name"), thread.title])
-
-
 def _best_accounts(families: list[Family]) -> tuple[dict[str, Summary], dict[str, list[Family]]]:
     """Each thread counts once: from history, else from a protocol journal, else from a capture."""
     threads: dict[str, Summary] = {}
     accounts: dict[str, list[Family]] = {}
-    for formats in (HISTORIES, PROTOCOLS, CAPTURES):
+    for formats in (histories(), PROTOCOLS, CAPTURES):
         for family in families:
             for thread in (family.threads or ()) if family.format in formats else ():
                 threads.setdefault(thread.id, thread)

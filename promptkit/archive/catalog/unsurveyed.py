@@ -5,9 +5,9 @@ from dataclasses import astuple
 from pathlib import Path
 from typing import cast
 
+from promptkit.agents.discovery import Found, histories
 from promptkit.agents.survey import Share, Spend, Tokens, ToolResult, seconds_of, text_size, title_of
-from promptkit.files.discovery import Found
-from promptkit.files.formats import CAPTURES, HISTORIES, PROTOCOLS, Format
+from promptkit.files.formats import CAPTURES, PROTOCOLS, Format
 from promptkit.reading import open_files
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.sources import Sources
@@ -15,10 +15,10 @@ from promptkit.records.thread import Thread
 from promptkit.records.usage import Usage
 
 
-def read_shares(told: Format, paths: list[Path], problems: Problems) -> Iterator[Share]:
+def read_shares(told: str, paths: list[Path], problems: Problems) -> Iterator[Share]:
     try:
-        threads = open_files(Found([], {told: paths}), HISTORIES | PROTOCOLS, Sources(), problems)
-        if not threads and (told in CAPTURES or told is Format.JOURNAL):
+        threads = open_files(Found([], {told: paths}), histories() | PROTOCOLS, Sources(), problems)
+        if not threads and (told in CAPTURES or told == Format.JOURNAL):
             from promptkit.capture.threads import open_threads
 
             threads = open_threads(told, paths, Sources(), problems)

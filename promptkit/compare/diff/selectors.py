@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Union
 
+from promptkit.agents.discovery import find
 from promptkit.apis.parts import ITEM_FIELDS, items_of
 from promptkit.compare.diff.neutral import api_of
 from promptkit.compare.judge import held_items
 from promptkit.compare.sides import Side
-from promptkit.files.discovery import find
 from promptkit.files.streams import read_whole
 from promptkit.reading import History, open_found
 from promptkit.records.errors import InputError, Problems, StrPath

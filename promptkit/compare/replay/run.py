@@ -9,13 +9,14 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from promptkit.agents.discovery import Found, accepted_histories, find, histories
+from promptkit.agents.registry import agents
 from promptkit.capture.reader import read_wires
 from promptkit.compare.changes import refusing_deep_nesting
 from promptkit.compare.replay.digests import check_digests
 from promptkit.compare.replay.pairing import Courses, Paired, Pairing
 from promptkit.compare.replay.report import Report, Unjudged, Verdict
-from promptkit.files.discovery import Found, find
-from promptkit.files.formats import ACCEPTED_CAPTURES, CAPTURES, HISTORIES, Format
+from promptkit.files.formats import ACCEPTED_CAPTURES, CAPTURES, Format
 from promptkit.reading import History, open_files
 from promptkit.records.errors import InputError, Problems, StrPath
 from promptkit.records.sources import Sources
@@ -63,11 +64,11 @@ def replay_reporting(
     captures = [
         _Capture(format, path, problems)
         for format, paths in found.files.items()
-        if format in CAPTURES or format is Format.JOURNAL
+        if format in CAPTURES or format == Format.JOURNAL
         for path in paths
     ]
     if not captures:
-        digests = check_digests(open_files(found, frozenset({Format.CLAUDE}), sources, problems))
+        digests = check_digests(open_files(found, frozenset(agents()), sources, problems))
         if not digests:
             raise _no_capture(found)
         return Report(requests=digests, problems=tuple(problems))
@@ -86,11 +87,11 @@ def _evidence(
 ) -> Courses:
     if isinstance(history, History):
         return Courses(history.threads, search_all=True)
-    in_homes = history is None and not HISTORIES & found.files.keys()
+    in_homes = history is None and not histories() & found.files.keys()
     saved = find(history, problems) if history or in_homes else found
-    threads: Sequence[Thread] = open_files(saved, HISTORIES, sources, problems)
+    threads: Sequence[Thread] = open_files(saved, histories(), sources, problems)
     if not threads and Format.JOURNAL not in saved.files:
-        accepted = "Codex rollouts, Claude Code transcripts or a promptkit journal"
+        accepted = accepted_histories()
         if in_homes:
             cause = f"no history beside this capture or in your agent homes; pass --history with {accepted}"
             raise InputError(cause, found.roots[0])
@@ -99,9 +100,9 @@ def _evidence(
 
 
 def _no_capture(found: Found) -> InputError:
-    hint = " These transcripts log no request digests." if Format.CLAUDE in found.files else ""
-    if Format.CODEX in found.files:
-        hint = " To see requests from history alone, use `promptkit render`."
+    hint = ""
+    if agents().keys() & found.files.keys():
+        hint = " These files log no request digests. To see their requests, use `promptkit render`."
     accepted = f"{ACCEPTED_CAPTURES}, or Claude Code transcripts with request digests"
     return InputError(
         f"no capture here; found {found.describe()}. Accepted: {accepted}.{hint}", found.roots[0]
@@ -114,7 +115,7 @@ Keyed = tuple[Hashable, Verdict | Unjudged]
 
 @dataclass
 class _Capture:
-    format: Format
+    format: str
     path: Path
     problems: Problems
     started: float = math.inf
@@ -172,7 +173,7 @@ class _Capture:
     def _unverifiable(self, position: int, wire: "Wire", courses: Courses) -> Verdict:
         if wire.thread and not courses.named(wire):
             note = f"No history of thread {wire.thread} was found; point --history at the home that saved it."
-        elif self.format is Format.JOURNAL and wire.request is None:
+        elif self.format == Format.JOURNAL and wire.request is None:
             note = "Some requests were sent outside `Recorder.sending`, so nothing says what they should be."
         else:
             note = "History leaves no trace of some requests, such as one that was interrupted or refused."
@@ -193,7 +194,7 @@ def _identity(wire: "Wire") -> Hashable:
 def _in_order(captures: list[_Capture], courses: Courses) -> list[list[Keyed]]:
     """Each format's files by their first request, since trace folders have random names."""
     judged = [(capture, capture.judged(courses)) for capture in captures]
-    judged.sort(key=lambda pair: (list(Format).index(pair[0].format), pair[0].started))
+    judged.sort(key=lambda pair: (list(Format).index(Format(pair[0].format)), pair[0].started))
     return [results for _, results in judged]
 
 

@@ -1,20 +1,20 @@
-"""Copy what an agent saved of a recorded run, so that the run's folder replays by itself."""
+"""Copy what Codex saved of a recorded run, so that the run's folder replays by itself."""
 
 import contextlib
 import json
-import shutil
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 
+from promptkit.agents.agent import RecordedRun
 from promptkit.agents.codex.header import header_of, read_meta
-from promptkit.agents.codex.home import HISTORY_FOLDERS, provider_name, read_config
-from promptkit.files.discovery import claude_home, codex_home, walk
+from promptkit.agents.codex.home import HISTORY_FOLDERS, codex_home, provider_name, read_config
+from promptkit.agents.saving import copy_from_home
+from promptkit.files.folders import walk
 from promptkit.files.lines import read_objects
 from promptkit.records.errors import Problems
 from promptkit.records.values import Json, JsonObject, as_object, as_text
-from promptkit.relay.masks import Masks
 
 _REQUEST_SETTINGS = (
     *("model_verbosity", "model_reasoning_summary", "service_tier", "compact_prompt"),
@@ -24,6 +24,16 @@ _UUID_LENGTH = 36
 
 FlatConfig = dict[tuple[str, ...], Json]
 """Each value by its path of keys."""
+
+
+def keep_history(run: RecordedRun, problems: Problems) -> int:
+    traced = traced_threads(run.traces, problems)
+    metas = copy_rollouts([*traced, *run.threads], run.folder, problems)
+    if metas:
+        write_settings(run, metas, traced, problems)
+    elif traced:
+        problems.add("Codex saved no rollout of this run in CODEX_HOME, so it cannot be replayed", run.folder)
+    return len(metas)
 
 
 def traced_threads(traces: Iterable[Path], problems: Problems) -> dict[str, str]:
@@ -47,36 +57,21 @@ def copy_rollouts(ids: Iterable[str], folder: Path, problems: Problems) -> list[
         id = pending.pop()
         for file in saved:
             if len(id) == _UUID_LENGTH and id in file.name and file not in copied:
-                _copy(file, home, folder)
+                copy_from_home(file, home, folder)
                 copied[file] = read_meta(file, problems)
                 header = header_of(copied[file], file)
                 pending += filter(None, (header.parent, header.base.rollout if header.base else None))
     return list(copied.values())
 
 
-def copy_transcripts(ids: Iterable[str], folder: Path, problems: Problems) -> int:
-    """Copy these Claude Code sessions with their sub-agents. Returns how many files that was."""
-    home, wanted = claude_home(), set(ids)
-    sessions = [path for path in home.glob("projects/*/*") if path.name.removesuffix(".jsonl") in wanted]
-    files = [Path(file) for session in sessions for file in walk(session, problems)]
-    for file in files:
-        _copy(file, home, folder)
-    return len(files)
-
-
 def write_settings(
-    folder: Path,
-    command: Sequence[str],
-    metas: Iterable[JsonObject],
-    traced: Mapping[str, str],
-    masks: Masks,
-    problems: Problems,
+    run: RecordedRun, metas: Iterable[JsonObject], traced: Mapping[str, str], problems: Problems
 ) -> None:
     """A `config.toml` with the settings that shape requests and that rollouts do not hold."""
     config = read_config(codex_home(), problems)
-    given = dict(_flattened(config)) | _overrides(command)
+    given = dict(_flattened(config)) | _overrides(run.command)
     settings = {key: value for key, value in given.items() if key[0] in _REQUEST_SETTINGS}
-    earlier = dict(_flattened(read_config(folder, problems)))
+    earlier = dict(_flattened(read_config(run.folder, problems)))
     names = {key: name for key, name in earlier.items() if key[0] == "model_providers"}
     for meta in metas:
         id = as_text(meta.get("model_provider"))
@@ -87,15 +82,9 @@ def write_settings(
     lines = ["# Written by `promptkit record`: the settings that replay needs, and no others."]
     for key, value in (settings | names).items():
         if _is_plain(value):
-            (masked,) = masks.value({".".join(key): value}).values()
+            (masked,) = run.mask({".".join(key): value}).values()
             lines.append(f"{'.'.join(map(_toml, key))} = {_toml(masked)}")
-    (folder / "config.toml").write_text("\n".join(lines) + "\n", encoding="utf-8")
-
-
-def _copy(file: Path, home: Path, folder: Path) -> None:
-    target = folder / file.relative_to(home)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(file, target)
+    (run.folder / "config.toml").write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 
 def _overrides(command: Sequence[str]) -> FlatConfig:

@@ -1,0 +1,150 @@
+"""All that the rest of promptkit may ask of an agent. Three methods are enough to serve every command."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Literal, Protocol
+
+from promptkit.records.errors import Problems
+from promptkit.records.sources import Sources
+from promptkit.records.thread import Thread
+from promptkit.records.values import JsonObject
+
+if TYPE_CHECKING:  # a warm `ls` or `search` has no time to import these
+    from promptkit.agents.survey import Doubt, Share
+    from promptkit.apis.outline import Outline
+    from promptkit.records.rebuilt import Api
+
+Purpose = Literal["turn", "compaction", "warmup", "side"]
+
+
+@dataclass(frozen=True, slots=True)
+class Home:
+    """A folder that belongs to an agent. promptkit never writes there."""
+
+    root: Path
+    history: tuple[Path, ...] = ()
+    """The files or folders in it that are read when a command is given no path."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sender:
+    """Who sent a captured request, and why."""
+
+    agent: str = "sdk"
+    thread: str | None = None
+    parent: str | None = None
+    purpose: Purpose = "turn"
+
+
+@dataclass(frozen=True, slots=True)
+class Environment:
+    """The git state and the policies under which a thread ran, named as the Parquet export's columns."""
+
+    thread: dict[str, str] = field(default_factory=dict)
+    turns: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By turn id."""
+
+
+@dataclass(frozen=True, slots=True)
+class RecordedRun:
+    """A command that `promptkit record` has run to its end."""
+
+    command: Sequence[str]
+    folder: Path
+    threads: Sequence[str]
+    """The threads that its standard streams spoke of."""
+    traces: Sequence[Path]
+    """The request traces that it wrote into the folder."""
+    mask: Callable[[JsonObject], JsonObject]
+    """Hides the credentials in settings that are to be kept."""
+
+
+class Surveyor(Protocol):
+    """Counts an agent's lines faster than its reader does, and goes on from where a file last ended."""
+
+    @property
+    def Survey(self) -> type[Any]:  # noqa: N802
+        """A tagged msgspec struct with a line's `shape`, `take(lines)`, and `unknown` record types."""
+
+    def is_named_like_history(self, name: str) -> bool: ...
+
+    def read_header(self, survey: Any, stream: BinaryIO, path: str, problems: Problems) -> None: ...
+
+    def kin(self, path: str, survey: Any) -> set[str]:
+        """Names that a file has in common with those that it may repeat."""
+
+    def divide(self, surveys: Mapping[str, Any], doubts: "list[Doubt]") -> "Iterator[Share]":
+        """Give each thread of some related files the requests that it made itself."""
+
+
+class Agent(ABC):
+    """Its module is imported by every command, so it imports its readers only inside its methods."""
+
+    name: ClassVar[str]
+    """As in `--agent`, `ThreadInfo.agent` and `ThreadInfo.format`."""
+    title: ClassVar[str]
+    """Its files, for messages: "Claude Code transcripts"."""
+
+    @abstractmethod
+    def homes(self) -> Sequence[Home]:
+        """Where it keeps the user's files. They need not exist."""
+
+    @abstractmethod
+    def owns(self, record: JsonObject) -> bool:
+        """Whether one of a file's first JSON lines shows that the file is this agent's history."""
+
+    @abstractmethod
+    def open(self, paths: Sequence[Path], sources: Sources, problems: Problems) -> list[Thread]:
+        """The threads in some of its files. A bad file is a problem, and costs no other."""
+
+    def opens_with(self, start: bytes, path: Path) -> bool:
+        """Whether a file's first bytes already show it to be history, with no line decoded."""
+        return False
+
+    def home_of(self, path: Path) -> Home | None:
+        """The home around one of its files, told from the folders that the file lies in."""
+        return None
+
+    def surveyor(self) -> Surveyor | None:
+        """Without one, its files are counted by reading their threads."""
+        return None
+
+    def counted_with(self, path: Path) -> Iterable[Path]:
+        """Files that hold part of the usage of a file that was named alone. They need not exist."""
+        return ()
+
+    def titles(self, roots: Sequence[Path], files: Collection[str]) -> Mapping[str, str]:
+        """The names that the user gave to threads, by id, where these are kept outside their files."""
+        return {}
+
+    def sender(self, api: "Api", headers: Mapping[str, str], body: "Outline") -> Sender | None:
+        """None unless this agent sent the request."""
+        return None
+
+    def environment(self, thread: str, paths: Sequence[str]) -> Environment:
+        return Environment()
+
+    def side_files(self, path: Path) -> Iterable[Path]:
+        """Files that are read only beside this one, and are copied with it. They need not exist."""
+        return ()
+
+    def settings(self, home: Home) -> Mapping[str, str]:
+        """What a copy of history needs of the home's settings, as the text of files by name."""
+        return {}
+
+    def copy(self, path: Path, threads: Collection[str], hide: Callable[[str], str] | None) -> bytes | None:
+        """A file like this one that holds only these threads, with `hide` applied to its texts.
+
+        None, for a text file, has it copied as it stands. A database must make its own copy.
+        """
+        return None
+
+    def recording_env(self, folder: Path) -> Mapping[str, str]:
+        """The variables that make it write its requests into a folder."""
+        return {}
+
+    def keep_history(self, run: RecordedRun, problems: Problems) -> int:
+        """Copy what it saved of a run into the run's folder. Returns how many files that was."""
+        return 0

@@ -1,0 +1,82 @@
+"""Claude Code, as the rest of promptkit sees it."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from promptkit.agents.agent import Agent, Environment, Home, RecordedRun, Sender, Surveyor
+from promptkit.agents.claude.home import NAME, claude_home
+from promptkit.records.errors import Problems
+from promptkit.records.sources import Sources
+from promptkit.records.thread import Thread
+from promptkit.records.values import JsonObject
+
+if TYPE_CHECKING:
+    from promptkit.apis.outline import Outline
+    from promptkit.records.rebuilt import Api
+
+_OPENING = re.compile(rb'\s*\{\s*(?:"parentUuid"|"type":\s*"api-request[\w-]*",\s*"sessionId")\s*:')
+_BOOKKEEPING = ("file-history-snapshot", "queue-operation", "permission-mode", "last-prompt")
+_PROJECTS = re.compile(r"(.*/)projects/(?:[A-Za-z]-)?-[^/]*/")
+
+
+class ClaudeCode(Agent):
+    name = NAME
+    title = "Claude Code transcripts"
+
+    def homes(self) -> Sequence[Home]:
+        return _home(claude_home()), Home(Path.home() / ".claude")
+
+    def home_of(self, path: Path) -> Home | None:
+        found = _PROJECTS.match(path.absolute().as_posix())
+        return _home(Path(found[1])) if found else None
+
+    def opens_with(self, start: bytes, path: Path) -> bool:
+        return bool(_OPENING.match(start))
+
+    def owns(self, record: JsonObject) -> bool:
+        kind = record.get("type")
+        is_known = "parentUuid" in record or "leafUuid" in record or kind in _BOOKKEEPING
+        return is_known or ("sessionId" in record and isinstance(kind, str))
+
+    def open(self, paths: Sequence[Path], sources: Sources, problems: Problems) -> list[Thread]:
+        from promptkit.agents.claude.reader import open_threads
+
+        return open_threads(paths, problems)
+
+    def surveyor(self) -> Surveyor:
+        from promptkit.agents.claude import survey_shares
+
+        return survey_shares
+
+    def counted_with(self, path: Path) -> Iterable[Path]:
+        return [path.parent / path.stem / "subagents" / "model-calls" / "calls.jsonl.record"]
+
+    def sender(self, api: "Api", headers: Mapping[str, str], body: "Outline") -> Sender | None:
+        from promptkit.agents.claude.sender import sender_of
+
+        return sender_of(headers, body) if api == "messages" else None
+
+    def environment(self, thread: str, paths: Sequence[str]) -> Environment:
+        from promptkit.agents.claude.saving import read_environment
+
+        return read_environment(paths)
+
+    def side_files(self, path: Path) -> Iterable[Path]:
+        stem = path.name.partition(".jsonl")[0]
+        yield path.with_name(f"{stem}.meta.json")
+        yield from sorted((path.parent / stem).glob("tool-results/*.txt"))
+        yield from (path.parent / stem).glob("subagents/model-calls/*.record")
+
+    def keep_history(self, run: RecordedRun, problems: Problems) -> int:
+        from promptkit.agents.claude.saving import keep_history
+
+        return keep_history(run, problems)
+
+
+def _home(root: Path) -> Home:
+    return Home(root, (root / "projects",))
+
+
+AGENT = ClaudeCode()

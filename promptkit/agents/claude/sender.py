@@ -1,0 +1,49 @@
+"""Whether Claude Code sent a request, and why, judged from the request's own headers and body.
+
+Recent versions name both. The wording looked for here serves older ones, and is only ever looked for
+at the start of the last user message.
+"""
+
+import re
+from collections.abc import Mapping
+
+from promptkit.agents.agent import Purpose, Sender
+from promptkit.agents.claude.home import NAME
+from promptkit.apis.content import parsed_object
+from promptkit.apis.outline import Outline, user_texts
+from promptkit.records.values import as_object, as_objects, as_text
+
+_COMPACTION = re.compile(
+    r"(CRITICAL: Respond with TEXT ONLY.{0,1000})?Your task is to create a detailed summary", re.DOTALL
+)
+_SUGGESTION = "[SUGGESTION MODE"
+_OLD_SESSION = re.compile(r"_account_.*_session_([0-9a-f-]{36})$")
+
+
+def sender_of(headers: Mapping[str, str], outline: Outline) -> Sender | None:
+    user = as_text(as_object(outline.metadata).get("user_id"))
+    old = _OLD_SESSION.search(user)
+    session = (
+        headers.get("x-claude-code-session-id")
+        or as_text(parsed_object(user).get("session_id"))
+        or (old[1] if old else None)
+    )
+    if not session:
+        is_claude = headers.get("user-agent", "").startswith("claude-cli/")
+        return Sender(NAME, purpose=_purpose(outline)) if is_claude else None
+    if child := headers.get("x-claude-code-agent-id"):
+        return Sender(NAME, child, session, _purpose(outline))
+    return Sender(NAME, session, None, _purpose(outline))
+
+
+def _purpose(outline: Outline) -> Purpose:
+    last = outline.last_items(2)
+    texts = user_texts(last)
+    if any(_COMPACTION.match(text) for text in texts[-1:]):
+        return "compaction"
+    if outline.max_tokens == 1 or any(text.startswith(_SUGGESTION) for text in texts):
+        return "side"
+    # A conversation offers tools of its own or marks its end for caching; a one-off question does neither.
+    has_tools = any(b'"input_schema"' in bytes(tool) for tool in outline.tools or ())
+    cached = any("cache_control" in block for item in last for block in as_objects(item.get("content")))
+    return "turn" if has_tools or cached else "side"

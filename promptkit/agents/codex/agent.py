@@ -1,0 +1,98 @@
+"""Codex, as the rest of promptkit sees it."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from promptkit.agents.agent import Agent, Environment, Home, RecordedRun, Sender, Surveyor
+from promptkit.agents.codex.home import HISTORY_FOLDERS, NAME, codex_home, home_of
+from promptkit.files.lines import read_objects
+from promptkit.records.errors import InputError, Problems
+from promptkit.records.sources import Sources
+from promptkit.records.thread import Thread
+from promptkit.records.values import JsonObject, as_text
+
+if TYPE_CHECKING:
+    from promptkit.apis.outline import Outline
+    from promptkit.records.rebuilt import Api
+
+_OPENING = re.compile(rb'\s*\{[^{]{0,200}"type":\s*"session_meta"')
+_LINE_TYPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
+_THREAD_NAMES = "session_index.jsonl"
+
+
+class Codex(Agent):
+    name = NAME
+    title = "Codex rollouts"
+
+    def homes(self) -> Sequence[Home]:
+        return _home(codex_home()), Home(Path.home() / ".codex")
+
+    def home_of(self, path: Path) -> Home | None:
+        root = home_of(path)
+        return _home(root) if root else None
+
+    def opens_with(self, start: bytes, path: Path) -> bool:
+        return bool(_OPENING.match(start))
+
+    def owns(self, record: JsonObject) -> bool:
+        return (record.get("type") in _LINE_TYPES and "payload" in record) or _predates_envelope(record)
+
+    def open(self, paths: Sequence[Path], sources: Sources, problems: Problems) -> list[Thread]:
+        from promptkit.agents.codex.reader import open_threads
+
+        return open_threads(paths, sources, problems)
+
+    def surveyor(self) -> Surveyor:
+        from promptkit.agents.codex import survey_shares
+
+        return survey_shares
+
+    def titles(self, roots: Sequence[Path], files: Collection[str]) -> Mapping[str, str]:
+        """One file of the home holds the names, and the last entry for an id is the one in force."""
+        beside = [str(root.parent / _THREAD_NAMES) for root in roots if root.name == "sessions"]
+        titles = {}
+        for file in (*beside, *(file for file in files if file.endswith(_THREAD_NAMES))):
+            with suppress(InputError):
+                for _, record in read_objects(file, Problems()):
+                    if title := as_text(record.get("thread_name")).strip():
+                        titles[as_text(record.get("id"))] = title
+        return titles
+
+    def sender(self, api: "Api", headers: Mapping[str, str], body: "Outline") -> Sender | None:
+        from promptkit.agents.codex.sender import sender_of
+
+        return None if api == "messages" else sender_of(headers, body)
+
+    def environment(self, thread: str, paths: Sequence[str]) -> Environment:
+        from promptkit.agents.codex.environment import read_environment
+
+        return read_environment(thread, paths)
+
+    def settings(self, home: Home) -> Mapping[str, str]:
+        from promptkit.agents.codex.config import replay_settings
+
+        text = replay_settings(home.root)
+        return {"config.toml": text} if text else {}
+
+    def recording_env(self, folder: Path) -> Mapping[str, str]:
+        return {"CODEX_ROLLOUT_TRACE_ROOT": str(folder.absolute() / "trace")}
+
+    def keep_history(self, run: RecordedRun, problems: Problems) -> int:
+        from promptkit.agents.codex.saving import keep_history
+
+        return keep_history(run, problems)
+
+
+def _home(root: Path) -> Home:
+    return Home(root, tuple(root / name for name in HISTORY_FOLDERS))
+
+
+def _predates_envelope(record: JsonObject) -> bool:
+    header = {"id", "timestamp"} <= record.keys() <= {"id", "timestamp", "instructions", "git"}
+    return (header and len(record) > 2) or record.get("record_type") == "state"
+
+
+AGENT = Codex()

@@ -1,0 +1,44 @@
+"""Whether Codex sent a request, and why, judged from the request's own headers and body.
+
+Recent versions name both. The wording looked for here serves older ones, and is only ever looked for
+at the start of the last user message.
+"""
+
+from collections.abc import Mapping
+
+from promptkit.agents.agent import Purpose, Sender
+from promptkit.agents.codex.home import NAME
+from promptkit.apis.content import parsed_object
+from promptkit.apis.outline import Outline, user_texts
+from promptkit.records.values import JsonObject, as_object, as_text
+
+_KINDS: dict[str, Purpose] = {"compaction": "compaction", "prewarm": "warmup", "memory": "side"}
+_COMPACTION = "You are performing a CONTEXT CHECKPOINT COMPACTION"
+
+
+def sender_of(headers: Mapping[str, str], outline: Outline) -> Sender | None:
+    named = _metadata(headers, outline)
+    if "originator" not in named and not any(name.startswith("x-codex-") for name in named):
+        return None
+    # A child's `session_id` is its root's in the versions that also send a thread id.
+    threads = (as_text(named.get(name)) for name in ("thread_id", "thread-id", "session_id"))
+    parent = as_text(named.get("x-codex-parent-thread-id") or named.get("parent_thread_id"))
+    return Sender(NAME, next(filter(None, threads), None), parent or None, _purpose(headers, outline))
+
+
+def _metadata(headers: Mapping[str, str], outline: Outline) -> JsonObject:
+    """The body overrules the headers, which on a WebSocket describe only the first request."""
+    named = {**headers, **as_object(outline.client_metadata)}
+    return named | parsed_object(named.get("x-codex-turn-metadata"))
+
+
+def _purpose(headers: Mapping[str, str], outline: Outline) -> Purpose:
+    kind = as_text(_metadata(headers, outline).get("request_kind"))
+    if kind in _KINDS and (kind != "prewarm" or outline.client_metadata):
+        return _KINDS[kind]
+    texts = user_texts(outline.last_items(1))
+    if not kind and any(text.startswith(_COMPACTION) for text in texts):
+        return "compaction"
+    schema = as_object(as_object(as_object(outline.text).get("format")).get("schema"))
+    wants_title = as_object(schema.get("properties")).keys() == {"title"}
+    return "side" if wants_title and any("title" in text[:200] for text in texts) else "turn"

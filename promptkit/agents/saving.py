@@ -1,0 +1,33 @@
+"""Helpers for the agents' part in `record` and `export`."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from msgspec import Struct
+
+from promptkit.files.lines import scan
+from promptkit.files.streams import open_decoded
+from promptkit.records.errors import InputError, Problems
+from promptkit.records.values import Json, as_text
+
+Line = TypeVar("Line", bound=Struct)
+
+
+def lines_of(paths: Sequence[str], shape: type[Line]) -> Iterator[Line]:
+    """Silent about damage, which reading the transcript reports."""
+    for path in paths:
+        with suppress(InputError), open_decoded(path, Problems()) as stream:
+            yield from (line for _, _, _, line in scan(stream, path, Problems(), shape))
+
+
+def texts_only(**columns: Json) -> dict[str, str]:
+    return {name: value for name, value in columns.items() if as_text(value)}
+
+
+def copy_from_home(file: Path, home: Path, folder: Path) -> None:
+    target = folder / file.relative_to(home)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(file, target)
