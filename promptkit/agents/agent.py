@@ -12,7 +12,7 @@ from promptkit.records.thread import Thread
 from promptkit.records.values import JsonObject
 
 if TYPE_CHECKING:  # a warm `ls` or `search` has no time to import these
-    from promptkit.agents.survey import Doubt, Share
+    from promptkit.agents.survey import ThreadUsage
     from promptkit.apis.outline import Outline
     from promptkit.records.rebuilt import Api
 
@@ -72,10 +72,10 @@ class Surveyor(Protocol):
 
     def read_header(self, survey: Any, stream: BinaryIO, path: str, problems: Problems) -> None: ...
 
-    def kin(self, path: str, survey: Any) -> set[str]:
+    def related(self, path: str, survey: Any) -> set[str]:
         """Names that a file has in common with those that it may repeat."""
 
-    def divide(self, surveys: Mapping[str, Any], doubts: "list[Doubt]") -> "Iterator[Share]":
+    def divide(self, surveys: Mapping[str, Any], problems: Problems) -> "Iterator[ThreadUsage]":
         """Give each thread of some related files the requests that it made itself."""
 
 

@@ -6,7 +6,7 @@ A survey is plain data. It is cached, and takes further lines as its file grows.
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Annotated, NamedTuple, TypeVar
+from typing import Annotated, TypeVar
 
 from msgspec import Meta, Struct
 
@@ -43,7 +43,7 @@ class Step(Struct, array_like=True, gc=False):
     model: str | None
 
 
-class Spend(Step, array_like=True, gc=False):
+class RequestUsage(Step, array_like=True, gc=False):
     """One model request."""
 
     tokens: Tokens | None = None
@@ -58,27 +58,20 @@ class ToolResult(Step, array_like=True, gc=False):
     size: int = 0
 
 
-AnyStep = TypeVar("AnyStep", Spend, ToolResult)
+AnyStep = TypeVar("AnyStep", RequestUsage, ToolResult)
 
 
 @dataclass
-class Share:
+class ThreadUsage:
     """The part of some related files that one thread did itself."""
 
     info: ThreadInfo
     title: str
     updated: float | None
-    spends: list[Spend]
+    requests: list[RequestUsage]
     results: list[ToolResult]
     by_turn: bool = False
     """Whether each spend is a whole turn, as in a journal that shows no requests."""
-
-
-class Doubt(NamedTuple):
-    """Something about a file's relatives that its reader should be told."""
-
-    cause: str
-    path: str
 
 
 def seconds(timestamp: str | None) -> float | None:

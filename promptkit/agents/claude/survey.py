@@ -13,7 +13,7 @@ from promptkit.agents.claude.head import Head
 from promptkit.agents.claude.rows import BOOKKEEPING_TYPES, TREE_TYPES
 from promptkit.agents.claude.survey_lines import Attachment, Line, Message, Reported
 from promptkit.agents.claude.wording import INTERRUPTED
-from promptkit.agents.survey import Spend, ToolResult, seconds, text_size, title_of
+from promptkit.agents.survey import RequestUsage, ToolResult, seconds, text_size, title_of
 from promptkit.records.values import as_object, as_objects, as_text
 
 Identity = tuple[str, float | None]
@@ -24,7 +24,7 @@ _TURN_SOURCES = ("sdk", "repl_main_thread", "agent")
 _BILLED_APART = ("advisor_message", "compaction")
 
 
-def identities(step: Spend | ToolResult) -> tuple[Identity, Identity]:
+def identities(step: RequestUsage | ToolResult) -> tuple[Identity, Identity]:
     """A copy shares one of these with its original. The id alone will not do: some gateways reuse one."""
     size = step.size if isinstance(step, ToolResult) else step.tokens[0] if step.tokens else None
     return (step.key, size), (step.key, size if step.time is None else step.time)
@@ -37,10 +37,10 @@ class ClaudeSurvey(Struct, tag="claude", array_like=True, gc=False):
     name: str = ""
     summary: str = ""
     prompt: str = ""
-    spends: list[Spend] = []
-    boundaries: list[Spend] = []
+    spends: list[RequestUsage] = []
+    boundaries: list[RequestUsage] = []
     """A request without usage for each compaction; the session's file of calls may hold that usage."""
-    calls: list[Spend] = []
+    calls: list[RequestUsage] = []
     """In a file of calls, each call. Its scope is the sub-agent that made it, if one did."""
     results: list[ToolResult] = []
     unknown: dict[str, int] = {}
@@ -48,7 +48,7 @@ class ClaudeSurvey(Struct, tag="claude", array_like=True, gc=False):
     # Where the pass stands.
     timestamp: str | None = None
     model: str | None = None
-    unanswered: Spend | None = None
+    unanswered: RequestUsage | None = None
     """A logged request that no reply has followed yet."""
     streaming: int | None = None
     """The place in `spends` of the reply that the next line may continue."""
@@ -74,11 +74,11 @@ class ClaudeSurvey(Struct, tag="claude", array_like=True, gc=False):
             else:
                 self._other(kind or "(none)", line)
 
-    def requests(self) -> list[Spend]:
+    def requests(self) -> list[RequestUsage]:
         """Every request so far but compactions, the one that the file ends in included."""
         return [*self.spends, self.unanswered] if self.unanswered else self.spends
 
-    def _reply(self, line: Line, message: Message, known: dict[Identity, Spend]) -> None:
+    def _reply(self, line: Line, message: Message, known: dict[Identity, RequestUsage]) -> None:
         self.unanswered = None
         if message.model == _SYNTHETIC_MODEL or line.is_api_error_message:
             return
@@ -99,14 +99,16 @@ class ClaudeSurvey(Struct, tag="claude", array_like=True, gc=False):
         if message.usage and message.usage.iterations:
             self._iterations(line, reply.key, message.usage.iterations, known)
 
-    def _continued(self, reply: Spend, line: Line) -> Spend | None:
+    def _continued(self, reply: RequestUsage, line: Line) -> RequestUsage | None:
         """The latest reply, if this line goes on with it although the input count has changed."""
         latest = None if self.streaming is None else self.spends[self.streaming]
         if latest and (latest.key, self.request_id) == (reply.key, line.request_id):
             return latest if line.request_id or latest.partial or not reply.tokens else None
         return None
 
-    def _iterations(self, line: Line, key: str, steps: list[Reported], known: dict[Identity, Spend]) -> None:
+    def _iterations(
+        self, line: Line, key: str, steps: list[Reported], known: dict[Identity, RequestUsage]
+    ) -> None:
         """Ordinary iterations only break the reply's usage down; an advisor's is found nowhere else."""
         for number, step in enumerate(steps):
             if step.type in _BILLED_APART:
@@ -158,8 +160,8 @@ class ClaudeSurvey(Struct, tag="claude", array_like=True, gc=False):
         elif kind not in _KNOWN_TYPES:
             self.unknown[kind] = self.unknown.get(kind, 0) + 1
 
-    def _spend(self, line: Line, key: str | None, usage: Reported | None) -> Spend:
-        spend = Spend(key or "", _session(line), None, seconds(self.timestamp), self.model)
+    def _spend(self, line: Line, key: str | None, usage: Reported | None) -> RequestUsage:
+        spend = RequestUsage(key or "", _session(line), None, seconds(self.timestamp), self.model)
         if usage:
             spend.tokens = usage.tokens()
             spend.tier = "fast" if usage.speed == "fast" else usage.service_tier

@@ -7,7 +7,7 @@ from typing import BinaryIO
 from promptkit.agents.claude.head import Head, head_in
 from promptkit.agents.claude.lineage import Link, distinct, relate, thread_info
 from promptkit.agents.claude.survey import ClaudeSurvey, Identity, identities
-from promptkit.agents.survey import AnyStep, Doubt, Share, Spend, seconds
+from promptkit.agents.survey import AnyStep, RequestUsage, ThreadUsage, seconds
 from promptkit.records.errors import Problems
 
 Survey = ClaudeSurvey
@@ -21,7 +21,7 @@ def read_header(survey: ClaudeSurvey, stream: BinaryIO, path: str, problems: Pro
     survey.head = head_in(stream, path)
 
 
-def kin(path: str, survey: ClaudeSurvey) -> set[str]:
+def related(path: str, survey: ClaudeSurvey) -> set[str]:
     """Names that a file has in common with those it may repeat."""
     head = survey.head
     if head is None:
@@ -30,11 +30,11 @@ def kin(path: str, survey: ClaudeSurvey) -> set[str]:
     return {name for name in names if name} | {boundary.key for boundary in survey.boundaries}
 
 
-def divide(surveys: Mapping[str, ClaudeSurvey], doubts: list[Doubt]) -> Iterator[Share]:
+def divide(surveys: Mapping[str, ClaudeSurvey], problems: Problems) -> Iterator[ThreadUsage]:
     every_head = [survey.head for survey in surveys.values() if survey.head]
     heads = distinct(every_head)
     links = relate(heads, lambda head: _trail(surveys[head.path]))
-    calls = _calls_by_thread([head for head in every_head if not head.is_thread], surveys, links, doubts)
+    calls = _calls_by_thread([head for head in every_head if not head.is_thread], surveys, links, problems)
     seen: set[Identity] = set()
     for head in sorted(heads, key=lambda head: (_depth(head.id, links), head.created, head.id)):
         survey, link = surveys[head.path], links[head.id]
@@ -45,7 +45,7 @@ def divide(surveys: Mapping[str, ClaudeSurvey], doubts: list[Doubt]) -> Iterator
         spends = _own(survey.requests(), sessions, seen) + compactions + unrecorded
         title = survey.name or survey.summary or survey.prompt
         results = _own(survey.results, sessions, seen)
-        yield Share(thread_info(head, link), title, seconds(survey.timestamp), spends, results)
+        yield ThreadUsage(thread_info(head, link), title, seconds(survey.timestamp), spends, results)
 
 
 def _own(steps: Iterable[AnyStep], sessions: set[str | None] | None, seen: set[Identity]) -> list[AnyStep]:
@@ -58,7 +58,7 @@ def _own(steps: Iterable[AnyStep], sessions: set[str | None] | None, seen: set[I
     return own
 
 
-def _unrecorded(boundaries: list[Spend], calls: list[Spend]) -> list[Spend]:
+def _unrecorded(boundaries: list[RequestUsage], calls: list[RequestUsage]) -> list[RequestUsage]:
     """The compactions that no call accounts for. A call belongs to the boundary nearest in time."""
     if not boundaries:
         return []
@@ -68,15 +68,15 @@ def _unrecorded(boundaries: list[Spend], calls: list[Spend]) -> list[Spend]:
 
 
 def _calls_by_thread(
-    files: list[Head], surveys: Mapping[str, ClaudeSurvey], links: Mapping[str, Link], doubts: list[Doubt]
-) -> dict[str, list[Spend]]:
-    calls: dict[str, list[Spend]] = {}
+    files: list[Head], surveys: Mapping[str, ClaudeSurvey], links: Mapping[str, Link], problems: Problems
+) -> dict[str, list[RequestUsage]]:
+    calls: dict[str, list[RequestUsage]] = {}
     for file in files:
         for call in surveys[file.path].calls:
             thread = call.scope if call.scope and call.scope in links else file.session
             calls.setdefault(thread, []).append(call)
             if thread not in links:
-                doubts.append(Doubt(f"its calls are not counted, as session {thread} is missing", file.path))
+                problems.add(f"its calls are not counted, as session {thread} is missing", file.path)
     return calls
 
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from promptkit.agents.codex.rollout import IGNORED_LINES, ITEM_TYPES
 from promptkit.agents.codex.survey_lines import Counters, Line, Payload
-from promptkit.agents.survey import Spend, Tokens, ToolResult, seconds, text_size, title_of
+from promptkit.agents.survey import RequestUsage, Tokens, ToolResult, seconds, text_size, title_of
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
 
 _NOTHING: Tokens = (0, 0, 0, 0, 0, 0)
@@ -26,7 +26,7 @@ class CodexSurvey(Struct, tag="codex", array_like=True, gc=False):
     """The file's own `session_meta` payload, less its long texts."""
     name: str = ""
     prompt: str = ""
-    spends: list[Spend] = []
+    spends: list[RequestUsage] = []
     results: list[ToolResult] = []
     turns: set[str] = set()
     totals: set[str] = set()
@@ -77,7 +77,7 @@ class CodexSurvey(Struct, tag="codex", array_like=True, gc=False):
     def set_meta(self, meta: JsonObject) -> None:
         self.meta = {key: value for key, value in meta.items() if key not in _BULKY_META}
 
-    def requests(self) -> list[Spend]:
+    def requests(self) -> list[RequestUsage]:
         """Every request so far, the one that the file ends in included."""
         return [*self.spends, self._spend(None)] if self.responding else self.spends
 
@@ -197,12 +197,12 @@ class CodexSurvey(Struct, tag="codex", array_like=True, gc=False):
                 self.spends.append(self._spend(None))  # the total holds a response that no event does
             self._keep(self._spend(last))
 
-    def _spend(self, tokens: Tokens | None, response_id: str | None = None) -> Spend:
+    def _spend(self, tokens: Tokens | None, response_id: str | None = None) -> RequestUsage:
         key = response_id or _key(self.total or _NOTHING) + ("" if tokens else "+")
         time = seconds(self.timestamp)
-        return Spend(key, self.turn, self.ordinal, time, self.model, tokens, response_id, self.tier)
+        return RequestUsage(key, self.turn, self.ordinal, time, self.model, tokens, response_id, self.tier)
 
-    def _keep(self, spend: Spend) -> None:
+    def _keep(self, spend: RequestUsage) -> None:
         self.spends.append(spend)
         self.silent_spend, self.responding, self.prompted = not self.responding, False, False
         self.sent = False

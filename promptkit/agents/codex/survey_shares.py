@@ -20,7 +20,7 @@ from promptkit.agents.codex.header import (
     turn_predates,
 )
 from promptkit.agents.codex.survey import CodexSurvey
-from promptkit.agents.survey import AnyStep, Doubt, Share, Spend, Step, seconds
+from promptkit.agents.survey import AnyStep, RequestUsage, Step, ThreadUsage, seconds
 from promptkit.records.errors import Problems
 from promptkit.records.values import as_text
 
@@ -36,7 +36,7 @@ def read_header(survey: CodexSurvey, stream: BinaryIO, path: str, problems: Prob
     survey.set_meta(meta_in(stream, path, problems))
 
 
-def kin(path: str, survey: CodexSurvey) -> set[str]:
+def related(path: str, survey: CodexSurvey) -> set[str]:
     """Names that a file has in common with those it may repeat. A fresh sub-agent repeats none."""
     header = header_of(survey.meta, Path(path))
     names = {header.thread, header.rollout, header.base and header.base.rollout, header.copied_from}
@@ -45,13 +45,13 @@ def kin(path: str, survey: CodexSurvey) -> set[str]:
     return {name for name in names if name}
 
 
-def divide(surveys: Mapping[str, CodexSurvey], doubts: list[Doubt]) -> Iterator[Share]:
+def divide(surveys: Mapping[str, CodexSurvey], problems: Problems) -> Iterator[ThreadUsage]:
     by_path = {Path(path): survey for path, survey in surveys.items()}
     threads = files_by_thread(header_of(survey.meta, path) for path, survey in by_path.items())
     counted: set[str] = set()
     for files in threads.values():
         newest = by_path[files[-1].path]
-        share = Share(
+        share = ThreadUsage(
             thread_info(files),
             _title([by_path[file.path] for file in files]),
             seconds(newest.timestamp),
@@ -61,13 +61,13 @@ def divide(surveys: Mapping[str, CodexSurvey], doubts: list[Doubt]) -> Iterator[
         for file in files:
             survey = by_path[file.path]
             past = _Past(file, [by_path[elder.path] for elder in _elders(file, threads)])
-            doubts += _doubts(file, survey, threads)
+            _report_missing_parent(file, survey, threads, problems)
             share.results += past.own(survey.results)
             for spend in past.own_requests(survey):
                 if not spend.response_id:
-                    share.spends.append(spend)
+                    share.requests.append(spend)
                 elif spend.response_id not in counted:
-                    share.spends.append(spend)
+                    share.requests.append(spend)
                     counted.add(spend.response_id)
         yield share
 
@@ -93,7 +93,7 @@ class _Past:
             return step.key in self._keys
         return step.scope in self._turns or bool(turn_predates(step.scope, file.thread))
 
-    def own_requests(self, survey: CodexSurvey) -> list[Spend]:
+    def own_requests(self, survey: CodexSurvey) -> list[RequestUsage]:
         spends = self.own(survey.requests())
         if self._file.base and spends and spends[0].key in self._keys:
             # The first request was cut short, and Codex re-sent the count that the file inherited.
@@ -115,12 +115,14 @@ def _elders(file: Header, threads: Mapping[str, list[Header]]) -> list[Header]:
     return elders
 
 
-def _doubts(file: Header, survey: CodexSurvey, threads: Mapping[str, list[Header]]) -> Iterator[Doubt]:
+def _report_missing_parent(
+    file: Header, survey: CodexSurvey, threads: Mapping[str, list[Header]], problems: Problems
+) -> None:
     path = str(file.path)
     if file.copied_from and file.copied_from not in threads and file.own_from_ordinal is None:
         datable = any(turn_predates(turn, file.thread) is not None for turn in survey.turns)
         if not datable:
-            yield Doubt(
+            problems.add(
                 f"its parent {file.copied_from} is missing, so what it copied may count as its own", path
             )
 

@@ -6,7 +6,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, cast
 
-from promptkit.agents.survey import AnyStep, Doubt, Share, Spend, Tokens, ToolResult, seconds_of
+from promptkit.agents.survey import AnyStep, RequestUsage, ThreadUsage, Tokens, ToolResult, seconds_of
 from promptkit.archive.catalog.families import Bucket, Family, Summary
 from promptkit.archive.catalog.store import Store
 from promptkit.archive.catalog.surveys import FileSurvey, survey_file, surveyors, unpack_survey
@@ -37,7 +37,7 @@ def load_surveys(paths: Iterable[str], store: Store) -> list[FileSurvey[Any]]:
     return [unpack_survey(packed) if (packed := store.get(path)) else survey_file(path) for path in paths]
 
 
-def shares_of(files: list[FileSurvey[Any]], problems: Problems) -> list[Share]:
+def shares_of(files: list[FileSurvey[Any]], problems: Problems) -> list[ThreadUsage]:
     for file in files:
         file.report(problems)
     told = files[0].format
@@ -46,16 +46,12 @@ def shares_of(files: list[FileSurvey[Any]], problems: Problems) -> list[Share]:
     if told not in surveyors():
         return list(read_shares(told, [Path(file.path) for file in files], problems))
     surveys: Mapping[str, Any] = {file.path: file.survey for file in files if file.format == told}
-    doubts: list[Doubt] = []
-    shares = list(surveyors()[told].divide(surveys, doubts))
-    for doubt in doubts:
-        problems.add(doubt.cause, doubt.path)
-    return shares
+    return list(surveyors()[told].divide(surveys, problems))
 
 
-def buckets_of(share: Share, prices: PriceList, seconds: float = _BUCKET_SECONDS) -> list[Bucket]:
+def buckets_of(share: ThreadUsage, prices: PriceList, seconds: float = _BUCKET_SECONDS) -> list[Bucket]:
     """Sum a share over periods of that length. Responses are summed by rate, and each sum priced once."""
-    spends, results = _by_period(share.spends, seconds), _by_period(share.results, seconds)
+    spends, results = _by_period(share.requests, seconds), _by_period(share.results, seconds)
     return [_bucket(spends.get(key, []), results.get(key, []), prices) for key in {**spends, **results}]
 
 
@@ -66,7 +62,7 @@ def _by_period(steps: list[AnyStep], seconds: float) -> dict[tuple[float | None,
     return periods
 
 
-def _bucket(spends: list[Spend], results: list[ToolResult], prices: PriceList) -> Bucket:
+def _bucket(spends: list[RequestUsage], results: list[ToolResult], prices: PriceList) -> Bucket:
     times = [step.time for step in (*spends, *results) if step.time is not None]
     bucket = Bucket(min(times, default=None), max(times, default=None), (spends or results)[0].model)
     bucket.tool_results, bucket.tool_bytes = len(results), sum([result.size for result in results])
@@ -81,7 +77,9 @@ def _bucket(spends: list[Spend], results: list[ToolResult], prices: PriceList) -
     return bucket
 
 
-def _by_rates(spends: list[Spend], bucket: Bucket, prices: PriceList) -> dict[Rates | None, list[Tokens]]:
+def _by_rates(
+    spends: list[RequestUsage], bucket: Bucket, prices: PriceList
+) -> dict[Rates | None, list[Tokens]]:
     """Mostly one rate holds from a bucket's first and smallest request to its last and largest."""
     rows, (tier, *other_tiers) = (
         [spend.tokens for spend in spends if spend.tokens],
@@ -100,12 +98,13 @@ def _sum(rows: Iterable[Tokens]) -> Tokens:
     return cast(Tokens, tuple(map(sum, zip(*rows, strict=True))))
 
 
-def _summary(share: Share, prices: PriceList, damaged: bool) -> Summary:
+def _summary(share: ThreadUsage, prices: PriceList, damaged: bool) -> Summary:
     info = share.info
     started = seconds_of(info.started)
-    replies = (spend for spend in reversed(share.spends) if spend.response_id)
+    replies = (spend for spend in reversed(share.requests) if spend.response_id)
     model = next(
-        filter(None, (spend.model for spends in (replies, reversed(share.spends)) for spend in spends)), None
+        filter(None, (spend.model for spends in (replies, reversed(share.requests)) for spend in spends)),
+        None,
     )
     return Summary(
         id=info.id,

@@ -66,7 +66,7 @@ class Family(Struct, array_like=True, eq=False, gc=False):
 
     format: str | None
     stamps: dict[str, Stamp]
-    kin: list[str]
+    related: list[str]
     threads: list[Summary] | None = None
     """None until they are counted."""
     problems: list[Problem] = []

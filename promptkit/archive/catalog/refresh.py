@@ -22,13 +22,13 @@ def refresh(
     covered = {path for family in intact for path in family.stamps}
     tasks = [(stamp[0], (path, store.get(path))) for path, stamp in stamps.items() if path not in covered]
     prices, changed = load_prices(store), []
-    names = {name for family in intact for name in family.kin}
-    for path, told, kin, packed in run_all(survey_packed, tasks, "Reading history", progress):
+    names = {name for family in intact for name in family.related}
+    for path, told, related, packed in run_all(survey_packed, tasks, "Reading history", progress):
         store.put(path, packed)
-        changed.append(Family(told, {path: stamps[path]}, sorted(kin)))
-        if told in surveyors() and names.isdisjoint(kin):  # so far it has no relatives to wait for
+        changed.append(Family(told, {path: stamps[path]}, sorted(related)))
+        if told in surveyors() and names.isdisjoint(related):  # so far it has no relatives to wait for
             count(changed[-1], store, prices)
-        names |= kin
+        names |= related
     families = _merge_relatives(intact + changed)
     captures = [family for family in families if family.format in CAPTURES]
     others = [family for family in families if family.format not in CAPTURES]
@@ -54,7 +54,7 @@ def _merge_relatives(families: list[Family]) -> list[Family]:
     """Join the families that share a name, directly or through others."""
     bearers: dict[str, list[int]] = {}
     for number, family in enumerate(families):
-        for name in family.kin:
+        for name in family.related:
             bearers.setdefault(name, []).append(number)
     merged, placed = [], set[int]()
     for start in range(len(families)):
@@ -63,7 +63,7 @@ def _merge_relatives(families: list[Family]) -> list[Family]:
         group = [start]
         placed.add(start)
         for member in group:  # grows as relatives are found
-            found = {other for name in families[member].kin for other in bearers.pop(name, ())} - placed
+            found = {other for name in families[member].related for other in bearers.pop(name, ())} - placed
             group += found
             placed |= found
         merged.append(families[start] if len(group) == 1 else _joined([families[member] for member in group]))
@@ -73,5 +73,5 @@ def _merge_relatives(families: list[Family]) -> list[Family]:
 def _joined(families: list[Family]) -> Family:
     stamps = sorted(stamp for family in families for stamp in family.stamps.items())
     return Family(
-        families[0].format, dict(stamps), sorted({name for family in families for name in family.kin})
+        families[0].format, dict(stamps), sorted({name for family in families for name in family.related})
     )

@@ -46,10 +46,10 @@ class FileSurvey(Struct, Generic[Survey], array_like=True):
     damage: list[Problem] = []
     bookmark: _Bookmark | None = None
 
-    def kin(self) -> set[str]:
+    def related(self) -> set[str]:
         """Files that share one of these names are counted together."""
         if self.format and self.survey:
-            names = surveyors()[self.format].kin(self.path, self.survey)
+            names = surveyors()[self.format].related(self.path, self.survey)
         else:
             names = {""} if self.format else set()
         return {f"{self.format}:{name}" for name in names}
@@ -81,7 +81,7 @@ def survey_packed(task: tuple[str, bytes | None]) -> tuple[str, str | None, set[
     """`survey_file` for another process: it takes a path with its earlier survey, if any."""
     path, earlier = task
     file = survey_file(path, unpack_survey(earlier) if earlier else None)
-    return path, file.format, file.kin(), pack(file)
+    return path, file.format, file.related(), pack(file)
 
 
 def survey_file(path: str, earlier: FileSurvey[Any] | None = None) -> FileSurvey[Any]:

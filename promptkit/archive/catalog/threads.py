@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from promptkit.agents.discovery import Found, histories, roots_of
 from promptkit.agents.registry import agents
-from promptkit.agents.survey import Share, title_of
+from promptkit.agents.survey import ThreadUsage, title_of
 from promptkit.archive.catalog.families import Family, Stamp, Summary, stamp_of
 from promptkit.archive.catalog.store import Store, cache_file, pack, unpack
 from promptkit.archive.catalog.workers import Progress
@@ -76,7 +76,7 @@ class Catalog:
             waiting.discard(id)
             yield opened.pop(id)
 
-    def shares(self, ids: Iterable[str]) -> "Iterator[tuple[Share, PriceList]]":
+    def shares(self, ids: Iterable[str]) -> "Iterator[tuple[ThreadUsage, PriceList]]":
         """Threads response by response, with the prices to go by. One family is in memory at a time."""
         from promptkit.archive.catalog.counting import load_surveys, shares_of
         from promptkit.archive.catalog.refresh import load_prices

@@ -6,7 +6,15 @@ from pathlib import Path
 from typing import cast
 
 from promptkit.agents.discovery import Found, histories
-from promptkit.agents.survey import Share, Spend, Tokens, ToolResult, seconds_of, text_size, title_of
+from promptkit.agents.survey import (
+    RequestUsage,
+    ThreadUsage,
+    Tokens,
+    ToolResult,
+    seconds_of,
+    text_size,
+    title_of,
+)
 from promptkit.files.formats import CAPTURES, PROTOCOLS, Format
 from promptkit.reading import open_files
 from promptkit.records.errors import InputError, Problems
@@ -15,7 +23,7 @@ from promptkit.records.thread import Thread
 from promptkit.records.usage import Usage
 
 
-def read_shares(told: str, paths: list[Path], problems: Problems) -> Iterator[Share]:
+def read_shares(told: str, paths: list[Path], problems: Problems) -> Iterator[ThreadUsage]:
     try:
         threads = open_files(Found([], {told: paths}), histories() | PROTOCOLS, Sources(), problems)
         if not threads and (told in CAPTURES or told == Format.JOURNAL):
@@ -30,12 +38,12 @@ def read_shares(told: str, paths: list[Path], problems: Problems) -> Iterator[Sh
             yield from (share for path in paths for share in read_shares(told, [path], problems))
 
 
-def _share_of(thread: Thread) -> Share:
+def _share_of(thread: Thread) -> ThreadUsage:
     """Usage comes from the thread's requests, or where it has none, from the ends of its turns."""
     from promptkit.protocols.transcript import UNCOUNTED
 
-    share = Share(thread.info, "", None, [], [])
-    turns: list[Spend] = []
+    share = ThreadUsage(thread.info, "", None, [], [])
+    turns: list[RequestUsage] = []
     model, time = None, seconds_of(thread.info.started)
     for entry in thread.entries():
         model, time = entry.model or model, seconds_of(entry.time) or time
@@ -49,13 +57,15 @@ def _share_of(thread: Thread) -> Share:
             turns.append(_spend(time, model, entry.usage))
     for request in thread.requests():
         sent = seconds_of(request.time)
-        share.spends.append(_spend(sent, request.model, request.usage, request.response_id))
-    share.by_turn = bool(turns) and not share.spends
-    share.spends, share.updated = share.spends or turns, time
+        share.requests.append(_spend(sent, request.model, request.usage, request.response_id))
+    share.by_turn = bool(turns) and not share.requests
+    share.requests, share.updated = share.requests or turns, time
     return share
 
 
 def _spend(
     time: float | None, model: str | None, usage: Usage | None, response_id: str | None = None
-) -> Spend:
-    return Spend("", None, None, time, model, cast(Tokens, astuple(usage)) if usage else None, response_id)
+) -> RequestUsage:
+    return RequestUsage(
+        "", None, None, time, model, cast(Tokens, astuple(usage)) if usage else None, response_id
+    )

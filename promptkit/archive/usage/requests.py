@@ -25,7 +25,7 @@ class Response:
 def responses(catalog: Catalog, threads: Iterable[str] | None = None) -> Iterator[Response]:
     """The requests that these threads, or all, made themselves: thread by thread, in order of time."""
     for share, prices in catalog.shares(catalog.threads if threads is None else threads):
-        for spend in sorted(share.spends, key=lambda spend: spend.time or 0):
+        for spend in sorted(share.requests, key=lambda spend: spend.time or 0):
             usage = cost = None
             if spend.tokens:
                 usage = Usage(**dict(zip(Usage.__slots__, spend.tokens, strict=True)))
