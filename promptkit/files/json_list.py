@@ -50,7 +50,7 @@ class _Window:
 
     def __init__(self, stream: BinaryIO) -> None:
         self._stream = stream
-        self._decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._parser = json.JSONDecoder()
         self._text, self._position, self._first_line = "", 0, 1
 

@@ -3,8 +3,6 @@
 Lines end at LF alone, since U+2028 and U+0085 occur raw inside records.
 """
 
-import codecs
-import gc
 import io
 import json
 import re
@@ -17,11 +15,12 @@ from typing import Any, BinaryIO, TypeVar
 import msgspec
 
 from promptkit.files.streams import open_forward
+from promptkit.files.text import MAX_NESTING as MAX_NESTING
+from promptkit.files.text import TOO_DEEP, is_too_deep
 from promptkit.records.errors import Problems, StrPath
 from promptkit.records.values import Json, JsonObject, json_fault, loads
 
 MAX_LINE_BYTES = 512 << 20
-MAX_NESTING = 200
 
 Shape = TypeVar("Shape")
 
@@ -152,12 +151,7 @@ def _decode_object(raw: bytes) -> JsonObject:
 def _as_record(value: Json) -> JsonObject:
     if not isinstance(value, dict):
         raise ValueError("a record must be a JSON object")
-    level: list[Json] = [value]
-    for _ in range(MAX_NESTING):
-        level = gc.get_referents(*level)  # all that these objects and lists hold, at the speed of C
-        if not level:
-            return value
-    if any(isinstance(inner, dict | list) for inner in level):
+    if is_too_deep(value):
         raise RecursionError
     return value
 
@@ -173,27 +167,27 @@ def _skip_line(stream: BinaryIO) -> int:
 
 def _repair(raw: bytes, shape: type[Shape], warn: Callable[[str], None]) -> Iterator[tuple[int, int, Shape]]:
     """What a line that the fast decoder refused still holds."""
-    start = len(codecs.BOM_UTF8) if raw.startswith(codecs.BOM_UTF8) else 0
-    if not raw[start:].strip(_BLANK):
+    if not raw.strip(_BLANK):
         return
     try:
-        for offset, length, value in _pieces(raw, start, warn):
+        for offset, length, value in _pieces(raw, warn):
             try:
                 yield offset, length, msgspec.convert(_as_record(value), shape, strict=False)
             except (msgspec.ValidationError, ValueError) as error:
                 warn(f"skipped a record of unexpected shape: {error}")
     except RecursionError:
-        warn(f"skipped a record nested deeper than the limit of {MAX_NESTING} levels")
+        warn(f"skipped a record {TOO_DEEP}")
 
 
-def _pieces(raw: bytes, start: int, warn: Callable[[str], None]) -> list[tuple[int, int, Json]]:
-    if not raw.isascii() and raw.decode("utf-8", "ignore").encode() != raw and raw.endswith(b"\n"):
+def _pieces(raw: bytes, warn: Callable[[str], None]) -> list[tuple[int, int, Json]]:
+    text = raw.decode(errors="replace")
+    if text.count("\ufffd") > raw.count("\ufffd".encode()) and raw.endswith(b"\n"):
         warn("replaced bytes that are not UTF-8")
     try:
-        return [(start, len(raw) - start, loads(raw[start:]))]
+        return [(0, len(raw), loads(text))]
     except ValueError as error:
         cause = json_fault(error)
-    found = [(left, right - left, loads(raw[left:right])) for left, right in _whole_records(raw, start)]
+    found = [(left, right - left, loads(raw[left:right])) for left, right in _whole_records(raw)]
     damage = "NUL bytes" if b"\0" in raw else f"invalid JSON ({cause})"
     if found:
         warn(f"{damage}; recovered {len(found)} whole record{'s' * (len(found) > 1)} from the line")
@@ -202,10 +196,10 @@ def _pieces(raw: bytes, start: int, warn: Callable[[str], None]) -> list[tuple[i
     return found
 
 
-def _whole_records(raw: bytes, start: int) -> Iterator[tuple[int, int]]:
+def _whole_records(raw: bytes) -> Iterator[tuple[int, int]]:
     """The byte ranges of top-level records among broken ones."""
     text = raw.decode("latin-1")  # one character a byte, so that positions are offsets
-    decoder, position = json.JSONDecoder(), start
+    decoder, position = json.JSONDecoder(), 0
     for _ in range(_MAX_RECOVERY_ATTEMPTS):
         found = _RECORD_START.search(text, position)
         if not found:

@@ -1,15 +1,16 @@
 """Open any history file as UTF-8 bytes: plain, zstd or gzip, in UTF-8 or UTF-16.
 
-Offsets everywhere in promptkit count bytes of this decoded stream.
+Offsets everywhere in promptkit count bytes of this decoded stream, which has no byte-order mark.
 """
 
 import codecs
 import io
-import re
-import zlib
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, BinaryIO, cast
 
+from promptkit.files.compression import DamagedError, expanded, is_compressed
+from promptkit.files.text import encoding_of
 from promptkit.records.errors import InputError, Problems, StrPath
 
 MAX_DECOMPRESSED_BYTES = 32 << 30
@@ -17,13 +18,6 @@ MAX_COMPRESSION_RATIO = 2000
 """Enforced past the first 256 MiB, so that a decompression bomb is refused long before the size limit."""
 
 _CHUNK, _BUFFER = 1 << 20, 1 << 16
-_COMPRESSED_CHUNK = 2 << 10
-"""Small, since zstd can turn it into 30,000 times as much."""
-_ZSTD, _GZIP = b"\x28\xb5\x2f\xfd", b"\x1f\x8b"
-_UTF16_OPENINGS = {
-    "utf-16-le": re.compile(rb"\xff\xfe|(?:[\t\n\r -~]\0){4}"),
-    "utf-16-be": re.compile(rb"\xfe\xff|(?:\0[\t\n\r -~]){4}"),
-}
 
 
 class _Chunks(io.RawIOBase):
@@ -79,24 +73,24 @@ def open_decoded(path: StrPath, problems: Problems) -> BinaryIO:
 
 
 def read_start(path: StrPath, size: int) -> bytes:
-    """At most the first `size` decoded bytes, without a byte-order mark and without decoding the rest."""
+    """At most the first `size` decoded bytes, without decoding the rest."""
     start = b""
     with _open(path, buffering=4096) as file:
         for chunk in _decoded_chunks(file, path, Problems(), min(size, _CHUNK)):
             start += chunk
             if len(start) >= size:
                 break
-    return start[:size].removeprefix(codecs.BOM_UTF8)
+    return start[:size]
 
 
 def read_whole(path: StrPath, problems: Problems) -> bytes:
-    """A whole decoded file without its byte-order mark."""
+    """A whole decoded file."""
     with open_forward(path, problems) as stream:
         if not stream.seekable():
-            return stream.read().removeprefix(codecs.BOM_UTF8)
+            return stream.read()
         # Past the buffer, which would be joined to the rest in a second copy of the file.
         raw = cast(io.FileIO, cast(io.BufferedReader, stream).raw)
-        raw.seek(len(codecs.BOM_UTF8) if stream.read(3) == codecs.BOM_UTF8 else 0)
+        raw.seek(0)
         return raw.readall()
 
 
@@ -108,33 +102,26 @@ def _open(path: StrPath, buffering: int = _BUFFER) -> io.BufferedReader:
 
 
 def _is_plain(file: io.BufferedReader) -> bool:
-    start = file.peek(8)
-    return not start.startswith((_ZSTD, _GZIP)) and not _utf16_codec(start)
+    start = file.peek(4)
+    return not is_compressed(start) and encoding_of(start) == "utf-8"
 
 
 def _decoded_chunks(
     file: io.BufferedReader, path: StrPath, problems: Problems, size: int = _CHUNK
 ) -> Iterator[bytes]:
-    compressed = file.peek(4).startswith((_ZSTD, _GZIP))
+    compressed = is_compressed(file.peek(4))
     chunks = _decompressed(file, path, problems) if compressed else iter(lambda: file.read(size), b"")
     first = next(chunks, b"")
-    codec = _utf16_codec(first)
-    if codec is None:
-        yield first
-        yield from chunks
-        return
-    decoder = codecs.getincrementaldecoder(codec)("replace")
-    yield decoder.decode(first).removeprefix("\ufeff").encode()
-    for chunk in chunks:
-        yield decoder.decode(chunk).encode()
+    chunks, encoding = chain([first], chunks), encoding_of(first)
+    if encoding == "utf-8":
+        return chunks
+    return (text.encode() for text in codecs.iterdecode(chunks, encoding, "replace"))
 
 
 def _decompressed(file: io.BufferedReader, path: StrPath, problems: Problems) -> Iterator[bytes]:
-    import zstandard
-
     total = 0
     try:
-        for chunk in filter(None, _frames(file)):
+        for chunk in expanded(file):
             total += len(chunk)
             if total > MAX_DECOMPRESSED_BYTES:
                 raise InputError(f"decompresses past the limit of {MAX_DECOMPRESSED_BYTES >> 30} GiB", path)
@@ -143,25 +130,5 @@ def _decompressed(file: io.BufferedReader, path: StrPath, problems: Problems) ->
                     f"decompresses past the limit of {MAX_COMPRESSION_RATIO} times its size", path
                 )
             yield chunk
-    except (zstandard.ZstdError, zlib.error, EOFError) as error:
+    except DamagedError as error:
         problems.add(f"the compressed data is damaged after {total} bytes: {error}", path)
-
-
-def _frames(file: io.BufferedReader) -> Iterator[bytes]:
-    """The content of every frame. zstandard's own reader would take a cut file for a whole one."""
-    import zstandard
-
-    is_gzip, context = file.peek(2).startswith(_GZIP), zstandard.ZstdDecompressor()
-    data = file.read(_COMPRESSED_CHUNK)
-    while data:
-        frame = zlib.decompressobj(16 + zlib.MAX_WBITS) if is_gzip else context.decompressobj()
-        while not frame.eof:
-            if not data:
-                raise EOFError("it ends too soon")
-            yield frame.decompress(data)
-            data = frame.unused_data or file.read(_COMPRESSED_CHUNK)
-
-
-def _utf16_codec(start: bytes) -> str | None:
-    """Without a byte-order mark, UTF-16 shows in the zero bytes beside its first few ASCII characters."""
-    return next((codec for codec, opening in _UTF16_OPENINGS.items() if opening.match(start)), None)

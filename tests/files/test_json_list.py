@@ -25,7 +25,7 @@ def read(data, chunk_bytes=3):
 @example([1.5e-07] * 9, {"entries": [0]}, None, 1)
 def test_items_come_back_wherever_a_chunk_ends(items, other, indent, chunk_bytes):
     document = {"before": other, "log": {"pages": other, "entries": items, "after": other}}
-    data = json.dumps(document, indent=indent, ensure_ascii=False).encode("utf-8-sig")
+    data = json.dumps(document, indent=indent, ensure_ascii=False).encode()
 
     assert list(read(data, chunk_bytes)) == items
 

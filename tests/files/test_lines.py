@@ -8,7 +8,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from promptkit.files import lines
-from promptkit.files.lines import MAX_NESTING, first_objects, line_starts, read_at, scan, scan_batches
+from promptkit.files.lines import first_objects, line_starts, read_at, scan, scan_batches
+from promptkit.files.text import MAX_NESTING
 from promptkit.records.errors import Problems
 
 values = st.recursive(
@@ -40,9 +41,9 @@ def nested(levels):
     return b'{"a":' * levels + b"1" + b"}" * levels + b"\n"
 
 
-@given(records, st.sampled_from(["\n", "\r\n", "\n\n"]), st.sampled_from(["utf-8", "utf-8-sig"]))
-def test_records_come_back_however_lines_end(written, ending, encoding):
-    data = "".join(json.dumps(record, ensure_ascii=False) + ending for record in written).encode(encoding)
+@given(records, st.sampled_from(["\n", "\r\n", "\n\n"]))
+def test_records_come_back_however_lines_end(written, ending):
+    data = "".join(json.dumps(record, ensure_ascii=False) + ending for record in written).encode()
     found, problems = read(data)
     assert ([record for _, record in found], problems) == (written, [])
 

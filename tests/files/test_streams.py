@@ -11,7 +11,7 @@ from promptkit.records.errors import InputError, Problems
 
 TEXT = '{"text": "naïve 完成 😀"}\n' * 9000
 COMPRESSIONS = [bytes, gzip.compress, zstandard.compress]
-ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16"]
 
 
 def saved(folder, data):
@@ -27,7 +27,7 @@ def test_any_encoding_and_compression_gives_the_same_bytes(tmp_path, encoding, c
         with opener(path, problems) as stream:
             first = stream.readline()
             assert stream.tell() == len(first)
-            assert (first + stream.read()).decode("utf-8-sig") == TEXT
+            assert (first + stream.read()).decode() == TEXT
     assert read_start(path, 9).startswith(b'{"text')
     assert not problems
 
