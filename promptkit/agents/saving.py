@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from promptkit.files.lines import scan
 from promptkit.files.streams import open_decoded
+from promptkit.files.writing import writing
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.values import Json, as_text
 
@@ -28,6 +29,5 @@ def texts_only(**columns: Json) -> dict[str, str]:
 
 
 def copy_from_home(file: Path, home: Path, folder: Path) -> None:
-    target = folder / file.relative_to(home)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(file, target)
+    with open(file, "rb") as original, writing(folder / file.relative_to(home)) as copy:
+        shutil.copyfileobj(original, copy)

@@ -4,11 +4,11 @@ import contextlib
 import os
 import queue
 import threading
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
+from promptkit.files.writing import open_private
 from promptkit.protocols.messages import RELAY_VERSION
 from promptkit.records.errors import Problems
 from promptkit.records.values import JsonObject, compact, loads
@@ -38,9 +38,9 @@ class _Line:
 
 
 class RelayJournal:
-    def __init__(self, path: Path, command: Sequence[str], masks: Masks, problems: Problems) -> None:
+    def __init__(self, path: Path, masks: Masks, problems: Problems) -> None:
         self._path, self._masks, self._problems = path, masks, problems
-        self._file = path.open("xb")
+        self._file = open(path, "xb", opener=open_private)  # noqa: SIM115
         self._queue: queue.SimpleQueue[_Chunk | int] = queue.SimpleQueue()
         self._lines = {"client": _Line(), "agent": _Line()}
         # Each count has one writer, so observing needs no lock.
@@ -52,7 +52,7 @@ class RelayJournal:
             "promptkit_relay": RELAY_VERSION,
             "promptkit": VERSION,
             "time": _now().isoformat(),
-            "command": [masks.argument(argument) for argument in command],
+            "command": masks.masked_command,
             "cwd": os.getcwd(),
         }
         self._write(header)

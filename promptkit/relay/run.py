@@ -38,7 +38,7 @@ def record(command: Sequence[str], folder: Path, problems: Problems) -> Recordin
     masks = Masks(command, os.environ)
     started = datetime.now(UTC)
     path = folder / f"relay-{started:%Y%m%dT%H%M%S}-{os.getpid()}.jsonl"
-    journal = RelayJournal(path, command, masks, problems)
+    journal = RelayJournal(path, masks, problems)
     environment = dict(os.environ)
     for agent in agents().values():
         environment |= agent.recording_env(folder)
@@ -79,5 +79,5 @@ def _copy_history(
     from promptkit.protocols.reader import open_threads
 
     spoken = [thread.info.id for thread in open_threads(Format.RELAY, [journal], Sources(), Problems())]
-    run = RecordedRun(command, journal.parent, spoken, traces, masks.value)
+    run = RecordedRun(command, journal.parent, spoken, traces, masks.settings)
     return sum(agent.keep_history(run, problems) for agent in agents().values())

@@ -6,13 +6,10 @@ from urllib.parse import urlsplit
 
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, loads
 from promptkit.secrets.patterns import find_secrets
-from promptkit.secrets.placeholders import placeholder
+from promptkit.secrets.placeholders import MASK
 
 KeyedSecrets = set[tuple[str, str]]
 """Credentials, each with the JSON key that it stands under."""
-
-MASK = placeholder("credential", "0" * 8)
-"""One mask for all, since a tag made from a weak password would give it away."""
 
 _KEPT_HEADERS = re.compile(
     r"content-type|user-agent|(x-)?request-id|retry-after(-ms)?|openai-(beta|model|processing-ms|version)"

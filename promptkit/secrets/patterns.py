@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from promptkit.secrets.names import SENSITIVE_ENDINGS
+
 
 class Finding(NamedTuple):
     start: int
@@ -62,18 +64,6 @@ _LEAD_INS = [
     ("password", "<password>"),
 ]
 _LED_PATTERNS = [(kind, re.compile(f"{lead_in}({_BARE})")) for kind, lead_in in _LEAD_INS]
-_NAMES = {
-    "password": ["passw(?:or)?d", "passphrase"],
-    "secret": [
-        "secret",
-        "token",
-        "credentials?",
-        "api[_-]?key",
-        "acc(?:ess|ount)[_-]?key",
-        "private[_-]?key",
-    ],
-    "header": ["authorization", "cookie"],
-}
 _ASSIGNMENT = rf"""
     (?:[_-]?key(?:_base)?)? (?:{_QUOTE})? \]?
     (?P<sign> [ ]*(?::=|=>|[:=])[ ]* | ,{_SPACE}{_QUOTE}value{_QUOTE}:\s* )  # the second is a HAR's header
@@ -83,7 +73,9 @@ _ASSIGNMENT = rf"""
       | (?:(?:bearer|basic|token)[ ])? (?P<bare>{_BARE}) (?![(\[]) )
 """
 _NAMED_PATTERNS = [
-    (kind, re.compile(name + _ASSIGNMENT, re.VERBOSE)) for kind, names in _NAMES.items() for name in names
+    (kind, re.compile(name + _ASSIGNMENT, re.VERBOSE))
+    for kind, names in SENSITIVE_ENDINGS.items()
+    for name in names
 ]
 _STANDS_FOR_A_SECRET = re.compile(
     r"""
@@ -93,6 +85,7 @@ _STANDS_FOR_A_SECRET = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
+_GENERATED = re.compile(r"[\w+=~-]{16,}", re.ASCII)
 _CODE = re.compile(
     r"""
     [A-Za-z_]\w*(?:\.[a-z_][a-z_\d]*)+  # settings.oauth2
@@ -113,12 +106,12 @@ def find_secrets(text: str) -> Iterator[Finding]:
         yield from _key_lines(text, block)
     for found in _URL_PASSWORD.finditer(text):
         if not _STANDS_FOR_A_SECRET.match(found[1]):
-            yield Finding(*found.span(1), "password", _is_distinctive(found[1]))
+            yield Finding(*found.span(1), "password", is_distinctive(found[1]))
     lowered = text.replace("İ", "I").lower()  # the one letter whose lower case is longer
     for kind, pattern in _LED_PATTERNS:
         for found in pattern.finditer(lowered):
             value = text[found.start(1) : found.end(1)]
-            if _is_distinctive(value) and not _STANDS_FOR_A_SECRET.match(value):
+            if is_distinctive(value) and not _STANDS_FOR_A_SECRET.match(value):
                 yield Finding(*found.span(1), kind)
     for kind, pattern in _NAMED_PATTERNS:
         for found in pattern.finditer(lowered):
@@ -138,7 +131,7 @@ def _assigned(text: str, found: re.Match[str], kind: str) -> Iterator[Finding]:
     value = text[start:end] if found["quoted"] else text[start:end].rstrip(".:")
     if _STANDS_FOR_A_SECRET.match(value):
         return
-    if _is_distinctive(value):
+    if is_distinctive(value):
         yield Finding(start, start + len(value), kind)
         return
     # An ordinary word is a secret only where it is plainly a value: quoted, or set as a variable is.
@@ -150,8 +143,14 @@ def _assigned(text: str, found: re.Match[str], kind: str) -> Iterator[Finding]:
         yield Finding(start, start + len(value), kind, distinctive=False)
 
 
-def _is_distinctive(value: str) -> bool:
+def is_distinctive(value: str) -> bool:
+    """Whether these characters, if they are a secret in one place, are that secret wherever they stand."""
     if len(value) < 8 or " " in value or _CODE.fullmatch(value):
         return False
     has_digit, has_letter = any(map(str.isdigit, value)), any(map(str.isalpha, value))
     return has_letter and (has_digit or (len(value) >= 32 and not value.islower() and not value.isupper()))
+
+
+def looks_generated(value: str) -> bool:
+    """Whether a value under a name that leaves it in doubt is long and random enough to be a key."""
+    return _GENERATED.fullmatch(value) is not None and is_distinctive(value)

@@ -10,5 +10,9 @@ def placeholder(kind: str, tag: str) -> str:
     return f"[REDACTED:{kind}:{tag}]"
 
 
+MASK = placeholder("credential", "0" * 8)
+"""What masking leaves. It is the same for all, since a tag made from a weak password would give it away."""
+
+
 def holds_placeholder(text: str) -> bool:
     return PLACEHOLDER.search(text) is not None

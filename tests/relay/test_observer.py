@@ -9,7 +9,7 @@ from promptkit.records.errors import InputError, Problems
 from promptkit.records.usage import Usage
 from promptkit.relay import journal as relay_journal
 from promptkit.relay.masks import Masks
-from promptkit.secrets.credentials import MASK
+from promptkit.secrets.placeholders import MASK
 from tests.relay.running import records
 
 STORED = Path(__file__).with_name("stored") / "relay-1.jsonl"
@@ -22,7 +22,7 @@ def problems():
 
 @pytest.fixture
 def journal(tmp_path, problems):
-    return relay_journal.RelayJournal(tmp_path / "relay-1.jsonl", ["agent"], Masks([], {}), problems)
+    return relay_journal.RelayJournal(tmp_path / "relay-1.jsonl", Masks(["agent"], {}), problems)
 
 
 def contents(folder):
@@ -77,8 +77,7 @@ def test_a_full_disk_is_reported_and_never_raised(journal, problems, monkeypatch
     ],
 )
 def test_key_like_arguments_are_masked(command, saved):
-    masks = Masks(command, {})
-    assert [masks.argument(argument) for argument in command] == saved
+    assert Masks(command, {}).masked_command == saved
 
 
 def test_settings_are_masked_by_name_and_keep_their_shape():

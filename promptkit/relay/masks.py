@@ -1,0 +1,37 @@
+"""Keep credentials out of a relay's log. Only the log's copy is masked, never what is relayed."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from promptkit.records.values import JsonObject, as_text, compact
+from promptkit.secrets.masking import Masker
+from promptkit.secrets.placeholders import MASK
+
+_LOGIN_METHOD = re.compile(r"login|auth|attestation|account/.*/setup", re.IGNORECASE)
+
+
+class Masks(Masker):
+    """Masks one run's command and messages, which must be given in order."""
+
+    def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
+        super().__init__(environment)
+        self.masked_command = self.command(command)
+        self._is_login = "login" in command or "setup-token" in command
+        self._logins: set[tuple[str, bytes]] = set()
+
+    def line(self, text: str) -> str:
+        """A line that is not JSON. Those of a login command are keys and codes."""
+        return MASK if self._is_login else self.text(text)
+
+    def message(self, sender: str, message: JsonObject) -> JsonObject:
+        id = compact(message.get("id"))
+        if "method" in message:
+            is_login = bool(_LOGIN_METHOD.search(as_text(message["method"])))
+            if is_login and "id" in message:
+                self._logins.add(("agent" if sender == "client" else "client", id))
+        else:
+            is_login = (sender, id) in self._logins
+            self._logins.discard((sender, id))
+        payloads = [name for name in ("params", "result", "error") if is_login and name in message]
+        masked: JsonObject = self.settings(message, secret=self._is_login)
+        return masked | {name: self.settings(message[name], secret=True) for name in payloads}

@@ -1,0 +1,271 @@
+"""The one step that keeps credentials out of what promptkit stores.
+
+    masker = Masker()
+    headers = masker.headers(request.headers)
+    body = masker.traffic_text(request.text)
+    error = masker.text(reply.error)  # also masks what the headers and the body held
+
+Masking is always on, and spares what a model read or wrote, since replay compares that exactly.
+Redaction, which an export does on request, covers that text too; see `replacing`.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from urllib.parse import unquote
+
+from promptkit.files.text import parse_toml
+from promptkit.records.values import Json, JsonObject, as_text, compact, loads
+from promptkit.secrets.names import (
+    is_kept_header,
+    is_kept_query,
+    is_sensitive,
+    is_sensitive_table,
+    may_be_sensitive,
+)
+from promptkit.secrets.patterns import find_secrets, is_distinctive, looks_generated
+from promptkit.secrets.placeholders import MASK
+
+_SHORTEST_SECRET = 8  # shorter words, such as `Bearer`, occur by chance
+_LABELS = ("type", "name", "methodId", "domain")
+"""These say what a credential is for, and keep a masked message valid under its schema."""
+_SERVER_ADDRESSES = ("server_url", "base_url", "api_base", "endpoint")
+_MODEL_DATA = ("input", "output", "args", "arguments", "action", "json", "functionResponse", "variables")
+"""An object under one of these keys is what a model wrote or read, whatever its own keys are called."""
+_NEVER_CREDENTIALS = ("properties", "$defs", "definitions", "input_examples", "logprobs", "filters")
+_HEADER_FLAGS = ("-H", "--header")
+_ENVIRONMENT_FLAGS = ("-e", "--env")
+
+_ADDRESS = re.compile(
+    r"(?P<scheme>[\w+.-]*://)?(?(scheme)(?:(?P<user>[^/?#]*)@)?)(?P<rest>[^?#]*)(?P<query>.*)", re.S
+)
+_ADDRESS_IN_TEXT = re.compile(r"""(?:https?|wss?)://[^\s"'<>\\]+""")
+_QUERY_FIELD = re.compile(r"([?#&])(?:([^?#&=]*)=)?([^#&]+)")
+_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"', re.S)
+_ASSIGNMENT = re.compile(r"""(-{0,2}(?:[\w.-]|"[^"]*")+)(\s*=\s*)(.+)""", re.S)
+
+
+class Masker:
+    """Masks the credentials of one run, and remembers them, since servers and programs echo them."""
+
+    def __init__(self, environment: Mapping[str, str] = {}) -> None:
+        self.known = {value for name, value in environment.items() if may_be_sensitive(name)}
+        """The credentials met so far."""
+
+    def text(self, text: str) -> str:
+        """Free text, such as an error, without the known credentials or anything in the form of one."""
+        if len(text) < _SHORTEST_SECRET:
+            return text
+        text = self._without_known(text)
+        pieces, position = [], 0
+        for found in sorted(find_secrets(text)):
+            if found.start >= position:
+                pieces += [text[position : found.start], MASK]
+            position = max(position, found.end)
+        return "".join([*pieces, text[position:]])
+
+    def headers(self, headers: Mapping[str, str]) -> dict[str, str]:
+        """Only the headers on the allow-list, under lower-case names."""
+        masked = {name.lower(): self.header(name, value) for name, value in headers.items()}
+        return {name: value for name, value in masked.items() if is_kept_header(name)}
+
+    def header(self, name: str, value: str) -> str:
+        """The value of a header on the allow-list, and the mask for any other."""
+        if is_kept_header(name):
+            return value
+        if may_be_sensitive(name):
+            self.known.update(value.split())
+        self.known.update(filter(looks_generated, re.split(r"[\s;,]+|=(?=[^=])", value)))
+        return value and MASK
+
+    def query(self, name: str, value: str) -> str:
+        """The value of a query field on the allow-list, and the mask for any other."""
+        if is_kept_query(name):
+            return value
+        if may_be_sensitive(f"query_{name}") or is_distinctive(value):
+            self.known.update((value, unquote(value)))
+        return value and MASK
+
+    def url(self, url: str) -> str:
+        """An address without its user and password, and with its query masked by the allow-list."""
+        parts = _ADDRESS.fullmatch(url)
+        assert parts
+        if parts["user"]:
+            self.known.add(unquote(parts["user"].rpartition(":")[2]))
+
+        def field(found: re.Match[str]) -> str:
+            mark, name, value = found.groups()
+            return mark + ("" if name is None else f"{name}=") + self.query(name or "", value)
+
+        return (parts["scheme"] or "") + parts["rest"] + _QUERY_FIELD.sub(field, parts["query"])
+
+    def traffic(self, value: Json) -> Json:
+        """A model API's body, event, item or tool list, or any JSON around them, without its credentials.
+
+        These are the tokens and headers given to hosted tools, and an SDK's `extra_*` fields, at any depth.
+        The value itself is returned if it holds none.
+        """
+        if isinstance(value, list):
+            items = [self.traffic(inner) if isinstance(inner, dict | list) else inner for inner in value]
+            return value if all(new is old for new, old in zip(items, value, strict=True)) else items
+        if not isinstance(value, dict) or value.get("type") == "object":  # the second is a JSON Schema
+            return value
+        changed = {}
+        for name, inner in value.items():
+            masked = self._traffic_field(name, inner, value)
+            if masked is not inner and masked != inner:
+                changed[name] = masked
+        return value | changed if changed else value
+
+    def traffic_text(self, text: str) -> str:
+        """As `traffic`, for JSON text, of which no other character changes. Other text passes `text`."""
+        try:
+            value = loads(text)
+            masked = self.traffic(value)
+        except (ValueError, RecursionError):
+            return self.text(text)
+        return text if masked is value else _rewritten(text, value, masked)
+
+    def settings(self, value: Json, *, secret: bool = False) -> Json:
+        """Configuration or a protocol message, in the same shape. Every string in it is searched.
+
+        `secret` masks all of its strings, as for the contents of a login.
+        """
+        if isinstance(value, str):
+            return self._masked(value) if secret else self._setting_text(value)
+        if isinstance(value, list):
+            if not secret and all(isinstance(inner, str) for inner in value):
+                return self.command(value)
+            return [self.settings(inner, secret=secret) for inner in value]
+        if not isinstance(value, dict):
+            return value
+        setting = as_text(value.get("keyPath") or value.get("name") or value.get("key"))
+        masked = {}
+        for name, inner in value.items():
+            is_secret = _is_secret_setting(setting if name == "value" else name)
+            masked[name] = self.settings(inner, secret=is_secret or (secret and name not in _LABELS))
+        return masked
+
+    def command(self, arguments: Sequence[str]) -> list[str]:
+        """A command line, with the JSON and TOML in its arguments searched too."""
+        masked = [
+            self._argument(before, word) for before, word in zip(["", *arguments], arguments, strict=False)
+        ]
+        return [self._without_known(word) for word in masked]  # one may repeat what a later one names
+
+    def _argument(self, before: str, argument: str) -> str:
+        is_flag_value = before.startswith("-") and "=" not in before and not argument.startswith("-")
+        if is_flag_value and may_be_sensitive(f"flag_{before}"):
+            return self._masked(argument)
+        if before in _HEADER_FLAGS and ":" in argument:
+            name, _, value = argument.partition(":")
+            return f"{name}: {self.header(name.strip(), value.strip())}"
+        assignment = _ASSIGNMENT.fullmatch(argument)
+        if not assignment:
+            return self._setting_text(argument)
+        name, sign, value = assignment.groups()
+        if name.startswith("-") and "." not in name:  # `-ca.b=1` is a setting, joined to its flag
+            return name + sign + self._argument(name, value)
+        is_secret = before in _ENVIRONMENT_FLAGS or _is_secret_setting(name)
+        with suppress(ValueError):
+            parsed = parse_toml(f"value = {value}")["value"]
+            if isinstance(parsed, dict | list):
+                masked = self.settings(parsed, secret=is_secret)
+                return argument if masked == parsed else name + sign + toml_value(masked)
+        return name + sign + (self._masked(value.strip("\"'")) if is_secret else self._quoted_text(value))
+
+    def _quoted_text(self, text: str) -> str:
+        bare = text.strip("\"'")
+        return text.replace(bare, self._setting_text(bare), 1)
+
+    def _setting_text(self, text: str) -> str:
+        if text.lstrip().startswith(("{", "[")):
+            with suppress(ValueError):
+                value = loads(text)
+                masked = self.settings(value)
+                return text if masked == value else _rewritten(text, value, masked)
+        if _ADDRESS_IN_TEXT.fullmatch(text):
+            return self._server_address(text)
+        return self.text(text)
+
+    def _traffic_field(self, name: str, value: Json, holder: JsonObject) -> Json:
+        if name in _NEVER_CREDENTIALS or (name in _MODEL_DATA and isinstance(value, dict)):
+            return value
+        if is_sensitive(name) or name == "domain_secrets":
+            return self.settings(value, secret=True)
+        if not isinstance(value, str):
+            is_secret = is_sensitive_table(name) or may_be_sensitive(name)
+            return self.settings(value, secret=True) if is_secret else self.traffic(value)
+        if may_be_sensitive(name) and looks_generated(value):
+            return self._masked(value)
+        # An image's address has no name beside it, and an MCP server's has.
+        if name in _SERVER_ADDRESSES or (name == "url" and holder.get("type") == "url" and "name" in holder):
+            return self._server_address(value)
+        return self._without_known(value) if name in ("error", "message") else value
+
+    def _server_address(self, url: str) -> str:
+        """Hosted MCP servers also take their key as a step of the path."""
+        steps = self.url(url).split("/")
+        return "/".join(
+            [*steps[:3], *(self._masked(step) if looks_generated(step) else step for step in steps[3:])]
+        )
+
+    def _masked(self, secret: str) -> str:
+        # A plain word, such as `production` in a table of variables, would be masked all over the run.
+        self.known.update(
+            word for word in (secret, *secret.split()) if not word.isalpha() and word[:1] != "/"
+        )
+        return secret and MASK
+
+    def _without_known(self, text: str) -> str:
+        found = [secret for secret in self.known if len(secret) >= _SHORTEST_SECRET and secret in text]
+        for secret in sorted(found, key=len, reverse=True):
+            text = text.replace(secret, MASK)
+        return text
+
+
+def toml_value(value: Json) -> str:
+    """A value as TOML writes it on one line."""
+    if isinstance(value, dict):
+        return (
+            "{"
+            + ", ".join(f"{toml_value(name)} = {toml_value(inner)}" for name, inner in value.items())
+            + "}"
+        )
+    if isinstance(value, list):
+        return f"[{', '.join(map(toml_value, value))}]"
+    if isinstance(value, str | bool):
+        return compact(value).decode().replace("\x7f", "\\u007f")  # JSON's form is TOML's too, but for DEL
+    return str(value)
+
+
+def _is_secret_setting(name: str) -> bool:
+    """The name may be a dotted path, as in `mcp_servers.stock.env.REGION`."""
+    return may_be_sensitive(name) or any(map(is_sensitive_table, name.split(".")))
+
+
+def _rewritten(text: str, value: Json, masked: Json) -> str:
+    """JSON text in which only the strings that masking changed are written anew."""
+    old, new = list(_strings(value)), list(_strings(masked))
+    if len(old) != len(_JSON_STRING.findall(text)):  # a key is there twice
+        return compact(masked).decode()
+    pairs = zip(old, new, strict=True)
+
+    def literal(found: re.Match[str]) -> str:
+        before, after = next(pairs)
+        return found[0] if before == after else compact(after).decode()
+
+    return _JSON_STRING.sub(literal, text)
+
+
+def _strings(value: Json) -> Iterator[str]:
+    """Keys and values, in the order of the text."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict):
+        for name, inner in value.items():
+            yield name
+            yield from _strings(inner)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _strings(inner)

@@ -1,0 +1,123 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from promptkit.files.text import parse_toml
+from promptkit.secrets.masking import Masker, toml_value
+from promptkit.secrets.placeholders import MASK
+
+KEY = "planted-value-41c7"
+SERVER = {"type": "mcp", "server_label": "ledger", "authorization": KEY}
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"tools": [SERVER]},
+        [{"type": "mcp", "headers": {"X-Anything": KEY}}],
+        {"tools": [{"type": "namespace", "tools": [SERVER]}]},
+        {"output": [{"type": "tool_search_output", "tools": [SERVER]}]},
+        {"type": "response.completed", "response": {"tools": [SERVER]}},
+        {"tools": [{"type": "mcp", "server_url": f"https://mcp.example/sse?k={KEY}"}]},
+        {"tools": [{"type": "mcp", "server_url": f"https://mcp.example/s/{KEY}/mcp"}]},
+        {"mcp_servers": [{"type": "url", "name": "a", "url": f"https://me:{KEY}@mcp.example"}]},
+        {"mcp_servers": [{"type": "url", "name": "a", "authorization_token": KEY}]},
+        {"tools": [{"container": {"network_policy": {"domain_secrets": [{"name": "A", "value": KEY}]}}}]},
+        {"extra_headers": {"Helicone-Auth": f"Bearer {KEY}"}},
+        {"extra_query": {"sig": [KEY]}},
+        {"extra_body": {"aws_secret_access_key": KEY}},
+        {"data_sources": [{"parameters": {"authentication": {"type": "api_key", "key": KEY}}}]},
+        {"parameters": {"value": {"gatewayKey": KEY}}},
+    ],
+)
+def test_credentials_in_traffic_are_masked_and_no_other_character_changes(value):
+    text = json.dumps({"note": "é", "body": value}, indent=1)
+    assert Masker().traffic_text(text) == text.replace(f"me:{KEY}@", "").replace(
+        f"Bearer {KEY}", KEY
+    ).replace(KEY, MASK)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"prompt_cache_key": "0199aa11-2222-7333-8444-555566667777", "metadata": {"experiment_key": "blue"}},
+        {"input": [{"role": "user", "content": f"api_key = {KEY}"}]},
+        {"content": [{"type": "tool_use", "input": {"api_key": KEY, "env": {"A": "1"}}}]},
+        {"type": "local_shell_call", "action": {"env": {"A": "1"}}},
+        {
+            "tools": [
+                {"input_schema": {"properties": {"token": {"type": "string", "description": "A token."}}}}
+            ]
+        },
+        {"logprobs": {"content": [{"token": "Hello"}]}},
+        {"type": "image", "source": {"type": "url", "url": "https://example.com/a.png?size=2"}},
+    ],
+)
+def test_what_a_model_reads_or_writes_is_spared(value):
+    assert Masker().traffic(value) is value
+
+
+def test_a_key_that_is_there_twice_hides_nothing():
+    assert KEY not in Masker().traffic_text(f'{{"api_key": "{KEY}", "api_key": "{KEY}"}}')
+
+
+def test_an_echo_of_a_credential_in_an_error_is_masked():
+    masker = Masker()
+    assert masker.headers({"X-Gateway": KEY, "User-Agent": "sdk"}) == {"user-agent": "sdk"}
+    assert masker.text(f"{KEY} was refused") == f"{MASK} was refused"
+    assert masker.traffic({"error": f"{KEY} was refused"}) == {"error": f"{MASK} was refused"}
+
+
+def test_a_query_goes_by_allow_list():
+    url = f"https://me:{KEY}@a.example/v1/messages?beta=true&sig={KEY}&{KEY}#{KEY}"
+    assert Masker().url(url) == f"https://a.example/v1/messages?beta=true&sig={MASK}&{MASK}#{MASK}"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["--api-key", KEY],
+        ["--key", KEY],
+        [f"--token={KEY}"],
+        [f"STOCK_PAT={KEY}"],
+        ["-e", f"ANYTHING={KEY}"],
+        ["--header", f"X-Anything: {KEY}"],
+        ["--mcp-config", json.dumps({"mcpServers": {"a": {"env": {"ANYTHING": KEY}}}})],
+        ["--mcp-config=" + json.dumps({"a": {"args": ["--api-key", KEY]}})],
+        ["--mcp-config", json.dumps({"a": {"url": f"https://mcp.example/?k={KEY}"}})],
+        ["--settings", json.dumps({"a": json.dumps({"headers": {"X": KEY}})})],
+        ["-c", f"mcp_servers.a.args=['--api-key', '{KEY}']"],
+        [f"--config=mcp_servers.a={{command = 'a', env = {{ANYTHING = '{KEY}'}}}}"],
+        [f"-cmcp_servers.a.env.ANYTHING={KEY}"],
+        ["-c", f'mcp_servers."a b".url = "https://mcp.example/?k={KEY}"'],
+        ["-c", f'model_providers.a.query_params = {{sig = "{KEY}"}}'],
+        [f"Use {KEY} to log in", "--token", KEY],
+    ],
+)
+def test_credentials_in_a_command_are_masked_and_remembered(command):
+    masker = Masker()
+    saved = " ".join(masker.command(["agent", *command]))
+    assert KEY not in saved
+    assert MASK in saved
+    assert masker.text(f"got {KEY}") == f"got {MASK}"
+
+
+def test_an_ordinary_command_is_kept():
+    command = ["codex", "--max-tokens", "9", "-c", "model=m", "-c", "tools={a=true}", "a = b?", "[x]", ""]
+    assert Masker().command(command) == command
+
+
+texts = st.text(st.characters(codec="utf-8"))
+
+
+@given(
+    st.recursive(
+        texts | st.booleans() | st.integers(),
+        lambda inner: st.lists(inner) | st.dictionaries(texts, inner),
+        max_leaves=5,
+    )
+)
+def test_a_value_written_as_toml_reads_back(value):
+    assert parse_toml(f"value = {toml_value(value)}") == {"value": value}
