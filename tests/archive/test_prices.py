@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import promptkit as pk
-from promptkit.archive.prices.rates import PriceList, Rates
+from promptkit.prices.rates import PriceList, Rates
 from tests.archive.histories import spending
 
 PRICES = PriceList()

@@ -11,7 +11,7 @@ from promptkit.archive.catalog.families import Bucket, Family, Summary
 from promptkit.archive.catalog.store import Store
 from promptkit.archive.catalog.surveys import FileSurvey, survey_file, surveyors, unpack_survey
 from promptkit.archive.catalog.unsurveyed import read_shares
-from promptkit.archive.prices.rates import PriceList, Rates
+from promptkit.prices.rates import PriceList, Rates
 from promptkit.records.errors import Problems
 
 # Days begin on a quarter of an hour in every time zone, so a bucket seldom has to be taken apart again.

@@ -7,8 +7,8 @@ from promptkit.archive.catalog.families import Family, Stamp
 from promptkit.archive.catalog.store import Store, pack, unpack
 from promptkit.archive.catalog.surveys import survey_packed, surveyors
 from promptkit.archive.catalog.workers import Progress, run_all
-from promptkit.archive.prices.rates import PriceList
 from promptkit.files.formats import CAPTURES
+from promptkit.prices.rates import PriceList
 
 _PRICES = "\0prices"
 

@@ -23,7 +23,7 @@ from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
 
 if TYPE_CHECKING:
-    from promptkit.archive.prices.rates import PriceList
+    from promptkit.prices.rates import PriceList
 
 _FAMILIES = "\0families"  # no path holds a NUL, so this is no file's key
 

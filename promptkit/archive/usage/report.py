@@ -111,7 +111,7 @@ def _narrowed(catalog: Catalog, chosen: Filter, zone: tzinfo | None, by_date: bo
 
 def _repriced(threads: list[Summary], file: StrPath) -> list[Summary]:
     """An override is flat and starts at midnight UTC, so it holds for a whole bucket or not at all."""
-    from promptkit.archive.prices.overrides import Overrides
+    from promptkit.prices.overrides import Overrides
 
     overrides = Overrides(file)
 

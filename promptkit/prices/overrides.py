@@ -6,8 +6,8 @@ from decimal import Decimal
 
 import msgspec
 
-from promptkit.archive.prices.rates import Rates, midnight
 from promptkit.files.streams import read_whole
+from promptkit.prices.rates import Rates, midnight
 from promptkit.records.errors import InputError, Problems, StrPath
 
 
