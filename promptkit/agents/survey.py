@@ -4,20 +4,21 @@ A survey is plain data. It is cached, and takes further lines as its file grows.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from decimal import Decimal
 from typing import Annotated, TypeVar
 
 from msgspec import Meta, Struct
 
 from promptkit.records.thread import ThreadInfo
+from promptkit.records.usage import CacheMiss, Service
+from promptkit.records.usage import Tokens as Tokens
 from promptkit.records.values import Json
 
 TITLE_LENGTH = 200
 
 Count = Annotated[int, Meta(ge=0)] | None
-Tokens = tuple[int, int, int, int, int, int]
-"""The fields of `Usage` in their order; a history holds too many responses to build one for each."""
 
 
 class Part(Struct, gc=False):
@@ -52,10 +53,25 @@ class RequestUsage(Step, array_like=True, gc=False):
     tier: str | None = None
     partial: bool = False
     """Whether the tokens were saved before the response ended, and so may be too few."""
+    service: Service | None = None
+    """From `service_of`; None for the standard terms."""
+    cache_miss: CacheMiss | None = None
 
 
 class ToolResult(Step, array_like=True, gc=False):
     size: int = 0
+
+
+class AgentTotal(Struct, array_like=True, gc=False):
+    """The agent's own sum for one model, over a thread and the sub-agents it spawned."""
+
+    model: str
+    tokens: Tokens
+    cost: Decimal | None = None
+    since: float | None = None
+    """When the agent began this sum. Sums of one model must not overlap."""
+    until: float | None = None
+    """The time of the last record before the sum was saved."""
 
 
 AnyStep = TypeVar("AnyStep", RequestUsage, ToolResult)
@@ -72,6 +88,8 @@ class ThreadUsage:
     results: list[ToolResult]
     by_turn: bool = False
     """Whether each spend is a whole turn, as in a journal that shows no requests."""
+    agent_totals: list[AgentTotal] = field(default_factory=list)
+    """What exceeds the requests of the same period is reported as `unitemized`."""
 
 
 def seconds(timestamp: str | None) -> float | None:

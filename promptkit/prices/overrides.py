@@ -9,6 +9,7 @@ import msgspec
 from promptkit.files.streams import read_whole
 from promptkit.prices.rates import Rates, midnight
 from promptkit.records.errors import InputError, Problems, StrPath
+from promptkit.records.usage import Service
 
 
 class _Price(msgspec.Struct, forbid_unknown_fields=True):
@@ -44,7 +45,7 @@ class Overrides:
             raise InputError(f"is no price file: {error}", path) from error
         self._latest_first = sorted(prices, key=lambda price: price.start)[::-1]
 
-    def rates(self, model: str | None, time: float | None) -> Rates | None:
+    def rates(self, model: str | None, service: Service | None, time: float | None) -> Rates | None:
         for price in self._latest_first:
             if price.model == model and (time is None or time >= midnight(price.start)):
                 return price.rates()

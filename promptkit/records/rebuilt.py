@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
-from promptkit.records.usage import Usage
+from promptkit.records.usage import CacheMiss, ExtraUsage, Service, Usage
 from promptkit.records.values import Json, JsonObject
 
 Api = Literal["responses", "messages", "chat"]
@@ -19,14 +19,29 @@ class RequestInfo:
 
     index: int
     """Counts from 1 within the thread, inherited requests left out."""
-    purpose: Literal["turn", "compaction"] = "turn"
+    purpose: Literal["turn", "compaction", "side"] = "turn"
+    """A `side` request, such as one for a title, is billed but is no part of the conversation."""
     model: str | None = None
+    """The model that answered, or failing that the one that was asked."""
     response_id: str | None = None
     time: datetime | None = None
     usage: Usage | None = None
     """None where history holds no usage for it, which is not the same as zero."""
     after: tuple[Literal["compaction", "rollback"], ...] = ()
     """What rewrote the context since the thread's previous request."""
+    service: Service | None = None
+    """None for the standard terms of the model's maker."""
+    extra: tuple[ExtraUsage, ...] = ()
+    """What was billed with this request beyond `usage`. A usage report counts each as a request."""
+    partial: bool = False
+    """Whether `usage` was saved before the response ended, and so may be too low."""
+    refused: bool = False
+    """Whether the provider turned the attempt away, so that it used no tokens."""
+    cache_miss: CacheMiss | None = None
+
+    def __post_init__(self) -> None:
+        if self.usage and not (self.usage.input or self.usage.output):  # a gateway's way to say nothing
+            object.__setattr__(self, "usage", None)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

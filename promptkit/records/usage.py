@@ -1,8 +1,16 @@
-"""Token counts, with one meaning across providers."""
+"""Token counts, with one meaning across providers, and the one rule for what a request is priced by."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
-from promptkit.records.values import Json, JsonObject, as_object
+from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
+
+Tokens = tuple[int, int, int, int, int, int]
+"""The fields of `Usage` in their order; a history holds too many responses to build one for each."""
+
+_STANDARD_TERMS = frozenset({"", "auto", "default", "standard", "standard_only", "global", "not_available"})
+_MAKERS = frozenset({"", "openai", "anthropic", "api.openai.com", "api.anthropic.com", "chatgpt.com"})
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -22,6 +30,141 @@ class Usage:
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(**{name: getattr(self, name) + getattr(other, name) for name in self.__slots__})
+
+    def tokens(self) -> Tokens:
+        return (
+            self.input,
+            self.cached_input,
+            self.cache_write,
+            self.cache_write_1h,
+            self.output,
+            self.reasoning,
+        )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Service:
+    """How a request was served, where that departs from the standard terms of the model's maker."""
+
+    tier: str | None = None
+    """Such as `priority`, `flex` or `batch`."""
+    speed: str | None = None
+    region: str | None = None
+    provider: str | None = None
+    """The provider's name in the agent's settings, or the host and port that the request went to."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ExtraUsage:
+    """Work that was billed with a request but lies outside its counts."""
+
+    kind: str
+    """`advisor_message`, `compaction`, `message` (declined before a fallback) or `attempt` (failed)."""
+    model: str | None
+    """None if it is the request's own."""
+    usage: Usage
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CacheMiss:
+    """The provider's own account of why a request missed the cache."""
+
+    reason: str
+    """The provider's word, such as `tools_changed`."""
+    tokens: int | None = None
+
+
+def usage_of(tokens: Tokens) -> Usage:
+    sent, cached, written, written_1h, output, reasoning = tokens
+    return Usage(
+        input=sent,
+        cached_input=cached,
+        cache_write=written,
+        cache_write_1h=written_1h,
+        output=output,
+        reasoning=reasoning,
+    )
+
+
+def priced_by(
+    reply: JsonObject, request: JsonObject, provider: str | None = None
+) -> tuple[str | None, Service | None]:
+    """A request's model and service: each as the reply states it, and failing that as the request asked.
+
+    Both are bodies of any API, and either may be empty. `provider` is a configured name or a URL.
+    """
+    bodies = (as_object(reply.get("usage")), reply, request)
+
+    def stated(key: str) -> str | None:
+        return next(filter(None, (as_text(body.get(key)) for body in bodies)), None)
+
+    return stated("model"), service_of(
+        stated("service_tier"), stated("speed"), stated("inference_geo"), provider
+    )
+
+
+@lru_cache(maxsize=256)
+def service_of(
+    tier: str | None = None, speed: str | None = None, region: str | None = None, provider: str | None = None
+) -> Service | None:
+    """The service that these words name; None for the standard one."""
+    tier, speed, region = (
+        None if (word or "").lower() in _STANDARD_TERMS else (word or "").lower()
+        for word in (tier, speed, region)
+    )
+    provider = (provider or "").lower()
+    if "://" in provider:  # the rest of a URL may hold credentials
+        from urllib.parse import urlsplit
+
+        try:
+            provider = urlsplit(provider).netloc.rpartition("@")[2].removesuffix(":443")
+        except ValueError:
+            provider = "unknown"
+    service = Service(
+        tier=tier, speed=speed, region=region, provider=None if provider in _MAKERS else provider
+    )
+    return None if service == Service() else service
+
+
+def billed_apart(iterations: Sequence[tuple[str | None, str | None, int]]) -> list[int]:
+    """The places of the iterations that a Messages reply's counts leave out. Each is (type, model, output).
+
+    Ordinary iterations only break those counts down, unless another model took over. An attempt that
+    was declined before it wrote anything is, as a rule, not billed.
+    """
+    serving = {model for kind, model, _ in iterations if kind == "fallback_message"}
+    declined = {model for kind, model, output in iterations if serving and kind == "message" and output}
+    return [
+        place
+        for place, (kind, model, _) in enumerate(iterations)
+        if kind in ("advisor_message", "compaction") or (kind == "message" and model in declined - serving)
+    ]
+
+
+def extra_usage(reported: JsonObject) -> tuple[ExtraUsage, ...]:
+    """What the `usage` of a Messages reply reports only under `iterations`."""
+    steps = [
+        ExtraUsage(
+            kind=as_text(step.get("type")),
+            model=as_text(step.get("model")) or None,
+            usage=anthropic_usage(step),
+        )
+        for step in as_objects(reported.get("iterations"))
+    ]
+    return tuple(
+        steps[place] for place in billed_apart([(one.kind, one.model, one.usage.output) for one in steps])
+    )
+
+
+def cache_miss_of(reply: JsonObject) -> CacheMiss | None:
+    """The reason that a Messages or Responses reply gives for missing the cache, if it gives one."""
+    told = as_object(as_object(reply.get("diagnostics")).get("cache_miss_reason"))
+    told = told or as_object(reply.get("prompt_cache_diagnostics"))
+    reason = as_text(told.get("reason") or told.get("type"))
+    if reason in ("", "cache_hit"):
+        return None
+    tokens = told.get("cache_missed_input_tokens", told.get("cache_missed_tokens"))
+    return CacheMiss(reason=reason, tokens=None if tokens is None else _count(tokens))
 
 
 def codex_usage(reported: JsonObject) -> Usage:
@@ -58,6 +201,7 @@ def anthropic_usage(reported: JsonObject) -> Usage:
         cache_write=written,
         cache_write_1h=_count(as_object(reported.get("cache_creation")).get("ephemeral_1h_input_tokens")),
         output=_count(reported.get("output_tokens")),
+        reasoning=_count(as_object(reported.get("output_tokens_details")).get("thinking_tokens")),
     )
 
 

@@ -9,10 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import promptkit as pk
-from promptkit.prices.rates import PriceList, Rates
+from promptkit.prices.costs import Prices
+from promptkit.prices.rates import Rates
+from promptkit.records.usage import service_of
 from tests.archive.histories import spending
 
-PRICES = PriceList()
+PRICES = Prices()
 MODELS = ["gpt-6-luna", "gpt-5.5", "claude-opus-4-6", "claude-opus-5", "claude-sonnet-4-5", "deepseek-chat"]
 MILLION = {"input_tokens": 100_000, "output_tokens": 1_000_000}
 counts = st.integers(0, 120_000)
@@ -40,10 +42,14 @@ def test_a_tariff_gives_what_the_price_list_gives(model, tier, time, parts):
         cache_write_1h_tokens=lasting,
         output_tokens=output,
     )
-    context = {"service_tier": tier, "speed": tier} if tier else None
+    context = {"service_tier": tier} if tier else None
     listed = genai_prices.calc_price(usage, model, genai_request_timestamp=time, price_context=context)
-    rates = PRICES.rates(model, tier, time.timestamp(), sent)
-    assert rates.cost((sent, cached, written, lasting, output, 0)) == listed.total_price
+    rates = PRICES.rates(model, service_of(tier), time.timestamp(), sent)
+    offered = model.startswith("gpt") and time >= datetime(2026, 10, 12, tzinfo=UTC)
+    if tier and not offered:
+        assert rates is None
+    else:
+        assert rates.cost((sent, cached, written, lasting, output, 0)).total == listed.total_price
 
 
 def test_each_response_has_its_own_tier_of_size(tmp_path):

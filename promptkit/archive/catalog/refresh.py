@@ -8,7 +8,9 @@ from promptkit.archive.catalog.store import Store, pack, unpack
 from promptkit.archive.catalog.surveys import survey_packed, surveyors
 from promptkit.archive.catalog.workers import Progress, run_all
 from promptkit.files.formats import CAPTURES
-from promptkit.prices.rates import PriceList
+from promptkit.prices.costs import Prices
+from promptkit.prices.listed import Tariff
+from promptkit.records.usage import Service
 
 _PRICES = "\0prices"
 
@@ -35,16 +37,18 @@ def refresh(
     _count_new(others, store, prices)
     if not any(family.threads for family in others):  # captures are slow to read, and the last resort
         _count_new(captures, store, prices)
-    store.put(_PRICES, pack(prices))
+    store.put(_PRICES, pack(list(prices.tariffs.items())))
     return families
 
 
-def load_prices(store: Store) -> PriceList:
+def load_prices(store: Store) -> Prices:
     packed = store.get(_PRICES)
-    return unpack(packed, PriceList) if packed else PriceList()
+    return Prices(
+        tariffs=dict(unpack(packed, list[tuple[tuple[str, Service | None], Tariff | None]]) if packed else ())
+    )
 
 
-def _count_new(families: list[Family], store: Store, prices: PriceList) -> None:
+def _count_new(families: list[Family], store: Store, prices: Prices) -> None:
     for family in families:
         if family.threads is None:
             count(family, store, prices)

@@ -130,7 +130,7 @@ class Store:
 def _code_digest() -> str:
     """Changes with promptkit's source and with the price list, neither of which is imported for it."""
     package = Path(__file__).parents[2]
-    layers = ("agents", "apis", "archive", "capture", "files", "journal", "protocols", "records")
+    layers = ("agents", "apis", "archive", "capture", "files", "journal", "prices", "protocols", "records")
     folders = [package / name for name in layers]
     prices = find_spec("genai_prices")
     files = [

@@ -23,7 +23,7 @@ from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
 
 if TYPE_CHECKING:
-    from promptkit.prices.rates import PriceList
+    from promptkit.prices.costs import Prices
 
 _FAMILIES = "\0families"  # no path holds a NUL, so this is no file's key
 
@@ -76,7 +76,7 @@ class Catalog:
             waiting.discard(id)
             yield opened.pop(id)
 
-    def shares(self, ids: Iterable[str]) -> "Iterator[tuple[ThreadUsage, PriceList]]":
+    def shares(self, ids: Iterable[str]) -> "Iterator[tuple[ThreadUsage, Prices]]":
         """Threads response by response, with the prices to go by. One family is in memory at a time."""
         from promptkit.archive.catalog.counting import load_surveys, shares_of
         from promptkit.archive.catalog.refresh import load_prices

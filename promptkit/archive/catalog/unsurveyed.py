@@ -57,7 +57,13 @@ def _share_of(thread: Thread) -> ThreadUsage:
             turns.append(_spend(time, model, entry.usage))
     for request in thread.requests():
         sent = seconds_of(request.time)
-        share.requests.append(_spend(sent, request.model, request.usage, request.response_id))
+        if request.refused:
+            continue
+        own = _spend(sent, request.model, request.usage, request.response_id)
+        own.partial = request.partial
+        for spend in (own, *(_spend(sent, one.model or request.model, one.usage) for one in request.extra)):
+            spend.service = request.service
+            share.requests.append(spend)
     share.by_turn = bool(turns) and not share.requests
     share.requests, share.updated = share.requests or turns, time
     return share

@@ -116,8 +116,8 @@ def _repriced(threads: list[Summary], file: StrPath) -> list[Summary]:
     overrides = Overrides(file)
 
     def repriced(bucket: Bucket) -> Bucket:
-        rates = overrides.rates(bucket.model, bucket.first)
-        return replace(bucket, cost=rates.cost(bucket.tokens)) if rates else bucket
+        rates = overrides.rates(bucket.model, None, bucket.first)
+        return replace(bucket, cost=rates.cost(bucket.tokens).total) if rates else bucket
 
     return [replace(thread, buckets=list(map(repriced, thread.buckets))) for thread in threads]
 

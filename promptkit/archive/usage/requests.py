@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 
+from promptkit.archive.catalog.counting import service
 from promptkit.archive.catalog.families import moment
 from promptkit.archive.catalog.threads import Catalog
 from promptkit.records.usage import Usage
@@ -29,8 +30,8 @@ def responses(catalog: Catalog, threads: Iterable[str] | None = None) -> Iterato
             usage = cost = None
             if spend.tokens:
                 usage = Usage(**dict(zip(Usage.__slots__, spend.tokens, strict=True)))
-                rates = prices.rates(spend.model, spend.tier, spend.time, usage.input)
-                cost = rates.cost(spend.tokens) if rates else None
+                rates = prices.rates(spend.model, service(spend), spend.time, usage.input)
+                cost = rates.cost(spend.tokens).total if rates else None
             yield Response(
                 thread=share.info.id,
                 id=spend.response_id,
