@@ -1,16 +1,20 @@
 """Requests as saved history implies them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
+from promptkit.records.pointers import split
 from promptkit.records.usage import CacheMiss, ExtraUsage, Service, Usage
 from promptkit.records.values import Json, JsonObject
 
 Api = Literal["responses", "messages", "chat"]
 
 ITEMS_KEY: Mapping[Api, str] = {"responses": "input", "messages": "messages", "chat": "messages"}
+
+GAP = "[…]"
+"""Stands, in a text that is shown to people, for wording that history does not hold."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -58,6 +62,8 @@ class Rebuilt:
     body: JsonObject
     unknown: tuple[str, ...] = ()
     """Pointers to what the sources cannot tell. Each holds None in `body`."""
+    excerpts: Mapping[str, tuple[str | None, ...]] = field(default_factory=dict)
+    """For an unknown text, the pieces of it that history does hold, in order. None is missing wording."""
     assumed: tuple[str, ...] = ()
     """Pointers to settings that history does not record, rendered at their defaults."""
     alternatives: Mapping[str, Json] = field(default_factory=dict)
@@ -72,6 +78,13 @@ class Rebuilt:
     notes: tuple[str, ...] = ()
     """Sentences for people: why something is unknown, and how to supply it."""
 
+    def body_with_excerpts(self) -> JsonObject:
+        """The body to show and search: each text that is known in part holds that part, with `GAP` marks."""
+        body = self.body
+        for pointer, pieces in self.excerpts.items():
+            body = _with_text(body, split(pointer), excerpt_text(pieces))
+        return body
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class DigestCheck:
@@ -80,3 +93,18 @@ class DigestCheck:
     logged: str
     rebuilt: str | None
     """None if part of the request is unknown."""
+
+
+def excerpt_text(pieces: Iterable[str | None]) -> str:
+    """A text that is known in part, as it is shown. Origins count their offsets in this."""
+    return "".join(GAP if piece is None else piece for piece in pieces)
+
+
+def _with_text(value: Json, path: list[str], text: str) -> Json:
+    """A copy of only the containers that lead to the place, since bodies share their items."""
+    if not path:
+        return text
+    key = int(path[0]) if isinstance(value, list) else path[0]
+    value = value.copy()
+    value[key] = _with_text(value[key], path[1:], text)
+    return value
