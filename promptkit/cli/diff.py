@@ -7,9 +7,9 @@ import click
 from promptkit.cli.differences import as_json_value, full_option, print_lines
 from promptkit.cli.options import FILE, json_option, reported_problems, source_options
 from promptkit.cli.output import print_json
-from promptkit.compare.diff.parity import parity_reporting
+from promptkit.compare.diff.result import diff_lines
 from promptkit.compare.diff.run import diff_reporting
-from promptkit.compare.diff.wording import diff_lines
+from promptkit.compare.parity.run import parity_reporting
 from promptkit.records.sources import Sources
 
 

@@ -7,8 +7,8 @@ import click
 from promptkit.cli.differences import as_json_value, full_option, print_lines
 from promptkit.cli.options import PATH, json_option, reported_problems, source_options
 from promptkit.cli.output import print_json
+from promptkit.compare.replay.report import report_lines
 from promptkit.compare.replay.run import replay_reporting
-from promptkit.compare.wording import report_lines
 from promptkit.records.sources import Sources
 
 

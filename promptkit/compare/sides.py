@@ -23,6 +23,7 @@ from promptkit.records.values import JsonObject, as_text
 if TYPE_CHECKING:
     from promptkit.explain.blame import Blame
     from promptkit.records.text import Origin
+    from promptkit.records.wire import Wire
 
 
 @dataclass
@@ -105,3 +106,8 @@ def _explain(change: Change, first: Side, second: Side) -> Change:
     known = [origin for origin in origins if origin.kind != "unknown"]
     subject = side.subject(pointer, whole=change.kind != "changed")
     return replace(change, subject=subject, origin=next(iter(known or origins), None))
+
+
+def held_items(wire: "Wire") -> int | None:
+    """How many items the server held for a delta. A warm-up may have left it none."""
+    return len(wire.carried or ()) if wire.carried or wire.transport == "websocket" else None

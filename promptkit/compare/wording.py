@@ -4,14 +4,13 @@ A line is a list of pieces, each with a tone that a terminal may colour.
 """
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from promptkit.apis.parts import label, text_of
 from promptkit.compare.changes import Change
-from promptkit.compare.replay.report import Difference, Report, Verdict
 from promptkit.compare.words import Piece, hunks
 from promptkit.records.values import Json, compact
-from promptkit.wording.phrases import counted, some
+from promptkit.wording.phrases import counted
 from promptkit.wording.printable import one_line, printable
 
 if TYPE_CHECKING:
@@ -20,11 +19,9 @@ if TYPE_CHECKING:
 Tone = Literal["same", "removed", "added", "heading", "quiet", "good", "doubtful"]
 Line = list[tuple[Tone, str]]
 
-_VERDICT_TONES: dict[str, Tone] = {"matched": "good", "differs": "removed"}
-_REPLAY_KINDS = {"added": "sent, but not in history", "removed": "in history, but not sent"}
 _MARKS = {"removed": ("[-", "-]"), "added": ("{+", "+}")}
 _WHITESPACE = str.maketrans({" ": "␣", "\t": "⇥", "\n": "↵", "\r": "␍"})
-_MAX_DIFFERENCES, _MAX_HUNKS, _MAX_PIECE, _EXCERPT = 5, 8, 600, 160
+_MAX_HUNKS, _MAX_PIECE, _EXCERPT = 8, 600, 160
 
 
 def plain(lines: Iterable[Line]) -> str:
@@ -54,74 +51,9 @@ def change_lines(change: Change, *, full: bool = False, kind: str | None = None)
         yield [("quiet", f"    origin: {_origin(change.origin)}")]
 
 
-def report_lines(report: Report, *, matched: bool = True, full: bool = False) -> Iterator[Line]:
-    """A line for each request, or only for those that did not match, then the tally and next steps."""
-    shown: set[tuple[str, bytes]] = set()
-    width = max((len(request.verdict) for request in report.requests), default=0)
-    for request in report.requests:
-        if matched or request.verdict != "matched":
-            yield _request_line(request, width)
-            yield from _difference_lines(request, shown, full)
-    yield []
-    yield [("heading", report.summary())]
-    for sentence in _closing(report):
-        yield [("same", sentence)]
-
-
-def _request_line(request: Verdict, width: int) -> Line:
-    name = f"{request.thread} #{request.index}" if request.index else request.source
-    details = [counted(len(request.differences), "difference")] if request.differences else []
-    details += [f"unknown: {some(request.unknown)}"] if request.unknown else []
-    details += ["paired by order"] if request.paired_by == "order" else []
-    details += [request.source] if request.differences else []
-    verdict = (_VERDICT_TONES.get(request.verdict, "doubtful"), request.verdict.ljust(width))
-    return [verdict, ("same", f"  {name}"), ("quiet", f"  {'; '.join(details)}" if details else "")]
-
-
-def _difference_lines(request: Verdict, shown: set[tuple[str, bytes]], full: bool) -> Iterator[Line]:
-    """Later requests carry earlier items, so a difference is spelt out only the first time."""
-    repeated, fresh = [], []
-    for difference in request.differences:
-        key = difference.pointer, compact([difference.rebuilt, difference.recorded])
-        if key in shown:
-            repeated.append(difference.pointer)
-        else:
-            fresh.append(difference)
-        shown.add(key)
-    for difference in fresh if full else fresh[:_MAX_DIFFERENCES]:
-        yield from change_lines(as_change(difference), full=full, kind=_REPLAY_KINDS.get(difference.kind))
-    if not full and len(fresh) > _MAX_DIFFERENCES:
-        yield [("quiet", f"  and {len(fresh) - _MAX_DIFFERENCES} more; --full shows all")]
-    if repeated:
-        yield [("quiet", f"  as above: {some(repeated)}")]
-
-
-def as_change(difference: Difference) -> Change:
-    return Change(
-        kind=difference.kind,
-        pointer=difference.pointer,
-        new_pointer=difference.recorded_pointer,
-        before=difference.rebuilt,
-        after=difference.recorded,
-        subject=difference.subject + " (probed)" * difference.probed,
-        origin=difference.origin,
-    )
-
-
-def _closing(report: Report) -> Iterator[str]:
-    if report.differences:
-        yield "Differences read [-rebuilt-]{+recorded+}."
-    if rules := sorted({rule for request in report.requests for rule in request.rules}):
-        yield f"Rules applied: {', '.join(rules)}."
-    if report.other:
-        warmups = sum(other.purpose == "warmup" for other in report.other)
-        counts = {"warm-up": warmups, "side request": len(report.other) - warmups}
-        yield f"Not judged: {' and '.join(counted(count, noun) for noun, count in counts.items() if count)}."
-    if report.uncaptured:
-        names = [f"{thread} #{index}" for thread, index in report.uncaptured]
-        yield f"Not checked: {counted(len(names), 'request')} that the capture lacks ({some(names, 2)})."
-    unsettled = (request for request in report.requests if request.verdict != "matched")
-    yield from dict.fromkeys(note for request in unsettled for note in request.notes)
+def as_change(difference: Any) -> Change:
+    change: Change = difference.as_change()
+    return change
 
 
 def _text_lines(before: str, after: str, full: bool) -> Iterator[Line]:

@@ -9,16 +9,14 @@ from typing import TYPE_CHECKING, Union
 
 from promptkit.agents.discovery import find
 from promptkit.apis.parts import ITEM_FIELDS, items_of
-from promptkit.compare.diff.neutral import api_of
-from promptkit.compare.judge import held_items
-from promptkit.compare.sides import Side
+from promptkit.compare.sides import Side, held_items
 from promptkit.files.streams import read_whole
 from promptkit.reading import History, open_found
 from promptkit.records.errors import InputError, Problems, StrPath
-from promptkit.records.rebuilt import Rebuilt
+from promptkit.records.rebuilt import Api, Rebuilt
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
-from promptkit.records.values import Json, JsonObject, as_object, loads
+from promptkit.records.values import Json, JsonObject, as_object, as_objects, loads
 
 if TYPE_CHECKING:
     from promptkit.records.request import Request
@@ -149,3 +147,14 @@ def _side_of_file(path: str, problems: Problems) -> Side:
 
 def _is_body(value: Json) -> bool:
     return any(name in as_object(value) for name in ITEM_FIELDS)
+
+
+def api_of(body: JsonObject) -> Api:
+    """The API that a bare body is for, told from its shape."""
+    if "messages" not in body:
+        return "responses"
+    messages, tools = as_objects(body["messages"]), as_objects(body.get("tools"))
+    if "system" in body or any("input_schema" in tool for tool in tools):
+        return "messages"
+    only_chat = any(message.get("role") in ("system", "developer", "tool") for message in messages)
+    return "chat" if only_chat or tools or "max_tokens" not in body else "messages"

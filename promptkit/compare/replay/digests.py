@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from promptkit.compare.judge import redacted_places
+from promptkit.compare.replay.judge import redacted_places
 from promptkit.compare.replay.report import Difference, Verdict
 from promptkit.compare.rules import LOGGED_DIGEST
 from promptkit.records.rebuilt import RequestInfo

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from promptkit.apis.parts import items_of
 from promptkit.compare.alignment import fingerprint
-from promptkit.compare.judge import Finding, Judge
+from promptkit.compare.replay.judge import Finding, Judge
 from promptkit.compare.replay.report import PairedBy
 from promptkit.records.thread import Thread
 from promptkit.records.values import JsonObject

@@ -1,19 +1,25 @@
 """What a replay found. A mismatch is a value; it is raised only on request."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-from promptkit.compare.changes import ChangeKind
+from promptkit.compare.changes import Change, ChangeKind
+from promptkit.compare.wording import Line, Tone, change_lines, plain
 from promptkit.records.errors import InputError, MismatchError, Problem
-from promptkit.records.values import Json, JsonObject
+from promptkit.records.values import Json, JsonObject, compact
+from promptkit.wording.phrases import counted, some
 
 if TYPE_CHECKING:
     from promptkit.records.text import Origin
 
 Outcome = Literal["matched", "differs", "partial", "unverifiable"]
 PairedBy = Literal["record", "response id", "content", "order"]
+
+_VERDICT_TONES: dict[str, Tone] = {"matched": "good", "differs": "removed"}
+_REPLAY_KINDS = {"added": "sent, but not in history", "removed": "in history, but not sent"}
+_MAX_DIFFERENCES = 5
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -32,6 +38,18 @@ class Difference:
     origin: "Origin | None" = None
     probed: bool = False
     """The rebuilt value came from a probe, which may itself be the cause."""
+
+    def as_change(self) -> Change:
+        """The difference as a change from the rebuilt request to the recorded one."""
+        return Change(
+            kind=self.kind,
+            pointer=self.pointer,
+            new_pointer=self.recorded_pointer,
+            before=self.rebuilt,
+            after=self.recorded,
+            subject=f"{self.subject} (probed)" if self.probed else self.subject,
+            origin=self.origin,
+        )
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -109,6 +127,62 @@ class Report:
     def raise_for_mismatch(self) -> None:
         """Raise MismatchError, an AssertionError, unless every request matched."""
         if not self.matched:
-            from promptkit.compare.wording import plain, report_lines
-
             raise MismatchError(plain(report_lines(self, matched=False)))
+
+
+def report_lines(report: Report, *, matched: bool = True, full: bool = False) -> Iterator[Line]:
+    """A line for each request, or only for those that did not match, then the tally and next steps."""
+    shown: set[tuple[str, bytes]] = set()
+    width = max((len(request.verdict) for request in report.requests), default=0)
+    for request in report.requests:
+        if matched or request.verdict != "matched":
+            yield _request_line(request, width)
+            yield from _difference_lines(request, shown, full)
+    yield []
+    yield [("heading", report.summary())]
+    for sentence in _closing(report):
+        yield [("same", sentence)]
+
+
+def _request_line(request: Verdict, width: int) -> Line:
+    name = f"{request.thread} #{request.index}" if request.index else request.source
+    details = [counted(len(request.differences), "difference")] if request.differences else []
+    details += [f"unknown: {some(request.unknown)}"] if request.unknown else []
+    details += ["paired by order"] if request.paired_by == "order" else []
+    details += [request.source] if request.differences else []
+    verdict = (_VERDICT_TONES.get(request.verdict, "doubtful"), request.verdict.ljust(width))
+    return [verdict, ("same", f"  {name}"), ("quiet", f"  {'; '.join(details)}" if details else "")]
+
+
+def _difference_lines(request: Verdict, shown: set[tuple[str, bytes]], full: bool) -> Iterator[Line]:
+    """Later requests carry earlier items, so a difference is spelt out only the first time."""
+    repeated, fresh = [], []
+    for difference in request.differences:
+        key = difference.pointer, compact([difference.rebuilt, difference.recorded])
+        if key in shown:
+            repeated.append(difference.pointer)
+        else:
+            fresh.append(difference)
+        shown.add(key)
+    for difference in fresh if full else fresh[:_MAX_DIFFERENCES]:
+        yield from change_lines(difference.as_change(), full=full, kind=_REPLAY_KINDS.get(difference.kind))
+    if not full and len(fresh) > _MAX_DIFFERENCES:
+        yield [("quiet", f"  and {len(fresh) - _MAX_DIFFERENCES} more; --full shows all")]
+    if repeated:
+        yield [("quiet", f"  as above: {some(repeated)}")]
+
+
+def _closing(report: Report) -> Iterator[str]:
+    if report.differences:
+        yield "Differences read [-rebuilt-]{+recorded+}."
+    if rules := sorted({rule for request in report.requests for rule in request.rules}):
+        yield f"Rules applied: {', '.join(rules)}."
+    if report.other:
+        warmups = sum(other.purpose == "warmup" for other in report.other)
+        counts = {"warm-up": warmups, "side request": len(report.other) - warmups}
+        yield f"Not judged: {' and '.join(counted(count, noun) for noun, count in counts.items() if count)}."
+    if report.uncaptured:
+        names = [f"{thread} #{index}" for thread, index in report.uncaptured]
+        yield f"Not checked: {counted(len(names), 'request')} that the capture lacks ({some(names, 2)})."
+    unsettled = (request for request in report.requests if request.verdict != "matched")
+    yield from dict.fromkeys(note for request in unsettled for note in request.notes)

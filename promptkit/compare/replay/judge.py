@@ -9,7 +9,7 @@ from promptkit.apis.parts import items_field, items_of, same, value_at
 from promptkit.compare.changes import Change, Comparison
 from promptkit.compare.replay.report import Difference
 from promptkit.compare.rules import PINNED_HASH, SERVER_OUTPUTS
-from promptkit.compare.sides import Side, explained
+from promptkit.compare.sides import Side, explained, held_items
 from promptkit.records.pointers import join, split, strings, within
 from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.thread import Thread
@@ -108,11 +108,6 @@ class Judge:
             self._equal = (ours[:held], theirs[:held], comparison.rules & {SERVER_OUTPUTS.name})
         if self._redacted:
             finding.leave_open(redacted_places(finding.recorded), _REDACTED_NOTE)
-
-
-def held_items(wire: "Wire") -> int | None:
-    """How many items the server held for a delta. A warm-up may have left it none."""
-    return len(wire.carried or ()) if wire.carried or wire.transport == "websocket" else None
 
 
 def redacted_places(value: Json) -> list[str]:

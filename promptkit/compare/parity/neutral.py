@@ -15,19 +15,7 @@ from promptkit.apis.parts import (
     value_at,
 )
 from promptkit.records.pointers import join, within
-from promptkit.records.rebuilt import Api
 from promptkit.records.values import JsonObject, as_object, as_objects
-
-
-def api_of(body: JsonObject) -> Api:
-    """The API that a bare body is for, told from its shape."""
-    if "messages" not in body:
-        return "responses"
-    messages, tools = as_objects(body["messages"]), as_objects(body.get("tools"))
-    if "system" in body or any("input_schema" in tool for tool in tools):
-        return "messages"
-    only_chat = any(message.get("role") in ("system", "developer", "tool") for message in messages)
-    return "chat" if only_chat or tools or "max_tokens" not in body else "messages"
 
 
 def neutral(body: JsonObject) -> JsonObject:

@@ -1,0 +1,1 @@
+"""The parity gate: does a runtime send what the native agent sends?"""
