@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import promptkit as pk
-from promptkit.agents.codex.plan_passages import without_plan_passages
-from promptkit.agents.codex.truncation import Budget, truncate_output
+from promptkit.agents.codex.rebuild.instructions import without_plan_passages
+from promptkit.agents.codex.rebuild.truncation import Budget, truncate_output
 from tests.support.rollouts import LABELS, Rollout, message, texts, uuid7
 
 

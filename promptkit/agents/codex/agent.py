@@ -46,9 +46,9 @@ class Codex(Agent):
         return open_threads(paths, sources, problems)
 
     def surveyor(self) -> Surveyor:
-        from promptkit.agents.codex import survey_shares
+        from promptkit.agents.codex import surveyor
 
-        return survey_shares
+        return surveyor
 
     def titles(self, roots: Sequence[Path], files: Collection[str]) -> Mapping[str, str]:
         """One file of the home holds the names, and the last entry for an id is the one in force."""

@@ -5,19 +5,18 @@ from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from promptkit.agents.codex.context import Context
-from promptkit.agents.codex.evidence import Evidence
 from promptkit.agents.codex.header import Header, thread_info
-from promptkit.agents.codex.item_text import content_text
-from promptkit.agents.codex.lineage import Relatives, read_timeline
-from promptkit.agents.codex.models import model_called
-from promptkit.agents.codex.rebuild import Rebuilder
-from promptkit.agents.codex.rollout import Rollouts
-from promptkit.agents.codex.setup import Setup
-from promptkit.agents.codex.steps import Step, context_steps
-from promptkit.agents.codex.timeline import Timeline
-from promptkit.agents.codex.transcript import transcript
-from promptkit.agents.codex.upgrades import upgrades
+from promptkit.agents.codex.origins.evidence import Evidence
+from promptkit.agents.codex.rebuild.body import Rebuilder
+from promptkit.agents.codex.rebuild.models import model_called
+from promptkit.agents.codex.rebuild.setup import Setup
+from promptkit.agents.codex.rebuild.upgrades import upgrades
+from promptkit.agents.codex.rollout.context import Context
+from promptkit.agents.codex.rollout.lineage import Relatives, read_timeline
+from promptkit.agents.codex.rollout.lines import Rollouts
+from promptkit.agents.codex.rollout.steps import Step, context_steps
+from promptkit.agents.codex.rollout.timeline import Timeline
+from promptkit.agents.codex.rollout.transcript import content_text, transcript
 from promptkit.records.errors import Problems
 from promptkit.records.rebuilt import Rebuilt, RequestInfo
 from promptkit.records.sources import Sources

@@ -8,14 +8,15 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from promptkit.agents.codex.evidence import Evidence, SavedItem
 from promptkit.agents.codex.header import subagent_of, turn_predates
 from promptkit.agents.codex.home import read_config
-from promptkit.agents.codex.messages import labels_of
 from promptkit.agents.codex.origins.declarations import Declarations, mcp_server
+from promptkit.agents.codex.origins.evidence import Evidence
 from promptkit.agents.codex.origins.fragments import Fragments
 from promptkit.agents.codex.origins.pieces import Piece, Topic, by_groups, runtime, spans_of, split_by, whole
 from promptkit.agents.codex.origins.recogniser import recogniser_for
+from promptkit.agents.codex.rollout.context import SavedItem
+from promptkit.agents.codex.rollout.messages import labels_of
 from promptkit.apis.content import LABELS
 from promptkit.apis.readable import readable_texts
 from promptkit.records import pointers

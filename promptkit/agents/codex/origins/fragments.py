@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from promptkit.agents.codex.evidence import Evidence
 from promptkit.agents.codex.origins.agents_md import split_agents_md
 from promptkit.agents.codex.origins.declarations import Declarations
+from promptkit.agents.codex.origins.evidence import Evidence
 from promptkit.agents.codex.origins.pieces import Piece, Topic, by_groups, runtime, split_by, whole
 from promptkit.agents.codex.origins.recogniser import Recogniser
 from promptkit.inventory.markers import marker_for

@@ -9,8 +9,8 @@ from typing import Any, ClassVar, cast
 
 from msgspec import Struct
 
-from promptkit.agents.codex.rollout import IGNORED_LINES, ITEM_TYPES
-from promptkit.agents.codex.survey_lines import Counters, Line, Payload
+from promptkit.agents.codex.rollout.lines import IGNORED_LINES, ITEM_TYPES
+from promptkit.agents.codex.rollout.survey_lines import Counters, Line, Payload
 from promptkit.agents.survey import RequestUsage, Tokens, ToolResult, seconds, text_size, title_of
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
 

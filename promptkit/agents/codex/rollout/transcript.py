@@ -1,14 +1,16 @@
 """A timeline as the transcript that a person reads."""
 
+import re
 from collections.abc import Iterator
 
-from promptkit.agents.codex import item_text
-from promptkit.agents.codex.rollout import Rollouts
-from promptkit.agents.codex.steps import Step
-from promptkit.agents.codex.timeline import Timeline
+from promptkit.agents.codex.rollout.lines import Rollouts
+from promptkit.agents.codex.rollout.messages import context_tag, labels_of
+from promptkit.agents.codex.rollout.steps import Step
+from promptkit.agents.codex.rollout.timeline import Timeline
+from promptkit.apis.content import text_of
 from promptkit.apis.entries import call_entries
 from promptkit.records.transcript import Entry, EntryKind, parse_time
-from promptkit.records.values import JsonObject, as_object, as_objects, as_text
+from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
 
 _ECHOES: dict[str, EntryKind] = {"user_message": "user", "agent_message": "assistant"}
 _EVENT_KINDS: dict[str, EntryKind] = {**_ECHOES, "plan": "plan", "error": "error"}
@@ -64,8 +66,8 @@ class _Reader:
         if step.type.endswith("_call"):
             return self._tool_call(step, payload)
         if step.type.endswith("_output"):
-            text = item_text.content_text(payload.get("output")) or item_text.tools_text(payload.get("tools"))
-            name, status = self._tool_names.get(step.call_id, ""), item_text.result_status(text)
+            text = content_text(payload.get("output")) or tools_text(payload.get("tools"))
+            name, status = self._tool_names.get(step.call_id, ""), result_status(text)
             return [Entry(kind="tool_result", text=text, label=name, call_id=step.call_id, status=status)]
         return _message(step, payload)
 
@@ -92,12 +94,12 @@ class _Reader:
             text = f"Rolled back {event.get('num_turns')} turn(s)."
             return [Entry(kind="notice", label="rollback", text=text)]
         item = as_object(event.get("item"))
-        text = item_text.content_text(event.get("message") or item.get("text") or item.get("content"))
+        text = content_text(event.get("message") or item.get("text") or item.get("content"))
         return [Entry(kind=_EVENT_KINDS.get(step.type, "warning"), text=text)]
 
 
 def _message(step: Step, item: JsonObject) -> list[Entry]:
-    text = item_text.content_text(item.get("content"))
+    text = content_text(item.get("content"))
     if step.typed:
         return [Entry(kind="user", text=text, steering="committed" if step.steers else None)]
     if step.role == "assistant":
@@ -109,9 +111,47 @@ def _message(step: Step, item: JsonObject) -> list[Entry]:
     if step.type == "agent_message":
         return [Entry(kind="user", text=text, label=f"from {item.get('author')}")]
     if step.type == "additional_tools":
-        return [Entry(kind="context", label="tools", text=item_text.tools_text(item.get("tools")))]
+        return [Entry(kind="context", label="tools", text=tools_text(item.get("tools")))]
     if step.type == "message":
-        return [Entry(kind="context", label=item_text.context_label(item), text=text)]
+        return [Entry(kind="context", label=context_label(item), text=text)]
     if effort := as_object(item.get("reasoning")).get("effort"):
         return [Entry(kind="notice", label="settings", text=f"Reasoning effort: {effort}")]
     return [Entry(kind="notice", label=step.type, text=text or f"An item of type {step.type}.")]
+
+
+_FAILURE = re.compile(r'Script (?:failed|error)|(?:exited with code |Exit code: |"exit_code": ?)-?[1-9]')
+_OPENING_TAG = re.compile(r"\s*<([\w ]+)>")
+_STATUS_LENGTH = 300
+
+
+def content_text(content: Json) -> str:
+    """A string, or the parts of a message or tool output."""
+    if isinstance(content, dict):  # an output of the oldest versions
+        content = content.get("content")
+    if isinstance(content, list):
+        content = [text_of(part).removesuffix("\n") for part in content]
+    return text_of(content)
+
+
+def context_label(item: JsonObject) -> str:
+    """What an injected message is, by Codex's labels, else by its opening tag."""
+    kinds = [kind for kind in dict.fromkeys(labels_of(item)) if kind != "unknown"]
+    tag = _OPENING_TAG.match(content_text(item.get("content")))
+    return ", ".join(kinds) or context_tag(item) or (tag[1] if tag else as_text(item.get("role")))
+
+
+def tools_text(tools: Json) -> str:
+    """Declared tools, each with its description."""
+    sections = []
+    for tool in as_objects(tools):
+        sections.append(
+            f"{tool.get('name') or tool.get('type')}: {as_text(tool.get('description'))}".rstrip()
+        )
+        sections += [tools_text(tool["tools"])] if "tools" in tool else []
+    return "\n\n".join(sections)
+
+
+def result_status(text: str) -> str:
+    if text.startswith("aborted") or "\naborted by user" in text[:_STATUS_LENGTH]:
+        return "cancelled"
+    return "failed" if _FAILURE.search(text, 0, _STATUS_LENGTH) else "completed"

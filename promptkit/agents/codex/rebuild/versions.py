@@ -10,7 +10,7 @@ from promptkit.inventory.lock import version_key
 
 
 @dataclass(frozen=True, slots=True)
-class Era:
+class VersionRules:
     sends_default_effort: bool = False
     turn_context_has_summary: bool = True
     """False where `turn_context.summary` is a placeholder."""
@@ -64,11 +64,11 @@ _CHANGES: dict[tuple[int, ...], dict[str, object]] = {
 
 
 @cache
-def era_of(version: str | None) -> Era:
+def version_rules(version: str | None) -> VersionRules:
     """A missing version is the oldest; 0.0.0, which builds from source report, is the newest."""
     numbers = version_key(version or "")
-    era = Era()
+    rules = VersionRules()
     for first, changes in _CHANGES.items():
         if numbers >= first or numbers == (0, 0, 0):
-            era = replace(era, **changes)  # type: ignore[arg-type]
-    return era
+            rules = replace(rules, **changes)  # type: ignore[arg-type]
+    return rules

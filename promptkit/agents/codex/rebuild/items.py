@@ -5,8 +5,8 @@ import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from promptkit.agents.codex.evidence import SavedItem
-from promptkit.agents.codex.truncation import Budget, truncate_output, without_empty_parts
+from promptkit.agents.codex.rebuild.truncation import Budget, truncate_output, without_empty_parts
+from promptkit.agents.codex.rollout.context import SavedItem
 from promptkit.apis.content import LABELS, parsed_object
 from promptkit.records.values import Json, JsonObject, as_object, as_text
 

@@ -3,27 +3,26 @@
 from collections.abc import Iterator
 from functools import partial
 
-from promptkit.agents.codex.compaction import finish_compaction_request
-from promptkit.agents.codex.context import Context
-from promptkit.agents.codex.doubts import (
-    doubt_items_before,
-    doubt_model,
-    doubt_provider,
-    doubt_redacted_cuts,
-    doubt_retry,
-    doubt_upgrade,
+from promptkit.agents.codex.rebuild.assumptions import (
+    assume_items_before,
+    assume_model,
+    assume_provider,
+    assume_redacted_cuts,
+    assume_retry,
+    assume_upgrade,
     provider_note,
 )
-from promptkit.agents.codex.draft import Draft
-from promptkit.agents.codex.evidence import SavedItem
-from promptkit.agents.codex.items import Sender, Style
-from promptkit.agents.codex.models import model_called, style_of, unlisted_model
-from promptkit.agents.codex.parameters import add_parameters
-from promptkit.agents.codex.rollout import Rollouts
-from promptkit.agents.codex.setup import Setup
-from promptkit.agents.codex.steps import Call, Step, context_steps
-from promptkit.agents.codex.timeline import Timeline
-from promptkit.agents.codex.tools import ToolProbe
+from promptkit.agents.codex.rebuild.compaction import finish_compaction_request
+from promptkit.agents.codex.rebuild.draft import Draft
+from promptkit.agents.codex.rebuild.items import Sender, Style
+from promptkit.agents.codex.rebuild.models import model_called, style_of, unlisted_model
+from promptkit.agents.codex.rebuild.parameters import add_parameters
+from promptkit.agents.codex.rebuild.setup import Setup
+from promptkit.agents.codex.rebuild.tools import ToolProbe
+from promptkit.agents.codex.rollout.context import Context, SavedItem
+from promptkit.agents.codex.rollout.lines import Rollouts
+from promptkit.agents.codex.rollout.steps import RequestPoint, Step, context_steps
+from promptkit.agents.codex.rollout.timeline import Timeline
 from promptkit.framing.codex import Layout, native_body
 from promptkit.records.pointers import within
 from promptkit.records.values import Json, JsonObject
@@ -40,55 +39,55 @@ class Rebuilder:
         self._probe = ToolProbe(setup, rollouts, timeline)
         self._plan_tool = setup.configures_plan_tool or timeline.used_plan_tool
         # Only a provider named OpenAI compacts remotely, so any compaction settles the name.
-        compactions = {call.compaction for call in timeline.calls.own} - {None}
+        compactions = {point.compaction for point in timeline.calls.own} - {None}
         self._provider_name = setup.provider_name or (
             setup.provider_id if "local" in compactions else "OpenAI"
         )
         self._provider_is_assumed = not (setup.provider_name or compactions)
 
-    def draft(self, call: Call) -> Draft:
+    def draft(self, point: RequestPoint) -> Draft:
         setup, draft = self.setup, Draft(notes=list(self.setup.release.notes))
-        context = self._context.at(self._carried_up_to(call))
+        context = self._context.at(self._carried_up_to(point))
         records_prefix = any(saved.item.get("type") == "additional_tools" for saved in context)
-        slug = model_called(call, setup)
+        slug = model_called(point, setup)
         listed = setup.model(slug)
         model = listed or unlisted_model(slug, setup)
         shown = {"use_responses_lite": records_prefix, "supports_reasoning_effort_updates": True}
-        style = style_of(call, setup, model or shown, first_party=self._provider_name == "OpenAI")
+        style = style_of(point, setup, model or shown, first_party=self._provider_name == "OpenAI")
         draft.body = {"model": slug, "input": []}
         if not (records_prefix and style.lite):
-            self._add_prefix(draft, call, style, context)
+            self._add_prefix(draft, point, style, context)
         self._add_items(draft, context, style)
-        add_parameters(draft, call, setup, model, style)
-        if call.compaction:
-            finish_compaction_request(draft, call, setup)
-        elif call.restart and setup.era.retries_with_output:
-            first_attempt = self._context.at(call.restart)[len(context) :]
-            doubt_retry(draft, [item for _, item in Sender().items(first_attempt, style)])
+        add_parameters(draft, point, setup, model, style)
+        if point.compaction:
+            finish_compaction_request(draft, point, setup)
+        elif point.restart and setup.rules.retries_with_output:
+            first_attempt = self._context.at(point.restart)[len(context) :]
+            assume_retry(draft, [item for _, item in Sender().items(first_attempt, style)])
         if not listed:
-            doubt_model(draft, setup, layout_is_saved=records_prefix)
-        self._add_doubts(draft, call)
+            assume_model(draft, setup, layout_is_saved=records_prefix)
+        self._add_assumptions(draft, point)
         return draft
 
-    def _carried_up_to(self, call: Call) -> Step | None:
+    def _carried_up_to(self, point: RequestPoint) -> Step | None:
         """Old versions retry with the same request, though the broken attempt's items stay in history."""
-        head = call.head
-        if not (self.setup.era.retries_with_output or call.compaction):
+        head = point.head
+        if not (self.setup.rules.retries_with_output or point.compaction):
             while head and head.kind == "item" and head.call and head.call.usage is None:
                 head = head.call.head
         return head
 
-    def _add_prefix(self, draft: Draft, call: Call, style: Style, context: list[SavedItem]) -> None:
+    def _add_prefix(self, draft: Draft, point: RequestPoint, style: Style, context: list[SavedItem]) -> None:
         """Instructions and tools, where history does not hold them as items."""
-        era, slug = self.setup.era, draft.body["model"]
+        rules, slug = self.setup.rules, draft.body["model"]
         omits_tools = (
-            call.compaction == "remote"
-            and era.compacts_by_endpoint
-            and "tools" not in era.compact_endpoint_fields
+            point.compaction == "remote"
+            and rules.compacts_by_endpoint
+            and "tools" not in rules.compact_endpoint_fields
         )
-        is_probed = not omits_tools and call.compaction != "local"
-        classic: Layout = "classic" if era.instructions_are_message else "classic-instructions"
-        probe = partial(self._probe.tools, call, context, draft)
+        is_probed = not omits_tools and point.compaction != "local"
+        classic: Layout = "classic" if rules.instructions_are_message else "classic-instructions"
+        probe = partial(self._probe.tools, point, context, draft)
 
         def lay_out(
             provider_name: str = self._provider_name, plan_tool: bool = self._plan_tool
@@ -99,7 +98,7 @@ class Rebuilder:
                 tools=probe(provider_name=provider_name, plan_tool=plan_tool) if is_probed else [],
                 items=[],
                 parameters={},
-                thread=self.setup.header.thread if era.labels_content else None,
+                thread=self.setup.header.thread if rules.labels_content else None,
                 layout="lite" if style.lite else classic,
                 labelled=style.first_party,
             )
@@ -133,20 +132,20 @@ class Rebuilder:
             if not style.reads_images and style.image_placeholder is None:
                 draft.lack(_missing_texts(item, pointer))
 
-    def _add_doubts(self, draft: Draft, call: Call) -> None:
+    def _add_assumptions(self, draft: Draft, point: RequestPoint) -> None:
         if draft.body["model"] is None:
             draft.lack(["/model"])
-        doubt_redacted_cuts(draft)
+        assume_redacted_cuts(draft)
         if self.setup.upgrade:
-            doubt_upgrade(draft, self.setup.upgrade)
+            assume_upgrade(draft, self.setup.upgrade)
         if self._provider_is_assumed:
-            doubt_provider(draft, self.setup)
-        steps = context_steps(call.head)
-        if call.settings.doubtful_steps is not None:
-            doubt_items_before(draft, steps[call.settings.doubtful_steps :], _ROLLBACK_NOTE)
+            assume_provider(draft, self.setup)
+        steps = context_steps(point.head)
+        if point.settings.doubtful_steps is not None:
+            assume_items_before(draft, steps[point.settings.doubtful_steps :], _ROLLBACK_NOTE)
         start = next(iter(steps), None)
         if start in self._context.inferred:
-            doubt_items_before(draft, steps[1:], _CHECKPOINT_NOTE)
+            assume_items_before(draft, steps[1:], _CHECKPOINT_NOTE)
         if start and start.kind == "gap":
             draft.body["input"], draft.saved, draft.added = None, {}, {}
             draft.unknown = [pointer for pointer in draft.unknown if not within(pointer, ["/input"])]

@@ -2,9 +2,9 @@
 
 from msgspec import structs
 
-from promptkit.agents.codex.calls import Calls
-from promptkit.agents.codex.rollout import Payload
-from promptkit.agents.codex.steps import Call
+from promptkit.agents.codex.rollout.lines import Payload
+from promptkit.agents.codex.rollout.requests import Calls
+from promptkit.agents.codex.rollout.steps import RequestPoint
 from promptkit.records.values import as_object, as_text
 
 
@@ -12,7 +12,7 @@ class SettingsLines:
     def __init__(self, calls: Calls) -> None:
         self._calls = calls
         self._for_next_turn: Payload | None = None
-        self._compaction: Call | None = None
+        self._compaction: RequestPoint | None = None
 
     def set(self, **changes: object) -> None:
         cursor = self._calls.cursor
@@ -24,7 +24,7 @@ class SettingsLines:
         self._compaction = None
         self.set(context_window=event.model_context_window)
 
-    def compacted(self, call: Call | None) -> None:
+    def compacted(self, call: RequestPoint | None) -> None:
         self._compaction = call
         self.set(doubtful_steps=None)
 

@@ -1,10 +1,10 @@
 """What Codex does to a compaction request and never saves."""
 
-from promptkit.agents.codex.draft import Draft
-from promptkit.agents.codex.items import TRUNCATED_OUTPUTS
-from promptkit.agents.codex.setup import Setup
-from promptkit.agents.codex.steps import Call
-from promptkit.agents.codex.truncation import BYTES_PER_TOKEN
+from promptkit.agents.codex.rebuild.draft import Draft
+from promptkit.agents.codex.rebuild.items import TRUNCATED_OUTPUTS
+from promptkit.agents.codex.rebuild.setup import Setup
+from promptkit.agents.codex.rebuild.truncation import BYTES_PER_TOKEN
+from promptkit.agents.codex.rollout.steps import RequestPoint
 from promptkit.records.pointers import resolve
 from promptkit.records.values import Json, JsonObject, as_text, compact
 
@@ -15,18 +15,18 @@ _OVERFLOW_OUTPUT = "compaction/overflow-output"
 _OVERFLOW_NOTE = "Whether Codex shortened this compaction request turns on an estimate that it does not save."
 
 
-def finish_compaction_request(draft: Draft, call: Call, setup: Setup) -> None:
-    items, window = draft.body["input"], call.settings.context_window
+def finish_compaction_request(draft: Draft, point: RequestPoint, setup: Setup) -> None:
+    items, window = draft.body["input"], point.settings.context_window
     estimate = _tokens([draft.body.get("instructions"), items])
     if window and estimate > window * _NEARLY_FULL:
-        if call.compaction == "remote":
+        if point.compaction == "remote":
             _replace_trailing_outputs(draft, estimate - window, setup)
         else:
-            _doubt_oldest_items(draft, estimate - window * _SURELY_FITS)
+            _assume_oldest_items(draft, estimate - window * _SURELY_FITS)
     pointer = f"/input/{len(items)}"
-    if call.compaction == "local":
+    if point.compaction == "local":
         items.append(_prompt(draft, pointer, setup))
-    elif not setup.era.compacts_by_endpoint:
+    elif not setup.rules.compacts_by_endpoint:
         items.append({"type": "compaction_trigger"})
     else:
         return
@@ -43,7 +43,7 @@ def _prompt(draft: Draft, pointer: str, setup: Setup) -> JsonObject:
     return {"type": "message", "role": "user", "content": [{"type": "input_text", "text": text}]}
 
 
-def _doubt_oldest_items(draft: Draft, excess: float) -> None:
+def _assume_oldest_items(draft: Draft, excess: float) -> None:
     """Each time that the server refuses the request, the oldest item goes, and a call takes its output."""
     oldest, calls = [], set[str]()
     for pointer, saved in draft.saved.items():

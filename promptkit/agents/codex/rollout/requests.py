@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from promptkit.agents.codex.rollout import Payload
-from promptkit.agents.codex.steps import Call, Rewrite, Settings, Step
+from promptkit.agents.codex.rollout.lines import Payload
+from promptkit.agents.codex.rollout.steps import RequestPoint, Rewrite, Settings, Step
 from promptkit.records.usage import Usage, codex_usage
 from promptkit.records.values import Json, JsonObject, as_object
 
@@ -25,8 +25,8 @@ class Calls:
 
     def __init__(self, cursor: Cursor) -> None:
         self.cursor = cursor
-        self.own: list[Call] = []
-        self.latest: Call | None = None
+        self.own: list[RequestPoint] = []
+        self.latest: RequestPoint | None = None
         """The last call of the running turn."""
         self._rewrites: tuple[Rewrite, ...] = ()
         self._totals_seen: set[Usage] = set()
@@ -36,7 +36,7 @@ class Calls:
         self._unanswered = False
         self._unclaimed: JsonObject | None = None
 
-    def output(self, sequence: int | None) -> Call:
+    def output(self, sequence: int | None) -> RequestPoint:
         """The call that an output item belongs to."""
         if not (self.latest and self._receiving and sequence == self.latest.sequence):
             self.latest = self.begin()
@@ -91,11 +91,11 @@ class Calls:
         self.latest = self._unclaimed = None
         self._receiving = self._count_due = self._unanswered = False
 
-    def begin(self) -> Call:
+    def begin(self) -> RequestPoint:
         cursor, settings = self.cursor, self.cursor.settings
         if cursor.opening is None or cursor.opening[0] != settings.model:
             cursor.opening = (settings.model, settings.effort)
-        self.latest = Call(
+        self.latest = RequestPoint(
             head=cursor.head,
             settings=settings,
             opening_effort=cursor.opening[1],

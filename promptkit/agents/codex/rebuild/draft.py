@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from promptkit.agents.codex.evidence import SavedItem
+from promptkit.agents.codex.rollout.context import SavedItem
 from promptkit.records import draft
 
 

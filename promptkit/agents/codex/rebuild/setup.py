@@ -3,12 +3,12 @@
 from functools import cached_property
 from pathlib import Path
 
-from promptkit.agents.codex.eras import era_of
 from promptkit.agents.codex.header import Header, read_meta, subagent_of
 from promptkit.agents.codex.home import home_of, provider_name, read_config
-from promptkit.agents.codex.plan_passages import without_plan_passages
-from promptkit.agents.codex.rollout import Rollouts
-from promptkit.agents.codex.steps import Call
+from promptkit.agents.codex.rebuild.instructions import without_plan_passages
+from promptkit.agents.codex.rebuild.versions import version_rules
+from promptkit.agents.codex.rollout.lines import Rollouts
+from promptkit.agents.codex.rollout.steps import RequestPoint
 from promptkit.inventory.catalog import match_model, parse_catalog
 from promptkit.inventory.release import open_release
 from promptkit.records.errors import InputError, Problems
@@ -25,7 +25,7 @@ class Setup:
         self.meta = read_meta(header.path, problems)
         self.home: Path | None = home_of(header.path)
         self.config = read_config(self.home, problems)
-        self.era = era_of(upgrade or header.version)
+        self.rules = version_rules(upgrade or header.version)
         self.release = open_release(sources, header.version if sources.codex else upgrade or header.version)
         self.provider_id = as_text(self.meta.get("model_provider")) or "openai"
         self.provider_name = sources.provider_name or provider_name(self.provider_id, self.config)
@@ -39,11 +39,11 @@ class Setup:
         if subagent_of(self.meta).get("other") == "guardian":
             return f"guardian:{self.header.parent}"  # a reviewer of approvals
         session = as_text(self.meta.get("session_id"))
-        return session if session and self.era.cache_key_is_session else self.header.thread
+        return session if session and self.rules.cache_key_is_session else self.header.thread
 
-    def host_tools(self, call: Call, rollouts: Rollouts) -> list[JsonObject]:
+    def host_tools(self, point: RequestPoint, rollouts: Rollouts) -> list[JsonObject]:
         """The tools that Codex's host had registered by the time of a call."""
-        update = call.settings.dynamic_tools
+        update = point.settings.dynamic_tools
         return as_objects(rollouts.payload(update).get("tools") if update else self.meta.get("dynamic_tools"))
 
     def model(self, slug: str | None) -> JsonObject | None:
@@ -76,6 +76,6 @@ class Setup:
         is_codex_own = as_object(saved.get("provenance")).get("type") == "model"
         return (
             without_plan_passages(text)
-            if is_codex_own and self.era.drops_plan_passages and not plan_tool
+            if is_codex_own and self.rules.drops_plan_passages and not plan_tool
             else text
         )

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
-from promptkit.agents.codex.calls import Calls, Cursor
-from promptkit.agents.codex.messages import labelled_as_typed, looks_typed, message_text
-from promptkit.agents.codex.rollout import IGNORED_LINES, ITEM_TYPES, Line, Payload, Place, Rollouts
-from promptkit.agents.codex.settings_lines import SettingsLines
-from promptkit.agents.codex.steps import Call, Step, StepKind, context_steps
+from promptkit.agents.codex.rollout.lines import IGNORED_LINES, ITEM_TYPES, Line, Payload, Place, Rollouts
+from promptkit.agents.codex.rollout.messages import labelled_as_typed, looks_typed, message_text
+from promptkit.agents.codex.rollout.requests import Calls, Cursor
+from promptkit.agents.codex.rollout.settings_lines import SettingsLines
+from promptkit.agents.codex.rollout.steps import RequestPoint, Step, StepKind, context_steps
 from promptkit.records.values import as_objects, as_text
 
 _NEVER_SENT = ("ghost_snapshot", "other")
@@ -197,7 +197,7 @@ class Timeline:
         self._settings.compacted(call)
         self.calls.rewrite("compaction")
 
-    def _compaction_call(self, place: Place, checkpoint: Payload) -> Call | None:
+    def _compaction_call(self, place: Place, checkpoint: Payload) -> RequestPoint | None:
         latest, head = self.calls.latest, self.cursor.head
         if latest and latest.response_id and latest.response_id == checkpoint.compaction_response_id:
             return latest

@@ -4,21 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from promptkit.agents.codex.rollout.context import SavedItem
 from promptkit.inventory.release import Release
 from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.values import JsonObject
-
-
-@dataclass(frozen=True, slots=True)
-class SavedItem:
-    """An input item as the rollout holds it: labels intact, tool output not yet truncated."""
-
-    item: JsonObject
-    metadata: JsonObject
-    path: Path
-    line: int
-    typed_by_user: bool
-    """Whether the rollout shows that a person, not Codex, wrote this message."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from promptkit.agents.codex.rollout import Place
+from promptkit.agents.codex.rollout.lines import Place
 from promptkit.records.values import Json, JsonObject
 
 StepKind = Literal["item", "checkpoint", "event", "gap"]
@@ -57,7 +57,7 @@ class Step(Struct, eq=False, kw_only=True):
     role: str | None = None
     call_id: str | None = None
     previous: "Step | None" = None
-    call: "Call | None" = None
+    call: "RequestPoint | None" = None
     """The call whose response produced this."""
     typed: bool = False
     steers: bool = False
@@ -69,7 +69,7 @@ class Step(Struct, eq=False, kw_only=True):
         )
 
 
-class Call(Struct, eq=False, kw_only=True):
+class RequestPoint(Struct, eq=False, kw_only=True):
     """One request, as the last step of context that it carried."""
 
     head: Step | None

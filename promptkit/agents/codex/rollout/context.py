@@ -1,12 +1,25 @@
 """The saved items that were in the model's context at a step."""
 
 from collections.abc import Container
+from dataclasses import dataclass
+from pathlib import Path
 
-from promptkit.agents.codex.evidence import SavedItem
-from promptkit.agents.codex.messages import looks_typed, message_text
-from promptkit.agents.codex.rollout import Rollouts
-from promptkit.agents.codex.steps import Step, context_steps
-from promptkit.records.values import as_object, as_objects, as_text
+from promptkit.agents.codex.rollout.lines import Rollouts
+from promptkit.agents.codex.rollout.messages import looks_typed, message_text
+from promptkit.agents.codex.rollout.steps import Step, context_steps
+from promptkit.records.values import JsonObject, as_object, as_objects, as_text
+
+
+@dataclass(frozen=True, slots=True)
+class SavedItem:
+    """An input item as the rollout holds it: labels intact, tool output not yet truncated."""
+
+    item: JsonObject
+    metadata: JsonObject
+    path: Path
+    line: int
+    typed_by_user: bool
+    """Whether the rollout shows that a person, not Codex, wrote this message."""
 
 
 class Context:

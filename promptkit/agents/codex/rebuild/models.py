@@ -2,10 +2,10 @@
 
 import math
 
-from promptkit.agents.codex.items import Style
-from promptkit.agents.codex.setup import Setup
-from promptkit.agents.codex.steps import Call
-from promptkit.agents.codex.truncation import BYTES_PER_TOKEN, Budget
+from promptkit.agents.codex.rebuild.items import Style
+from promptkit.agents.codex.rebuild.setup import Setup
+from promptkit.agents.codex.rebuild.truncation import BYTES_PER_TOKEN, Budget
+from promptkit.agents.codex.rollout.steps import RequestPoint
 from promptkit.records.values import JsonObject, as_object
 
 SMALLEST_BUDGET = 10_000
@@ -13,10 +13,10 @@ SMALLEST_BUDGET = 10_000
 _SERIALISATION_ALLOWANCE = 1.2
 
 
-def model_called(call: Call, setup: Setup) -> str | None:
+def model_called(point: RequestPoint, setup: Setup) -> str | None:
     """A switch to a model that cannot take over the old one's context is compacted by the old one."""
-    old, new = call.settings.model, call.settings.next_model
-    if not (call.compaction and new and old and new != old):
+    old, new = point.settings.model, point.settings.next_model
+    if not (point.compaction and new and old and new != old):
         return old or new
     old_facts, new_facts = (setup.model(slug) or {} for slug in (old, new))
     shrinks = (new_facts.get("context_window") or 0) < (old_facts.get("context_window") or 0)
@@ -28,24 +28,24 @@ def unlisted_model(slug: str | None, setup: Setup) -> JsonObject | None:
     if slug is None or setup.provider_id == "openai":  # OpenAI's own models are always in some catalog
         return None
     return {
-        "supports_parallel_tool_calls": setup.era.unknown_models_reason,
-        "supports_reasoning_summaries": setup.era.unknown_models_reason,
+        "supports_parallel_tool_calls": setup.rules.unknown_models_reason,
+        "supports_reasoning_summaries": setup.rules.unknown_models_reason,
         "truncation_policy": {"mode": "bytes", "limit": SMALLEST_BUDGET},
     }
 
 
-def style_of(call: Call, setup: Setup, model: JsonObject, *, first_party: bool) -> Style:
+def style_of(point: RequestPoint, setup: Setup, model: JsonObject, *, first_party: bool) -> Style:
     reads_images = "image" in model.get("input_modalities", ["image"])
     takes_updates = model.get("supports_reasoning_effort_updates", False)
     freeform_patches = model.get("apply_patch_tool_type") == "freeform"
     return Style(
         lite=model.get("use_responses_lite", False),
-        ids=call.settings.sends_ids,
+        ids=point.settings.sends_ids,
         first_party=first_party,
-        labels_content=setup.era.labels_content,
-        effort_updates=call.settings.updates_effort and takes_updates,
-        restates_shell_output=setup.era.restates_shell_output and freeform_patches,
-        drops_empty_parts=setup.era.drops_empty_parts,
+        labels_content=setup.rules.labels_content,
+        effort_updates=point.settings.updates_effort and takes_updates,
+        restates_shell_output=setup.rules.restates_shell_output and freeform_patches,
+        drops_empty_parts=setup.rules.drops_empty_parts,
         budget=_budget(setup, model),
         reads_images=reads_images,
         image_placeholder=None if reads_images else setup.release.text("turn/image-placeholder"),

@@ -1,9 +1,9 @@
 """The fields of a request besides its instructions, tools and input."""
 
-from promptkit.agents.codex.draft import Draft
-from promptkit.agents.codex.items import Style
-from promptkit.agents.codex.setup import Setup
-from promptkit.agents.codex.steps import Call
+from promptkit.agents.codex.rebuild.draft import Draft
+from promptkit.agents.codex.rebuild.items import Style
+from promptkit.agents.codex.rebuild.setup import Setup
+from promptkit.agents.codex.rollout.steps import RequestPoint
 from promptkit.records.values import JsonObject, as_objects, as_text
 
 _FROM_CATALOG = ("parallel_tool_calls", "reasoning", "include", "text")
@@ -11,16 +11,18 @@ _EFFORT_NOTE = "The top-level effort starts afresh at a resume, which history do
 _SEQUENTIAL_SUMMARIES = {"reasoning_summary_delivery": "sequential_cutoff"}
 
 
-def add_parameters(draft: Draft, call: Call, setup: Setup, model: JsonObject | None, style: Style) -> None:
+def add_parameters(
+    draft: Draft, point: RequestPoint, setup: Setup, model: JsonObject | None, style: Style
+) -> None:
     parameters: JsonObject = {
         "tool_choice": "auto",
-        **(_model_parameters(call, setup, model, style, draft) if model else dict.fromkeys(_FROM_CATALOG)),
+        **(_model_parameters(point, setup, model, style, draft) if model else dict.fromkeys(_FROM_CATALOG)),
         "store": False,
         "stream": True,
         "prompt_cache_key": setup.cache_key,
     }
-    if call.compaction == "remote" and setup.era.compacts_by_endpoint:
-        kept = setup.era.compact_endpoint_fields
+    if point.compaction == "remote" and setup.rules.compacts_by_endpoint:
+        kept = setup.rules.compact_endpoint_fields
         parameters = {name: value for name, value in parameters.items() if name in kept}
     draft.body |= parameters
     if model is None:
@@ -30,23 +32,25 @@ def add_parameters(draft: Draft, call: Call, setup: Setup, model: JsonObject | N
         draft.assume_inside("text", ["/text/format", *verbosity])
 
 
-def _model_parameters(call: Call, setup: Setup, model: JsonObject, style: Style, draft: Draft) -> JsonObject:
-    reasoning = _reasoning(call, setup, model, style, draft)
+def _model_parameters(
+    point: RequestPoint, setup: Setup, model: JsonObject, style: Style, draft: Draft
+) -> JsonObject:
+    reasoning = _reasoning(point, setup, model, style, draft)
     parallel = (
-        model.get("supports_parallel_tool_calls", True) and not style.lite and call.compaction != "local"
+        model.get("supports_parallel_tool_calls", True) and not style.lite and point.compaction != "local"
     )
     parameters: JsonObject = {
         "parallel_tool_calls": parallel,
         "reasoning": reasoning,
         "include": [] if reasoning is None else ["reasoning.encrypted_content"],
     }
-    if setup.era.delivers_summaries_in_sequence and style.first_party:
+    if setup.rules.delivers_summaries_in_sequence and style.first_party:
         summarises = "summary" in (reasoning or {})
         if summarises:
             parameters["stream_options"] = dict(_SEQUENTIAL_SUMMARIES)
         if "/reasoning/summary" in draft.assumed:
             draft.assume(["/stream_options"], otherwise=None if summarises else _SEQUENTIAL_SUMMARIES)
-    if tier := _service_tier(call, setup, model, draft):
+    if tier := _service_tier(point, setup, model, draft):
         parameters["service_tier"] = tier
     verbosity = setup.config.get("model_verbosity") or model.get("default_verbosity")
     if verbosity and model.get("support_verbosity"):
@@ -54,27 +58,29 @@ def _model_parameters(call: Call, setup: Setup, model: JsonObject, style: Style,
     return parameters
 
 
-def _reasoning(call: Call, setup: Setup, model: JsonObject, style: Style, draft: Draft) -> JsonObject | None:
+def _reasoning(
+    point: RequestPoint, setup: Setup, model: JsonObject, style: Style, draft: Draft
+) -> JsonObject | None:
     if not model.get("supports_reasoning_summaries", True):
         return None
-    settings = call.settings
-    effort = call.opening_effort if style.effort_updates else settings.effort
+    settings = point.settings
+    effort = point.opening_effort if style.effort_updates else settings.effort
     if effort != settings.effort:
         draft.assume(["/reasoning/effort"], _EFFORT_NOTE)
     if (
-        call.compaction
+        point.compaction
         and settings.next_model not in (None, draft.body["model"])
         and not style.effort_updates
     ):
         effort = _effort_of_old_model(effort, model)
-    if settings.turn_summary and setup.era.turn_context_has_summary:
+    if settings.turn_summary and setup.rules.turn_context_has_summary:
         summary = settings.turn_summary
     else:
         chosen = settings.summary if settings.applied else setup.config.get("model_reasoning_summary")
         summary = chosen or model.get("default_reasoning_summary", "auto")
         if not settings.applied:
             draft.assume(["/reasoning/summary"])
-    if setup.era.sends_default_effort:
+    if setup.rules.sends_default_effort:
         effort = effort or model.get("default_reasoning_level")
     summarises = summary != "none" and model.get("supports_reasoning_summary_parameter", True)
     reasoning = {
@@ -94,7 +100,7 @@ def _effort_of_old_model(effort: str | None, model: JsonObject) -> str | None:
 def _effort_for_ultra(model: JsonObject, setup: Setup) -> str | None:
     """`ultra` switches on delegation in Codex; the API is asked for an ordinary effort."""
     levels = [level for level in _levels(model) if level != "ultra"]
-    lacks_max = setup.era.ultra_is_supported_effort and levels and "max" not in levels
+    lacks_max = setup.rules.ultra_is_supported_effort and levels and "max" not in levels
     return as_text(model.get("multi_agent_reasoning_effort")) or (levels[-1] if lacks_max else "max")
 
 
@@ -102,11 +108,11 @@ def _levels(model: JsonObject) -> list[str]:
     return [as_text(level.get("effort")) for level in as_objects(model.get("supported_reasoning_levels"))]
 
 
-def _service_tier(call: Call, setup: Setup, model: JsonObject, draft: Draft) -> str | None:
-    tier = call.settings.service_tier
-    if not call.settings.applied:
+def _service_tier(point: RequestPoint, setup: Setup, model: JsonObject, draft: Draft) -> str | None:
+    tier = point.settings.service_tier
+    if not point.settings.applied:
         tier = setup.config.get("service_tier")
-    if not call.settings.applied or setup.era.takes_tier_per_turn:
+    if not point.settings.applied or setup.rules.takes_tier_per_turn:
         draft.assume(["/service_tier"])
     tier = "priority" if tier == "fast" else tier
     offered = [entry.get("id") for entry in as_objects(model.get("service_tiers"))]

@@ -19,7 +19,7 @@ from promptkit.agents.codex.header import (
     thread_info,
     turn_predates,
 )
-from promptkit.agents.codex.survey import CodexSurvey
+from promptkit.agents.codex.rollout.survey import CodexSurvey
 from promptkit.agents.survey import AnyStep, RequestUsage, Step, ThreadUsage, seconds
 from promptkit.records.errors import Problems
 from promptkit.records.values import as_text

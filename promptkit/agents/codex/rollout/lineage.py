@@ -6,10 +6,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Protocol
 
-from promptkit.agents.codex.calls import Cursor
 from promptkit.agents.codex.header import Base, Header, turn_predates
-from promptkit.agents.codex.rollout import Line, Payload, Place, Rollouts
-from promptkit.agents.codex.timeline import Timeline
+from promptkit.agents.codex.rollout.lines import Line, Payload, Place, Rollouts
+from promptkit.agents.codex.rollout.requests import Cursor
+from promptkit.agents.codex.rollout.timeline import Timeline
 from promptkit.records.values import value_hash
 
 _TURN_STARTS = ("task_started", "turn_started")

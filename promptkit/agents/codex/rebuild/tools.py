@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from promptkit.agents.codex.draft import Draft
-from promptkit.agents.codex.evidence import SavedItem
 from promptkit.agents.codex.header import spawn_of
-from promptkit.agents.codex.messages import labels_of, message_text
-from promptkit.agents.codex.rollout import Rollouts
-from promptkit.agents.codex.setup import Setup
-from promptkit.agents.codex.steps import Call
-from promptkit.agents.codex.timeline import Timeline
+from promptkit.agents.codex.rebuild.draft import Draft
+from promptkit.agents.codex.rebuild.setup import Setup
+from promptkit.agents.codex.rollout.context import SavedItem
+from promptkit.agents.codex.rollout.lines import Rollouts
+from promptkit.agents.codex.rollout.messages import labels_of, message_text
+from promptkit.agents.codex.rollout.steps import RequestPoint
+from promptkit.agents.codex.rollout.timeline import Timeline
 from promptkit.records.errors import InputError
 from promptkit.records.values import JsonObject, as_object
 
@@ -25,7 +25,13 @@ class ToolProbe:
         self._answers: dict[str, list[JsonObject] | InputError] = {}
 
     def tools(
-        self, call: Call, context: list[SavedItem], draft: Draft, *, provider_name: str, plan_tool: bool
+        self,
+        point: RequestPoint,
+        context: list[SavedItem],
+        draft: Draft,
+        *,
+        provider_name: str,
+        plan_tool: bool,
     ) -> list[JsonObject] | None:
         """The tools, or None with a note that says why not."""
         model = draft.body["model"]
@@ -36,7 +42,7 @@ class ToolProbe:
         from promptkit.inventory.probe import probe_tools
 
         assert model and self._setup.sources.codex
-        setting = self._setting(call, model, provider_name, plan_tool)
+        setting = self._setting(point, model, provider_name, plan_tool)
         key = repr(setting)
         if key not in self._answers:
             try:
@@ -65,12 +71,12 @@ class ToolProbe:
             return "The tools depend on MCP servers that the home's config.toml does not name."
         return None
 
-    def _setting(self, call: Call, model: str, provider_name: str, plan_tool: bool) -> "ToolSetting":
+    def _setting(self, point: RequestPoint, model: str, provider_name: str, plan_tool: bool) -> "ToolSetting":
         from promptkit.inventory.probe import ToolSetting
 
-        setup, settings = self._setup, call.settings
+        setup, settings = self._setup, point.settings
         config = setup.config
-        if plan_tool and setup.era.drops_plan_passages:  # it is off unless configured
+        if plan_tool and setup.rules.drops_plan_passages:  # it is off unless configured
             config = config | {"tools": as_object(config.get("tools")) | {"update_plan": {"enabled": True}}}
         depth = spawn_of(setup.meta).get("depth", 0)
         switched_on_v1 = settings.multi_agent_version == "v1" and settings.first_model != model
@@ -82,7 +88,7 @@ class ToolProbe:
             multi_agent_version=settings.multi_agent_version,
             first_model=settings.first_model if switched_on_v1 else None,
             spawn_depth=depth if isinstance(depth, int) else 1,
-            dynamic_tools=setup.host_tools(call, self._rollouts),
+            dynamic_tools=setup.host_tools(point, self._rollouts),
             catalog=str(setup.sources.catalog) if setup.sources.catalog else None,
             config=config,
             start_mcp_servers=setup.sources.probe_mcp,

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
-from promptkit.agents.codex.steps import Call
+from promptkit.agents.codex.rollout.steps import RequestPoint
 from promptkit.inventory.lock import version_key
 
 _FIRST_WITH_USAGE_RECORDS, _FIRST_WITH_SEQUENCES = "0.153.0", "0.168.0"
 
 
-def upgrades(calls: Iterable[Call], started_by: str | None) -> Iterator[str | None]:
+def upgrades(calls: Iterable[RequestPoint], started_by: str | None) -> Iterator[str | None]:
     """For each call, the oldest version that can have made it, if that is newer than the thread's."""
     known, upgrade = version_key(started_by or ""), None
     for call in calls:

@@ -1,0 +1,1 @@
+"""Rollout files, from their lines to a timeline of steps and requests."""
