@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from promptkit.archive.listing import list_threads as list_threads
     from promptkit.archive.search.hits import search as search
     from promptkit.archive.usage.report import usage as usage
-    from promptkit.compare.diff.parity import assert_parity as assert_parity
-    from promptkit.compare.diff.parity import parity as parity
     from promptkit.compare.diff.run import diff as diff
+    from promptkit.compare.parity.run import assert_parity as assert_parity
+    from promptkit.compare.parity.run import parity as parity
     from promptkit.compare.replay.run import replay as replay
     from promptkit.explain.blame import blame as blame
     from promptkit.explain.cache import cache_breaks as cache_breaks
@@ -53,7 +53,7 @@ _EXPORTS = {
     "archive.listing": ["list_threads"],
     "archive.search.hits": ["search"],
     "archive.usage.report": ["usage"],
-    "compare.diff.parity": ["assert_parity", "parity"],
+    "compare.parity.run": ["assert_parity", "parity"],
     "compare.diff.run": ["diff"],
     "compare.replay.run": ["replay"],
     "explain.blame": ["blame"],

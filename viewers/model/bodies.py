@@ -12,7 +12,6 @@ from rich.style import Style
 from promptkit.apis.parts import label, same, value_at
 from promptkit.compare.alignment import align
 from promptkit.compare.replay.report import Verdict
-from promptkit.compare.wording import as_change
 from promptkit.framing.public import to_public
 from promptkit.records.errors import UnsupportedError
 from promptkit.records.pointers import join, within
@@ -141,7 +140,7 @@ def recorded_document(rebuilt: Rebuilt, verdicts: Sequence[Verdict]) -> Document
         ],
         place=verdict.source,
     )
-    differences = [change_block(as_change(difference)) for difference in verdict.differences]
+    differences = [change_block(difference.as_change()) for difference in verdict.differences]
     pairs = [
         partial(
             _pair,
