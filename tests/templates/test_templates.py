@@ -157,3 +157,46 @@ def test_missing_and_undecodable_files_are_input_errors(render, tmp_path):
         Templates(tmp_path).render("absent.j2")
     with pytest.raises(InputError, match="not UTF-8"):
         render(b"caf\xe9")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}",
+        "{% for a in range(99999) %}{{ base ~ 'x' * 99999 }}{% endfor %}",
+        "{% for a in range(99999) %}{{ range(99999) | sum }}{% endfor %}",
+        "{% macro m(n) %}{% if n %}{{ m(n - 1) }}{{ m(n - 1) }}{% endif %}{% endmacro %}{{ m(60) }}",
+        "{% set n = namespace(s='x') %}{% for a in range(60) %}{% set n.s = n.s + n.s %}{% endfor %}",
+        "{% set n = namespace(s='x') %}{% for a in range(60) %}{% set n.s = n.s ~ n.s %}{% endfor %}",
+        "{% set n = namespace(s=1) %}{% for a in range(60) %}{% set n.s = [n.s, n.s] %}{% endfor %}{{ n.s }}",
+        "{% for a in range(9) recursive %}{{ loop(range(9)) if loop.depth < 40 }}{% endfor %}",
+        "{{ 'x' * 10**12 }}",
+        "{{ [0] * 10**12 }}",
+        "{{ 9**(9**9) }}",
+        "{{ 'x' | center(10**12) }}",
+        "{{ 'x'.ljust(10**12) }}",
+        "{{ 'a\nb' | indent(width=10**12) }}",
+        "{{ '%999999999999d' % 1 }}",
+        "{{ '%999999999999d' | format(1) }}",
+        "{{ '{:>999999999999}'.format(1) }}",
+        "{{ ('x' * 500000) | replace('x', 'y' * 500000) }}",
+        "{{ ('x' * 500000).join(range(99999) | map('string') | list) }}",
+        "{{ [1] | batch(10**12, 0) | list }}",
+        "{{ lipsum(10**9) }}",
+    ],
+)
+def test_a_runaway_template_is_refused_with_its_line(render, source, monkeypatch):
+    monkeypatch.setattr("promptkit.framing.templates.limits.MAX_STEPS", 20_000)
+    with pytest.raises(InputError, match=r"main\.j2:[23]: the template runs away"):
+        render("Fine.\n" + source, base=BASE)
+
+
+def test_a_template_that_includes_itself_is_refused(render):
+    with pytest.raises(InputError, match="includes itself without end"):
+        render("{% include 'main.j2' %}")
+
+
+def test_a_large_template_is_no_runaway(render):
+    source = "{{ book }}{% for a, b in rows %}{{ loop.index }}/{{ loop.length }} {{ (a, b) }}\n{% endfor %}"
+    text = render(source, book="word " * 2_000_000, rows=[(1, 2)] * 5_000)
+    assert str(text).endswith("\n5000/5000 (1, 2)\n")

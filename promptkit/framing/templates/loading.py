@@ -6,6 +6,7 @@ from typing import Any
 
 from jinja2 import FileSystemLoader, TemplateNotFound, TemplateSyntaxError
 
+from promptkit.framing.templates.limits import budget
 from promptkit.framing.templates.tracing import TracingEnvironment, to_text, with_origins
 from promptkit.records.errors import InputError, StrPath
 from promptkit.records.text import Text
@@ -30,7 +31,10 @@ class Templates:
         Raises InputError, with the template's file and line, if it cannot be rendered.
         """
         try:
-            return to_text(self._environment.get_template(name).render(with_origins(values)))
+            given = with_origins(values)
+            with budget():
+                rendered = self._environment.get_template(name).render(given)
+            return to_text(rendered)
         except TemplateSyntaxError as error:
             raise InputError(error.message or "invalid syntax", error.filename, error.lineno) from error
         except Exception as error:  # a template's expressions can raise anything
@@ -41,6 +45,8 @@ class Templates:
             return f"no template {error.name!r} in {self._folder}"
         if isinstance(error, UnicodeDecodeError):
             return "a template is not UTF-8"
+        if isinstance(error, RecursionError):
+            return "the template calls or includes itself without end"
         return str(error) or type(error).__name__
 
     def _place(self, error: Exception, name: str) -> tuple[Path, int | None]:

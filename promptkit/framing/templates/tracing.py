@@ -5,20 +5,31 @@ strings, which Jinja handles as any other string and `concat` joins with their o
 """
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
-from jinja2 import BaseLoader, StrictUndefined, TemplateSyntaxError, nodes, pass_context, pass_environment
+from jinja2 import (
+    BaseLoader,
+    StrictUndefined,
+    Template,
+    TemplateSyntaxError,
+    nodes,
+    pass_context,
+    pass_environment,
+)
 from jinja2.filters import make_attrgetter
+from jinja2.runtime import Context, LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
+from promptkit.framing.templates import limits
 from promptkit.records.text import UNKNOWN, Origin, OriginKind, Segment, Text
 
 _Piece = tuple[str, Origin]
 
-# Neither is an identifier, so no template can name them.
-_MARK, _CONCAT = "<mark>", "<concat>"
+# None is an identifier, so no template can name them.
+_MARK, _CONCAT, _EACH, _WEIGH = "<mark>", "<concat>", "<each>", "<weigh>"
 
 
 class Traced(str):
@@ -49,9 +60,12 @@ def to_text(rendered: str) -> Text:
 
 
 def _traced(pieces: Iterable[_Piece]) -> Traced:
-    kept = tuple(pieces)
+    kept = []
+    for piece in pieces:
+        limits.spend(len(piece[0]))
+        kept.append(piece)
     traced = Traced("".join(text for text, _ in kept))
-    traced._pieces = kept
+    traced._pieces = tuple(kept)
     return traced
 
 
@@ -67,10 +81,15 @@ def _concat(values: Iterable[Any]) -> Traced:
     return _traced(piece for value in values for piece in _pieces(value, UNKNOWN))
 
 
+@lru_cache(maxsize=4096)
+def _origin(kind: OriginKind, source: str, label: str) -> Origin:
+    return Origin(kind=kind, source=source, label=label)
+
+
 @pass_context  # which keeps Jinja from folding the result into a plain constant
 def _mark(_context: object, value: Any, kind: OriginKind, source: str, label: str) -> Traced:
     """Give an origin to whatever part of a value has none."""
-    origin = Origin(kind=kind, source=source, label=label)
+    origin = _origin(kind, source, label)
     return _traced((text, origin if known is UNKNOWN else known) for text, known in _pieces(value, origin))
 
 
@@ -108,7 +127,11 @@ class _Marker(NodeTransformer):
             return nodes.Output(list(self._each_marked(node.nodes)), lineno=node.lineno)
         if isinstance(node, nodes.Concat):
             return _filtered(nodes.List(list(self._each_marked(node.nodes)), lineno=node.lineno), _CONCAT)
-        return self.generic_visit(node)
+        node = self.generic_visit(node)
+        if isinstance(node, nodes.For):
+            node.iter = _filtered(node.iter, _EACH)
+        is_literal = isinstance(node, nodes.List | nodes.Dict | nodes.Tuple)
+        return _filtered(node, _WEIGH) if is_literal and getattr(node, "ctx", "load") == "load" else node
 
     def _each_marked(self, expressions: Iterable[nodes.Expr]) -> Iterator[nodes.Expr]:
         for expression in expressions:
@@ -141,10 +164,13 @@ class TracingEnvironment(ImmutableSandboxedEnvironment):
     """Renders to `Traced` strings, whose origins name each template as `prefix` plus its name."""
 
     concat = staticmethod(_concat)
+    intercepted_binops = frozenset({"+", "*", "**", "%"})
 
     def __init__(self, loader: BaseLoader, prefix: str) -> None:
         super().__init__(loader=loader, undefined=StrictUndefined, keep_trailing_newline=True)
+        self.filters = {name: limits.limited(name, function) for name, function in self.filters.items()}
         self.filters.update({_MARK: _mark, _CONCAT: _concat, "trim": _trim, "join": _join})
+        self.filters.update({_EACH: limits.each, _WEIGH: limits.weighed})
         self._prefix = prefix
 
     def _parse(self, source: str, name: str | None, filename: str | None) -> nodes.Template:
@@ -156,3 +182,23 @@ class TracingEnvironment(ImmutableSandboxedEnvironment):
     def getattr(self, obj: Any, attribute: str) -> Any:
         found = super().getattr(obj, attribute)
         return found if type(obj) is dict else with_origins(found)
+
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(function, LoopContext) and args:  # the next level of a recursive loop
+            args = (limits.each(args[0]), *args[1:])
+        owner = getattr(function, "__self__", None)
+        if isinstance(owner, str | int) or function is self.globals["lipsum"]:
+            limits.foresee(function.__name__, [owner, *args, *kwargs.values()])
+        return limits.paid_for(super().call(context, function, *args, **kwargs))
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        limits.foresee(operator, [left, right])
+        return limits.paid_for(super().call_binop(context, operator, left, right))
+
+    def wrap_str_format(self, value: Any) -> Any:
+        function = super().wrap_str_format(value)
+        return function and limits.limited("format", function, value.__self__)
+
+    def get_template(self, *args: Any, **kwargs: Any) -> Template:
+        limits.spend(limits.INCLUDE)
+        return super().get_template(*args, **kwargs)
