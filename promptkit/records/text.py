@@ -47,7 +47,7 @@ class Span(Record):
 
 
 class Text(Record):
-    """A string with the origin of every character. Join texts with `+`; `str()` gives the string."""
+    """A string with the origin of every character. `+`, `in` and `len` work; `str()` gives the string."""
 
     segments: tuple[Segment, ...] = ()
 
@@ -68,6 +68,12 @@ class Text(Record):
         if not isinstance(other, Text):
             return NotImplemented
         return Text(segments=self.segments + other.segments)
+
+    def __contains__(self, part: "str | Text") -> bool:
+        return (str(part) if isinstance(part, Text) else part) in str(self)
+
+    def __len__(self) -> int:
+        return sum(len(segment.text) for segment in self.segments)
 
     def __str__(self) -> str:
         return "".join(segment.text for segment in self.segments)

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 import promptkit as pk
 from promptkit.records import pointers
+from promptkit.records.text import Origin, Text
 from promptkit.records.usage import anthropic_usage, openai_usage
 from promptkit.records.values import compact, loads, pretty, utf16_length
 from promptkit.wording.printable import one_line, printable
@@ -79,3 +80,9 @@ def test_a_delta_is_expanded_with_what_the_server_held(new):
     wire = pk.Wire(api="responses", text=f'{{"input": {new}}}', carried=({"type": "reasoning"},))
 
     assert wire.body()["input"] == [{"type": "reasoning"}, {"role": "user", "content": "hi"}]
+
+
+def test_a_text_holds_what_its_string_holds():
+    text = Text.of("the gate ", Origin(kind="file")) + Text.of("code", Origin(kind="user"))
+    assert "gate code" in text and text in text and "shed" not in text
+    assert (len(text), bool(Text())) == (13, False)
