@@ -77,16 +77,15 @@ class JournalThread(Thread):
         return self._requests
 
     def origins(self, rebuilt: Rebuilt) -> "Sequence[Span]":
-        from promptkit.framing.layouts import frame
+        from promptkit.framing.layouts import as_sent, lay_out
         from promptkit.journal.origins import author_of, to_request, with_texts
 
         request = self._state.request(rebuilt.index)
         if request.lost:
             return ()
         with self._framing(request):
-            framed = frame(
-                to_request(request.carried, lambda held: with_texts(held, author_of(held, self._path)))
-            )
+            meant = to_request(request.carried, lambda held: with_texts(held, author_of(held, self._path)))
+            framed = as_sent(lay_out(meant))
         return [span for pointer, text in framed.texts.items() for span in text.spans(pointer)]
 
     def checkpoints(self) -> Sequence[Checkpoint]:

@@ -4,7 +4,7 @@ from promptkit.records.errors import UnsupportedError
 from promptkit.records.values import Json, JsonObject
 
 # These say what an object is, or name it on the server that made it. No model reads them.
-_BOOKKEEPING = ("type", "id", "status")
+BOOKKEEPING = ("type", "id", "status")
 
 
 def fields(value: Json, *names: str) -> list[Json]:
@@ -12,9 +12,13 @@ def fields(value: Json, *names: str) -> list[Json]:
     if not isinstance(value, dict):
         raise UnsupportedError(f"found {type(value).__name__} where an object belongs")
     for name, inner in value.items():
-        if name not in names and name not in _BOOKKEEPING and inner not in (None, False, []):
+        if name not in names and name not in BOOKKEEPING and not says_nothing(inner):
             raise UnsupportedError(f"it has no equivalent of the field {name!r}")
     return [value.get(name) for name in names]
+
+
+def says_nothing(value: Json) -> bool:
+    return value in (None, False, [])
 
 
 def present(**values: Json) -> JsonObject:

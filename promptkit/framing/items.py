@@ -22,14 +22,17 @@ _PART_TYPES: dict[Api, set[str]] = {
 _KNOWN_PART_TYPES = set[str]().union(*_PART_TYPES.values())
 
 
-def append_item(api: Api, framed: list[JsonObject], item: JsonObject) -> None:
-    """Add an item to those framed so far. Calls and results join the message before where they must."""
+def append_item(api: Api, framed: list[JsonObject], item: JsonObject) -> bool:
+    """Add an item to those framed so far, and say whether it had to be converted.
+
+    Calls and results join the message before where they must.
+    """
     for key in ("content", "tool_calls"):
         if isinstance(item.get(key), list | tuple):
             item = item | {key: [sdk_json(part) for part in item[key]]}
     if _is_written_for(api, item):
         framed.append(item)
-        return
+        return False
     for step in _as_responses(item):
         if api == "responses":
             framed.append(step)
@@ -37,6 +40,7 @@ def append_item(api: Api, framed: list[JsonObject], item: JsonObject) -> None:
             _append_to_messages(framed, step)
         else:
             _append_to_chat(framed, step)
+    return True
 
 
 def _is_written_for(api: Api, item: JsonObject) -> bool:

@@ -4,10 +4,9 @@ Journals name their framing and are replayed through it, so what a version makes
 never changes. A new layout is a new version.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
+from promptkit.framing.checks import check_item, check_pairing, check_tool, without_empty_foreign_fields
 from promptkit.framing.codex import native_body
 from promptkit.framing.items import append_item
 from promptkit.framing.plain import flatten
@@ -18,7 +17,18 @@ from promptkit.records.rebuilt import ITEMS_KEY, Api
 from promptkit.records.request import Request
 from promptkit.records.sdk_objects import sdk_json
 from promptkit.records.text import Text
-from promptkit.records.values import JsonObject, as_text
+from promptkit.records.values import JsonObject, as_object, as_text
+
+CALL_OPTIONS = ("extra_headers", "extra_query", "timeout", "user_profile_id", "workspace_id")
+"""Arguments that the official SDKs keep out of the body. They may hold credentials."""
+
+_APIS: dict[str, Api] = {
+    "responses/1": "responses",
+    "messages/1": "messages",
+    "chat/1": "chat",
+    "codex/1": "responses",
+    "codex-lite/1": "responses",
+}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -37,15 +47,51 @@ def frame(request: Request) -> Framed:
 
     Raises UnsupportedError for an unknown framing, or for a tool or item that its API cannot express.
     """
+    return _lay_out(tidied(request), checked=True)
+
+
+def lay_out(request: Request) -> Framed:
+    """The body of a request that has been sent already, whatever its provider made of it."""
+    return _lay_out(request, checked=False)
+
+
+def tidied(request: Request) -> Request:
+    """The request that `frame` lays out, and so the one that a journal must hold."""
     if not isinstance(request, Request):
         raise InputError(f"expected a promptkit.Request, not a {type(request).__name__}")
-    if request.framing not in _FRAMINGS:
-        raise UnsupportedError(f"unknown framing {request.framing!r}; there are: {', '.join(_FRAMINGS)}")
-    return _FRAMINGS[request.framing](request)
+    api = _api_of(request)
+    items = tuple(without_empty_foreign_fields(api, sdk_json(item)) for item in request.input)
+    return request.model_copy(update={"input": items})
 
 
-def _frame_public(api: Api, request: Request) -> Framed:
-    tools, items = _tools_and_items(api, request)
+def as_sent(framed: Framed) -> Framed:
+    """What an official SDK puts in the body when it is given this one as its arguments."""
+    if not framed.body.keys() & {"extra_body", *CALL_OPTIONS}:
+        return framed
+    extra = as_object(framed.body.get("extra_body"))
+    gone = {"extra_body", *CALL_OPTIONS}
+    body = {name: value for name, value in framed.body.items() if name not in gone}
+    texts = {
+        pointer.removeprefix("/extra_body"): text
+        for pointer, text in framed.texts.items()
+        if split(pointer)[0] not in {*CALL_OPTIONS, *extra}
+    }
+    return Framed(api=framed.api, body=body | extra, texts=texts)
+
+
+def _api_of(request: Request) -> Api:
+    if request.framing not in _APIS:
+        raise UnsupportedError(f"unknown framing {request.framing!r}; there are: {', '.join(_APIS)}")
+    return _APIS[request.framing]
+
+
+def _lay_out(request: Request, *, checked: bool) -> Framed:
+    public = _frame_public(_api_of(request), request, checked)
+    return _frame_codex(request, public) if request.framing.startswith("codex") else public
+
+
+def _frame_public(api: Api, request: Request, checked: bool) -> Framed:
+    tools, items = _tools(api, request, checked), _items(api, request, checked)
     placed: JsonObject = {"model": request.model}
     if request.instructions is not None:
         if api == "chat":
@@ -62,9 +108,9 @@ def _frame_public(api: Api, request: Request) -> Framed:
     return Framed(api=api, body=body, texts=texts)
 
 
-def _frame_codex(request: Request, *, lite: bool) -> Framed:
+def _frame_codex(request: Request, public: Framed) -> Framed:
     """Codex's layout, made from the public one by moving instructions and tools."""
-    public = _frame_public("responses", request)
+    lite = request.framing == "codex-lite/1"
     parameters = dict(public.body)
     instructions, tools = parameters.pop("instructions", ""), parameters.pop("tools", [])
     model, items = parameters.pop("model"), parameters.pop("input")
@@ -93,26 +139,33 @@ def _frame_codex(request: Request, *, lite: bool) -> Framed:
     return Framed(api="responses", body=body, texts=texts)
 
 
-def _tools_and_items(api: Api, request: Request) -> tuple[list[JsonObject], list[JsonObject]]:
+def _tools(api: Api, request: Request, checked: bool) -> list[JsonObject]:
     tools: list[JsonObject] = []
-    items: list[JsonObject] = []
     for index, tool in enumerate(request.tools):
         try:
             tools.append(tool_for(api, tool))
+            if checked:
+                check_tool(api, request.model, tools[-1], converted=tools[-1] is not tool)
         except UnsupportedError as error:
             raise UnsupportedError(f"{request.framing} cannot express tools[{index}]: {error}") from None
-    for index, item in enumerate(request.input):
-        try:
-            append_item(api, items, sdk_json(item))
-        except UnsupportedError as error:
-            raise UnsupportedError(f"{request.framing} cannot express input[{index}]: {error}") from None
-    return tools, items
+    return tools
 
 
-_FRAMINGS: dict[str, Callable[[Request], Framed]] = {
-    "responses/1": partial(_frame_public, "responses"),
-    "messages/1": partial(_frame_public, "messages"),
-    "chat/1": partial(_frame_public, "chat"),
-    "codex/1": partial(_frame_codex, lite=False),
-    "codex-lite/1": partial(_frame_codex, lite=True),
-}
+def _items(api: Api, request: Request, checked: bool) -> list[JsonObject]:
+    items: list[JsonObject] = []
+    any_converted, place = False, "its input"
+    try:
+        for index, item in enumerate(map(sdk_json, request.input)):
+            place, before = f"input[{index}]", len(items)
+            converted = append_item(api, items, item)
+            any_converted |= converted
+            if checked and converted and not item.keys() & {"role", "type"}:
+                raise UnsupportedError("it has no item that only refers to another")
+            for framed in (items[before:] or items[-1:]) if checked else ():
+                check_item(api, request.model, framed, converted=converted)
+        if checked and any_converted and api != "responses":
+            place = "its input"
+            check_pairing(api, items)
+    except UnsupportedError as error:
+        raise UnsupportedError(f"{request.framing} cannot express {place}: {error}") from None
+    return items

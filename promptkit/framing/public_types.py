@@ -76,7 +76,7 @@ PARTS: dict[str, Shape | None] = {
     "output_text": _shape("text", "logprobs", annotations=[]),
     "summary_text": _shape("text"),
     "reasoning_text": _shape("text"),
-    **dict.fromkeys(("input_audio", "input_file", "input_video_reference", "refusal")),
+    **dict.fromkeys(("input_file", "refusal")),
 }
 
 _CALLABLE = "allowed_callers async defer_loading description"

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from promptkit.framing.layouts import Framed, frame
+from promptkit.framing.layouts import Framed, as_sent, lay_out
 from promptkit.journal.origins import to_request
 from promptkit.journal.threads import Snapshot
 from promptkit.records.rebuilt import ITEMS_KEY
@@ -28,10 +28,10 @@ class Bodies:
         if not new or carried.settings != last.settings or items[: last.length] != last.items():
             return None
         key, values = ITEMS_KEY[framed.api], [held.value for held in new]
-        if _framed(carried.holding(new)).body[key][-len(new) :] != values:
+        if _framed(carried.holding(new)).body.get(key, [])[-len(new) :] != values:
             return None
         return replace(framed, body=framed.body | {key: framed.body[key] + values})
 
 
 def _framed(carried: Snapshot) -> Framed:
-    return frame(to_request(carried, lambda held: held.value))
+    return as_sent(lay_out(to_request(carried, lambda held: held.value)))

@@ -6,6 +6,7 @@ nothing. What the disk refuses waits in memory and goes out first at the next at
 
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from promptkit.journal.reading import read_header
@@ -21,7 +22,7 @@ class JournalFile:
 
     def __init__(self, path: StrPath, problems: Problems) -> None:
         self._waiting = bytearray()
-        self._process = os.getpid()
+        self._why_closed = "the recorder is closed"
         self.lines = 0
         """How many lines the journal has, waiting ones included."""
         try:
@@ -33,6 +34,9 @@ class JournalFile:
             _lock(self._file.fileno(), path)
             if os.path.isfile(path):
                 self._resume(path, problems)
+                if not self.lines:  # an empty file that someone else made is as good as new
+                    with suppress(OSError):
+                        os.chmod(path, 0o600)
         except BaseException:
             self._file.close()
             raise
@@ -57,14 +61,20 @@ class JournalFile:
         try:
             self.flush()
         finally:
+            if not self._file.closed:
+                _unlock(self._file.fileno())
             self._file.close()
+
+    def disown(self) -> None:
+        """In a forked child, leave the file, its lock and the waiting lines to the parent."""
+        self._why_closed = "the recorder belongs to another process"
+        self._waiting.clear()
+        self._file.close()
 
     def _write_waiting(self) -> None:
         while self._waiting:
             if self._file.closed:
-                raise OSError("the recorder is closed")
-            if os.getpid() != self._process:
-                raise OSError("the recorder belongs to another process")
+                raise OSError(self._why_closed)
             del self._waiting[: self._file.write(self._waiting)]
 
     def _resume(self, path: StrPath, problems: Problems) -> None:
@@ -118,3 +128,12 @@ def _lock(descriptor: int, path: StrPath) -> None:
         ) from None
     except OSError:
         pass  # some network file systems have no locks
+
+
+def _unlock(descriptor: int) -> None:
+    """Closing is not enough while a child that has only just been forked still holds its copy."""
+    if sys.platform != "win32":
+        import fcntl
+
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_UN)

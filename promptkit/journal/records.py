@@ -62,12 +62,17 @@ class Event(Stored, kw_only=True, tag_field="type"):
 
 
 class ThreadStart(Event, kw_only=True, tag="thread"):
-    """Starts a thread. A fork copies its parent's context as it is now, or as it was after `after_turn`."""
+    """Starts a thread. A fork copies its parent's context as it is now, or as it was after `after_turn`.
+
+    `run` counts the programs that wrote the journal. `name` is the id that one asked for, if that was taken.
+    """
 
     relation: Relation = "root"
     parent: str | None = None
     after_turn: Number | None = None
     project: str | None = None
+    name: str | None = None
+    run: Number = 1
 
 
 class SettingsChange(Event, kw_only=True, tag="settings"):
@@ -150,10 +155,19 @@ class Captured(Stored, kw_only=True, tag_field="type"):
     headers: dict[str, str] = {}
 
 
+class WireThread(Stored, kw_only=True):
+    """What a `thread` event would say of a thread that has only wires."""
+
+    parent: str | None = None
+    name: str | None = None
+    run: Number = 1
+
+
 class WireSent(Captured, kw_only=True, tag="wire"):
     """One HTTP body or WebSocket frame as sent: its `text`, or as `body` the name of a piece.
 
     A piece is a string or a list of other pieces' names. `pieces` holds those that no earlier wire defined.
+    With a `thread` and no `request`, it belongs to a thread that has no events, and which `start` describes.
     """
 
     api: Api
@@ -162,6 +176,7 @@ class WireSent(Captured, kw_only=True, tag="wire"):
     url: str | None = None
     thread: str | None = None
     request: Number | None = None
+    start: WireThread | None = None
     attempt: Number = 1
     sha256: str | None = None
     text: str | None = None

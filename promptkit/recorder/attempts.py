@@ -11,6 +11,7 @@ from promptkit.apis.entries import output_items
 from promptkit.apis.replies import Reply
 from promptkit.journal.records import Purpose, ResponseEnded, ResponseStatus, WireReply, WireSent
 from promptkit.recorder.log import Log
+from promptkit.recorder.outcome import finished, replaces_context, settle_context
 from promptkit.records.rebuilt import Api
 from promptkit.records.values import text_hash
 from promptkit.secrets.credentials import body_secrets, kept_headers, masked, without_secrets
@@ -38,6 +39,11 @@ class Attempt:
     wire: int
     call: Call | None
     secrets: list[str]
+    url: str = ""
+
+    @property
+    def compacts(self) -> bool:
+        return self.url.endswith("/compact")
 
     def end(
         self, reply: Reply, *, status: int | None = None, headers: Mapping[str, str] = {}, **steering: Any
@@ -56,14 +62,25 @@ class Attempt:
         )
         if call := self.call:
             call.answered, call.failed = not error, bool(error)
-            # Of several chat choices, only one can go on.
-            output = tuple(output_items(self.api, reply.output[:1] if self.api == "chat" else reply.output))
-            ended = _status(reply, error)
-            self.log.write(
-                ResponseEnded(
-                    thread=call.thread, request=call.request, status=ended, output=output, **outcome
-                )
+            self._end_request(call, reply, outcome)
+
+    def _end_request(self, call: Call, reply: Reply, outcome: dict[str, Any]) -> None:
+        # Of several chat choices, only one can go on.
+        output = output_items(self.api, reply.output[:1] if self.api == "chat" else reply.output)
+        request = self.log.state.threads[call.thread].request(call.request)
+        replaces = call.answered and bool(output) and (self.compacts or replaces_context(request, output))
+        self.log.write(
+            ResponseEnded(
+                thread=call.thread,
+                request=call.request,
+                status=_status(reply, outcome["error"]),
+                output=() if replaces else tuple(output),
+                **outcome,
             )
+        )
+        kept = finished(self.api, reply, output)
+        if replaces or (call.answered and kept != output):
+            settle_context(self.log, request, kept, replaces=replaces)
 
 
 def begin_attempt(
@@ -83,7 +100,9 @@ def begin_attempt(
         WireSent(wire=log.last_wire, api=api, sha256=text_hash(text), body=body, pieces=pieces, **details)
     )
     log.pieces.define(pieces)
-    return Attempt(log, api, log.last_wire, call, [*secrets, *(secret for _, secret in in_body)])
+    return Attempt(
+        log, api, log.last_wire, call, [*secrets, *(secret for _, secret in in_body)], details.get("url", "")
+    )
 
 
 def _status(reply: Reply, error: str | None) -> ResponseStatus:

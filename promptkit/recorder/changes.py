@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
+from promptkit.framing.layouts import CALL_OPTIONS
 from promptkit.journal.origins import to_part, with_texts
 from promptkit.journal.records import Part, SettingsChange
 from promptkit.journal.threads import Held, ThreadState
@@ -11,6 +12,11 @@ from promptkit.records.request import Request
 from promptkit.records.values import Json, as_text, compact
 
 Range = tuple[int, int]
+
+
+def without_call_options(request: Request) -> Request:
+    parameters = {name: value for name, value in request.parameters.items() if name not in CALL_OPTIONS}
+    return request.model_copy(update={"parameters": parameters})
 
 
 def expanded(log: Log, request: Request) -> Request:

@@ -14,10 +14,11 @@ from promptkit.capture.bodies import body_text
 from promptkit.capture.exchange import api_of, endpoint_of
 from promptkit.recorder.attempts import Attempt, Call, begin_attempt
 from promptkit.recorder.log import Log
+from promptkit.recorder.names import Scope
 from promptkit.secrets.credentials import bare_url, header_secrets, kept_headers
 
 _LAST_EVENT = re.compile(
-    rb'"type": ?"(response\.(completed|incomplete|failed)|message_stop)"|\ndata: ?\[DONE\]'
+    rb'"type": ?"(response\.(completed|incomplete|failed)|message_stop)"|[\r\n]data: ?\[DONE\]'
 )
 _OVERLAP = 40
 
@@ -30,8 +31,13 @@ class _Finished:
 
 
 class Hooks:
-    def __init__(self, log: Log, current_call: Callable[[], Call | None]) -> None:
-        self._log, self._current_call = log, current_call
+    def __init__(
+        self,
+        log: Log,
+        current_call: Callable[[], Call | None],
+        current_scope: Callable[[], Scope | None] = lambda: None,
+    ) -> None:
+        self._log, self._current_call, self._current_scope = log, current_call, current_scope
         self._attempts: WeakKeyDictionary[Any, Attempt] = WeakKeyDictionary()
 
     def on_request(self, request: Any) -> _Finished:
@@ -50,6 +56,8 @@ class Hooks:
             details["attempt"] = int(retries) + 1 if retries.isdecimal() else 1
             if call and (call.answered or call.api != api):
                 call = None  # another request, made within the same `sending` block
+            if call is None and (scope := self._current_scope()):
+                details |= self._log.names.of_wire(scope)
             sent, secrets = (
                 request.content.decode("utf-8", "surrogateescape"),
                 header_secrets(request.headers),
@@ -84,7 +92,7 @@ class _Listener:
         start = max(0, len(self._body) - _OVERLAP)
         self._body += chunk
         self._ending = self._ending or bool(_LAST_EVENT.search(self._body, start))
-        if self._ending and self._body.endswith((b"\n\n", b"\r\n\r\n")):
+        if self._ending and self._body.endswith((b"\n\n", b"\r\r", b"\r\n\r\n")):
             self.finish(unless_cut_short=True)
 
     def finish(self, *, unless_cut_short: bool = False) -> None:

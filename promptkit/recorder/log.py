@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from weakref import WeakSet
 
 import msgspec
 
@@ -14,6 +15,7 @@ from promptkit.journal.pieces import PieceStore
 from promptkit.journal.records import Captured, Event, Header, Part
 from promptkit.journal.state import JournalState, read_state
 from promptkit.journal.wires import index_wires
+from promptkit.recorder.names import Names, Start
 from promptkit.records.errors import Problem, Problems, StrPath, UnsupportedError
 from promptkit.records.values import compact, loads, text_hash
 from promptkit.secrets.credentials import KeyedSecrets, masked, secrets_in
@@ -27,7 +29,7 @@ _logger = logging.getLogger("promptkit")
 class Log:
     """An open journal. Hold `lock` across any look at `state` and the writes that depend on it."""
 
-    def __init__(self, path: StrPath, header: Header) -> None:
+    def __init__(self, path: StrPath, header: Header, *, resume: bool = False) -> None:
         self.path = os.fspath(path)
         self.lock = threading.RLock()
         self.problems = Problems(_announce)
@@ -36,11 +38,18 @@ class Log:
         """The steers, by thread and number, that went to a server and so are not the runtime's to commit."""
         self._secrets: KeyedSecrets = set()
         self.file = JournalFile(path, self.problems)
+        earlier: dict[str, Start] = {}
         if self.file.lines:
             self.state = read_state(path, self.problems)
-            self.last_wire = max(index_wires(path, self.problems, self.pieces), default=0)
+            wires = index_wires(path, self.problems, self.pieces)
+            self.last_wire = max(wires, default=0)
+            sent = (wire.record for wire in wires.values())
+            earlier = {wire.thread: wire.start for wire in sent if wire.thread and wire.start}
+            earlier |= {id: thread.start for id, thread in self.state.threads.items()}
         else:
             self.write(header)
+        self.names = Names(earlier, resume=resume)
+        _OPEN.add(self)
 
     def write(self, record: Header | Event | Captured) -> None:
         """Raises UnsupportedError for an event that breaks the rules. A failed write is reported."""
@@ -83,6 +92,20 @@ class Log:
                 yield
         except Exception as error:
             self.report(f"could not record {what}: {error or type(error).__name__}")
+
+
+_OPEN = WeakSet[Log]()
+
+
+def _let_go_in_child() -> None:
+    """A forked child shares its parent's file lock, and may copy a thread's lock that nobody will release."""
+    for log in _OPEN:
+        log.lock = threading.RLock()
+        log.file.disown()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_let_go_in_child)
 
 
 def _name(event: Event) -> object:

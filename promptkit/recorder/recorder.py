@@ -8,15 +8,16 @@ from contextvars import ContextVar
 from typing import Any, Protocol, Self, overload
 
 from promptkit.apis.replies import parse_reply
-from promptkit.framing.layouts import frame
+from promptkit.framing.layouts import frame, lay_out, tidied
 from promptkit.framing.plain import flatten
-from promptkit.journal.records import Header, Purpose, ResponseEnded
+from promptkit.journal.records import Header, Purpose, ResponseEnded, ThreadStart
 from promptkit.recorder.attempts import Call, begin_attempt
 from promptkit.recorder.hooks import Hooks
 from promptkit.recorder.log import Log
+from promptkit.recorder.names import Scope
 from promptkit.recorder.sockets import AsyncRecordedSocket, RecordedSocket
 from promptkit.recorder.thread import RecordedThread, start_thread
-from promptkit.records.errors import Problem, StrPath, UnsupportedError
+from promptkit.records.errors import InputError, Problem, StrPath, UnsupportedError
 from promptkit.records.rebuilt import Api
 from promptkit.records.request import Request
 from promptkit.records.values import compact
@@ -31,17 +32,22 @@ class _SyncConnection(Protocol):
 
 
 class Recorder:
-    """Writes a journal, or continues the one at `path`. Threads and asyncio tasks can share one.
+    """Writes a journal, or adds a run to the one at `path`. Threads and asyncio tasks can share one.
+
+    A run starts threads of its own. With `resume`, it goes on with those that the journal has.
 
     Once it is open, a failure to record never raises into a request: it is logged as a warning
     to the `promptkit` logger and listed in `problems`.
     """
 
-    def __init__(self, path: StrPath, *, agent: str = "runtime", version: str | None = None) -> None:
-        self._log = Log(path, Header(promptkit_journal=1, agent=agent, version=version))
+    def __init__(
+        self, path: StrPath, *, agent: str = "runtime", version: str | None = None, resume: bool = False
+    ) -> None:
+        self._log = Log(path, Header(promptkit_journal=1, agent=agent, version=version), resume=resume)
         # A list, emptied when its block ends, since a task started in the block keeps the variable.
         self._sending: ContextVar[list[Call] | None] = ContextVar("sending", default=None)
-        self._hooks = Hooks(self._log, lambda: next(iter(self._sending.get() or ()), None))
+        self._scope: ContextVar[Scope | None] = ContextVar("scope", default=None)
+        self._hooks = Hooks(self._log, lambda: next(iter(self._sending.get() or ()), None), self._scope.get)
 
     @property
     def problems(self) -> tuple[Problem, ...]:
@@ -53,12 +59,26 @@ class Recorder:
         return {"request": [self._hooks.on_request], "response": [self._hooks.on_response]}
 
     def thread(self, id: str | None = None, *, project: StrPath | None = None) -> RecordedThread:
-        """The thread with this id, started if it is new. With no id, the journal's first thread."""
+        """This run's thread of that id, started if it is new. With no id, the run's first thread."""
         with self._log.lock:
-            id = id or next(iter(self._log.state.threads), None)
-            if id is not None and id in self._log.state.threads:
-                return RecordedThread(self._log, id)
+            names = self._log.names
+            if found := names.find(ThreadStart, id) if id else names.first:
+                return RecordedThread(self._log, found)
             return start_thread(self._log, id, project=project and os.fspath(project))
+
+    @contextmanager
+    def scope(self, name: str) -> Iterator[None]:
+        """Name the thread of the requests that are made in the block, also by tasks that start in it.
+
+        A scope that first opens inside another is that one's child.
+        """
+        if not (isinstance(name, str) and name):
+            raise InputError(f"a scope takes a name, not {name!r}")
+        token = self._scope.set(Scope(name, self._scope.get()))
+        try:
+            yield
+        finally:
+            self._scope.reset(token)
 
     @contextmanager
     def sending(
@@ -102,7 +122,7 @@ class Recorder:
         """
         self._check_own(thread)
         with self._log.guarding("a request"):
-            api, text = frame(request).api, _text(sent)
+            api, text = lay_out(tidied(request)).api, _text(sent)
             if not text.lstrip().startswith("{"):
                 raise ValueError("`sent` is not a JSON object; decompress it if need be")
             attempt = begin_attempt(self._log, api, text, self._begin(request, api, thread, purpose))
@@ -152,9 +172,17 @@ class Recorder:
     ) -> Call | None:
         self._check_own(thread)
         with self._log.guarding("a request"):
-            thread = thread or self.thread()
+            thread = thread or self._thread_of(self._scope.get())
             return Call(thread.id, thread._request(request, purpose), api, purpose)
         return None
+
+    def _thread_of(self, scope: Scope | None) -> RecordedThread:
+        if scope is None:
+            return self.thread()
+        parent = scope.outer and self._log.names.find(ThreadStart, scope.outer.name)
+        if parent and not self._log.names.find(ThreadStart, scope.name):
+            return RecordedThread(self._log, parent).spawn(scope.name)
+        return self.thread(scope.name)
 
     def _check_own(self, thread: object) -> None:
         if thread is not None and getattr(thread, "_log", None) is not self._log:

@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
+from promptkit.framing.layouts import tidied
 from promptkit.journal.origins import to_part, with_texts
 from promptkit.journal.records import (
     ContextCheckpoint,
@@ -20,7 +21,14 @@ from promptkit.journal.records import (
     TurnStatus,
 )
 from promptkit.journal.threads import ThreadState
-from promptkit.recorder.changes import Range, context_change, drops_history, expanded, settings_change
+from promptkit.recorder.changes import (
+    Range,
+    context_change,
+    drops_history,
+    expanded,
+    settings_change,
+    without_call_options,
+)
 from promptkit.recorder.log import Log
 from promptkit.records.errors import InputError, UnsupportedError
 from promptkit.records.request import Request
@@ -68,7 +76,11 @@ class RecordedThread:
         summary = str(summary) if isinstance(summary, Text) else summary
         with self._log.lock:
             change = context_change(self._log, self._state.context, replacement)
-            self._log.write(ContextCheckpoint(thread=self.id, context=change, summary=summary))
+            last = self._state.steps[-1].event if self._state.steps else None
+            # A compaction's output has replaced the context already.
+            repeats = isinstance(last, ContextCheckpoint) and change == [(0, len(self._state.context))]
+            if summary or not repeats:
+                self._log.write(ContextCheckpoint(thread=self.id, context=change, summary=summary))
 
     def fork(self, id: str | None = None, *, after_turn: int | None = None) -> "RecordedThread":
         """A new thread with a copy of this one's context: as it is now, or as it was after that turn."""
@@ -133,7 +145,7 @@ class RecordedThread:
     def _request(self, request: Request, purpose: Purpose) -> int:
         """Bring the thread in line with a request, record that it is made, and return its number."""
         log, state = self._log, self._state
-        request = expanded(log, request)
+        request = expanded(log, without_call_options(tidied(request)))
         self._amend(context_change(log, state.context, request.input))
         if settings := settings_change(log, state, request):
             log.write(settings)
@@ -152,13 +164,18 @@ class RecordedThread:
             self._log.write(record(thread=self.id, context=change))
 
 
-def start_thread(log: Log, id: str | None, **start: Any) -> RecordedThread:
+def start_thread(log: Log, name: str | None, **fields: Any) -> RecordedThread:
     """A new thread, which works in its parent's project."""
     with log.lock:
-        if parent := log.state.threads.get(start.get("parent", "")):
-            start["project"] = parent.start.project
-        id = id or str(uuid.uuid4())
-        log.write(ThreadStart(thread=id, **start))
+        if parent := log.state.threads.get(fields.get("parent", "")):
+            fields["project"] = parent.start.project
+        name = name or str(uuid.uuid4())
+        if log.names.find(ThreadStart, name):
+            raise UnsupportedError(f"thread {name!r} has already started")
+        id = log.names.unused(name)
+        start = ThreadStart(thread=id, name=None if id == name else name, run=log.names.run, **fields)
+        log.write(start)
+        log.names.add(id, start)
     return RecordedThread(log, id)
 
 

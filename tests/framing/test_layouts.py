@@ -3,6 +3,7 @@ import copy
 import pytest
 from anthropic.types import ToolUseBlock
 from anthropic.types.message_create_params import MessageCreateParamsNonStreaming
+from openai.types.chat import ChatCompletionMessage
 from openai.types.chat.completion_create_params import CompletionCreateParamsNonStreaming
 from openai.types.responses.response_create_params import ResponseCreateParamsNonStreaming
 
@@ -208,3 +209,88 @@ def test_an_sdks_own_objects_may_stand_in_a_message():
     (message,) = frame(Request(model="m", input=items, framing="messages/1")).body["messages"]
     assert message["content"] == CONVERSATIONS["messages/1"][1]["content"][:1]
     assert frame(Request(model="m", input=items)).body["input"] == CONVERSATIONS["responses/1"][1:2]
+
+
+QUESTION, ANSWER = {"role": "user", "content": "Which?"}, {"role": "assistant", "content": "Red."}
+
+
+def call(id="c1", name="read"):
+    return {"type": "function_call", "call_id": id, "name": name, "arguments": "{}"}
+
+
+def result(id="c1", output="one"):
+    return {"type": "function_call_output", "call_id": id, "output": output}
+
+
+def saying(*parts):
+    return {"role": "assistant", "content": list(parts)}
+
+
+def items_of(framing, *items, model="m"):
+    body = frame(Request(model=model, framing=framing, input=items)).body
+    return body.get("input", body.get("messages"))
+
+
+@pytest.mark.parametrize("framing", ["responses/1", "messages/1", "codex/1"])
+def test_a_chat_reply_loses_its_empty_fields_on_its_way_to_another_api(framing):
+    reply = ChatCompletionMessage.model_validate(ANSWER | {"refusal": None, "annotations": [], "audio": None})
+    assert items_of(framing, reply) == [ANSWER]
+
+
+def test_an_anthropic_reply_loses_its_empty_citations_on_its_way_to_chat():
+    part = {"type": "text", "text": "Red."}
+    assert items_of("chat/1", saying(part | {"citations": None})) == [saying(part)]
+
+
+MARKED = saying({"type": "text", "text": "Red.", "cache_control": {"type": "ephemeral"}})
+
+
+@pytest.mark.parametrize(
+    ("framing", "items", "named"),
+    [
+        ("messages/1", [ANSWER | {"phase": "commentary"}], r"input\[1\].*'phase'"),
+        ("messages/1", [ANSWER | {"reasoning_content": "Hm."}], "'reasoning_content'"),
+        ("responses/1", [ANSWER | {"refusal": "No."}], "'refusal'"),
+        ("codex-lite/1", [ANSWER | {"name": "wren"}], "'name'"),
+        ("chat/1", [MARKED], "'cache_control'"),
+        ("chat/1", [saying({"type": "web_search_tool_result"})], "'web_search_tool_result'"),
+        ("responses/1", [saying({"type": "compaction", "content": "x"})], "'compaction'"),
+        ("responses/1", [saying({"type": "input_audio", "input_audio": {"data": ""}})], "'input_audio'"),
+        ("responses/1", [call(), result(output=[{"type": "image"}])], "'image'"),
+        ("messages/1", [{"id": "msg_1"}], "only refers to another"),
+        ("messages/1", [{"role": "user", "content": [{"type": "input_text", "text": " "}]}], "no empty text"),
+        ("messages/1", [call("functions.read:0")], "not 'functions.read:0'"),
+        ("chat/1", [call("c" * 41)], "1 to 40 characters"),
+        ("chat/1", [call(name="files.read")], "not 'files.read'"),
+        ("messages/1", [call(), result(), call(), result()], "two calls have the id 'c1'"),
+        ("chat/1", [call(), ANSWER, result()], "assistant message stands between the call 'c1'"),
+        ("messages/1", [call(), QUESTION, result()], "user message stands between the call 'c1'"),
+        ("messages/1", [call(), call("c2"), result(), ANSWER, result("c2")], "the call 'c2'"),
+        ("chat/1", [call(), call("c2"), result(), call("c3"), result("c2")], "the call 'c2'"),
+        ("chat/1", [result()], "does not directly follow its call"),
+    ],
+)
+def test_a_body_that_its_provider_would_refuse_is_refused_by_name(framing, items, named):
+    with pytest.raises(UnsupportedError, match=named):
+        items_of(framing, QUESTION, *items)
+
+
+@pytest.mark.parametrize(
+    ("framing", "tool", "named"),
+    [
+        ("responses/1", TOOLS["responses/1"] | {"cache_control": {"type": "x"}}, "'cache_control'"),
+        ("messages/1", TOOLS["responses/1"] | {"name": "files.read"}, "not 'files.read'"),
+        ("messages/1", TOOLS["responses/1"] | {"parameters": {"anyOf": [SCHEMA]}}, "only of type object"),
+    ],
+)
+def test_a_tool_that_its_provider_would_refuse_is_refused_by_name(framing, tool, named):
+    with pytest.raises(UnsupportedError, match=named):
+        frame(Request(model="m", framing=framing, tools=[tool]))
+
+
+def test_a_gateway_gets_the_cache_markers_that_it_reads():
+    assert items_of("chat/1", MARKED, model="anthropic/claude-opus-4-8") == [MARKED]
+
+
+def test_messages_joins_an_aside_to_the_call_before_it():
+    assert len(items_of("messages/1", QUESTION, call(), ANSWER, result())) == 4

@@ -209,3 +209,9 @@ def test_every_recorded_request_is_public_or_holds_an_agent_message(case):
                 to_public(native)
         else:
             assert_accounted_for(native, to_public(native))
+
+
+def test_a_sound_is_refused_since_no_public_message_type_holds_one():
+    part = {"type": "input_audio", "audio_url": "data:audio/wav;base64,AAAA"}
+    with pytest.raises(UnsupportedError, match="/input/0/content/0 is of type 'input_audio'"):
+        to_public({"model": "m", "input": [{"role": "user", "content": [part]}]})

@@ -51,7 +51,7 @@ def test_journals_of_version_1_still_open_replay_and_continue(name, requests, la
     assert (verdicts(path), faults(path)) == (["matched"] * requests, [])
     assert [text for kind, text in transcript(path) if kind == "assistant"][-1].endswith(last_words)
 
-    with pk.Recorder(path) as recorder:
+    with pk.Recorder(path, resume=True) as recorder:
         recorder.thread().add("one more")
     assert (transcript(path)[-1], recorder.problems) == (("user", "one more"), ())
 

@@ -2,6 +2,7 @@ import errno
 import gzip
 import json
 import multiprocessing
+import os
 import random
 import sys
 import time
@@ -45,7 +46,7 @@ def test_a_writer_killed_200_times_loses_nothing_it_acknowledged(tmp_path):
         path, acknowledged = tmp_path / f"{journal}.jsonl", set()
         for life in range(8):
             acknowledged |= kill_a_writer(processes, path, life, chance)
-        with pk.Recorder(path) as recorder:
+        with pk.Recorder(path, resume=True) as recorder:
             exchange(recorder, recorder.thread().context())
 
         assert acknowledged
@@ -62,7 +63,7 @@ def test_a_journal_cut_at_any_byte_reopens_and_goes_on(recorder, path, tmp_path)
     for size in {*range(0, len(whole), 37), 3, *ends}:
         cut = tmp_path / "cut.jsonl"
         cut.write_bytes(whole[:size])
-        with pk.Recorder(cut) as again:
+        with pk.Recorder(cut, resume=True) as again:
             exchange(again, [*again.thread().context(), user("more")])
             removed = [problem.cause for problem in again.problems]
 
@@ -78,7 +79,7 @@ def test_a_reopened_journal_continues_its_threads_steers_and_numbering(path):
         exchange(recorder, [user("long " * 300)], says("one"))
         recorder.thread().steer("and this")
     size = path.stat().st_size
-    with pk.Recorder(path) as recorder:
+    with pk.Recorder(path, resume=True) as recorder:
         recorder.thread().commit_steers()
         exchange(recorder, recorder.thread().context())
 
@@ -121,7 +122,7 @@ def test_a_full_disk_is_reported_and_the_request_goes_on(disk, client, recorder,
         recorder.flush()
     recorder.close()
     assert recorder.problems[-1].cause == "lost its last 6 records: No space left on device"
-    with pk.Recorder(path) as again:
+    with pk.Recorder(path, resume=True) as again:
         assert again.thread().context() == []
 
 
@@ -186,3 +187,35 @@ def test_a_journal_of_1000_requests_grows_with_the_conversation(recorder, path):
     assert sizes[1000] < sent / 20
     assert pk.read(path).thread().rebuild(1000).body == json.loads(body)
     assert deque(read_wires(path, Problems()), maxlen=1)[0].text == body
+
+
+@posix_only
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_neither_keeps_the_journal_locked_nor_unlocks_it(path):
+    recorder = pk.Recorder(path)
+    ours, theirs = multiprocessing.Pipe()
+    if not (child := os.fork()):
+        try:
+            recorder.thread().add("from the child")
+            theirs.send(recorder.problems[0].cause)
+            theirs.recv()
+        finally:
+            os._exit(0)
+    try:
+        assert "belongs to another process" in ours.recv()
+        with pytest.raises(pk.InputError, match="another recorder"):
+            pk.Recorder(path)
+        recorder._log.file._file.close()  # as when the parent is killed
+        pk.Recorder(path).close()
+    finally:
+        ours.send("end")
+        os.waitpid(child, 0)
+    assert b"from the child" not in path.read_bytes()
+
+
+@posix_only
+def test_an_empty_file_becomes_private(path):
+    path.touch()
+    path.chmod(0o644)
+    pk.Recorder(path).close()
+    assert path.stat().st_mode & 0o777 == 0o600

@@ -130,7 +130,7 @@ def test_any_run_of_requests_is_rebuilt_as_it_was_meant(tmp_path_factory, reques
         )
         if reopen:
             recorder.close()
-            recorder = pk.Recorder(path)
+            recorder = pk.Recorder(path, resume=True)
         assert not recorder.problems
     recorder.close()
 
@@ -228,7 +228,8 @@ def test_another_recorders_thread_is_refused(recorder, tmp_path):
 
 @pytest.mark.parametrize("framing", ["messages/1", "chat/1", "codex-lite/1"])
 def test_items_that_a_framing_merges_are_rebuilt_alike_in_any_order(framing, recorder, path):
-    items = [user("go"), CALL, CALL, RESULT, RESULT, user("more"), user("again")]
+    second = {"call_id": "c2"}
+    items = [user("go"), CALL, CALL | second, RESULT, RESULT | second, user("more"), user("again")]
     for count in range(1, len(items) + 1):
         exchange(recorder, items[:count], framing=framing)
 

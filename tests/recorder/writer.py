@@ -11,7 +11,7 @@ pk.Recorder, pk.frame(pk.Request(model="m"))
 
 def write_for_ever(path, name, pipe):
     pipe.send_bytes(b"")
-    recorder = pk.Recorder(path)
+    recorder = pk.Recorder(path, resume=True)
     thread = recorder.thread()
     for step in itertools.count():
         text = f"{name}.{step}"

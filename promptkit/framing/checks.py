@@ -1,0 +1,179 @@
+"""Refuse, by name, a body that its provider would refuse for what another API left in it.
+
+The layouts never change, since journals are replayed through them. So the checks stand apart, and apply
+only to a request that is about to be sent. What no API is known to own passes: it may be newer than we are.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from promptkit.apis.content import LABELS
+from promptkit.framing.fields import BOOKKEEPING, says_nothing
+from promptkit.records.errors import UnsupportedError
+from promptkit.records.rebuilt import Api
+from promptkit.records.sdk_objects import sdk_json
+from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
+
+Owners = dict[Api, set[str]]
+"""The names that each API has."""
+
+
+def _owners(responses: str, chat: str, messages: str) -> Owners:
+    return {"responses": set(responses.split()), "chat": set(chat.split()), "messages": set(messages.split())}
+
+
+_MESSAGE_FIELDS = _owners(
+    responses=f"id status phase {LABELS}",
+    chat="name refusal annotations audio function_call reasoning reasoning_content reasoning_details",
+    messages="clear_at output_config",
+)
+_PART_FIELDS = _owners(
+    responses="annotations logprobs prompt_cache_breakpoint audio_url",
+    chat="prompt_cache_breakpoint input_audio",
+    messages="cache_control citations",
+)
+_PART_TYPES = _owners(
+    responses="""input_text output_text input_image input_file input_audio input_video_reference refusal
+        summary_text reasoning_text encrypted_content""",
+    chat="text image_url file input_audio refusal",
+    messages="""text image document search_result thinking redacted_thinking tool_use tool_result
+        container_upload compaction fallback tool_addition tool_removal tool_reference mcp_tool_listing""",
+)
+_TOOL_FIELDS = _owners(
+    responses="parameters output_schema defer_loading allowed_callers",
+    chat="",
+    messages="cache_control input_examples eager_input_streaming defer_loading allowed_callers",
+)
+_CALL_IDS: dict[Api, tuple[str, str]] = {
+    "responses": (r".{1,64}", "1 to 64 characters"),
+    "chat": (r".{1,40}", "1 to 40 characters"),
+    "messages": (r"[A-Za-z0-9_-]+", "letters, digits, _ and -"),
+}
+_LONGEST_NAME: dict[Api, int] = {"responses": 128, "chat": 64, "messages": 128}
+
+
+def without_empty_foreign_fields(api: Api, item: JsonObject) -> JsonObject:
+    """A message without what another API's reply carries and no model reads, such as `refusal: null`."""
+    if "role" not in item or "type" in item:
+        return item
+    item = _without_empty(api, item, _MESSAGE_FIELDS)
+    if not isinstance(item.get("content"), list | tuple):
+        return item
+    parts = map(sdk_json, item["content"])
+    return item | {"content": [_without_empty(api, part, _PART_FIELDS) for part in parts]}
+
+
+def check_tool(api: Api, model: str, tool: JsonObject, *, converted: bool) -> None:
+    """Raises UnsupportedError for a tool, as laid out, that the API does not take."""
+    _check_fields(api, model, tool, _TOOL_FIELDS)
+    if not converted:
+        return
+    _check_name(api, as_object(tool.get("function") or tool.get("custom") or tool).get("name"))
+    if api == "messages":
+        schema = as_object(tool["input_schema"])
+        if schema.get("type") != "object" or schema.keys() & {"oneOf", "anyOf", "allOf"}:
+            raise UnsupportedError(
+                "it takes a schema only of type object, with no oneOf, anyOf or allOf on top"
+            )
+
+
+def check_item(api: Api, model: str, item: JsonObject, *, converted: bool) -> None:
+    """Raises UnsupportedError for an item, as laid out, that the API does not take."""
+    if "role" in item:
+        _check_fields(api, model, item, _MESSAGE_FIELDS)
+    for part in _parts(item):
+        kind = str(part.get("type"))
+        is_hosted_tool = kind.endswith(("_tool_use", "_tool_result"))
+        if api != "messages" if is_hosted_tool else _is_foreign(api, kind, _PART_TYPES):
+            raise UnsupportedError(f"it has no part of type {kind!r}")
+        _check_fields(api, model, part, _PART_FIELDS)
+        if converted and api == "messages" and kind == "text" and not str(part["text"]).strip():
+            raise UnsupportedError("it takes no empty text")
+    for id, name in _calls(item) if converted else ():
+        pattern, allowed = _CALL_IDS[api]
+        if not re.fullmatch(pattern, as_text(id)):
+            raise UnsupportedError(f"it takes a call id of {allowed}, and not {id!r}")
+        _check_name(api, name)
+
+
+def check_pairing(api: Api, messages: Sequence[JsonObject]) -> None:
+    """Responses lets other items stand between a call and its result. The other two APIs do not."""
+    waiting: list[Json] = []
+    seen: set[str] = set()
+    answering = False
+    for role, id in _turn_order(messages):
+        if role == "call":
+            if api == "messages" and str(id) in seen:
+                raise UnsupportedError(f"two calls have the id {id!r}")
+            seen.add(str(id))
+            waiting.append(id)
+        elif role == "result":
+            if id not in waiting:
+                raise UnsupportedError(f"the result of {id!r} does not directly follow its call")
+            waiting.remove(id)
+            answering = bool(waiting)
+        elif waiting and (answering or (api, role) != ("messages", "assistant")):  # which joins neighbours
+            raise UnsupportedError(f"a {role} message stands between the call {waiting[0]!r} and its result")
+
+
+def _turn_order(messages: Sequence[JsonObject]) -> Iterator[tuple[str, Json]]:
+    """Each `call` and `result` with its id, and the role of all that stands between them."""
+    for message in messages:
+        role = str(message.get("role"))
+        if role == "tool":
+            yield "result", message.get("tool_call_id")
+            continue
+        for block in as_objects(message.get("content")) or [{}]:
+            yield ("result", block.get("tool_use_id")) if block.get("type") == "tool_result" else (role, None)
+        yield from (("call", id) for id, _ in _calls(message))
+
+
+def _calls(item: JsonObject) -> Iterator[tuple[Json, Json]]:
+    """The id and name of each function call."""
+    if item.get("type") == "function_call":
+        yield item.get("call_id"), item.get("name")
+    for call in as_objects(item.get("tool_calls")):
+        yield call.get("id"), as_object(call.get("function") or call.get("custom")).get("name")
+    for block in as_objects(item.get("content")):
+        if block.get("type") == "tool_use":
+            yield block.get("id"), block.get("name")
+
+
+def _parts(item: JsonObject) -> Iterator[JsonObject]:
+    """The parts of a message or of a function's result."""
+    if item.get("type") in ("function_call_output", "custom_tool_call_output"):
+        yield from as_objects(item.get("output"))
+    elif "role" in item or item.get("type") == "tool_result":
+        for part in as_objects(item.get("content")):
+            yield part
+            yield from _parts(part)
+
+
+def _check_name(api: Api, name: Json) -> None:
+    longest = _LONGEST_NAME[api]
+    if not re.fullmatch(rf"[A-Za-z0-9_-]{{1,{longest}}}", str(name or "")):
+        raise UnsupportedError(
+            f"it takes a tool name of up to {longest} letters, digits, _ and -, not {name!r}"
+        )
+
+
+def _check_fields(api: Api, model: str, value: JsonObject, owners: Owners) -> None:
+    # Gateways that serve other makers' models as Chat Completions read Anthropic's cache markers.
+    is_gateway = api == "chat" and ("/" in model or "claude" in model)
+    for name in value:
+        if _is_foreign(api, name, owners) and not (is_gateway and name == "cache_control"):
+            raise UnsupportedError(f"it has no equivalent of the field {name!r}")
+
+
+def _without_empty(api: Api, value: Json, owners: Owners) -> Json:
+    if not isinstance(value, dict):
+        return value
+    return {
+        name: inner
+        for name, inner in value.items()
+        if not (_is_foreign(api, name, owners) and (name in BOOKKEEPING or says_nothing(inner)))
+    }
+
+
+def _is_foreign(api: Api, name: str, owners: Owners) -> bool:
+    return name not in owners[api] and any(name in names for names in owners.values())

@@ -1,0 +1,92 @@
+"""The replies that are not simply appended to the context: those cut off, and compactions."""
+
+from collections.abc import Sequence
+
+from promptkit.apis.content import parsed_object
+from promptkit.apis.replies import Reply
+from promptkit.journal.records import ContextCheckpoint, ContextEdit
+from promptkit.journal.threads import RequestState
+from promptkit.recorder.changes import context_change
+from promptkit.recorder.log import Log
+from promptkit.records.rebuilt import Api
+from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
+
+
+def settle_context(log: Log, request: RequestState, kept: Sequence[JsonObject], *, replaces: bool) -> None:
+    """Leave only `kept` of an output in the context: after the request's items, or in their place."""
+    id = request.record.thread
+    thread, answered = log.state.threads[id], request.answered()
+    if request is not thread.requests[-1] or thread.context[: len(answered)] != answered:
+        return  # the runtime has moved on
+    before = [] if replaces else thread.context[: request.carried.length]
+    items = [
+        *(held.value for held in before),
+        *kept,
+        *(held.value for held in thread.context[len(answered) :]),
+    ]
+    change = context_change(log, thread.context, items)
+    log.write((ContextCheckpoint if replaces else ContextEdit)(thread=id, context=change))
+
+
+def finished(api: Api, reply: Reply, output: Sequence[JsonObject]) -> list[JsonObject]:
+    """The output without a call or a thought that was cut off, which no later request could carry.
+
+    Text that was cut off stays, since a model can go on from it.
+    """
+    if not output or reply.incomplete in (None, "steered"):  # a server keeps all of a steered response
+        return list(output)
+    if api == "responses":
+        return _finished_items(output)
+    (message,) = output
+    if api == "messages":
+        blocks = [block for block in message["content"] if not _is_unsigned_thought(block)]
+        return [message | {"content": blocks}] if blocks else []
+    calls = as_objects(message.get("tool_calls"))
+    if not calls or _has_whole_arguments(calls[-1]):
+        return [message]
+    rest = {name: value for name, value in message.items() if name != "tool_calls"}
+    if calls[:-1]:
+        return [rest | {"tool_calls": calls[:-1]}]
+    return [rest] if rest.get("content") else []
+
+
+def replaces_context(request: RequestState, output: Sequence[JsonObject]) -> bool:
+    """Whether the output is a compacted conversation, to be sent in place of the request's items.
+
+    A server that compacts in the course of an ordinary reply wants that reply appended as usual.
+    """
+    blocks = [block for item in output for block in (item, *as_objects(item.get("content")))]
+    if not any(map(_is_summary, blocks)):
+        return False
+    last = request.carried.items()[-1:]
+    return (
+        request.record.purpose == "compaction"
+        or bool(request.carried.settings.parameters.value.get("compaction"))
+        or any(held.value.get("type") == "compaction_trigger" for held in last)
+        or any(item.get("role") == "user" for item in output)
+    )
+
+
+def _finished_items(output: Sequence[JsonObject]) -> list[JsonObject]:
+    kept = [
+        item
+        for item in output
+        if item.get("type", "message") == "message" or item.get("status") not in ("incomplete", "in_progress")
+    ]
+    while kept and kept[-1].get("type") == "reasoning":  # it is refused without the item that it led to
+        kept.pop()
+    return kept
+
+
+def _is_unsigned_thought(block: Json) -> bool:
+    return as_object(block).get("type") == "thinking" and not block.get("signature")
+
+
+def _has_whole_arguments(call: JsonObject) -> bool:
+    arguments = as_text(as_object(call.get("function")).get("arguments"))
+    return bool(parsed_object(arguments)) or "".join(arguments.split()) == "{}"
+
+
+def _is_summary(block: JsonObject) -> bool:
+    is_compaction = block.get("type") in ("compaction", "compaction_summary")
+    return is_compaction and bool(block.get("content") or block.get("encrypted_content"))
