@@ -15,9 +15,9 @@ from promptkit.archive.filters import Filter
 from promptkit.archive.listing import ListedThread
 from promptkit.exports.destination import check_destination, file_name, writing
 from promptkit.exports.markdown import markdown
-from promptkit.exports.native import copy_files
+from promptkit.exports.native.copying import copy_files
+from promptkit.exports.native.rewriting import learn_file
 from promptkit.exports.progress import Meter
-from promptkit.exports.redacted_files import learn_file
 from promptkit.exports.selection import Files, choose_threads, files_of
 from promptkit.exports.source import Source
 from promptkit.records.errors import InputError, Problems, StrPath, UnsupportedError
@@ -139,8 +139,8 @@ def _learn_secrets(files: Files, problems: Problems, progress: Progress | None) 
 
 
 def _write_parquet(source: Source, roots: list[Path], output: Path) -> list[Path]:
-    from promptkit.exports.parquet import write_tables
-    from promptkit.exports.tables import Tables
+    from promptkit.exports.parquet.tables import Tables
+    from promptkit.exports.parquet.writer import write_tables
 
     if output.is_file():
         raise InputError("is a file, and Parquet is written as a folder with a file for each table", output)
@@ -151,7 +151,7 @@ def _write_parquet(source: Source, roots: list[Path], output: Path) -> list[Path
 def _write_atif(
     source: Source, output: Path | BinaryIO, problems: Problems
 ) -> tuple[list[ListedThread], list[Path]]:
-    from promptkit.exports.atif import Trajectories
+    from promptkit.exports.atif.trajectories import Trajectories
 
     trajectories = Trajectories(source)
     tops = trajectories.tops

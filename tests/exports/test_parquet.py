@@ -6,7 +6,7 @@ import duckdb
 import pytest
 
 import promptkit as pk
-from promptkit.exports import parquet
+from promptkit.exports.parquet import writer
 from tests.exports.homes import FORK, ROOT, call, prompt, reply, result, write_codex_home, write_session
 from tests.support.shared import SHARED, needs_shared
 
@@ -83,7 +83,7 @@ def test_replies_that_share_an_id_or_have_none_stay_apart(tables, tmp_path):
 
 
 def test_times_are_utc_and_awkward_values_do_not_stop_it(tables, tmp_path, monkeypatch):
-    monkeypatch.setattr(parquet, "_GROUP_ROWS", 2)
+    monkeypatch.setattr(writer, "_GROUP_ROWS", 2)
     lines = [
         prompt("Cut \ud83d") | {"timestamp": "2026-03-01T19:00:00+09:00"},
         reply("m", call("c\ud83d", "mcp__tracker__find")),

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from promptkit.exports.secret_streams import hide_in_stream
+from promptkit.exports.native.deltas import hide_in_stream
 from promptkit.secrets.patterns import find_secrets
 from promptkit.secrets.placeholders import PLACEHOLDER
 from promptkit.secrets.replacing import Secrets

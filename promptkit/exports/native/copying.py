@@ -10,8 +10,8 @@ from typing import BinaryIO
 from promptkit.agents.registry import agents
 from promptkit.archive.catalog.threads import Catalog
 from promptkit.exports.destination import writing
+from promptkit.exports.native.rewriting import redacted_file
 from promptkit.exports.progress import Meter
-from promptkit.exports.redacted_files import redacted_file
 from promptkit.exports.selection import Files
 from promptkit.records.errors import InputError
 from promptkit.secrets.replacing import Secrets

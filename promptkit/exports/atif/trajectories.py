@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 
 from promptkit.archive.listing import ListedThread
-from promptkit.exports.atif_steps import StepWriter
+from promptkit.exports.atif.steps import StepWriter
 from promptkit.exports.source import Source
 from promptkit.framing.fields import present
 from promptkit.framing.tools import tool_for

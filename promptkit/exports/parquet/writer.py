@@ -8,9 +8,9 @@ from typing import Any, BinaryIO
 import pyarrow
 import pyarrow.parquet
 
-from promptkit.exports.columns import COLUMNS
 from promptkit.exports.destination import writing
-from promptkit.exports.thread_rows import Row
+from promptkit.exports.parquet.columns import COLUMNS
+from promptkit.exports.parquet.thread_rows import Row
 from promptkit.records.values import JsonObject
 
 _TYPES = {

@@ -11,9 +11,9 @@ from uuid import uuid4
 from promptkit.agents.agent import Environment
 from promptkit.agents.registry import agents
 from promptkit.archive.listing import ListedThread
-from promptkit.exports.columns import VERSION
+from promptkit.exports.parquet.columns import VERSION
+from promptkit.exports.parquet.thread_rows import Row, ThreadRows
 from promptkit.exports.source import Source
-from promptkit.exports.thread_rows import Row, ThreadRows
 from promptkit.records.values import JsonObject, compact, text_hash
 from promptkit.version import VERSION as PROMPTKIT_VERSION
 

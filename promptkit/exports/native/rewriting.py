@@ -10,8 +10,8 @@ from promptkit.capture.exchange import header_map
 from promptkit.capture.har import content_text
 from promptkit.capture.payloads import RECORD_HEAD, index_shard
 from promptkit.capture.reader import read_wires
-from promptkit.exports.redacted_journal import redacted_journal
-from promptkit.exports.secret_streams import hide_in_stream
+from promptkit.exports.native.deltas import hide_in_stream
+from promptkit.exports.native.journal import redacted_journal
 from promptkit.files.formats import CAPTURES, PROTOCOLS, Format
 from promptkit.files.streams import open_decoded, read_whole
 from promptkit.reading import open_files

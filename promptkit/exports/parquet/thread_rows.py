@@ -6,7 +6,7 @@ from datetime import datetime
 
 from promptkit.archive.listing import ListedThread
 from promptkit.archive.usage.requests import Response
-from promptkit.exports.item_rows import ITEM_TYPES, context_row, item_row
+from promptkit.exports.parquet.item_rows import ITEM_TYPES, context_row, item_row
 from promptkit.exports.source import Source, Step
 from promptkit.records.transcript import Entry
 from promptkit.records.values import JsonObject

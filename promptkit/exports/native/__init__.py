@@ -1,0 +1,1 @@
+"""Copy history and captures in their own formats, without credentials and, on request, without secrets."""

@@ -1,0 +1,1 @@
+"""History as Parquet tables. `tables` makes the rows, and `writer` stores them."""
