@@ -48,7 +48,7 @@ def everything(path):
         lambda text: text.replace("\n", "\r\n").encode(),
         lambda text: ("\n" + text.replace("\n", "\n\n")).encode(),
         lambda text: text.encode("utf-16"),
-        lambda text: text.encode("utf-16-be"),
+        lambda text: ("\ufeff" + text).encode("utf-16-be"),
         lambda text: gzip.compress(text.encode()),
     ],
     ids=["bom", "crlf", "blank-lines", "utf-16", "utf-16-be", "gzip"],

@@ -1,6 +1,6 @@
 """Claude Code transcripts: a tree of lines in which each line names its parent.
 
-Opening: `reader` takes each file's `head`, and `lineage` relates the files. A `transcript` then has one
+Opening: `reader` takes each file's `header`, and `lineage` relates the files. A `transcript` then has one
 `index` (of `nodes`, decoded as `rows`), which holds offsets; `records` reads a line when it is needed.
 
 Reading: `entries` tells the transcript, and `events` its compactions and steering.

@@ -46,9 +46,9 @@ class ClaudeCode(Agent):
         return open_threads(paths, problems)
 
     def surveyor(self) -> Surveyor:
-        from promptkit.agents.claude import survey_shares
+        from promptkit.agents.claude.transcript import division
 
-        return survey_shares
+        return division
 
     def counted_with(self, path: Path) -> Iterable[Path]:
         return [path.parent / path.stem / "subagents" / "model-calls" / "calls.jsonl.record"]

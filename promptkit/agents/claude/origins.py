@@ -7,11 +7,11 @@ the request log is explained like one made from the lines.
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from promptkit.agents.claude.built import Built
-from promptkit.agents.claude.drafts import Draft
-from promptkit.agents.claude.nodes import Kind, Node, Place
-from promptkit.agents.claude.records import Records, blocks_of, message_blocks
-from promptkit.agents.claude.wording import (
+from promptkit.agents.claude.rebuild.built import Built
+from promptkit.agents.claude.rebuild.drafts import MessageDraft
+from promptkit.agents.claude.transcript.nodes import Kind, Node, Place
+from promptkit.agents.claude.transcript.records import Records, blocks_of, message_blocks
+from promptkit.agents.claude.transcript.wording import (
     injected_as,
     is_steer,
     rendered_blocks,
@@ -87,7 +87,9 @@ def _system_spans(built: Built, place: Place) -> Iterator[Span]:
         yield from _tile(text, pointer, found, own)
 
 
-def _reply_spans(draft: Draft, pointer: str, records: Records, tools: dict[str, str]) -> Iterator[Span]:
+def _reply_spans(
+    draft: MessageDraft, pointer: str, records: Records, tools: dict[str, str]
+) -> Iterator[Span]:
     saved = [(block, line) for line in draft.lines for block in message_blocks(records.at(line))]
     for at, block in enumerate(as_objects(draft.message.get("content"))):
         if not saved:
@@ -103,7 +105,7 @@ def _reply_spans(draft: Draft, pointer: str, records: Records, tools: dict[str, 
         yield from _whole(block, f"{pointer}/{at}", origin)
 
 
-def _user_spans(draft: Draft, pointer: str, records: Records, tools: dict[str, str]) -> Iterator[Span]:
+def _user_spans(draft: MessageDraft, pointer: str, records: Records, tools: dict[str, str]) -> Iterator[Span]:
     lines = [line for line in draft.lines if line.length]
     if not lines:
         return

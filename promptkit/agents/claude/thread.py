@@ -7,18 +7,18 @@ from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from promptkit.agents.claude import events
-from promptkit.agents.claude.built import Built
-from promptkit.agents.claude.calls import Call, rewrites_before
-from promptkit.agents.claude.entries import Narrator
-from promptkit.agents.claude.index import Index
-from promptkit.agents.claude.lineage import Link, thread_info
-from promptkit.agents.claude.log import digest_of
-from promptkit.agents.claude.records import Records
-from promptkit.agents.claude.request import Builder
-from promptkit.agents.claude.transcript import Transcript
-from promptkit.agents.claude.tree import abandoned, context
-from promptkit.agents.claude.wording import attached_files
+from promptkit.agents.claude.rebuild.body import Builder
+from promptkit.agents.claude.rebuild.built import Built
+from promptkit.agents.claude.rebuild.request_log import digest_of
+from promptkit.agents.claude.transcript import events
+from promptkit.agents.claude.transcript.entries import Narrator
+from promptkit.agents.claude.transcript.index import Index
+from promptkit.agents.claude.transcript.lineage import Link, thread_info
+from promptkit.agents.claude.transcript.points import RequestPoint, rewrites_before
+from promptkit.agents.claude.transcript.records import Records
+from promptkit.agents.claude.transcript.session import Transcript
+from promptkit.agents.claude.transcript.tree import abandoned, context
+from promptkit.agents.claude.transcript.wording import attached_files
 from promptkit.records.rebuilt import DigestCheck, Rebuilt, RequestInfo
 from promptkit.records.thread import Thread
 from promptkit.records.transcript import Checkpoint, Entry, Steer, parse_time
@@ -33,7 +33,7 @@ _INSTRUCTIONS = ("instructions", "nested_memory")
 
 class ClaudeThread(Thread):
     def __init__(self, transcript: Transcript, link: Link) -> None:
-        super().__init__(thread_info(transcript.head, link))
+        super().__init__(thread_info(transcript.header, link))
         self._transcript = transcript
         self._lock = threading.Lock()
         self._latest: tuple[int, Built] | None = None
@@ -42,15 +42,15 @@ class ClaudeThread(Thread):
         transcript = self._transcript
         requests = {
             outcome: number
-            for number, call in enumerate(transcript.calls, 1)
+            for number, call in enumerate(transcript.points, 1)
             if (outcome := call.reply or call.boundary)
         }
         index, records = transcript.index, Records(transcript.problems)
         return Narrator(index, records, transcript.own_from, requests, abandoned(index)).entries()
 
     def opening(self, count: int) -> list[Entry]:
-        head, problems = self._transcript.head, self._transcript.problems
-        index = Index(head.path, head.session, problems, limit=(count + 10) * _RECORDS_PER_ENTRY)
+        header, problems = self._transcript.header, self._transcript.problems
+        index = Index(header.path, header.session, problems, limit=(count + 10) * _RECORDS_PER_ENTRY)
         entries = list(islice(Narrator(index, Records(problems), 0, {}, set()).entries(), count))
         for entry in entries:
             if entry.kind == "tool_call":
@@ -61,10 +61,10 @@ class ClaudeThread(Thread):
         return self._requests
 
     def _request_count(self) -> int:
-        return len(self._transcript.calls)
+        return len(self._transcript.points)
 
     def _rebuild(self, index: int) -> Rebuilt:
-        call, built = self._transcript.calls[index - 1], self._build(index)
+        call, built = self._transcript.points[index - 1], self._build(index)
         return Rebuilt(
             thread=self.info.id,
             index=index,
@@ -88,8 +88,8 @@ class ClaudeThread(Thread):
     def context_around(self, checkpoint: Checkpoint) -> tuple[list[JsonObject], list[JsonObject]]:
         transcript = self._transcript
         boundary = events.own_boundaries(transcript)[checkpoint.index - 1]
-        call = Call(purpose="compaction", offset=boundary.offset, time=boundary.time, leaf=boundary)
-        call = next((own for own in transcript.calls if own.boundary is boundary), call)
+        call = RequestPoint(purpose="compaction", offset=boundary.offset, time=boundary.time, leaf=boundary)
+        call = next((own for own in transcript.points if own.boundary is boundary), call)
         with self._building() as builder:
             before = context(transcript.index, boundary.before)
             after = events.replacement(transcript, boundary, builder.records)
@@ -124,7 +124,7 @@ class ClaudeThread(Thread):
     def _build(self, index: int) -> Built:
         with self._building() as builder:
             if not self._latest or self._latest[0] != index:
-                self._latest = index, builder.build(self._transcript.calls[index - 1])
+                self._latest = index, builder.build(self._transcript.points[index - 1])
             return self._latest[1]
 
     @cached_property
@@ -133,7 +133,7 @@ class ClaudeThread(Thread):
 
     @cached_property
     def _requests(self) -> list[RequestInfo]:
-        calls = self._transcript.calls
+        calls = self._transcript.points
         rewrites = rewrites_before(calls)
         with self._building() as builder:
             return [

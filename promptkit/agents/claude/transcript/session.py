@@ -5,30 +5,30 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
 
-from promptkit.agents.claude.calls import Call, list_calls, read_summary_calls
-from promptkit.agents.claude.head import Head
-from promptkit.agents.claude.index import Index
-from promptkit.agents.claude.lineage import may_repeat_parent
-from promptkit.agents.claude.nodes import Kind, Node
+from promptkit.agents.claude.transcript.header import Header
+from promptkit.agents.claude.transcript.index import Index
+from promptkit.agents.claude.transcript.lineage import may_repeat_parent
+from promptkit.agents.claude.transcript.nodes import Kind, Node
+from promptkit.agents.claude.transcript.points import RequestPoint, list_points, read_summary_calls
 from promptkit.records.errors import Problems
 
 
 class Transcript:
-    def __init__(self, head: Head, problems: Problems) -> None:
-        self.head = head
+    def __init__(self, header: Header, problems: Problems) -> None:
+        self.header = header
         self.problems = problems
         self.parent: Transcript | None = None
         self.summary_files: list[str] = []
 
     @cached_property
     def index(self) -> Index:
-        return Index(self.head.path, self.head.session, self.problems)
+        return Index(self.header.path, self.header.session, self.problems)
 
     @cached_property
     def own_from(self) -> int:
         """The offset at which the lines copied from a parent end."""
-        copied = self.index.copied_until if self.head.copied_from else -1
-        if self.parent and may_repeat_parent(self.head, self.parent.head):
+        copied = self.index.copied_until if self.header.copied_from else -1
+        if self.parent and may_repeat_parent(self.header, self.parent.header):
             uuids = self.parent.index.by_uuid
             # A side question repeats its parent's replies under new uuids.
             replies = {(reply.id, reply.usage) for reply in self.parent.index.replies}
@@ -39,14 +39,14 @@ class Transcript:
         return copied + 1
 
     @cached_property
-    def all_calls(self) -> list[Call]:
+    def all_points(self) -> list[RequestPoint]:
         made = [call for path in self.summary_files for call in read_summary_calls(path, self.problems)]
-        return list_calls(self.index, made)
+        return list_points(self.index, made)
 
     @cached_property
-    def calls(self) -> list[Call]:
+    def points(self) -> list[RequestPoint]:
         """The thread's own requests."""
-        return self.all_calls[bisect_left(self.all_calls, self.own_from, key=lambda call: call.offset) :]
+        return self.all_points[bisect_left(self.all_points, self.own_from, key=lambda call: call.offset) :]
 
     def lines_after(self, line: Node) -> Iterator[Node]:
         nodes = self.index.nodes

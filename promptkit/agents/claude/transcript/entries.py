@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, field
 
-from promptkit.agents.claude.attachments import count_texts
-from promptkit.agents.claude.index import Index
-from promptkit.agents.claude.nodes import Kind, Node, Reply
-from promptkit.agents.claude.records import Records, message_blocks
-from promptkit.agents.claude.wording import (
+from promptkit.agents.claude.transcript.attachments import count_texts
+from promptkit.agents.claude.transcript.index import Index
+from promptkit.agents.claude.transcript.nodes import Kind, Node, Reply
+from promptkit.agents.claude.transcript.records import Records, message_blocks
+from promptkit.agents.claude.transcript.wording import (
     attached_files,
     attachment_text,
     injected_as,

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from promptkit.agents.claude.nodes import Kind, Node
-from promptkit.agents.claude.records import Records, message_blocks
-from promptkit.agents.claude.transcript import Transcript
-from promptkit.agents.claude.tree import abandoned, context
-from promptkit.agents.claude.wording import injected_as, is_steer, summary_in
+from promptkit.agents.claude.transcript.nodes import Kind, Node
+from promptkit.agents.claude.transcript.records import Records, message_blocks
+from promptkit.agents.claude.transcript.session import Transcript
+from promptkit.agents.claude.transcript.tree import abandoned, context
+from promptkit.agents.claude.transcript.wording import injected_as, is_steer, summary_in
 from promptkit.apis.content import text_of
 from promptkit.records.transcript import Checkpoint, Steer, parse_time
 from promptkit.records.values import as_text
@@ -20,7 +20,7 @@ def own_boundaries(transcript: Transcript) -> list[Node]:
 
 def checkpoints(transcript: Transcript, records: Records) -> Iterator[Checkpoint]:
     left = abandoned(transcript.index)
-    asked_by = {call.boundary: number for number, call in enumerate(transcript.calls, 1)}
+    asked_by = {call.boundary: number for number, call in enumerate(transcript.points, 1)}
     for number, boundary in enumerate(own_boundaries(transcript), 1):
         summary = next(
             (line for line in replacement(transcript, boundary, records) if line.kind is Kind.SUMMARY), None
@@ -50,7 +50,7 @@ def replacement(transcript: Transcript, boundary: Node, records: Records) -> lis
 
 
 def first_to_carry(transcript: Transcript, line: Node) -> int | None:
-    for number, call in enumerate(transcript.calls, 1):
+    for number, call in enumerate(transcript.points, 1):
         above = call.leaf
         while above and above.offset > line.offset:
             above = above.parent

@@ -6,11 +6,11 @@ A text that the lines do not hold is None. Nothing here reads the request log.
 import re
 from collections.abc import Iterator, Sequence
 
-from promptkit.agents.claude.attachments import USER_ATTACHMENTS, count_texts
-from promptkit.agents.claude.drafts import Draft, Style, text_block
-from promptkit.agents.claude.nodes import Kind, Node, Reply
-from promptkit.agents.claude.records import Records, blocks_of, message_blocks
-from promptkit.agents.claude.wording import REMINDER, is_steer, tagged, untagged
+from promptkit.agents.claude.rebuild.drafts import MessageDraft, Style, text_block
+from promptkit.agents.claude.transcript.attachments import USER_ATTACHMENTS, count_texts
+from promptkit.agents.claude.transcript.nodes import Kind, Node, Reply
+from promptkit.agents.claude.transcript.records import Records, blocks_of, message_blocks
+from promptkit.agents.claude.transcript.wording import REMINDER, is_steer, tagged, untagged
 from promptkit.apis.content import text_of
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 
@@ -18,7 +18,7 @@ _TOOL_LOADED = "Tool loaded."
 _MENTION = re.compile(r"(?<!\S)@\S")
 
 
-def assistant_turn(reply: Reply, lines: Sequence[Node], records: Records, style: Style) -> Draft:
+def assistant_turn(reply: Reply, lines: Sequence[Node], records: Records, style: Style) -> MessageDraft:
     saved = [block for line in lines for block in message_blocks(records.at(line))]
     is_answered = any(line.answers for line in reply.members)
     is_foreign = not reply.is_synthetic and reply.asked_model != style.model
@@ -34,7 +34,7 @@ def assistant_turn(reply: Reply, lines: Sequence[Node], records: Records, style:
         blocks = list(map(_without_saved_plan, blocks))
         doubtful |= any(_presents_plan(block) and "plan" in as_object(block.get("input")) for block in blocks)
     is_silent = all(map(is_thinking, blocks))
-    return Draft({"role": "assistant", "content": blocks}, list(lines), doubtful, may_shift=is_silent)
+    return MessageDraft({"role": "assistant", "content": blocks}, list(lines), doubtful, may_shift=is_silent)
 
 
 def _presents_plan(block: JsonObject) -> bool:
@@ -62,10 +62,10 @@ class UserTurn:
 
     def __init__(self, records: Records, style: Style) -> None:
         self._records, self._style = records, style
-        self._drafts: list[Draft] = []
+        self._drafts: list[MessageDraft] = []
         self._system: dict[Node, str | None] = {}
 
-    def build(self, lines: Sequence[Node], *, opens_context: bool, effort: str | None) -> list[Draft]:
+    def build(self, lines: Sequence[Node], *, opens_context: bool, effort: str | None) -> list[MessageDraft]:
         """`effort` is given where it changes. Older versions open a context with a block they never save."""
         apart = [line for line in lines if self._style.sends_apart(line)]
         for line in _in_sending_order([line for line in lines if line not in apart]):
@@ -105,7 +105,7 @@ class UserTurn:
 
     def _say(self, blocks: list[JsonObject], line: Node | None) -> None:
         if not self._drafts:
-            self._drafts.append(Draft({"role": "user", "content": []}))
+            self._drafts.append(MessageDraft({"role": "user", "content": []}))
         draft = self._drafts[-1]
         _extend(draft.message["content"], blocks, seam=self._style.habits.ends_joined_text)
         draft.lines += [line] if line else []
@@ -127,7 +127,7 @@ class UserTurn:
             for part in parts:
                 self._append_reminder(part, line, record)
         else:
-            self._drafts += [Draft({"role": "user", "content": part}, [line]) for part in parts]
+            self._drafts += [MessageDraft({"role": "user", "content": part}, [line]) for part in parts]
         if "rendered" not in record and not self._is_familiar(line):
             self._drafts[-1].doubtful = True
 
@@ -165,7 +165,7 @@ class UserTurn:
         is_text = all(block.get("type") == "text" for block in part)
         return is_text and (self._style.worded or not isinstance(last.get("content"), list))
 
-    def _system_turn(self, effort: str | None) -> list[Draft]:
+    def _system_turn(self, effort: str | None) -> list[MessageDraft]:
         if not self._system and not (effort and self._style.system_turns):
             return []
         texts = list(self._system.values())
@@ -176,7 +176,7 @@ class UserTurn:
             message["output_config"] = {"effort": effort}
         # An attachment of an unfamiliar type may have said nothing at all.
         may_shift = None in texts and not any(map(self._is_familiar, self._system))
-        return [Draft(message, list(self._system), may_shift=may_shift)]
+        return [MessageDraft(message, list(self._system), may_shift=may_shift)]
 
 
 def _in_sending_order(lines: Sequence[Node]) -> list[Node]:

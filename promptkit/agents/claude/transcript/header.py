@@ -21,7 +21,7 @@ _LAST_TIME = re.compile(rb'.*"timestamp":\s*"(\d[\w:.+-]+)"', re.DOTALL)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Head:
+class Header:
     """Small facts about one file. Times are ISO 8601 texts, empty if the file has none."""
 
     path: str
@@ -51,14 +51,14 @@ class Head:
         return self.agent != _MODEL_CALLS
 
 
-def read_head(path: StrPath, problems: Problems) -> Head | None:
+def read_header(path: StrPath, problems: Problems) -> Header | None:
     """The facts of a file, or None if it holds bookkeeping and no conversation."""
     with open_decoded(path, problems) as stream:
-        return head_in(stream, path)
+        return header_in(stream, path)
 
 
-def head_in(stream: BinaryIO, path: StrPath) -> Head | None:
-    """`read_head` for a file that is open already."""
+def header_in(stream: BinaryIO, path: StrPath) -> Header | None:
+    """`read_header` for a file that is open already."""
     stream.seek(0)
     opening = _opening(stream, path)
     stream.seek(max(0, stream.seek(0, io.SEEK_END) - _TAIL_BYTES))
@@ -75,7 +75,7 @@ def head_in(stream: BinaryIO, path: StrPath) -> Head | None:
     agent = _first([first], "agentId") if first.get("isSidechain") else None
     forked_from = as_text(as_object(first.get("forkedFrom")).get("sessionId"))
     source = forked_from or _first(lines, "requestSessionId") or opening_session
-    return Head(
+    return Header(
         path=str(path),
         session=session,
         agent=agent,

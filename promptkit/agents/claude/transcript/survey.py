@@ -9,10 +9,10 @@ from typing import ClassVar
 
 from msgspec import Struct
 
-from promptkit.agents.claude.head import Head
-from promptkit.agents.claude.rows import BOOKKEEPING_TYPES, TREE_TYPES
-from promptkit.agents.claude.survey_lines import Attachment, Line, Message, Reported
-from promptkit.agents.claude.wording import INTERRUPTED
+from promptkit.agents.claude.transcript.header import Header
+from promptkit.agents.claude.transcript.lines import BOOKKEEPING_TYPES, TREE_TYPES
+from promptkit.agents.claude.transcript.survey_lines import Attachment, Line, Message, Reported
+from promptkit.agents.claude.transcript.wording import INTERRUPTED
 from promptkit.agents.survey import RequestUsage, ToolResult, seconds, text_size, title_of
 from promptkit.records.values import as_object, as_objects, as_text
 
@@ -33,7 +33,7 @@ def identities(step: RequestUsage | ToolResult) -> tuple[Identity, Identity]:
 class ClaudeSurvey(Struct, tag="claude", array_like=True, gc=False):
     shape: ClassVar = Line
 
-    head: Head | None = None
+    header: Header | None = None
     name: str = ""
     summary: str = ""
     prompt: str = ""

@@ -4,7 +4,7 @@ import io
 import weakref
 from typing import BinaryIO
 
-from promptkit.agents.claude.nodes import Place
+from promptkit.agents.claude.transcript.nodes import Place
 from promptkit.files.lines import read_at
 from promptkit.files.streams import open_decoded
 from promptkit.records.errors import Problems

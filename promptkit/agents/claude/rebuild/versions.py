@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Habits:
+class Version:
     saves_reminders: bool = False
     """Whether a reminder leaves an attachment line, with its data if not its wording."""
     ends_joined_text: bool = False
@@ -57,8 +57,8 @@ def numbers_of(version: str | None) -> tuple[int, ...]:
 
 
 @cache
-def habits_of(version: str | None) -> Habits:
-    habits = Habits()
+def version_of(version: str | None) -> Version:
+    habits = Version()
     for since, change in _CHANGES.items():
         if since <= numbers_of(version):
             habits = replace(habits, **change)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from promptkit.agents.claude.built import Built
-from promptkit.agents.claude.calls import Call
-from promptkit.agents.claude.drafts import Draft, Style
-from promptkit.agents.claude.index import Index
-from promptkit.agents.claude.nodes import Kind, Node
-from promptkit.agents.claude.versions import takes_system_turns
+from promptkit.agents.claude.rebuild.built import Built
+from promptkit.agents.claude.rebuild.drafts import MessageDraft, Style
+from promptkit.agents.claude.rebuild.versions import takes_system_turns
+from promptkit.agents.claude.transcript.index import Index
+from promptkit.agents.claude.transcript.nodes import Kind, Node
+from promptkit.agents.claude.transcript.points import RequestPoint
 
 
 def mark_unknown_text(built: Built) -> None:
@@ -25,7 +25,9 @@ def mark_gaps(built: Built, gaps: Sequence[Node]) -> None:
         )
 
 
-def mark_assumed_layout(built: Built, lines: Sequence[Node], call: Call, style: Style, index: Index) -> None:
+def mark_assumed_layout(
+    built: Built, lines: Sequence[Node], call: RequestPoint, style: Style, index: Index
+) -> None:
     doubts = list(_shifting_messages(built.drafts, lines, call, style, index))
     if doubts:
         # A message that comes or goes moves the rest of the list, but changes none of it.
@@ -56,7 +58,7 @@ def _results_before_clearing(built: Built, lines: Sequence[Node]) -> Iterator[st
 
 
 def _shifting_messages(
-    drafts: Sequence[Draft], lines: Sequence[Node], call: Call, style: Style, index: Index
+    drafts: Sequence[MessageDraft], lines: Sequence[Node], call: RequestPoint, style: Style, index: Index
 ) -> Iterator[tuple[int, str]]:
     """The position of each message that may have been more messages or none, with the reason."""
     last_prompt = max((line.offset for line in lines if line.kind is Kind.PROMPT), default=0)
@@ -85,7 +87,7 @@ def _shifting_messages(
         yield last_reply, "The transcript does not say which lines the request for a summary carried."
 
 
-def _with_neighbours(drafts: Sequence[Draft], at: int) -> range:
+def _with_neighbours(drafts: Sequence[MessageDraft], at: int) -> range:
     """A message and all up to the nearest other replies, since Claude Code merges what lies between two."""
     start, end = at, min(at + 1, len(drafts))
     while start and not _is_reply(drafts[start - 1]):
@@ -95,5 +97,5 @@ def _with_neighbours(drafts: Sequence[Draft], at: int) -> range:
     return range(start, end)
 
 
-def _is_reply(draft: Draft) -> bool:
+def _is_reply(draft: MessageDraft) -> bool:
     return draft.message.get("role") == "assistant"

@@ -7,23 +7,25 @@ a wrapper or settle a layout, but it cannot hide that a line was changed after i
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
-from promptkit.agents.claude.drafts import Draft
-from promptkit.agents.claude.log import RequestLog
-from promptkit.agents.claude.nodes import Kind, Node
-from promptkit.agents.claude.records import Records, blocks_of, message_blocks
-from promptkit.agents.claude.turns import is_blank, is_thinking
-from promptkit.agents.claude.wording import REMINDER, injected_as, rendered_blocks, untagged
+from promptkit.agents.claude.rebuild.drafts import MessageDraft
+from promptkit.agents.claude.rebuild.request_log import RequestLog
+from promptkit.agents.claude.rebuild.turns import is_blank, is_thinking
+from promptkit.agents.claude.transcript.nodes import Kind, Node
+from promptkit.agents.claude.transcript.records import Records, blocks_of, message_blocks
+from promptkit.agents.claude.transcript.wording import REMINDER, injected_as, rendered_blocks, untagged
 from promptkit.apis.content import text_of
 from promptkit.records.errors import location
 from promptkit.records.values import JsonObject, as_object, as_text
 
 
-def reconcile(drafts: list[Draft], hashes: list[str], log: RequestLog, records: Records) -> list[Draft]:
+def reconcile(
+    drafts: list[MessageDraft], hashes: list[str], log: RequestLog, records: Records
+) -> list[MessageDraft]:
     ours = [draft.hash for draft in drafts]
     if ours == hashes:
         return drafts
     by_hash = {draft.hash: draft for draft in drafts}
-    settled: list[Draft] = []
+    settled: list[MessageDraft] = []
     for change, start, end, left, right in SequenceMatcher(None, ours, hashes, autojunk=False).get_opcodes():
         stretch = drafts[start:end]
         if change != "equal":
@@ -36,22 +38,24 @@ def reconcile(drafts: list[Draft], hashes: list[str], log: RequestLog, records: 
     return settled
 
 
-def _from_log(hash: str, lines: list[Node], log: RequestLog) -> Draft | None:
+def _from_log(hash: str, lines: list[Node], log: RequestLog) -> MessageDraft | None:
     if not (found := log.message(hash)):
         return None
     place, message = found
     is_reply = message.get("role") == "assistant"
     own = [line for line in lines if (line.kind is Kind.REPLY) == is_reply]
-    return Draft(message, own, logged_at=location(place.path, place.line))
+    return MessageDraft(message, own, logged_at=location(place.path, place.line))
 
 
-def _accounts_for(logged: Sequence[Draft], ours: Sequence[Draft], log: RequestLog, records: Records) -> bool:
+def _accounts_for(
+    logged: Sequence[MessageDraft], ours: Sequence[MessageDraft], log: RequestLog, records: Records
+) -> bool:
     """A message that was once sent as we made it is intact, whatever Claude Code did to it later."""
     sent = [block for draft in logged for block in blocks_of(draft.message.get("content"))]
     return all(_holds(sent, draft, records) or draft.hash in log.ever_sent for draft in ours)
 
 
-def _holds(sent: list[JsonObject], draft: Draft, records: Records) -> bool:
+def _holds(sent: list[JsonObject], draft: MessageDraft, records: Records) -> bool:
     """Injected text may have been wrapped or moved. What anyone said must be there as it is."""
     sent_text, our_text = _all_text(sent), _all_text(blocks_of(draft.message["content"]))
     thinks = any(map(is_thinking, sent))

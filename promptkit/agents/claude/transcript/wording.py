@@ -2,7 +2,7 @@
 
 import re
 
-from promptkit.agents.claude.records import blocks_of
+from promptkit.agents.claude.transcript.records import blocks_of
 from promptkit.apis.content import text_of
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text, pretty
 

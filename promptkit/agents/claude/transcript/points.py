@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from promptkit.agents.claude.index import Index
-from promptkit.agents.claude.nodes import Kind, Node, Place, Reply
+from promptkit.agents.claude.transcript.index import Index
+from promptkit.agents.claude.transcript.nodes import Kind, Node, Place, Reply
 from promptkit.files.lines import scan
 from promptkit.files.streams import open_decoded
 from promptkit.records.errors import Problems
@@ -31,7 +31,7 @@ class SummaryCall:
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
-class Call:
+class RequestPoint:
     """One request."""
 
     purpose: Literal["turn", "compaction"] = "turn"
@@ -74,7 +74,7 @@ def read_summary_calls(path: str, problems: Problems) -> list[SummaryCall]:
     return calls
 
 
-def list_calls(index: Index, summary_calls: Sequence[SummaryCall]) -> list[Call]:
+def list_points(index: Index, summary_calls: Sequence[SummaryCall]) -> list[RequestPoint]:
     """Every request in the order sent, inherited ones included."""
     calls = list(_answered(index))
     calls += _unanswered(index, {call.logged for call in calls})
@@ -82,7 +82,7 @@ def list_calls(index: Index, summary_calls: Sequence[SummaryCall]) -> list[Call]
     return sorted(calls, key=lambda call: (call.offset, call.reply is not None, call.time))
 
 
-def rewrites_before(calls: Sequence[Call]) -> Iterator[tuple[Literal["compaction", "rollback"], ...]]:
+def rewrites_before(calls: Sequence[RequestPoint]) -> Iterator[tuple[Literal["compaction", "rollback"], ...]]:
     """For each request, what rewrote the context since the one before."""
     newest: dict[bool, Node] = {}
     for call in calls:
@@ -108,7 +108,7 @@ def _last_spoken(line: Node) -> Node:
     return line
 
 
-def _answered(index: Index) -> Iterator[Call]:
+def _answered(index: Index) -> Iterator[RequestPoint]:
     log = list(index.logged.values())
     since = -1
     for reply in index.replies:
@@ -120,20 +120,20 @@ def _answered(index: Index) -> Iterator[Call]:
             logged = log[at - 1] if at and log[at - 1].offset > since else None
         since = first.offset
         time = (logged and logged.time) or first.time
-        yield Call(offset=first.offset, time=time, leaf=first.parent, reply=reply, logged=logged)
+        yield RequestPoint(offset=first.offset, time=time, leaf=first.parent, reply=reply, logged=logged)
 
 
-def _unanswered(index: Index, answered: set[Place | None]) -> Iterator[Call]:
+def _unanswered(index: Index, answered: set[Place | None]) -> Iterator[RequestPoint]:
     """The log has every attempt. Without it, an attempt shows only if it left an error line."""
     log = list(index.logged.values())
     for place in log:
         if place not in answered and (leaf := _newest_at(index, place)):
-            yield Call(offset=leaf.offset + 1, time=place.time, leaf=leaf, logged=place)
+            yield RequestPoint(offset=leaf.offset + 1, time=place.time, leaf=leaf, logged=place)
     for node in index.nodes:
         if log and node.offset > log[0].offset:
             break
         if node.subtype == "api_error" and node.parent:
-            yield Call(offset=node.offset, time=node.time, leaf=node.parent)
+            yield RequestPoint(offset=node.offset, time=node.time, leaf=node.parent)
 
 
 def _newest_at(index: Index, place: Place) -> Node | None:
@@ -145,7 +145,7 @@ def _newest_at(index: Index, place: Place) -> Node | None:
     return nodes[at - 1] if at else None
 
 
-def _compactions(index: Index, summary_calls: Sequence[SummaryCall]) -> Iterator[Call]:
+def _compactions(index: Index, summary_calls: Sequence[SummaryCall]) -> Iterator[RequestPoint]:
     """A boundary belongs to the last call before it. Earlier calls failed, as did any after the last."""
     pending = [call for call in summary_calls if call.runs and _last_line(index, call)]
     for boundary in index.compactions:
@@ -155,7 +155,7 @@ def _compactions(index: Index, summary_calls: Sequence[SummaryCall]) -> Iterator
             continue
         attempts: Sequence[SummaryCall | None] = made or (None,)
         for call in attempts:
-            yield Call(
+            yield RequestPoint(
                 purpose="compaction",
                 offset=boundary.offset,
                 time=call.place.time if call else boundary.time,
@@ -166,7 +166,9 @@ def _compactions(index: Index, summary_calls: Sequence[SummaryCall]) -> Iterator
     for call in pending:
         if leaf := _last_line(index, call):
             time = call.place.time
-            yield Call(purpose="compaction", offset=leaf.offset + 1, time=time, leaf=leaf, summary_call=call)
+            yield RequestPoint(
+                purpose="compaction", offset=leaf.offset + 1, time=time, leaf=leaf, summary_call=call
+            )
 
 
 def _last_line(index: Index, call: SummaryCall) -> Node | None:

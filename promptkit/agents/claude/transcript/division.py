@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import BinaryIO
 
-from promptkit.agents.claude.head import Head, head_in
-from promptkit.agents.claude.lineage import Link, distinct, relate, thread_info
-from promptkit.agents.claude.survey import ClaudeSurvey, Identity, identities
+from promptkit.agents.claude.transcript.header import Header, header_in
+from promptkit.agents.claude.transcript.lineage import Link, distinct, relate, thread_info
+from promptkit.agents.claude.transcript.survey import ClaudeSurvey, Identity, identities
 from promptkit.agents.survey import AnyStep, RequestUsage, ThreadUsage, seconds
 from promptkit.records.errors import Problems
 
@@ -18,34 +18,36 @@ def is_named_like_history(name: str) -> bool:
 
 
 def read_header(survey: ClaudeSurvey, stream: BinaryIO, path: str, problems: Problems) -> None:
-    survey.head = head_in(stream, path)
+    survey.header = header_in(stream, path)
 
 
 def related(path: str, survey: ClaudeSurvey) -> set[str]:
     """Names that a file has in common with those it may repeat."""
-    head = survey.head
-    if head is None:
+    header = survey.header
+    if header is None:
         return set()
-    names = {head.session, head.id if head.is_thread else None, head.copied_from, head.first}
+    names = {header.session, header.id if header.is_thread else None, header.copied_from, header.first}
     return {name for name in names if name} | {boundary.key for boundary in survey.boundaries}
 
 
 def divide(surveys: Mapping[str, ClaudeSurvey], problems: Problems) -> Iterator[ThreadUsage]:
-    every_head = [survey.head for survey in surveys.values() if survey.head]
-    heads = distinct(every_head)
-    links = relate(heads, lambda head: _trail(surveys[head.path]))
-    calls = _calls_by_thread([head for head in every_head if not head.is_thread], surveys, links, problems)
+    every_header = [survey.header for survey in surveys.values() if survey.header]
+    headers = distinct(every_header)
+    links = relate(headers, lambda header: _trail(surveys[header.path]))
+    calls = _calls_by_thread(
+        [header for header in every_header if not header.is_thread], surveys, links, problems
+    )
     seen: set[Identity] = set()
-    for head in sorted(heads, key=lambda head: (_depth(head.id, links), head.created, head.id)):
-        survey, link = surveys[head.path], links[head.id]
+    for header in sorted(headers, key=lambda header: (_depth(header.id, links), header.created, header.id)):
+        survey, link = surveys[header.path], links[header.id]
         # A line that names a session which is not here was inherited, though its original cannot be seen.
-        sessions = {None, head.session, *links}
-        compactions = _own(calls.get(head.id, []), None, seen)
+        sessions = {None, header.session, *links}
+        compactions = _own(calls.get(header.id, []), None, seen)
         unrecorded = _unrecorded(_own(survey.boundaries, sessions, seen), compactions)
         spends = _own(survey.requests(), sessions, seen) + compactions + unrecorded
         title = survey.name or survey.summary or survey.prompt
         results = _own(survey.results, sessions, seen)
-        yield ThreadUsage(thread_info(head, link), title, seconds(survey.timestamp), spends, results)
+        yield ThreadUsage(thread_info(header, link), title, seconds(survey.timestamp), spends, results)
 
 
 def _own(steps: Iterable[AnyStep], sessions: set[str | None] | None, seen: set[Identity]) -> list[AnyStep]:
@@ -68,7 +70,7 @@ def _unrecorded(boundaries: list[RequestUsage], calls: list[RequestUsage]) -> li
 
 
 def _calls_by_thread(
-    files: list[Head], surveys: Mapping[str, ClaudeSurvey], links: Mapping[str, Link], problems: Problems
+    files: list[Header], surveys: Mapping[str, ClaudeSurvey], links: Mapping[str, Link], problems: Problems
 ) -> dict[str, list[RequestUsage]]:
     calls: dict[str, list[RequestUsage]] = {}
     for file in files:

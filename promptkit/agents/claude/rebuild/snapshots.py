@@ -2,11 +2,11 @@
 
 from bisect import bisect_left
 
-from promptkit.agents.claude.built import Built
-from promptkit.agents.claude.drafts import text_block
-from promptkit.agents.claude.index import Index
-from promptkit.agents.claude.nodes import Node
-from promptkit.agents.claude.records import Records
+from promptkit.agents.claude.rebuild.built import Built
+from promptkit.agents.claude.rebuild.drafts import text_block
+from promptkit.agents.claude.transcript.index import Index
+from promptkit.agents.claude.transcript.nodes import Node
+from promptkit.agents.claude.transcript.records import Records
 from promptkit.records.values import JsonObject, as_objects, as_text
 
 _CACHE_BOUNDARY = "__SYSTEM_PROMPT_DYNAMIC_BOUNDARY__"

@@ -4,10 +4,10 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from promptkit.agents.claude.drafts import Draft, Style
-from promptkit.agents.claude.nodes import Kind, Node, Reply
-from promptkit.agents.claude.records import Records
-from promptkit.agents.claude.turns import UserTurn, assistant_turn
+from promptkit.agents.claude.rebuild.drafts import MessageDraft, Style
+from promptkit.agents.claude.rebuild.turns import UserTurn, assistant_turn
+from promptkit.agents.claude.transcript.nodes import Kind, Node, Reply
+from promptkit.agents.claude.transcript.records import Records
 
 _UNSENT = (Kind.NOTE, Kind.BOUNDARY)
 
@@ -18,13 +18,13 @@ class Conversation:
     def __init__(self, records: Records) -> None:
         self._records = records
         self._style: Style | None = None
-        self._made: dict[Hashable, list[Draft]] = {}
+        self._made: dict[Hashable, list[MessageDraft]] = {}
 
-    def messages(self, lines: Sequence[Node], style: Style, effort: str | None) -> list[Draft]:
+    def messages(self, lines: Sequence[Node], style: Style, effort: str | None) -> list[MessageDraft]:
         """`effort` is that of the request itself, where the model takes it from the conversation."""
         earlier = self._made if style == self._style else {}
         self._style, self._made = style, {}
-        drafts: list[Draft] = []
+        drafts: list[MessageDraft] = []
         stated: str | None = None
         for number, (between, reply, spoken) in enumerate(_turns(lines)):
             wanted = reply.effort if reply else effort
@@ -42,7 +42,7 @@ class Conversation:
 
     def _user_turn(
         self, between: Sequence[Node], style: Style, effort: str | None, number: int
-    ) -> list[Draft]:
+    ) -> list[MessageDraft]:
         opens_context = number == 0 and not style.worded
         is_agent_step = not style.worded and any(
             line.sidechain and line.kind is Kind.RESULT for line in between
@@ -52,7 +52,7 @@ class Conversation:
         drafts = UserTurn(self._records, style).build(between, opens_context=opens_context, effort=effort)
         if not drafts and not style.worded:
             # Such as the nudge after a reply that was cut short, which later requests leave out.
-            drafts = [Draft({"role": "user", "content": None}, may_shift=True)]
+            drafts = [MessageDraft({"role": "user", "content": None}, may_shift=True)]
         if is_agent_step:
             drafts[0].doubtful = True
             drafts[0].may_shift |= style.system_turns

@@ -2,10 +2,10 @@
 
 from functools import cached_property
 
-from promptkit.agents.claude.drafts import logged_hash
-from promptkit.agents.claude.index import Index
-from promptkit.agents.claude.nodes import Place
-from promptkit.agents.claude.records import Records, blocks_of
+from promptkit.agents.claude.rebuild.drafts import logged_hash
+from promptkit.agents.claude.transcript.index import Index
+from promptkit.agents.claude.transcript.nodes import Place
+from promptkit.agents.claude.transcript.records import Records, blocks_of
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
 
 

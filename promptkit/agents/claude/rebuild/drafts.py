@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from promptkit.agents.claude.nodes import Node
-from promptkit.agents.claude.records import blocks_of
-from promptkit.agents.claude.versions import Habits, habits_of, numbers_of
+from promptkit.agents.claude.rebuild.versions import Version, numbers_of, version_of
+from promptkit.agents.claude.transcript.nodes import Node
+from promptkit.agents.claude.transcript.records import blocks_of
 from promptkit.records.values import JsonObject, compact
 
 _LARGE_EXPONENT = re.compile(rb"e[1-9]\d+[,}\]]")
@@ -26,8 +26,8 @@ class Style:
     can_delegate: bool
 
     @property
-    def habits(self) -> Habits:
-        return habits_of(self.version)
+    def habits(self) -> Version:
+        return version_of(self.version)
 
     @property
     def worded(self) -> bool:
@@ -42,7 +42,7 @@ class Style:
 
 
 @dataclass
-class Draft:
+class MessageDraft:
     """One message, with the lines that it was made from."""
 
     message: JsonObject

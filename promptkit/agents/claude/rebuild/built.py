@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from promptkit.agents.claude.drafts import Draft
-from promptkit.agents.claude.nodes import Place
+from promptkit.agents.claude.rebuild.drafts import MessageDraft
+from promptkit.agents.claude.transcript.nodes import Place
 from promptkit.records.values import JsonObject
 
 
@@ -12,7 +12,7 @@ class Built:
     """A body, with what it was made from."""
 
     body: JsonObject
-    drafts: list[Draft]
+    drafts: list[MessageDraft]
     logged: JsonObject
     """Its record in the request log, or an empty one."""
     prefix_place: Place | None = None

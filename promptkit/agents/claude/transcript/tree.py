@@ -1,7 +1,7 @@
 """Walk the conversation tree: which lines were in the model's context, and which were abandoned."""
 
-from promptkit.agents.claude.index import Index
-from promptkit.agents.claude.nodes import Kind, Node, Reply
+from promptkit.agents.claude.transcript.index import Index
+from promptkit.agents.claude.transcript.nodes import Kind, Node, Reply
 from promptkit.records.values import as_object, as_text
 
 _SPOKEN = (Kind.PROMPT, Kind.SUMMARY, Kind.RESULT, Kind.REPLY, Kind.BOUNDARY)

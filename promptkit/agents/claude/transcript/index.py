@@ -4,8 +4,15 @@ from collections import Counter
 from itertools import islice
 from sys import intern
 
-from promptkit.agents.claude.nodes import Kind, Node, Place, Reply
-from promptkit.agents.claude.rows import BOOKKEEPING_TYPES, TREE_TYPES, Block, Message, Outcome, Row
+from promptkit.agents.claude.transcript.lines import (
+    BOOKKEEPING_TYPES,
+    TREE_TYPES,
+    Block,
+    Message,
+    Outcome,
+    Row,
+)
+from promptkit.agents.claude.transcript.nodes import Kind, Node, Place, Reply
 from promptkit.files.lines import scan
 from promptkit.files.streams import open_decoded
 from promptkit.records.errors import Problems

@@ -1,0 +1,1 @@
+"""Rebuild the body of a request from the lines that it carried."""
