@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from promptkit.apis.content import text_of
 from promptkit.files.formats import Format
 from promptkit.journal.reading import read_header
-from promptkit.journal.records import ContextCheckpoint, RequestMade
+from promptkit.journal.records import ContextCheckpoint, RequestMade, ResponseEnded
 from promptkit.journal.state import read_state
 from promptkit.journal.threads import Held, RequestState, Snapshot, Step, ThreadState
 from promptkit.journal.transcript import transcript
@@ -21,7 +21,8 @@ from promptkit.records.rebuilt import Rebuilt, RequestInfo
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread, ThreadInfo
 from promptkit.records.transcript import Checkpoint, Entry, Steer, parse_time
-from promptkit.records.values import JsonObject
+from promptkit.records.usage import ExtraUsage, cache_miss_of, extra_usage, priced_by
+from promptkit.records.values import JsonObject, as_object
 
 if TYPE_CHECKING:
     from promptkit.journal.bodies import Bodies
@@ -157,16 +158,8 @@ class JournalThread(Thread):
     def _requests(self) -> list[RequestInfo]:
         compacted = {checkpoint.next_request for checkpoint in self.checkpoints()}
         return [
-            RequestInfo(
-                index=index,
-                purpose=request.record.purpose,
-                model=request.carried.settings.model,
-                response_id=request.response.response_id if request.response else None,
-                time=parse_time(request.record.time),
-                usage=request.response.usage if request.response else None,
-                after=("compaction",) if index in compacted else (),
-            )
-            for index, request in enumerate(self._state.requests, 1)
+            _request_info(request, after_compaction=request.record.request in compacted)
+            for request in self._state.requests
         ]
 
     @cached_property
@@ -189,6 +182,37 @@ class JournalThread(Thread):
                 found.append((checkpoint, step.around))
                 asked = None
         return found
+
+
+def _request_info(request: RequestState, *, after_compaction: bool) -> RequestInfo:
+    settings = request.carried.settings
+    parameters = settings.parameters.value
+    asked = {"model": settings.model, **parameters, **as_object(parameters.get("extra_body"))}
+    last = request.response or ResponseEnded(thread="", request=1)
+    model, service = priced_by(last.details, asked, last.provider)
+    extra = [
+        ExtraUsage(kind="attempt", model=priced_by(attempt.details, asked)[0], usage=attempt.usage)
+        for attempt in request.earlier
+        if attempt.usage
+    ]
+    for attempt in (*request.earlier, last):
+        extra += extra_usage(as_object(attempt.details.get("usage")))
+    # A stream that broke had not yet reported all that it used.
+    broken = [one for one in (*request.earlier, last) if one.status == "failed" and one.response_id]
+    return RequestInfo(
+        index=request.record.request,
+        purpose=request.record.purpose,
+        model=model,
+        response_id=last.response_id,
+        time=parse_time(request.record.time),
+        usage=last.usage,
+        after=("compaction",) if after_compaction else (),
+        service=service,
+        extra=tuple(extra),
+        partial=bool(broken),
+        refused=last.refused and not extra and not broken,
+        cache_miss=cache_miss_of(last.details),
+    )
 
 
 def _is_encrypted_summary(item: JsonObject) -> bool:

@@ -9,6 +9,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from promptkit.files.writing import PRIVATE_FILE, make_folder, open_private
 from promptkit.journal.reading import read_header
 from promptkit.records.errors import InputError, Problems, StrPath
 from promptkit.records.values import loads
@@ -26,8 +27,8 @@ class JournalFile:
         self.lines = 0
         """How many lines the journal has, waiting ones included."""
         try:
-            Path(path).parent.mkdir(parents=True, exist_ok=True)
-            self._file = open(path, "a+b", buffering=0, opener=_open_private)  # noqa: SIM115
+            make_folder(Path(path).parent)
+            self._file = open(path, "a+b", buffering=0, opener=open_private)  # noqa: SIM115
         except OSError as error:
             raise InputError(f"cannot be written: {error.strerror}", path) from error
         try:
@@ -36,7 +37,7 @@ class JournalFile:
                 self._resume(path, problems)
                 if not self.lines:  # an empty file that someone else made is as good as new
                     with suppress(OSError):
-                        os.chmod(path, 0o600)
+                        os.chmod(path, PRIVATE_FILE)
         except BaseException:
             self._file.close()
             raise
@@ -104,10 +105,6 @@ class JournalFile:
         else:
             self._waiting += b"\n"
             self.lines += 1
-
-
-def _open_private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
 
 
 def _lock(descriptor: int, path: StrPath) -> None:

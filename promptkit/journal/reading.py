@@ -15,7 +15,7 @@ from promptkit.records.values import Json, JsonObject, as_object
 Side = TypeVar("Side", bound=Event | Captured)
 Shape = TypeVar("Shape", bound=Stored)
 
-_FOREIGN_JSON = ("value", "output", "pieces")
+_FOREIGN_JSON = ("value", "output", "pieces", "details")
 
 
 def read_header(path: StrPath) -> Header:

@@ -112,7 +112,11 @@ class RequestMade(Event, kw_only=True, tag="request"):
 
 
 class ResponseEnded(Event, kw_only=True, tag="response"):
-    """The outcome of a request. Unless it failed, its output follows the request's items in the context."""
+    """The outcome of an attempt. Unless it failed, its output follows the request's items in the context.
+
+    `details` holds the provider's own fields of the reply, such as `model`, `service_tier` and `usage`.
+    `provider` is the host that was asked. An attempt that it `refused` used no tokens.
+    """
 
     request: Number
     status: ResponseStatus = "completed"
@@ -120,6 +124,9 @@ class ResponseEnded(Event, kw_only=True, tag="response"):
     output: tuple[dict[str, Any], ...] = ()
     usage: Usage | None = None
     error: str | None = None
+    details: dict[str, Any] = {}
+    provider: str | None = None
+    refused: bool = False
 
 
 class SteerChange(Event, kw_only=True, tag="steer"):
@@ -197,6 +204,7 @@ class WireReply(Captured, kw_only=True, tag="reply"):
     output: tuple[dict[str, Any], ...] = ()
     usage: Usage | None = None
     error: str | None = None
+    details: dict[str, Any] = {}
     steers: tuple[Number, ...] = ()
     thread: str | None = None
     request: Number | None = None

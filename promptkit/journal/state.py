@@ -120,6 +120,9 @@ class JournalState:
             thread.add_lost_request(line)
         request = thread.request(event.request)
         output = [Held(item, line=line) for item in event.output]
+        last = request.response
+        if last and not (last.response_id and last.response_id == event.response_id):
+            request.earlier.append(last)
         request.response = event
         if event.status != "failed":
             request.output = output

@@ -54,6 +54,8 @@ class RequestState:
     """Only later records show that it was made, so what it carried is not known."""
     response: ResponseEnded | None = None
     output: Sequence[Held] = ()
+    earlier: list[ResponseEnded] = field(default_factory=list)
+    """How the attempts before the last one ended."""
 
     def answered(self) -> list[Held]:
         """Its items and then its output: what a server holds after it."""

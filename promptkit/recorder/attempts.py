@@ -3,9 +3,10 @@
 The reply is written twice: for the wire, and for the thread. Replay needs the two kept apart.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlsplit
 
 from promptkit.apis.entries import output_items
 from promptkit.apis.replies import Reply
@@ -14,7 +15,6 @@ from promptkit.recorder.log import Log
 from promptkit.recorder.outcome import finished, replaces_context, settle_context
 from promptkit.records.rebuilt import Api
 from promptkit.records.values import text_hash
-from promptkit.secrets.credentials import body_secrets, kept_headers, masked, without_secrets
 
 
 @dataclass(slots=True)
@@ -38,7 +38,6 @@ class Attempt:
     api: Api
     wire: int
     call: Call | None
-    secrets: list[str]
     url: str = ""
 
     @property
@@ -52,9 +51,9 @@ class Attempt:
         outcome: dict[str, Any] = {
             "response_id": reply.response_id,
             "usage": reply.usage,
-            "error": error and without_secrets(error, self.secrets),
+            "error": error and self.log.masker.text(error),
         }
-        headers = kept_headers(headers)
+        headers = self.log.masker.headers(headers)
         self.log.write(
             WireReply(
                 wire=self.wire, status=status, headers=headers, output=reply.output, **outcome, **steering
@@ -62,9 +61,9 @@ class Attempt:
         )
         if call := self.call:
             call.answered, call.failed = not error, bool(error)
-            self._end_request(call, reply, outcome)
+            self._end_request(call, reply, status, outcome)
 
-    def _end_request(self, call: Call, reply: Reply, outcome: dict[str, Any]) -> None:
+    def _end_request(self, call: Call, reply: Reply, status: int | None, outcome: dict[str, Any]) -> None:
         # Of several chat choices, only one can go on.
         output = output_items(self.api, reply.output[:1] if self.api == "chat" else reply.output)
         request = self.log.state.threads[call.thread].request(call.request)
@@ -75,6 +74,8 @@ class Attempt:
                 request=call.request,
                 status=_status(reply, outcome["error"]),
                 output=() if replaces else tuple(output),
+                provider=urlsplit(self.url).netloc or None,
+                refused=(status or 0) >= 300,
                 **outcome,
             )
         )
@@ -84,11 +85,19 @@ class Attempt:
 
 
 def begin_attempt(
-    log: Log, api: Api, sent: str, call: Call | None, secrets: Iterable[str] = (), **details: Any
+    log: Log,
+    api: Api,
+    sent: str,
+    call: Call | None,
+    *,
+    url: str = "",
+    headers: Mapping[str, str] = {},
+    **details: Any,
 ) -> Attempt:
-    """Write a wire. `details` are further fields of its record."""
-    in_body = body_secrets(sent)
-    text = masked(sent, in_body)
+    """Write a wire without its credentials. `details` are further fields of its record."""
+    url = log.masker.url(url).partition("?")[0].partition("#")[0]
+    details |= {"url": url or None, "headers": log.masker.headers(headers)}
+    text = log.masker.traffic_text(sent)
     if call:
         call.attempts += 1
         call.failed = False
@@ -100,9 +109,7 @@ def begin_attempt(
         WireSent(wire=log.last_wire, api=api, sha256=text_hash(text), body=body, pieces=pieces, **details)
     )
     log.pieces.define(pieces)
-    return Attempt(
-        log, api, log.last_wire, call, [*secrets, *(secret for _, secret in in_body)], details.get("url", "")
-    )
+    return Attempt(log, api, log.last_wire, call, url)
 
 
 def _status(reply: Reply, error: str | None) -> ResponseStatus:

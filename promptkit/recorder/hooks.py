@@ -10,12 +10,11 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from promptkit.apis.replies import CUT_SHORT, Reply, parse_reply
-from promptkit.capture.bodies import body_text
 from promptkit.capture.exchange import api_of, endpoint_of
+from promptkit.files.compression import body_text
 from promptkit.recorder.attempts import Attempt, Call, begin_attempt
 from promptkit.recorder.log import Log
 from promptkit.recorder.names import Scope
-from promptkit.secrets.credentials import bare_url, header_secrets, kept_headers
 
 _LAST_EVENT = re.compile(
     rb'"type": ?"(response\.(completed|incomplete|failed)|message_stop)"|[\r\n]data: ?\[DONE\]'
@@ -42,12 +41,12 @@ class Hooks:
 
     def on_request(self, request: Any) -> _Finished:
         with self._log.guarding("a request"):
-            url = bare_url(str(request.url))
-            api = api_of(endpoint_of(url))
+            url = endpoint_of(str(request.url))
+            api = api_of(url)
             if api is None or request.method != "POST":
                 return _Finished()
             call = self._current_call()
-            details: dict[str, Any] = {"url": url, "headers": kept_headers(request.headers)}
+            details: dict[str, Any] = {"url": str(request.url), "headers": request.headers}
             if url.endswith(("/count_tokens", "/input_tokens")):
                 call, details["purpose"] = None, "side"
             elif url.endswith("/compact"):
@@ -58,11 +57,8 @@ class Hooks:
                 call = None  # another request, made within the same `sending` block
             if call is None and (scope := self._current_scope()):
                 details |= self._log.names.of_wire(scope)
-            sent, secrets = (
-                request.content.decode("utf-8", "surrogateescape"),
-                header_secrets(request.headers),
-            )
-            self._attempts[request] = begin_attempt(self._log, api, sent, call, secrets, **details)
+            sent = request.content.decode("utf-8", "surrogateescape")
+            self._attempts[request] = begin_attempt(self._log, api, sent, call, **details)
         return _Finished()
 
     def on_response(self, response: Any) -> _Finished:

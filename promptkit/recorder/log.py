@@ -12,13 +12,13 @@ import msgspec
 
 from promptkit.journal.file import JournalFile
 from promptkit.journal.pieces import PieceStore
-from promptkit.journal.records import Captured, Event, Header, Part
+from promptkit.journal.records import Captured, Event, Header, Part, WireSent
 from promptkit.journal.state import JournalState, read_state
 from promptkit.journal.wires import index_wires
 from promptkit.recorder.names import Names, Start
 from promptkit.records.errors import Problem, Problems, StrPath, UnsupportedError
 from promptkit.records.values import compact, loads, text_hash
-from promptkit.secrets.credentials import KeyedSecrets, masked, secrets_in
+from promptkit.secrets.masking import Masker
 
 _SHARED_BYTES = 512
 """Parts this large are stored once and then repeated by hash."""
@@ -36,7 +36,7 @@ class Log:
         self.state, self.pieces, self.last_wire = JournalState(), PieceStore(), 0
         self.server_steers: set[tuple[str, int]] = set()
         """The steers, by thread and number, that went to a server and so are not the runtime's to commit."""
-        self._secrets: KeyedSecrets = set()
+        self.masker = Masker()
         self.file = JournalFile(path, self.problems)
         earlier: dict[str, Start] = {}
         if self.file.lines:
@@ -62,8 +62,9 @@ class Log:
                     self.state.apply(msgspec.convert(loads(line), type(record)), self.file.lines + 1)
                 except ValueError as error:
                     raise UnsupportedError(f"cannot record this {_name(record)}: {error}") from None
-                if self._secrets:  # the state keeps them, since it gives the runtime its context
-                    line = masked(line.decode(), self._secrets).encode()
+            # The state keeps its credentials, since it gives the runtime its context.
+            if not isinstance(record, WireSent):
+                line = self.masker.traffic_text(line.decode()).encode()
             try:
                 self.file.append(line)
             except OSError as error:
@@ -71,11 +72,10 @@ class Log:
 
     def shared(self, part: Part) -> Part:
         """The part as it is to be written: whole the first time, and after that by hash if it is large."""
-        self._secrets |= secrets_in(part.value)
         encoded = compact(msgspec.to_builtins(part))
         if len(encoded) < _SHARED_BYTES:
             return part
-        digest = text_hash(encoded.decode())[:32]
+        digest = text_hash(self.masker.traffic_text(encoded.decode()))[:32]
         known = self.state.parts.get(digest)
         if known and known.value == part.value:
             return Part(hash=digest)
@@ -91,7 +91,7 @@ class Log:
             with self.lock:
                 yield
         except Exception as error:
-            self.report(f"could not record {what}: {error or type(error).__name__}")
+            self.report(f"could not record {what}: {self.masker.text(str(error)) or type(error).__name__}")
 
 
 _OPEN = WeakSet[Log]()

@@ -69,3 +69,14 @@ def test_a_request_that_was_sent_is_recorded_even_if_it_would_be_refused(recorde
         pk.Request(model="m", input=items), sent={"model": "m", "input": items}, received={"id": "r"}
     )
     assert verdicts(path) == ["matched"]
+
+
+def test_a_hosted_tools_token_is_masked_wherever_it_turns_up(recorder, path):
+    server = {"type": "mcp", "server_label": "ledger", "authorization": "planted-value-1"}
+    found = {"type": "tool_search_output", "tools": [server | {"authorization": "planted-value-2"}]}
+    extra = {"extra_body": {"api_key": "planted-value-3"}}
+    exchange(recorder, [user("hi")], found, tools=[server], parameters=extra)
+    exchange(recorder, recorder.thread().context(), tools=[server])
+
+    assert "planted" not in path.read_text() and "ledger" in path.read_text()
+    assert recorder.thread().context()[1] == found

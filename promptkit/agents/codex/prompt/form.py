@@ -3,15 +3,16 @@
 Every later release opens a version 1 file, so slots and fields are added here and never changed.
 """
 
-from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import ValidationError
 
+from promptkit.files.text import read_json
+from promptkit.files.writing import write_file
 from promptkit.records.errors import InputError, StrPath
 from promptkit.records.pointers import join
 from promptkit.records.text import Origin, Record
-from promptkit.records.values import as_object, loads, pretty, value_hash
+from promptkit.records.values import as_object, pretty, value_hash
 
 SlotName = Literal[
     "workspace",
@@ -74,21 +75,11 @@ class Form(Record):
 
 def save_form(form: Form, path: StrPath) -> None:
     stored = form.model_dump(mode="json")
-    try:
-        Path(path).write_text(
-            pretty(stored | {"sha256": value_hash(stored)}) + "\n", encoding="utf-8", newline="\n"
-        )
-    except OSError as error:
-        raise InputError(f"cannot be written: {error.strerror}", path) from error
+    write_file(path, pretty(stored | {"sha256": value_hash(stored)}) + "\n")
 
 
 def load_form(path: StrPath) -> Form:
-    try:
-        stored = as_object(loads(Path(path).read_text(encoding="utf-8-sig")))
-    except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror}", path) from error
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"is not JSON: {error}", path, getattr(error, "lineno", None)) from error
+    stored = as_object(read_json(path))
     version = stored.get("promptkit_codex_prompt")
     if version is None:
         raise InputError("is not a file that `CodexPrompt.save` wrote", path)
