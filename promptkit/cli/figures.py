@@ -1,7 +1,7 @@
-"""Counts, costs, times and ids as the history commands print them."""
+"""Usage and times as JSON, and counts and ids as the history commands print them."""
 
 from collections.abc import Iterable
-from datetime import datetime, tzinfo
+from datetime import datetime
 from decimal import Decimal
 from itertools import pairwise
 
@@ -26,21 +26,6 @@ def time_json(time: datetime | None) -> str | None:
 
 def request_count(count: int, *, by_turn: bool) -> str:
     return counted(count, "turn") if by_turn else f"{count:,}"
-
-
-def dollars(cost: Decimal) -> str:
-    if 0 < cost < Decimal("0.0001"):
-        return "<$0.0001"
-    return f"${cost:,.4f}" if 0 < cost < 1 else f"${cost:,.2f}"
-
-
-def clock(time: datetime | None, zone: tzinfo | None, *, seconds: bool = False) -> str:
-    if time is None:
-        return ""
-    try:
-        return time.astimezone(zone).strftime("%Y-%m-%d %H:%M:%S" if seconds else "%Y-%m-%d %H:%M")
-    except (OverflowError, OSError, ValueError):  # at the calendar's ends, or before 1970 on Windows
-        return time.isoformat()
 
 
 def short_ids(ids: Iterable[str]) -> dict[str, str]:

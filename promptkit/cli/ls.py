@@ -9,11 +9,13 @@ import click
 
 from promptkit.archive.filters import Filter
 from promptkit.archive.listing import ListedThread, select
-from promptkit.cli.figures import clock, dollars, request_count, short_ids, time_json, usage_json
+from promptkit.archive.tree import Tree
+from promptkit.cli.figures import request_count, short_ids, time_json, usage_json
 from promptkit.cli.filters import filter_options, load_catalog
 from promptkit.cli.options import PATH, json_option
 from promptkit.cli.output import print_json, print_table, say
 from promptkit.records.values import JsonObject
+from promptkit.wording.figures import clock, dollars
 from promptkit.wording.printable import one_line
 
 _HEADER = ("THREAD", "UPDATED", "AGENT", "MODEL", "REQUESTS", "COST", "PROJECT", "TITLE")
@@ -44,30 +46,14 @@ def command(path: Path | None, chosen: Filter, zone: tzinfo | None, limit: int |
         short = short_ids(catalog.threads)
         rows = [
             _row(thread, short[thread.id], depth, zone, catalog.threads[thread.id].by_turn)
-            for thread, depth in _as_tree(threads)
+            for thread, depth in Tree(threads)
         ]
         _print_fitted(rows)
 
 
-def _as_tree(threads: tuple[ListedThread, ...]) -> list[tuple[ListedThread, int]]:
-    """Each thread with its depth. A family stands where its most recently active member would."""
-    by_id = {thread.id: thread for thread in threads}
-    place: dict[str, int] = {}
-    lines: dict[str, list[str]] = {}
-    for number, thread in enumerate(threads):
-        line = [thread.id]
-        while (parent := by_id[line[-1]].parent) and parent in by_id and parent not in line:
-            line.append(parent)
-        lines[thread.id] = line[::-1]
-        for id in line:
-            place.setdefault(id, number)
-    ordered = sorted(threads, key=lambda thread: [place[id] for id in lines[thread.id]])
-    return [(thread, len(lines[thread.id]) - 1) for thread in ordered]
-
-
 def _row(thread: ListedThread, id: str, depth: int, zone: tzinfo | None, by_turn: bool) -> list[str]:
     branch = "  " * (depth - 1) + "└ " if depth else ""
-    cost = "?" if thread.cost_usd is None else dollars(thread.cost_usd) + "+" * (not thread.complete)
+    cost = dollars(thread.cost_usd, complete=thread.complete)
     folder = (thread.project or "").replace("\\", "/").rstrip("/").rpartition("/")[2]
     title = thread.title if thread.relation == "root" else f"({thread.relation}) {thread.title}"
     cells = [

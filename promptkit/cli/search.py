@@ -11,13 +11,14 @@ from promptkit.archive.catalog.threads import Catalog
 from promptkit.archive.filters import Filter
 from promptkit.archive.search.hits import Hit, find_hits
 from promptkit.archive.search.words import fold, locate
-from promptkit.cli.figures import clock, time_json
+from promptkit.cli.figures import time_json
 from promptkit.cli.filters import filter_options, kinds_option, load_catalog
 from promptkit.cli.options import PATH, json_option
 from promptkit.cli.output import note, print_json, say, styled
 from promptkit.cli.progress import show_progress
 from promptkit.records.errors import location
 from promptkit.records.values import JsonObject
+from promptkit.wording.figures import clock
 from promptkit.wording.printable import one_line
 
 

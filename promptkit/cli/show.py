@@ -9,7 +9,7 @@ import click
 
 from promptkit.archive.catalog.threads import open_catalog
 from promptkit.archive.filters import Filter
-from promptkit.cli.figures import clock, time_json
+from promptkit.cli.figures import time_json
 from promptkit.cli.filters import filter_options, kinds_option
 from promptkit.cli.options import PATH, json_option, reported_problems
 from promptkit.cli.output import note, print_json, say, styled
@@ -18,6 +18,8 @@ from promptkit.records.errors import InputError, Problems
 from promptkit.records.thread import Thread, ThreadInfo
 from promptkit.records.transcript import Entry
 from promptkit.records.values import JsonObject
+from promptkit.wording.figures import clock
+from promptkit.wording.marks import marks_of
 from promptkit.wording.printable import one_line
 
 _COLOURS = {
@@ -87,7 +89,7 @@ def _print_heading(info: ThreadInfo, zone: tzinfo | None) -> None:
 
 def _print_entry(entry: Entry, zone: tzinfo | None) -> None:
     name = entry.kind.replace("_", " ") + (f": {entry.label}" if entry.label else "")
-    marks = "".join(f" [{mark}]" for mark in _marks(entry))
+    marks = "".join(f" [{mark.text}]" for mark in marks_of(entry))
     details = (
         f"request {entry.request}" if entry.request else "",
         entry.call_id,
@@ -99,21 +101,6 @@ def _print_entry(entry: Entry, zone: tzinfo | None) -> None:
     if text := entry.text.removesuffix("\n"):
         say(styled(text, dim=True) if entry.kind in _DIMMED or entry.rolled_back else styled(text))
     say()
-
-
-def _marks(entry: Entry) -> Iterator[str]:
-    if entry.inherited:
-        yield "inherited"
-    if entry.rolled_back:
-        yield "rolled back"
-    if entry.steering:
-        yield "steering" if entry.steering == "committed" else f"steering: {entry.steering}"
-    if entry.status == "open":
-        yield "no result"
-    elif entry.status and (entry.status != "completed" or entry.kind == "turn_end"):
-        yield entry.status
-    if entry.child:
-        yield f"thread {entry.child}"
 
 
 def _as_json(entry: Entry) -> JsonObject:

@@ -12,11 +12,12 @@ from promptkit.archive.catalog.threads import Catalog
 from promptkit.archive.filters import Filter
 from promptkit.archive.usage.report import Grouping, UsageReport, report
 from promptkit.archive.usage.totals import Totals
-from promptkit.cli.figures import decimal_json, dollars, request_count, short_ids, usage_json
+from promptkit.cli.figures import decimal_json, request_count, short_ids, usage_json
 from promptkit.cli.filters import filter_options, load_catalog
 from promptkit.cli.options import FILE, PATH, json_option
 from promptkit.cli.output import print_json, print_table, say, styled
 from promptkit.records.values import JsonObject
+from promptkit.wording.figures import dollars
 from promptkit.wording.printable import one_line
 
 _FIGURES = ("REQUESTS", "INPUT", "CACHED", "CACHE WRITE", "OUTPUT", "COST")

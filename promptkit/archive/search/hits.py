@@ -90,6 +90,11 @@ def find_hits(
                 yield hit
 
 
+def build_index(catalog: Catalog, progress: Progress | None = None) -> None:
+    """Index whatever is new, so that the next search need not wait."""
+    _candidates(catalog, "index", list(catalog.threads), progress)
+
+
 def _candidates(catalog: Catalog, wanted: str, ids: list[str], progress: Progress | None) -> Candidates:
     if not spaced_words(wanted).strip():
         return {}
