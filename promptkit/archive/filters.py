@@ -2,16 +2,22 @@
 
 import os
 import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 
+from promptkit.agents.registry import agents
 from promptkit.archive.catalog.families import Summary
 from promptkit.archive.catalog.threads import Catalog
 from promptkit.reading import match_id
-from promptkit.records.errors import StrPath
+from promptkit.records.errors import InputError, StrPath
+from promptkit.wording.phrases import some
 
 _WINDOWS_PATH = re.compile(r"[a-zA-Z]:[\\/]|\\\\")
+_NAMES_LISTED = 8
+
+_Test = Callable[[Summary], bool]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +32,13 @@ class Filter:
     """Part of a model's name."""
     thread: str | None = None
 
+    def __post_init__(self) -> None:
+        for name in ("project", "agent", "model", "thread"):
+            if (value := getattr(self, name)) is not None and not os.fspath(value).strip():
+                raise InputError(f"--{name} is empty")
+        if (period := self.period()) and period[0] >= period[1]:
+            raise InputError("--since is not before --until, so no time lies between them")
+
     def period(self) -> tuple[float, float] | None:
         if self.since is None and self.until is None:
             return None
@@ -37,24 +50,71 @@ class Filter:
         return period is None or (time is not None and period[0] <= time < period[1])
 
     def takes_model(self, model: str | None) -> bool:
-        return self.model is None or self.model.casefold() in (model or "").casefold()
+        return self.model is None or _model_key(self.model) in _model_key(model or "")
 
     def threads(self, catalog: Catalog) -> list[Summary]:
-        """The threads that were under way in the period and match the rest, the latest first."""
+        """The threads that were under way in the period and match the rest, the latest first.
+
+        Raises InputError for a name that nothing in the history bears, which is most likely a slip.
+        """
         threads = list(catalog.threads.values())
+        tests = [
+            *([_agent_test(self.agent, catalog)] if self.agent else []),
+            *([_project_test(os.fspath(self.project), catalog)] if self.project else []),
+            *([self._model_test(catalog)] if self.model else []),
+        ]
         if self.thread is not None:
             threads = [catalog.threads[match_id(self.thread, list(catalog.threads))]]
-        if self.agent is not None:
-            threads = [thread for thread in threads if thread.agent.casefold() == self.agent.casefold()]
-        if self.project is not None:
-            threads = [thread for thread in threads if _in_project(thread.project, os.fspath(self.project))]
-        if self.model is not None:
-            threads = [
-                thread for thread in threads if any(self.takes_model(one.model) for one in thread.buckets)
-            ]
+        for test in tests:
+            threads = list(filter(test, threads))
         if period := self.period():
             threads = [thread for thread in threads if _overlaps(thread, *period)]
         return threads
+
+    def _model_test(self, catalog: Catalog) -> _Test:
+        used = {bucket.model for thread in catalog.threads.values() for bucket in thread.buckets}
+        taken = set(filter(self.takes_model, used))
+        if not taken:
+            raise _none_named("model", self.model, used)
+        return lambda thread: any(bucket.model in taken for bucket in thread.buckets)
+
+
+def _agent_test(wanted: str, catalog: Catalog) -> _Test:
+    """An agent goes by its product's name too: `Claude Code`, `codex-cli`."""
+    present = {thread.agent for thread in catalog.threads.values()}
+    names, typed = {*present, *agents()}, _letters(wanted)
+    taken = {name for name in names if _letters(name) == typed}
+    taken = taken or {name for name in names if typed in (f"{_letters(name)}code", f"{_letters(name)}cli")}
+    if not taken:
+        raise _none_named("agent", wanted, present)
+    if taken.isdisjoint(present):
+        catalog.problems.add(f"this history has no thread of {wanted}, only of {some(sorted(present))}")
+    return lambda thread: thread.agent in taken
+
+
+def _project_test(wanted: str, catalog: Catalog) -> _Test:
+    present = {thread.project for thread in catalog.threads.values()}
+    taken = {project for project in present if project and _in_project(project, wanted)}
+    if not taken:
+        if not os.path.isdir(os.path.expanduser(wanted)):
+            raise _none_named("project", wanted, present)
+        catalog.problems.add(f"no thread has run in {os.path.abspath(os.path.expanduser(wanted))}")
+    return lambda thread: thread.project in taken
+
+
+def _none_named(what: str, wanted: str | None, present: Iterable[str | None]) -> InputError:
+    known = some(sorted(filter(None, present)), _NAMES_LISTED) or "none"
+    return InputError(f"--{what} {wanted} matches no {what} in this history, which has {known}")
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name.casefold())
+
+
+@cache
+def _model_key(name: str) -> str:
+    """People write `Opus 4.6` for `claude-opus-4-6`."""
+    return re.sub(r"[\s._]", "-", name.strip().casefold())
 
 
 @cache
@@ -66,16 +126,16 @@ def project_key(project: str) -> str:
     return project.rstrip("/") or project
 
 
-def _in_project(project: str | None, wanted: str) -> bool:
-    if project is None:
-        return False
+def _in_project(project: str, wanted: str) -> bool:
     if _WINDOWS_PATH.match(wanted) or wanted.startswith("/"):
         folder = wanted
     elif wanted.startswith("~") or wanted.replace("\\", "/").partition("/")[0] in (".", ".."):
         folder = os.path.abspath(os.path.expanduser(wanted))
     else:
         return wanted.replace("\\", "/").rstrip("/").casefold() in project_key(project).casefold()
-    return (project_key(project) + "/").startswith(project_key(folder).rstrip("/") + "/")
+    # An agent saves its folder with links resolved.
+    spellings = (project_key(spelling).rstrip("/") + "/" for spelling in (folder, os.path.realpath(folder)))
+    return (project_key(project) + "/").startswith(tuple(spellings))
 
 
 def _overlaps(thread: Summary, since: float, until: float) -> bool:

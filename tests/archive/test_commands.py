@@ -46,7 +46,9 @@ def grouped(cli, home, by, *flags):
         ("", [uuid7(2), "s1", uuid7(1)]),
         ("--limit 1", [uuid7(2)]),
         ("--agent claude", ["s1"]),
+        ("--agent Claude-Code", ["s1"]),
         ("--model LUNA", [uuid7(1)]),
+        ("--model opus-4.6", ["s1"]),
         ("--project /work/pear", [uuid7(1)]),
         ("--project pear", [uuid7(2), uuid7(1)]),
         ("--since 2026-10-18 --timezone UTC", [uuid7(2), "s1"]),
@@ -63,6 +65,15 @@ def test_filters_choose_threads(cli, home, flags, expected):
     [
         ("ls --thread 01a2", "ambiguous"),
         ("show --thread nothing", "no thread id starts or ends with"),
+        ("usage --since 2026-10-19 --until 2026-10-17", "no time lies between"),
+        ("usage --agent claud", "matches no agent in this history, which has claude, codex"),
+        ("usage --model lnua", "matches no model in this history, which has claude-opus-4-6, gpt-5.5"),
+        ("search x --project /work/peach", "matches no project"),
+        ("ls --model=", "--model is empty"),
+        ("ls --since 3M", "minutes or months"),
+        ("ls --since 2026/13/01", "is no time"),
+        ("ls --since 10/11/2026", "is no time"),
+        ("ls --timezone +25:00", "no known time zone"),
         ("ls --since soon", "is no time"),
         ("ls --since 99999999999d", "is no time"),
         ("usage --timezone Mars/Olympus", "no known time zone"),
@@ -72,6 +83,40 @@ def test_filters_choose_threads(cli, home, flags, expected):
 def test_a_faulty_flag_is_refused(cli, home, arguments, cause):
     done = cli(*arguments.split(), home)
     assert (done.exit_code, cause in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("flag", "plain", "spellings"),
+    [
+        (
+            "--since",
+            "2026-10-19",
+            ["2026/10/19", "2026.10.19", "20261019", "2026/10/19 9:00", "2026-10-19t09:00z"],
+        ),
+        ("--since", "2026-10-19", ["2026-10-19T18:59+09:00", " 2026-10-19 "]),
+        ("--until", "2026-10-09", ["2026/10/9"]),
+        ("--timezone", "Asia/Tokyo", ["+09:00", "+0900", "+9", "UTC+9", "asia/tokyo"]),
+    ],
+)
+def test_options_are_taken_as_people_type_them(cli, home, flag, plain, spellings):
+    expected = grouped(cli, home, "day", "--timezone", "UTC", flag, plain)
+    assert expected != grouped(cli, home, "day", "--timezone", "UTC")
+    for spelling in spellings:
+        assert grouped(cli, home, "day", "--timezone", "UTC", flag, spelling) == expected
+
+
+@pytest.mark.parametrize("since", ["Today", "YESTERDAY", "7D", "2 weeks ago", "90 min"])
+def test_a_time_ago_is_taken_in_any_case(cli, tmp_path, since):
+    spending(
+        tmp_path, ("2020-01-01T00:00:00Z", counters(100)), (datetime.now(UTC).isoformat(), counters(200))
+    )
+    assert grouped(cli, tmp_path, "agent", "--since", since) == {"codex": 200}
+
+
+def test_a_real_agent_or_folder_without_threads_is_a_warning(cli, home):
+    for flags, warning in ((("--agent", "codex"), "no thread of codex"), (("--project", home), "has run in")):
+        done = cli("ls", home / "projects", *flags, "--json")
+        assert (done.exit_code, json.loads(done.stdout), warning in done.stderr) == (0, {"threads": []}, True)
 
 
 def test_with_no_path_both_homes_are_read_with_the_names_codex_keeps(cli):
