@@ -31,6 +31,7 @@ from promptkit.wording.phrases import counted
     help="Default: by the output's suffix (.md, .json, .jsonl, .parquet); markdown on standard output.",
 )
 @click.option("--redact", is_flag=True, help="Replace the keys, tokens and passwords that can be recognised.")
+@click.option("--force", is_flag=True, help="Replace a file that is not an earlier export.")
 @filter_options
 @json_option
 def command(
@@ -38,13 +39,14 @@ def command(
     output: Path,
     format: ExportFormat | None,
     redact: bool,
+    force: bool,
     chosen: Filter,
     zone: tzinfo | None,
     as_json: bool,
 ) -> None:
     """Write history as Markdown, ATIF trajectories, Parquet tables or a copy of its native files.
 
-    With no PATH, your Codex and Claude Code homes are read. --thread takes a thread with those it spawned.
+    With no PATH, your agents' homes are read. --thread takes a thread with those it spawned.
 
     \b
     promptkit export run --thread 01a2 -o thread.md
@@ -58,7 +60,9 @@ def command(
     target = sys.stdout.buffer if to_stdout else output
     format = choose_format(target, format)
     progress = None if to_stdout else show_progress
-    exported = export_catalog(load_catalog(path), target, format, chosen, redact=redact, progress=progress)
+    exported = export_catalog(
+        load_catalog(path), target, format, chosen, redact=redact, force=force, progress=progress
+    )
     if as_json:
         files = [str(file) for file in exported.files]
         print_json(

@@ -8,7 +8,7 @@ from typing import Any, TextIO
 import click
 
 from promptkit.records.values import Json, compact, pretty
-from promptkit.wording.printable import printable
+from promptkit.wording.printable import inert_json, printable, printable_name
 
 
 def use_colour(stream: TextIO | None = None) -> bool:
@@ -27,7 +27,7 @@ def say(line: str = "") -> None:
 
 
 def note(message: str) -> None:
-    sys.stderr.write(f"promptkit: {printable(message)}\n")
+    sys.stderr.write(f"promptkit: {printable_name(message)}\n")
 
 
 def warn(message: str) -> None:
@@ -35,16 +35,12 @@ def warn(message: str) -> None:
 
 
 def print_json(value: Json, *, one_line: bool = False) -> None:
-    text = compact(value).decode() if one_line else pretty(value)
-    if not text.isascii() or "\x7f" in text:
-        for code in (*range(0x7F, 0xA0), 0x2028, 0x2029):  # JSON leaves these raw, and terminals act on some
-            text = text.replace(chr(code), f"\\u{code:04x}")
-    say(text)
+    say(inert_json(compact(value) if one_line else pretty(value).encode()).decode())
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]], *, right: Collection[int] = ()) -> None:
     """Aligned columns of plain text; `right` lists the columns that hold numbers."""
-    table = [[printable(cell) for cell in row] for row in (header, *rows)]
+    table = [[printable_name(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for number, row in enumerate(table):
         cells = (

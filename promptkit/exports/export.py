@@ -1,6 +1,7 @@
 """Choose what to export, in which format, and where it goes."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -13,15 +14,14 @@ from promptkit.archive.catalog.threads import Catalog, open_catalog
 from promptkit.archive.catalog.workers import Progress
 from promptkit.archive.filters import Filter
 from promptkit.archive.listing import ListedThread
-from promptkit.exports.destination import check_destination, file_name, writing
+from promptkit.exports.destination import check_destination, check_replaceable, file_name
 from promptkit.exports.markdown import markdown
-from promptkit.exports.native.copying import copy_files
-from promptkit.exports.native.rewriting import learn_file
+from promptkit.exports.native.copying import check_folder, copy_files, learn_secrets
 from promptkit.exports.progress import Meter
-from promptkit.exports.selection import Files, choose_threads, files_of
+from promptkit.exports.selection import choose_threads, files_of, with_ancestors
 from promptkit.exports.source import Source
+from promptkit.files.writing import writing
 from promptkit.records.errors import InputError, Problems, StrPath, UnsupportedError
-from promptkit.secrets.replacing import Secrets
 
 ExportFormat = Literal["markdown", "atif", "parquet", "native"]
 Document = Callable[[ListedThread], Iterator[bytes]]
@@ -33,6 +33,12 @@ _SUFFIXES: dict[str, ExportFormat] = {
     ".jsonl": "atif",
     ".parquet": "parquet",
 }
+_DOCUMENT = re.compile(
+    rb"# Thread `.*`\n\n(- Title: `.*\n)?- Agent: `"
+    rb'|\{"schema_version":"ATIF-v[^\n]*"notes":"Token totals are this thread\'s own'
+)
+"""How the Markdown and the ATIF that promptkit writes begin."""
+_DOCUMENT_START = 4 << 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,20 +61,22 @@ def export(
     format: ExportFormat | None = None,
     thread: str | None = None,
     redact: bool = False,
+    force: bool = False,
     since: datetime | None = None,
     until: datetime | None = None,
     project: StrPath | None = None,
     agent: str | None = None,
     model: str | None = None,
 ) -> Exported:
-    """Write the history in a file or folder; with None, that in the user's Codex and Claude Code homes.
+    """Write the history in a file or folder; with None, that in the homes of the user's agents.
 
     `format` defaults to what the output's suffix says. `thread` takes that thread and those it spawned.
+    `force` replaces a file that is not an earlier export.
     """
     chosen = Filter(since=since, until=until, project=project, agent=agent, model=model, thread=thread)
     target = Path(output) if isinstance(output, str | os.PathLike) else output
     format = choose_format(target, format)
-    return export_catalog(open_catalog(path, Problems()), target, format, chosen, redact=redact)
+    return export_catalog(open_catalog(path, Problems()), target, format, chosen, redact=redact, force=force)
 
 
 def choose_format(output: Path | BinaryIO, format: ExportFormat | None) -> ExportFormat:
@@ -101,6 +109,7 @@ def export_catalog(
     chosen: Filter,
     *,
     redact: bool,
+    force: bool,
     progress: Progress | None = None,
 ) -> Exported:
     threads = choose_threads(catalog, chosen)
@@ -108,18 +117,23 @@ def export_catalog(
     files = files_of(catalog, threads, is_whole=is_whole and (redact or format == "native"))
     if isinstance(output, Path):
         check_destination(output, files)
-    secrets = _learn_secrets(files, catalog.problems, progress) if redact else None
+        if format == "native":
+            check_folder(output, catalog.roots)
+    ids, secrets = with_ancestors(catalog, threads), None
+    if redact:
+        with Meter("Finding secrets", files, progress) as meter:
+            secrets = learn_secrets(files, ids, catalog.problems, meter)
     with Meter("Exporting", files, progress) as meter:
         if format == "native" and isinstance(output, Path):
-            written = copy_files(files, catalog, output, secrets, meter)
+            written = copy_files(files, ids, catalog, output, secrets, meter)
         else:
             source = Source(catalog, threads, secrets, meter)
             if format == "parquet" and isinstance(output, Path):
-                written = _write_parquet(source, catalog.roots, output)
+                written = _write_parquet(source, catalog.roots, output, force)
             elif format == "atif":
-                threads, written = _write_atif(source, output, catalog.problems)
+                threads, written = _write_atif(source, output, catalog.problems, force)
             else:
-                written = _write_documents(threads, partial(markdown, source=source), output, ".md")
+                written = _write_documents(threads, partial(markdown, source=source), output, ".md", force)
     return Exported(
         format=format,
         threads=tuple(listed.id for listed in threads),
@@ -129,27 +143,19 @@ def export_catalog(
     )
 
 
-def _learn_secrets(files: Files, problems: Problems, progress: Progress | None) -> Secrets:
-    secrets = Secrets()
-    with Meter("Finding secrets", files, progress) as meter:
-        for path, format in files.items():
-            meter.reach(path)
-            learn_file(path, format, secrets, problems)
-    return secrets
-
-
-def _write_parquet(source: Source, roots: list[Path], output: Path) -> list[Path]:
+def _write_parquet(source: Source, roots: list[Path], output: Path, force: bool) -> list[Path]:
     from promptkit.exports.parquet.tables import Tables
-    from promptkit.exports.parquet.writer import write_tables
+    from promptkit.exports.parquet.writer import is_export, table_files, write_tables
 
     if output.is_file():
         raise InputError("is a file, and Parquet is written as a folder with a file for each table", output)
+    check_replaceable(table_files(output).values(), is_export, force=force)
     root = os.pathsep.join(str(root.resolve()) for root in roots)
     return write_tables(Tables(source, root).rows(), output)
 
 
 def _write_atif(
-    source: Source, output: Path | BinaryIO, problems: Problems
+    source: Source, output: Path | BinaryIO, problems: Problems, force: bool
 ) -> tuple[list[ListedThread], list[Path]]:
     from promptkit.exports.atif.trajectories import Trajectories
 
@@ -164,19 +170,26 @@ def _write_atif(
         forks = ", ".join(listed.id for listed in tops[1:])
         problems.add(f"a .json file holds one trajectory, so forks are left out ({forks}); {remedy}", output)
         tops = tops[:1]
-    written = _write_documents(tops, trajectories.document, output, ".json")
+    written = _write_documents(tops, trajectories.document, output, ".json", force)
     return [member for listed in tops for member in trajectories.family(listed)], written
 
 
 def _write_documents(
-    threads: Sequence[ListedThread], document: Document, output: Path | BinaryIO, suffix: str
+    threads: Sequence[ListedThread], document: Document, output: Path | BinaryIO, suffix: str, force: bool
 ) -> list[Path]:
     """One after another, or into a folder with a file for each."""
     groups: list[tuple[Path | BinaryIO, Sequence[ListedThread]]] = [(output, threads)]
     if isinstance(output, Path) and (output.is_dir() or not (output.suffix or output.exists())):
         groups = [(output / file_name(listed.id, suffix), [listed]) for listed in threads]
+    files = [target for target, _ in groups if isinstance(target, Path)]
+    check_replaceable(files, _is_document, force=force)
     for target, members in groups:
         with writing(target) if isinstance(target, Path) else nullcontext(target) as stream:
             for listed in members:
                 stream.writelines(document(listed))
-    return [target for target, _ in groups if isinstance(target, Path)]
+    return files
+
+
+def _is_document(path: Path) -> bool:
+    with open(path, "rb") as file:
+        return _DOCUMENT.match(file.read(_DOCUMENT_START)) is not None

@@ -13,8 +13,8 @@ from promptkit.files.formats import Format
 from promptkit.reading import match_id
 from promptkit.records.errors import InputError
 
-Files = dict[Path, str | None]
-"""Files with their formats. A companion, which is read only beside another file, has none."""
+Files = dict[Path, str]
+"""Files with their formats."""
 
 
 def with_ancestors(catalog: Catalog, threads: Iterable[ListedThread]) -> list[str]:
@@ -47,20 +47,21 @@ def _spawners(catalog: Catalog, id: str) -> Iterator[str]:
 
 
 def files_of(catalog: Catalog, threads: Sequence[ListedThread], *, is_whole: bool) -> Files:
-    """The files that the threads need. A whole export also takes captures and protocol journals."""
+    """The files that the threads need. A whole export also takes captures and protocol logs."""
     files: Files = {}
     for id in with_ancestors(catalog, threads):
         files |= dict.fromkeys(map(Path, catalog.threads[id].paths), catalog.accounts[id][0].format)
     for root in catalog.roots if is_whole else ():
         for format, paths in find(root, catalog.problems).files.items():
             files |= dict.fromkeys(paths, format)
-    companions = (companion for path, format in files.items() for companion in _companions(path, format))
-    return dict.fromkeys(path for path in companions if path.is_file() and not path.is_symlink()) | files
+    return files
 
 
-def _companions(path: Path, format: str | None) -> Iterator[Path]:
+def side_files(path: Path, format: str | None) -> list[Path]:
+    """The files that are read only beside this one. A link could lead anywhere, and is left out."""
+    named: Iterable[Path] = ()
     if format == Format.CODEX_TRACE:
-        yield path.with_name("manifest.json")
-        yield from sorted(path.parent.glob("payloads/*"))
+        named = [path.with_name("manifest.json"), *sorted(path.parent.glob("payloads/*"))]
     elif format and format in agents():
-        yield from agents()[format].side_files(path)
+        named = agents()[format].side_files(path)
+    return [side for side in named if side.is_file() and not side.is_symlink()]

@@ -17,6 +17,7 @@ from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
 from promptkit.records.transcript import Entry
 from promptkit.records.values import Json, JsonObject, compact
+from promptkit.secrets.masking import Masker
 from promptkit.secrets.replacing import Secrets
 
 _RESULT_WINDOW = 500
@@ -49,6 +50,7 @@ class Source:
         self.redacts = secrets is not None
         self._catalog, self._secrets, self._meter = catalog, secrets, meter
         self._wanted = {listed.id for listed in threads}
+        self._masker = Masker()
         self._opened: dict[str, Thread] = {}
         self.responses = defaultdict[str, list[Response]](list)
         """Every counted response by its thread, also of the threads that these inherit from."""
@@ -81,11 +83,18 @@ class Source:
         return hidden if hidden.isascii() else hidden.encode("utf-8", "backslashreplace").decode()
 
     def json(self, value: Json) -> str:
-        return self.text(compact(value).decode())
+        """JSON text without the credentials that a capture's tools and items may hold."""
+        return self.text(compact(self._masker.traffic(value)).decode())
+
+    def setting(self, text: str) -> str:
+        """As `text`, for a value of the environment, such as a git remote with a token in its address."""
+        return self.text(self._masker.url(text) if "://" in text else text)
 
     def entries(self, thread: Thread | None) -> Iterator[Entry]:
         """The transcript with its text passed through `text`. An entry's `item` is left to `json`."""
         for entry in thread.entries() if thread else ():
+            if self._masker.traffic(entry.item) is not entry.item:
+                entry = replace(entry, text=self._masker.without_known(entry.text))
             files = tuple(map(self.text, entry.files))
             yield replace(entry, text=self.text(entry.text), label=self.text(entry.label), files=files)
 

@@ -5,6 +5,7 @@ with writing(path) as stream:
 """
 
 import os
+import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -53,6 +54,27 @@ def writing(path: StrPath, *, private: bool = True) -> Iterator[BinaryIO]:
         if error.filename and Path(error.filename) not in (partial, *target.parents):
             raise  # it is about a file that the caller was reading
         raise InputError(f"cannot be written: {error.strerror or error}", path) from error
+
+
+@contextmanager
+def filling(path: StrPath) -> Iterator[Path]:
+    """A hidden folder whose contents move into an empty or new one, once all of them are written."""
+    folder = Path(path)
+    is_new, partial = not folder.exists(), folder / f".{os.urandom(4).hex()}.part"
+    try:
+        make_folder(partial)
+    except OSError as error:
+        raise InputError(f"cannot be written: {error.strerror}", path) from error
+    try:
+        yield partial
+        for entry in list(partial.iterdir()):
+            entry.rename(folder / entry.name)
+    except BaseException:
+        shutil.rmtree(partial, ignore_errors=True)
+        if is_new and not any(folder.iterdir()):
+            folder.rmdir()
+        raise
+    partial.rmdir()
 
 
 def make_folder(path: StrPath, *, private: bool = True) -> None:

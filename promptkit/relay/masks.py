@@ -13,8 +13,10 @@ _LOGIN_METHOD = re.compile(r"login|auth|attestation|account/.*/setup", re.IGNORE
 class Masks(Masker):
     """Masks one run's command and messages, which must be given in order."""
 
-    def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
-        super().__init__(environment)
+    def __init__(
+        self, command: Sequence[str], environment: Mapping[str, str], *, searches_text: bool = True
+    ) -> None:
+        super().__init__(environment, searches_text=searches_text)
         self.masked_command = self.command(command)
         self._is_login = "login" in command or "setup-token" in command
         self._logins: set[tuple[str, bytes]] = set()
@@ -35,3 +37,14 @@ class Masks(Masker):
         payloads = [name for name in ("params", "result", "error") if is_login and name in message]
         masked: JsonObject = self.settings(message, secret=self._is_login)
         return masked | {name: self.settings(message[name], secret=True) for name in payloads}
+
+    def logged(self, record: JsonObject) -> JsonObject:
+        """A line of any protocol log, for a copy. Only requests and their answers carry settings."""
+        if "promptkit_relay" in record and isinstance(record.get("command"), list):
+            return record | {"command": self.command([as_text(word) for word in record["command"]])}
+        if "from" in record and isinstance(record.get("message"), dict):
+            return record | {"message": self.logged(record["message"])}
+        if "id" not in record and not as_text(record.get("type")).startswith("control_"):
+            return record
+        # With no direction, a request is taken for the client's and an answer for the agent's.
+        return self.message("client" if "method" in record else "agent", record)

@@ -12,6 +12,7 @@ Redaction, which an export does on request, covers that text too; see `replacing
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from urllib.parse import unquote
 
 from promptkit.files.text import parse_toml
@@ -24,7 +25,7 @@ from promptkit.secrets.names import (
     may_be_sensitive,
 )
 from promptkit.secrets.patterns import find_secrets, is_distinctive, looks_generated
-from promptkit.secrets.placeholders import MASK
+from promptkit.secrets.placeholders import MASK, within_placeholder
 
 _SHORTEST_SECRET = 8  # shorter words, such as `Bearer`, occur by chance
 _LABELS = ("type", "name", "methodId", "domain")
@@ -33,6 +34,10 @@ _SERVER_ADDRESSES = ("server_url", "base_url", "api_base", "endpoint")
 _MODEL_DATA = ("input", "output", "args", "arguments", "action", "json", "functionResponse", "variables")
 """An object under one of these keys is what a model wrote or read, whatever its own keys are called."""
 _NEVER_CREDENTIALS = ("properties", "$defs", "definitions", "input_examples", "logprobs", "filters")
+_CONFIG = re.compile(r"^args$|config|server|provider|gateway", re.IGNORECASE)
+_PLAIN_SETTING = re.compile(
+    r"(?:^|[-_.])(?:model|region|version|id|session|dir|path|home|host)$", re.IGNORECASE
+)
 _HEADER_FLAGS = ("-H", "--header")
 _ENVIRONMENT_FLAGS = ("-e", "--env")
 
@@ -48,21 +53,33 @@ _ASSIGNMENT = re.compile(r"""(-{0,2}(?:[\w.-]|"[^"]*")+)(\s*=\s*)(.+)""", re.S)
 class Masker:
     """Masks the credentials of one run, and remembers them, since servers and programs echo them."""
 
-    def __init__(self, environment: Mapping[str, str] = {}) -> None:
+    def __init__(self, environment: Mapping[str, str] = {}, *, searches_text: bool = True) -> None:
         self.known = {value for name, value in environment.items() if may_be_sensitive(name)}
         """The credentials met so far."""
+        self._suspects: set[str] = set()
+        """Values that may as well be ids, such as those of unknown headers."""
+        self._searches_text = searches_text
 
     def text(self, text: str) -> str:
         """Free text, such as an error, without the known credentials or anything in the form of one."""
-        if len(text) < _SHORTEST_SECRET:
+        if len(text) < _SHORTEST_SECRET or not self._searches_text:
             return text
-        text = self._without_known(text)
+        text = self.without_known(text)
         pieces, position = [], 0
         for found in sorted(find_secrets(text)):
-            if found.start >= position:
+            if found.start >= position and not within_placeholder(text, found.start):
                 pieces += [text[position : found.start], MASK]
-            position = max(position, found.end)
+                position = found.end
+            elif found.start < position:
+                position = max(position, found.end)
         return "".join([*pieces, text[position:]])
+
+    def without_known(self, text: str) -> str:
+        secrets = chain(self.known, self._suspects)
+        found = [secret for secret in secrets if len(secret) >= _SHORTEST_SECRET and secret in text]
+        for secret in sorted(found, key=len, reverse=True):
+            text = text.replace(secret, MASK)
+        return text
 
     def headers(self, headers: Mapping[str, str]) -> dict[str, str]:
         """Only the headers on the allow-list, under lower-case names."""
@@ -75,15 +92,18 @@ class Masker:
             return value
         if may_be_sensitive(name):
             self.known.update(value.split())
-        self.known.update(filter(looks_generated, re.split(r"[\s;,]+|=(?=[^=])", value)))
+        if not _is_plain_setting(name):
+            self._suspects.update(filter(looks_generated, re.split(r"[\s;,]+|=(?=[^=])", value)))
         return value and MASK
 
     def query(self, name: str, value: str) -> str:
         """The value of a query field on the allow-list, and the mask for any other."""
         if is_kept_query(name):
             return value
-        if may_be_sensitive(f"query_{name}") or is_distinctive(value):
+        if may_be_sensitive(f"query_{name}"):
             self.known.update((value, unquote(value)))
+        elif is_distinctive(value) and not _is_plain_setting(name):
+            self._suspects.update((value, unquote(value)))
         return value and MASK
 
     def url(self, url: str) -> str:
@@ -126,24 +146,32 @@ class Masker:
             return self.text(text)
         return text if masked is value else _rewritten(text, value, masked)
 
-    def settings(self, value: Json, *, secret: bool = False) -> Json:
-        """Configuration or a protocol message, in the same shape. Every string in it is searched.
+    def settings(self, value: Json, *, secret: bool = False, is_config: bool = False) -> Json:
+        """A protocol message or configuration, in the same shape. Every string in it is searched.
 
-        `secret` masks all of its strings, as for the contents of a login.
+        `secret` masks all of its strings, as for the contents of a login. In configuration, a list of
+        strings is taken for a command line, and an address for a server's.
         """
         if isinstance(value, str):
-            return self._masked(value) if secret else self._setting_text(value)
+            if secret:
+                return self._masked(value)
+            return self._config_text(value) if is_config else self.text(value)
         if isinstance(value, list):
-            if not secret and all(isinstance(inner, str) for inner in value):
+            if is_config and not secret and all(isinstance(inner, str) for inner in value):
                 return self.command(value)
-            return [self.settings(inner, secret=secret) for inner in value]
+            return [self.settings(inner, secret=secret, is_config=is_config) for inner in value]
         if not isinstance(value, dict):
             return value
         setting = as_text(value.get("keyPath") or value.get("name") or value.get("key"))
         masked = {}
-        for name, inner in value.items():
-            is_secret = _is_secret_setting(setting if name == "value" else name)
-            masked[name] = self.settings(inner, secret=is_secret or (secret and name not in _LABELS))
+        for key, inner in value.items():
+            name = setting if key == "value" else key
+            is_secret = _is_secret_setting(name) or (secret and key not in _LABELS)
+            if is_secret and isinstance(inner, str) and _is_plain_setting(name):
+                masked[key] = inner and MASK
+            else:
+                in_config = is_config or bool(_CONFIG.search(name))
+                masked[key] = self.settings(inner, secret=is_secret, is_config=in_config)
         return masked
 
     def command(self, arguments: Sequence[str]) -> list[str]:
@@ -151,7 +179,7 @@ class Masker:
         masked = [
             self._argument(before, word) for before, word in zip(["", *arguments], arguments, strict=False)
         ]
-        return [self._without_known(word) for word in masked]  # one may repeat what a later one names
+        return [self.without_known(word) for word in masked]  # one may repeat what a later one names
 
     def _argument(self, before: str, argument: str) -> str:
         is_flag_value = before.startswith("-") and "=" not in before and not argument.startswith("-")
@@ -162,7 +190,7 @@ class Masker:
             return f"{name}: {self.header(name.strip(), value.strip())}"
         assignment = _ASSIGNMENT.fullmatch(argument)
         if not assignment:
-            return self._setting_text(argument)
+            return self._config_text(argument)
         name, sign, value = assignment.groups()
         if name.startswith("-") and "." not in name:  # `-ca.b=1` is a setting, joined to its flag
             return name + sign + self._argument(name, value)
@@ -170,19 +198,21 @@ class Masker:
         with suppress(ValueError):
             parsed = parse_toml(f"value = {value}")["value"]
             if isinstance(parsed, dict | list):
-                masked = self.settings(parsed, secret=is_secret)
+                masked = self.settings(parsed, secret=is_secret, is_config=True)
                 return argument if masked == parsed else name + sign + toml_value(masked)
-        return name + sign + (self._masked(value.strip("\"'")) if is_secret else self._quoted_text(value))
+        if not is_secret:
+            return name + sign + self._quoted_text(value)
+        return name + sign + (MASK if _is_plain_setting(name) else self._masked(value.strip("\"'")))
 
     def _quoted_text(self, text: str) -> str:
         bare = text.strip("\"'")
-        return text.replace(bare, self._setting_text(bare), 1)
+        return text.replace(bare, self._config_text(bare), 1)
 
-    def _setting_text(self, text: str) -> str:
+    def _config_text(self, text: str) -> str:
         if text.lstrip().startswith(("{", "[")):
             with suppress(ValueError):
                 value = loads(text)
-                masked = self.settings(value)
+                masked = self.settings(value, is_config=True)
                 return text if masked == value else _rewritten(text, value, masked)
         if _ADDRESS_IN_TEXT.fullmatch(text):
             return self._server_address(text)
@@ -201,7 +231,7 @@ class Masker:
         # An image's address has no name beside it, and an MCP server's has.
         if name in _SERVER_ADDRESSES or (name == "url" and holder.get("type") == "url" and "name" in holder):
             return self._server_address(value)
-        return self._without_known(value) if name in ("error", "message") else value
+        return self.without_known(value) if name in ("error", "message") else value
 
     def _server_address(self, url: str) -> str:
         """Hosted MCP servers also take their key as a step of the path."""
@@ -217,12 +247,6 @@ class Masker:
         )
         return secret and MASK
 
-    def _without_known(self, text: str) -> str:
-        found = [secret for secret in self.known if len(secret) >= _SHORTEST_SECRET and secret in text]
-        for secret in sorted(found, key=len, reverse=True):
-            text = text.replace(secret, MASK)
-        return text
-
 
 def toml_value(value: Json) -> str:
     """A value as TOML writes it on one line."""
@@ -237,6 +261,11 @@ def toml_value(value: Json) -> str:
     if isinstance(value, str | bool):
         return compact(value).decode().replace("\x7f", "\\u007f")  # JSON's form is TOML's too, but for DEL
     return str(value)
+
+
+def _is_plain_setting(name: str) -> bool:
+    """Its value is masked where it stands, but is not looked for elsewhere: it names a model or a thread."""
+    return bool(_PLAIN_SETTING.search(name))
 
 
 def _is_secret_setting(name: str) -> bool:

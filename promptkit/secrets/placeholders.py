@@ -16,3 +16,9 @@ MASK = placeholder("credential", "0" * 8)
 
 def holds_placeholder(text: str) -> bool:
     return PLACEHOLDER.search(text) is not None
+
+
+def within_placeholder(text: str, position: int) -> bool:
+    """Its own `password:…` reads like a secret, when text that holds one is searched again."""
+    nearby = PLACEHOLDER.finditer(text, max(position - 48, 0), position + 48)
+    return any(found.start() <= position < found.end() for found in nearby)

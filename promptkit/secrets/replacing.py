@@ -7,17 +7,21 @@ shown to `learn`, and only then passed through `hide`.
 import hmac
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from promptkit.secrets.patterns import find_secrets
-from promptkit.secrets.placeholders import PLACEHOLDER, placeholder
+from promptkit.records.values import compact
+from promptkit.secrets.patterns import find_secrets, is_distinctive
+from promptkit.secrets.placeholders import holds_placeholder, placeholder, within_placeholder
 
 _ESCAPE = re.compile(r"\\+(?:(/)|u([\da-fA-F]{4}))")
 _OPEN_ESCAPE = re.compile(r"(?<!\\)\\+(?:u[\da-fA-F]{0,3})?\Z")
 _UNGUESSABLE_LENGTH = 20
+_FEW = 64
+"""Past this many secrets, sampling a text is faster than looking for each."""
+_SAMPLE, _STRIDE = 4, 5  # so a sample always falls within 8 characters, the length of the shortest secret
 
 
 class Edit(NamedTuple):
@@ -34,6 +38,7 @@ class Secrets:
         self._kinds: dict[str, str] = {}
         self._spellings: dict[str, str] = {}
         """Placeholders by each way that a distinctive secret was seen written."""
+        self._by_sample = defaultdict[str, set[str]](set)
         self._salt = os.urandom(16)
 
     def counts(self) -> dict[str, int]:
@@ -46,20 +51,25 @@ class Secrets:
         """Remember the secrets that show themselves in a text, and say where they are."""
         edits = []
         for start, end, kind, distinctive in find_secrets(text):
-            if _in_placeholder(text, start):
+            if within_placeholder(text, start):
                 continue
             written = text[start:end]
             secret = _unescaped(written)
             edits.append(Edit(start, end, self._placeholder(secret, kind)))
             if distinctive:
-                spellings = (written, secret, secret.replace("/", "\\/"))
-                self._spellings |= dict.fromkeys(spellings, edits[-1].replacement)
+                self._remember(secret, written, edits[-1].replacement)
         return edits
+
+    def add(self, credentials: Iterable[str]) -> None:
+        """Take what masking found by its place, since the conversation may hold it too."""
+        for secret in filter(is_distinctive, credentials):
+            if not holds_placeholder(secret):
+                self._remember(secret, compact(secret).decode()[1:-1], self._placeholder(secret, "secret"))
 
     def known_in(self, text: str) -> Iterator[Edit]:
         """Every place where a secret learnt so far stands."""
-        for spelling, replacement in self._spellings.items():
-            start = text.find(spelling)
+        for spelling in self._spellings if len(self._spellings) <= _FEW else self._candidates(text):
+            start, replacement = text.find(spelling), self._spellings[spelling]
             while start >= 0:
                 yield Edit(start, start + len(spelling), replacement)
                 start = text.find(spelling, start + len(spelling))
@@ -70,6 +80,17 @@ class Secrets:
 
     def hide(self, text: str) -> str:
         return apply(self.edits(text), text)
+
+    def _remember(self, secret: str, written: str, replacement: str) -> None:
+        for spelling in (written, secret, secret.replace("/", "\\/")):
+            self._spellings[spelling] = replacement
+            for start in range(_STRIDE):
+                self._by_sample[spelling[-_STRIDE - _SAMPLE + 1 :][start : start + _SAMPLE]].add(spelling)
+
+    def _candidates(self, text: str) -> list[str]:
+        """The spellings that a text may hold. Wherever one stands, a sample falls within its end."""
+        samples = {text[start : start + _SAMPLE] for start in range(0, len(text), _STRIDE)}
+        return sorted({spelling for sample in samples for spelling in self._by_sample.get(sample, ())})
 
     def _placeholder(self, secret: str, kind: str) -> str:
         if secret not in self._placeholders:
@@ -103,12 +124,6 @@ def apply(edits: Iterable[Edit], text: str) -> str:
         pieces += [text[position:start], replacement]
         position = end
     return "".join([*pieces, text[position:]])
-
-
-def _in_placeholder(text: str, position: int) -> bool:
-    """Its own `password:…` reads like a secret, when redacted text is redacted again."""
-    nearby = PLACEHOLDER.finditer(text, max(position - 48, 0), position + 48)
-    return any(found.start() <= position < found.end() for found in nearby)
 
 
 def _unescaped(written: str) -> str:

@@ -115,9 +115,52 @@ def test_a_failed_export_leaves_the_earlier_one_whole(project, tmp_path, monkeyp
     pk.export(project, tmp_path / "to" / "out.md")
     before = contents(tmp_path / "to")
     monkeypatch.setattr(exporting, "markdown", fill_the_disk)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(pk.InputError, match="No space"):
         pk.export(project, tmp_path / "to" / "out.md")
     assert contents(tmp_path / "to") == before
+
+
+@pytest.mark.parametrize(
+    "name", ["notes.md", "notes.jsonl", "tables.parquet/items.parquet", f"folder/{FORK}.md"]
+)
+def test_only_an_earlier_export_is_replaced_without_force(cli, project, tmp_path, name):
+    own = tmp_path / "to" / name
+    own.parent.mkdir(parents=True)
+    own.write_text('# Thread `safety`\n\n{"schema_version":"ATIF-v1.7"}')
+    output = tmp_path / "to" / name.partition("/")[0]
+    arguments = ["export", project, "-o", output, *([] if output.suffix else ["--format", "markdown"])]
+    before = contents(tmp_path / "to")
+    refused = cli(*arguments)
+    assert (refused.exit_code, contents(tmp_path / "to")) == (2, before)
+    assert "give --force" in refused.stderr
+    assert cli(*arguments, "--force").exit_code == 0
+    assert not own.read_bytes().startswith(b"# Thread `safety`")
+    assert cli(*arguments).exit_code == 0
+
+
+def test_force_does_not_replace_history(project):
+    with pytest.raises(pk.InputError, match="never overwrites"):
+        pk.export(project, project / f"{ROOT}.jsonl", force=True)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX permissions")
+@pytest.mark.parametrize("format", ["markdown", "atif", "parquet", "native"])
+def test_an_export_into_an_open_folder_is_for_its_owner_alone(project, tmp_path, format):
+    (tmp_path / "out").mkdir(mode=0o755)
+    pk.export(project, tmp_path / "out", format=format)
+    assert {path.stat().st_mode & 0o077 for path in (tmp_path / "out").rglob("*")} == {0}
+
+
+def test_a_failed_native_copy_leaves_nothing(project, tmp_path, monkeypatch):
+    def fill_the_disk(path):
+        yield b"half"
+        if path.stem == FORK:
+            raise OSError("No space left on device")
+
+    monkeypatch.setattr("promptkit.exports.native.copying._bytes_of", fill_the_disk)
+    with pytest.raises(pk.InputError, match="No space"):
+        pk.export(project, tmp_path / "copy", format="native")
+    assert not (tmp_path / "copy").exists()
 
 
 def test_any_thread_id_makes_a_file_name_of_its_own():

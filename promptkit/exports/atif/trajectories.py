@@ -13,6 +13,7 @@ from promptkit.records.errors import PromptkitError, UnsupportedError
 from promptkit.records.thread import Thread
 from promptkit.records.usage import Usage
 from promptkit.records.values import JsonObject, as_objects, compact
+from promptkit.wording.printable import inert_json
 
 _VERSION = "ATIF-v1.7"
 _NOTES = "Token totals are this thread's own: they leave out copied context and sub-agents."
@@ -31,7 +32,7 @@ class Trajectories:
 
     def document(self, listed: ListedThread) -> Iterator[bytes]:
         """One line of JSON."""
-        yield from self._trajectory(listed, listed.id)
+        yield from map(inert_json, self._trajectory(listed, listed.id))
         yield b"\n"
 
     def family(self, listed: ListedThread) -> list[ListedThread]:

@@ -2,72 +2,131 @@
 
 import gzip
 import os
-import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from promptkit.agents.registry import agents
 from promptkit.archive.catalog.threads import Catalog
-from promptkit.exports.destination import writing
-from promptkit.exports.native.rewriting import redacted_file
+from promptkit.exports.native.rewriting import learn_file, rewritten_file
 from promptkit.exports.progress import Meter
-from promptkit.exports.selection import Files
-from promptkit.records.errors import InputError
+from promptkit.exports.selection import Files, side_files
+from promptkit.files.writing import filling, writing
+from promptkit.records.errors import InputError, Problems
+from promptkit.secrets.masking import Masker
 from promptkit.secrets.replacing import Secrets
 
 
-def copy_files(
-    files: Files, catalog: Catalog, output: Path, secrets: Secrets | None, meter: Meter
-) -> list[Path]:
-    """Each file keeps its place below its root. Several roots, the user's homes, keep their names."""
-    roots, problems = catalog.roots, catalog.problems
+def learn_secrets(files: Files, threads: Collection[str], problems: Problems, meter: Meter) -> Secrets:
+    """Show every file to one `Secrets`, so that each secret can then be hidden wherever it stands."""
+    secrets = Secrets()
+    for path, format in files.items():
+        meter.reach(path)
+        try:
+            agent = agents().get(format)
+            if not agent or agent.copy(path, threads, secrets.hide) is None:
+                learn_file(path, format, secrets, problems)
+                for side in side_files(path, format):
+                    learn_file(side, None, secrets, problems)
+        except InputError as error:
+            problems.add(error.cause, error.path or path, error.line)
+    return secrets
+
+
+def check_folder(output: Path, roots: list[Path]) -> None:
     if any(output.resolve().is_relative_to(root.resolve()) for root in roots):
         raise InputError("lies inside what is being copied, where each thread would then be twice", output)
     if output.exists() and (not output.is_dir() or any(output.iterdir())):
         raise InputError("a native copy needs a new or empty folder", output)
-    written = []
-    for path, format in files.items():
-        meter.reach(path)
-        target = output / _place(path, roots)
-        try:
-            with writing(target) as stream:
-                if secrets:
-                    _write(redacted_file(path, format, secrets, problems), stream, path.suffix)
-                else:
-                    with open(path, "rb") as original:
-                        shutil.copyfileobj(original, stream)
-        except InputError as error:
-            if error.path == target:
-                raise
-            problems.add(f"left out of the copy: {error.cause}", path, error.line)
-        else:
-            written.append(target)
-    for path, settings in _settings(files, roots):
-        target = output / _place(path, roots)
-        with writing(target) as stream:
+
+
+def copy_files(
+    files: Files,
+    threads: Collection[str],
+    catalog: Catalog,
+    output: Path,
+    secrets: Secrets | None,
+    meter: Meter,
+) -> list[Path]:
+    """Each file keeps its place below its root. Several roots, the user's homes, keep their names."""
+    with filling(output) as folder:
+        copy = _Copy(folder, catalog, secrets)
+        for path, format in files.items():
+            meter.reach(path)
+            copy.add(path, format, threads)
+        for path, text in _settings(files, catalog.roots):
             if secrets:
-                secrets.learn(settings)
-            stream.write((secrets.hide(settings) if secrets else settings).encode())
-        written.append(target)
-    return written
+                secrets.learn(text)
+            copy.write(path, [(secrets.hide(text) if secrets else text).encode()])
+    return [output / place for place in copy.places]
+
+
+class _Copy:
+    def __init__(self, folder: Path, catalog: Catalog, secrets: Secrets | None) -> None:
+        self._folder, self._secrets = folder, secrets
+        self._roots, self._problems = catalog.roots, catalog.problems
+        self.places: dict[Path, Path] = {}
+        """The original of each file in the copy."""
+
+    def add(self, path: Path, format: str | None, threads: Collection[str]) -> None:
+        """Copy a file with its side files. One that cannot be read is a problem, and costs no other."""
+        try:
+            agent = agents().get(format or "")
+            own = agent and agent.copy(path, threads, self._secrets.hide if self._secrets else None)
+            if own is not None:  # it is whole without side files, such as a database's log
+                self.write(path, [own])
+                return
+            chunks = rewritten_file(path, format, self._secrets, self._problems, Masker())
+            self.write(path, chunks or _bytes_of(path), compress=chunks is not None)
+        except InputError as error:
+            if error.path and Path(error.path).is_relative_to(self._folder):
+                raise
+            self._problems.add(f"left out of the copy: {error.cause}", path, error.line)
+        for side in side_files(path, format):
+            self.add(side, None, threads)
+
+    def write(self, original: Path, chunks: Iterable[bytes], *, compress: bool = False) -> None:
+        place = _place(original, self._roots)
+        while self.places.get(place, original) != original:  # two homes may have a file of the same name
+            place = "other" / place
+        with writing(self._folder / place) as stream:
+            _write(chunks, stream, original.suffix if compress else "")
+        self.places[place] = original
+        with suppress(OSError):  # a setting that is older than a run is known to have applied to it
+            times = original.stat()
+            os.utime(self._folder / place, ns=(times.st_atime_ns, times.st_mtime_ns))
+
+
+def _bytes_of(path: Path) -> Iterator[bytes]:
+    try:
+        with open(path, "rb") as original:
+            while chunk := original.read(1 << 20):
+                yield chunk
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}", path) from error
 
 
 def _settings(files: Files, roots: list[Path]) -> Iterator[tuple[Path, str]]:
-    """Those of the homes that the copy holds whole, and not just a part of."""
+    """Those of the homes that the copy holds, or holds a folder of history from."""
     for name, agent in agents().items():
         for home in dict.fromkeys(agent.home_of(path) for path, format in files.items() if format == name):
-            if home and any(home.root.is_relative_to(root.absolute()) for root in roots):
+            if home and any(home.root.is_relative_to(_base(root, roots)) for root in roots):
                 yield from ((home.root / file, text) for file, text in agent.settings(home).items())
+
+
+def _base(root: Path, roots: list[Path]) -> Path:
+    """The folder that the copy stands for."""
+    absolute = Path(os.path.abspath(root))
+    return absolute if len(roots) == 1 and root.is_dir() else absolute.parent
 
 
 def _place(path: Path, roots: list[Path]) -> Path:
     absolute = Path(os.path.abspath(path))
-    for root in map(Path, map(os.path.abspath, roots)):
-        if root.is_dir() and absolute.is_relative_to(root):
-            return absolute.relative_to(root if len(roots) == 1 else root.parent)
-    beside = Path(os.path.abspath(roots[0])).parent  # one file was named, and these are its companions
-    return absolute.relative_to(beside) if absolute.is_relative_to(beside) else Path(path.name)
+    bases = (_base(root, roots) for root in roots)
+    return next(
+        (absolute.relative_to(base) for base in bases if absolute.is_relative_to(base)), Path(path.name)
+    )
 
 
 def _write(chunks: Iterable[bytes], stream: BinaryIO, suffix: str) -> None:

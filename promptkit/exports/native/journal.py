@@ -1,12 +1,13 @@
-"""Redact a promptkit journal, whose hashes and offsets must follow its text."""
+"""Rewrite a promptkit journal, whose hashes and offsets must follow its text."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
+from promptkit.exports.native.pieces import PieceTrees
 from promptkit.files.lines import read_objects
-from promptkit.journal.pieces import PieceStore
 from promptkit.journal.reading import typed
 from promptkit.journal.records import WireSent
 from promptkit.records.errors import Problems
@@ -14,74 +15,119 @@ from promptkit.records.pointers import resolve
 from promptkit.records.values import (
     Json,
     JsonObject,
+    as_object,
     as_objects,
     as_text,
     compact,
     loads,
-    text_hash,
     value_hash,
 )
+from promptkit.secrets.masking import Masker
 from promptkit.secrets.replacing import Edit, Secrets
 
-
-def redacted_journal(path: Path, secrets: Secrets, problems: Problems) -> Iterator[bytes]:
-    rewriter = _Rewriter(secrets)
-    for line, record in read_objects(path, problems):
-        try:
-            yield compact(rewriter.record(record)) + b"\n"
-        except (ValueError, msgspec.ValidationError) as error:
-            problems.add(f"left out a wire that cannot be searched for secrets: {error}", path, line)
+_BODY_FIELDS = ("text", "body", "pieces", "sha256")
 
 
-class _Rewriter:
-    def __init__(self, secrets: Secrets) -> None:
-        self._secrets = secrets
-        self._old_pieces, self._new_pieces = PieceStore(), PieceStore()
+def masked_record(record: JsonObject, masker: Masker) -> JsonObject:
+    """The recorder masks as it writes, but a journal may come from an earlier one or another language."""
+    if record.get("type") not in ("wire", "reply"):
+        return as_object(masker.traffic(record))
+    headers = {name: as_text(value) for name, value in as_object(record.get("headers")).items()}
+    masked = {
+        "headers": masker.headers(headers),
+        "url": masker.url(as_text(record.get("url"))),
+        "text": masker.traffic_text(as_text(record.get("text"))),
+        "output": masker.traffic(record.get("output")),
+        "error": masker.text(as_text(record.get("error"))),
+    }
+    return _with_fields(record, {key: value for key, value in masked.items() if record.get(key)})
+
+
+def learn_journal(path: Path, secrets: Secrets) -> None:
+    trees, masker = PieceTrees(secrets), Masker()
+    for record in _searched(path, trees):
+        masked_record(record, masker)
+        secrets.learn(compact({key: record[key] for key in record if key != "pieces"}).decode())
+    secrets.add(masker.known)
+
+
+class JournalRedactor:
+    """Redacts a journal's records, which must be given in order."""
+
+    def __init__(self, path: Path, secrets: Secrets) -> None:
+        self._secrets, self._trees = secrets, PieceTrees(secrets)
         self._hashes: dict[str, str] = {}
+        for _ in _searched(path, self._trees):  # a later body may show that an earlier piece holds a secret
+            pass
 
     def record(self, record: JsonObject) -> Json:
+        """Raises ValueError for a wire that is malformed."""
         if record.get("type") == "wire":
             return self._wire(record)
-        for field in record.values():
-            for part in as_objects(field if isinstance(field, list) else [field]):
-                self._follow_edits(part)
-        return self._hidden(record)
+        followed = {key: self._followed(field) for key, field in record.items()}
+        return self._hidden(followed)
 
     def _hidden(self, value: Json) -> Json:
-        return loads(self._secrets.hide(compact(value).decode()))
+        text = compact(value).decode()
+        hidden = self._secrets.hide(text)
+        return value if hidden == text else loads(hidden)
 
     def _wire(self, record: JsonObject) -> JsonObject:
-        """A body is joined, redacted and cut anew: a cut may part a secret from its name."""
-        wire = typed(record, WireSent)
-        self._old_pieces.define(wire.pieces)
-        original = wire.text if wire.text is not None else self._old_pieces.join(wire.body or "")
-        text = self._secrets.hide(original)
-        hidden: JsonObject = self._hidden(
-            {key: record[key] for key in record if key not in ("text", "pieces")}
-        )
-        if wire.sha256 == text_hash(original):
-            hidden["sha256"] = text_hash(text)
-        if wire.text is not None:
-            return hidden | {"text": text}
-        name, pieces = self._new_pieces.split(text)
-        self._new_pieces.define(pieces)
-        return hidden | {"body": name, "pieces": pieces}
+        try:
+            wire = typed(record, WireSent)
+        except msgspec.ValidationError as error:
+            raise ValueError(error) from None
+        body, pieces = self._trees.redacted(wire.body, wire.pieces)
+        hidden = self._hidden({key: record[key] for key in record if key not in _BODY_FIELDS})
+        hidden |= {"text": wire.text and self._secrets.hide(wire.text), "body": body, "pieces": pieces}
+        return _with_fields(record, {key: value for key, value in hidden.items() if key in record})
 
-    def _follow_edits(self, part: JsonObject) -> None:
+    def _followed(self, part: Json) -> Json:
         """Move a part's origins to where its text will be, and rename it if its hash told of a secret."""
-        for span in as_objects(part.get("origins")):
-            try:
-                edits = self._secrets.edits(as_text(resolve(part.get("value"), as_text(span.get("pointer")))))
-            except LookupError:
-                continue
-            span |= {
-                end: _moved(span[end], edits) for end in ("start", "end") if isinstance(span.get(end), int)
+        if isinstance(part, list):
+            return [self._followed(inner) if isinstance(inner, dict) else inner for inner in part]
+        if not isinstance(part, dict):
+            return part
+        name, value = as_text(part.get("hash")), part.get("value")
+        if (name or part.get("origins")) and (hidden := self._hidden(value)) is not value:
+            if name:
+                self._hashes[name] = value_hash([len(self._hashes), hidden])[: len(name)]
+            if part.get("origins"):
+                part = part | {"origins": self._moved_spans(as_objects(part["origins"]), value)}
+        return part | {"hash": self._hashes[name]} if name in self._hashes else part
+
+    def _moved_spans(self, spans: list[JsonObject], value: Json) -> list[JsonObject]:
+        edits: dict[str, list[Edit]] = {}
+        for pointer in {as_text(span.get("pointer")) for span in spans}:
+            with suppress(LookupError):
+                edits[pointer] = self._secrets.edits(as_text(resolve(value, pointer)))
+        return [
+            span
+            | {
+                end: _moved(span[end], edits.get(as_text(span.get("pointer")), []))
+                for end in ("start", "end")
+                if isinstance(span.get(end), int)
             }
-        name = as_text(part.get("hash"))
-        if name and "value" in part and self._hidden(part["value"]) != part["value"]:
-            self._hashes[name] = value_hash([len(self._hashes), self._hidden(part["value"])])[: len(name)]
-        if name in self._hashes:
-            part["hash"] = self._hashes[name]
+            for span in spans
+        ]
+
+
+def _searched(path: Path, trees: PieceTrees) -> Iterator[JsonObject]:
+    """Each record, once the body of a wire has been searched."""
+    for _, record in read_objects(path, Problems()):
+        if record.get("type") == "wire":
+            with suppress(msgspec.ValidationError):
+                wire = typed(record, WireSent)
+                trees.search(wire.body, wire.pieces)
+        yield record
+
+
+def _with_fields(record: JsonObject, fields: JsonObject) -> JsonObject:
+    """A body that has changed loses its hash, against which a reader could try out guesses."""
+    changed = record | fields
+    if any(changed.get(key) != record.get(key) for key in ("text", "body")):
+        changed.pop("sha256", None)
+    return changed
 
 
 def _moved(offset: int, edits: list[Edit]) -> int:

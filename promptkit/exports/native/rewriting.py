@@ -1,65 +1,167 @@
-"""Rewrite an agent's own files without their secrets, so that they still open as what they are."""
+"""Rewrite a file without its credentials and, on request, its secrets. It still opens as what it is."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from promptkit.agents.discovery import Found
 from promptkit.agents.registry import agents
-from promptkit.capture.bodies import body_text
-from promptkit.capture.exchange import header_map
-from promptkit.capture.har import content_text
 from promptkit.capture.payloads import RECORD_HEAD, index_shard
 from promptkit.capture.reader import read_wires
+from promptkit.exports.native.captures import CaptureMasker
 from promptkit.exports.native.deltas import hide_in_stream
-from promptkit.exports.native.journal import redacted_journal
+from promptkit.exports.native.journal import JournalRedactor, learn_journal, masked_record
 from promptkit.files.formats import CAPTURES, PROTOCOLS, Format
-from promptkit.files.streams import open_decoded, read_whole
+from promptkit.files.lines import first_objects
+from promptkit.files.streams import open_decoded, open_forward, read_start, read_whole
+from promptkit.files.text import is_too_deep
 from promptkit.reading import open_files
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.sources import Sources
-from promptkit.records.values import Json, JsonObject, as_object, as_objects, compact, loads, pretty
+from promptkit.records.values import Json, JsonObject, compact, loads, pretty
+from promptkit.relay.masks import Masks
+from promptkit.secrets.masking import Masker
 from promptkit.secrets.replacing import Secrets
 
 _BLOCK_BYTES = 8 << 20
+_CARRY_TRANSPORT = (Format.HAR, Format.VCR, Format.CLAUDE_TAP)
+_DAMAGE = '{"damaged": a line that could not be searched for credentials stood here\n'
+"""It is no JSON either, so that a reader of the copy learns that something is missing."""
 
 
 def learn_file(path: Path, format: str | None, secrets: Secrets, problems: Problems) -> None:
     """Learn a file's secrets, also those that only its reader can expand or join from deltas."""
-    try:
-        for block in _blocks(path, problems):
-            secrets.learn(block)
-        if format in PROTOCOLS:
-            for thread in open_files(Found([path], {format: [path]}), PROTOCOLS, Sources(), Problems()):
-                for entry in thread.entries():
-                    secrets.learn(entry.text)
-        elif format in CAPTURES or format == Format.JOURNAL:
-            for wire in read_wires(format, path, Problems()):
-                secrets.learn(wire.text)
-                secrets.learn(compact(wire.output).decode())
-    except InputError as error:
-        problems.add(error.cause, path, error.line)
-
-
-def redacted_file(path: Path, format: str | None, secrets: Secrets, problems: Problems) -> Iterator[bytes]:
-    """A file's decoded bytes, changed only where they must be. `format` is None for a companion file."""
     if format == Format.JOURNAL:
-        yield from redacted_journal(path, secrets, problems)
-    elif format == Format.HAR:
-        yield _encoded(hide_in_stream(_readable_har(path, problems), secrets))
-    elif format == Format.VCR:
-        yield _redacted_cassette(path, secrets, problems)
+        learn_journal(path, secrets)
+        return
+    for block in _blocks(path, problems):
+        secrets.learn(block)
+    if format in PROTOCOLS:
+        for thread in open_files(Found([path], {format: [path]}), PROTOCOLS, Sources(), Problems()):
+            for entry in thread.entries():
+                secrets.learn(entry.text)
+    elif format in CAPTURES:
+        for wire in read_wires(format, path, Problems()):
+            secrets.learn(wire.text)
+            secrets.learn(compact(wire.output).decode())
+    if format in _CARRY_TRANSPORT:
+        masker = Masker()
+        for _ in rewritten_file(path, format, None, Problems(), masker) or ():
+            pass
+        secrets.add(masker.known)
+
+
+def rewritten_file(
+    path: Path, format: str | None, secrets: Secrets | None, problems: Problems, masker: Masker
+) -> Iterator[bytes] | None:
+    """A file's decoded bytes, changed only where they must be, or None if it is copied as it stands.
+
+    `format` is None for a side file.
+    """
+    if format == Format.JOURNAL:
+        redact = JournalRedactor(path, secrets).record if secrets else lambda record: record
+        return map(_encoded, _lines(path, lambda record: redact(masked_record(record, masker)), problems))
+    if format in _CARRY_TRANSPORT:
+        capture = CaptureMasker(path, masker, problems, expand=secrets is not None)
+        if format == Format.VCR:
+            return iter([_cassette(path, capture, secrets, problems)])
+        texts = _masked_capture(path, format, capture, problems)
+    elif format in PROTOCOLS:
+        masks = Masks((), {}, searches_text=False)
+        texts = _joined(_lines(path, masks.logged, problems, other=masks.text))
+    elif secrets is None:
+        return None
     elif format is None and path.parent.name == "payloads" and path.suffix == ".zst":
-        yield from _redacted_shard(path, secrets, problems)
+        return _redacted_shard(path, secrets, problems)
+    elif format in agents():  # history holds no deltas
+        return (_encoded(secrets.hide(block)) for block in _blocks(path, problems))
     else:
-        has_deltas = format not in agents()
-        for block in _blocks(path, problems):
-            yield _encoded(hide_in_stream(block, secrets) if has_deltas else secrets.hide(block))
+        texts = _blocks(path, problems)
+    return (_encoded(hide_in_stream(text, secrets) if secrets else text) for text in texts)
+
+
+def _masked_capture(path: Path, format: str, capture: CaptureMasker, problems: Problems) -> Iterator[str]:
+    if format == Format.HAR:
+        yield capture.har()
+    elif next(first_objects(read_start(path, _BLOCK_BYTES).partition(b"\n")[0]), None):
+        yield from _joined(_lines(path, capture.document, problems))
+    else:  # one document over many lines, or a very long first line
+        try:
+            yield pretty(capture.document(loads(read_whole(path, problems))))
+        except (ValueError, RecursionError):
+            yield from _joined(_lines(path, capture.document, problems))
+
+
+def _cassette(path: Path, capture: CaptureMasker, secrets: Secrets | None, problems: Problems) -> bytes:
+    """It is redacted by way of JSON, since YAML folds long lines and gives a leading `[` a meaning."""
+    import yaml
+
+    from promptkit.capture.cassette import load_cassette
+
+    cassette = capture.document(_plain(load_cassette(path, problems)))
+    if secrets:
+        cassette = loads(hide_in_stream(pretty(cassette), secrets))
+    if read_start(path, 4096).lstrip().startswith(b"{"):
+        return pretty(cassette).encode()
+    return yaml.safe_dump(cassette, allow_unicode=True, sort_keys=False).encode()
+
+
+def _plain(value: Json) -> Json:
+    """YAML also has sets, pairs and keys that are not strings."""
+    if isinstance(value, dict):
+        return {str(key): _plain(inner) for key, inner in value.items()}
+    return [_plain(inner) for inner in value] if isinstance(value, list | tuple | set) else value
+
+
+def _lines(
+    path: Path,
+    rewrite: Callable[[JsonObject], Json],
+    problems: Problems,
+    other: Callable[[str], str] | None = None,
+) -> Iterator[str]:
+    """JSON Lines with each record rewritten. `other` takes plain text, which is otherwise left out."""
+    with open_forward(path, problems) as stream:
+        for number, raw in enumerate(stream, 1):
+            try:
+                record = loads(raw)
+                if not isinstance(record, dict) or is_too_deep(record):
+                    raise ValueError("it is no record")
+                rewritten = rewrite(record)
+                yield _decoded(raw if rewritten == record else compact(rewritten) + b"\n")
+            except (ValueError, RecursionError, InputError) as error:
+                if not raw.strip() or (other and b"{" not in raw):
+                    yield other(_decoded(raw)) if other else _decoded(raw)
+                    continue
+                problems.add(
+                    f"left out a line that cannot be searched for credentials: {error}", path, number
+                )
+                yield _DAMAGE
+                yield from _recovered(raw, rewrite)
+
+
+def _recovered(raw: bytes, rewrite: Callable[[JsonObject], Json]) -> Iterator[str]:
+    """The whole records of a damaged line."""
+    for record in first_objects(raw.rstrip() + b"\n"):
+        try:
+            yield _decoded(compact(rewrite(record)) + b"\n")
+        except (ValueError, InputError):
+            continue
+
+
+def _joined(lines: Iterator[str]) -> Iterator[str]:
+    """Large blocks of whole lines, since a secret may span the deltas of several."""
+    block, size = list[str](), 0
+    for line in lines:
+        block.append(line)
+        size += len(line)
+        if size >= _BLOCK_BYTES:
+            yield "".join(block)
+            block, size = [], 0
+    yield "".join(block)
 
 
 def _blocks(path: Path, problems: Problems) -> Iterator[str]:
-    with open_decoded(path, problems) as stream:
-        while lines := stream.readlines(_BLOCK_BYTES):
-            yield _decoded(b"".join(lines))
+    with open_forward(path, problems) as stream:
+        yield from _joined(map(_decoded, stream))
 
 
 def _decoded(data: bytes) -> str:
@@ -76,73 +178,3 @@ def _redacted_shard(path: Path, secrets: Secrets, problems: Problems) -> Iterato
             stream.seek(offset)
             name, body = id.encode(), _encoded(secrets.hide(_decoded(stream.read(length))))
             yield RECORD_HEAD.pack(len(name), len(body)) + name + body
-
-
-def _readable_har(path: Path, problems: Problems) -> str:
-    """The HAR with its encoded bodies written out as text, and without its parsed cookies."""
-    data = read_whole(path, problems)
-    try:
-        har = loads(data)
-    except (ValueError, RecursionError):
-        if b'"base64"' in data:
-            raise InputError(
-                "is damaged, so its encoded bodies cannot be searched for secrets", path
-            ) from None
-        return _decoded(data)
-    changed = False
-    for number, entry in enumerate(as_objects(as_object(as_object(har).get("log")).get("entries")), 1):
-        for side, key in (("request", "postData"), ("response", "content")):
-            message = as_object(entry.get(side))
-            body = as_object(message.get(key))
-            if message.get("cookies"):
-                message["cookies"], changed = [], True
-            if "base64" in (body.get("encoding"), body.get("_encoding")):
-                try:
-                    text = content_text(body, header_map(message.get("headers")))
-                except ValueError as error:
-                    problems.add(f"left out the {side} body of entry {number}: {error}", path)
-                    text = ""
-                kept = {name: value for name, value in body.items() if not name.endswith("encoding")}
-                message[key], changed = kept | {"text": text}, True
-    return pretty(har) if changed else _decoded(data)
-
-
-def _redacted_cassette(path: Path, secrets: Secrets, problems: Problems) -> bytes:
-    """By way of JSON, since YAML folds long lines and gives a leading `[` a meaning."""
-    import yaml
-
-    from promptkit.capture.cassette import load_cassette
-
-    cassette = load_cassette(path, problems)
-    for number, interaction in enumerate(as_objects(as_object(cassette).get("interactions")), 1):
-        for side in ("request", "response"):
-            try:
-                _expand_body(as_object(interaction.get(side)))
-            except ValueError as error:
-                problems.add(f"left out the {side} body of interaction {number}: {error}", path)
-    text = hide_in_stream(pretty(_as_json(cassette)), secrets)
-    if path.suffix == ".json":
-        return _encoded(text)
-    return yaml.safe_dump(loads(text), allow_unicode=True, sort_keys=False).encode()
-
-
-def _expand_body(message: JsonObject) -> None:
-    holder = message["body"] if isinstance(message.get("body"), dict) else message
-    encoding = header_map(message.get("headers")).get("content-encoding", "")
-    for key in ("string", "body", "content"):
-        if isinstance(data := holder.get(key), bytes):
-            holder[key] = ""  # which stays if the bytes cannot be expanded
-            headers = as_object(message.get("headers")).items()
-            message["headers"] = {
-                name: value for name, value in headers if str(name).lower() != "content-encoding"
-            }
-            holder[key] = body_text(data, encoding)
-
-
-def _as_json(value: Json) -> Json:
-    """YAML also has bytes, sets and keys that are not strings."""
-    if isinstance(value, dict):
-        return {str(key): _as_json(inner) for key, inner in value.items()}
-    if isinstance(value, list | tuple | set):
-        return [_as_json(inner) for inner in value]
-    return value.decode("utf-8", "replace") if isinstance(value, bytes) else value

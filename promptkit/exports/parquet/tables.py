@@ -79,7 +79,7 @@ class Tables:
         yield "coverage", coverage
 
     def _texts(self, columns: dict[str, str]) -> JsonObject:
-        return {name: self._source.text(value) for name, value in columns.items()}
+        return {name: self._source.setting(value) for name, value in columns.items()}
 
     def _thread_row(self, listed: ListedThread) -> JsonObject:
         lineage = self._ancestry(listed, "fork")

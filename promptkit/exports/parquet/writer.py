@@ -8,9 +8,9 @@ from typing import Any, BinaryIO
 import pyarrow
 import pyarrow.parquet
 
-from promptkit.exports.destination import writing
 from promptkit.exports.parquet.columns import COLUMNS
 from promptkit.exports.parquet.thread_rows import Row
+from promptkit.files.writing import writing
 from promptkit.records.values import JsonObject
 
 _TYPES = {
@@ -24,9 +24,26 @@ _TYPES = {
 _GROUP_ROWS, _GROUP_CHARACTERS = 20_000, 16 << 20
 
 
+def table_files(folder: Path) -> dict[str, Path]:
+    return {name: folder / f"{name}.parquet" for name in COLUMNS}
+
+
+def is_export(table: Path) -> bool:
+    """Whether promptkit wrote this table. Other programs write the same schema, and say so as it does."""
+    try:
+        writers = pyarrow.parquet.read_table(
+            table.with_name("provenance.parquet"), columns=["ingester_version"]
+        )
+        is_ours = all(str(name).startswith("promptkit ") for name in writers[0].to_pylist())
+        columns = pyarrow.parquet.read_schema(table).names
+    except (OSError, pyarrow.ArrowException):
+        return False
+    return is_ours and len(writers) > 0 and columns == list(COLUMNS[table.stem])
+
+
 def write_tables(rows: Iterable[Row], folder: Path) -> list[Path]:
     """Every table is written, also an empty one, since the schema's view names them."""
-    paths = {name: folder / f"{name}.parquet" for name in COLUMNS}
+    paths = table_files(folder)
     with ExitStack() as stack:
         tables = {}
         for name, path in paths.items():
