@@ -7,6 +7,8 @@ from datetime import datetime
 from promptkit.archive.listing import ListedThread
 from promptkit.exports.source import Source
 from promptkit.records.transcript import Entry, EntryKind
+from promptkit.wording.figures import dollars
+from promptkit.wording.marks import marks_of
 from promptkit.wording.printable import one_line, printable
 
 _HEADINGS: dict[EntryKind, str] = {
@@ -52,7 +54,10 @@ def _facts(listed: ListedThread, source: Source) -> Iterator[tuple[str, str]]:
             "Own tokens",
             f"{at_least}{usage.input:,} in ({usage.cached_input:,} cached), {usage.output:,} out",
         )
-        yield "Own cost", "unpriced" if listed.cost_usd is None else f"{at_least}USD {listed.cost_usd:.4f}"
+        yield (
+            "Own cost",
+            "unpriced" if listed.cost_usd is None else at_least + _code(dollars(listed.cost_usd)),
+        )
 
 
 def _section(entry: Entry) -> str:
@@ -62,11 +67,7 @@ def _section(entry: Entry) -> str:
         entry.time and _time(entry.time),
         entry.request and f"request {entry.request}",
         entry.call_id and _code(entry.call_id),
-        entry.status not in (None, "completed") and _code(str(entry.status)),
-        entry.steering and f"steering, {entry.steering}",
-        entry.child and f"thread {_code(entry.child)}",
-        entry.inherited and "inherited",
-        entry.rolled_back and "rolled back",
+        *(_code(mark.text) if mark.kind in ("status", "child") else mark.text for mark in marks_of(entry)),
         *map(_code, entry.files),
     ]
     blocks = (heading, " · ".join(str(mark) for mark in marks if mark), entry.text and _fenced(entry.text))

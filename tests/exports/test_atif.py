@@ -151,3 +151,10 @@ def test_a_request_that_left_no_reply_gets_a_step_for_its_tokens(tmp_path):
     (trajectory,) = trajectories(write_session(tmp_path, ROOT, [prompt("Go."), advised]))
     assert [step["metrics"]["prompt_tokens"] for step in trajectory["steps"][1:]] == [115, 900]
     assert trajectory["final_metrics"]["total_prompt_tokens"] == 1015
+
+
+def test_control_codes_and_overrides_are_written_as_escapes(cli, tmp_path):
+    text = "a\x9b31m\x7f\u202e\u2066\u2028 é…"
+    printed = cli("export", write_session(tmp_path, ROOT, [prompt(text)]), "--format", "atif").stdout
+    assert json.loads(printed)["steps"][0]["message"] == text
+    assert "a\\u009b31m\\u007f\\u202e\\u2066\\u2028 é…" in printed

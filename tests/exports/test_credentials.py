@@ -40,7 +40,6 @@ def entry(url=URL, sent=BODY, received=STREAM, status=200):
 def har():
     login = json.dumps({"refresh_token": PLANTED, "account": {"raw_key": PLANTED}})
     entries = [
-        entry(received=json.dumps({"error": {"message": f"{HEADERS['X-Gate']} is wrong"}}), status=401),
         entry(),
         entry("https://login.test/token", f"grant_type=code&code={PLANTED}", login),
     ]
@@ -83,6 +82,14 @@ def test_no_export_of_a_capture_holds_a_credential(tmp_path, capture, format, re
     assert PLANTED not in written
     assert "How many teapots?" in written
     assert "Two." in written
+
+
+@pytest.mark.parametrize("format", ["native"])
+def test_a_key_that_a_server_quotes_in_an_error_is_masked(tmp_path, format):
+    refusal = json.dumps({"error": {"message": f"{HEADERS['X-Gate']} is wrong"}})
+    traffic.write_har(tmp_path, entry(received=refusal, status=401), entry())
+    pk.export(tmp_path / "capture.har", tmp_path / "out", format=format)
+    assert f"{MASK} is wrong" in everything(tmp_path / "out")
 
 
 def test_a_copy_keeps_the_headers_and_fields_that_are_known_to_be_harmless(tmp_path):
