@@ -1,37 +1,30 @@
-"""Transcript entries for the items of the Responses, Messages and Chat Completions APIs."""
+"""Transcript entries for the messages, blocks and tool calls that the three APIs shape alike."""
 
 import re
 from collections.abc import Iterator
 from itertools import groupby
 
-from promptkit.apis.content import ENCRYPTED, checklist, files_of, parsed_object, text_of
+from promptkit.apis.content import checklist, files_of, parsed_object, text_of
 from promptkit.records.rebuilt import Api
 from promptkit.records.transcript import Entry, EntryKind
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, compact
 
 _ROLES: dict[str, EntryKind] = {"user": "user", "assistant": "assistant"}
-_INJECTED = re.compile(r"\s*<([a-z][\w -]*)>.*</\1>\s*|# (AGENTS\.md) instructions.*", re.DOTALL)
 _CALL_INPUTS = ("arguments", "input", "action", "code", "queries", "operation", "revised_prompt")
 _PATCHED_FILE = re.compile(r"\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)(?:\\n|$)", re.MULTILINE)
 _INTERRUPTED_TOOL = "[Request interrupted by user for tool use]"
 
 
 def item_entries(api: Api, item: JsonObject, *, from_agent: bool) -> list[Entry]:
-    """The entries of one input item or message. An agent's tagged user text counts as context."""
-    is_message = api != "responses" or item.get("type", "message") == "message"
-    entries = list(_message_entries(item) if is_message else _response_item_entries(item))
-    for entry in entries:
-        entry.item = item
-        if from_agent and entry.kind == "user" and (tagged := _INJECTED.fullmatch(entry.text)):
-            entry.kind, entry.label = "context", tagged[1] or tagged[2]
-    return entries
+    from promptkit.apis import registry
+
+    return registry.item_entries(api, item, from_agent=from_agent)
 
 
 def output_items(api: Api, output: tuple[Json, ...]) -> list[JsonObject]:
-    """A response's output in the form that the next request would carry it in."""
-    if api == "messages":
-        return [{"role": "assistant", "content": list(output)}] if output else []
-    return [as_object(part.get("message")) if api == "chat" else part for part in as_objects(list(output))]
+    from promptkit.apis import registry
+
+    return registry.output_items(api, output)
 
 
 def block_entries(role: str, block: JsonObject) -> list[Entry]:
@@ -40,7 +33,7 @@ def block_entries(role: str, block: JsonObject) -> list[Entry]:
     if kind.endswith("tool_use"):
         return call_entries(block, block.get("id"))
     if kind.endswith("tool_result"):
-        return [_result(text_of(block.get("content")), block.get("tool_use_id"), bool(block.get("is_error")))]
+        return [result_entry(text_of(block.get("content")), block.get("tool_use_id"), bool(block.get("is_error")))]
     if kind.endswith("thinking"):
         return [Entry(kind="reasoning", text=text_of(block))]
     if kind == "compaction":
@@ -65,10 +58,10 @@ def call_entries(call: JsonObject, id: Json) -> list[Entry]:
     return [entry, Entry(kind="plan", text=plan)] if plan else [entry]
 
 
-def _message_entries(message: JsonObject) -> Iterator[Entry]:
+def message_entries(message: JsonObject) -> Iterator[Entry]:
     role, content = as_text(message.get("role")), message.get("content")
     if role == "tool":
-        yield _result(text_of(content), message.get("tool_call_id"))
+        yield result_entry(text_of(content), message.get("tool_call_id"))
         return
     if thought := as_text(message.get("reasoning_content") or message.get("reasoning")):
         yield Entry(kind="reasoning", text=thought)
@@ -88,26 +81,6 @@ def _with_texts_joined(blocks: list[JsonObject]) -> Iterator[JsonObject]:
             yield from run
 
 
-def _response_item_entries(item: JsonObject) -> Iterator[Entry]:
-    kind, call_id = as_text(item.get("type")), item.get("call_id") or item.get("id")
-    if kind == "reasoning":
-        text = text_of(item.get("summary")) or text_of(item.get("content"))
-        yield Entry(kind="reasoning", text=text or ENCRYPTED)
-    elif kind.endswith("_call"):
-        yield from call_entries(item, call_id)
-        if results := item.get("output") or item.get("outputs") or item.get("results"):  # hosted tools
-            yield _result(text_of(results), call_id, item.get("status") == "failed")
-    elif kind.endswith("_output"):
-        yield _result(text_of(item.get("output", item.get("tools"))), call_id)
-    elif kind in ("compaction", "compaction_summary"):
-        yield Entry(kind="checkpoint", text=ENCRYPTED)
-    elif kind == "additional_tools":
-        names = (as_text(tool.get("name") or tool.get("type")) for tool in as_objects(item.get("tools")))
-        yield Entry(kind="context", label="tools", text=", ".join(names))
-    else:
-        yield Entry(kind="context", label=kind, text=text_of(item.get("content") or item))
-
-
 def _plan(tool: str, given: Json) -> str:
     if tool == "TodoWrite":
         return checklist(as_object(given).get("todos"))
@@ -120,6 +93,6 @@ def _plan(tool: str, given: Json) -> str:
     return ""
 
 
-def _result(text: str, id: Json, failed: bool = False) -> Entry:
+def result_entry(text: str, id: Json, failed: bool = False) -> Entry:
     status = "cancelled" if text.endswith(_INTERRUPTED_TOOL) else "failed" if failed else "completed"
     return Entry(kind="tool_result", text=text, call_id=as_text(id) or None, status=status)

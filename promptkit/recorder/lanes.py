@@ -1,119 +1,93 @@
-"""Follow the requests, responses and steers on one Responses WebSocket, and write them down.
+"""Write down the requests, responses and steers on one Responses WebSocket."""
 
-Each lane (`stream_id`) answers its requests in order. Steering input belongs to the server until
-the `response.created` of the response that carries it, which may be one that nobody asked for.
-"""
-
-from collections import defaultdict, deque
 from dataclasses import dataclass, field
 
-from promptkit.apis.replies import Reply, ReplyStream, error_message, reply_stream
+from promptkit.apis.model_api import Reply
+from promptkit.apis.websocket import Connection, Response, Steer
 from promptkit.journal.records import RequestMade, SteerChange, WireReply
-from promptkit.recorder.attempts import Attempt, Call
+from promptkit.recorder.attempts import Attempt, Call, begin_attempt
 from promptkit.recorder.log import Log
+from promptkit.recorder.thread import RecordedThread
 from promptkit.records.transcript import SteeringState
-from promptkit.records.values import Json, JsonObject, as_object, as_text
+from promptkit.records.values import Json, JsonObject
 
 
 @dataclass(slots=True)
-class Response:
-    """A response that was asked for, or that the server began by itself."""
+class SentFrame:
+    """What the journal knows of a `response.create` or a `response.steer`."""
 
     attempt: Attempt
-    previous: str | None
     items: list[Json]
-    """The request's whole input, with what the server already held."""
-    id: str | None = None
+    """A request's whole input, with what the server already held."""
+    steer: tuple[str, int] | None = None
+    """A steer's thread and its number there, if its target has a thread."""
     steering: dict[str, Json] = field(default_factory=dict)
-    stream: ReplyStream = field(default_factory=lambda: reply_stream("responses"))
-
-    def held(self) -> list[Json]:
-        """What the server holds once this response has ended."""
-        return [*self.items, *self.stream.reply().output]
+    """The fields that tie its reply to steers."""
 
 
-@dataclass(slots=True, eq=False)
-class SentSteer:
-    attempt: Attempt
-    target: Response
-    items: list[Json]
-    number: int | None
-    """Its number in the target's thread, if the target has one."""
-    id: str | None = None
-    state: SteeringState = "sent"
-
-
-@dataclass(slots=True)
-class Lane:
-    waiting: deque[Response] = field(default_factory=deque)
-    current: Response | None = None
-
-
-class Lanes:
+class Lanes(Connection[SentFrame]):
     def __init__(self, log: Log) -> None:
+        super().__init__()
         self._log = log
-        self.lanes: dict[str, Lane] = defaultdict(Lane)
-        self.steers: list[SentSteer] = []
 
-    def receive(self, event: JsonObject) -> None:
-        kind, lane = as_text(event.get("type")), self.lanes[as_text(event.get("stream_id"))]
-        idle = lane.current is None or lane.current.stream.ended
-        if kind.startswith("response.steer."):
-            self._steer_changed(kind.removeprefix("response.steer."), event)
+    def send(self, text: str, event: JsonObject, items: list[Json], call: Call | None, **details: Json) -> None:
+        """Write a client's frame, if it is a request or a steer. `details` go to `begin_attempt`."""
+        if event.get("type") not in ("response.create", "response.steer"):
             return
-        if kind == "response.created":
-            self._begin(lane, as_text(as_object(event.get("response")).get("id")))
-        elif idle and kind in ("error", "response.failed") and lane.waiting:
-            lane.current = lane.waiting.popleft()
-        elif idle:
+        if event.get("generate") is False:
+            details["purpose"] = "warmup"
+        attempt = begin_attempt(self._log, "responses", text, call, transport="websocket", **details)
+        frame = SentFrame(attempt, items)
+        if event["type"] == "response.create":
+            self.asked(event, frame)
             return
-        if response := lane.current:
-            response.stream.add(event)
-            if response.stream.ended:
-                response.attempt.end(response.stream.reply(), **response.steering)
+        for target in self.current():
+            if target.id == event.get("previous_response_id") and (steered := target.note.attempt.call):
+                frame.steer = steered.thread, RecordedThread(self._log, steered.thread).steer(*items)
+                self._log.server_steers.add(frame.steer)
+        self.steered(event, frame)
 
-    def abandon(self) -> None:
-        """The connection is lost. What became of its steers is unknown, so their states stand."""
-        for steer in self.steers:
-            if call := steer.target.attempt.call:
-                self._log.server_steers -= {(call.thread, steer.number)}
-        self.steers.clear()
-        for lane in self.lanes.values():
-            for response in (lane.current, *lane.waiting):
-                if response and not response.stream.ended:
-                    response.attempt.end(response.stream.reply(), **response.steering)
-        self.lanes.clear()
+    def current(self) -> list[Response[SentFrame]]:
+        """The latest response of each lane that has had one."""
+        return [lane.current for lane in self.lanes.values() if lane.current and lane.current.id]
 
-    def _begin(self, lane: Lane, id: str) -> None:
-        last, lane.current = lane.current, None
-        queued = [steer for steer in self.steers if steer.target is last and steer.state != "sent"]
-        if last and queued and not (lane.waiting and _needs_input(last, queued)):
-            response = self._successor(last, queued[0].attempt)
-        elif lane.waiting:
-            response = lane.waiting.popleft()
-        else:
-            raise ValueError(f"response {id} answers a frame that did not go through the recorder's socket")
-        response.id, lane.current = id, response
-        if last and queued and response.previous == last.id:
-            self._commit(queued, last, response)
+    def close(self) -> None:
+        self._log.server_steers -= {steer.note.steer for steer in self.steers}
+        super().close()
 
-    def _successor(self, last: Response, steer: Attempt) -> Response:
-        response = Response(steer, last.id, last.held())
-        if earlier := last.attempt.call:
+    def on_begin(self, response: Response[SentFrame], last: Response[SentFrame] | None) -> None:
+        if last and response.automatic:
+            response.note = self._successor(last, response.note.attempt)
+        if last and response.steers:
+            self._commit(last, response)
+
+    def on_end(self, response: Response[SentFrame]) -> None:
+        response.note.attempt.end(response.stream.reply(), **response.note.steering)
+
+    def on_steer(self, steer: Steer[SentFrame], reason: str | None) -> None:
+        if steer.state == "failed":
+            steer.note.attempt.end(Reply(error=reason))
+        self._mark(steer, steer.state, reason=reason)
+
+    def on_unasked(self, response_id: str) -> None:
+        raise ValueError(f"response {response_id} answers a frame that did not go through the recorder's socket")
+
+    def _successor(self, last: Response[SentFrame], steer: Attempt) -> SentFrame:
+        frame = SentFrame(steer, held_after(last))
+        if earlier := last.note.attempt.call:
             number = len(self._log.state.threads[earlier.thread].requests) + 1
             self._log.write(RequestMade(thread=earlier.thread, request=number, continues=earlier.request))
             steer.call = Call(earlier.thread, number, "responses")
-            response.steering = {"thread": earlier.thread, "request": number}
-        return response
+            frame.steering = {"thread": earlier.thread, "request": number}
+        return frame
 
-    def _commit(self, steers: list[SentSteer], last: Response, response: Response) -> None:
-        """The server puts steering input after what it holds, and ahead of the request's own."""
-        response.steering["steers"] = tuple(steer.attempt.wire for steer in steers)
-        self._log.write(WireReply(wire=response.attempt.wire, response_id=response.id, **response.steering))
-        held = len(last.held())
-        response.items[held:held] = [item for steer in steers for item in steer.items]
-        self.steers = [steer for steer in self.steers if steer not in steers]
-        earlier, call = last.attempt.call, response.attempt.call
+    def _commit(self, last: Response[SentFrame], response: Response[SentFrame]) -> None:
+        frame, steers = response.note, response.steers
+        frame.steering["steers"] = tuple(steer.note.attempt.wire for steer in steers)
+        self._log.write(WireReply(wire=frame.attempt.wire, response_id=response.id, **frame.steering))
+        held = len(held_after(last))
+        frame.items[held:held] = [item for steer in steers for item in steer.items]
+        earlier, call = last.note.attempt.call, frame.attempt.call
         if not (earlier and call and earlier.thread == call.thread):
             for steer in steers:
                 self._mark(steer, "failed", reason="the server gave it to a request outside this thread")
@@ -124,32 +98,12 @@ class Lanes:
             self._mark(steer, "committed", request=call.request, at=at)
             at += len(steer.items)
 
-    def _steer_changed(self, state: str, event: JsonObject) -> None:
-        named = as_object(event.get("steer"))
-        same_target = [steer for steer in self.steers if steer.target.id == named.get("previous_response_id")]
-        known = [steer for steer in same_target if steer.id and steer.id == named.get("id")]
-        # The server answers steers in the order it got them, and gives each its id in the answer.
-        steer = next(iter(known or (steer for steer in same_target if steer.state == "sent")), None)
-        if steer is None:
-            return
-        steer.id = as_text(named.get("id")) or None
-        if state == "accepted":
-            self._mark(steer, "accepted")
-        elif state == "pending":
-            self._mark(steer, "pending", reason=as_text(event.get("reason")) or None)
-        elif state == "failed":
-            self.steers.remove(steer)
-            steer.attempt.end(Reply(error=error_message(event)))
-            self._mark(steer, "failed", reason=error_message(event))
-
-    def _mark(self, steer: SentSteer, state: SteeringState, **details: Json) -> None:
-        steer.state = state
-        if (call := steer.target.attempt.call) and steer.number:
-            self._log.write(SteerChange(thread=call.thread, steer=steer.number, state=state, **details))
+    def _mark(self, steer: Steer[SentFrame], state: SteeringState, **details: Json) -> None:
+        if steer.note.steer:
+            thread, number = steer.note.steer
+            self._log.write(SteerChange(thread=thread, steer=number, state=state, **details))
 
 
-def _needs_input(response: Response, steers: list[SentSteer]) -> bool:
-    """Whether the server waits for the client's tool results, rather than going on by itself."""
-    kinds = (item.get("type") for item in response.stream.reply().output)
-    calls = {"function_call", "custom_tool_call", "mcp_approval_request"}
-    return any(steer.state == "pending" for steer in steers) or any(kind in calls for kind in kinds)
+def held_after(response: Response[SentFrame]) -> list[Json]:
+    """What the server holds once a response has ended."""
+    return [*response.note.items, *response.stream.reply().output]

@@ -8,12 +8,13 @@ from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from promptkit.capture.exchange import input_items
+from promptkit.apis.responses import input_items
+from promptkit.apis.websocket import Response
 from promptkit.framing.layouts import frame
 from promptkit.framing.plain import flatten
 from promptkit.journal.records import Purpose
-from promptkit.recorder.attempts import Attempt, Call, begin_attempt
-from promptkit.recorder.lanes import Lanes, Response, SentSteer
+from promptkit.recorder.attempts import Call
+from promptkit.recorder.lanes import Lanes, SentFrame, held_after
 from promptkit.recorder.log import Log
 from promptkit.recorder.thread import RecordedThread, as_items
 from promptkit.records.errors import UnsupportedError
@@ -45,7 +46,7 @@ class _Socket:
             lane = self._lanes.lanes[as_text(event.get("stream_id"))]
             last = None if lane.waiting or "previous_response_id" in event else lane.current
             if last and last.id and not last.stream.reply().error:
-                held = last.held()
+                held = held_after(last)
                 if items[: len(held)] == held:
                     event |= {"previous_response_id": last.id, "input": items[len(held) :]}
             return self._sent(event, self._begin_call(request, framed.api, thread, purpose), items)
@@ -53,19 +54,17 @@ class _Socket:
     def _steer(self, items: tuple[object, ...], thread: RecordedThread | None) -> str:
         with self._log.lock:
             target = self._target(thread)
-            given = as_items(items, reversed(as_objects(target.items)))
+            given = as_items(items, reversed(as_objects(target.note.items)))
             messages = flatten(given)[0]
             if not messages or any(as_object(message).get("role") != "user" for message in messages):
                 raise UnsupportedError("response.steer takes user messages, and nothing else")
             event = {"type": "response.steer", "previous_response_id": target.id, "input": messages}
             return self._sent(event, None, given)
 
-    def _target(self, thread: RecordedThread | None) -> Response:
-        responses = [lane.current for lane in self._lanes.lanes.values() if lane.current and lane.current.id]
+    def _target(self, thread: RecordedThread | None) -> Response[SentFrame]:
+        responses = self._lanes.current()
         if thread:
-            responses = [
-                one for one in responses if one.attempt.call and one.attempt.call.thread == thread.id
-            ]
+            responses = [one for one in responses if (call := one.note.attempt.call) and call.thread == thread.id]
         if not responses:
             raise UnsupportedError("there is no response to steer until `response.created` has been received")
         if len(responses) > 1:
@@ -78,26 +77,9 @@ class _Socket:
 
     def _sent(self, event: JsonObject, call: Call | None, items: list[Any]) -> str:
         text = compact(event).decode()
-        if event.get("type") not in ("response.create", "response.steer"):
-            return text
         with self._log.guarding("a WebSocket frame"):
-            details = {"purpose": "warmup"} if event.get("generate") is False else {}
-            attempt = begin_attempt(self._log, "responses", text, call, transport="websocket", **details)
-            if event["type"] == "response.steer":
-                self._steer_sent(attempt, event, items)
-            else:
-                response = Response(attempt, event.get("previous_response_id"), items)
-                self._lanes.lanes[as_text(event.get("stream_id"))].waiting.append(response)
+            self._lanes.send(text, event, items, call)
         return text
-
-    def _steer_sent(self, attempt: Attempt, event: JsonObject, items: list[Any]) -> None:
-        for target in (lane.current for lane in self._lanes.lanes.values()):
-            if target and target.id == event.get("previous_response_id"):
-                number = None
-                if call := target.attempt.call:
-                    number = RecordedThread(self._log, call.thread).steer(*items)
-                    self._log.server_steers.add((call.thread, number))
-                self._lanes.steers.append(SentSteer(attempt, target, input_items(event["input"]), number))
 
     def _received(self, data: bytes) -> Any:
         with self._log.guarding("a WebSocket event"):
@@ -111,7 +93,7 @@ class _Socket:
         except Exception as error:
             if _is_a(error, "ConnectionClosed"):
                 with self._log.guarding("the end of a WebSocket"):
-                    self._lanes.abandon()
+                    self._lanes.close()
             raise
 
 

@@ -1,0 +1,92 @@
+"""OpenAI's Chat Completions API, which many other providers serve too."""
+
+from collections.abc import Iterator
+
+from promptkit.apis.entries import message_entries
+from promptkit.apis.model_api import Address, ModelApi, ReplyStream
+from promptkit.records.transcript import Entry
+from promptkit.records.usage import Usage, openai_usage
+from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
+
+
+class Chat(ModelApi):
+    name = "chat"
+    output_key = "choices"
+    detail_keys = ("model", "service_tier", "usage")
+
+    def address(self, url: str) -> Address | None:
+        return Address(api="chat") if url.endswith("/chat/completions") else None
+
+    def entries(self, item: JsonObject) -> Iterator[Entry]:
+        return message_entries(item)
+
+    def output_items(self, output: tuple[Json, ...]) -> list[JsonObject]:
+        return [as_object(choice.get("message")) for choice in as_objects(list(output))]
+
+    def reply_stream(self) -> ReplyStream:
+        return _Stream(self)
+
+    def usage(self, reported: JsonObject) -> Usage:
+        return openai_usage(reported)
+
+    def early_stop(self, response: JsonObject) -> str | None:
+        reasons = (choice.get("finish_reason") for choice in as_objects(response.get("choices")))
+        return next((reason for reason in reasons if reason in ("length", "content_filter")), None)
+
+    def has_ended(self, response: JsonObject) -> bool:
+        choices = as_objects(response.get("choices"))
+        return all(choice.get("finish_reason", "unsaid") is not None for choice in choices)
+
+
+class _Stream(ReplyStream):
+    def __init__(self, api: ModelApi) -> None:
+        super().__init__(api)
+        self._fields: JsonObject = {}
+        self._choices: dict[str, JsonObject] = {}
+
+    def _add(self, event: JsonObject) -> None:
+        self._fields |= {key: event[key] for key in ("id", *Chat.detail_keys) if event.get(key)}
+        for chunk in as_objects(event.get("choices")):
+            empty = {"index": chunk.get("index", 0), "message": {"role": "assistant", "content": None}}
+            choice = self._choices.setdefault(str(empty["index"]), empty)
+            _merge_delta(choice["message"], as_object(chunk.get("delta")))
+            if chunk.get("finish_reason"):
+                choice["finish_reason"], self.ended = chunk["finish_reason"], True
+
+    def _response(self) -> JsonObject:
+        finished = [choice for choice in self._choices.values() if "finish_reason" in choice]
+        choices = [{**choice, "message": _without_indexes(choice["message"])} for choice in finished]
+        return self._fields | {"choices": choices}
+
+
+def _merge_delta(whole: JsonObject, delta: JsonObject) -> None:
+    """Add a delta to the message so far."""
+    for name, value in delta.items():
+        if isinstance(value, dict):
+            whole[name] = as_object(whole.get(name))
+            _merge_delta(whole[name], value)
+        elif isinstance(value, list):
+            whole[name] = as_objects(whole.get(name))
+            for part in as_objects(value):
+                _merge_delta(_slot(whole[name], part.get("index")), part)
+        elif isinstance(value, str) and name not in ("role", "id", "type"):
+            whole[name] = as_text(whole.get(name)) + value
+        elif value not in (None, ""):
+            whole[name] = value
+
+
+def _slot(parts: list[JsonObject], index: Json) -> JsonObject:
+    """The part that a delta with this index continues, or a new one."""
+    for part in parts:
+        if index is not None and part.get("index") == index:
+            return part
+    parts.append({})
+    return parts[-1]
+
+
+def _without_indexes(message: JsonObject) -> JsonObject:
+    calls = [
+        {name: value for name, value in call.items() if name != "index"}
+        for call in as_objects(message.get("tool_calls"))
+    ]
+    return {**message, "tool_calls": calls} if calls else message

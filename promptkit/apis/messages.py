@@ -1,0 +1,138 @@
+"""Anthropic's Messages API, also as Vertex AI and Bedrock serve it."""
+
+import re
+from collections.abc import Iterator
+from urllib.parse import unquote
+
+from promptkit.apis.content import parsed_object
+from promptkit.apis.entries import message_entries
+from promptkit.apis.model_api import Address, ModelApi, ReplyStream
+from promptkit.records.transcript import Entry
+from promptkit.records.usage import Usage, anthropic_usage
+from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
+
+_EARLY_STOPS = ("max_tokens", "model_context_window_exceeded", "server_timeout")
+_VERTEX = re.compile(r"/anthropic/models/(?P<model>[^/]+):(rawPredict|streamRawPredict)$")
+_VERTEX_REGION = re.compile(r"/locations/([^/]+)/")
+# Bedrock serves other makers' models at the same path. An ARN does not name the maker.
+_BEDROCK = re.compile(
+    r"/model/(?P<model>arn:.+|[^/]*(anthropic|claude)[^/]*)"
+    r"/(?P<action>invoke|invoke-with-response-stream|count-tokens)$"
+)
+_BEDROCK_REGION = re.compile(r"//bedrock-runtime[\w-]*\.([\w-]+)\.")
+
+
+class Messages(ModelApi):
+    name = "messages"
+    output_key = "content"
+    detail_keys = (
+        *("model", "usage", "stop_reason", "stop_sequence", "stop_details"),
+        *("container", "context_management", "diagnostics", "input_tokens"),
+    )
+
+    def address(self, url: str) -> Address | None:
+        if url.endswith("/v1/messages"):
+            return Address(api="messages")
+        if url.endswith("/v1/messages/count_tokens"):
+            return Address(api="messages", purpose="side")
+        return _vertex_address(url) or _bedrock_address(unquote(url))
+
+    def entries(self, item: JsonObject) -> Iterator[Entry]:
+        return message_entries(item)
+
+    def output_items(self, output: tuple[Json, ...]) -> list[JsonObject]:
+        return [{"role": "assistant", "content": list(output)}] if output else []
+
+    def reply_stream(self) -> ReplyStream:
+        return _Stream(self)
+
+    def usage(self, reported: JsonObject) -> Usage:
+        return anthropic_usage(reported)
+
+    def early_stop(self, response: JsonObject) -> str | None:
+        reason = as_text(response.get("stop_reason"))
+        return reason if reason in _EARLY_STOPS else None
+
+    def has_ended(self, response: JsonObject) -> bool:
+        return response.get("stop_reason", "unsaid") is not None
+
+
+def _vertex_address(url: str) -> Address | None:
+    found, region = _VERTEX.search(url), _VERTEX_REGION.search(url)
+    if not found:
+        return None
+    if found["model"] == "count-tokens":
+        return Address(api="messages", purpose="side", platform="vertex")
+    lifted = {"model": unquote(found["model"])}
+    return Address(api="messages", platform="vertex", region=region[1] if region else None, lifted=lifted)
+
+
+def _bedrock_address(url: str) -> Address | None:
+    found, region = _BEDROCK.search(url), _BEDROCK_REGION.search(url)
+    if not found:
+        return None
+    lifted: JsonObject = {"model": found["model"]}
+    if found["action"] == "invoke-with-response-stream":
+        lifted["stream"] = True
+    return Address(
+        api="messages",
+        purpose="side" if found["action"] == "count-tokens" else "turn",
+        platform="bedrock",
+        region=region[1] if region else None,
+        lifted=lifted,
+    )
+
+
+class _Stream(ReplyStream):
+    def __init__(self, api: ModelApi) -> None:
+        super().__init__(api)
+        self._message: JsonObject = {}
+        self._reported: JsonObject = {}
+        self._open: dict[str, tuple[JsonObject, list[JsonObject]]] = {}
+        self._done: list[JsonObject] = []
+
+    def _add(self, event: JsonObject) -> None:
+        index = str(event.get("index"))
+        match event.get("type"):
+            case "message_start":
+                self._message = dict(as_object(event.get("message")))
+                self._done = as_objects(self._message.get("content"))
+                self._reported = _given(self._message.get("usage"))
+            case "content_block_start":
+                block = as_object(event.get("content_block"))
+                self._open[index] = block, []
+                if block.get("type") == "fallback":  # another model takes over, and serves the response
+                    self._message |= _given({"model": as_object(block.get("to")).get("model")})
+            case "content_block_delta" if index in self._open:
+                self._open[index][1].append(as_object(event.get("delta")))
+            case "content_block_stop" if index in self._open:
+                block, deltas = self._open.pop(index)
+                if not event.get("incomplete"):
+                    self._done.append(_finished_block(block, deltas))
+            case "message_delta":
+                self._message |= _given(event.get("delta"))
+                self._message |= _given({"context_management": event.get("context_management")})
+                self._reported |= _given(event.get("usage"))
+            case "message_stop":
+                self.ended = True
+
+    def _response(self) -> JsonObject:
+        return self._message | {"content": self._done, "usage": dict(self._reported) or None}
+
+
+def _given(fields: Json) -> JsonObject:
+    return {name: value for name, value in as_object(fields).items() if value is not None}
+
+
+def _finished_block(start: JsonObject, deltas: list[JsonObject]) -> JsonObject:
+    block = dict(start)
+    pieces: dict[str, list[str]] = {}
+    for delta in deltas:
+        for name, value in delta.items():
+            if name == "citation":
+                block["citations"] = [*as_objects(block.get("citations")), value]
+            elif name != "type" and isinstance(value, str):
+                pieces.setdefault(name, []).append(value)
+    if arguments := "".join(pieces.pop("partial_json", ())):
+        block["input"] = parsed_object(arguments)
+    return block | {name: as_text(block.get(name)) + "".join(texts) for name, texts in pieces.items()}
