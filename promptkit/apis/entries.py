@@ -33,7 +33,9 @@ def block_entries(role: str, block: JsonObject) -> list[Entry]:
     if kind.endswith("tool_use"):
         return call_entries(block, block.get("id"))
     if kind.endswith("tool_result"):
-        return [result_entry(text_of(block.get("content")), block.get("tool_use_id"), bool(block.get("is_error")))]
+        return [
+            result_entry(text_of(block.get("content")), block.get("tool_use_id"), bool(block.get("is_error")))
+        ]
     if kind.endswith("thinking"):
         return [Entry(kind="reasoning", text=text_of(block))]
     if kind == "compaction":

@@ -13,13 +13,11 @@ from promptkit.records.values import Json, JsonObject, as_object, as_objects, as
 
 _EARLY_STOPS = ("max_tokens", "model_context_window_exceeded", "server_timeout")
 _VERTEX = re.compile(r"/anthropic/models/(?P<model>[^/]+):(rawPredict|streamRawPredict)$")
-_VERTEX_REGION = re.compile(r"/locations/([^/]+)/")
 # Bedrock serves other makers' models at the same path. An ARN does not name the maker.
 _BEDROCK = re.compile(
     r"/model/(?P<model>arn:.+|[^/]*(anthropic|claude)[^/]*)"
     r"/(?P<action>invoke|invoke-with-response-stream|count-tokens)$"
 )
-_BEDROCK_REGION = re.compile(r"//bedrock-runtime[\w-]*\.([\w-]+)\.")
 
 
 class Messages(ModelApi):
@@ -58,17 +56,17 @@ class Messages(ModelApi):
 
 
 def _vertex_address(url: str) -> Address | None:
-    found, region = _VERTEX.search(url), _VERTEX_REGION.search(url)
+    found = _VERTEX.search(url)
     if not found:
         return None
     if found["model"] == "count-tokens":
         return Address(api="messages", purpose="side", platform="vertex")
     lifted = {"model": unquote(found["model"])}
-    return Address(api="messages", platform="vertex", region=region[1] if region else None, lifted=lifted)
+    return Address(api="messages", platform="vertex", lifted=lifted)
 
 
 def _bedrock_address(url: str) -> Address | None:
-    found, region = _BEDROCK.search(url), _BEDROCK_REGION.search(url)
+    found = _BEDROCK.search(url)
     if not found:
         return None
     lifted: JsonObject = {"model": found["model"]}
@@ -78,7 +76,6 @@ def _bedrock_address(url: str) -> Address | None:
         api="messages",
         purpose="side" if found["action"] == "count-tokens" else "turn",
         platform="bedrock",
-        region=region[1] if region else None,
         lifted=lifted,
     )
 

@@ -24,7 +24,6 @@ class Address:
     purpose: Literal["turn", "compaction", "side"] = "turn"
     """The only side request that an address shows is a count of tokens, which is not billed."""
     platform: Literal["vertex", "bedrock"] | None = None
-    region: str | None = None
     lifted: JsonObject = field(default_factory=dict)
     """The fields that a platform takes in the address, and not in the body."""
 

@@ -23,24 +23,30 @@ class Outline(msgspec.Struct):
     previous_response_id: Any = None
     metadata: Any = None
     client_metadata: Any = None
+    anthropic_beta: Any = None
 
     def last_items(self, count: int) -> list[JsonObject]:
         items = self.messages or (self.input if isinstance(self.input, list) else [])
         return as_objects([loads(bytes(item)) for item in items[-count:]])
 
 
+LISTS = ("input", "messages", "tools")
 _DECODER = msgspec.json.Decoder(Outline)
 
 
 def outline_of(text: str) -> Outline:
-    """Raises ValueError if the text is no request."""
+    """Raises ValueError if the text is no JSON object. A list that is something else counts as absent."""
     try:
         try:
             return _DECODER.decode(text)
         except (msgspec.DecodeError, UnicodeError):  # msgspec also refuses lone surrogates
-            return _DECODER.decode(json.dumps(json.loads(text), ensure_ascii=False).encode(errors="replace"))
+            body = json.loads(text)
+        if not isinstance(body, dict):
+            raise ValueError("it is not a JSON object")
+        fitting = {key: value for key, value in body.items() if key not in LISTS or isinstance(value, list)}
+        return _DECODER.decode(json.dumps(fitting, ensure_ascii=False).encode(errors="replace"))
     except RecursionError:
-        raise ValueError("nested too deeply") from None
+        raise ValueError("it is nested too deeply") from None
     except msgspec.DecodeError as error:
         raise ValueError(str(error)) from error
 

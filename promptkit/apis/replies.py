@@ -8,14 +8,25 @@ from promptkit.apis.content import parsed_object
 from promptkit.apis.model_api import CUT_SHORT, Reply
 from promptkit.apis.registry import APIS
 from promptkit.apis.responses import is_text_delta
+from promptkit.files.compression import body_text
 from promptkit.records.rebuilt import Api
 from promptkit.records.values import JsonObject
 
-__all__ = ["CUT_SHORT", "Reply", "parse_reply", "streamed_reply"]
+__all__ = ["CUT_SHORT", "Reply", "parse_reply", "read_reply", "streamed_reply"]
 
 _DATA = re.compile(r"^data: ?(.*)", re.MULTILINE)
 # Found by their text, since recorders that save a body as text spoil the binary frames around them.
-_BEDROCK_EVENT = re.compile(r'"bytes": ?"((?:[A-Za-z0-9+/]{4})*+[A-Za-z0-9+/=]{0,4})"|(\{"[Mm]essage":.*?"\})')
+_BEDROCK_EVENT = re.compile(
+    r'"bytes": ?"((?:[A-Za-z0-9+/]{4})*+[A-Za-z0-9+/=]{0,4})"|(\{"[Mm]essage":.*?"\})'
+)
+
+
+def read_reply(api: Api, data: bytes, content_encoding: str = "") -> Reply:
+    """The reply in the bytes of a response body. Never raises."""
+    try:
+        return parse_reply(api, body_text(data, content_encoding))
+    except ValueError as error:
+        return Reply(error=f"the response could not be read: {error}")
 
 
 def parse_reply(api: Api, text: str) -> Reply:

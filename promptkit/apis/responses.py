@@ -21,7 +21,10 @@ _ADDRESSES = {
 class Responses(ModelApi):
     name = "responses"
     output_key = "output"
-    detail_keys = ("model", "service_tier", "usage", "incomplete_details", "end_turn", "input_tokens")
+    detail_keys = (
+        *("model", "service_tier", "usage", "prompt_cache_diagnostics"),
+        *("incomplete_details", "end_turn", "input_tokens"),
+    )
 
     def address(self, url: str) -> Address | None:
         return next((address for path, address in _ADDRESSES.items() if url.endswith(path)), None)

@@ -1,4 +1,4 @@
-"""vcrpy cassettes, in YAML or JSON. Loading builds plain data only, whatever tags a file holds."""
+"""Cassettes of vcrpy and go-vcr, in YAML or JSON. Loading builds plain data, whatever tags a file holds."""
 
 from collections.abc import Iterator
 from email.utils import parsedate_to_datetime
@@ -6,14 +6,15 @@ from pathlib import Path
 
 import yaml
 
-from promptkit.apis.replies import Reply, parse_reply
-from promptkit.capture.bodies import body_text
-from promptkit.capture.exchange import Exchange, api_of, endpoint_of, header_map, status_of
-from promptkit.files.lines import MAX_NESTING
+from promptkit.apis.replies import parse_reply
+from promptkit.capture.damage import Damage, may_be_lost
+from promptkit.capture.exchange import Exchange, header_map, posted_to, status_of
+from promptkit.files.compression import body_text
 from promptkit.files.streams import read_whole
+from promptkit.files.text import MAX_NESTING
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.transcript import parse_time
-from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, compact, loads
+from promptkit.records.values import Json, JsonObject, as_object, as_text, compact, loads
 
 _MAX_ALIASED_GROWTH = 100
 """How many times its own size a cassette may grow to when its YAML aliases are written out."""
@@ -28,35 +29,43 @@ for _tag in ("python/unicode", "python/str", "timestamp"):
 
 
 def read_exchanges(path: Path, problems: Problems) -> Iterator[Exchange]:
-    interactions = as_object(load_cassette(path, problems)).get("interactions")
+    damage = Damage(problems)
+    interactions = as_object(load_cassette(path, damage)).get("interactions")
     if not isinstance(interactions, list):
         raise InputError("a cassette needs a list at `interactions`", path)
-    for number, interaction in enumerate(as_objects(interactions), 1):
-        request, response = as_object(interaction.get("request")), as_object(interaction.get("response"))
-        endpoint = endpoint_of(request.get("uri"))
-        api = api_of(endpoint)
-        if not api or as_text(request.get("method")).upper() != "POST":
-            continue
-        try:
-            text = _text(request)
-        except (ValueError, TypeError) as error:
-            problems.add(f"skipped interaction {number}, whose request body is unreadable: {error}", path)
-            continue
-        try:
-            reply = parse_reply(api, _text(response))
-        except (ValueError, TypeError) as error:
-            problems.add(f"the response body of interaction {number} is unreadable: {error}", path)
-            reply = Reply()
-        yield Exchange(
-            api=api,
-            text=text,
-            source=f"{path} interaction {number}",
-            endpoint=endpoint,
-            headers=header_map(request.get("headers")),
-            time=parse_time(_iso_date(header_map(response.get("headers")).get("date", ""))),
-            status=status_of(as_object(response.get("status")).get("code", response.get("status_code"))),
-            reply=reply,
+    for number, interaction in enumerate(interactions, 1):
+        if exchange := _exchange(as_object(interaction), f"{path} interaction {number}", problems):
+            yield exchange
+    for loss in damage.losses():
+        yield Exchange(source=str(path), unreadable=may_be_lost(loss.cause))
+
+
+def _exchange(interaction: JsonObject, source: str, problems: Problems) -> Exchange | None:
+    request, response = as_object(interaction.get("request")), as_object(interaction.get("response"))
+    url = as_text(request.get("uri") or request.get("url"))
+    if not url or not response:  # YAML that is cut short is often still valid
+        return Exchange(
+            source=source, unreadable=may_be_lost("the interaction lacks its URL or its response")
         )
+    exchange = posted_to(url, source, request.get("headers"))
+    if exchange is None or as_text(request.get("method")).upper() not in ("POST", ""):
+        return None
+    exchange.time = parse_time(_iso_date(header_map(response.get("headers")).get("date", "")))
+    statuses = (
+        as_object(response.get("status")).get("code"),
+        response.get("status_code"),
+        response.get("code"),
+    )
+    exchange.status = next(filter(None, map(status_of, statuses)), None)
+    try:
+        exchange.text = _text(request)
+    except (ValueError, TypeError) as error:
+        exchange.unreadable = f"its body cannot be decoded: {error}"
+    try:
+        exchange.reply = parse_reply(exchange.api, _text(response))
+    except (ValueError, TypeError) as error:
+        problems.add(f"the response body is unreadable: {error}", source)
+    return exchange
 
 
 def load_cassette(path: Path, problems: Problems) -> Json:

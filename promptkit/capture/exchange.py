@@ -2,20 +2,22 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
+from urllib.parse import urlsplit
 
-from promptkit.apis.replies import Reply
+from promptkit.apis.model_api import Address, Reply
+from promptkit.apis.registry import address_of
 from promptkit.records.rebuilt import Api
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
 
-_ENDPOINTS: dict[Api, re.Pattern[str]] = {
-    "responses": re.compile(r"/responses(/compact|/input_tokens)?$"),
-    "messages": re.compile(
-        r"/v1/messages(/count_tokens)?$|/anthropic/models/[^/]+:(rawPredict|streamRawPredict)$"
-    ),
-    "chat": re.compile(r"/chat/completions$"),
+_OTHER_APIS = {
+    "Bedrock's Converse API": re.compile(r"/model/.+/converse(-stream)?$"),
+    "the Gemini API": re.compile(r":(streamG|g)enerateContent$"),
+    "a text completions API": re.compile(r"/v1/complet(e|ions)$"),
+    "a batch API": re.compile(r"/v1/(messages/)?batches$"),
 }
 
 
@@ -23,13 +25,14 @@ _ENDPOINTS: dict[Api, re.Pattern[str]] = {
 class Exchange:
     """One attempt, before anything is concluded from its body."""
 
-    api: Api
-    text: str
+    api: Api = "responses"
+    text: str = ""
     source: str
-    endpoint: str = ""
-    """The URL without its query."""
+    unreadable: str | None = None
+    """Why the request cannot be read, or why one may be lost at this place."""
+    url: str = ""
     headers: Mapping[str, str] = field(default_factory=dict)
-    """The request's headers under lower-case names. They stay in memory, and no wire carries them."""
+    """Under lower-case names. Like the URL they may hold credentials, so no wire carries them."""
     transport: Literal["http", "websocket"] = "http"
     time: datetime | None = None
     status: int | None = None
@@ -38,6 +41,7 @@ class Exchange:
     """What the server held for a delta, where the capture says so itself."""
     steered: tuple[JsonObject, ...] = ()
     """Steering input that the server placed ahead of this request's own."""
+    withheld: tuple[str, ...] = ()
 
 
 def endpoint_of(url: Json) -> str:
@@ -45,26 +49,49 @@ def endpoint_of(url: Json) -> str:
 
 
 def api_of(endpoint: str) -> Api | None:
-    """The model API at an address, or None for any other traffic."""
-    return next((api for api, pattern in _ENDPOINTS.items() if pattern.search(endpoint)), None)
+    address = address_of(endpoint)
+    return address.api if address else None
+
+
+def posted_to(url: str, source: str, headers: Json) -> Exchange | None:
+    """The start of an exchange for a POST to a model, or None for other traffic."""
+    endpoint = endpoint_of(url)
+    if address := address_of(endpoint):
+        return Exchange(api=address.api, source=source, url=url, headers=header_map(headers))
+    for name, path in _OTHER_APIS.items():
+        if path.search(endpoint):
+            return Exchange(source=source, unreadable=f"it went to {name}, which promptkit does not read")
+    return None
+
+
+def addressing(url: str, headers: Mapping[str, str], platform_betas: Json = None) -> dict[str, Any]:
+    """The fields of a wire that its address and headers give. Nothing else is taken from either."""
+    address = address_of(url) or Address(api="responses")
+    betas = [beta.strip() for beta in headers.get("anthropic-beta", "").split(",") if beta.strip()]
+    if address.platform == "bedrock" and isinstance(platform_betas, list):
+        betas = platform_betas
+    server = None
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        server = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}" if parts.netloc else None
+    return {
+        "server": server,
+        "platform": address.platform,
+        "lifted": address.lifted | ({"betas": betas} if betas else {}),
+        "counts_tokens": address.purpose == "side",
+    }
 
 
 def header_map(headers: Json) -> dict[str, str]:
     """Headers from HAR's list of pairs, or from a mapping to values or lists of values."""
     pairs = [(pair.get("name"), pair.get("value")) for pair in as_objects(headers)]
-    return {
-        as_text(name).lower(): as_text(value[0] if isinstance(value, list) and value else value)
-        for name, value in pairs or as_object(headers).items()
-    }
+    values: dict[str, list[str]] = {}
+    for name, value in pairs or as_object(headers).items():
+        given = value if isinstance(value, list) else [value]
+        values.setdefault(as_text(name).lower(), []).extend(map(as_text, given))
+    return {name: ", ".join(dict.fromkeys(given)) for name, given in values.items()}
 
 
 def status_of(value: Json) -> int | None:
     """An HTTP status. Browsers write 0 for a request that got no response."""
     return value if isinstance(value, int) and value >= 100 else None
-
-
-def input_items(value: Json) -> list[Json]:
-    """A Responses `input` as a list; a string is one user message."""
-    if isinstance(value, str):
-        return [{"role": "user", "content": value}]
-    return value if isinstance(value, list) else []

@@ -1,72 +1,69 @@
 """HAR files from browsers and proxies: JSON and streamed responses, and WebSocket frames."""
 
 import base64
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
-from promptkit.apis.replies import Reply, is_text_delta, parse_reply
-from promptkit.capture.bodies import body_text
-from promptkit.capture.exchange import Exchange, api_of, endpoint_of, header_map, status_of
+from promptkit.apis.content import parsed_object
+from promptkit.apis.replies import parse_reply
+from promptkit.apis.responses import is_text_delta
+from promptkit.capture.damage import may_be_lost
+from promptkit.capture.exchange import Exchange, header_map, posted_to, status_of
 from promptkit.capture.sockets import Frame, socket_exchanges
+from promptkit.files.compression import body_text
 from promptkit.files.json_list import BrokenJsonError, items_at
 from promptkit.files.streams import open_forward
-from promptkit.records.errors import InputError, Problems
+from promptkit.records.errors import InputError, Problems, location
 from promptkit.records.transcript import parse_time, unix_time
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, loads
 
 
 def read_exchanges(path: Path, problems: Problems) -> Iterator[Exchange]:
-    for number, entry in enumerate(_entries(path, problems), 1):
-        request = as_object(as_object(entry).get("request"))
-        endpoint = endpoint_of(request.get("url"))
-        api, headers = api_of(endpoint), header_map(request.get("headers"))
-        source = f"{path} entry {number}"
-        if not endpoint:
-            problems.add(f"skipped entry {number}, which has no request URL", path)
-        elif api == "responses" and entry.get("_webSocketMessages"):
-            yield from socket_exchanges(_frames(entry["_webSocketMessages"], source, problems), headers)
-        elif api and as_text(request.get("method")).upper() == "POST":
-            response = as_object(entry.get("response"))
-            try:
-                text = content_text(as_object(request.get("postData")), headers)
-            except ValueError as error:
-                problems.add(f"skipped entry {number}, whose request body is unreadable: {error}", path)
-                continue
-            try:
-                answer = content_text(as_object(response.get("content")), header_map(response.get("headers")))
-                reply = parse_reply(api, answer)
-            except ValueError as error:
-                problems.add(f"the response body of entry {number} is unreadable: {error}", path)
-                reply = Reply()
-            yield Exchange(
-                api=api,
-                text=text,
-                source=source,
-                endpoint=endpoint,
-                headers=headers,
-                time=parse_time(entry.get("startedDateTime")),
-                status=status_of(response.get("status")),
-                reply=reply,
-            )
-
-
-def _entries(path: Path, problems: Problems) -> Iterator[Json]:
-    count = 0
+    number = 0
     with open_forward(path, problems) as stream:
         try:
-            for entry in items_at(stream, ("log", "entries")):
-                count += 1
-                yield entry
+            for number, entry in enumerate(items_at(stream, ("log", "entries")), 1):
+                yield from _exchanges(as_object(entry), f"{path} entry {number}", problems)
         except LookupError:
             raise InputError("a HAR file needs a list at log.entries", path) from None
         except BrokenJsonError as error:
             damage = f"invalid JSON ({error.cause})"
-            if not count:
+            if not number:
                 raise InputError(f"{damage} before the first entry ends", path, error.line) from None
-            problems.add(f"{damage}; nothing after entry {count} was read", path, error.line)
+            cause = may_be_lost(f"{damage}; nothing after entry {number} was read")
+            yield Exchange(source=location(path, error.line), unreadable=cause)
 
 
-def content_text(content: JsonObject, headers: dict[str, str]) -> str:
+def _exchanges(entry: JsonObject, source: str, problems: Problems) -> Iterator[Exchange]:
+    request, response = as_object(entry.get("request")), as_object(entry.get("response"))
+    url, method = as_text(request.get("url")), as_text(request.get("method")).upper()
+    if not url:
+        yield Exchange(source=source, unreadable=may_be_lost("the entry has no request URL"))
+    exchange = posted_to(url, source, request.get("headers"))
+    if exchange is None:
+        return
+    exchange.time = parse_time(entry.get("startedDateTime"))
+    if entry.get("_webSocketMessages"):
+        yield from socket_exchanges(_frames(entry["_webSocketMessages"], source, problems), exchange)
+    elif response.get("status") == 101 and "_webSocketMessages" not in entry:
+        exchange.unreadable = "it is a WebSocket whose frames were not captured"
+        yield exchange
+    elif method == "POST" or not method:
+        exchange.status = status_of(response.get("status"))
+        try:
+            exchange.text = content_text(as_object(request.get("postData")), exchange.headers)
+        except ValueError as error:
+            exchange.unreadable = f"its body cannot be decoded: {error}"
+        try:
+            answer = content_text(as_object(response.get("content")), header_map(response.get("headers")))
+            exchange.reply = parse_reply(exchange.api, answer)
+        except ValueError as error:
+            problems.add(f"the response body is unreadable: {error}", source)
+        yield exchange
+
+
+def content_text(content: JsonObject, headers: Mapping[str, str]) -> str:
     text = as_text(content.get("text"))
     if "base64" not in (content.get("encoding"), content.get("_encoding")):
         return text
@@ -78,11 +75,13 @@ def content_text(content: JsonObject, headers: dict[str, str]) -> str:
 def _frames(messages: Json, source: str, problems: Problems) -> Iterator[Frame]:
     for number, message in enumerate(as_objects(messages), 1):
         text, place = as_text(message.get("data")), f"{source} frame {number}"
-        if message.get("opcode", 1) != 1 or is_text_delta(text):
+        sent = message.get("type") == "send"
+        if message.get("opcode", 1) not in (1, 2) or is_text_delta(text):
             continue
-        try:
-            event = as_object(loads(text))
-        except (ValueError, RecursionError):
+        if message.get("opcode") == 2:  # a binary frame, which is saved in base64
+            with suppress(ValueError):
+                text = body_text(base64.b64decode(text))
+        event = parsed_object(text) or None
+        if event is None and not sent:
             problems.add("skipped a frame that is not JSON", place)
-        else:
-            yield Frame(message.get("type") == "send", text, event, unix_time(message.get("time")), place)
+        yield Frame(sent, text, event, unix_time(message.get("time")), place)

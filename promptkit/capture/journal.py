@@ -1,13 +1,17 @@
 """Read a journal's wires. Its events are never looked at."""
 
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
-from promptkit.capture.exchange import input_items
+from promptkit.apis.outline import outline_of
+from promptkit.apis.responses import input_items
+from promptkit.capture.damage import Damage, may_be_lost
+from promptkit.capture.exchange import addressing
 from promptkit.journal.records import WireReply
-from promptkit.journal.wires import Sent, index_wires, readable
+from promptkit.journal.wires import Sent, index_wires
 from promptkit.records.errors import Problems, StrPath, location
 from promptkit.records.transcript import parse_time
-from promptkit.records.values import Json, JsonObject, as_text, compact
+from promptkit.records.values import Json, JsonObject, as_text, compact, text_hash
 from promptkit.records.wire import Wire
 
 _UNANSWERED = WireReply(wire=1, error="no response was recorded")
@@ -15,37 +19,60 @@ _UNANSWERED = WireReply(wire=1, error="no response was recorded")
 
 def read_wires(path: StrPath, problems: Problems) -> Iterator[Wire]:
     """Every attempt at a request, in the order sent. A steer counts as one only if it began a response."""
-    wires = index_wires(path, problems)
+    damage = Damage(problems)
+    wires = index_wires(path, damage)
     server = _Server(wires)
-    for sent, text, envelope in readable(wires, path, problems):
-        record, reply = sent.record, sent.reply or _UNANSWERED
-        if envelope.type == "response.steer":
-            if not reply.response_id:
-                continue
-            text = compact(server.successor(sent.body())).decode()
-        carried = (
-            server.carried(sent, as_text(envelope.previous_response_id)) if record.api == "responses" else ()
-        )
-        if carried is None:
-            problems.add("continues a response or a steer that the journal lacks", path, sent.line)
-        server.remember(sent)
+    for sent in wires.values():
+        if wire := _wire(sent, server, location(path, sent.line)):
+            if wire.unreadable:
+                problems.add(f"wire {sent.record.wire} cannot be read: {wire.unreadable}", path, sent.line)
+            elif wire.carried is None:
+                problems.add("continues a response or a steer that the journal lacks", path, sent.line)
+            yield wire
+    lost = damage.lost_requests(Path(path), ("wire",), (sent.line for sent in wires.values()))
+    # A reply without its wire tells of a line that is gone altogether.
+    for loss in lost or [loss for loss in damage.losses() if "no earlier line" in loss.cause]:
         yield Wire(
-            api=record.api,
-            text=text,
-            transport=record.transport,
-            carried=carried,
-            purpose=record.purpose,
-            thread=record.thread or reply.thread,
-            request=record.request or reply.request,
-            attempt=record.attempt,
-            time=parse_time(record.time),
-            status=reply.status,
-            error=reply.error,
-            response_id=reply.response_id,
-            output=reply.output,
-            usage=reply.usage,
-            source=location(path, sent.line),
+            api="responses", text="{}", unreadable=may_be_lost(loss.cause), source=location(path, loss.line)
         )
+
+
+def _wire(sent: Sent, server: "_Server", source: str) -> Wire | None:
+    record, reply = sent.record, sent.reply or _UNANSWERED
+    try:
+        text, unreadable = sent.text(), None
+        outline = outline_of(text)
+        if record.sha256 not in (None, text_hash(text)):
+            raise ValueError("it no longer has the hash it was sent with")
+    except ValueError as error:
+        text, outline, unreadable = "{}", outline_of("{}"), str(error)
+    if outline.type == "response.steer":
+        if not reply.response_id:
+            return None
+        text = compact(server.successor(sent.body())).decode()
+    previous = as_text(outline.previous_response_id) if record.api == "responses" else ""
+    carried = server.carried(sent, previous)
+    if not unreadable:
+        server.remember(sent)
+    return Wire(
+        api=record.api,
+        text=text,
+        unreadable=unreadable,
+        transport=record.transport,
+        carried=carried,
+        purpose=record.purpose,
+        thread=record.thread or reply.thread,
+        request=record.request or reply.request,
+        attempt=record.attempt,
+        time=parse_time(record.time),
+        status=reply.status,
+        error=reply.error,
+        response_id=reply.response_id,
+        output=reply.output,
+        usage=reply.usage,
+        source=source,
+        **addressing(record.url or "", record.headers, outline.anthropic_beta),
+    )
 
 
 class _Server:

@@ -5,14 +5,19 @@ from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 
+import msgspec
+
 from promptkit.agents.agent import Sender
-from promptkit.apis.outline import Outline, outline_of
-from promptkit.capture.exchange import Exchange, input_items
-from promptkit.capture.senders import purpose_of, sender_of
+from promptkit.agents.registry import agents
+from promptkit.apis.outline import LISTS, Outline, outline_of
+from promptkit.apis.registry import address_of
+from promptkit.apis.responses import input_items
+from promptkit.capture.exchange import Exchange, addressing
 from promptkit.files.formats import Format
 from promptkit.records.errors import Problems, StrPath
 from promptkit.records.values import Json, as_text, loads
-from promptkit.records.wire import Wire
+from promptkit.records.wire import Purpose, Wire
+from promptkit.secrets.masking import Masker
 
 # Each module has a `read_exchanges(path, problems)`, and is imported only when its format turns up.
 _READERS: dict[str, str] = {
@@ -24,7 +29,7 @@ _READERS: dict[str, str] = {
 
 
 def read_wires(format: str, path: StrPath, problems: Problems) -> Iterator[Wire]:
-    """Every attempt at a model request in one file, failed ones too. Other traffic is left out."""
+    """Every attempt at a model request in one file, failed and unreadable ones too."""
     return (wire for _, wire in read_senders_and_wires(format, Path(path), problems))
 
 
@@ -33,44 +38,104 @@ def read_senders_and_wires(format: str, path: Path, problems: Problems) -> Itera
         from promptkit.capture import journal
 
         return ((Sender(thread=wire.thread), wire) for wire in journal.read_wires(path, problems))
-    return _wires(import_module(_READERS[format]).read_exchanges(path, problems), problems)
+    exchanges = import_module(_READERS[format]).read_exchanges(path, problems)
+    return map(Traffic(problems).wire_of, exchanges)
 
 
-def _wires(exchanges: Iterator[Exchange], problems: Problems) -> Iterator[tuple[Sender, Wire]]:
-    contexts, failures = _Contexts(), dict[str | None, Wire]()
-    for exchange in exchanges:
-        try:
-            outline = outline_of(exchange.text)
-        except ValueError as error:
-            cause = f"is unreadable: {error}" if exchange.text else "was not captured"
-            problems.add(f"skipped a request whose body {cause}", exchange.source)
-            continue
-        sender, reply = sender_of(exchange, outline), exchange.reply
-        failed = failures.pop(sender.thread, None)
-        refused = f"HTTP status {exchange.status}" if (exchange.status or 0) >= 400 else None
+class Traffic:
+    """Makes wires of exchanges in their order, since a request may continue or retry an earlier one."""
+
+    def __init__(self, problems: Problems) -> None:
+        self._problems = problems
+        self._contexts, self._masker = _Contexts(), _BodyMasker()
+        self._failures: dict[str | None, Wire] = {}
+
+    def wire_of(self, exchange: Exchange) -> tuple[Sender, Wire]:
+        outline, unreadable = _outline(exchange)
+        senders = (agent.sender(exchange.api, exchange.headers, outline) for agent in agents().values())
+        sender, reply = next(filter(None, senders), Sender()), exchange.reply
+        text = "{}" if unreadable else self._masker.body(exchange.text)
+        error = reply.error or (f"HTTP status {exchange.status}" if (exchange.status or 0) >= 400 else None)
+        if error:  # a server may quote the key that it refuses
+            self._masker.headers(exchange.headers)
+            self._masker.url(exchange.url)
+            error = self._masker.text(error)
+        failed = self._failures.pop(sender.thread, None)
         wire = Wire(
             api=exchange.api,
-            text=exchange.text,
+            text=text,
+            unreadable=unreadable,
+            withheld=exchange.withheld,
             transport="websocket" if outline.type == "response.create" else exchange.transport,
-            carried=contexts.carried_by(exchange, outline),
-            purpose=purpose_of(exchange, outline, sender),
+            carried=self._contexts.carried_by(exchange, outline),
+            purpose=_purpose(exchange, outline, "turn" if unreadable else sender.purpose),
             thread=sender.thread,
-            attempt=failed.attempt + 1 if failed and _same_request(failed.text, exchange.text) else 1,
+            attempt=failed.attempt + 1 if failed and _same_request(failed.text, text) else 1,
             time=exchange.time,
             status=exchange.status,
-            error=reply.error or refused,
+            error=error,
             response_id=reply.response_id,
-            output=reply.output,
+            output=tuple(self._masker.traffic(list(reply.output))),
             usage=reply.usage,
+            details=reply.details,
             source=exchange.source,
+            **addressing(exchange.url, exchange.headers, outline.anthropic_beta),
         )
-        if wire.carried is None:
-            problems.add(f"continues {outline.previous_response_id}, which the capture lacks", wire.source)
+        if unreadable:
+            self._problems.add(f"a request cannot be read: {unreadable}", wire.source)
+        elif wire.carried is None:
+            self._problems.add(
+                f"continues {outline.previous_response_id}, which the capture lacks", wire.source
+            )
         if wire.error:
-            failures[sender.thread] = wire
+            self._failures[sender.thread] = wire
         if wire.api == "responses":
-            contexts.remember(wire, stored=wire.transport == "websocket" or outline.store is not False)
-        yield sender, wire
+            self._contexts.remember(wire, stored=wire.transport == "websocket" or outline.store is not False)
+        return sender, wire
+
+
+def _outline(exchange: Exchange) -> tuple[Outline, str | None]:
+    """A request's outline, or an empty one and the reason."""
+    if exchange.unreadable or not exchange.text:
+        return Outline(), exchange.unreadable or "its body was not captured"
+    try:
+        return outline_of(exchange.text), None
+    except ValueError as error:
+        return Outline(), f"its body is damaged: {error}"
+
+
+def _purpose(exchange: Exchange, outline: Outline, senders_word: Purpose) -> Purpose:
+    """The API tells some purposes, and each agent knows its own requests."""
+    address = address_of(exchange.url)
+    if address and address.purpose != "turn":
+        return address.purpose
+    if outline.generate is False:
+        return "warmup"
+    if any(item.get("type") == "compaction_trigger" for item in outline.last_items(1)):
+        return "compaction"
+    return senders_word
+
+
+class _BodyMasker(Masker):
+    """Looks at each tool and item once, since a capture repeats them in every later request."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._clean: set[int] = set()
+
+    def body(self, text: str) -> str:
+        try:
+            for name, value in msgspec.json.decode(text, type=dict[str, msgspec.Raw]).items():
+                is_list = name in LISTS and memoryview(value)[:1] == b"["
+                for part in msgspec.json.decode(value, type=list[msgspec.Raw]) if is_list else [value]:
+                    if (key := hash((name, bytes(part)))) not in self._clean:
+                        field = {name: [loads(bytes(part))] if is_list else loads(bytes(part))}
+                        if self.traffic(field) is not field:
+                            return self.traffic_text(text)
+                        self._clean.add(key)
+        except (msgspec.DecodeError, UnicodeError, RecursionError):  # msgspec refuses lone surrogates
+            return self.traffic_text(text)
+        return text
 
 
 @dataclass(slots=True)
@@ -88,7 +153,7 @@ class _Contexts:
 
     def remember(self, wire: Wire, *, stored: bool) -> None:
         """Of unstored responses a thread's last is kept: traces write a socket's first request as HTTP."""
-        if not wire.response_id or wire.carried is None:
+        if not wire.response_id or wire.carried is None or wire.unreadable:
             return
         if not stored:
             self._held.pop(self._unstored.get(wire.thread, ""), None)

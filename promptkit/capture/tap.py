@@ -6,8 +6,11 @@ claude-tap keeps bodies parsed, so a wire's text is equal to what was sent as JS
 from collections.abc import Iterator
 from pathlib import Path
 
-from promptkit.apis.replies import Reply, parse_reply, streamed_reply, whole_reply
-from promptkit.capture.exchange import Exchange, api_of, endpoint_of, header_map, status_of
+from promptkit.apis.registry import APIS
+from promptkit.apis.replies import CUT_SHORT, Reply, parse_reply, streamed_reply
+from promptkit.capture.damage import Damage, may_be_lost
+from promptkit.capture.exchange import Exchange, posted_to, status_of
+from promptkit.capture.sockets import Frame, socket_exchanges
 from promptkit.files.lines import read_objects
 from promptkit.files.streams import read_start, read_whole
 from promptkit.records import pointers
@@ -21,32 +24,57 @@ _VERSION = 1
 
 
 def read_exchanges(path: Path, problems: Problems) -> Iterator[Exchange]:
-    for source, record in _records(path, problems):
-        request, response = as_object(record.get("request")), as_object(record.get("response"))
-        endpoint, method = endpoint_of(request.get("path")), request.get("method")
-        api, body = api_of(endpoint), request.get("body")
-        if not endpoint:
-            problems.add("skipped a record that names no request path", source)
-        elif api and method in ("POST", "WEBSOCKET"):
-            yield Exchange(
-                api=api,
-                text=compact(body).decode() if isinstance(body, dict) else as_text(body),
-                source=source,
-                endpoint=endpoint,
-                headers=header_map(request.get("headers")),
-                transport="websocket" if method == "WEBSOCKET" else "http",
-                time=parse_time(record.get("timestamp")),
-                status=status_of(response.get("status")) if method == "POST" else None,
-                reply=_reply(api, response),
+    damage = Damage(problems)
+    for source, record in _records(path, damage):
+        yield from _exchanges(record, source)
+    for loss in damage.losses():
+        yield Exchange(source=location(path, loss.line), unreadable=may_be_lost(loss.cause))
+
+
+def _exchanges(record: JsonObject, source: str) -> Iterator[Exchange]:
+    request, response = as_object(record.get("request")), as_object(record.get("response"))
+    path, method, body = as_text(request.get("path")), request.get("method"), request.get("body")
+    if not path:
+        yield Exchange(source=source, unreadable=may_be_lost("the record names no request path"))
+    url = as_text(record.get("upstream_base_url")).rstrip("/") + path
+    exchange = posted_to(url, source, request.get("headers"))
+    if exchange is None or method not in ("POST", "WEBSOCKET"):
+        return
+    exchange.time = parse_time(record.get("timestamp"))
+    sent, received = as_objects(request.get("ws_events")), as_objects(response.get("ws_events"))
+    if len(sent) > 1 or (sent and not body):  # a whole connection, whose `body` is only its last request
+        frames = (
+            Frame(
+                is_sent,
+                compact(event).decode() if is_sent else "",
+                event,
+                exchange.time,
+                f"{source} frame {n}",
             )
+            for is_sent, events in ((True, sent), (False, received))
+            for n, event in enumerate(events, 1)
+        )
+        yield from socket_exchanges(frames, exchange)
+        return
+    exchange.text = compact(body).decode() if isinstance(body, dict) else as_text(body)
+    if method == "WEBSOCKET":
+        exchange.transport = "websocket"
+    else:
+        exchange.status = status_of(response.get("status"))
+    was_streamed = method == "WEBSOCKET" or bool(as_object(body).get("stream")) or "stream" in path.lower()
+    exchange.reply = _reply(exchange.api, response, was_streamed=was_streamed)
+    yield exchange
 
 
-def _reply(api: Api, response: JsonObject) -> Reply:
+def _reply(api: Api, response: JsonObject, *, was_streamed: bool) -> Reply:
     streamed = [event.get("data") for event in as_objects(response.get("sse_events"))]
     if events := as_objects(streamed or response.get("ws_events")):
         return streamed_reply(api, events)
     body = response.get("body")
-    return whole_reply(api, body) if isinstance(body, dict) else parse_reply(api, as_text(body))
+    if not isinstance(body, dict):
+        return parse_reply(api, as_text(body))
+    # claude-tap joins a stream into a body, as far as the stream came.
+    return APIS[api].reply(body, CUT_SHORT if was_streamed and not APIS[api].has_ended(body) else None)
 
 
 def _records(path: Path, problems: Problems) -> Iterator[tuple[str, JsonObject]]:

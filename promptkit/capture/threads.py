@@ -8,8 +8,8 @@ from pathlib import Path
 
 from promptkit.agents.agent import Sender
 from promptkit.apis.content import text_of
-from promptkit.apis.entries import item_entries, output_items
-from promptkit.capture.exchange import input_items
+from promptkit.apis.registry import item_entries, output_items
+from promptkit.apis.responses import input_items
 from promptkit.capture.reader import read_senders_and_wires
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.rebuilt import ITEMS_KEY, Rebuilt, RequestInfo

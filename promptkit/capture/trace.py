@@ -8,7 +8,9 @@ import msgspec
 
 from promptkit.apis.content import parsed_object
 from promptkit.apis.replies import CUT_SHORT, Reply
-from promptkit.capture.exchange import Exchange, input_items
+from promptkit.apis.responses import input_items
+from promptkit.capture.damage import Damage, may_be_lost
+from promptkit.capture.exchange import Exchange
 from promptkit.capture.payloads import Payloads
 from promptkit.files.lines import scan
 from promptkit.files.streams import open_decoded
@@ -17,6 +19,7 @@ from promptkit.records.transcript import unix_time
 from promptkit.records.usage import codex_usage
 from promptkit.records.values import Json, as_object, as_objects, as_text
 
+_STARTS = ("inference_started", "compaction_request_started")
 _ENDS = ("inference_completed", "inference_failed", "inference_cancelled")
 
 
@@ -35,41 +38,55 @@ class _Event(msgspec.Struct):
 
 class _Line(msgspec.Struct):
     payload: _Event
+    thread_id: str | None = None
     wall_time_unix_ms: Any = None
 
 
 def read_exchanges(path: Path, problems: Problems) -> Iterator[Exchange]:
-    with open_decoded(path, problems) as stream:
-        lines = [(number, line) for number, _, _, line in scan(stream, path, problems, _Line)]
+    damage = Damage(problems)
+    with open_decoded(path, damage) as stream:
+        lines = [(number, line) for number, _, _, line in scan(stream, path, damage, _Line)]
     ends = {line.payload.inference_call_id: line.payload for _, line in lines if line.payload.type in _ENDS}
+    started = {line.payload.inference_call_id for _, line in lines if line.payload.type in _STARTS}
     with Payloads(path.parent, problems) as payloads:
         for number, line in lines:
             event = line.payload
-            if event.type == "compaction_request_started":
-                # Its payload has the items before framing, and settings that were never sent.
-                problems.add("Codex traces a compaction only in outline, so it is left out", path, number)
-            if event.type != "inference_started":
-                continue
-            try:
-                text = payloads.text(event.request_payload)
-                held = _warmed(payloads, event.warmup_context_payload, text)
-            except InputError as error:
-                problems.add(f"skipped a request whose payload is missing: {error}", path, number)
-                continue
-            try:
-                reply = _reply(payloads, ends.get(event.inference_call_id))
-            except InputError as error:
-                problems.add(f"the response's payload is missing: {error}", path, number)
-                reply = Reply(response_id=ends[event.inference_call_id].response_id)
-            yield Exchange(
-                api="responses",
-                text=text,
-                source=location(path, number),
-                headers={"originator": "codex", "thread-id": event.thread_id or ""},
-                time=unix_time(line.wall_time_unix_ms, per_second=1000),
-                reply=reply,
-                held=held,
-            )
+            if event.type in _STARTS or (event.type in _ENDS and event.inference_call_id not in started):
+                exchange = Exchange(
+                    source=location(path, number),
+                    headers={"originator": "codex", "thread-id": event.thread_id or line.thread_id or ""},
+                    time=unix_time(line.wall_time_unix_ms, per_second=1000),
+                )
+                _fill(exchange, event, ends.get(event.inference_call_id), payloads, problems)
+                yield exchange
+    unstarted = len(ends.keys() - started)  # each of these stands for one lost line
+    read = (number for number, line in lines if line.payload.type in _STARTS)
+    for loss in damage.lost_requests(path, _STARTS, read)[unstarted:]:
+        yield Exchange(source=location(path, loss.line), unreadable=may_be_lost(loss.cause))
+
+
+def _fill(
+    exchange: Exchange, event: _Event, end: _Event | None, payloads: Payloads, problems: Problems
+) -> None:
+    if event.type == "compaction_request_started":
+        # Its payload has the items before framing, and settings that were never sent.
+        exchange.url, exchange.unreadable = (
+            "/responses/compact",
+            "Codex traces a compaction only in outline",
+        )
+        return
+    try:
+        if event.type in _ENDS:
+            raise InputError("the trace holds only its end")
+        exchange.text = payloads.text(event.request_payload)
+        exchange.held = _warmed(payloads, event.warmup_context_payload, exchange.text)
+    except InputError as error:
+        exchange.unreadable = f"its payload is missing: {error}"
+    try:
+        exchange.reply = _reply(payloads, end)
+    except InputError as error:
+        problems.add(f"the response's payload is missing: {error}", exchange.source)
+        exchange.reply = Reply(response_id=end.response_id if end else None)
 
 
 def _warmed(payloads: Payloads, reference: Json, delta: str) -> tuple[Json, ...] | None:

@@ -30,7 +30,9 @@ class Lanes(Connection[SentFrame]):
         super().__init__()
         self._log = log
 
-    def send(self, text: str, event: JsonObject, items: list[Json], call: Call | None, **details: Json) -> None:
+    def send(
+        self, text: str, event: JsonObject, items: list[Json], call: Call | None, **details: Json
+    ) -> None:
         """Write a client's frame, if it is a request or a steer. `details` go to `begin_attempt`."""
         if event.get("type") not in ("response.create", "response.steer"):
             return
@@ -70,7 +72,9 @@ class Lanes(Connection[SentFrame]):
         self._mark(steer, steer.state, reason=reason)
 
     def on_unasked(self, response_id: str) -> None:
-        raise ValueError(f"response {response_id} answers a frame that did not go through the recorder's socket")
+        raise ValueError(
+            f"response {response_id} answers a frame that did not go through the recorder's socket"
+        )
 
     def _successor(self, last: Response[SentFrame], steer: Attempt) -> SentFrame:
         frame = SentFrame(steer, held_after(last))

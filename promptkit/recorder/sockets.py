@@ -64,7 +64,9 @@ class _Socket:
     def _target(self, thread: RecordedThread | None) -> Response[SentFrame]:
         responses = self._lanes.current()
         if thread:
-            responses = [one for one in responses if (call := one.note.attempt.call) and call.thread == thread.id]
+            responses = [
+                one for one in responses if (call := one.note.attempt.call) and call.thread == thread.id
+            ]
         if not responses:
             raise UnsupportedError("there is no response to steer until `response.created` has been received")
         if len(responses) > 1:

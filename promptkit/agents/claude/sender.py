@@ -1,7 +1,6 @@
 """Whether Claude Code sent a request, and why, judged from the request's own headers and body.
 
-Recent versions name both. The wording looked for here serves older ones, and is only ever looked for
-at the start of the last user message.
+Wording is only ever looked for at the start of a block of the last user message.
 """
 
 import re
@@ -16,7 +15,11 @@ from promptkit.records.values import as_object, as_objects, as_text
 _COMPACTION = re.compile(
     r"(CRITICAL: Respond with TEXT ONLY.{0,1000})?Your task is to create a detailed summary", re.DOTALL
 )
-_SUGGESTION = "[SUGGESTION MODE"
+_SIDE_OPENINGS = (
+    "[SUGGESTION MODE",
+    "<system-reminder>This is a side question from the user.",  # /btw
+    "The user stepped away and is coming back. Recap in under",  # /recap
+)
 _OLD_SESSION = re.compile(r"_account_.*_session_([0-9a-f-]{36})$")
 
 
@@ -41,7 +44,7 @@ def _purpose(outline: Outline) -> Purpose:
     texts = user_texts(last)
     if any(_COMPACTION.match(text) for text in texts[-1:]):
         return "compaction"
-    if outline.max_tokens == 1 or any(text.startswith(_SUGGESTION) for text in texts):
+    if outline.max_tokens == 1 or any(text.startswith(_SIDE_OPENINGS) for text in texts):
         return "side"
     # A conversation offers tools of its own or marks its end for caching; a one-off question does neither.
     has_tools = any(b'"input_schema"' in bytes(tool) for tool in outline.tools or ())

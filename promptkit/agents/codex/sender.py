@@ -13,6 +13,7 @@ from promptkit.apis.outline import Outline, user_texts
 from promptkit.records.values import JsonObject, as_object, as_text
 
 _KINDS: dict[str, Purpose] = {"compaction": "compaction", "prewarm": "warmup", "memory": "side"}
+_UNSAVED_THREADS = ("thread_title", "memory_consolidation")
 _COMPACTION = "You are performing a CONTEXT CHECKPOINT COMPACTION"
 
 
@@ -23,7 +24,7 @@ def sender_of(headers: Mapping[str, str], outline: Outline) -> Sender | None:
     # A child's `session_id` is its root's in the versions that also send a thread id.
     threads = (as_text(named.get(name)) for name in ("thread_id", "thread-id", "session_id"))
     parent = as_text(named.get("x-codex-parent-thread-id") or named.get("parent_thread_id"))
-    return Sender(NAME, next(filter(None, threads), None), parent or None, _purpose(headers, outline))
+    return Sender(NAME, next(filter(None, threads), None), parent or None, _purpose(named, outline))
 
 
 def _metadata(headers: Mapping[str, str], outline: Outline) -> JsonObject:
@@ -32,8 +33,10 @@ def _metadata(headers: Mapping[str, str], outline: Outline) -> JsonObject:
     return named | parsed_object(named.get("x-codex-turn-metadata"))
 
 
-def _purpose(headers: Mapping[str, str], outline: Outline) -> Purpose:
-    kind = as_text(_metadata(headers, outline).get("request_kind"))
+def _purpose(named: JsonObject, outline: Outline) -> Purpose:
+    kind = as_text(named.get("request_kind"))
+    if named.get("thread_source") in _UNSAVED_THREADS:
+        return "side"
     if kind in _KINDS and (kind != "prewarm" or outline.client_metadata):
         return _KINDS[kind]
     texts = user_texts(outline.last_items(1))

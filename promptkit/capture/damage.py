@@ -1,0 +1,43 @@
+"""Find the places where damage to a capture may have cost it a request."""
+
+import re
+from collections import Counter
+from collections.abc import Container, Iterable
+from pathlib import Path
+
+from promptkit.files.streams import open_forward
+from promptkit.records.errors import Problem, Problems
+
+_LOSS = re.compile(
+    r"skipped (?!records of unknown type)|invalid JSON|NUL bytes|the compressed data|a second j"
+)
+_TYPE = re.compile(rb'"type": ?"(\w+)"')
+
+
+class Damage(Problems):
+    """Passes problems on, and remembers those that lost something."""
+
+    def __init__(self, problems: Problems) -> None:
+        super().__init__(lambda problem: problems.add(problem.cause, problem.path, problem.line))
+
+    def losses(self) -> list[Problem]:
+        return [problem for problem in self if _LOSS.match(problem.cause)]
+
+    def lost_requests(self, path: Path, types: Container[str], read: Iterable[int]) -> list[Problem]:
+        """The losses in a file of typed records, less those whose lines show that no request was lost.
+
+        `types` are those of requests, and `read` has the line of each one that was read.
+        """
+        losses, recovered = self.losses(), Counter(read)
+        damaged, harmless = {problem.line for problem in losses}, set()
+        if damaged:
+            with open_forward(path, Problems()) as stream:
+                for number, line in enumerate(stream, 1):
+                    shown = _TYPE.findall(line) if number in damaged and b"\0" not in line else ()
+                    if shown and sum(name.decode() in types for name in shown) <= recovered[number]:
+                        harmless.add(number)
+        return [problem for problem in losses if problem.line not in harmless]
+
+
+def may_be_lost(cause: str) -> str:
+    return f"the capture is damaged here, and may have lost a request: {cause}"
