@@ -1,9 +1,10 @@
-"""Which strings of a request body a model reads, in any of the three APIs."""
+"""Which strings of a request body a model reads, and who wrote them, in any of the three APIs."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 from promptkit.records import pointers
-from promptkit.records.values import Json, as_text
+from promptkit.records.values import Json, JsonObject, as_object, as_text
 
 _TEXT_KEYS = frozenset(
     {"text", "instructions", "system", "content", "input", "output", "arguments"}
@@ -29,3 +30,25 @@ def readable_texts(value: Json, pointer: str = "") -> Iterator[tuple[str, str]]:
                 yield from (found for found in pointers.strings(inner, f"{pointer}/{key}") if found[1])
             elif inner and key not in _BOOKKEEPING_KEYS and (pointer or key != "metadata"):
                 yield from readable_texts(inner, pointer + pointers.join(key))
+
+
+def author_of(body: JsonObject, pointer: str) -> Literal["runtime", "user", "model", "tool"]:
+    """Who wrote the text at a pointer, as far as the role of its item tells."""
+    field, *steps = pointers.split(pointer)
+    if field not in ("input", "messages"):
+        return "runtime"
+    if not steps:
+        return "user"
+    item = as_object(pointers.resolve(body, pointers.join(field, steps[0])))
+    block = as_object(pointers.resolve(item, pointers.join(*steps[1:3]))) if steps[1:2] == ["content"] else {}
+    role, kind = item.get("role"), as_text(item.get("type"))
+    is_hosted_result = kind.endswith("_call") and steps[1] in ("output", "outputs", "results")
+    if role in ("tool", "function") or kind.endswith("_output") or is_hosted_result:
+        return "tool"
+    if as_text(block.get("type")).endswith("tool_result"):
+        return "tool"
+    if role == "user":
+        return "user"
+    return (
+        "model" if role == "assistant" or kind.endswith(("_call", "reasoning", "compaction")) else "runtime"
+    )

@@ -27,9 +27,15 @@ def item_entries(api: Api, item: JsonObject, *, from_agent: bool) -> list[Entry]
     entries = list(APIS[api].entries(item))
     for entry in entries:
         entry.item = item
-        if from_agent and entry.kind == "user" and (tagged := _INJECTED.fullmatch(entry.text)):
-            entry.kind, entry.label = "context", tagged[1] or tagged[2]
+        if from_agent and entry.kind == "user" and (label := injected_as(entry.text)):
+            entry.kind, entry.label = "context", label
     return entries
+
+
+def injected_as(text: str) -> str | None:
+    """The tag around a text that an agent put into a user message, or None for the user's own words."""
+    tagged = _INJECTED.fullmatch(text)
+    return tagged[1] or tagged[2] if tagged else None
 
 
 def output_items(api: Api, output: tuple[Json, ...]) -> list[JsonObject]:

@@ -124,7 +124,7 @@ class Connection(Generic[Note]):
         ]
         response: Response[Note] | None
         if last and steers and not (asked and _waits_for_client(last, steers)):
-            again = last.request | {"previous_response_id": last.id, "input": []}
+            again: JsonObject = last.request | {"previous_response_id": last.id, "input": []}
             response = Response(steers[0].note, again, automatic=True)
         else:
             response = lane.waiting.popleft() if asked else self.on_unasked(id)

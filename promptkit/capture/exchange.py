@@ -3,12 +3,15 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from promptkit.apis.model_api import Address, Reply
+from promptkit.agents.agent import Sender
+from promptkit.agents.registry import agents
+from promptkit.apis.model_api import CUT_SHORT, Address, Reply
+from promptkit.apis.outline import Outline
 from promptkit.apis.registry import address_of
 from promptkit.records.rebuilt import Api
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
@@ -62,6 +65,26 @@ def posted_to(url: str, source: str, headers: Json) -> Exchange | None:
         if path.search(endpoint):
             return Exchange(source=source, unreadable=f"it went to {name}, which promptkit does not read")
     return None
+
+
+def sender_of(api: Api, url: str, headers: Mapping[str, str], outline: Outline) -> Sender:
+    """Who sent a request, and why. The API tells some purposes, and each agent knows its own requests."""
+    senders = (agent.sender(api, headers, outline) for agent in agents().values())
+    sender, address = next(filter(None, senders), Sender()), address_of(url)
+    if address and address.purpose != "turn":
+        return replace(sender, purpose=address.purpose)
+    if outline.generate is False:
+        return replace(sender, purpose="warmup")
+    if any(item.get("type") == "compaction_trigger" for item in outline.last_items(1)):
+        return replace(sender, purpose="compaction")
+    # With no body to go by, it may have been a turn.
+    return replace(sender, purpose="turn") if outline == Outline() else sender
+
+
+def was_refused(transport: str, status: int | None, error: str | None, response_id: str | None) -> bool:
+    if response_id:
+        return False
+    return error not in (None, CUT_SHORT) if transport == "websocket" else (status or 0) >= 400
 
 
 def addressing(url: str, headers: Mapping[str, str], platform_betas: Json = None) -> dict[str, Any]:

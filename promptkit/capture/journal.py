@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from promptkit.agents.agent import Sender
 from promptkit.apis.outline import outline_of
 from promptkit.apis.responses import input_items
 from promptkit.capture.damage import Damage, may_be_lost
-from promptkit.capture.exchange import addressing
+from promptkit.capture.exchange import addressing, sender_of, was_refused
 from promptkit.journal.records import WireReply
 from promptkit.journal.wires import Sent, index_wires
 from promptkit.records.errors import Problems, StrPath, location
@@ -18,26 +19,36 @@ _UNANSWERED = WireReply(wire=1, error="no response was recorded")
 
 
 def read_wires(path: StrPath, problems: Problems) -> Iterator[Wire]:
+    return (wire for _, wire in read_senders_and_wires(path, problems))
+
+
+def has_untied_wires(path: StrPath) -> bool:
+    """Whether it holds requests of which its events say nothing, as the hooks and the proxy record them."""
+    wires = index_wires(path, Problems()).values()
+    return any(not (sent.record.request or (sent.reply and sent.reply.request)) for sent in wires)
+
+
+def read_senders_and_wires(path: StrPath, problems: Problems) -> Iterator[tuple[Sender, Wire]]:
     """Every attempt at a request, in the order sent. A steer counts as one only if it began a response."""
     damage = Damage(problems)
     wires = index_wires(path, damage)
     server = _Server(wires)
     for sent in wires.values():
-        if wire := _wire(sent, server, location(path, sent.line)):
+        if read := _read(sent, server, location(path, sent.line)):
+            _, wire = read
             if wire.unreadable:
                 problems.add(f"wire {sent.record.wire} cannot be read: {wire.unreadable}", path, sent.line)
             elif wire.carried is None:
                 problems.add("continues a response or a steer that the journal lacks", path, sent.line)
-            yield wire
+            yield read
     lost = damage.lost_requests(Path(path), ("wire",), (sent.line for sent in wires.values()))
     # A reply without its wire tells of a line that is gone altogether.
     for loss in lost or [loss for loss in damage.losses() if "no earlier line" in loss.cause]:
-        yield Wire(
-            api="responses", text="{}", unreadable=may_be_lost(loss.cause), source=location(path, loss.line)
-        )
+        cause, source = may_be_lost(loss.cause), location(path, loss.line)
+        yield Sender(), Wire(api="responses", text="{}", unreadable=cause, source=source)
 
 
-def _wire(sent: Sent, server: "_Server", source: str) -> Wire | None:
+def _read(sent: Sent, server: "_Server", source: str) -> tuple[Sender, Wire] | None:
     record, reply = sent.record, sent.reply or _UNANSWERED
     try:
         text, unreadable = sent.text(), None
@@ -54,19 +65,25 @@ def _wire(sent: Sent, server: "_Server", source: str) -> Wire | None:
     carried = server.carried(sent, previous)
     if not unreadable:
         server.remember(sent)
-    return Wire(
+    sender = Sender(thread=record.thread or reply.thread)
+    if not sender.thread:
+        sender = sender_of(record.api, record.url or "", record.headers, outline)
+    return sender, Wire(
         api=record.api,
         text=text,
         unreadable=unreadable,
         transport=record.transport,
         carried=carried,
-        purpose=record.purpose,
-        thread=record.thread or reply.thread,
+        purpose=sender.purpose if record.purpose == "turn" else record.purpose,
+        thread=sender.thread or sender.parent,
         request=record.request or reply.request,
         attempt=record.attempt,
         time=parse_time(record.time),
         status=reply.status,
         error=reply.error,
+        refused=bool(sent.reply)
+        and was_refused(record.transport, reply.status, reply.error, reply.response_id),
+        details=reply.details,
         response_id=reply.response_id,
         output=reply.output,
         usage=reply.usage,

@@ -8,15 +8,13 @@ from pathlib import Path
 import msgspec
 
 from promptkit.agents.agent import Sender
-from promptkit.agents.registry import agents
 from promptkit.apis.outline import LISTS, Outline, outline_of
-from promptkit.apis.registry import address_of
 from promptkit.apis.responses import input_items
-from promptkit.capture.exchange import Exchange, addressing
+from promptkit.capture.exchange import Exchange, addressing, sender_of, was_refused
 from promptkit.files.formats import Format
 from promptkit.records.errors import Problems, StrPath
 from promptkit.records.values import Json, as_text, loads
-from promptkit.records.wire import Purpose, Wire
+from promptkit.records.wire import Wire
 from promptkit.secrets.masking import Masker
 
 # Each module has a `read_exchanges(path, problems)`, and is imported only when its format turns up.
@@ -24,6 +22,7 @@ _READERS: dict[str, str] = {
     Format.HAR: "promptkit.capture.har",
     Format.CLAUDE_TAP: "promptkit.capture.tap",
     Format.CODEX_TRACE: "promptkit.capture.trace",
+    "claude-dump": "promptkit.capture.dump",
     Format.VCR: "promptkit.capture.cassette",
 }
 
@@ -37,7 +36,7 @@ def read_senders_and_wires(format: str, path: Path, problems: Problems) -> Itera
     if format == Format.JOURNAL:
         from promptkit.capture import journal
 
-        return ((Sender(thread=wire.thread), wire) for wire in journal.read_wires(path, problems))
+        return journal.read_senders_and_wires(path, problems)
     exchanges = import_module(_READERS[format]).read_exchanges(path, problems)
     return map(Traffic(problems).wire_of, exchanges)
 
@@ -52,8 +51,7 @@ class Traffic:
 
     def wire_of(self, exchange: Exchange) -> tuple[Sender, Wire]:
         outline, unreadable = _outline(exchange)
-        senders = (agent.sender(exchange.api, exchange.headers, outline) for agent in agents().values())
-        sender, reply = next(filter(None, senders), Sender()), exchange.reply
+        sender, reply = sender_of(exchange.api, exchange.url, exchange.headers, outline), exchange.reply
         text = "{}" if unreadable else self._masker.body(exchange.text)
         error = reply.error or (f"HTTP status {exchange.status}" if (exchange.status or 0) >= 400 else None)
         if error:  # a server may quote the key that it refuses
@@ -68,12 +66,13 @@ class Traffic:
             withheld=exchange.withheld,
             transport="websocket" if outline.type == "response.create" else exchange.transport,
             carried=self._contexts.carried_by(exchange, outline),
-            purpose=_purpose(exchange, outline, "turn" if unreadable else sender.purpose),
-            thread=sender.thread,
+            purpose=sender.purpose,
+            thread=sender.thread or sender.parent,
             attempt=failed.attempt + 1 if failed and _same_request(failed.text, text) else 1,
             time=exchange.time,
             status=exchange.status,
             error=error,
+            refused=was_refused(exchange.transport, exchange.status, error, reply.response_id),
             response_id=reply.response_id,
             output=tuple(self._masker.traffic(list(reply.output))),
             usage=reply.usage,
@@ -104,18 +103,6 @@ def _outline(exchange: Exchange) -> tuple[Outline, str | None]:
         return Outline(), f"its body is damaged: {error}"
 
 
-def _purpose(exchange: Exchange, outline: Outline, senders_word: Purpose) -> Purpose:
-    """The API tells some purposes, and each agent knows its own requests."""
-    address = address_of(exchange.url)
-    if address and address.purpose != "turn":
-        return address.purpose
-    if outline.generate is False:
-        return "warmup"
-    if any(item.get("type") == "compaction_trigger" for item in outline.last_items(1)):
-        return "compaction"
-    return senders_word
-
-
 class _BodyMasker(Masker):
     """Looks at each tool and item once, since a capture repeats them in every later request."""
 
@@ -126,7 +113,7 @@ class _BodyMasker(Masker):
     def body(self, text: str) -> str:
         try:
             for name, value in msgspec.json.decode(text, type=dict[str, msgspec.Raw]).items():
-                is_list = name in LISTS and memoryview(value)[:1] == b"["
+                is_list = name in LISTS and memoryview(value)[0] == ord("[")
                 for part in msgspec.json.decode(value, type=list[msgspec.Raw]) if is_list else [value]:
                     if (key := hash((name, bytes(part)))) not in self._clean:
                         field = {name: [loads(bytes(part))] if is_list else loads(bytes(part))}

@@ -7,31 +7,42 @@ from functools import cached_property
 from pathlib import Path
 
 from promptkit.agents.agent import Sender
-from promptkit.apis.content import text_of
-from promptkit.apis.registry import item_entries, output_items
-from promptkit.apis.responses import input_items
+from promptkit.apis.readable import author_of, readable_texts
+from promptkit.apis.registry import injected_as, item_entries, output_items
+from promptkit.capture.grouping import Grouping, entry_key, instructions_of, items_in
+from promptkit.capture.journal import has_untied_wires
 from promptkit.capture.reader import read_senders_and_wires
+from promptkit.files.formats import Format
 from promptkit.records.errors import InputError, Problems
+from promptkit.records.pointers import resolve
 from promptkit.records.rebuilt import ITEMS_KEY, Rebuilt, RequestInfo
 from promptkit.records.sources import Sources
+from promptkit.records.text import Origin, Span
 from promptkit.records.thread import Thread, ThreadInfo
 from promptkit.records.transcript import Entry
-from promptkit.records.values import JsonObject, as_object, as_objects, as_text, text_hash
+from promptkit.records.usage import cache_miss_of, extra_usage, priced_by
+from promptkit.records.values import JsonObject, as_object, compact, loads, text_hash
 from promptkit.records.wire import Wire
 
 
 def open_threads(format: str, paths: Sequence[Path], sources: Sources, problems: Problems) -> list[Thread]:
+    """The threads in some captures of one format. A journal's own threads are not among them."""
     threads: dict[str, CapturedThread] = {}
+    earlier: Counter[Hashable] = Counter()
     for path in paths:
+        own: Counter[Hashable] = Counter()
         try:
             for id, sender, wire in _by_thread(format, path, problems):
-                if id not in threads:
-                    threads[id] = CapturedThread(_info(id, format, sender, wire))
-                threads[id]._add(wire, path)
+                own[identity := _identity(wire)] += 1
+                if own[identity] > earlier[identity]:  # otherwise this file is a copy of another
+                    if id not in threads:
+                        threads[id] = CapturedThread(_info(id, format, sender, wire))
+                    threads[id].add(wire, path)
         except InputError as error:
             if len(paths) == 1:
                 raise
             problems.add(error.cause, path, error.line)
+        earlier |= own
     return list(threads.values())
 
 
@@ -42,14 +53,25 @@ class CapturedThread(Thread):
 
     def __init__(self, info: ThreadInfo) -> None:
         super().__init__(info)
-        self._wires: list[Wire] = []
-        self._answered: set[tuple[str, int]] = set()
+        self.wires: list[Wire] = []
+        """Its turns and compactions, in the order of `requests`."""
+        self._side_wires: list[Wire] = []
+        self._carriers: dict[int, str] = {}
+        self._searched = 0
+
+    def add(self, wire: Wire, path: Path) -> None:
+        (self.wires if _is_in_conversation(wire) else self._side_wires).append(wire)
+        if str(path) not in self.info.paths:
+            self.info = replace(self.info, paths=(*self.info.paths, str(path)))
 
     def entries(self) -> Iterator[Entry]:
         novelty, from_agent = _Novelty(), self.info.agent != "sdk"
-        for index, wire in enumerate(self._wires, 1):
-            body = wire.body()
-            model = as_text(body.get("model")) or None
+        for index, wire in enumerate(self.wires, 1):
+            body = wire.as_meant()
+            model, _ = priced_by(wire.details, body)
+            if wire.unreadable:
+                text = f"A request cannot be read: {wire.unreadable}"
+                yield Entry(kind="warning", text=text, time=wire.time, request=index, path=wire.source)
             for entry in novelty.of_request(wire, body, from_agent=from_agent):
                 entry.time, entry.path = wire.time, wire.source
                 yield entry
@@ -65,44 +87,81 @@ class CapturedThread(Thread):
     def requests(self) -> Sequence[RequestInfo]:
         return self._requests
 
+    def side_requests(self) -> Sequence[RequestInfo]:
+        return [_request_info(index, wire) for index, wire in enumerate(self._side_wires, 1)]
+
+    def origins(self, rebuilt: Rebuilt) -> Sequence[Span]:
+        """Each text is credited by its role, to the first request that carried it."""
+        first = self._first_carriers(rebuilt.index)
+        spans = []
+        for pointer, text in readable_texts(rebuilt.body):
+            kind = author_of(rebuilt.body, pointer)
+            if kind == "user" and self.info.agent != "sdk" and injected_as(text):
+                kind = "runtime"
+            origin = Origin(kind=kind, source=first.get(hash(text), self.wires[rebuilt.index - 1].source))
+            spans.append(Span(pointer=pointer, start=0, end=len(text), origin=origin))
+        return spans
+
+    def _first_carriers(self, count: int) -> dict[int, str]:
+        for wire in self.wires[self._searched : count]:
+            for _, text in readable_texts(loads(wire.text)):
+                self._carriers.setdefault(hash(text), wire.source)
+        self._searched = max(self._searched, count)
+        return self._carriers
+
     @cached_property
     def _requests(self) -> list[RequestInfo]:
+        requests = [_request_info(index, wire) for index, wire in enumerate(self.wires, 1)]
         return [
-            RequestInfo(
-                index=index,
-                purpose="compaction" if wire.purpose == "compaction" else "turn",
-                model=as_text(wire.body().get("model")) or None,
-                response_id=wire.response_id,
-                time=wire.time,
-                usage=wire.usage,
-                after=("compaction",) if index > 1 and self._wires[index - 2].purpose == "compaction" else (),
-            )
-            for index, wire in enumerate(self._wires, 1)
+            replace(request, after=("compaction",)) if before and _compacted(before) else request
+            for before, request in zip([None, *self.wires], requests, strict=False)
         ]
 
     def _rebuild(self, index: int) -> Rebuilt:
-        wire = self._wires[index - 1]
+        wire = self.wires[index - 1]
         notes = [f"This request is read from a capture ({wire.source}), not rebuilt from history."]
-        if wire.carried is None:
+        body, unknown = wire.body(), wire.withheld
+        if wire.unreadable:
+            notes.append(f"It cannot be read: {wire.unreadable}.")
+            body = dict.fromkeys(("model", "tools", ITEMS_KEY[wire.api]))
+            unknown = tuple(f"/{name}" for name in body)
+        elif wire.carried is None:
             notes.append("It continues a response that the capture lacks, so earlier input is missing.")
+        for pointer in wire.withheld:
+            holder, _, name = pointer.rpartition("/")
+            resolve(body, holder)[name] = None
+        if wire.withheld:
+            notes.append("The capture leaves out the text of thinking.")
         return Rebuilt(
             thread=self.info.id,
             index=index,
             response_id=wire.response_id,
             api=wire.api,
-            body=wire.body(),
+            body=body,
+            unknown=unknown,
             notes=tuple(notes),
         )
 
-    def _add(self, wire: Wire, path: Path) -> None:
-        if wire.response_id:
-            answer = (wire.response_id, len(wire.output))
-            if answer in self._answered and self.info.paths != (str(path),):  # a second copy of the capture
-                return
-            self._answered.add(answer)
-        self._wires.append(wire)
-        if str(path) not in self.info.paths:
-            self.info = replace(self.info, paths=(*self.info.paths, str(path)))
+
+def _request_info(index: int, wire: Wire) -> RequestInfo:
+    model, service = priced_by(wire.details, wire.as_meant(), wire.server)
+    return RequestInfo(
+        index=index,
+        purpose="side" if wire.purpose == "warmup" else wire.purpose,
+        model=model,
+        response_id=wire.response_id,
+        time=wire.time,
+        usage=wire.usage,
+        service=service,
+        extra=extra_usage(as_object(wire.details.get("usage"))),
+        partial=bool(wire.usage) and wire.error is not None and wire.api == "messages",
+        refused=wire.refused,
+        cache_miss=cache_miss_of(wire.details),
+    )
+
+
+def _compacted(wire: Wire) -> bool:
+    return wire.purpose == "compaction" and not wire.error
 
 
 class _Novelty:
@@ -114,18 +173,18 @@ class _Novelty:
         self._keys: list[list[Hashable]] = []
 
     def count(self, entry: Entry) -> None:
-        self._shown[_key(entry)] += 1
+        self._shown[entry_key(entry)] += 1
 
     def of_request(self, wire: Wire, body: JsonObject, *, from_agent: bool) -> Iterator[Entry]:
-        instructions = {"role": "system", "content": _instructions(body)}
-        items = [instructions, *_items(wire, body)]
+        instructions = {"role": "system", "content": instructions_of(body)}
+        items = [instructions, *items_in(wire, body)]
         pairs = enumerate(zip(items, self._items, strict=False))
         same = next((place for place, (new, old) in pairs if new != old), min(len(items), len(self._items)))
         self._items, self._keys = items, self._keys[:same]
         present = Counter(key for keys in self._keys for key in keys)
         for item in items[same:]:
             entries = item_entries(wire.api, item, from_agent=from_agent)
-            self._keys.append([_key(entry) for entry in entries])
+            self._keys.append([entry_key(entry) for entry in entries])
             for entry, key in zip(entries, self._keys[-1], strict=True):
                 present[key] += 1
                 if present[key] > self._shown[key]:
@@ -133,45 +192,51 @@ class _Novelty:
                     yield entry
 
 
-def _key(entry: Entry) -> Hashable:
-    """A client's copy of a call can gain default arguments, so calls are told apart by id."""
-    if entry.kind == "tool_call" and entry.call_id:
-        return entry.kind, entry.call_id
-    return entry.kind, entry.call_id, entry.text.strip()
-
-
-def _instructions(body: JsonObject) -> str:
-    given = body.get("instructions") or body.get("system")
-    blocks = given if isinstance(given, list) else [given]
-    # Claude Code's first block is a header that changes from request to request.
-    return text_of([block for block in blocks if not text_of(block).startswith("x-anthropic-billing-header")])
-
-
-def _items(wire: Wire, body: JsonObject) -> list[JsonObject]:
-    return as_objects(input_items(body.get(ITEMS_KEY[wire.api])))
-
-
 def _by_thread(format: str, path: Path, problems: Problems) -> Iterator[tuple[str, Sender, Wire]]:
-    """Requests that name no thread belong together if they share a conversation or an opening message."""
-    unnamed: dict[str, str] = {}
+    """Each request that was part of a conversation or was billed, with its thread.
+
+    A side request, or one that cannot be read, goes to the latest thread if it names none that has turns.
+    """
+    if format == Format.JOURNAL and not has_untied_wires(path):
+        return
+    grouping, known = Grouping(), set[str]()
+    latest: tuple[str, Sender] | None = None
+    early: list[tuple[Sender, Wire]] = []
     for sender, wire in read_senders_and_wires(format, path, problems):
-        if wire.purpose not in ("turn", "compaction"):
+        if wire.request or not (_is_in_conversation(wire) or _was_billed(wire)):
             continue
-        id = wire.thread or unnamed.setdefault(_opening(wire), _made_up_id(wire))
-        yield id, sender, wire
+        if _is_in_conversation(wire) and (sender.thread or not wire.unreadable):
+            latest = sender.thread or grouping.thread_of(wire), sender
+            known.add(latest[0])
+            yield from ((*latest, waiting) for _, waiting in early)
+            early.clear()
+            yield *latest, wire
+        elif sender.thread in known:
+            yield sender.thread, sender, wire
+        elif latest:
+            yield *latest, wire
+        else:
+            early.append((sender, wire))
+    if early:
+        sender, first = early[0]
+        id = sender.thread or grouping.new_id(first)
+        yield from ((id, sender, wire) for _, wire in early)
 
 
-def _opening(wire: Wire) -> str:
-    body = wire.body()
-    if conversation := body.get("conversation"):
-        return as_text(conversation) or as_text(as_object(conversation).get("id"))
-    said = (text_of(item.get("content")) for item in _items(wire, body) if item.get("role") == "user")
-    return next(said, "")
+def _is_in_conversation(wire: Wire) -> bool:
+    return wire.purpose in ("turn", "compaction")
 
 
-def _made_up_id(first: Wire) -> str:
-    """From content alone, so that a renamed capture keeps its ids."""
-    return "capture-" + text_hash(f"{first.response_id} {first.text}")[:12]
+def _was_billed(wire: Wire) -> bool:
+    """Whether a request outside the conversation may have cost anything."""
+    if wire.purpose == "warmup":
+        return bool(wire.usage and wire.usage.input)
+    return not (wire.counts_tokens or wire.refused)
+
+
+def _identity(wire: Wire) -> Hashable:
+    """A gateway may give many responses one id, so the id alone does not tell a copy."""
+    return wire.response_id, wire.time, text_hash(wire.text), hash(compact(wire.output))
 
 
 def _info(id: str, format: str, sender: Sender, first: Wire) -> ThreadInfo:

@@ -44,6 +44,8 @@ class Wire(Record):
     time: datetime | None = None
     status: int | None = None
     error: str | None = None
+    refused: bool = False
+    """Whether the attempt was turned away before a response began, and so used no tokens."""
     response_id: str | None = None
     output: tuple[Any, ...] = ()
     """The response's final items, content blocks or choices."""
@@ -52,12 +54,6 @@ class Wire(Record):
     """The response's own fields beside its output, as given: the model, the usage, why it stopped."""
     source: str = ""
     """The file and the entry or line that holds it."""
-
-    @property
-    def refused(self) -> bool:
-        """Whether the attempt was turned away before a response began."""
-        began = self.response_id or self.usage or self.output
-        return (self.status or 0) >= 400 and not began
 
     def body(self) -> JsonObject:
         """The whole request, with a WebSocket delta expanded. Parsed anew on each call."""

@@ -9,10 +9,22 @@ import zstandard
 from hypothesis import given
 
 import promptkit
-from promptkit.capture import bodies
+from promptkit.files import compression
 from promptkit.records.errors import InputError
 from tests.capture.mutations import mutations
-from tests.capture.traffic import CODEX, create, events, post, read, said, socket, sse, user, write_har
+from tests.capture.traffic import (
+    CLAUDE,
+    CODEX,
+    create,
+    events,
+    post,
+    read,
+    said,
+    socket,
+    sse,
+    user,
+    write_har,
+)
 
 BODY = {"model": "m", "input": [user("hi")]}
 
@@ -106,28 +118,114 @@ def test_base64_and_compressed_bodies_are_read(tmp_path, encoding, compress):
 
 @pytest.mark.parametrize("compress", [gzip.compress, zstandard.compress])
 def test_a_body_that_expands_past_the_limit_is_refused(monkeypatch, compress):
-    monkeypatch.setattr(bodies, "MAX_BODY_BYTES", 1 << 20)
+    monkeypatch.setattr(compression, "MAX_BODY_BYTES", 1 << 20)
     with pytest.raises(ValueError, match="over the limit of 1 MiB"):
-        bodies.body_text(compress(bytes(4 << 20)))
+        compression.body_text(compress(bytes(4 << 20)))
 
 
 def test_one_bad_entry_costs_only_itself(tmp_path):
     broken, empty = post({}), post({})
     broken["request"]["postData"]["text"], empty["request"]["postData"] = '{"input": [', None
     wires, problems = read(write_har(tmp_path, broken, 7, empty, post(BODY)))
-    assert len(wires) == 1
-    assert "entry 1: skipped a request whose body is unreadable" in problems[0]
-    assert "skipped entry 2" in problems[1]
-    assert "entry 3: skipped a request whose body was not captured" in problems[2]
+    assert [bool(wire.unreadable) for wire in wires] == [True, True, True, False]
+    assert "entry 1: a request cannot be read: its body is damaged" in problems[0]
+    assert "entry 2: a request cannot be read: the capture is damaged here" in problems[1]
+    assert "entry 3: a request cannot be read: its body was not captured" in problems[2]
 
 
 def test_a_file_cut_short_gives_its_whole_entries_and_names_the_line(tmp_path):
     path = write_har(tmp_path, post(BODY), post(BODY))
     text = path.read_text()[:-60]
     path.write_text(text)
-    wires, (problem,) = read(path)
-    assert len(wires) == 1
-    assert problem.startswith(f"{path}:{text.count(chr(10)) + 1}: invalid JSON")
+    (whole, lost), _ = read(path)
+    assert (whole.body(), lost.source) == (BODY, f"{path}:{text.count(chr(10)) + 1}")
+    assert "invalid JSON" in lost.unreadable
+
+
+def test_an_unreadable_request_keeps_its_reply_and_is_no_side_request(tmp_path):
+    entry = post(
+        {}, json.dumps({"id": "m1", "usage": {"input_tokens": 7}}), path="/v1/messages", headers=CLAUDE
+    )
+    del entry["request"]["postData"]
+    (wire,), _ = read(write_har(tmp_path, entry))
+    assert (wire.purpose, wire.thread, wire.response_id, wire.usage.input) == ("turn", "s1", "m1", 7)
+
+
+def test_a_body_with_a_field_of_the_wrong_shape_is_still_read(tmp_path):
+    (wire,), problems = read(write_har(tmp_path, post(BODY | {"tools": {"a": 1}})))
+    assert (wire.body()["tools"], problems) == ({"a": 1}, [])
+
+
+def test_a_socket_accounts_for_cut_and_missing_frames(tmp_path):
+    entry = socket(*events("r0"), create(user("a")), *events("r1"), create(user("b")), *events("r2"))
+    cut = next(frame for frame in entry["_webSocketMessages"] if frame["type"] == "send")
+    cut["data"] = cut["data"][:20]
+    assert [(wire.response_id, wire.unreadable) for wire in read(write_har(tmp_path, entry))[0]] == [
+        ("r0", "its frame was not captured"),
+        ("r1", "its frame is not JSON"),
+        ("r2", None),
+    ]
+
+
+@pytest.mark.parametrize("path", ["/model/amazon.nova/converse", "/v1beta/models/g:generateContent"])
+def test_a_request_to_an_api_that_is_not_read_is_accounted_for(tmp_path, path):
+    (wire,), _ = read(write_har(tmp_path, post({}, path=path)))
+    assert "which promptkit does not read" in wire.unreadable
+
+
+ASKED = {"max_tokens": 9, "messages": []}
+
+
+@pytest.mark.parametrize(
+    ("path", "added", "headers", "lifted"),
+    [
+        ("/v1/messages?beta=true", {}, {"anthropic-beta": "a, b"}, {"betas": ["a", "b"]}),
+        (
+            "/v1/projects/p/locations/eu/publishers/anthropic/models/claude-x%4020260101:streamRawPredict",
+            {"anthropic_version": "vertex-2023-10-16"},
+            {},
+            {"model": "claude-x@20260101"},
+        ),
+        (
+            "/model/arn:aws:bedrock:us:1:application-inference-profile%2Fabc/invoke-with-response-stream",
+            {"anthropic_version": "2026-10-21", "anthropic_beta": ["a"]},
+            {},
+            {
+                "model": "arn:aws:bedrock:us:1:application-inference-profile/abc",
+                "stream": True,
+                "betas": ["a"],
+            },
+        ),
+    ],
+    ids=["direct", "vertex", "bedrock"],
+)
+def test_what_an_sdk_moves_out_of_the_body_is_read_back(tmp_path, path, added, headers, lifted):
+    (wire,), _ = read(write_har(tmp_path, post(ASKED | added, path=path, headers=headers)))
+    assert (wire.body(), wire.lifted) == (ASKED | added, lifted)
+    assert wire.as_meant() == ASKED | {name: value for name, value in lifted.items() if name != "betas"}
+
+
+def test_other_makers_models_on_bedrock_are_not_taken_for_claude(tmp_path):
+    assert read(write_har(tmp_path, post({}, path="/model/amazon.titan-embed-text-v2:0/invoke"))) == ([], [])
+
+
+def test_no_credential_is_copied_out_of_a_capture(tmp_path):
+    keys = [f"planted-value-{number}a7" for number in range(4)]
+    server = {"type": "mcp", "server_label": "ledger", "authorization": keys[0]}
+    found = {"type": "tool_search_output", "tools": [server]}
+    refused = post(
+        BODY,
+        json.dumps({"error": {"message": f"Wrong key {keys[1]} or {keys[2]}"}}),
+        path=f"/v1/responses?key={keys[2]}",
+        headers={"x-gateway-key": keys[1]},
+        status=401,
+    )
+    refused["request"]["url"] = refused["request"]["url"].replace("//", f"//me:{keys[3]}@")
+    answered = post(BODY | {"tools": [server]}, json.dumps({"id": "r", "output": [found], "tools": [server]}))
+    wires, problems = read(write_har(tmp_path, refused, answered, answered))
+    copied = repr((wires, problems))
+    assert [key for key in keys if key in copied] == []
+    assert copied.count("ledger") == 4
 
 
 @pytest.mark.parametrize("escaped", [True, False])

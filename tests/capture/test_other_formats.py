@@ -8,6 +8,7 @@ import pytest
 import yaml
 import zstandard
 
+import promptkit
 from promptkit.records.errors import InputError
 from promptkit.records.usage import Usage
 from tests.capture.traffic import create, events, read, said, sse, user
@@ -75,15 +76,30 @@ def test_an_untraced_warm_up_is_supplied_by_its_context(tmp_path):
 
 def test_the_outline_of_a_compaction_is_not_taken_for_its_request(tmp_path):
     path = write_trace(tmp_path, False, {"type": "compaction_request_started", "request_payload": BODY})
-    assert read(path) == ([], [f"{path}:1: Codex traces a compaction only in outline, so it is left out"])
+    (wire,), _ = read(path)
+    assert (wire.purpose, wire.body(), bool(wire.unreadable)) == ("compaction", {}, True)
 
 
 def test_a_missing_payload_costs_only_its_request(tmp_path):
     path = write_trace(tmp_path, False, started("1", BODY), started("2", BODY))
     (tmp_path / "payloads/0-request_payload").unlink()
     wires, (problem,) = read(path)
-    assert len(wires) == 1
-    assert problem.startswith(f"{path}:1: skipped a request whose payload is missing")
+    assert [wire.body() for wire in wires] == [{}, BODY]
+    assert problem.startswith(f"{path}:1: a request cannot be read: its payload is missing")
+
+
+@pytest.mark.parametrize(
+    ("line", "length", "lost"), [(0, 20, 1), (0, 80, 1), (1, 80, 0), (2, 80, 1), (2, 9, 1)]
+)
+def test_a_damaged_line_of_a_trace_stands_for_a_request_unless_it_shows_otherwise(
+    tmp_path, line, length, lost
+):
+    path = write_trace(tmp_path, False, started("1", BODY), completed("1"), started("2", BODY))
+    lines = path.read_text().splitlines()
+    lines[line] = lines[line][:length]
+    path.write_text("\n".join(lines) + "\n")
+    wires, _ = read(path)
+    assert (len(wires), sum(bool(wire.unreadable) for wire in wires)) == (2, lost)
 
 
 def test_a_payload_outside_the_trace_folder_is_not_read(tmp_path):
@@ -92,7 +108,7 @@ def test_a_payload_outside_the_trace_folder_is_not_read(tmp_path):
     path = write_trace(tmp_path / "trace", False, started("1", BODY))
     path.write_text(path.read_text().replace("payloads/0-request_payload", "../private.json"))
     wires, (problem,) = read(path)
-    assert wires == []
+    assert [wire.body() for wire in wires] == [{}]
     assert "leads out of the trace folder" in problem
 
 
@@ -125,9 +141,55 @@ def test_claude_taps_two_forms_give_the_same_wires(tmp_path):
 
 
 def test_a_missing_blob_costs_only_its_record(tmp_path):
-    wires, (problem,) = read(write_export(tmp_path / "export", {}))
-    assert len(wires) == 1
-    assert "skipped record 1, which has a broken reference" in problem
+    (whole, lost), _ = read(write_export(tmp_path / "export", {}))
+    assert whole.body() == BODY
+    assert "record 1, which has a broken reference" in lost.unreadable
+
+
+def write_lines(path, *records):
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return path
+
+
+def test_one_claude_tap_record_can_hold_a_whole_socket(tmp_path):
+    sent = [create(user("a")), create(user("c"), previous_response_id="r1")]
+    record = tap_record(sent[-1], "WEBSOCKET")
+    record["request"]["ws_events"] = sent
+    record["response"] = {"status": 101, "ws_events": [*events("r1", said("b")), *events("r2")]}
+    wires, _ = read(write_lines(tmp_path / "tap", record))
+    assert [(wire.response_id, len(wire.body()["input"])) for wire in wires] == [("r1", 1), ("r2", 3)]
+
+
+@pytest.mark.parametrize(("stop_reason", "partial"), [("end_turn", False), (None, True)])
+def test_a_stream_that_claude_tap_joined_may_have_been_cut(tmp_path, stop_reason, partial):
+    request = {"method": "POST", "path": "/v1/messages", "body": {"messages": [], "stream": True}}
+    message = {"id": "m", "stop_reason": stop_reason, "usage": {"input_tokens": 9, "output_tokens": 1}}
+    path = write_lines(tmp_path / "tap", {"request": request, "response": {"status": 200, "body": message}})
+    assert [request.partial for request in promptkit.read(path).thread().requests()] == [partial]
+
+
+def test_a_go_vcr_cassette_is_read_and_one_cut_short_says_so(tmp_path):
+    request = {"body": json.dumps(BODY), "url": "https://model.test/v1/responses", "method": "POST"}
+    interactions = [{"request": request, "response": {"body": "", "code": 429}}, {"request": {"body": "{"}}]
+    path = tmp_path / "cassette"
+    path.write_text(yaml.safe_dump({"version": 2, "interactions": interactions}))
+    (refused, lost), _ = read(path)
+    assert (refused.body(), refused.refused, bool(lost.unreadable)) == (BODY, True, True)
+
+
+def write_dump(folder, *requests):
+    """Each request is its messages and its source; one with no source was never answered."""
+    records = []
+    for number, (messages, source) in enumerate(requests):
+        body = {"messages": messages, "betas": ["a", "b"], "tools": [{"input_schema": {}}]}
+        body["metadata"] = {"user_id": '{"session_id": "s1"}'}
+        (folder / f"{9 - number}.request.json").write_text(json.dumps(body))
+        if source:
+            reply = {"id": f"m{number}", "content": [{"type": "text", "text": f"Reply {number}."}]}
+            (folder / f"{number}.response.json").write_text(json.dumps(reply))
+            files = {"request_file": f"{9 - number}.request.json", "response_file": f"{number}.response.json"}
+            records.append({"session_id": "s1", "query_source": source, **files})
+    return write_lines(folder / "index.jsonl", *records)
 
 
 def test_an_unknown_export_version_is_refused(tmp_path):

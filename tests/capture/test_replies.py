@@ -1,3 +1,4 @@
+import base64
 import copy
 import json
 
@@ -5,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from promptkit.apis.replies import CUT_SHORT, parse_reply, streamed_reply
+from promptkit.apis.replies import CUT_SHORT, parse_reply, read_reply, streamed_reply
 from promptkit.records.usage import Usage
 from tests.capture.mutations import mutations
 from tests.capture.traffic import events, said, sse
@@ -57,7 +58,7 @@ CHAT = [
 ]
 
 
-@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_final_items_overrule_deltas(newline):
     reply = parse_reply("responses", sse(events("r1", said("one\u2028two")), newline))
     assert (reply.response_id, reply.output, reply.error) == ("r1", (said("one\u2028two"),), None)
@@ -85,6 +86,33 @@ def test_message_blocks_are_joined_from_their_deltas():
     )
     assert (reply.usage, reply.incomplete) == (Usage(input=10, cached_input=7, output=9), "max_tokens")
     assert stream == MESSAGES
+
+
+def test_an_incomplete_block_is_left_out_and_a_fallback_names_the_model():
+    start, *cut = MESSAGES[0], *block(0, {"type": "tool_use", "input": {}}, {"partial_json": '{"a'})
+    cut[-1] = cut[-1] | {"incomplete": True}
+    fallback = {"type": "fallback", "to": {"model": "second"}}
+    end = {"type": "message_delta", "delta": {"stop_reason": "server_timeout"}}
+    reply = streamed_reply("messages", [start, *cut, *block(0, fallback), end, MESSAGES[-1]])
+    assert (reply.output, reply.details["model"], reply.incomplete) == (
+        (fallback,),
+        "second",
+        "server_timeout",
+    )
+
+
+def bedrock_frame(kind, payload):
+    headers = b"\x0d:message-type\x07\x00" + bytes([len(kind)]) + kind
+    body = headers + json.dumps(payload).encode()
+    return (len(body) + 16).to_bytes(4) + len(headers).to_bytes(4) + b"\xf1\xe2\xd3\xc4" + body + b"\xe9" * 4
+
+
+def test_bedrocks_event_stream_gives_the_same_reply():
+    encoded = (base64.b64encode(json.dumps(event).encode()).decode() for event in MESSAGES)
+    frames = [bedrock_frame(b"event", {"bytes": text, "p": "abc"}) for text in encoded]
+    assert read_reply("messages", b"".join(frames)) == streamed_reply("messages", MESSAGES)
+    throttled = frames[0] + bedrock_frame(b"exception", {"message": "Too many tokens"})
+    assert read_reply("messages", throttled).error == "Too many tokens"
 
 
 def test_chat_chunks_make_the_choice_that_an_unstreamed_call_returns():

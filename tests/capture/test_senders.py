@@ -6,6 +6,7 @@ from tests.capture.traffic import CLAUDE, CODEX, post, read, user, write_har
 
 TOOLS = [{"name": "Read", "input_schema": {}}]
 TITLE = {"format": {"schema": {"properties": {"title": {}}}}}
+CONSOLIDATION = '{"request_kind": "turn", "thread_source": "memory_consolidation"}'
 OLD_COMPACTION = "You are performing a CONTEXT CHECKPOINT COMPACTION."
 
 
@@ -39,6 +40,11 @@ def claude(content, headers=CLAUDE, path="/v1/messages", **fields):
         (claude("[SUGGESTION MODE: …]", tools=TOOLS), "side"),
         (claude("What does [SUGGESTION MODE mean?", tools=TOOLS), "turn"),
         (claude("Your task is to create a detailed summary of it", tools=TOOLS), "compaction"),
+        (claude("<system-reminder>This is a side question from the user. Why?", tools=TOOLS), "side"),
+        (claude("The user stepped away and is coming back. Recap in under 40 words", tools=TOOLS), "side"),
+        (claude("a", headers=CLAUDE | {"x-claude-code-request-class": "main"}), "turn"),
+        (claude("a", headers=CLAUDE | {"x-claude-code-request-class": "auxiliary"}, tools=TOOLS), "side"),
+        (post({"input": [], "client_metadata": {"x-codex-turn-metadata": CONSOLIDATION}}), "side"),
         (claude("a", headers={}), "turn"),
         (claude("a", headers={}, path="/v1/messages/count_tokens"), "side"),
     ],

@@ -1,7 +1,8 @@
 import json
 
 import promptkit
-from tests.capture.traffic import CLAUDE, events, post, said, sse, user, write_har
+from promptkit.records.usage import Service
+from tests.capture.traffic import CLAUDE, CODEX, events, post, said, sse, user, write_har
 
 
 def shown(thread):
@@ -72,4 +73,66 @@ def test_chat_tool_calls_pair_with_their_results(tmp_path):
         ("tool_call", "c"),
         ("tool_result", "c"),
         ("assistant", None),
+    ]
+
+
+def sizes(folder, *entries):
+    return [len(thread.requests()) for thread in promptkit.read(write_har(folder, *entries)).threads]
+
+
+def test_agents_with_one_opening_message_keep_their_own_threads(tmp_path):
+    def ask(id, role, *items):
+        return post({"instructions": role, "input": items}, sse(events(id, said("Fine."))))
+
+    first, second = [user("Review.")], [user("Review."), said("Fine."), user("More?")]
+    entries = [ask("1", "style", *first), ask("2", "safety", *first)]
+    entries += [ask("3", "style", *second), ask("4", "safety", *second)]
+    assert sizes(tmp_path, *entries) == [2, 2]
+
+
+def test_a_sliding_window_is_one_thread(tmp_path):
+    items, entries = [], []
+    for number in range(5):
+        items = [*items[-2:], user(f"Row {number}?")]
+        entries.append(exchange(f"r{number}", items, said(f"Pears {number}.")))
+        items = [*items, said(f"Pears {number}.")]
+    assert sizes(tmp_path, *entries) == [5]
+
+
+def test_an_example_that_reads_like_an_earlier_reply_joins_nothing(tmp_path):
+    example = [user("Is ice cold?"), said("Yes"), user("Is tea wet?")]
+    assert sizes(
+        tmp_path, exchange("r1", [user("Is a pear a fruit?")], said("Yes")), exchange("r2", example)
+    ) == [1, 1]
+
+
+def test_a_gateway_that_reuses_one_id_loses_no_request(tmp_path):
+    turns = [user("a"), said("b"), user("c")]
+    for name, items in (("one", turns[:1]), ("two", turns)):
+        entry = post({"input": items}, sse(events("same", said("b"))), headers=CODEX)
+        write_har(tmp_path, entry).rename(tmp_path / name)
+    assert len(promptkit.read(tmp_path).thread().requests()) == 2
+
+
+def test_model_and_terms_come_from_the_reply_and_then_from_the_request(tmp_path):
+    steps = [{"type": "compaction", "input_tokens": 50, "output_tokens": 5}]
+    usage = {"input_tokens": 9, "speed": "standard", "inference_geo": "us", "iterations": steps}
+    body = {"model": "asked", "messages": [], "speed": "fast", "service_tier": "priority"}
+    entry = post(body, json.dumps({"model": "served", "usage": usage}), path="/v1/messages")
+    (request,) = promptkit.read(write_har(tmp_path, entry)).thread().requests()
+    assert (request.model, [extra.usage.input for extra in request.extra]) == ("served", [50])
+    assert request.service == Service(tier="priority", region="us", provider="model.test")
+
+
+def test_text_is_credited_by_role_to_the_request_that_first_carried_it(tmp_path):
+    result = {"type": "function_call_output", "call_id": "c", "output": "3"}
+    items = [user("<environment_context>x</environment_context>"), user("Count."), said("I will."), result]
+    entries = [post({"instructions": "Be brief.", "input": items[:n]}, headers=CODEX) for n in (2, 4)]
+    spans = promptkit.blame(promptkit.read(write_har(tmp_path, *entries)).thread()).spans
+    assert [(span.origin.kind, span.origin.source[-7:]) for span in spans] == [
+        ("runtime", "entry 1"),
+        ("runtime", "entry 1"),
+        ("user", "entry 1"),
+        ("model", "entry 2"),
+        ("tool", "entry 2"),
     ]

@@ -1,7 +1,8 @@
 import pytest
 
 from promptkit.apis.content import checklist, text_of
-from promptkit.apis.entries import block_entries, item_entries
+from promptkit.apis.entries import block_entries
+from promptkit.apis.registry import item_entries
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Whether Claude Code sent a request, and why, judged from the request's own headers and body.
 
-Wording is only ever looked for at the start of a block of the last user message.
+Recent versions name the purpose, though not to a proxy. Otherwise it is told from the shape of the request,
+and from wording at the start of a block of the last user message.
 """
 
 import re
@@ -20,6 +21,12 @@ _SIDE_OPENINGS = (
     "<system-reminder>This is a side question from the user.",  # /btw
     "The user stepped away and is coming back. Recap in under",  # /recap
 )
+_CLASSES: dict[str, Purpose] = {
+    "main": "turn",
+    "subagent": "turn",
+    "compaction": "compaction",
+    "auxiliary": "side",
+}
 _OLD_SESSION = re.compile(r"_account_.*_session_([0-9a-f-]{36})$")
 
 
@@ -31,12 +38,15 @@ def sender_of(headers: Mapping[str, str], outline: Outline) -> Sender | None:
         or as_text(parsed_object(user).get("session_id"))
         or (old[1] if old else None)
     )
+    purpose = _CLASSES.get(kind := headers.get("x-claude-code-request-class", "")) or _purpose(outline)
     if not session:
-        is_claude = headers.get("user-agent", "").startswith("claude-cli/")
-        return Sender(NAME, purpose=_purpose(outline)) if is_claude else None
-    if child := headers.get("x-claude-code-agent-id"):
-        return Sender(NAME, child, session, _purpose(outline))
-    return Sender(NAME, session, None, _purpose(outline))
+        return (
+            Sender(NAME, purpose=purpose) if headers.get("user-agent", "").startswith("claude-cli/") else None
+        )
+    child = headers.get("x-claude-code-agent-id")
+    if child or kind == "subagent":
+        return Sender(NAME, child, session, purpose)
+    return Sender(NAME, session, None, purpose)
 
 
 def _purpose(outline: Outline) -> Purpose:

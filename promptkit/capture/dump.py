@@ -1,0 +1,89 @@
+"""The folder that Claude Code writes under OTEL_LOG_RAW_API_BODIES=file:DIR.
+
+It has a file for each request and each response, and `index.jsonl` ties the two together. A request
+that failed or was interrupted has its file alone. The bodies are what Claude Code gave its SDK: they
+hold `betas`, which travels as a header, and the text of thinking is left out.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from promptkit.apis.content import parsed_object
+from promptkit.apis.parts import as_read, items_of
+from promptkit.apis.replies import CUT_SHORT, Reply, read_reply
+from promptkit.capture.exchange import Exchange
+from promptkit.files.lines import read_objects
+from promptkit.files.streams import read_whole
+from promptkit.records.errors import InputError, Problems
+from promptkit.records.transcript import parse_time
+from promptkit.records.values import Json, JsonObject, as_object, as_text, compact
+
+_WITHHELD = "<REDACTED>"
+_HIDDEN_FIELDS = {"thinking": "thinking", "redacted_thinking": "data"}
+# What the `query_source` of a request stands for in the header that a proxy would have seen.
+_CLASSES = {"sdk": "main", "repl_main_thread": "main", "agent": "subagent", "compact": "compaction"}
+
+
+def read_exchanges(path: Path, problems: Problems) -> Iterator[Exchange]:
+    """In the order of the index. Each request that it lacks goes before the first that repeats it."""
+    records = [record for _, record in read_objects(path, problems)]
+    indexed = {record.get("request_file") for record in records if as_text(record.get("request_file"))}
+    unanswered = [
+        _request(file, {}, problems)
+        for file in sorted(path.parent.glob("*.request.json"), key=lambda file: (file.stat().st_size, file))
+        if file.name not in indexed
+    ]
+    for record in records:
+        exchange, said = _request(_beside(path, record.get("request_file")), record, problems)
+        for earlier in [one for one in unanswered if _leads_to(one[1], said)]:
+            unanswered.remove(earlier)
+            yield replace(earlier[0], time=exchange.time)
+        try:
+            data = read_whole(_beside(path, record.get("response_file")), problems)
+            exchange.reply = read_reply("messages", data)
+        except InputError as error:
+            problems.add(f"a response is missing: {error}", path)
+            exchange.reply = Reply(response_id=as_text(record.get("message_id")) or None)
+        yield exchange
+    yield from (exchange for exchange, _ in unanswered)
+
+
+def _beside(index: Path, name: Json) -> Path:
+    """Only the name counts, so that an index cannot lead out of its folder."""
+    return index.parent / (as_text(name).replace("\\", "/").replace("\0", "").rpartition("/")[2] or "unnamed")
+
+
+def _request(file: Path, record: JsonObject, problems: Problems) -> tuple[Exchange, tuple[Json, int]]:
+    """A request, with its opening message and its length."""
+    headers = {"user-agent": "claude-cli/", "x-claude-code-session-id": as_text(record.get("session_id"))}
+    if source := as_text(record.get("query_source")):
+        headers["x-claude-code-request-class"] = _CLASSES.get(source.partition(":")[0], "auxiliary")
+    time = parse_time(record.get("timestamp"))
+    exchange = Exchange(
+        api="messages", source=str(file), headers=headers, time=time, reply=Reply(error=CUT_SHORT)
+    )
+    try:
+        exchange.text = read_whole(file, problems).decode("utf-8", "replace")
+    except InputError as error:
+        exchange.unreadable = f"its file {error.cause}"
+    body = parsed_object(exchange.text)
+    if isinstance(body.get("betas"), list):
+        headers["anthropic-beta"] = ",".join(map(as_text, body.pop("betas")))
+        exchange.text = compact(body).decode()
+    messages = items_of(body)
+    exchange.withheld = tuple(_withheld(messages))
+    return exchange, (as_read(messages[0]) if messages else None, len(messages))
+
+
+def _leads_to(earlier: tuple[Json, int], later: tuple[Json, int]) -> bool:
+    return bool(earlier[0] == later[0]) and earlier[1] <= later[1]
+
+
+def _withheld(messages: list[Json]) -> Iterator[str]:
+    for place, message in enumerate(messages):
+        content = as_object(message).get("content")
+        for index, block in enumerate(map(as_object, content if isinstance(content, list) else ())):
+            field = _HIDDEN_FIELDS.get(as_text(block.get("type")))
+            if field and block.get(field) == _WITHHELD:
+                yield f"/messages/{place}/content/{index}/{field}"

@@ -1,0 +1,128 @@
+"""Tell which conversation a request belongs to when it names none: the one that it continues."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from itertools import takewhile
+
+from promptkit.apis.content import text_of
+from promptkit.apis.parts import is_billing
+from promptkit.apis.registry import item_entries, output_items
+from promptkit.apis.responses import input_items
+from promptkit.records.rebuilt import ITEMS_KEY
+from promptkit.records.transcript import Entry
+from promptkit.records.values import JsonObject, as_object, as_objects, as_text, text_hash
+from promptkit.records.wire import Wire
+
+_UNMISTAKABLE = 80
+"""A reply of this many characters is not given twice by chance, as "Yes" may be."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Asked:
+    """What is remembered of a request."""
+
+    thread: str
+    start: int
+    """The hash of its instructions and its first user message."""
+    instructions: int
+    last: Hashable
+    """The key of its last entry, which its reply answers."""
+    length: int
+    failed: bool
+
+
+class Grouping:
+    """Gives the requests of one file their threads, in the order they were sent."""
+
+    def __init__(self) -> None:
+        self._ids: set[str] = set()
+        self._by_handle: dict[str, str] = {}
+        """Threads by the id of a response or of a conversation that the server keeps."""
+        self._by_reply: dict[Hashable, list[_Asked]] = defaultdict(list)
+        self._by_start: dict[int, _Asked] = {}
+
+    def thread_of(self, wire: Wire) -> str:
+        body = wire.body()
+        items, instructions = items_in(wire, body), _leading_instructions(wire, body)
+        opening = next((text_of(item.get("content")) for item in items if item.get("role") == "user"), "")
+        start = hash((instructions, opening))
+        conversation = as_text(as_object(body.get("conversation")).get("id") or body.get("conversation"))
+        thread = self._by_handle.get(conversation or as_text(body.get("previous_response_id")))
+        if not thread and not conversation:
+            thread = self._answered_in(wire, items, instructions, start) or self._extended(start, len(items))
+        thread = thread or self.new_id(wire)
+        for handle in filter(None, (conversation, wire.response_id)):
+            self._by_handle[handle] = thread
+        last = next(map(entry_key, _backwards(wire, items)), None)
+        asked = _Asked(thread, start, instructions, last, len(items), failed=not wire.output)
+        self._by_start[start] = asked
+        for entry in _backwards(wire, output_items(wire.api, wire.output)):
+            if key := _reply_key(entry):
+                self._by_reply[key].append(asked)
+        return thread
+
+    def new_id(self, first: Wire) -> str:
+        """From content alone, so that a renamed capture keeps its ids."""
+        id = "capture-" + text_hash(f"{first.response_id} {first.text}")[:12]
+        while id in self._ids:
+            id = "capture-" + text_hash(id)[:12]
+        self._ids.add(id)
+        return id
+
+    def _answered_in(self, wire: Wire, items: list[JsonObject], instructions: int, start: int) -> str | None:
+        """The thread of the latest reply that a request carries."""
+        for entry in _backwards(wire, items):
+            key = _reply_key(entry)
+            if not (candidates := self._by_reply.get(key)):
+                continue
+            if entry.kind == "assistant" and len(entry.text) < _UNMISTAKABLE and entry.item is not items[0]:
+                carried = {entry_key(one) for one in _backwards(wire, items)}
+                candidates = [asked for asked in candidates if asked.last in carried]
+            if candidates:  # of equals, the latest
+                return max(
+                    reversed(candidates),
+                    key=lambda asked: (asked.start == start, asked.instructions == instructions),
+                ).thread
+        return None
+
+    def _extended(self, start: int, length: int) -> str | None:
+        """The thread of a request that this one retries, extends or shortens without carrying its reply."""
+        earlier = self._by_start.get(start)
+        if earlier and (length > earlier.length or earlier.failed or 2 < length < earlier.length):
+            return earlier.thread
+        return None
+
+
+def entry_key(entry: Entry) -> Hashable:
+    """A client's copy of a call can gain default arguments, so calls are told apart by id."""
+    if entry.kind == "tool_call" and entry.call_id:
+        return entry.kind, entry.call_id
+    return entry.kind, entry.call_id, entry.text.strip()
+
+
+def instructions_of(body: JsonObject) -> str:
+    given = body.get("instructions") or body.get("system")
+    blocks = given if isinstance(given, list) else [given]
+    return text_of([block for block in blocks if not is_billing(block)])  # that one changes with each request
+
+
+def items_in(wire: Wire, body: JsonObject) -> list[JsonObject]:
+    return as_objects(input_items(body.get(ITEMS_KEY[wire.api])))
+
+
+def _leading_instructions(wire: Wire, body: JsonObject) -> int:
+    """A hash of the instructions, which Chat Completions gives as the first messages."""
+    leading = takewhile(lambda item: item.get("role") in ("system", "developer"), items_in(wire, body))
+    return hash((instructions_of(body), *(text_of(item.get("content")) for item in leading)))
+
+
+def _reply_key(entry: Entry) -> Hashable:
+    if entry.kind == "checkpoint":
+        return entry.kind, entry.text, str(entry.item.get("encrypted_content"))
+    return entry_key(entry) if entry.kind in ("assistant", "tool_call") else None
+
+
+def _backwards(wire: Wire, items: list[JsonObject]) -> Iterator[Entry]:
+    for item in reversed(items):
+        yield from reversed(item_entries(wire.api, item, from_agent=False))
