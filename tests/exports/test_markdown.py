@@ -27,7 +27,7 @@ def test_a_fork_reads_as_a_transcript_with_what_it_inherited_marked(project):
     assert f"- Forked from: `{ROOT}`\n" in text
     assert "- Own tokens: 615 in (10 cached), 7 out\n" in text
     assert "## User\n\n2026-03-01 10:00:00 UTC · inherited\n\n```text\nCount the files.\n```\n" in text
-    assert "### Tool call `Bash`\n\n2026-03-01 10:02:05 UTC · request 1 · `c3` · `open`\n" in text
+    assert "### Tool call `Bash`\n\n2026-03-01 10:02:05 UTC · request 1 · `c3` · `no result`\n" in text
 
 
 @settings(max_examples=25)
