@@ -62,6 +62,8 @@ def side_files(path: Path, format: str | None) -> list[Path]:
     named: Iterable[Path] = ()
     if format == Format.CODEX_TRACE:
         named = [path.with_name("manifest.json"), *sorted(path.parent.glob("payloads/*"))]
+    elif format == Format.CLAUDE_DUMP:
+        named = sorted([*path.parent.glob("*.request.json"), *path.parent.glob("*.response.json")])
     elif format and format in agents():
         named = agents()[format].side_files(path)
     return [side for side in named if side.is_file() and not side.is_symlink()]

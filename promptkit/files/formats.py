@@ -16,14 +16,16 @@ class Format(StrEnum):
     HAR = "har"
     CLAUDE_TAP = "claude-tap"
     CODEX_TRACE = "codex-trace"
+    CLAUDE_DUMP = "claude-dump"
     VCR = "vcr"
 
 
 PROTOCOLS = frozenset({Format.RELAY, Format.APP_SERVER, Format.CODEX_EXEC, Format.CLAUDE_STREAM, Format.ACP})
-CAPTURES = frozenset({Format.HAR, Format.CLAUDE_TAP, Format.CODEX_TRACE, Format.VCR})
+CAPTURES = frozenset({Format.HAR, Format.CLAUDE_TAP, Format.CODEX_TRACE, Format.CLAUDE_DUMP, Format.VCR})
 
 ACCEPTED_CAPTURES = (
-    "HAR files, Codex trace folders, claude-tap traces, vcrpy cassettes and promptkit journals"
+    "HAR files, Codex trace folders, Claude Code request dumps, claude-tap traces, "
+    "cassettes and promptkit journals"
 )
 
 _OPENINGS = (
@@ -49,6 +51,8 @@ def format_of(record: JsonObject) -> Format | None:
         return Format.RELAY
     if {"rollout_id", "seq", "payload"} <= record.keys():
         return Format.CODEX_TRACE
+    if {"request_file", "session_id"} <= record.keys():
+        return Format.CLAUDE_DUMP
     if {"path", "body"} <= as_object(record.get("request")).keys() and "response" in record:
         return Format.CLAUDE_TAP
     if isinstance(record.get("method"), str):
