@@ -98,10 +98,16 @@ def no_history(found: Found) -> InputError:
 
 
 def match_id(wanted: str, ids: Sequence[str]) -> str:
-    """The one id that is, starts with or ends with `wanted`."""
+    """The one id that is, starts with or ends with `wanted`. Case matters only if it tells two ids apart."""
     if wanted in ids:
         return wanted
-    matches = [id for id in ids if id.startswith(wanted)] or [id for id in ids if id.endswith(wanted)]
+    typed = wanted.strip().casefold()
+    matches = (
+        [id for id in ids if id.casefold() == typed]
+        or [id for id in ids if id.startswith(wanted)]
+        or [id for id in ids if id.casefold().startswith(typed)]
+        or [id for id in ids if id.casefold().endswith(typed)]
+    )
     if len(matches) > 1:
         raise InputError(f"thread id {wanted!r} is ambiguous: {some(matches, _IDS_LISTED)}")
     if not matches:

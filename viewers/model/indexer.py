@@ -10,11 +10,8 @@ from pathlib import Path
 
 from promptkit.archive.catalog.threads import open_catalog
 from promptkit.archive.catalog.workers import Progress
-from promptkit.archive.filters import Filter
-from promptkit.archive.search.hits import find_hits
+from promptkit.archive.search.hits import build_index
 from promptkit.records.errors import Problems
-
-_ANY_WORD = "the"
 
 
 def index_apart(path: Path | None, progress: Progress) -> None:
@@ -36,8 +33,7 @@ def _print_progress(label: str, done: int, total: int) -> None:
 
 
 def _index(path: str | None = None) -> None:
-    catalog = open_catalog(path, Problems(), _print_progress)
-    next(find_hits(catalog, _ANY_WORD, Filter(), progress=_print_progress), None)
+    build_index(open_catalog(path, Problems(), _print_progress), _print_progress)
 
 
 if __name__ == "__main__":

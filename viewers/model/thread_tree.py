@@ -1,18 +1,18 @@
 """Listed threads as a tree of roots, forks and children."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime
-from decimal import Decimal
 from pathlib import PureWindowsPath
 from typing import TYPE_CHECKING, NamedTuple
 
 from rich.cells import set_cell_size
 
+from promptkit.archive.tree import Tree
 from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import Block, Body, Document, line
 from promptkit.viewers.model.drawing.words import joined, local_time
+from promptkit.wording.figures import dollars
 from promptkit.wording.printable import one_line
 
 if TYPE_CHECKING:
@@ -46,28 +46,14 @@ class ThreadTree(Document):
             project_name(project) for project in {thread.project for thread in threads}
         )
         self._model_width = _column_width(_model(thread) for thread in threads)
-        by_id = {thread.id: thread for thread in threads}
         matching = {thread.id for thread in threads if _matches(thread, words.lower().split())}
         self.match_count = len(matching)
-        roots: list[ListedThread] = []
-        children: dict[str, list[ListedThread]] = defaultdict(list)
-        placed: set[str] = set()
-        for thread in (thread for thread in threads if thread.id in matching):  # a run is as new as any part
-            climbed: set[str] = set()
-            while thread.id not in placed:
-                placed.add(thread.id)
-                climbed.add(thread.id)
-                if thread.parent not in by_id or thread.parent in climbed:
-                    roots.append(thread)
-                else:
-                    children[thread.parent].append(thread)
-                    thread = by_id[thread.parent]
-
+        tree = Tree(threads, matching)
         self.branches: list[Branch] = []
-        pending = [(root, "", "") for root in reversed(roots)]
+        pending = [(root, "", "") for root in reversed(tree.roots)]
         while pending:
             thread, guides, below = pending.pop()
-            own = sorted(children[thread.id], key=_started, reverse=True)
+            own = sorted(tree.children[thread.id], key=_started, reverse=True)
             hidden = len(own) if thread.id in folded and not words else 0
             shown = [] if hidden else own
             self.branches.append(
@@ -91,7 +77,10 @@ class ThreadTree(Document):
             (one_line(thread.title or thread.id, 200), look.PLAIN if matches else look.MUTED),
         )
         project, model = project_name(thread.project), _model(thread)
-        time, cost = _when(thread.updated or thread.started), _cost(thread.cost_usd, thread.complete)
+        time, cost = (
+            _when(thread.updated or thread.started),
+            dollars(thread.cost_usd, complete=thread.complete),
+        )
         if self._width() < _ONE_ROW_WIDTH:
             facts = one_line(joined(project, model, time, cost), max(10, self._width() - len(below) - 2))
             body = Body(facts, style=look.MUTED, rail=(below.ljust(len(guides) + 2), look.FAINT))
@@ -134,10 +123,3 @@ def _column(text: str, width: int) -> str:
 def _when(time: datetime | None) -> str:
     this_year = time is not None and time.year == datetime.now().year
     return local_time(time, "%b %d %H:%M" if this_year else "%Y-%m-%d")
-
-
-def _cost(cost: Decimal | None, complete: bool) -> str:
-    if cost is None:
-        return "unpriced"
-    figure = "<$0.0001" if 0 < cost < Decimal("0.0001") else f"${cost:,.{4 if 0 < cost < 1 else 2}f}"
-    return figure if complete else f"{figure}+"
