@@ -111,6 +111,10 @@ class Agent(ABC):
         """Without one, its files are counted by reading their threads."""
         return None
 
+    def related(self, path: Path) -> set[str]:
+        """With no surveyor: files that share one of these names are opened together."""
+        return {str(path)}
+
     def counted_with(self, path: Path) -> Iterable[Path]:
         """Files that hold part of the usage of a file that was named alone. They need not exist."""
         return ()

@@ -10,6 +10,7 @@ from promptkit.agents.agent import Agent
 MODULES = (
     "promptkit.agents.codex.agent",
     "promptkit.agents.claude.agent",
+    "promptkit.agents.pi.agent",
 )
 
 

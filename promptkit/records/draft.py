@@ -20,6 +20,7 @@ class Draft:
     probed: list[str] = field(default_factory=list)
     alternatives: dict[str, Json] = field(default_factory=dict)
     hashes: dict[str, str] = field(default_factory=dict)
+    excerpts: dict[str, tuple[str | None, ...]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     def assume(self, pointers: Iterable[str], why: str | None = None, *, otherwise: Json = _ANYTHING) -> None:
@@ -55,6 +56,7 @@ class Draft:
             assumed=tuple(self.assumed),
             probed=tuple(self.probed),
             hashes=self.hashes,
+            excerpts=self.excerpts,
             alternatives=self.alternatives,
             notes=tuple(dict.fromkeys(self.notes)),
         )

@@ -52,6 +52,10 @@ class Thread(ABC):
     def entries(self) -> Iterator[Entry]:
         """The transcript in order, streamed, with inherited and rolled-back entries marked."""
 
+    def title(self) -> str:
+        """The name that the thread was given, if it has one. Otherwise its first prompt names it."""
+        return ""
+
     def opening(self, count: int) -> list[Entry]:
         """The first entries, without reading a large file to its end. Marks may be missing."""
         return list(islice(self.entries(), count))

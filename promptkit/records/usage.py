@@ -164,17 +164,17 @@ def cache_miss_of(reply: JsonObject) -> CacheMiss | None:
     if reason in ("", "cache_hit"):
         return None
     tokens = told.get("cache_missed_input_tokens", told.get("cache_missed_tokens"))
-    return CacheMiss(reason=reason, tokens=None if tokens is None else _count(tokens))
+    return CacheMiss(reason=reason, tokens=None if tokens is None else count_of(tokens))
 
 
 def codex_usage(reported: JsonObject) -> Usage:
     """Usage as Codex saves it."""
     return Usage(
-        input=_count(reported.get("input_tokens")),
-        cached_input=_count(reported.get("cached_input_tokens")),
-        cache_write=_count(reported.get("cache_write_input_tokens")),
-        output=_count(reported.get("output_tokens")),
-        reasoning=_count(reported.get("reasoning_output_tokens")),
+        input=count_of(reported.get("input_tokens")),
+        cached_input=count_of(reported.get("cached_input_tokens")),
+        cache_write=count_of(reported.get("cache_write_input_tokens")),
+        output=count_of(reported.get("output_tokens")),
+        reasoning=count_of(reported.get("reasoning_output_tokens")),
     )
 
 
@@ -183,29 +183,29 @@ def openai_usage(reported: JsonObject) -> Usage:
     read = as_object(reported.get("input_tokens_details") or reported.get("prompt_tokens_details"))
     written = as_object(reported.get("output_tokens_details") or reported.get("completion_tokens_details"))
     return Usage(
-        input=_count(reported.get("input_tokens", reported.get("prompt_tokens"))),
-        cached_input=_count(read.get("cached_tokens")),
-        cache_write=_count(read.get("cache_write_tokens")),
-        output=_count(reported.get("output_tokens", reported.get("completion_tokens"))),
-        reasoning=_count(written.get("reasoning_tokens")),
+        input=count_of(reported.get("input_tokens", reported.get("prompt_tokens"))),
+        cached_input=count_of(read.get("cached_tokens")),
+        cache_write=count_of(read.get("cache_write_tokens")),
+        output=count_of(reported.get("output_tokens", reported.get("completion_tokens"))),
+        reasoning=count_of(written.get("reasoning_tokens")),
     )
 
 
 def anthropic_usage(reported: JsonObject) -> Usage:
     """Usage from the Messages API, whose `input_tokens` leaves out cache reads and writes."""
-    cached = _count(reported.get("cache_read_input_tokens"))
-    written = _count(reported.get("cache_creation_input_tokens"))
+    cached = count_of(reported.get("cache_read_input_tokens"))
+    written = count_of(reported.get("cache_creation_input_tokens"))
     return Usage(
-        input=_count(reported.get("input_tokens")) + cached + written,
+        input=count_of(reported.get("input_tokens")) + cached + written,
         cached_input=cached,
         cache_write=written,
-        cache_write_1h=_count(as_object(reported.get("cache_creation")).get("ephemeral_1h_input_tokens")),
-        output=_count(reported.get("output_tokens")),
-        reasoning=_count(as_object(reported.get("output_tokens_details")).get("thinking_tokens")),
+        cache_write_1h=count_of(as_object(reported.get("cache_creation")).get("ephemeral_1h_input_tokens")),
+        output=count_of(reported.get("output_tokens")),
+        reasoning=count_of(as_object(reported.get("output_tokens_details")).get("thinking_tokens")),
     )
 
 
-def _count(value: Json) -> int:
+def count_of(value: Json) -> int:
     """Tools that re-save JSON turn 12 into 12.0 or "12"."""
     if isinstance(value, int):
         return value

@@ -1,0 +1,68 @@
+"""pi, as the rest of promptkit sees it."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from promptkit.agents.agent import Agent, Home, Sender
+from promptkit.records.errors import Problems
+from promptkit.records.sources import Sources
+from promptkit.records.thread import Thread
+from promptkit.records.values import JsonObject, as_text
+
+if TYPE_CHECKING:
+    from promptkit.apis.outline import Outline
+    from promptkit.records.rebuilt import Api
+
+_SUMMARY_REQUESTS = ("<conversation>\n", "# Conversation\n")
+
+
+class Pi(Agent):
+    name = "pi"
+    title = "pi sessions"
+
+    def homes(self) -> Sequence[Home]:
+        usual = Path.home() / ".pi"
+        root = Path(os.environ.get("PI_CODING_AGENT_DIR") or usual / "agent").expanduser()
+        homes = [Home(root, (root / "sessions",)), Home(usual)]
+        if moved := os.environ.get("PI_CODING_AGENT_SESSION_DIR"):
+            homes.append(Home(Path(moved).expanduser(), (Path(moved).expanduser(),)))
+        return homes
+
+    def home_of(self, path: Path) -> Home | None:
+        project = path.absolute().parent
+        if project.parent.name == "sessions" and re.fullmatch("--.*--", project.name):
+            return Home(project.parent.parent, (project.parent,))
+        return None
+
+    def owns(self, record: JsonObject) -> bool:
+        kind = record.get("type")
+        if kind == "session":
+            return {"id", "timestamp", "cwd"} <= record.keys()
+        return kind in ("message", "model_change") and {"id", "parentId", "timestamp"} <= record.keys()
+
+    def open(self, paths: Sequence[Path], sources: Sources, problems: Problems) -> list[Thread]:
+        from promptkit.agents.pi.session import open_sessions
+        from promptkit.agents.pi.thread import PiThread
+
+        return [PiThread(self.name, session) for session in open_sessions(paths, problems)]
+
+    def related(self, path: Path) -> set[str]:
+        from promptkit.agents.pi.session import open_sessions
+
+        return {name for session in open_sessions([path], Problems()) for name in session.related()}
+
+    def sender(self, api: "Api", headers: Mapping[str, str], body: "Outline") -> Sender | None:
+        from promptkit.apis.outline import user_texts
+
+        if not re.match(r"pi[/ ]", headers.get("user-agent", "")):
+            return None
+        texts = [] if body.tools else user_texts(body.last_items(2))
+        summarises = any(text.startswith(_SUMMARY_REQUESTS) for text in texts)
+        thread = as_text(headers.get("session-id")) or None
+        return Sender(self.name, thread, purpose="compaction" if summarises else "turn")
+
+
+AGENT = Pi()
