@@ -73,6 +73,8 @@ class Rebuilt:
     """
     probed: tuple[str, ...] = ()
     """Pointers to what came from running the agent, not from history."""
+    unseen_tools: tuple[str, ...] = ()
+    """Patterns for the names of tools that a probe cannot see, and that a probed list may have held too."""
     hashes: Mapping[str, str] = field(default_factory=dict)
     """The pinned SHA-256 of a text that history lacks, by which a recorded one can still be recognised."""
     notes: tuple[str, ...] = ()
