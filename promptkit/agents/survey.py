@@ -90,6 +90,8 @@ class ThreadUsage:
     """Whether each spend is a whole turn, as in a journal that shows no requests."""
     agent_totals: list[AgentTotal] = field(default_factory=list)
     """What exceeds the requests of the same period is reported as `unitemized`."""
+    depends_on: tuple[str, ...] = ()
+    """Files of settings that were consulted. They need not exist; a change has the thread counted again."""
 
 
 def seconds(timestamp: str | None) -> float | None:

@@ -1,6 +1,8 @@
-"""Answers over many threads at once: listing, usage and search.
+"""Answers over many threads at once: listing, usage, search, and analyses of whole threads.
 
-`surveys` reads each file once, in `workers`. `refresh` groups related files into `families`, `counting`
-sums and prices them, and `store` keeps both. A `catalog` is those families by thread; `listing`, `usage`
-and `ledger` answer from it. `search` asks the word `index` where to look, then reads those `passages`.
+    catalog = open_catalog(path, Problems())
+    report(catalog, Filter(agent="codex"), "day", None, None)
+
+The `catalog` surveys each file once, groups related files into families, sums them and caches the sums.
+`listing` and `usage` answer from those. `search` asks a word index where to look, then reads history there.
 """

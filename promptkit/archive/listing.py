@@ -67,7 +67,7 @@ def list_threads(
     agent: str | None = None,
     model: str | None = None,
 ) -> Listing:
-    """List the threads in a file or folder; with no path, those in the user's Codex and Claude Code homes."""
+    """List the threads in a file or folder; with no path, those in the user's agent homes."""
     chosen = Filter(since=since, until=until, project=project, agent=agent, model=model)
     return select(open_catalog(path, Problems()), chosen)
 

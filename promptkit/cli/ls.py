@@ -30,7 +30,7 @@ _TITLE_WIDTH, _NARROWEST_TITLE = 80, 20
 def command(path: Path | None, chosen: Filter, zone: tzinfo | None, limit: int | None, as_json: bool) -> None:
     """List threads, the most recently active first, with forks and sub-agents under their parents.
 
-    With no PATH, your Codex and Claude Code homes are read.
+    With no PATH, your agents' homes are read.
 
     \b
     promptkit ls --since 7d --project .

@@ -40,7 +40,7 @@ def command(
 ) -> None:
     """Find TEXT, taken literally and in any case, in messages, tool calls and output, and injected context.
 
-    With no PATH, your Codex and Claude Code homes are read. The first search builds an index.
+    With no PATH, your agents' homes are read. The first search builds an index.
 
     \b
     promptkit search "connection refused" --since 30d

@@ -46,7 +46,7 @@ def command(
 ) -> None:
     """Print transcripts whole, the oldest thread first.
 
-    With no PATH, your Codex and Claude Code homes are read. With --json, a line is a thread.
+    With no PATH, your agents' homes are read. With --json, a line is a thread.
 
     \b
     promptkit show --thread 01a2ac4b | less

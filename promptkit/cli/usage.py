@@ -1,7 +1,8 @@
 """`promptkit usage`."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import get_args
@@ -11,13 +12,15 @@ import click
 from promptkit.archive.catalog.threads import Catalog
 from promptkit.archive.filters import Filter
 from promptkit.archive.usage.report import Grouping, UsageReport, report
-from promptkit.archive.usage.totals import Totals
+from promptkit.archive.usage.totals import Totals, Unitemized
 from promptkit.cli.figures import decimal_json, request_count, short_ids, usage_json
 from promptkit.cli.filters import filter_options, load_catalog
 from promptkit.cli.options import FILE, PATH, json_option
 from promptkit.cli.output import print_json, print_table, say, styled
+from promptkit.records.usage import Service, Usage
 from promptkit.records.values import JsonObject
 from promptkit.wording.figures import dollars
+from promptkit.wording.phrases import counted
 from promptkit.wording.printable import one_line
 
 _FIGURES = ("REQUESTS", "INPUT", "CACHED", "CACHE WRITE", "OUTPUT", "COST")
@@ -46,66 +49,91 @@ def command(
 ) -> None:
     """Count tokens and cost. Each response counts once, for the thread that made it.
 
-    With no PATH, your Codex and Claude Code homes are read.
+    With no PATH, your agents' homes are read.
 
     \b
     promptkit usage --by day --since 14d
     promptkit usage --by model --project . --json
     """
     catalog = load_catalog(path)
-    counted = report(catalog, chosen, by, zone, prices)
+    summed = report(catalog, chosen, by, zone, prices)
     if as_json:
-        print_json(_as_json(counted, by, zone))
+        print_json(_as_json(summed, by, zone))
         return
-    _print_rows(counted, by, catalog)
-    notes = list(_notes(counted, by, zone))
+    _print_rows(summed, by, catalog)
+    notes = list(_notes(summed, by, zone, catalog))
     say("\n" + "\n".join(styled(note, dim=True) for note in notes))
 
 
-def _print_rows(counted: UsageReport, by: Grouping, catalog: Catalog) -> None:
+def _print_rows(summed: UsageReport, by: Grouping, catalog: Catalog) -> None:
     of_threads = by in ("thread", "root")
     short = short_ids(catalog.threads) if of_threads else {}
     rows = []
     # The latest come last, next to the total and still on the screen.
-    for key, totals in reversed(list(counted.groups.items())) if of_threads else counted.groups.items():
+    for key, totals in reversed(list(summed.groups.items())) if of_threads else summed.groups.items():
+        if totals.unitemized and not totals.requests and not of_threads:
+            continue
         thread = catalog.threads.get(key or "") if of_threads else None
         name = one_line(short.get(key or "") or key or "unknown", 100)
         requests = request_count(totals.requests, by_turn=bool(by == "thread" and thread and thread.by_turn))
         rows.append([name, requests, *_cells(totals), one_line(thread.title, 32) if thread else ""])
-    rows.append(["Total", f"{counted.total.requests:,}", *_cells(counted.total), ""])
-    print_table([by.upper(), *_FIGURES, "TITLE" * of_threads], rows, right=range(1, len(_FIGURES) + 1))
+    rows.append(["Total", f"{summed.total.requests:,}", *_cells(summed.total), ""])
+    if rest := summed.total.unitemized:
+        cost = "unpriced" if rest.cost_usd is None else dollars(rest.cost_usd)
+        rows.append(["Unitemized", "?", *_counts(rest.usage), cost, ""])
+    print_table(
+        [by.upper(), *_FIGURES, "TITLE" if of_threads else ""], rows, right=range(1, len(_FIGURES) + 1)
+    )
 
 
 def _cells(totals: Totals) -> list[str]:
     if totals.missing == totals.requests > 0:
         return ["?"] * (len(_FIGURES) - 1)
-    usage = totals.usage
-    counts = (usage.input, usage.cached_input, usage.cache_write, usage.output)
-    is_floor = totals.cost_usd is None or not totals.complete
-    cost = dollars(totals.priced_cost_usd) + "+" * is_floor
-    return [
-        *(f"{count:,}" for count in counts),
-        cost if totals.priced_cost_usd or totals.cost_usd is not None else "unpriced",
-    ]
+    if totals.cost_usd is None and not totals.priced_cost_usd:
+        return [*_counts(totals.usage), "unpriced"]
+    complete = totals.complete and totals.cost_usd is not None
+    return [*_counts(totals.usage), dollars(totals.priced_cost_usd, complete=complete)]
 
 
-def _notes(counted: UsageReport, by: Grouping, zone: tzinfo | None) -> Iterator[str]:
-    totals = counted.total
+def _counts(usage: Usage) -> list[str]:
+    return [f"{count:,}" for count in (usage.input, usage.cached_input, usage.cache_write, usage.output)]
+
+
+def _notes(summed: UsageReport, by: Grouping, zone: tzinfo | None, catalog: Catalog) -> Iterator[str]:
+    totals = summed.total
     days = f" Days are in {_zone_name(zone)}." if by in ("day", "month") else ""
     yield f"Input includes cache reads and writes. Costs are at API prices.{days}"
     if totals.missing:
-        yield f"+ History lacks the usage of {_requests(totals.missing)}."
+        yield f"+ History lacks the usage of {counted(totals.missing, 'request')}."
     if totals.partial:
-        yield f"+ The usage of {_requests(totals.partial)} was saved mid-response, and may be too low."
-    if not (totals.complete or totals.missing or totals.partial):
+        yield f"+ The usage of {counted(totals.partial, 'request')} was saved in part, and may be too low."
+    if totals.assumed:
+        yield f"+ History lacks the tier of {counted(totals.assumed, 'request')}; today's settings stand in."
+    if rest := totals.unitemized:
+        own = (
+            ""
+            if rest.agent_cost_usd is None
+            else f" It puts those sessions at {dollars(rest.agent_cost_usd)}."
+        )
+        yield f"+ Unitemized, and not in the total, is what the agent counted without saving a request.{own}"
+    if not catalog.whole or any(catalog.threads[id].damaged for id in summed.threads):
         yield "+ Damaged or unreadable files may hold more; see the warnings."
-    if counted.unpriced:
-        models = ", ".join(model or "an unknown model" for model in counted.unpriced)
-        yield f"+ No price for {models}; give one with --prices."
+    if summed.unpriced:
+        names = ", ".join(_unpriced_name(model, summed.unpriced_services) for model in summed.unpriced)
+        yield f"+ No price for {names}; give one with --prices."
+    if catalog.unread_captures:
+        yield f"Saved history is counted, not the {counted(catalog.unread_captures, 'capture')} beside it."
 
 
-def _requests(count: int) -> str:
-    return f"{count:,} request{'s' * (count != 1)}"
+def _unpriced_name(model: str | None, services: Sequence[tuple[str | None, Service]]) -> str:
+    terms = (
+        f"{name} {word}"
+        for owner, service in services
+        for name, word in asdict(service).items()
+        if owner == model and isinstance(word, str)
+    )
+    said = ", ".join(dict.fromkeys(terms))
+    return (model or "an unknown model") + (f" ({said})" if said else "")
 
 
 def _zone_name(zone: tzinfo | None) -> str:
@@ -115,18 +143,19 @@ def _zone_name(zone: tzinfo | None) -> str:
     return os.environ.get("TZ") or linked or str(datetime.now().astimezone().tzname())
 
 
-def _as_json(counted: UsageReport, by: Grouping, zone: tzinfo | None) -> JsonObject:
-    overall = _totals_json(counted.total)
+def _as_json(summed: UsageReport, by: Grouping, zone: tzinfo | None) -> JsonObject:
+    overall = _totals_json(summed.total)
     document = {
         "total": overall.pop("usage"),
         **overall,
-        "unpriced": counted.unpriced,
+        "unpriced": summed.unpriced,
+        "unpriced_services": [{"model": model, **asdict(terms)} for model, terms in summed.unpriced_services],
         "timezone": _zone_name(zone),
     }
     if by != "thread":
-        document["groups"] = [{by: key, **_totals_json(totals)} for key, totals in counted.groups.items()]
+        document["groups"] = [{by: key, **_totals_json(totals)} for key, totals in summed.groups.items()]
     return document | {
-        "threads": [{"id": id, **_totals_json(totals)} for id, totals in counted.threads.items()]
+        "threads": [{"id": id, **_totals_json(totals)} for id, totals in summed.threads.items()]
     }
 
 
@@ -138,6 +167,13 @@ def _totals_json(totals: Totals) -> JsonObject:
         "requests": totals.requests,
         "missing": totals.missing,
         "partial": totals.partial,
+        "assumed": totals.assumed,
+        "unitemized": _unitemized_json(totals.unitemized) if totals.unitemized else None,
         "tool_results": totals.tool_results,
         "tool_bytes": totals.tool_bytes,
     }
+
+
+def _unitemized_json(rest: Unitemized) -> JsonObject:
+    agent_total = usage_json(rest.agent_total, rest.agent_cost_usd)
+    return usage_json(rest.usage, rest.cost_usd) | {"agent_total": agent_total}

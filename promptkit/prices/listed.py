@@ -73,7 +73,7 @@ def _find_model(model: str, provider: str | None) -> "tuple[Provider, ModelInfo]
         return None
     if provider:
         seller = _seller(prices.providers, provider)
-        sellers = ([seller] if seller else []) + (sellers if _ONLY_HOSTED.search(bare) else [])
+        sellers = [*([seller] if seller else []), *(sellers if _ONLY_HOSTED.search(bare) else [])]
     for seller in sellers:
         for name in (model, bare):
             with contextlib.suppress(LookupError):

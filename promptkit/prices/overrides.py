@@ -1,15 +1,17 @@
 """The user's own prices, from a TOML file. Each holds from its date on, in place of the list price."""
 
-import tomllib
+from collections.abc import Collection
 from datetime import date
 from decimal import Decimal
 
 import msgspec
 
-from promptkit.files.streams import read_whole
+from promptkit.files.text import read_toml
 from promptkit.prices.rates import Rates, midnight
 from promptkit.records.errors import InputError, Problems, StrPath
-from promptkit.records.usage import Service
+from promptkit.records.usage import Service, service_of
+
+_TERMS = ("tier", "speed", "region", "provider")
 
 
 class _Price(msgspec.Struct, forbid_unknown_fields=True):
@@ -20,10 +22,24 @@ class _Price(msgspec.Struct, forbid_unknown_fields=True):
     cache_write: Decimal | None = None
     cache_write_1h: Decimal | None = None
     start: date = msgspec.field(name="from", default=date.min)
+    tier: str | None = None
+    speed: str | None = None
+    region: str | None = None
+    provider: str | None = None
 
     def __post_init__(self) -> None:
         if not all(rate.is_finite() and rate >= 0 for rate in msgspec.structs.astuple(self.rates())):
             raise ValueError("a rate must be a number, zero or more")
+
+    def terms(self) -> dict[str, str]:
+        """The parts of a service that the entry is limited to."""
+        return {name: word for name in _TERMS if (word := getattr(self, name))}
+
+    def covers(self, model: str | None, service: Service | None) -> bool:
+        if self.model != model:
+            return False
+        wanted, served = service_of(**self.terms()) or Service(), service or Service()
+        return all(getattr(wanted, name) == getattr(served, name) for name in self.terms())
 
     def rates(self) -> Rates:
         cached = self.input if self.cached_input is None else self.cached_input
@@ -39,14 +55,27 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
 class Overrides:
     def __init__(self, path: StrPath) -> None:
         try:
-            text = read_whole(path, Problems()).decode()
-            prices = msgspec.convert(tomllib.loads(text, parse_float=Decimal), _File).price
-        except (ValueError, msgspec.ValidationError) as error:
+            prices = msgspec.convert(read_toml(path, parse_float=Decimal), _File).price
+        except msgspec.ValidationError as error:
             raise InputError(f"is no price file: {error}", path) from error
-        self._latest_first = sorted(prices, key=lambda price: price.start)[::-1]
+        self.path = path
+        self.entries = sorted(prices, key=lambda price: (len(price.terms()), price.start))[::-1]
+        """The most specific first, and of those the latest."""
 
     def rates(self, model: str | None, service: Service | None, time: float | None) -> Rates | None:
-        for price in self._latest_first:
-            if price.model == model and (time is None or time >= midnight(price.start)):
+        for price in self.entries:
+            if price.covers(model, service) and (time is None or time >= midnight(price.start)):
                 return price.rates()
         return None
+
+    def report_unused(self, used: Collection[tuple[str | None, Service | None]], problems: Problems) -> None:
+        """Name each entry that covers none of these models and services, since it may be misspelt."""
+        from difflib import get_close_matches
+
+        models = sorted({model for model, _ in used if model})
+        for price in reversed(self.entries):
+            if not any(price.covers(model, service) for model, service in used):
+                terms = "".join(f", {name} {word}" for name, word in price.terms().items())
+                near = [] if price.model in models else get_close_matches(price.model.lower(), models, 1, 0.8)
+                hint = f"; the nearest name is {near[0]}" if near else ""
+                problems.add(f"the price for {price.model}{terms} matches no request{hint}", self.path)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import cast
 
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
 
@@ -52,6 +53,8 @@ class Service:
     region: str | None = None
     provider: str | None = None
     """The provider's name in the agent's settings, or the host and port that the request went to."""
+    assumed: bool = False
+    """Whether history does not record the tier, so that it was taken from the agent's present settings."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -72,6 +75,12 @@ class CacheMiss:
     reason: str
     """The provider's word, such as `tools_changed`."""
     tokens: int | None = None
+
+
+def sum_tokens(rows: Sequence[Tokens]) -> Tokens:
+    if len(rows) == 1:
+        return rows[0]
+    return cast(Tokens, tuple(map(sum, zip(*rows, strict=True)))) or (0, 0, 0, 0, 0, 0)
 
 
 def usage_of(tokens: Tokens) -> Usage:
@@ -105,7 +114,12 @@ def priced_by(
 
 @lru_cache(maxsize=256)
 def service_of(
-    tier: str | None = None, speed: str | None = None, region: str | None = None, provider: str | None = None
+    tier: str | None = None,
+    speed: str | None = None,
+    region: str | None = None,
+    provider: str | None = None,
+    *,
+    assumed: bool = False,
 ) -> Service | None:
     """The service that these words name; None for the standard one."""
     tier, speed, region = (
@@ -121,7 +135,11 @@ def service_of(
         except ValueError:
             provider = "unknown"
     service = Service(
-        tier=tier, speed=speed, region=region, provider=None if provider in _MAKERS else provider
+        tier=tier,
+        speed=speed,
+        region=region,
+        provider=None if provider in _MAKERS else provider,
+        assumed=assumed,
     )
     return None if service == Service() else service
 

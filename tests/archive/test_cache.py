@@ -4,7 +4,7 @@ import os
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 from hypothesis import given, settings
@@ -123,7 +123,7 @@ def flip_stored_bytes(file):
 )
 def test_a_spoilt_cache_changes_nothing(home, spoil):
     expected = answers(home)
-    assert len(cache_files()) == 2
+    assert len(cache_files()) == 3
     for file in cache_files():
         spoil(file)
     assert answers(home) == answers(home) == expected
@@ -135,9 +135,9 @@ def test_a_cache_that_another_command_holds_changes_nothing_and_is_kept(home, mo
     monkeypatch.setattr(store, "_BUSY_SECONDS", 0)
     Rollout(30).turn("A quince, please.", "Here.").save(home)
     files = cache_files()
-    with closing(sqlite3.connect(files[0])) as one, closing(sqlite3.connect(files[1])) as other:
-        one.execute(f"BEGIN {lock}")
-        other.execute(f"BEGIN {lock}")
+    with ExitStack() as held:
+        for file in files:
+            held.enter_context(closing(sqlite3.connect(file))).execute(f"BEGIN {lock}")
         assert answers(home) == uncached(home)
     assert cache_files() == files
 
@@ -146,7 +146,7 @@ def test_a_cache_that_other_code_wrote_is_replaced(home, monkeypatch):
     expected, old = answers(home), cache_files()
     monkeypatch.setattr(store, "_code_digest", lambda: "newer")
     assert answers(home) == expected
-    assert len(cache_files()) == 2
+    assert len(cache_files()) == 3
     assert not set(old) & set(cache_files())
 
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 import promptkit as pk
 from promptkit.prices.costs import Prices
 from promptkit.prices.rates import Rates
-from promptkit.records.usage import service_of
-from tests.archive.histories import spending
+from promptkit.records.usage import Service, extra_usage, priced_by, service_of
+from tests.archive.histories import Transcript, spending
 
 PRICES = Prices()
 MODELS = ["gpt-6-luna", "gpt-5.5", "claude-opus-4-6", "claude-opus-5", "claude-sonnet-4-5", "deepseek-chat"]
@@ -61,6 +61,109 @@ def test_each_response_has_its_own_tier_of_size(tmp_path):
 @pytest.mark.parametrize("model", ["openai/gpt-5.5", "converse/jp.anthropic.claude-haiku-4-5-20251001-v1:0"])
 def test_a_gateways_name_for_a_model_is_priced(model):
     assert PRICES.rates(model, None, None, 1000).output > 0
+
+
+def input_rate(model, day="2026-12-01", **terms):
+    rates = PRICES.rates(
+        model, service_of(**terms), datetime.fromisoformat(f"{day}T00:00Z").timestamp(), 1000
+    )
+    return rates and rates.input
+
+
+@pytest.mark.parametrize(
+    ("model", "terms", "factor"),
+    [
+        ("gpt-6-sol", {"tier": "default"}, "1"),
+        ("gpt-6-sol", {"tier": "flex"}, "0.5"),
+        ("gpt-6-sol", {"tier": "batch"}, "0.5"),
+        ("gpt-6-sol", {"tier": "Priority"}, "2"),
+        ("gpt-6-sol", {"tier": "scale"}, None),
+        ("gpt-6-sol", {"tier": "priority", "day": "2026-09-01"}, None),
+        ("gpt-6-sol", {"provider": "http://127.0.0.1:8080/v1"}, "1"),
+        ("gpt-6-sol", {"provider": "my-gateway"}, "1"),
+        ("claude-opus-4-8", {"speed": "fast"}, "2"),
+        ("claude-opus-4-8", {"speed": "fast", "region": "us"}, "2.2"),
+        ("claude-opus-4-8", {"speed": "fast", "tier": "batch"}, None),
+        ("claude-opus-4-8", {"region": "not_available"}, "1"),
+        ("claude-opus-4-8", {"region": "mars"}, None),
+        ("claude-opus-4-8", {"tier": "priority"}, None),
+        ("claude-opus-4-6", {"speed": "fast"}, None),
+        ("deepseek-chat", {"provider": "https://api.deepseek.com/v1"}, "1"),
+        ("deepseek-chat", {"provider": "ollama"}, None),
+        ("deepseek-chat", {"provider": "http://localhost:8000/v1"}, None),
+        ("claude-opus-4-8", {"provider": "http://localhost:11434"}, None),
+    ],
+)
+def test_a_service_has_its_own_rate_or_none(model, terms, factor):
+    assert input_rate(model, **terms) == (factor and input_rate(model) * Decimal(factor))
+
+
+def test_a_local_model_has_no_price_and_a_free_one_costs_nothing():
+    for model in ("deepseek-r1:14b", "gpt-oss:20b", "ollama/deepseek-r1", "mistral-small:latest"):
+        assert input_rate(model) is None
+    assert input_rate("deepseek/deepseek-r1:free") == 0
+
+
+def test_the_reply_outranks_the_request_and_no_credential_is_kept():
+    request = {"model": "asked", "service_tier": "priority", "speed": "fast"}
+    assert priced_by({}, request) == ("asked", Service(tier="priority", speed="fast"))
+    reply = {"model": "served", "service_tier": "default", "usage": {"speed": "standard"}}
+    assert priced_by(reply, request, "https://api.openai.com/v1") == ("served", None)
+    assert priced_by(reply, {}, "https://me:pw@gate.test/key?k=1") == (
+        "served",
+        Service(provider="gate.test"),
+    )
+
+
+@pytest.mark.parametrize(
+    ("steps", "billed"),
+    [
+        ("message:a:5 message:a:7", []),
+        ("compaction::3 message:a:7 advisor_message:b:2", [3, 2]),
+        ("message:a:5 message:a:0 message:b:6 fallback_message:b:7", [5, 0]),
+        ("message:a:0 fallback_message:b:7", []),
+    ],
+)
+def test_only_iterations_outside_a_replys_counts_are_extra(steps, billed):
+    keys = ("type", "model", "output_tokens")
+    iterations = [dict(zip(keys, step.split(":"), strict=True)) for step in steps.split()]
+    assert [extra.usage.output for extra in extra_usage({"iterations": iterations})] == billed
+
+
+def test_rates_that_change_at_an_unusual_size_are_kept_apart(tmp_path, monkeypatch):
+    monkeypatch.setattr("promptkit.archive.catalog.counting._SIZE_LIMITS", ())
+    spending(tmp_path, *(("2026-10-18T10:00:00Z", {"input_tokens": size}) for size in (272_000, 272_001)))
+    assert pk.usage(tmp_path).total.cost_usd == Decimal("0.0272") + Decimal("0.0544002")
+
+
+def test_usage_of_all_zeros_is_unknown_and_without_input_partial(tmp_path):
+    Transcript().user("Hi.").reply("a", 0, 0).user("Hi.").reply("b", 0, 9).save(tmp_path)
+    total = pk.usage(tmp_path).total
+    assert (total.missing, total.partial, total.usage.output, total.complete) == (1, 1, 9, False)
+
+
+def test_an_unlisted_service_is_named_and_takes_a_price_of_its_own(tmp_path, cli):
+    session = Transcript().user("Hi.").reply("a", 1_000_000, 0, speed="fast")
+    session.user("Hi.").reply("b", 100_000, 0).save(tmp_path / "home")
+    assert "No price for claude-opus-4-6 (speed fast)" in cli("usage", tmp_path / "home").stdout
+    prices = tmp_path / "prices.toml"
+    prices.write_text('[[price]]\nmodel = "claude-opus-4-6"\nspeed = "fast"\ninput = 30\noutput = 150\n')
+    report = pk.usage(tmp_path / "home", prices=prices)
+    assert (report.total.cost_usd, report.problems) == (Decimal("30.5"), ())
+
+
+def test_a_price_that_matches_no_request_is_reported(tmp_path):
+    spending(tmp_path / "home", ("2026-10-18T10:00:00Z", MILLION))
+    entries = ('model = "GPT-6-lnua"', 'model = "gpt-6-luna"\ntier = "flex"')
+    (tmp_path / "prices.toml").write_text(
+        "".join(f"[[price]]\n{one}\ninput=1\noutput=1\n" for one in entries)
+    )
+    assert [
+        problem.cause for problem in pk.usage(tmp_path / "home", prices=tmp_path / "prices.toml").problems
+    ] == [
+        "the price for GPT-6-lnua matches no request; the nearest name is gpt-6-luna",
+        "the price for gpt-6-luna, tier flex matches no request",
+    ]
 
 
 def test_an_unpriced_model_is_named_and_never_free(tmp_path, cli):

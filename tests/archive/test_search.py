@@ -97,9 +97,9 @@ def test_an_indexed_search_opens_no_thread(home, monkeypatch, text):
 
 def test_the_index_keeps_no_copy_of_the_text(home):
     pk.search("leaf", home)
-    (index,) = cache_folder().rglob("*.words.sqlite")
-    for text in (b"never prune", b"this leaf", b"grep -rn"):
-        assert text not in index.read_bytes()
+    codex, claude = (index.read_bytes() for index in cache_folder().rglob("*-words.sqlite"))
+    for text in (b"prune in", b"this leaf", b"grep -rn"):
+        assert text not in codex + claude
 
 
 def test_a_text_that_no_record_holds_as_shown_is_still_found(tmp_path):

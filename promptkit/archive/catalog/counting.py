@@ -1,42 +1,60 @@
-"""Count a family: give each thread its own responses, then sum them into buckets."""
+"""Count a family: give each thread its own responses, then sum them into buckets.
 
+This runs in workers, and so leaves the pricing to the one process that has loaded the price list.
+"""
+
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from decimal import Decimal
+from collections.abc import Hashable, Mapping
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-from promptkit.agents.survey import AnyStep, RequestUsage, ThreadUsage, Tokens, ToolResult, seconds_of
-from promptkit.archive.catalog.families import Bucket, Family, Summary
-from promptkit.archive.catalog.store import Store
+from promptkit.agents.registry import agents
+from promptkit.agents.survey import RequestUsage, ThreadUsage, ToolResult, seconds_of
+from promptkit.archive.catalog.families import Bucket, Family, Summary, side_stamp
 from promptkit.archive.catalog.surveys import FileSurvey, survey_file, surveyors, unpack_survey
-from promptkit.archive.catalog.unsurveyed import read_shares
-from promptkit.prices.costs import Prices
-from promptkit.prices.rates import Rates
+from promptkit.archive.catalog.unitemized import unitemized
 from promptkit.records.errors import Problems
-from promptkit.records.usage import Service, service_of
+from promptkit.records.usage import Service, service_of, sum_tokens
 
-# Days begin on a quarter of an hour in every time zone, so a bucket seldom has to be taken apart again.
+# Days begin on a quarter of an hour in every time zone, and most rates that depend on the size of a
+# request change at these sizes. So a bucket seldom has to be taken apart again.
 _BUCKET_SECONDS = 900
+_SIZE_LIMITS = (200_000, 272_000)
 
 
-def count(family: Family, store: Store, prices: Prices) -> None:
-    """Fill in a family's threads and problems."""
-    problems = Problems()
-    files = load_surveys(family.stamps, store)
+def family_of(files: list[FileSurvey[Any]]) -> Family:
+    """Uncounted as yet."""
+    stamps, checksums = {file.path: file.stamp for file in files}, [file.checksum for file in files]
+    related = sorted({name for file in files for name in file.related()})
+    return Family(files[0].format, stamps, checksums, {}, {}, related)
+
+
+def count(files: list[FileSurvey[Any]], *, apart: bool = False) -> Family:
+    """The family of these files with its threads and problems. `apart` is as for `buckets_of`."""
+    family, problems = family_of(files), Problems()
+    is_surveyed = family.format in surveyors()
+    if not is_surveyed and (agent := agents().get(family.format or "")):
+        beside = (side for file in files for side in (f"{file.path}-wal", *agent.side_files(Path(file.path))))
+        family.side_files = {str(path): side_stamp(str(path)) for path in beside}
     shares = shares_of(files, problems)
     held = {path for share in shares for path in share.info.paths}
     damaged = {file.path for file in files if file.damage}
-    if not files[0].survey:  # its reader reports a lost line with its number, and a lost file without
+    if not is_surveyed:  # a reader reports a lost line with its number, and a lost file without
         lost = (problem.path for problem in problems if problem.line or problem.path not in held)
         damaged.update(family.stamps.keys() & lost)
-    family.format, family.stamps = files[0].format, {file.path: file.stamp for file in files}
-    family.threads = [_summary(share, prices, not damaged.isdisjoint(share.info.paths)) for share in shares]
+    family.settings = {path: side_stamp(path) for share in shares for path in share.depends_on}
+    family.threads = [
+        _summary(share, buckets_of(share, apart=apart) + rest, not damaged.isdisjoint(share.info.paths))
+        for share, rest in zip(shares, unitemized(shares), strict=True)
+    ]
     family.problems, family.unreadable = list(problems), bool(damaged - held)
+    return family
 
 
-def load_surveys(paths: Iterable[str], store: Store) -> list[FileSurvey[Any]]:
-    return [unpack_survey(packed) if (packed := store.get(path)) else survey_file(path) for path in paths]
+def load_surveys(stored: Mapping[str, bytes | None]) -> list[FileSurvey[Any]]:
+    """The survey of each file, made anew where the cache has lost it."""
+    return [unpack_survey(packed) if packed else survey_file(path) for path, packed in stored.items()]
 
 
 def shares_of(files: list[FileSurvey[Any]], problems: Problems) -> list[ThreadUsage]:
@@ -46,76 +64,59 @@ def shares_of(files: list[FileSurvey[Any]], problems: Problems) -> list[ThreadUs
     if told is None:
         return []
     if told not in surveyors():
-        return list(read_shares(told, [Path(file.path) for file in files], problems))
-    surveys: Mapping[str, Any] = {file.path: file.survey for file in files if file.format == told}
-    return list(surveyors()[told].divide(surveys, problems))
+        from promptkit.archive.catalog.unsurveyed import read_shares
+
+        shares = list(read_shares(told, [Path(file.path) for file in files], problems))
+    else:
+        surveys = {file.path: file.survey for file in files if file.format == told}
+        shares = list(surveyors()[told].divide(surveys, problems))
+    for share in shares:
+        for request in share.requests:
+            if (tokens := request.tokens) and not tokens[0]:  # a gateway that does not count says 0
+                request.tokens, request.partial = tokens if tokens[4] else None, True
+            if request.tier:
+                request.service = request.service or _service(request)
+    return shares
 
 
-def buckets_of(share: ThreadUsage, prices: Prices, seconds: float = _BUCKET_SECONDS) -> list[Bucket]:
-    """Sum a share over periods of that length. Responses are summed by rate, and each sum priced once."""
-    spends, results = _by_period(share.requests, seconds), _by_period(share.results, seconds)
-    return [_bucket(spends.get(key, []), results.get(key, []), prices) for key in {**spends, **results}]
+def _service(request: RequestUsage) -> Service | None:
+    if request.tier == "fast" and "claude" in (request.model or ""):
+        return service_of(speed="fast")
+    return service_of(request.tier)
 
 
-def _by_period(steps: list[AnyStep], seconds: float) -> dict[tuple[float | None, str | None], list[AnyStep]]:
-    periods = defaultdict(list)
-    for step in steps:
-        periods[None if step.time is None else step.time // seconds, step.model].append(step)
-    return periods
+def buckets_of(share: ThreadUsage, *, apart: bool = False) -> list[Bucket]:
+    """Sum a thread's requests and tool results. With `apart`, only those of one time and size go together."""
+    requests: defaultdict[Hashable, list[RequestUsage]] = defaultdict(list)
+    results: defaultdict[Hashable, list[ToolResult]] = defaultdict(list)
+    for request in share.requests:
+        time, size = request.time, request.tokens[0] if request.tokens else 0
+        if not apart:
+            time, size = time and time // _BUCKET_SECONDS, bisect_left(_SIZE_LIMITS, size)
+        requests[time, request.model, request.service, size].append(request)
+    for result in share.results:
+        time = result.time
+        results[time if apart else time and time // _BUCKET_SECONDS, result.model, None, 0].append(result)
+    return [_bucket(requests.get(key, []), results.get(key, [])) for key in {**requests, **results}]
 
 
-def _bucket(spends: list[RequestUsage], results: list[ToolResult], prices: Prices) -> Bucket:
-    times = [step.time for step in (*spends, *results) if step.time is not None]
-    bucket = Bucket(min(times, default=None), max(times, default=None), (spends or results)[0].model)
+def _bucket(requests: list[RequestUsage], results: list[ToolResult]) -> Bucket:
+    steps = [*requests, *results]
+    times = [step.time for step in steps if step.time is not None]
+    bucket = Bucket(min(times), max(times), steps[0].model) if times else Bucket(None, None, steps[0].model)
     bucket.tool_results, bucket.tool_bytes = len(results), sum([result.size for result in results])
-    known = [spend for spend in spends if spend.tokens and (spend.tokens[0] or spend.tokens[4])]
-    bucket.requests, bucket.missing = len(known), len(spends) - len(known)
+    known = [request.tokens for request in requests if request.tokens]
+    bucket.requests, bucket.missing = len(known), len(requests) - len(known)
     if known:
-        bucket.partial = sum([spend.partial for spend in known])
-        sums = {rates: _sum(tokens) for rates, tokens in _by_rates(known, bucket, prices).items()}
-        bucket.tokens = _sum(sums.values())
-        if None not in sums:
-            bucket.cost = sum(
-                (rates.cost(tokens).total for rates, tokens in sums.items() if rates), Decimal()
-            )
+        bucket.tokens, bucket.service = sum_tokens(known), requests[0].service
+        bucket.smallest, bucket.largest = min(known)[0], max(known)[0]
+        bucket.partial = len([request for request in requests if request.partial and request.tokens])
     return bucket
 
 
-def _by_rates(spends: list[RequestUsage], bucket: Bucket, prices: Prices) -> dict[Rates | None, list[Tokens]]:
-    """Mostly one rate holds from a bucket's first and smallest request to its last and largest."""
-    rows, (tier, *other_tiers) = (
-        [spend.tokens for spend in spends if spend.tokens],
-        {service(one) for one in spends},
-    )
-    lowest = prices.rates(bucket.model, tier, bucket.first, min(rows)[0])
-    if not other_tiers and lowest is prices.rates(bucket.model, tier, bucket.last, max(rows)[0]):
-        return {lowest: rows}
-    by_rates = defaultdict(list)
-    for spend, tokens in zip(spends, rows, strict=True):
-        by_rates[prices.rates(spend.model, service(spend), spend.time, tokens[0])].append(tokens)
-    return by_rates
-
-
-def service(spend: RequestUsage) -> Service | None:
-    return spend.service or (
-        service_of(speed="fast")
-        if spend.tier == "fast" and "claude" in (spend.model or "")
-        else service_of(spend.tier)
-    )
-
-
-def _sum(rows: Iterable[Tokens]) -> Tokens:
-    return cast(Tokens, tuple(map(sum, zip(*rows, strict=True))))
-
-
-def _summary(share: ThreadUsage, prices: Prices, damaged: bool) -> Summary:
+def _summary(share: ThreadUsage, buckets: list[Bucket], damaged: bool) -> Summary:
     info = share.info
     started = seconds_of(info.started)
-    replies = (spend for spend in reversed(share.requests) if spend.response_id)
-    model = next(
-        filter(None, (spend.model for spends in (replies, reversed(share.requests)) for spend in spends)),
-        None,
-    )
     return Summary(
         id=info.id,
         agent=info.agent,
@@ -124,11 +125,21 @@ def _summary(share: ThreadUsage, prices: Prices, damaged: bool) -> Summary:
         project=info.project,
         version=info.version,
         title=share.title,
-        model=model,
+        model=_last_model(share.requests),
         started=started,
         updated=share.updated or started,
         paths=info.paths,
         damaged=damaged,
         by_turn=share.by_turn,
-        buckets=buckets_of(share, prices),
+        buckets=buckets,
     )
+
+
+def _last_model(requests: list[RequestUsage]) -> str | None:
+    """That of the last reply, since an advisor or a compaction may have used another."""
+    fallback = None
+    for request in reversed(requests):
+        if request.model and request.response_id:
+            return request.model
+        fallback = fallback or request.model
+    return fallback

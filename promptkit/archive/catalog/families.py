@@ -1,17 +1,23 @@
 """What the cache keeps of each group of related files: its threads, with their usage summed in advance."""
 
 import os
+from collections.abc import Callable
 from datetime import UTC, datetime
 from decimal import Decimal
 
 from msgspec import Struct
 
-from promptkit.agents.survey import Tokens
 from promptkit.records.errors import Problem
 from promptkit.records.thread import Relation
+from promptkit.records.usage import Service, Tokens
 
 Stamp = tuple[int, int, int]
 """A file's size and times. While they stay, so does what is known of the file."""
+
+ABSENT: Stamp = (-1, 0, 0)
+NO_TOKENS: Tokens = (0, 0, 0, 0, 0, 0)
+
+_CHUNK = 256 << 10
 
 
 def stamp_of(path: str) -> Stamp:
@@ -19,27 +25,60 @@ def stamp_of(path: str) -> Stamp:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
+def stamp_or_absent(path: str) -> Stamp:
+    try:
+        return stamp_of(path)
+    except OSError:
+        return ABSENT
+
+
+def side_stamp(path: str) -> Stamp:
+    """Merely reading a database can create its log, empty, or touch the log's status."""
+    size, modified, _ = stamp_or_absent(path)
+    return (size, modified, 0) if size > 0 else ABSENT
+
+
+def checksums(path: str, *sizes: int) -> list[int]:
+    """A checksum of the file's first bytes for each of these rising sizes. Raises OSError."""
+    from xxhash import xxh3_64
+
+    found, running, position = [], xxh3_64(), 0
+    with open(path, "rb", buffering=0) as file:
+        for size in sizes:
+            while position < size and (chunk := file.read(min(_CHUNK, size - position))):
+                running.update(chunk)
+                position += len(chunk)
+            found.append(running.intdigest())
+    return found
+
+
 def moment(seconds: float | None) -> datetime | None:
     return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
 
 
-class Bucket(Struct, array_like=True, gc=False):
-    """What one thread used of one model between two times, within one quarter of an hour."""
+class Bucket(Struct, array_like=True, omit_defaults=True, gc=False):
+    """What one thread used of one model at one set of rates, within one quarter of an hour."""
 
     first: float | None
     last: float | None
     model: str | None
-    tokens: Tokens = (0, 0, 0, 0, 0, 0)
+    tokens: Tokens = NO_TOKENS
     cost: Decimal | None = None
-    """At list prices, each response priced by its own size, date and tier. None if there are none."""
+    """At list prices. None if there are none, or no requests."""
     requests: int = 0
     """Those with usage."""
+    smallest: int = 0
+    largest: int = 0
+    """The least and the most input of one request, on which rates depend."""
+    tool_results: int = 0
+    tool_bytes: int = 0
     missing: int = 0
     """Requests that history shows without their usage."""
     partial: int = 0
-    """Requests whose usage was saved before the response ended."""
-    tool_results: int = 0
-    tool_bytes: int = 0
+    """Requests whose usage may be too low."""
+    service: Service | None = None
+    agent_total: tuple[Tokens, Decimal | None] | None = None
+    """The agent's own tokens and cost. Where it is set, `tokens` are the part that no request shows."""
 
 
 class Summary(Struct, array_like=True, gc=False):
@@ -61,18 +100,45 @@ class Summary(Struct, array_like=True, gc=False):
     buckets: list[Bucket]
 
 
-class Family(Struct, array_like=True, eq=False, gc=False):
-    """Files that may repeat one another, and so are counted together and opened together."""
+class Files(Struct, array_like=True, eq=False, gc=False):
+    """Files as they were when they were read."""
 
     format: str | None
     stamps: dict[str, Stamp]
+    checksums: list[int | None]
+    """Of each file in `stamps`; None if it was written to while it was read."""
+    side_files: dict[str, Stamp]
+    """Files that hold part of their text, such as a database's log."""
+    settings: dict[str, Stamp]
+    """Files that hold none, but bear on what it cost."""
+
+    @property
+    def size(self) -> int:
+        return sum(max(0, size) for size, _, _ in self.stamps.values())
+
+    @property
+    def key(self) -> str:
+        """The first file, which no other family holds."""
+        return next(iter(self.stamps))
+
+    def sides_are_current(self, stamp: Callable[[str], Stamp] = side_stamp) -> bool:
+        beside = self.side_files or self.settings
+        return not beside or all(
+            stamp(path) == old for path, old in (self.side_files | self.settings).items()
+        )
+
+    def is_current(self) -> bool:
+        unchanged = all(stamp_or_absent(path) == stamp for path, stamp in self.stamps.items())
+        return unchanged and self.sides_are_current()
+
+
+class Family(Files, array_like=True, eq=False, gc=False):
+    """Files that may repeat one another, and so are counted together and opened together."""
+
     related: list[str]
+    """Files that share one of these names belong here."""
     threads: list[Summary] | None = None
     """None until they are counted."""
     problems: list[Problem] = []
     unreadable: bool = False
     """Whether a file is damaged that belongs to none of the threads."""
-
-    @property
-    def size(self) -> int:
-        return sum(max(0, size) for size, _, _ in self.stamps.values())

@@ -1,13 +1,15 @@
-"""The cache on disk. It is disposable: whatever is wrong with it costs time, and never an answer."""
+"""The cache on disk. It is disposable: whatever is wrong with it costs time, and never an answer.
+
+Each set of roots has one store, and beside it a word index for each format that has been searched.
+"""
 
 import contextlib
 import hashlib
 import json
 import os
 import sqlite3
-import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,11 +18,12 @@ from typing import TypeVar
 import msgspec
 
 from promptkit.files.folders import cache_folder
+from promptkit.files.writing import PRIVATE_FOLDER, make_folder, open_private
 
 Value = TypeVar("Value")
 
 _BUSY_SECONDS = 2
-_KEPT_SECONDS = 30 * 86_400
+_UNCACHED_PACKAGES = ("__pycache__", "cli", "compare", "exports", "fixtures", "recorder", "relay", "viewers")
 _BATCH_BYTES = 4 << 20
 _SCHEMA = """
 PRAGMA page_size = 16384;  -- a small file's survey would leave half of a default page empty
@@ -41,17 +44,36 @@ def unpack(data: bytes, shape: type[Value]) -> Value:
     return msgspec.msgpack.decode(memoryview(data)[1:], type=shape)
 
 
-def cache_file(roots: Sequence[Path], kind: str) -> Path:
-    """Where the cache of these roots lies. Other code or other prices get another file."""
-    scope = _digest([(str(root), os.path.abspath(root)) for root in roots])
-    return cache_folder() / "history" / f"{scope}-{_code_digest()}.{kind}.sqlite"
+def history_folder() -> Path:
+    return cache_folder() / "history"
+
+
+def cache_file(roots: Sequence[Path]) -> Path:
+    """Where the store of these roots lies. Other code or other prices get another file."""
+    scope = digest([(str(root), os.path.abspath(root)) for root in roots])
+    return history_folder() / f"{scope}-{_code_digest()}.sqlite"
+
+
+def is_current_store(file: Path) -> bool:
+    return file.name.endswith(f"-{_code_digest()}.sqlite")
+
+
+def index_file(store: Path, format: str) -> Path:
+    return store.with_suffix(f".{format}-words.sqlite")
+
+
+def remove_database(file: Path) -> None:
+    for path in (file, file.with_name(f"{file.name}-journal")):
+        with contextlib.suppress(OSError):
+            path.unlink()
 
 
 def connect(file: Path, schema: str) -> sqlite3.Connection:
-    """Open a cache file, creating it if need be. Raises OSError or sqlite3.Error."""
+    """Open a cache file, creating it for its owner alone if need be. Raises OSError or sqlite3.Error."""
     if not file.exists():
-        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        _sweep(file)
+        make_folder(file.parent)
+        file.parent.chmod(PRIVATE_FOLDER)
+        os.close(open_private(file, os.O_CREAT | os.O_WRONLY))  # SQLite gives its journals the same mode
     database = sqlite3.connect(file, timeout=_BUSY_SECONDS, check_same_thread=False)
     try:
         database.executescript(f"PRAGMA synchronous = OFF; {schema}")
@@ -65,17 +87,18 @@ def discard_if_corrupt(file: Path, error: Exception) -> None:
     """Let the next command start afresh, unless the file was only busy or read-only."""
     passing = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_READONLY", "SQLITE_CANTOPEN")
     if not getattr(error, "sqlite_errorname", "").startswith(passing):
-        with contextlib.suppress(OSError):
-            file.unlink()
+        remove_database(file)
 
 
 class Store:
     """Packed values by key. After any failure it goes on, empty, in a temporary database."""
 
     def __init__(self, file: Path) -> None:
-        self._file = file
+        self.file = file
+        self.is_on_disk = True
         self._pending: dict[str, bytes | None] = {}
         self._pending_bytes = 0
+        self._forgotten: list[str] = []
         try:
             self._database = connect(file, _SCHEMA)
         except (OSError, sqlite3.Error) as error:
@@ -84,13 +107,10 @@ class Store:
     def get(self, key: str) -> bytes | None:
         if key in self._pending:
             return self._pending[key]
-        try:
+        checksum, value = None, None
+        with self._failing_quietly():
             query = "SELECT checksum, value FROM entries WHERE key = ?"
-            checksum, value = self._database.execute(query, [os.fsencode(key)]).fetchone() or (None, None)
-        except sqlite3.Error as error:
-            self._database.close()
-            self._go_on_without_file(error)
-            return None
+            checksum, value = self._database.execute(query, [_key(key)]).fetchone() or (None, None)
         return value if isinstance(value, bytes) and zlib.crc32(value) == checksum else None
 
     def put(self, key: str, value: bytes | None) -> None:
@@ -100,57 +120,76 @@ class Store:
         if self._pending_bytes > _BATCH_BYTES:
             self._flush()
 
+    def forget_below(self, key: str) -> None:
+        """Forget every stored key that is this one, a NUL, and more."""
+        self._forgotten.append(key)
+
+    def clear(self) -> None:
+        """Forget everything, with the word indexes."""
+        held = None
+        with self._failing_quietly():
+            held = self._database.execute("SELECT 1 FROM entries").fetchone()
+        if self.is_on_disk:
+            for index in self.file.parent.glob(index_file(self.file, "*").name):
+                remove_database(index)
+        if held:
+            with self._failing_quietly(), self._database:
+                self._database.execute("DELETE FROM entries")
+            self.wipe()
+
+    def wipe(self) -> None:
+        """Leave no byte of a forgotten value in the file, or failing that, no file."""
+        self._flush()
+        with self._failing_quietly():
+            self._database.execute("VACUUM")
+        if not self.is_on_disk:
+            remove_database(self.file)
+
     def close(self) -> None:
         self._flush()
         self._database.close()
 
     def _flush(self) -> None:
-        changes = [(os.fsencode(key), value) for key, value in self._pending.items()]
-        self._pending, self._pending_bytes = {}, 0
+        pending, forgotten = self._pending, self._forgotten
+        self._pending, self._pending_bytes, self._forgotten = {}, 0, []
+        ranges = [(_key(key) + b"\0", _key(key) + b"\1") for key in forgotten]
+        gone = [(_key(key),) for key, value in pending.items() if value is None]
+        kept = [(_key(key), zlib.crc32(value), value) for key, value in pending.items() if value is not None]
+        if ranges or pending:
+            with self._failing_quietly(), self._database:
+                self._database.executemany("DELETE FROM entries WHERE key >= ? AND key < ?", ranges)
+                self._database.executemany("DELETE FROM entries WHERE key = ?", gone)
+                self._database.executemany("REPLACE INTO entries VALUES (?, ?, ?)", kept)
+
+    @contextlib.contextmanager
+    def _failing_quietly(self) -> Iterator[None]:
         try:
-            with self._database:
-                for key, value in changes:
-                    if value is None:
-                        self._database.execute("DELETE FROM entries WHERE key = ?", [key])
-                    else:
-                        self._database.execute(
-                            "REPLACE INTO entries VALUES (?, ?, ?)", [key, zlib.crc32(value), value]
-                        )
+            yield
         except sqlite3.Error as error:
             self._database.close()
             self._go_on_without_file(error)
 
     def _go_on_without_file(self, error: Exception) -> None:
-        discard_if_corrupt(self._file, error)
+        discard_if_corrupt(self.file, error)
+        self.is_on_disk = False
         self._database = sqlite3.connect("", check_same_thread=False)
         self._database.executescript(_SCHEMA)
+
+
+def _key(key: str) -> bytes:
+    return key.encode("utf-8", "surrogatepass")
 
 
 @cache
 def _code_digest() -> str:
     """Changes with promptkit's source and with the price list, neither of which is imported for it."""
-    package = Path(__file__).parents[2]
-    layers = ("agents", "apis", "archive", "capture", "files", "journal", "prices", "protocols", "records")
-    folders = [package / name for name in layers]
     prices = find_spec("genai_prices")
-    files = [
-        os.path.join(folder, name) for top in folders for folder, _, names in os.walk(top) for name in names
-    ]
-    files = [file for file in files if file.endswith(".py")] + (
-        [prices.origin] if prices and prices.origin else []
-    )
-    return _digest([(status.st_size, status.st_mtime_ns) for status in map(os.stat, sorted(files))])
+    files = [prices.origin] if prices and prices.origin else []
+    for folder, folders, names in os.walk(Path(__file__).parents[2], followlinks=True):
+        folders[:] = [name for name in folders if name not in _UNCACHED_PACKAGES]
+        files += [f"{folder}/{name}" for name in names]
+    return digest([(status.st_size, status.st_mtime_ns) for status in map(os.stat, sorted(files))])
 
 
-def _digest(value: object) -> str:
+def digest(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
-
-
-def _sweep(file: Path) -> None:
-    """Remove caches of the same roots that other code wrote, and any that have lain unchanged for long."""
-    scope, current = file.name.partition("-")[0], file.name.partition(".")[0]
-    for other in file.parent.iterdir():
-        if not other.name.startswith(current):
-            with contextlib.suppress(OSError):
-                if other.name.startswith(scope) or time.time() - other.stat().st_mtime > _KEPT_SECONDS:
-                    other.unlink()

@@ -1,9 +1,7 @@
 """Survey one file, going on from where an earlier survey stopped if the file has only grown."""
 
-import io
 import os
 import re
-import zlib
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import cache, reduce
@@ -16,25 +14,22 @@ from msgspec import Struct
 from promptkit.agents.agent import Surveyor
 from promptkit.agents.discovery import detect
 from promptkit.agents.registry import agents
-from promptkit.archive.catalog.families import Stamp, stamp_of
-from promptkit.archive.catalog.store import pack, unpack
+from promptkit.archive.catalog.families import ABSENT, Stamp, checksums, stamp_of
+from promptkit.archive.catalog.store import unpack
 from promptkit.files.lines import scan_batches
 from promptkit.files.streams import open_decoded
 from promptkit.records.errors import InputError, Problem, Problems
 
 Survey = TypeVar("Survey", bound=Any)
 
-_EDGE_BYTES = 4 << 10
 _LINES_NAME = re.compile(r"(.*)\.jsonl(\.zst|\.gz)?")
-_NEVER_CURRENT: Stamp = (-1, 0, 0)
 
 
 class _Bookmark(Struct, array_like=True):
-    """The end of the last line read, with a checksum of the file's start and of what precedes that end."""
+    """The end of the last line read."""
 
     offset: int
     line: int
-    checksum: int
 
 
 class FileSurvey(Struct, Generic[Survey], array_like=True):
@@ -45,6 +40,8 @@ class FileSurvey(Struct, Generic[Survey], array_like=True):
     """None for other formats, which are read as threads."""
     damage: list[Problem] = []
     bookmark: _Bookmark | None = None
+    checksum: int | None = None
+    """None if the file was written to while it was read."""
 
     def related(self) -> set[str]:
         """Files that share one of these names are counted together."""
@@ -77,13 +74,6 @@ def _stored_type() -> type[FileSurvey[Any]]:
     return FileSurvey[surveys]  # type: ignore[valid-type]
 
 
-def survey_packed(task: tuple[str, bytes | None]) -> tuple[str, str | None, set[str], bytes]:
-    """`survey_file` for another process: it takes a path with its earlier survey, if any."""
-    path, earlier = task
-    file = survey_file(path, unpack_survey(earlier) if earlier else None)
-    return path, file.format, file.related(), pack(file)
-
-
 def survey_file(path: str, earlier: FileSurvey[Any] | None = None) -> FileSurvey[Any]:
     """A file that cannot be read gives a survey that says so, and is tried again next time."""
     problems = Problems()
@@ -92,16 +82,25 @@ def survey_file(path: str, earlier: FileSurvey[Any] | None = None) -> FileSurvey
         if earlier and earlier.stamp == file.stamp:
             return earlier
         file.format = detect(path)
-        if file.format in surveyors():
-            with open_decoded(path, problems) as stream:
-                _read_on(file, earlier, stream, problems)
-        elif not file.format and file.stamp[0] and _is_named_like_history(path):
+        if file.format:
+            _read(file, earlier if earlier and earlier.format == file.format else None, problems)
+        elif file.stamp[0] and _is_named_like_history(path):
             problems.add("is named like a history file, but holds no record that promptkit knows", path)
     except (InputError, OSError) as error:
         cause = error.cause if isinstance(error, InputError) else f"cannot be read: {error.strerror}"
-        return FileSurvey(path, _NEVER_CURRENT, damage=[Problem(cause, path)])
+        return FileSurvey(path, ABSENT, damage=[Problem(cause, path)])
     file.damage += problems
     return file
+
+
+def _read(file: FileSurvey[Any], earlier: FileSurvey[Any] | None, problems: Problems) -> None:
+    size = file.stamp[0]
+    start, checksum = checksums(file.path, min(size, earlier.stamp[0]) if earlier else 0, size)
+    if file.format in surveyors():
+        with open_decoded(file.path, problems) as stream:
+            _read_on(file, earlier if earlier and earlier.checksum == start else None, stream, problems)
+    if stamp_of(file.path) == file.stamp:
+        file.checksum = checksum
 
 
 def _read_on(
@@ -109,8 +108,8 @@ def _read_on(
 ) -> None:
     surveyor = surveyors()[file.format]
     survey = surveyor.Survey()
-    end = _Bookmark(0, 0, 0)
-    if earlier and earlier.survey and earlier.bookmark and _has_only_grown(earlier, file, stream):
+    end = _Bookmark(0, 0)
+    if earlier and earlier.survey and earlier.bookmark:
         survey, end, file.damage = earlier.survey, earlier.bookmark, earlier.damage
 
     def batches() -> Iterator[list[Any]]:
@@ -123,8 +122,9 @@ def _read_on(
 
     survey.take(chain.from_iterable(batches()))
     # An unfinished last line will read differently once more is written.
-    if _bytes_before(stream, end.offset, 1) == b"\n":
-        file.bookmark = _Bookmark(end.offset, end.line, _checksum(stream, end.offset))
+    stream.seek(max(0, end.offset - 1))
+    if stream.read(1) == b"\n":
+        file.bookmark = end
     surveyor.read_header(survey, stream, file.path, problems)
     file.survey = survey
 
@@ -132,20 +132,3 @@ def _read_on(
 def _is_named_like_history(path: str) -> bool:
     named = _LINES_NAME.fullmatch(os.path.basename(path))
     return bool(named and any(one.is_named_like_history(named[1]) for one in surveyors().values()))
-
-
-def _has_only_grown(earlier: FileSurvey[Any], file: FileSurvey[Any], stream: BinaryIO) -> bool:
-    mark = earlier.bookmark
-    if mark is None or earlier.format != file.format or file.stamp[0] <= earlier.stamp[0]:
-        return False
-    return stream.seek(0, io.SEEK_END) >= mark.offset and _checksum(stream, mark.offset) == mark.checksum
-
-
-def _checksum(stream: BinaryIO, end: int) -> int:
-    edges = (_bytes_before(stream, offset, _EDGE_BYTES) for offset in (min(end, _EDGE_BYTES), end))
-    return zlib.crc32(b"".join(edges))
-
-
-def _bytes_before(stream: BinaryIO, offset: int, size: int) -> bytes:
-    start = stream.seek(max(0, offset - size))
-    return stream.read(offset - start)

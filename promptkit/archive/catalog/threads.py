@@ -6,14 +6,16 @@ A repeated command checks each file's stamp and reads one cached value. It impor
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from promptkit.agents.discovery import Found, histories, roots_of
 from promptkit.agents.registry import agents
 from promptkit.agents.survey import ThreadUsage, title_of
-from promptkit.archive.catalog.families import Family, Stamp, Summary, stamp_of
-from promptkit.archive.catalog.store import Store, cache_file, pack, unpack
+from promptkit.archive.catalog.families import Family, Stamp, Summary, side_stamp, stamp_of
+from promptkit.archive.catalog.forgetting import forget_elsewhere, forget_removed, load_families
+from promptkit.archive.catalog.store import Store, cache_file
 from promptkit.archive.catalog.workers import Progress
 from promptkit.files.folders import walk
 from promptkit.files.formats import CAPTURES, PROTOCOLS
@@ -21,11 +23,10 @@ from promptkit.reading import no_history, open_found
 from promptkit.records.errors import InputError, Problem, Problems, StrPath
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
+from promptkit.records.usage import Service
 
 if TYPE_CHECKING:
     from promptkit.prices.costs import Prices
-
-_FAMILIES = "\0families"  # no path holds a NUL, so this is no file's key
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,10 @@ class Catalog:
     problems: Problems
     whole: bool
     """False if a file or folder could not be read at all."""
+    store: Path | None
+    """None if the cache could not be brought up to date, so that nothing may be added to it."""
+    unread_captures: int
+    """The captures that were passed over because there is history."""
 
     def ancestors(self, id: str) -> list[str]:
         """A thread's parent, that thread's parent and so on, up to a root or the first that is missing."""
@@ -54,7 +59,11 @@ class Catalog:
 
     def family_key(self, id: str) -> str:
         """Equal for the threads that are opened together."""
-        return next(iter(self.accounts[id][0].stamps))
+        return self.accounts[id][0].key
+
+    def priced_by(self) -> set[tuple[str | None, Service | None]]:
+        """Every model and service in the history."""
+        return {(one.model, one.service) for thread in self.threads.values() for one in thread.buckets}
 
     def outside_threads(self) -> list[Problem]:
         """The problems of files and folders that yielded no thread."""
@@ -79,15 +88,17 @@ class Catalog:
     def shares(self, ids: Iterable[str]) -> "Iterator[tuple[ThreadUsage, Prices]]":
         """Threads response by response, with the prices to go by. One family is in memory at a time."""
         from promptkit.archive.catalog.counting import load_surveys, shares_of
-        from promptkit.archive.catalog.refresh import load_prices
+        from promptkit.archive.catalog.pricing import load_prices
 
         wanted: dict[str, set[str]] = {}
         for thread in ids:
             wanted.setdefault(self.family_key(thread), set()).add(thread)
-        with closing(Store(cache_file(self.roots, "surveys"))) as store:
+        with closing(Store(cache_file(self.roots))) as store:
             prices = load_prices(store)
             for threads in wanted.values():
-                files = load_surveys(self.accounts[min(threads)][0].stamps, store)
+                files = load_surveys(
+                    {path: store.get(path) for path in self.accounts[min(threads)][0].stamps}
+                )
                 yield from (
                     (share, prices) for share in shares_of(files, Problems()) if share.info.id in threads
                 )
@@ -95,17 +106,16 @@ class Catalog:
 
 def open_catalog(path: StrPath | None, problems: Problems, progress: Progress | None = None) -> Catalog:
     """Raises InputError if there is no thread under the path."""
-    roots, earlier_problems = roots_of(path), len(problems)
+    earlier_problems = len(problems)
+    try:
+        roots = roots_of(path)
+    except InputError:
+        forget_elsewhere()
+        raise
     stamps = _stamps(roots, problems)
     whole = len(problems) == earlier_problems
-    with closing(Store(cache_file(roots, "surveys"))) as store:
-        packed = store.get(_FAMILIES)
-        families = unpack(packed, list[Family]) if packed else []
-        if stamps != {path: stamp for family in families for path, stamp in family.stamps.items()}:
-            from promptkit.archive.catalog.refresh import refresh
-
-            families = refresh(families, stamps, store, progress)
-            store.put(_FAMILIES, pack(families))
+    every_family, store = _current_families(roots, stamps, progress)
+    families = every_family
     if any(family.threads for family in families if family.format not in CAPTURES):
         families = [family for family in families if family.format not in CAPTURES]
     for family in families:
@@ -120,9 +130,43 @@ def open_catalog(path: StrPath | None, problems: Problems, progress: Progress | 
         for id, title in agent.titles(roots, stamps).items():
             if id in threads:
                 threads[id].title = title_of([title])
-    return Catalog(
-        roots, threads, accounts, problems, whole and not any(family.unreadable for family in families)
-    )
+    whole = whole and not any(family.unreadable for family in families)
+    whole = not _report_namesakes(accounts, problems) and whole
+    captures = sum(len(family.stamps) for family in set(every_family).difference(families))
+    return Catalog(roots, threads, accounts, problems, whole, store, captures)
+
+
+def _current_families(
+    roots: list[Path], stamps: dict[str, Stamp], progress: Progress | None
+) -> tuple[list[Family], Path | None]:
+    file = cache_file(roots)
+    forget_elsewhere(file, stamps)
+    with closing(Store(file)) as store:
+        families, stamp = load_families(store, Family), cache(side_stamp)
+        known = {path: stamp for family in families for path, stamp in family.stamps.items()}
+        if stamps != known or not all(family.sides_are_current(stamp) for family in families):
+            from promptkit.archive.catalog.refresh import refresh
+
+            families = refresh(forget_removed(store, families, stamps.get), stamps, store, progress)
+    return families, file if store.is_on_disk else None
+
+
+def _report_namesakes(accounts: dict[str, list[Family]], problems: Problems) -> bool:
+    """Whether two histories hold different threads of one id, of which only one can be listed."""
+    found = False
+    for id, families in accounts.items():
+        if len(families) > 1:
+            held = (
+                family.threads or () for family in dict.fromkeys(families) if family.format in histories()
+            )
+            namesakes = [thread for threads in held for thread in threads if thread.id == id]
+            for other in namesakes[1:]:
+                if other.buckets != namesakes[0].buckets:
+                    first, found = namesakes[0].paths[0], True
+                    problems.add(
+                        f"its thread {id} is left out, as {first} holds another of that id", other.paths[0]
+                    )
+    return found
 
 
 def open_families(families: list[Family], sources: Sources, problems: Problems) -> dict[str, Thread]:

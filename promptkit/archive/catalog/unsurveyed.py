@@ -1,15 +1,12 @@
 """Count journals and captures, which have no survey, by reading them as threads."""
 
 from collections.abc import Iterator
-from dataclasses import astuple
 from pathlib import Path
-from typing import cast
 
 from promptkit.agents.discovery import Found, histories
 from promptkit.agents.survey import (
     RequestUsage,
     ThreadUsage,
-    Tokens,
     ToolResult,
     seconds_of,
     text_size,
@@ -18,6 +15,7 @@ from promptkit.agents.survey import (
 from promptkit.files.formats import CAPTURES, PROTOCOLS, Format
 from promptkit.reading import open_files
 from promptkit.records.errors import InputError, Problems
+from promptkit.records.rebuilt import RequestInfo
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
 from promptkit.records.usage import Usage
@@ -54,24 +52,27 @@ def _share_of(thread: Thread) -> ThreadUsage:
         elif entry.kind == "tool_result":
             share.results.append(ToolResult("", None, None, time, model, text_size(entry.text)))
         elif entry.kind == "turn_end" or entry.label == UNCOUNTED:
-            turns.append(_spend(time, model, entry.usage))
-    for request in thread.requests():
-        sent = seconds_of(request.time)
-        if request.refused:
-            continue
-        own = _spend(sent, request.model, request.usage, request.response_id)
-        own.partial = request.partial
-        for spend in (own, *(_spend(sent, one.model or request.model, one.usage) for one in request.extra)):
-            spend.service = request.service
-            share.requests.append(spend)
-    share.by_turn = bool(turns) and not share.requests
-    share.requests, share.updated = share.requests or turns, time
+            turns.append(_request_usage(time, model, entry.usage))
+    requests = thread.requests()
+    for request in requests:
+        if not request.refused:
+            share.requests += _billed(request)
+    share.by_turn = bool(turns) and not requests
+    share.requests, share.updated = share.requests if requests else turns, time
     return share
 
 
-def _spend(
-    time: float | None, model: str | None, usage: Usage | None, response_id: str | None = None
-) -> RequestUsage:
-    return RequestUsage(
-        "", None, None, time, model, cast(Tokens, astuple(usage)) if usage else None, response_id
-    )
+def _billed(request: RequestInfo) -> Iterator[RequestUsage]:
+    time = seconds_of(request.time)
+    own = _request_usage(time, request.model, request.usage)
+    own.response_id, own.partial = request.response_id, request.partial
+    for part in (
+        own,
+        *(_request_usage(time, one.model or request.model, one.usage) for one in request.extra),
+    ):
+        part.service = request.service
+        yield part
+
+
+def _request_usage(time: float | None, model: str | None, usage: Usage | None) -> RequestUsage:
+    return RequestUsage("", None, None, time, model, usage.tokens() if usage else None)

@@ -27,13 +27,22 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def run_all(
-    work: Callable[[Task], Result], tasks: Sequence[tuple[int, Task]], label: str, progress: Progress | None
+    work: Callable[[Task], Result],
+    tasks: Sequence[tuple[int, Task]],
+    label: str,
+    progress: Progress | None,
+    *,
+    effort: int = 1,
 ) -> Iterator[Result]:
-    """The result of each task, in no set order. Each task comes with the bytes that it reads."""
+    """The result of each task, in no set order. Each task comes with the bytes that it reads.
+
+    `effort` is how many times longer the work takes for a byte than a survey does.
+    """
     total, done = sum(size for size, _ in tasks), 0
-    start_method = _start_method() if total + len(tasks) * _BYTES_PER_TASK >= _WORTH_PROCESSES else None
+    is_long = effort * (total + len(tasks) * _BYTES_PER_TASK) >= _WORTH_PROCESSES
+    start_method = _start_method() if is_long else None
     if start_method and len(tasks) > 1:
-        batches = _in_processes(work, _batches(tasks), start_method)
+        batches = _in_processes(work, _batches(tasks, _BATCH_BYTES // effort), start_method)
     else:
         batches = ((size, [work(task)]) for size, task in tasks)
     if progress and tasks:
@@ -59,14 +68,14 @@ def _start_method() -> str | None:
     return "spawn" if sys.argv and Path(sys.argv[0]).stem == "promptkit" else None
 
 
-def _batches(tasks: Sequence[tuple[int, Task]]) -> Iterator[tuple[int, list[Task]]]:
+def _batches(tasks: Sequence[tuple[int, Task]], most: int) -> Iterator[tuple[int, list[Task]]]:
     """The largest tasks go first, so that the processes finish together."""
     batch: list[Task] = []
     batch_size = 0
     for size, task in sorted(tasks, key=lambda sized: -sized[0]):
         batch.append(task)
         batch_size += size
-        if batch_size + len(batch) * _BYTES_PER_TASK >= _BATCH_BYTES:
+        if batch_size + len(batch) * _BYTES_PER_TASK >= most:
             yield batch_size, batch
             batch, batch_size = [], 0
     if batch:

@@ -10,7 +10,7 @@ from itertools import islice
 from typing import BinaryIO
 
 from promptkit.archive.catalog.families import Summary, moment
-from promptkit.archive.catalog.store import cache_file, discard_if_corrupt
+from promptkit.archive.catalog.store import discard_if_corrupt, index_file
 from promptkit.archive.catalog.threads import Catalog, open_catalog
 from promptkit.archive.catalog.workers import Progress
 from promptkit.archive.filters import Filter
@@ -62,7 +62,7 @@ def search(
     model: str | None = None,
     thread: str | None = None,
 ) -> SearchResult:
-    """Find a literal text in a file or folder; with no path, in the user's Codex and Claude Code homes."""
+    """Find a literal text in a file or folder; with no path, in the user's agent homes."""
     chosen = Filter(since=since, until=until, project=project, agent=agent, model=model, thread=thread)
     catalog = open_catalog(path, Problems())
     hits = tuple(islice(find_hits(catalog, text, chosen, kinds=kinds), limit))
@@ -96,15 +96,21 @@ def build_index(catalog: Catalog, progress: Progress | None = None) -> None:
 
 
 def _candidates(catalog: Catalog, wanted: str, ids: list[str], progress: Progress | None) -> Candidates:
-    if not spaced_words(wanted).strip():
+    """Each format has an index of its own, so that removing text from one leaves the others standing."""
+    if not (catalog.store and spaced_words(wanted).strip()):
         return {}
-    file = cache_file(catalog.roots, "words")
-    try:
-        with closing(WordIndex(file, catalog)) as index:
-            return index.candidates(wanted, ids, progress)
-    except (OSError, sqlite3.Error, UnicodeError) as error:
-        discard_if_corrupt(file, error)
-        return {}
+    by_format: dict[str, list[str]] = {}
+    for id in ids:
+        by_format.setdefault(str(catalog.accounts[id][0].format), []).append(id)
+    found: Candidates = {}
+    for format, members in by_format.items():
+        file = index_file(catalog.store, format)
+        try:
+            with closing(WordIndex(file, catalog)) as index:
+                found |= index.candidates(wanted, members, progress)
+        except (OSError, sqlite3.Error, UnicodeError) as error:
+            discard_if_corrupt(file, error)
+    return found
 
 
 def _confirmed(thread: Summary, candidates: list[tuple[int, Passage]], wanted: str) -> list[Hit] | None:

@@ -1,7 +1,8 @@
 """The word index: which entries can hold a text. Each candidate is then read from history and checked.
 
 SQLite's FTS5 maps whole words to entries. It keeps no text, and so cannot forget a row: the words of
-a replaced entry stay, leading nowhere, until the index is rebuilt.
+a replaced entry stay, leading nowhere, until the index is rebuilt. Their text is still in history:
+the whole index is removed as soon as any is not.
 """
 
 import sqlite3
@@ -104,7 +105,7 @@ class WordIndex:
             by_family.setdefault(catalog.family_key(id), []).append(Stale(id, catalog.is_orphan(id), rows))
         families = [(catalog.accounts[threads[0].id][:1], threads) for threads in by_family.values()]
         tasks = [(family[0].size, (family, threads)) for family, threads in families]
-        for batch in _batches(run_all(index_family, tasks, "Indexing history", progress)):
+        for batch in _batches(run_all(index_family, tasks, "Indexing history", progress, effort=5)):
             with self._database:
                 self._database.execute("BEGIN IMMEDIATE")
                 # What another command has indexed meanwhile is left as it is.

@@ -54,7 +54,7 @@ def row_checksum(position: int, passage: bytes) -> int:
 
 
 def index_family(task: tuple[list[Family], list[Stale]]) -> list[Update]:
-    """A thread that cannot be read gets no update, and is tried again when it is searched."""
+    """A thread that cannot be read, or is being written, gets no update, and is read when it is searched."""
     families, stale = task
     updates = []
     with contextlib.suppress(InputError, OSError):
@@ -62,7 +62,8 @@ def index_family(task: tuple[list[Family], list[Stale]]) -> list[Update]:
         for wanted in stale:
             if wanted.id in threads:
                 updates.append(_update(threads.pop(wanted.id), wanted))
-    return updates
+    # Words that were written after the catalog's checksums would not be noticed if they were scrubbed.
+    return updates if families[0].is_current() else []
 
 
 def _update(thread: Thread, stale: Stale) -> Update:

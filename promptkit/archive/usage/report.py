@@ -12,10 +12,9 @@ from promptkit.archive.catalog.threads import Catalog, open_catalog
 from promptkit.archive.filters import Filter, project_key
 from promptkit.archive.usage.totals import Totals, total
 from promptkit.records.errors import InputError, Problem, Problems, StrPath
+from promptkit.records.usage import Service
 
 Grouping = Literal["thread", "root", "day", "month", "model", "project", "agent"]
-
-_AN_INSTANT = 1e-6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +26,8 @@ class UsageReport:
     """By what was asked for. The key is None where history does not tell."""
     unpriced: tuple[str | None, ...]
     """The models that have no price; None stands for requests whose model is unknown."""
+    unpriced_services: tuple[tuple[str | None, Service], ...]
+    """Those of them whose requests were not served on standard terms, each with its terms."""
     problems: tuple[Problem, ...]
 
 
@@ -43,7 +44,7 @@ def usage(
     model: str | None = None,
     thread: str | None = None,
 ) -> UsageReport:
-    """Count the history in a file or folder; with no path, the user's Codex and Claude Code homes.
+    """Count the history in a file or folder; with no path, the user's agent homes.
 
     Days are cut in `timezone`, or in the local one. `prices` is a TOML file of dated overrides.
     """
@@ -58,10 +59,12 @@ def report(
 ) -> UsageReport:
     threads = _narrowed(catalog, chosen, zone if by in ("day", "month") else None, by in ("day", "month"))
     if prices is not None:
-        threads = _repriced(threads, prices)
+        threads = _repriced(threads, prices, catalog)
     by_thread = {thread.id: total(thread.buckets, damaged=thread.damaged) for thread in threads}
     buckets = [bucket for thread in threads for bucket in thread.buckets]
-    unpriced = {bucket.model for bucket in buckets if bucket.requests and bucket.cost is None}
+    unpriced = {
+        (bucket.model, bucket.service) for bucket in buckets if bucket.requests and bucket.cost is None
+    }
     groups: dict[str | None, Totals] = dict(by_thread.items())
     if by != "thread":
         groups = _grouped(threads, _key_function(by, catalog, zone), keep_order=by == "root")
@@ -69,7 +72,8 @@ def report(
         total=total(buckets, damaged=not catalog.whole or any(thread.damaged for thread in threads)),
         threads=by_thread,
         groups=groups,
-        unpriced=tuple(sorted(unpriced, key=_unknown_last)),
+        unpriced=tuple(sorted({model for model, _ in unpriced}, key=_unknown_last)),
+        unpriced_services=tuple(sorted(((model, terms) for model, terms in unpriced if terms), key=repr)),
         problems=tuple(catalog.problems),
     )
 
@@ -89,11 +93,13 @@ def _narrowed(catalog: Catalog, chosen: Filter, zone: tzinfo | None, by_date: bo
         id for id, thread in threads.items() if (period or by_date) and any(map(is_cut, thread.buckets))
     ]:
         from promptkit.archive.catalog.counting import buckets_of
+        from promptkit.archive.catalog.pricing import price
 
         for share, prices in catalog.shares(cut):
-            threads[share.info.id] = replace(
-                threads[share.info.id], buckets=buckets_of(share, prices, _AN_INSTANT)
-            )
+            thread = threads[share.info.id]
+            buckets = buckets_of(share, apart=True) + [one for one in thread.buckets if one.agent_total]
+            threads[thread.id] = replace(thread, buckets=buckets)
+            price([threads[thread.id]], prices)
     if period is None and chosen.model is None:
         return list(threads.values())
     return [
@@ -109,15 +115,20 @@ def _narrowed(catalog: Catalog, chosen: Filter, zone: tzinfo | None, by_date: bo
     ]
 
 
-def _repriced(threads: list[Summary], file: StrPath) -> list[Summary]:
+def _repriced(threads: list[Summary], file: StrPath, catalog: Catalog) -> list[Summary]:
     """An override is flat and starts at midnight UTC, so it holds for a whole bucket or not at all."""
     from promptkit.prices.overrides import Overrides
 
     overrides = Overrides(file)
+    overrides.report_unused(catalog.priced_by(), catalog.problems)
 
     def repriced(bucket: Bucket) -> Bucket:
-        rates = overrides.rates(bucket.model, None, bucket.first)
-        return replace(bucket, cost=rates.cost(bucket.tokens).total) if rates else bucket
+        rates = overrides.rates(bucket.model, bucket.service, bucket.first)
+        return (
+            replace(bucket, cost=rates.cost(bucket.tokens).total)
+            if rates and (bucket.requests or bucket.agent_total)
+            else bucket
+        )
 
     return [replace(thread, buckets=list(map(repriced, thread.buckets))) for thread in threads]
 

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 
-from promptkit.archive.catalog.counting import service
 from promptkit.archive.catalog.families import moment
 from promptkit.archive.catalog.threads import Catalog
-from promptkit.records.usage import Usage
+from promptkit.records.usage import Usage, usage_of
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -26,17 +25,17 @@ class Response:
 def responses(catalog: Catalog, threads: Iterable[str] | None = None) -> Iterator[Response]:
     """The requests that these threads, or all, made themselves: thread by thread, in order of time."""
     for share, prices in catalog.shares(catalog.threads if threads is None else threads):
-        for spend in sorted(share.requests, key=lambda spend: spend.time or 0):
+        for request in sorted(share.requests, key=lambda request: request.time or 0):
             usage = cost = None
-            if spend.tokens:
-                usage = Usage(**dict(zip(Usage.__slots__, spend.tokens, strict=True)))
-                rates = prices.rates(spend.model, service(spend), spend.time, usage.input)
-                cost = rates.cost(spend.tokens).total if rates else None
+            if request.tokens:
+                usage = usage_of(request.tokens)
+                rates = prices.rates(request.model, request.service, request.time, usage.input)
+                cost = rates.cost(request.tokens).total if rates else None
             yield Response(
                 thread=share.info.id,
-                id=spend.response_id,
-                time=moment(spend.time),
-                model=spend.model,
+                id=request.response_id,
+                time=moment(request.time),
+                model=request.model,
                 usage=usage,
                 cost_usd=cost,
             )

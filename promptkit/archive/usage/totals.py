@@ -5,7 +5,20 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from promptkit.archive.catalog.families import Bucket
-from promptkit.records.usage import Usage
+from promptkit.records.usage import Usage, sum_tokens, usage_of
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Unitemized:
+    """What an agent's own total holds beyond the requests that its history shows."""
+
+    usage: Usage
+    cost_usd: Decimal | None
+    """At standard rates, since nothing more is known of these requests. None if a model has no price."""
+    agent_total: Usage
+    """The agent's own sum for the sessions that have such a rest."""
+    agent_cost_usd: Decimal | None
+    """What the agent itself puts that sum at."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -14,7 +27,7 @@ class Totals:
 
     usage: Usage
     cost_usd: Decimal | None
-    """None if a model has no price, or if history holds the usage of none of the requests."""
+    """None if a request has no price, or if history holds the usage of none of the requests."""
     priced_cost_usd: Decimal
     """The cost of the part that has a price."""
     requests: int
@@ -22,48 +35,66 @@ class Totals:
     missing: int
     """Requests that history shows without their usage."""
     partial: int
-    """Requests whose usage was saved before the response ended, and may be too low."""
+    """Requests whose usage may be too low: it was saved before the response ended, or lacks the input."""
+    assumed: int
+    """Requests priced by a tier that history does not record, taken from the agent's present settings."""
     complete: bool
-    """False if usage is missing or partial, or if damage may hide some."""
+    """False if usage is missing, partial or unitemized, a tier is assumed, or damage may hide usage."""
     tool_results: int
     tool_bytes: int
     """The UTF-8 bytes of the text that tools returned."""
+    unitemized: Unitemized | None
+    """It is no part of the other figures."""
 
 
 def total(buckets: Sequence[Bucket], *, damaged: bool = False) -> Totals:
-    sent = cached = written = written_1h = output = reasoning = 0
-    counted = missing = partial = tool_results = tool_bytes = 0
+    counted = missing = partial = assumed = tool_results = tool_bytes = 0
     cost, unpriced = Decimal(), False
+    tokens, rests = [], []
     for bucket in buckets:
-        tokens = bucket.tokens
-        sent, cached, written = sent + tokens[0], cached + tokens[1], written + tokens[2]
-        written_1h, output, reasoning = written_1h + tokens[3], output + tokens[4], reasoning + tokens[5]
-        counted, missing, partial = (
-            counted + bucket.requests,
-            missing + bucket.missing,
-            partial + bucket.partial,
-        )
-        tool_results, tool_bytes = tool_results + bucket.tool_results, tool_bytes + bucket.tool_bytes
+        if bucket.agent_total:
+            rests.append(bucket)
+            continue
+        tokens.append(bucket.tokens)
+        counted += bucket.requests
+        missing += bucket.missing
+        partial += bucket.partial
+        tool_results += bucket.tool_results
+        tool_bytes += bucket.tool_bytes
+        if bucket.service and bucket.service.assumed:
+            assumed += bucket.requests
         if bucket.cost is not None:
             cost += bucket.cost
         elif bucket.requests:
             unpriced = True
-    usage = Usage(
-        input=sent,
-        cached_input=cached,
-        cache_write=written,
-        cache_write_1h=written_1h,
-        output=output,
-        reasoning=reasoning,
-    )
+    unitemized = _unitemized(rests) if rests else None
     return Totals(
-        usage=usage,
+        usage=usage_of(sum_tokens(tokens)),
         cost_usd=None if unpriced or (missing and not counted) else cost,
         priced_cost_usd=cost,
         requests=counted + missing,
         missing=missing,
         partial=partial,
-        complete=not (missing or partial or damaged),
+        assumed=assumed,
+        complete=not (missing or partial or assumed or damaged or unitemized),
         tool_results=tool_results,
         tool_bytes=tool_bytes,
+        unitemized=unitemized,
     )
+
+
+def _unitemized(buckets: list[Bucket]) -> Unitemized | None:
+    rests = [bucket for bucket in buckets if any(bucket.tokens)]
+    if not rests:
+        return None
+    own = [bucket.agent_total for bucket in buckets if bucket.agent_total]
+    return Unitemized(
+        usage=usage_of(sum_tokens([bucket.tokens for bucket in rests])),
+        cost_usd=_known_sum([bucket.cost for bucket in rests]),
+        agent_total=usage_of(sum_tokens([tokens for tokens, _ in own])),
+        agent_cost_usd=_known_sum([cost for _, cost in own]),
+    )
+
+
+def _known_sum(costs: list[Decimal | None]) -> Decimal | None:
+    return None if None in costs else sum(filter(None, costs), Decimal())

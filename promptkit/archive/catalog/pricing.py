@@ -1,0 +1,34 @@
+"""Price counted families at list prices, and keep the rates so that the list need not be loaded again."""
+
+from collections.abc import Iterable
+
+from promptkit.archive.catalog.families import Summary
+from promptkit.archive.catalog.store import Store, pack, unpack
+from promptkit.prices.costs import Prices
+from promptkit.prices.listed import Tariff
+from promptkit.records.errors import StrPath
+from promptkit.records.usage import Service
+
+_TARIFFS = "\0tariffs"
+
+
+def load_prices(store: Store, file: StrPath | None = None) -> Prices:
+    packed = store.get(_TARIFFS)
+    pairs = unpack(packed, list[tuple[tuple[str, Service | None], Tariff | None]]) if packed else []
+    return Prices(file, dict(pairs))
+
+
+def save_prices(store: Store, prices: Prices) -> None:
+    store.put(_TARIFFS, pack(list(prices.tariffs.items())))
+
+
+def price(threads: Iterable[Summary], prices: Prices) -> bool:
+    """Fill in the costs. False if the rates change within a bucket, which must then be taken apart."""
+    for thread in threads:
+        for bucket in thread.buckets:
+            if bucket.requests or bucket.agent_total:
+                rates = prices.rates(bucket.model, bucket.service, bucket.first, bucket.smallest)
+                if rates != prices.rates(bucket.model, bucket.service, bucket.last, bucket.largest):
+                    return False
+                bucket.cost = rates.cost(bucket.tokens).total if rates else None
+    return True

@@ -1,0 +1,90 @@
+"""Hold the requests that history shows against the agent's own total, and keep what is left over.
+
+Claude Code, for one, sums the requests behind titles and web searches without saving them. Where the
+match is in doubt, a request is taken to be in the total, so that no usage is invented.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from math import inf
+
+from promptkit.agents.survey import AgentTotal, RequestUsage, ThreadUsage
+from promptkit.archive.catalog.families import Bucket
+from promptkit.records.usage import Tokens, sum_tokens
+
+_MODEL_SUFFIXES = re.compile(r"(-\d{8})?(\[.*\])?$")
+"""A date or a window size, which the name that was asked for and the name that answered may differ in."""
+
+
+def unitemized(shares: Sequence[ThreadUsage]) -> Iterator[list[Bucket]]:
+    """For each thread, a bucket for each model of each total that exceeds its requests."""
+    spawned: defaultdict[str | None, list[ThreadUsage]] = defaultdict(list)
+    for share in shares:
+        if share.info.relation == "spawn" and not share.agent_totals:
+            spawned[share.info.parent].append(share)
+    for share in shares:
+        yield list(_buckets(share, spawned)) if share.agent_totals else []
+
+
+def _buckets(share: ThreadUsage, spawned: defaultdict[str | None, list[ThreadUsage]]) -> Iterator[Bucket]:
+    members = [share]
+    for member in members:  # grows as sub-agents are found
+        members += spawned.pop(member.info.id, ())
+    runs: defaultdict[float, list[AgentTotal]] = defaultdict(list)
+    for total in share.agent_totals:
+        runs[-inf if total.since is None else total.since].append(total)
+    starts = sorted(runs)
+    for start, next_start in zip(starts, [*starts[1:], inf], strict=True):
+        saved = max(inf if total.until is None else total.until for total in runs[start])
+        # A sub-agent may have worked on between its parent's last record and the saving of the total.
+        shown = _between(share.requests, start, saved)
+        shown += [one for member in members[1:] for one in _between(member.requests, start, next_start)]
+        rests = _rests(runs[start], shown)
+        if any(rest[0] or rest[4] for rest in rests):
+            time = share.updated if saved == inf else saved
+            for total, rest in zip(runs[start], rests, strict=True):
+                yield Bucket(time, time, _name(total.model), rest, agent_total=(total.tokens, total.cost))
+
+
+def _between(requests: list[RequestUsage], start: float, end: float) -> list[RequestUsage]:
+    return [request for request in requests if request.time is None or start <= request.time <= end]
+
+
+def _rests(totals: list[AgentTotal], shown: list[RequestUsage]) -> list[Tokens]:
+    """Requests are taken off their own model's total first, and what does not fit there off the others."""
+    by_model: defaultdict[str, list[Tokens]] = defaultdict(list)
+    for request in shown:
+        if request.tokens:
+            by_model[_key(request.model)].append(request.tokens)
+    unplaced = {model: _classes(sum_tokens(rows)) for model, rows in by_model.items()}
+    rests = [_classes(total.tokens) for total in totals]
+    for total, rest in zip(totals, rests, strict=True):
+        _cancel(rest, unplaced.get(_key(total.model), []))
+    for rest in rests:
+        for counts in unplaced.values():
+            _cancel(rest, counts)
+    return [
+        (fresh + cached + written, cached, written, min(written, for_an_hour), output, min(output, reasoning))
+        for fresh, cached, written, for_an_hour, output, reasoning in rests
+    ]
+
+
+def _classes(tokens: Tokens) -> list[int]:
+    """The counts with the cache's parts taken out of the input, so that each class is compared by itself."""
+    sent, cached, written, *others = tokens
+    return [max(0, sent - cached - written), cached, written, *others]
+
+
+def _cancel(one: list[int], other: list[int]) -> None:
+    for place, shared in enumerate(map(min, one, other)):
+        one[place] -= shared
+        other[place] -= shared
+
+
+def _name(model: str) -> str:
+    return model.partition("[")[0]
+
+
+def _key(model: str | None) -> str:
+    return _MODEL_SUFFIXES.sub("", model or "")
