@@ -26,7 +26,7 @@ _SIZE_LIMITS = (200_000, 272_000)
 def family_of(files: list[FileSurvey[Any]]) -> Family:
     """Uncounted as yet."""
     stamps, checksums = {file.path: file.stamp for file in files}, [file.checksum for file in files]
-    related = sorted({name for file in files for name in file.related()})
+    related = sorted({name for file in files for name in file.related})
     return Family(files[0].format, stamps, checksums, {}, {}, related)
 
 

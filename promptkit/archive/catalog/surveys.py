@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache, reduce
 from itertools import chain
 from operator import or_
+from pathlib import Path
 from typing import Any, BinaryIO, Generic, TypeVar
 
 from msgspec import Struct
@@ -42,14 +43,8 @@ class FileSurvey(Struct, Generic[Survey], array_like=True):
     bookmark: _Bookmark | None = None
     checksum: int | None = None
     """None if the file was written to while it was read."""
-
-    def related(self) -> set[str]:
-        """Files that share one of these names are counted together."""
-        if self.format and self.survey:
-            names = surveyors()[self.format].related(self.path, self.survey)
-        else:
-            names = {""} if self.format else set()
-        return {f"{self.format}:{name}" for name in names}
+    related: list[str] = []
+    """Files that share one of these names are counted together."""
 
     def report(self, problems: Problems) -> None:
         for problem in self.damage:
@@ -99,6 +94,11 @@ def _read(file: FileSurvey[Any], earlier: FileSurvey[Any] | None, problems: Prob
     if file.format in surveyors():
         with open_decoded(file.path, problems) as stream:
             _read_on(file, earlier if earlier and earlier.checksum == start else None, stream, problems)
+        names = surveyors()[file.format].related(file.path, file.survey)
+    else:
+        agent = agents().get(file.format or "")
+        names = agent.related(Path(file.path)) if agent else {""}
+    file.related = [f"{file.format}:{name}" for name in names]
     if stamp_of(file.path) == file.stamp:
         file.checksum = checksum
 

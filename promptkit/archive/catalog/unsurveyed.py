@@ -40,7 +40,7 @@ def _share_of(thread: Thread) -> ThreadUsage:
     """Usage comes from the thread's requests, or where it has none, from the ends of its turns."""
     from promptkit.protocols.transcript import UNCOUNTED
 
-    share = ThreadUsage(thread.info, "", None, [], [])
+    share = ThreadUsage(thread.info, title_of([thread.title()]), None, [], [])
     turns: list[RequestUsage] = []
     model, time = None, seconds_of(thread.info.started)
     for entry in thread.entries():
