@@ -1,7 +1,7 @@
 """Open a file or folder as threads, whichever agents wrote it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from promptkit.agents.discovery import Found, accepted_histories, find, histories, homes
@@ -46,7 +46,11 @@ def read(path: StrPath | None = None, sources: Sources | None = None) -> History
 
 def open_found(found: Found, sources: Sources, problems: Problems) -> History:
     """Open each thread once, from its best account: history, else a protocol journal, else a capture."""
-    threads = {thread.info.id: thread for thread in open_files(found, histories(), sources, problems)}
+    saved = open_files(found, histories(), sources, problems)
+    saved.sort(
+        key=lambda thread: thread.basis == "history"
+    )  # a proxy's journal may hold an agent's thread too
+    threads = {thread.info.id: thread for thread in saved}
     for journal in open_files(found, PROTOCOLS, sources, problems):
         best = threads.setdefault(journal.info.id, journal)
         if best is not journal:
@@ -70,19 +74,31 @@ def _open(format: str, paths: list[Path], sources: Sources, problems: Problems) 
 
         return reader.open_threads(Format(format), paths, sources, problems)
     if format == Format.JOURNAL:
-        from promptkit.agents import journal
-
-        return journal.open_threads(format, paths, sources, problems)
+        return _open_journals(paths, sources, problems)
     return agents()[format].open(paths, sources, problems)
 
 
+def _open_journals(paths: list[Path], sources: Sources, problems: Problems) -> list[Thread]:
+    """The threads that a runtime described, and then the traffic that was recorded outside them."""
+    from promptkit.agents import journal
+    from promptkit.capture.threads import open_threads
+
+    described = journal.open_threads(Format.JOURNAL, paths, sources, problems)
+    taken = {thread.info.id for thread in described}
+    captured = open_threads(Format.JOURNAL, paths, sources, problems)
+    for thread in captured:
+        if thread.info.id in taken:
+            name = thread.info.id
+            thread.info = replace(thread.info, id=f"{name}-captured", relation="spawn", parent=name)
+    return [*described, *captured]
+
+
 def _open_captures(found: Found, sources: Sources, problems: Problems) -> list[Thread]:
-    """A journal that hooks alone wrote holds wires and no thread, so it counts as a capture too."""
     from promptkit.capture.threads import open_threads
 
     threads: dict[str, Thread] = {}
     for name, paths in found.files.items():
-        if name in CAPTURES or name == Format.JOURNAL:
+        if name in CAPTURES:
             for thread in open_threads(name, paths, sources, problems):
                 threads.setdefault(thread.info.id, thread)
     return list(threads.values())

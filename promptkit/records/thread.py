@@ -64,6 +64,10 @@ class Thread(ABC):
         """The thread's own model requests in the order they were sent."""
         return ()
 
+    def side_requests(self) -> "Sequence[RequestInfo]":
+        """Requests that were billed but are no part of the conversation, such as one for a title."""
+        return ()
+
     def rebuild(self, index: int | None = None) -> "Rebuilt":
         """Request number `index`, or the last one."""
         count = self._request_count()
