@@ -56,9 +56,11 @@ class RecordedRun:
     threads: Sequence[str]
     """The threads that its standard streams spoke of."""
     traces: Sequence[Path]
-    """The request traces that it wrote into the folder."""
+    """The request traces that it wrote into the folder: each file `trace/*/*.jsonl` that is new."""
     mask: Callable[[JsonObject], JsonObject]
     """Hides the credentials in settings that are to be kept."""
+    started: float = 0
+    """When it started, in seconds since 1970."""
 
 
 class Surveyor(Protocol):
@@ -146,7 +148,7 @@ class Agent(ABC):
         return None
 
     def recording_env(self, folder: Path) -> Mapping[str, str]:
-        """The variables that make it write its requests into a folder."""
+        """The variables that make it write its requests below `folder / "trace"`, which is private."""
         return {}
 
     def keep_history(self, run: RecordedRun, problems: Problems) -> int:
