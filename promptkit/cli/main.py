@@ -36,6 +36,7 @@ _SECTIONS = {
     },
 }
 _COMMANDS = {name: summary for section in _SECTIONS.values() for name, summary in section.items()}
+_CHECKING_THE_CACHE = (None, "ls", "show", "search", "usage", "export")
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
@@ -64,6 +65,8 @@ class _LazyGroup(click.Group):
             try:
                 return super().invoke(ctx)
             finally:
+                if ctx.invoked_subcommand not in _CHECKING_THE_CACHE:
+                    _forget_removed_text()
                 sys.stdout.flush()
         except BrokenPipeError:
             # Python flushes standard output once more on exit, which would complain again.
@@ -74,6 +77,16 @@ class _LazyGroup(click.Group):
         except (PromptkitError, OSError) as error:
             click.echo(f"promptkit: error: {printable(str(error))}", err=True)
             ctx.exit(2)
+
+
+def _forget_removed_text() -> None:
+    """What has left history leaves the cache with the next command, even one that has no use for a cache."""
+    from promptkit.files.folders import cache_folder
+
+    if os.path.isdir(cache_folder() / "history"):
+        from promptkit.archive.catalog.forgetting import forget_elsewhere
+
+        forget_elsewhere()
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
