@@ -6,18 +6,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from promptkit.agents.agent import Agent, Environment, Home, RecordedRun, Sender, Surveyor
-from promptkit.agents.claude.home import NAME, claude_home
+from promptkit.agents.claude.home import BOOKKEEPING_TYPES, CALLS_FILE, NAME, named_homes, usual_homes
 from promptkit.records.errors import Problems
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
-from promptkit.records.values import JsonObject
+from promptkit.records.values import JsonObject, as_object, as_text
 
 if TYPE_CHECKING:
     from promptkit.apis.outline import Outline
     from promptkit.records.rebuilt import Api
 
-_OPENING = re.compile(rb'\s*\{\s*(?:"parentUuid"|"type":\s*"api-request[\w-]*",\s*"sessionId")\s*:')
-_BOOKKEEPING = ("file-history-snapshot", "queue-operation", "permission-mode", "last-prompt")
+_OPENING = re.compile(
+    rb'\s*\{\s*(?:"parentUuid":\s*(?:null|"[^"]*"),\s*"isSidechain"'
+    rb'|"type":\s*"api-request[\w-]*",\s*"sessionId")'
+)
 _PROJECTS = re.compile(r"(.*/)projects/(?:[A-Za-z]-)?-[^/]*/")
 
 
@@ -26,7 +28,9 @@ class ClaudeCode(Agent):
     title = "Claude Code transcripts"
 
     def homes(self) -> Sequence[Home]:
-        return _home(claude_home()), Home(Path.home() / ".claude")
+        if named := named_homes():
+            return [*map(_home, named), *map(Home, usual_homes())]
+        return list(map(_home, usual_homes()))
 
     def home_of(self, path: Path) -> Home | None:
         found = _PROJECTS.match(path.absolute().as_posix())
@@ -36,22 +40,27 @@ class ClaudeCode(Agent):
         return bool(_OPENING.match(start))
 
     def owns(self, record: JsonObject) -> bool:
-        kind = record.get("type")
-        is_known = "parentUuid" in record or "leafUuid" in record or kind in _BOOKKEEPING
-        return is_known or ("sessionId" in record and isinstance(kind, str))
+        """Other agents have copied the envelope, so a line must also hold what Claude Code puts in it."""
+        kind, message = as_text(record.get("type")), as_object(record.get("message"))
+        if kind in ("user", "assistant"):
+            is_placed = "parentUuid" in record or "sessionId" in record
+            return is_placed and isinstance(message.get("content"), str | list)
+        if kind in ("system", "attachment", "progress"):
+            return "parentUuid" in record and ("isSidechain" in record or "attachment" in record)
+        return "leafUuid" in record or (kind in BOOKKEEPING_TYPES and ("-" in kind or "sessionId" in record))
 
     def open(self, paths: Sequence[Path], sources: Sources, problems: Problems) -> list[Thread]:
-        from promptkit.agents.claude.reader import open_threads
+        from promptkit.agents.claude.thread import open_threads
 
         return open_threads(paths, problems)
 
     def surveyor(self) -> Surveyor:
-        from promptkit.agents.claude.transcript import division
+        from promptkit.agents.claude.transcript import survey
 
-        return division
+        return survey
 
     def counted_with(self, path: Path) -> Iterable[Path]:
-        return [path.parent / path.stem / "subagents" / "model-calls" / "calls.jsonl.record"]
+        return [path.parent / path.stem / CALLS_FILE]
 
     def sender(self, api: "Api", headers: Mapping[str, str], body: "Outline") -> Sender | None:
         from promptkit.agents.claude.sender import sender_of

@@ -9,17 +9,19 @@ from typing import NamedTuple
 
 from promptkit.agents.claude.rebuild.built import Built
 from promptkit.agents.claude.rebuild.drafts import MessageDraft
-from promptkit.agents.claude.transcript.nodes import Kind, Node, Place
-from promptkit.agents.claude.transcript.records import Records, blocks_of, message_blocks
+from promptkit.agents.claude.transcript.nodes import Kind, Mark, Node
 from promptkit.agents.claude.transcript.wording import (
+    blocks_of,
     injected_as,
     is_steer,
+    message_blocks,
     rendered_blocks,
     skill_file,
     summary_in,
     untagged,
 )
 from promptkit.apis.content import text_of
+from promptkit.files.places import RecordReader
 from promptkit.records.errors import location
 from promptkit.records.pointers import strings
 from promptkit.records.text import Origin, OriginKind, Span
@@ -44,7 +46,7 @@ class Piece(NamedTuple):
     """What within it has another origin."""
 
 
-def spans_of(built: Built, records: Records) -> list[Span]:
+def spans_of(built: Built, records: RecordReader) -> list[Span]:
     spans = list(_prefix_spans(built))
     tools: dict[str, str] = {}
     for at, draft in enumerate(built.drafts):
@@ -56,7 +58,7 @@ def spans_of(built: Built, records: Records) -> list[Span]:
     return spans
 
 
-def _at(place: Place, kind: OriginKind, label: str) -> Origin:
+def _at(place: Mark, kind: OriginKind, label: str) -> Origin:
     return Origin(kind=kind, source=location(place.path, place.line), label=label)
 
 
@@ -76,7 +78,7 @@ def _prefix_spans(built: Built) -> Iterator[Span]:
         yield from _whole(tool, f"/tools/{at}", _at(place, kind, f"tool {name}"))
 
 
-def _system_spans(built: Built, place: Place) -> Iterator[Span]:
+def _system_spans(built: Built, place: Mark) -> Iterator[Span]:
     """Text that the user appended is the last section. Nothing marks it, so an unfamiliar one is in doubt."""
     own = _at(place, "upstream", "system prompt")
     doubtful = _at(place, "unknown", "end of the system prompt, which the user may have appended")
@@ -88,7 +90,7 @@ def _system_spans(built: Built, place: Place) -> Iterator[Span]:
 
 
 def _reply_spans(
-    draft: MessageDraft, pointer: str, records: Records, tools: dict[str, str]
+    draft: MessageDraft, pointer: str, records: RecordReader, tools: dict[str, str]
 ) -> Iterator[Span]:
     saved = [(block, line) for line in draft.lines for block in message_blocks(records.at(line))]
     for at, block in enumerate(as_objects(draft.message.get("content"))):
@@ -97,7 +99,7 @@ def _reply_spans(
         line = next((line for other, line in saved if other == block), saved[0][1])
         name = as_text(block.get("name"))
         tools[as_text(block.get("id"))] = name
-        if line.reply and line.reply.is_synthetic:
+        if line.reply and not line.reply.request:
             origin = _at(line, "runtime", "stand-in reply")
         else:
             label = f"call to {name}" if name else "reply" if block.get("type") == "text" else "reasoning"
@@ -105,7 +107,9 @@ def _reply_spans(
         yield from _whole(block, f"{pointer}/{at}", origin)
 
 
-def _user_spans(draft: MessageDraft, pointer: str, records: Records, tools: dict[str, str]) -> Iterator[Span]:
+def _user_spans(
+    draft: MessageDraft, pointer: str, records: RecordReader, tools: dict[str, str]
+) -> Iterator[Span]:
     lines = [line for line in draft.lines if line.length]
     if not lines:
         return

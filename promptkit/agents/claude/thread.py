@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from promptkit.agents.claude.rebuild.body import Builder
@@ -13,15 +14,17 @@ from promptkit.agents.claude.rebuild.request_log import digest_of
 from promptkit.agents.claude.transcript import events
 from promptkit.agents.claude.transcript.entries import Narrator
 from promptkit.agents.claude.transcript.index import Index
-from promptkit.agents.claude.transcript.lineage import Link, thread_info
-from promptkit.agents.claude.transcript.points import RequestPoint, rewrites_before
-from promptkit.agents.claude.transcript.records import Records
-from promptkit.agents.claude.transcript.session import Transcript
+from promptkit.agents.claude.transcript.lineage import thread_info
+from promptkit.agents.claude.transcript.points import RequestPoint, Rewrites, rewrites_before
+from promptkit.agents.claude.transcript.session import Family, Transcript
 from promptkit.agents.claude.transcript.tree import abandoned, context
-from promptkit.agents.claude.transcript.wording import attached_files
+from promptkit.agents.claude.transcript.wording import attached_files, attachment_of
+from promptkit.files.places import RecordReader
+from promptkit.records.errors import Problems
 from promptkit.records.rebuilt import DigestCheck, Rebuilt, RequestInfo
 from promptkit.records.thread import Thread
 from promptkit.records.transcript import Checkpoint, Entry, Steer, parse_time
+from promptkit.records.usage import ExtraUsage, usage_of
 from promptkit.records.values import JsonObject, as_text
 
 if TYPE_CHECKING:
@@ -31,9 +34,14 @@ _RECORDS_PER_ENTRY = 4
 _INSTRUCTIONS = ("instructions", "nested_memory")
 
 
+def open_threads(paths: Sequence[Path], problems: Problems) -> list[Thread]:
+    family = Family(paths, problems)
+    return [ClaudeThread(Transcript(id, family)) for id in family.threads]
+
+
 class ClaudeThread(Thread):
-    def __init__(self, transcript: Transcript, link: Link) -> None:
-        super().__init__(thread_info(transcript.header, link))
+    def __init__(self, transcript: Transcript) -> None:
+        super().__init__(thread_info(transcript.parts, transcript.link))
         self._transcript = transcript
         self._lock = threading.Lock()
         self._latest: tuple[int, Built] | None = None
@@ -42,16 +50,16 @@ class ClaudeThread(Thread):
         transcript = self._transcript
         requests = {
             outcome: number
-            for number, call in enumerate(transcript.points, 1)
-            if (outcome := call.reply or call.boundary)
+            for number, point in enumerate(transcript.points, 1)
+            if (outcome := point.reply or point.boundary)
         }
-        index, records = transcript.index, Records(transcript.problems)
+        index, records = transcript.index, RecordReader(transcript.problems)
         return Narrator(index, records, transcript.own_from, requests, abandoned(index)).entries()
 
     def opening(self, count: int) -> list[Entry]:
-        header, problems = self._transcript.header, self._transcript.problems
-        index = Index(header.path, header.session, problems, limit=(count + 10) * _RECORDS_PER_ENTRY)
-        entries = list(islice(Narrator(index, Records(problems), 0, {}, set()).entries(), count))
+        problems = self._transcript.problems
+        index = Index(self._transcript.parts, problems, limit=(count + 10) * _RECORDS_PER_ENTRY)
+        entries = list(islice(Narrator(index, RecordReader(problems), 0, {}, set()).entries(), count))
         for entry in entries:
             if entry.kind == "tool_call":
                 entry.status = None  # its result may lie further on
@@ -64,11 +72,11 @@ class ClaudeThread(Thread):
         return len(self._transcript.points)
 
     def _rebuild(self, index: int) -> Rebuilt:
-        call, built = self._transcript.points[index - 1], self._build(index)
+        point, built = self._transcript.points[index - 1], self._build(index)
         return Rebuilt(
             thread=self.info.id,
             index=index,
-            response_id=call.reply.id if call.reply else None,
+            response_id=point.request.response_id,
             api="messages",
             body=built.body,
             unknown=tuple(built.unknown),
@@ -80,28 +88,29 @@ class ClaudeThread(Thread):
     def origins(self, rebuilt: Rebuilt) -> "Sequence[Span]":
         from promptkit.agents.claude.origins import spans_of
 
-        return spans_of(self._build(rebuilt.index), Records(self._transcript.problems))
+        return spans_of(self._build(rebuilt.index), RecordReader(self._transcript.problems))
 
     def checkpoints(self) -> Sequence[Checkpoint]:
-        return list(events.checkpoints(self._transcript, Records(self._transcript.problems)))
+        return list(events.checkpoints(self._transcript, RecordReader(self._transcript.problems)))
 
     def context_around(self, checkpoint: Checkpoint) -> tuple[list[JsonObject], list[JsonObject]]:
         transcript = self._transcript
         boundary = events.own_boundaries(transcript)[checkpoint.index - 1]
-        call = RequestPoint(purpose="compaction", offset=boundary.offset, time=boundary.time, leaf=boundary)
-        call = next((own for own in transcript.points if own.boundary is boundary), call)
+        points = transcript.all_points
+        point = next((point for point in points if point.boundary is boundary), None)
+        point = point or next((point for point in points if point.order > boundary.order), None)
         with self._building() as builder:
             before = context(transcript.index, boundary.before)
             after = events.replacement(transcript, boundary, builder.records)
-            return builder.context_messages(before, call), builder.context_messages(after, call)
+            return builder.context_messages(before, point), builder.context_messages(after, point)
 
     def steers(self) -> Sequence[Steer]:
-        return events.steers(self._transcript, Records(self._transcript.problems))
+        return events.steers(self._transcript, RecordReader(self._transcript.problems))
 
     def instruction_files(self) -> Sequence[str]:
-        records = Records(self._transcript.problems)
+        records = RecordReader(self._transcript.problems)
         lines = [line for line in self._transcript.index.nodes if line.subtype in _INSTRUCTIONS]
-        files = (file for line in lines for file in attached_files(records.attachment(line)))
+        files = (file for line in lines for file in attached_files(attachment_of(records.at(line))))
         return list(dict.fromkeys(files))
 
     def check_digest(self, index: int) -> DigestCheck | None:
@@ -133,18 +142,29 @@ class ClaudeThread(Thread):
 
     @cached_property
     def _requests(self) -> list[RequestInfo]:
-        calls = self._transcript.points
-        rewrites = rewrites_before(calls)
+        points = self._transcript.points
         with self._building() as builder:
-            return [
-                RequestInfo(
-                    index=number,
-                    purpose=call.purpose,
-                    model=call.reply.model if call.reply else builder.model(call),
-                    response_id=call.reply.id if call.reply else None,
-                    time=parse_time(call.time),
-                    usage=call.usage,
-                    after=after,
-                )
-                for number, (call, after) in enumerate(zip(calls, rewrites, strict=True), 1)
+            models = [
+                point.request.model if point.request.answered else builder.model(point) for point in points
             ]
+        return list(map(_request_info, range(1, len(points) + 1), points, models, rewrites_before(points)))
+
+
+def _request_info(number: int, point: RequestPoint, model: str | None, after: Rewrites) -> RequestInfo:
+    request = point.request
+    return RequestInfo(
+        index=number,
+        purpose=request.purpose,
+        model=model,
+        response_id=request.response_id,
+        time=parse_time(point.time),
+        usage=usage_of(request.tokens) if request.tokens else None,
+        after=after,
+        service=request.service,
+        extra=tuple(
+            ExtraUsage(kind=kind, model=by, usage=usage_of(used)) for kind, by, used in request.extra
+        ),
+        partial=request.partial,
+        refused=request.refused,
+        cache_miss=request.cache_miss,
+    )

@@ -26,9 +26,9 @@ def mark_gaps(built: Built, gaps: Sequence[Node]) -> None:
 
 
 def mark_assumed_layout(
-    built: Built, lines: Sequence[Node], call: RequestPoint, style: Style, index: Index
+    built: Built, lines: Sequence[Node], point: RequestPoint, style: Style, index: Index
 ) -> None:
-    doubts = list(_shifting_messages(built.drafts, lines, call, style, index))
+    doubts = list(_shifting_messages(built.drafts, lines, point, style, index))
     if doubts:
         # A message that comes or goes moves the rest of the list, but changes none of it.
         built.assumed.append("/messages")
@@ -51,17 +51,17 @@ def _assume(built: Built, pointers: Iterable[str], why: str) -> None:
 
 def _results_before_clearing(built: Built, lines: Sequence[Node]) -> Iterator[str]:
     """Clearing empties tool results where they stand, so every message keeps its place."""
-    cleared_at = max((line.offset for line in lines if line.subtype == "microcompact_boundary"), default=0)
+    cleared_at = max((line.order for line in lines if line.subtype == "microcompact_boundary"), default=0)
     for at, draft in enumerate(built.drafts):
-        if any(line.kind is Kind.RESULT and line.offset < cleared_at for line in draft.lines):
+        if any(line.kind is Kind.RESULT and line.order < cleared_at for line in draft.lines):
             yield f"/messages/{at}/content"
 
 
 def _shifting_messages(
-    drafts: Sequence[MessageDraft], lines: Sequence[Node], call: RequestPoint, style: Style, index: Index
+    drafts: Sequence[MessageDraft], lines: Sequence[Node], point: RequestPoint, style: Style, index: Index
 ) -> Iterator[tuple[int, str]]:
     """The position of each message that may have been more messages or none, with the reason."""
-    last_prompt = max((line.offset for line in lines if line.kind is Kind.PROMPT), default=0)
+    last_prompt = max((line.order for line in lines if line.kind is Kind.PROMPT), default=0)
     is_layout_unknown = (
         style.habits.saves_reminders and not style.worded and takes_system_turns(style.model) is None
     )
@@ -75,13 +75,13 @@ def _shifting_messages(
                 and not all(map(index.results.get, line.reply.tool_calls))
             ):
                 yield at, "A tool call has no result; Claude Code drops such a call or makes a result up."
-            elif style.system_turns and style.sends_apart(line) and line.offset < last_prompt:
+            elif style.system_turns and style.sends_apart(line) and line.order < last_prompt:
                 yield at, "If the session was resumed, what a tool's hook added moved to a system message."
         if draft.may_shift:
             yield at, "Claude Code may have added or dropped a message without saving that it did."
         if is_layout_unknown and not _is_reply(draft):
             yield at, f"It is not known whether {style.model} got its reminders as system messages."
-    if call.boundary and not call.summary_call and "preservedSegment" in index.compactions[call.boundary]:
+    if point.boundary and not point.call and "preservedSegment" in index.compactions[point.boundary]:
         # It may have carried more or fewer of the newest lines.
         last_reply = max((at for at, draft in enumerate(drafts) if _is_reply(draft)), default=0)
         yield last_reply, "The transcript does not say which lines the request for a summary carried."

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from promptkit.agents.claude.rebuild.drafts import MessageDraft
-from promptkit.agents.claude.transcript.nodes import Place
+from promptkit.agents.claude.transcript.nodes import Mark
 from promptkit.records.values import JsonObject
 
 
@@ -15,7 +15,7 @@ class Built:
     drafts: list[MessageDraft]
     logged: JsonObject
     """Its record in the request log, or an empty one."""
-    prefix_place: Place | None = None
+    prefix_place: Mark | None = None
     """The record that holds its system prompt and tools."""
     prompt_ending: str = ""
     """The last section of its system prompt, where a snapshot shows the sections."""

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from promptkit.agents.claude.rebuild.versions import Version, numbers_of, version_of
 from promptkit.agents.claude.transcript.nodes import Node
-from promptkit.agents.claude.transcript.records import blocks_of
+from promptkit.agents.claude.transcript.wording import blocks_of
 from promptkit.records.values import JsonObject, compact
 
 _LARGE_EXPONENT = re.compile(rb"e[1-9]\d+[,}\]]")

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from promptkit.agents.claude.rebuild.drafts import MessageDraft, Style
 from promptkit.agents.claude.rebuild.turns import UserTurn, assistant_turn
 from promptkit.agents.claude.transcript.nodes import Kind, Node, Reply
-from promptkit.agents.claude.transcript.records import Records
+from promptkit.files.places import RecordReader
 
 _UNSENT = (Kind.NOTE, Kind.BOUNDARY)
 
@@ -15,7 +15,7 @@ _UNSENT = (Kind.NOTE, Kind.BOUNDARY)
 class Conversation:
     """Remembers the turns of the context it last made, since the next one mostly repeats them."""
 
-    def __init__(self, records: Records) -> None:
+    def __init__(self, records: RecordReader) -> None:
         self._records = records
         self._style: Style | None = None
         self._made: dict[Hashable, list[MessageDraft]] = {}

@@ -11,15 +11,22 @@ from promptkit.agents.claude.rebuild.drafts import MessageDraft
 from promptkit.agents.claude.rebuild.request_log import RequestLog
 from promptkit.agents.claude.rebuild.turns import is_blank, is_thinking
 from promptkit.agents.claude.transcript.nodes import Kind, Node
-from promptkit.agents.claude.transcript.records import Records, blocks_of, message_blocks
-from promptkit.agents.claude.transcript.wording import REMINDER, injected_as, rendered_blocks, untagged
+from promptkit.agents.claude.transcript.wording import (
+    REMINDER,
+    blocks_of,
+    injected_as,
+    message_blocks,
+    rendered_blocks,
+    untagged,
+)
 from promptkit.apis.content import text_of
+from promptkit.files.places import RecordReader
 from promptkit.records.errors import location
 from promptkit.records.values import JsonObject, as_object, as_text
 
 
 def reconcile(
-    drafts: list[MessageDraft], hashes: list[str], log: RequestLog, records: Records
+    drafts: list[MessageDraft], hashes: list[str], log: RequestLog, records: RecordReader
 ) -> list[MessageDraft]:
     ours = [draft.hash for draft in drafts]
     if ours == hashes:
@@ -48,14 +55,14 @@ def _from_log(hash: str, lines: list[Node], log: RequestLog) -> MessageDraft | N
 
 
 def _accounts_for(
-    logged: Sequence[MessageDraft], ours: Sequence[MessageDraft], log: RequestLog, records: Records
+    logged: Sequence[MessageDraft], ours: Sequence[MessageDraft], log: RequestLog, records: RecordReader
 ) -> bool:
     """A message that was once sent as we made it is intact, whatever Claude Code did to it later."""
     sent = [block for draft in logged for block in blocks_of(draft.message.get("content"))]
     return all(_holds(sent, draft, records) or draft.hash in log.ever_sent for draft in ours)
 
 
-def _holds(sent: list[JsonObject], draft: MessageDraft, records: Records) -> bool:
+def _holds(sent: list[JsonObject], draft: MessageDraft, records: RecordReader) -> bool:
     """Injected text may have been wrapped or moved. What anyone said must be there as it is."""
     sent_text, our_text = _all_text(sent), _all_text(blocks_of(draft.message["content"]))
     thinks = any(map(is_thinking, sent))

@@ -4,25 +4,26 @@ from functools import cached_property
 
 from promptkit.agents.claude.rebuild.drafts import logged_hash
 from promptkit.agents.claude.transcript.index import Index
-from promptkit.agents.claude.transcript.nodes import Place
-from promptkit.agents.claude.transcript.records import Records, blocks_of
+from promptkit.agents.claude.transcript.nodes import Mark
+from promptkit.agents.claude.transcript.wording import blocks_of
+from promptkit.files.places import RecordReader
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
 
 
 class RequestLog:
-    def __init__(self, index: Index, records: Records) -> None:
+    def __init__(self, index: Index, records: RecordReader) -> None:
         self._index, self._records = index, records
-        self._latest: tuple[Place | None, list[str]] = (None, [])
-        self._shape: tuple[Place | None, JsonObject] = (None, {})
+        self._latest: tuple[Mark | None, list[str]] = (None, [])
+        self._shape: tuple[Mark | None, JsonObject] = (None, {})
 
-    def shape(self, request: JsonObject) -> tuple[Place | None, JsonObject]:
+    def shape(self, request: JsonObject) -> tuple[Mark | None, JsonObject]:
         """The system blocks and tools of a request, and where they are saved."""
         place = self._index.stored.get(as_text(request.get("shapeHash")))
         if place is not self._shape[0]:
             self._shape = place, as_object(self._records.at(place).get("shape")) if place else {}
         return self._shape
 
-    def hashes(self, place: Place) -> list[str] | None:
+    def hashes(self, place: Mark) -> list[str] | None:
         """A request's message hashes: some of an earlier request's, then its own. None if one is lost."""
         steps: list[tuple[int, list[str]]] = []
         at = place
@@ -35,7 +36,7 @@ class RequestLog:
             if not keep:
                 break
             base = self._index.logged.get(as_text(request.get("base")))
-            if not base or base.offset >= at.offset:
+            if not base or base.order >= at.order:
                 return None
             at = base
         hashes = list(self._latest[1])
@@ -44,7 +45,7 @@ class RequestLog:
         self._latest = place, hashes
         return hashes
 
-    def message(self, hash: str) -> tuple[Place, JsonObject] | None:
+    def message(self, hash: str) -> tuple[Mark, JsonObject] | None:
         """A message that the log holds in full, provided that it still has its hash."""
         if place := self._index.stored.get(hash):
             message = as_object(self._records.at(place).get("message"))

@@ -6,35 +6,37 @@ from promptkit.agents.claude.rebuild.built import Built
 from promptkit.agents.claude.rebuild.drafts import text_block
 from promptkit.agents.claude.transcript.index import Index
 from promptkit.agents.claude.transcript.nodes import Node
-from promptkit.agents.claude.transcript.records import Records
+from promptkit.agents.claude.transcript.wording import attachment_of
+from promptkit.files.places import RecordReader
 from promptkit.records.values import JsonObject, as_objects, as_text
 
 _CACHE_BOUNDARY = "__SYSTEM_PROMPT_DYNAMIC_BOUNDARY__"
 
 
 class Snapshots:
-    def __init__(self, index: Index, records: Records) -> None:
+    def __init__(self, index: Index, records: RecordReader) -> None:
         self._lines = [node for node in index.nodes if node.subtype == "prompt_snapshot"]
         self._records = records
         self._latest: tuple[int, Node | None, JsonObject] = (0, None, {})
 
-    def at(self, offset: int) -> tuple[Node | None, JsonObject]:
+    def at(self, order: int) -> tuple[Node | None, JsonObject]:
         """The snapshot in force. It is written twice: before a request, and in full after its reply."""
-        count = bisect_left(self._lines, offset, key=lambda line: line.offset)
+        count = bisect_left(self._lines, order, key=lambda line: line.order)
         if count != self._latest[0]:
             found = [
-                (line, self._records.attachment(line)) for line in self._lines[max(count - 1, 0) : count + 1]
+                (line, attachment_of(self._records.at(line)))
+                for line in self._lines[max(count - 1, 0) : count + 1]
             ]
             full = [(line, snapshot) for line, snapshot in found if "cliPrefix" in snapshot]
             self._latest = (count, *(full or found)[0]) if count else (0, None, {})
         return self._latest[1:]
 
-    def last_section(self, offset: int) -> str:
-        sections = self.at(offset)[1].get("systemPrompt")
+    def last_section(self, order: int) -> str:
+        sections = self.at(order)[1].get("systemPrompt")
         return as_text(sections[-1]) if isinstance(sections, list) and sections else ""
 
-    def add_prefix(self, built: Built, offset: int) -> None:
-        built.prefix_place, snapshot = self.at(offset)
+    def add_prefix(self, built: Built, order: int) -> None:
+        built.prefix_place, snapshot = self.at(order)
         parts = snapshot.get("systemPrompt")
         if not isinstance(parts, list) or "cliPrefix" not in snapshot:
             built.body.update(system=None, tools=None)

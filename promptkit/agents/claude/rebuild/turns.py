@@ -9,19 +9,27 @@ from collections.abc import Iterator, Sequence
 from promptkit.agents.claude.rebuild.drafts import MessageDraft, Style, text_block
 from promptkit.agents.claude.transcript.attachments import USER_ATTACHMENTS, count_texts
 from promptkit.agents.claude.transcript.nodes import Kind, Node, Reply
-from promptkit.agents.claude.transcript.records import Records, blocks_of, message_blocks
-from promptkit.agents.claude.transcript.wording import REMINDER, is_steer, tagged, untagged
+from promptkit.agents.claude.transcript.wording import (
+    REMINDER,
+    attachment_of,
+    blocks_of,
+    is_steer,
+    message_blocks,
+    tagged,
+    untagged,
+)
 from promptkit.apis.content import text_of
+from promptkit.files.places import RecordReader
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 
 _TOOL_LOADED = "Tool loaded."
 _MENTION = re.compile(r"(?<!\S)@\S")
 
 
-def assistant_turn(reply: Reply, lines: Sequence[Node], records: Records, style: Style) -> MessageDraft:
+def assistant_turn(reply: Reply, lines: Sequence[Node], records: RecordReader, style: Style) -> MessageDraft:
     saved = [block for line in lines for block in message_blocks(records.at(line))]
-    is_answered = any(line.answers for line in reply.members)
-    is_foreign = not reply.is_synthetic and reply.asked_model != style.model
+    is_answered = any(line.kind is Kind.RESULT for line in reply.members)
+    is_foreign = reply.request is not None and reply.asked_model != style.model
     blocks, doubtful = [], False
     for block in saved:
         is_junk = is_blank(block) or (is_foreign and is_thinking(block))
@@ -60,7 +68,7 @@ def is_thinking(block: JsonObject) -> bool:
 class UserTurn:
     """The messages between two replies: tool results, what the user said, and reminders."""
 
-    def __init__(self, records: Records, style: Style) -> None:
+    def __init__(self, records: RecordReader, style: Style) -> None:
         self._records, self._style = records, style
         self._drafts: list[MessageDraft] = []
         self._system: dict[Node, str | None] = {}
@@ -140,7 +148,7 @@ class UserTurn:
             yield from ([text_block(None)] for _ in range(1 if count is None else count))
 
     def _is_familiar(self, line: Node) -> bool:
-        return count_texts(self._records.attachment(line)) is not None
+        return count_texts(attachment_of(self._records.at(line))) is not None
 
     def _append_reminder(self, part: list[JsonObject], line: Node, record: JsonObject) -> None:
         draft = self._drafts[-1]

@@ -6,15 +6,16 @@ from dataclasses import dataclass, field
 from promptkit.agents.claude.transcript.attachments import count_texts
 from promptkit.agents.claude.transcript.index import Index
 from promptkit.agents.claude.transcript.nodes import Kind, Node, Reply
-from promptkit.agents.claude.transcript.records import Records, message_blocks
 from promptkit.agents.claude.transcript.wording import (
     attached_files,
     attachment_text,
     injected_as,
     is_steer,
+    message_blocks,
 )
 from promptkit.apis.content import text_of
 from promptkit.apis.entries import block_entries
+from promptkit.files.places import RecordReader
 from promptkit.records.transcript import Entry, EntryKind, parse_time
 from promptkit.records.values import JsonObject, as_object, as_text, pretty
 
@@ -28,9 +29,9 @@ class Narrator:
     """Tells one pass over a transcript."""
 
     index: Index
-    records: Records
+    records: RecordReader
     own_from: int
-    """The offset of the first line that is not inherited."""
+    """The order of the first line that is not inherited."""
     requests: Mapping[Reply | Node, int]
     """The number of the request behind each reply and each compaction."""
     abandoned: Set[Node]
@@ -51,8 +52,8 @@ class Narrator:
                 if inline and entry.kind in ("user", "assistant"):
                     entry.label = "sub-agent"
                 entry.turn, entry.time = turn, parse_time(node.time)
-                entry.path, entry.line = node.path, node.line
-                entry.inherited, entry.rolled_back = node.offset < self.own_from, node in self.abandoned
+                entry.path, entry.line = str(node.path), node.line
+                entry.inherited, entry.rolled_back = node.order < self.own_from, node in self.abandoned
                 yield entry
 
     def _tell(self, node: Node, record: JsonObject) -> Iterator[Entry]:
@@ -77,13 +78,13 @@ class Narrator:
     def _reply(self, node: Node, reply: Reply, record: JsonObject) -> Iterator[Entry]:
         for block in message_blocks(record):
             for entry in self._block_entries("assistant", block):
-                if reply.is_synthetic and entry.kind == "assistant":
+                if not reply.request and entry.kind == "assistant":
                     entry.kind, entry.label = "context", "stand-in reply"
-                elif not reply.is_synthetic:
-                    entry.request, entry.response_id = self.requests.get(reply), reply.id
-                    entry.model = reply.model
+                elif reply.request:
+                    entry.request, entry.response_id = self.requests.get(reply), reply.request.response_id
+                    entry.model = reply.request.model
                 yield entry
-        if node is reply.last and reply.stop_reason in _FINAL_STOPS and not reply.is_synthetic:
+        if node is reply.last and reply.stop_reason in _FINAL_STOPS and reply.request:
             yield Entry(kind="turn_end", text="", status="completed")
 
     def _block_entries(self, role: str, block: JsonObject) -> Iterator[Entry]:
@@ -147,6 +148,8 @@ def _note(node: Node, record: JsonObject) -> Iterator[Entry]:
     label = node.subtype.replace("_", " ")
     if record.get("type") == "assistant":
         yield Entry(kind="error", text=text_of(message_blocks(record)), label="api error", item=record)
+    elif record.get("type") == "user":  # shown to the user alone
+        yield Entry(kind="notice", text=text_of(message_blocks(record)), label="display only", item=record)
     elif record.get("type") != "system" or (node.subtype in _QUIET_NOTES and not record.get("hookErrors")):
         return
     elif text := as_text(record.get("content")):

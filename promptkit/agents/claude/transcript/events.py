@@ -3,11 +3,17 @@
 from collections.abc import Iterator
 
 from promptkit.agents.claude.transcript.nodes import Kind, Node
-from promptkit.agents.claude.transcript.records import Records, message_blocks
 from promptkit.agents.claude.transcript.session import Transcript
 from promptkit.agents.claude.transcript.tree import abandoned, context
-from promptkit.agents.claude.transcript.wording import injected_as, is_steer, summary_in
+from promptkit.agents.claude.transcript.wording import (
+    attachment_of,
+    injected_as,
+    is_steer,
+    message_blocks,
+    summary_in,
+)
 from promptkit.apis.content import text_of
+from promptkit.files.places import RecordReader
 from promptkit.records.transcript import Checkpoint, Steer, parse_time
 from promptkit.records.values import as_text
 
@@ -15,12 +21,12 @@ _COMMAND_TAGS = ("<command-", "<local-command-")
 
 
 def own_boundaries(transcript: Transcript) -> list[Node]:
-    return [line for line in transcript.index.compactions if line.offset >= transcript.own_from]
+    return [line for line in transcript.index.compactions if line.order >= transcript.own_from]
 
 
-def checkpoints(transcript: Transcript, records: Records) -> Iterator[Checkpoint]:
+def checkpoints(transcript: Transcript, records: RecordReader) -> Iterator[Checkpoint]:
     left = abandoned(transcript.index)
-    asked_by = {call.boundary: number for number, call in enumerate(transcript.points, 1)}
+    asked_by = {point.boundary: number for number, point in enumerate(transcript.points, 1)}
     for number, boundary in enumerate(own_boundaries(transcript), 1):
         summary = next(
             (line for line in replacement(transcript, boundary, records) if line.kind is Kind.SUMMARY), None
@@ -35,7 +41,7 @@ def checkpoints(transcript: Transcript, records: Records) -> Iterator[Checkpoint
         )
 
 
-def replacement(transcript: Transcript, boundary: Node, records: Records) -> list[Node]:
+def replacement(transcript: Transcript, boundary: Node, records: RecordReader) -> list[Node]:
     """The context as a compaction left it, before the next prompt or reply."""
     leaf = boundary
     for line in transcript.lines_after(boundary):
@@ -50,27 +56,27 @@ def replacement(transcript: Transcript, boundary: Node, records: Records) -> lis
 
 
 def first_to_carry(transcript: Transcript, line: Node) -> int | None:
-    for number, call in enumerate(transcript.points, 1):
-        above = call.leaf
-        while above and above.offset > line.offset:
+    for number, point in enumerate(transcript.points, 1):
+        above = point.leaf
+        while above and above.order > line.order:
             above = above.parent
         if above is line:
             return number
     return None
 
 
-def steers(transcript: Transcript, records: Records) -> list[Steer]:
+def steers(transcript: Transcript, records: RecordReader) -> list[Steer]:
     """Messages delivered mid-turn, then those still queued when the transcript ends."""
     found = []
     for line in transcript.index.nodes:
-        is_own = line.subtype == "queued_command" and line.offset >= transcript.own_from
-        if is_own and is_steer(attachment := records.attachment(line)):
+        is_own = line.subtype == "queued_command" and line.order >= transcript.own_from
+        if is_own and is_steer(attachment := attachment_of(records.at(line))):
             text, request = text_of(attachment.get("prompt")), first_to_carry(transcript, line)
             found.append(Steer(text=text, state="committed", time=parse_time(line.time), request=request))
     return found + _still_queued(transcript, records, {steer.text for steer in found})
 
 
-def _still_queued(transcript: Transcript, records: Records, delivered: set[str]) -> list[Steer]:
+def _still_queued(transcript: Transcript, records: RecordReader, delivered: set[str]) -> list[Steer]:
     queue: list[Steer] = []
     for place in transcript.index.queue:
         record = records.at(place)

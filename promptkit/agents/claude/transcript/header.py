@@ -2,15 +2,21 @@
 
 import io
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
+from msgspec import Struct
+
+from promptkit.agents.claude.transcript.lines import Line
 from promptkit.files.lines import scan
 from promptkit.files.streams import open_decoded, read_start
 from promptkit.records.errors import InputError, Problems, StrPath
 from promptkit.records.values import JsonObject, as_object, as_text, loads
+
+AnyLine = TypeVar("AnyLine", bound=Line[Any])
 
 _MAX_OPENING_RECORDS = 200
 _TAIL_BYTES = 16 << 10
@@ -22,7 +28,7 @@ _LAST_TIME = re.compile(rb'.*"timestamp":\s*"(\d[\w:.+-]+)"', re.DOTALL)
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Header:
-    """Small facts about one file. Times are ISO 8601 texts, empty if the file has none."""
+    """Small facts about one thread's lines in one file. Times are ISO 8601 texts, or empty."""
 
     path: str
     session: str
@@ -40,6 +46,8 @@ class Header:
     updated: str = ""
     project: str | None = None
     version: str | None = None
+    shares_file: bool = False
+    """Whether the file also holds lines of other sessions, which are no part of this thread."""
 
     @property
     def id(self) -> str:
@@ -51,67 +59,150 @@ class Header:
         return self.agent != _MODEL_CALLS
 
 
-def read_header(path: StrPath, problems: Problems) -> Header | None:
-    """The facts of a file, or None if it holds bookkeeping and no conversation."""
-    with open_decoded(path, problems) as stream:
-        return header_in(stream, path)
+class _Record(Struct, rename="camel", gc=False):
+    type: Any = None
+    subtype: Any = None
+    uuid: Any = None
+    parent_uuid: Any = ...
+    timestamp: Any = None
+    session_id: Any = None
+    request_session_id: Any = None
+    forked_from: Any = None
+    agent_id: Any = None
+    is_sidechain: Any = None
+    is_meta: Any = None
+    cwd: Any = None
+    version: Any = None
+
+    @property
+    def is_in_tree(self) -> bool:
+        return self.parent_uuid is not ... or self.uuid is not None
 
 
-def header_in(stream: BinaryIO, path: StrPath) -> Header | None:
-    """`read_header` for a file that is open already."""
-    stream.seek(0)
-    opening = _opening(stream, path)
+def read_headers(paths: Iterable[StrPath], problems: Problems) -> Iterator[Header]:
+    """A file that cannot be read is a problem, and costs no other."""
+    for path in paths:
+        try:
+            with open_decoded(path, problems) as stream:
+                yield from headers_in(stream, str(path))
+        except InputError as error:
+            problems.add(error.cause, path)
+
+
+def headers_in(stream: BinaryIO, path: str) -> list[Header]:
+    """One header for most files, and none for one that holds bookkeeping and no conversation."""
+    opening = _opening(_records(stream, path))
     stream.seek(max(0, stream.seek(0, io.SEEK_END) - _TAIL_BYTES))
     tail = stream.read()
-    # Version 1 opens unrelated sessions of one process with the same injected line, uuid and time included.
-    records = [record for record in opening if not record.get("isMeta")]
-    lines = _tree_lines(records) or _tree_lines(opening)
+    lines = [record for record in opening if record.is_in_tree]
     if not lines:
-        return None
-    first = lines[0]
-    opening_session = _first(lines, "sessionId") or _first(records, "sessionId") or Path(path).stem
-    # Before 2.0, a resumed session is a new file whose copied lines may keep the old session's id.
+        return []
+    opening_session = _first(record.session_id for record in lines + opening) or Path(path).stem
     session = found[1].decode() if (found := _LAST_SESSION.match(tail)) else opening_session
-    agent = _first([first], "agentId") if first.get("isSidechain") else None
-    forked_from = as_text(as_object(first.get("forkedFrom")).get("sessionId"))
-    source = forked_from or _first(lines, "requestSessionId") or opening_session
+    if session != opening_session and not lines[0].is_sidechain and (shared := _shared(stream, path)):
+        return shared
+    updated = found[1].decode() if (found := _LAST_TIME.match(tail)) else ""
+    return [_header(path, session, opening, updated, shares_file=False)]
+
+
+def lines_of(
+    header: Header, shape: type[AnyLine], problems: Problems
+) -> Iterator[tuple[int, int, int, AnyLine]]:
+    """The number, offset, length and fields of each line that a header speaks of."""
+    session = header.session
+    with open_decoded(header.path, problems) as stream:
+        for found in scan(stream, header.path, problems, shape):
+            session = found[3].session_id or session
+            if session == header.session or not header.shares_file:
+                yield found
+
+
+def agent_notes(path: str, agent: str) -> JsonObject:
+    """What Claude Code noted about a sub-agent, beside its transcript."""
+    try:
+        return as_object(loads(read_start(Path(path).with_name(f"agent-{agent}.meta.json"), 64 << 10)))
+    except (InputError, ValueError, RecursionError):
+        return {}
+
+
+def _header(path: str, session: str, opening: list[_Record], updated: str, *, shares_file: bool) -> Header:
+    # Version 1 opens unrelated sessions of one process with the same injected line, uuid and time included.
+    records = [record for record in opening if not record.is_meta]
+    said = [record for record in records if record.is_in_tree]
+    lines = said or [record for record in opening if record.is_in_tree]
+    first = _root(lines)
+    agent = _first([first.agent_id]) if first.is_sidechain else None
+    named = [as_object(first.forked_from).get("sessionId"), *(line.request_session_id for line in lines)]
+    source = _first([*named, *(line.session_id for line in lines)])
+    timed = next((record for record in records + opening if as_text(record.timestamp)), first)
     return Header(
-        path=str(path),
+        path=path,
         session=session,
         agent=agent,
-        parent_agent=_parent_agent(Path(path), agent) if agent else None,
-        copied_from=source if source != session else None,
-        first=_first(_tree_lines(records), "uuid"),
-        first_time=_first(lines, "timestamp") or "",
-        opens_midway=first.get("type") == "assistant" or first.get("subtype") == "compact_boundary",
-        created=_first(records + opening, "timestamp") or "",
-        updated=found[1].decode() if (found := _LAST_TIME.match(tail)) else "",
-        project=_first(lines, "cwd"),
-        version=_first(lines, "version"),
+        parent_agent=_first([agent_notes(path, agent).get("parentAgentId")]) if agent else None,
+        copied_from=source if source != session and not agent else None,
+        first=_first([first.uuid]) if said else None,
+        first_time=as_text(first.timestamp) or as_text(timed.timestamp),
+        opens_midway=first.type == "assistant" or first.subtype == "compact_boundary",
+        created=as_text((first if timed is lines[0] else timed).timestamp),
+        updated=updated,
+        project=_first(line.cwd for line in lines),
+        version=_first(line.version for line in lines),
+        shares_file=shares_file,
     )
 
 
-def _opening(stream: BinaryIO, path: StrPath) -> list[JsonObject]:
-    """The records up to the first reply. Damage is reported when the file is read in full."""
-    records: list[JsonObject] = []
-    for _, _, _, record in islice(scan(stream, path, Problems(), dict), _MAX_OPENING_RECORDS):
-        records.append(record)
-        if record.get("type") == "assistant":
+def _shared(stream: BinaryIO, path: str) -> list[Header]:
+    """A header for each session in a file, unless the later ones go on from copies of the earlier.
+
+    Before 2.0, a resumed session is a new file whose copied lines keep the old session's id. Since then,
+    `/resume` can leave one session's new lines at the end of another's file.
+    """
+    lines: dict[str, list[_Record]] = {}
+    uuids: set[str] = set()
+    is_copy = True
+    for record in _records(stream, path):
+        if record.is_in_tree and (session := as_text(record.session_id)):
+            if lines and session not in lines:
+                is_copy &= as_text(record.parent_uuid) in uuids
+            lines.setdefault(session, []).append(record)
+            uuids.add(as_text(record.uuid))
+    if len(lines) < 2 or (is_copy and not Path(path).name.startswith(next(iter(lines)) + ".")):
+        return []
+    return [
+        _header(path, session, _opening(iter(own)), as_text(own[-1].timestamp), shares_file=True)
+        for session, own in lines.items()
+    ]
+
+
+def _records(stream: BinaryIO, path: str) -> Iterator[_Record]:
+    """Damage is reported when the file is read in full."""
+    stream.seek(0)
+    return (record for _, _, _, record in scan(stream, path, Problems(), _Record))
+
+
+def _opening(records: Iterator[_Record]) -> list[_Record]:
+    """The records up to the first reply, and on to any of their parents that were written late."""
+    opening = []
+    seen, awaited = {""}, set()
+    has_reply = False
+    for record in islice(records, _MAX_OPENING_RECORDS):
+        opening.append(record)
+        has_reply |= record.type == "assistant"
+        seen.add(as_text(record.uuid))
+        awaited.add(as_text(record.parent_uuid))
+        if has_reply and awaited <= seen:
             break
-    return records
+    return opening
 
 
-def _tree_lines(records: list[JsonObject]) -> list[JsonObject]:
-    return [record for record in records if "parentUuid" in record or "uuid" in record]
+def _root(lines: list[_Record]) -> _Record:
+    later = {as_text(line.uuid): line for line in lines[1:] if line.uuid}
+    first = lines[0]
+    while parent := later.pop(as_text(first.parent_uuid), None):
+        first = parent
+    return first
 
 
-def _first(records: list[JsonObject], key: str) -> str | None:
-    return next((text for record in records if (text := as_text(record.get(key)))), None)
-
-
-def _parent_agent(path: Path, agent: str) -> str | None:
-    try:
-        about = loads(read_start(path.with_name(f"agent-{agent}.meta.json"), 64 << 10))
-    except (InputError, ValueError, RecursionError):
-        return None
-    return as_text(as_object(about).get("parentAgentId")) or None
+def _first(values: Iterable[object]) -> str | None:
+    return next(filter(None, map(as_text, values)), None)

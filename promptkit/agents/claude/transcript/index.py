@@ -1,165 +1,221 @@
-"""One pass over a transcript: its tree of lines, its replies and its request log, as offsets."""
+"""One pass over a thread's files: its tree of lines, its replies and its request log, as places."""
 
-from collections import Counter
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
 from itertools import islice
+from pathlib import Path
 from sys import intern
+from typing import NamedTuple
 
+from promptkit.agents.claude.transcript.header import Header, lines_of
 from promptkit.agents.claude.transcript.lines import (
-    BOOKKEEPING_TYPES,
+    KNOWN_TYPES,
     TREE_TYPES,
     Block,
     Message,
     Outcome,
-    Row,
+    TreeLine,
 )
-from promptkit.agents.claude.transcript.nodes import Kind, Node, Place, Reply
-from promptkit.files.lines import scan
-from promptkit.files.streams import open_decoded
+from promptkit.agents.claude.transcript.nodes import Kind, Mark, Node, Reply
+from promptkit.agents.claude.transcript.requests import Request, RequestFinder
 from promptkit.records.errors import Problems
-from promptkit.records.usage import anthropic_usage
 from promptkit.records.values import JsonObject, as_object, as_text
 
-_NO_MESSAGE = Message()
-_TURN_SOURCES = ("sdk", "repl_main_thread", "agent")
+_NO_MESSAGE: Message[Block] = Message()
+_LOOK_AHEAD = 500
+"""How many records after a line its parent is looked for."""
+
+
+class _Found(NamedTuple):
+    place: tuple[Path, int, int, int]
+    row: TreeLine
+    request: Request | None
 
 
 class Index:
-    """The shape of one transcript. With `limit`, only of that many records."""
+    """The shape of one thread. With `limit`, only of that many records."""
 
-    def __init__(self, path: str, session: str, problems: Problems, *, limit: int | None = None) -> None:
-        self.path = path
+    def __init__(self, parts: Sequence[Header], problems: Problems, *, limit: int | None = None) -> None:
         self.nodes: list[Node] = []
         self.by_uuid: dict[str, Node] = {}
-        self.replies: list[Reply] = []
+        self.replies: dict[Request, Reply] = {}
+        self.marks: dict[Request, Node] = {}
+        """The line that shows a request which has no reply: an error, or the start of a compacted context."""
         self.compactions: dict[Node, JsonObject] = {}
         """Each line that starts a compacted context, with its metadata."""
         self.results: dict[str, Node] = {}
         self.children: dict[str, str] = {}
         """The sub-agent that a tool call started, by call id."""
-        self.logged: dict[str, Place] = {}
+        self.logged: dict[str, Mark] = {}
         """The log's turn requests by id."""
-        self.stored: dict[str, Place] = {}
+        self.stored: dict[str, Mark] = {}
         """The log's shapes and messages by hash."""
-        self.queue: list[Place] = []
+        self.queue: list[Mark] = []
         self.rendering_versions: set[str | None] = set()
         """The versions here that save the wording of their attachments."""
+        self.agent_setting = ""
+        """The custom agent that the session ran as."""
         self.copied_until = -1
-        """The offset of the last line that says it was copied from another session."""
-        self._session = session
-        self._last_kept: JsonObject = {}
+        """The order of the last line that says it was copied from another session."""
+        self._session = parts[0].session
         self._calls: dict[str, Reply] = {}
         self._newest: dict[bool, Node] = {}
-        unknown = self._read(problems, limit)
-        if limit is None:
-            self._settle_missing_parents(problems)
-            problems.count_unknown(path, unknown)
+        self._boundary: Node | None = None
+        self._summary: Node | None = None
+        self._awaits_reply = False
+        """Whether no reply has followed the last compaction yet."""
+        self._problems = problems if limit is None else Problems()
+        finder = RequestFinder()
+        self.requests = finder.progress.requests
+        for order, found in enumerate(islice(self._in_tree_order(_read(parts, finder, problems)), limit)):
+            self._take(found, order)
 
-    def _read(self, problems: Problems, limit: int | None) -> Counter[str]:
-        unknown: Counter[str] = Counter()
-        path = self.path
-        with open_decoded(path, problems) as stream:
-            for line, offset, length, row in islice(scan(stream, path, problems, Row), limit):
-                place = (path, line, offset, length, row.timestamp or "")
-                if row.type == "api-request-blob":
-                    self.stored[as_text(row.hash)] = Place(*place)
-                elif row.type == "api-request-shape":
-                    self.stored[row.shape_hash or ""] = Place(*place)
-                elif row.type == "api-request":
-                    if (row.query_source or "sdk").startswith(_TURN_SOURCES):
-                        self.logged[as_text(row.id)] = Place(*place)
-                elif row.type == "queue-operation":
-                    self.queue.append(Place(*place))
-                elif row.type not in BOOKKEEPING_TYPES:
-                    if row.type not in TREE_TYPES:
-                        unknown[row.type or "(none)"] += 1
-                    if row.type in TREE_TYPES or row.uuid:
-                        self._add(row, place)
-        return unknown
+    def _in_tree_order(self, lines: Iterator[_Found]) -> Iterator[_Found]:
+        """The lines with each parent before its children. A quick reply can be saved before its prompt."""
+        ahead: deque[_Found] = deque()
+        while found := ahead.popleft() if ahead else next(lines, None):
+            row = found.row
+            is_early = row.parent_uuid and row.parent_uuid not in self.by_uuid
+            if is_early or self._passes_over_compaction(row):
+                ahead.extend(islice(lines, _LOOK_AHEAD - len(ahead)))
+                overdue = self._ancestors(row, ahead) if is_early else self._rest_of_compaction(row, ahead)
+                for other in overdue:
+                    ahead.remove(other)
+                    yield other
+            yield found
 
-    def _add(self, row: Row, place: tuple[str, int, int, int, str]) -> None:
+    def _ancestors(self, row: TreeLine, ahead: deque[_Found]) -> list[_Found]:
+        later = {found.row.uuid: found for found in reversed(ahead) if found.row.uuid}
+        chain: list[_Found] = []
+        parent = row.parent_uuid
+        while parent not in self.by_uuid and (found := later.pop(parent or "", None)):
+            chain.append(found)
+            parent = found.row.parent_uuid
+        return [] if parent and parent == row.uuid else chain[::-1]
+
+    def _passes_over_compaction(self, row: TreeLine) -> bool:
+        """Whether this is the first reply after a compaction, saved with the parent it had before."""
+        before = self._boundary.before if self._boundary and self._awaits_reply else None
+        return before is not None and row.type == "assistant" and row.parent_uuid == before.uuid
+
+    def _rest_of_compaction(self, reply: TreeLine, ahead: deque[_Found]) -> list[_Found]:
+        rest = []
+        newest: str | None = self.nodes[-1].uuid
+        for found in ahead:
+            row = found.row
+            if row.parent_uuid == newest and (row.timestamp or "") <= (reply.timestamp or ""):
+                rest.append(found)
+                newest = row.uuid
+        return rest
+
+    def _take(self, found: _Found, order: int) -> None:
+        place, row, request = found
+        kind, time = row.type, row.timestamp or ""
+        if kind in TREE_TYPES or (row.uuid and kind not in KNOWN_TYPES):
+            self._add(found, order)
+        elif kind == "api-request-blob":
+            self.stored[as_text(row.hash)] = Mark(*place, time, order)
+        elif kind == "api-request-shape":
+            self.stored[row.shape_hash or ""] = Mark(*place, time, order)
+        elif request and request.logged_as:
+            self.logged.setdefault(request.logged_as, Mark(*place, time, order))
+        elif kind == "queue-operation":
+            self.queue.append(Mark(*place, time, order))
+        elif kind == "agent-setting":
+            self.agent_setting = as_text(row.agent_setting)
+
+    def _add(self, found: _Found, order: int) -> None:
+        place, row, request = found
         message = row.message if isinstance(row.message, Message) else _NO_MESSAGE
         blocks = message.content if isinstance(message.content, list) else []
-        subtype = (row.attachment.type if row.attachment else row.subtype) or row.type or ""
-        kind = _kind(row, blocks)
+        subtype = intern((row.attachment.type if row.attachment else row.subtype) or row.type or "")
+        kind, time, uuid = _kind(row, blocks), row.timestamp or "", row.uuid or ""
         version = intern(row.version) if row.version else None
         node = Node(
-            *place, kind, intern(subtype), row.uuid or "", row.parent_uuid, version, bool(row.is_sidechain)
+            *place, time, order, kind, subtype, uuid, row.parent_uuid, version, bool(row.is_sidechain)
         )
-        if (twin := self.by_uuid.get(node.uuid)) and _repeats(node, twin):
-            if twin.reply and kind is Kind.REPLY:
-                _note_progress(twin.reply, message)
+        if (twin := self.by_uuid.get(uuid)) and _repeats(node, twin, request):
             return
         self._link(node, row)
         if kind is Kind.REPLY:
-            self._join_reply(node, row, message, blocks)
+            self._join_reply(node, row, request, message)
         elif kind is Kind.RESULT:
             self._join_result(node, row, blocks)
-        elif kind is not Kind.PROMPT and node.parent and node.parent.answers:
-            node.reply, node.answers = node.parent.reply, node.parent.answers
+        elif request:
+            self.marks.setdefault(request, node)
+        if not node.reply and kind is not Kind.PROMPT:
+            self._join_call(node, row)
         if node.reply:
             node.reply.members.append(node)
-        if row.forked_from or (row.request_session_id or row.session_id or self._session) != self._session:
-            self.copied_until = node.offset
+        if row.forked_from or (row.written_in() or self._session) != self._session:
+            self.copied_until = order
         if row.rendered:
             self.rendering_versions.add(row.version)
         self.nodes.append(node)
-        if node.uuid:
-            self.by_uuid[node.uuid] = node
+        if uuid:
+            self.by_uuid[uuid] = node
         if row.type != "progress":
             self._newest[node.sidechain] = node
 
-    def _link(self, node: Node, row: Row) -> None:
+    def _link(self, node: Node, row: TreeLine) -> None:
         """A parent is the latest earlier line with that uuid, so that no walk can loop."""
         previous = self._newest.get(node.sidechain)
         if node.kind is Kind.BOUNDARY or (node.kind is Kind.SUMMARY and not node.parent_uuid):
             node.before = self.by_uuid.get(row.logical_parent_uuid or "", previous)
             self.compactions[node] = as_object(row.compact_metadata)
-            self._last_kept = as_object(self.compactions[node].get("preservedSegment"))
+            self._boundary, self._summary, self._awaits_reply = node, None, True
+        elif self._passes_over_compaction(row):
+            node.parent = previous
         elif node.parent_uuid:
-            node.bridged = node.parent_uuid not in self.by_uuid
             node.parent = self._standing_for(self.by_uuid.get(node.parent_uuid, previous), previous)
+            if node.parent_uuid not in self.by_uuid:
+                node.bridged = True
+                remedy = "joined it to the line before" if node.parent else "the conversation starts here"
+                cause = f"the parent {node.parent_uuid} is missing; {remedy}"
+                self._problems.add(cause, node.path, node.line)
         elif not node.uuid:
             node.parent = previous
         elif not node.sidechain:
             node.before = previous
+        if node.kind is Kind.SUMMARY:
+            self._summary = node
 
     def _standing_for(self, parent: Node | None, previous: Node | None) -> Node | None:
         """The line that a saved parent stands for, where Claude Code links one it does not mean."""
         if parent and parent.subtype == "progress":
             # Progress branches off and is then taken for the newest line, which drops the turn's end.
             anchor, above = parent.parent, previous
-            while anchor and above and above.offset > anchor.offset and above.kind is not Kind.PROMPT:
+            while anchor and above and above.order > anchor.order and above.kind is not Kind.PROMPT:
                 above = above.parent
-            return previous if anchor and above and above.offset <= anchor.offset else anchor
-        if parent and parent.uuid == self._last_kept.get("tailUuid"):
+            return previous if anchor and above and above.order <= anchor.order else anchor
+        if parent and self._boundary and self._summary and parent.order < self._boundary.order:
             # What follows a compaction may hang off the last line it kept, which precedes the summary.
-            summary = self.by_uuid.get(as_text(self._last_kept.get("anchorUuid")))
-            return summary if summary and summary.offset > parent.offset else parent
+            kept = as_object(self.compactions[self._boundary].get("preservedSegment"))
+            return self._summary if parent.uuid == kept.get("tailUuid") else parent
         return parent
 
-    def _join_reply(self, node: Node, row: Row, message: Message, blocks: list[Block]) -> None:
-        above = node.parent
-        while above and not above.reply and above.kind in (Kind.NOTE, Kind.ATTACHMENT):
-            above = above.parent
-        if above and above.reply and _continues(above.reply, row, message, answered=bool(above.answers)):
-            reply = above.reply
-            reply.last = node
-        else:
-            reply = Reply(message.id, message.model, row.request_id, row.request_ref, node, node)
+    def _join_reply(
+        self, node: Node, row: TreeLine, request: Request | None, message: Message[Block]
+    ) -> None:
+        if not (reply := self.replies.get(request) if request else None):
+            reply = Reply(request, node, node)
             reply.effort = as_text(row.per_turn_effort) or None
             reply.asked_model = row.requested_model or message.model
             reply.agent_type = as_text(row.attribution_agent)
-            self.replies.append(reply)
-        node.reply = reply
-        _note_progress(reply, message)
-        reply.says_something |= isinstance(message.content, str)
-        for block in blocks:
+            if request:
+                self.replies[request] = reply
+        node.reply, reply.last, self._awaits_reply = reply, node, False
+        reply.stop_reason = message.stop_reason or reply.stop_reason
+        if not isinstance(message.content, list):
+            reply.says_something |= message.content is not None
+            return
+        for block in message.content:
             reply.says_something |= block.type not in ("thinking", "redacted_thinking")
             if block.id and block.type == "tool_use":
                 reply.tool_calls.append(block.id)
                 self._calls[block.id] = reply
 
-    def _join_result(self, node: Node, row: Row, blocks: list[Block]) -> None:
+    def _join_result(self, node: Node, row: TreeLine, blocks: list[Block]) -> None:
         for block in blocks:
             if block.tool_use_id:
                 self.results[block.tool_use_id] = node
@@ -168,25 +224,33 @@ class Index:
         if node.answers and isinstance(outcome, Outcome) and as_text(outcome.agent_id):
             self.children[node.answers] = outcome.agent_id
 
-    def _settle_missing_parents(self, problems: Problems) -> None:
-        for node in self.nodes:
-            if not node.bridged:
-                continue
-            late = above = self.by_uuid.get(node.parent_uuid or "")
-            while above and above is not node:
-                above = above.parent or above.before
-            if late and not above:  # written after its child, and not descended from it
-                node.parent, node.bridged = late, False
-            else:
-                remedy = "joined it to the line before" if node.parent else "the conversation starts here"
-                problems.add(f"the parent {node.parent_uuid} is missing; {remedy}", self.path, node.line)
+    def _join_call(self, node: Node, row: TreeLine) -> None:
+        """A hook's line names its tool call. Any other line belongs with the result that it trails."""
+        call = as_text(row.attachment.tool_use_id) if row.attachment else ""
+        if call in self._calls:
+            node.reply, node.answers = self._calls[call], call
+        elif node.parent and node.parent.answers and node.kind is not Kind.RESULT:
+            node.reply, node.answers = node.parent.reply, node.parent.answers
 
 
-def _kind(row: Row, blocks: list[Block]) -> Kind:
+def _read(parts: Sequence[Header], finder: RequestFinder, problems: Problems) -> Iterator[_Found]:
+    for part in parts:
+        path = Path(part.path)
+        unknown: Counter[str] = Counter()
+        for line, offset, length, row in lines_of(part, TreeLine, problems):
+            if row.type not in KNOWN_TYPES:
+                unknown[row.type or "(none)"] += 1
+            yield _Found((path, line, offset, length), row, finder.take(row))
+        problems.count_unknown(path, unknown)
+
+
+def _kind(row: TreeLine, blocks: list[Block]) -> Kind:
     if row.type == "assistant":
         return Kind.NOTE if row.is_api_error_message else Kind.REPLY
     if row.type == "attachment":
         return Kind.ATTACHMENT
+    if row.is_display_only:
+        return Kind.NOTE
     if row.subtype == "local_command":
         return Kind.META
     if row.type != "user":
@@ -199,23 +263,8 @@ def _kind(row: Row, blocks: list[Block]) -> Kind:
     return Kind.META if row.is_meta else Kind.PROMPT
 
 
-def _repeats(node: Node, twin: Node) -> bool:
+def _repeats(node: Node, twin: Node, request: Request | None) -> bool:
     """Whether a line is an earlier one written again, and not a new one that reuses its uuid."""
-    return node.kind is twin.kind and (node.parent_uuid == twin.parent_uuid or node.time == twin.time)
-
-
-def _continues(reply: Reply, row: Row, message: Message, *, answered: bool) -> bool:
-    if (message.id, row.request_id) != (reply.id, reply.request_id):
+    if node.kind is Kind.REPLY and twin.reply and twin.reply.request is not request:
         return False
-    # Some gateways send no request id and one message id for all. A finished reply has final usage.
-    is_next = answered and not row.request_id and reply.stop_reason and message.usage != reply.reported
-    return not is_next
-
-
-def _note_progress(reply: Reply, message: Message) -> None:
-    """Early lines of a reply may hold a placeholder for the output count."""
-    reply.stop_reason = message.stop_reason or reply.stop_reason
-    if not message.usage or message.usage == reply.reported:
-        return
-    if not reply.reported or anthropic_usage(message.usage).output >= anthropic_usage(reply.reported).output:
-        reply.reported = message.usage
+    return node.kind is twin.kind and (node.parent_uuid == twin.parent_uuid or node.time == twin.time)

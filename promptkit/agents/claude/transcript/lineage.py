@@ -5,16 +5,21 @@ older ones the copy shows in shared lines, and the file that was created first i
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from promptkit.agents.claude.home import NAME
-from promptkit.agents.claude.transcript.header import Header
+from promptkit.agents.claude.transcript.header import Header, read_headers
+from promptkit.agents.claude.transcript.requests import Request
+from promptkit.records.errors import Problems
 from promptkit.records.thread import Relation, ThreadInfo
 from promptkit.records.transcript import parse_time
 
-Trail = Callable[[Header], Sequence[tuple[str, str]]]
-"""A file's replies (by message id) and compaction boundaries (by uuid) in order, each with its time."""
+Parts = tuple[Header, ...]
+"""The files that hold one thread, in the order in which they are read. The first speaks for the thread."""
+
+_Trail = Callable[[Header], Sequence[tuple[str, float]]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,12 +28,13 @@ class Link:
     parent: str | None = None
 
 
-def thread_info(header: Header, link: Link) -> ThreadInfo:
+def thread_info(parts: Parts, link: Link) -> ThreadInfo:
+    header = parts[0]
     return ThreadInfo(
         id=header.id,
-        agent="claude",
+        agent=NAME,
         format=NAME,
-        paths=(header.path,),
+        paths=tuple(part.path for part in parts),
         relation=link.relation,
         parent=link.parent,
         project=header.project,
@@ -37,20 +43,31 @@ def thread_info(header: Header, link: Link) -> ThreadInfo:
     )
 
 
-def distinct(headers: Iterable[Header]) -> list[Header]:
-    """One file for each thread: of several copies, the one that goes on longest."""
-    best: dict[str, Header] = {}
+def by_thread(headers: Iterable[Header]) -> dict[str, Parts]:
+    """A session can go on in a second file, or lie in several as copies. Of those, the longest leads."""
+    found: dict[str, list[Header]] = defaultdict(list)
     for header in headers:
-        if header.is_thread and (header.id not in best or header.updated > best[header.id].updated):
-            best[header.id] = header
-    return list(best.values())
+        if header.is_thread:
+            found[header.id].append(header)
+    for parts in found.values():
+        if len(parts) > 1:
+            parts.sort(key=lambda part: (part.updated, part.path), reverse=True)
+            updated = parts[0].updated
+            parts.sort(key=lambda part: part.first_time)
+            parts[0] = replace(parts[0], updated=updated)
+    return {id: tuple(parts) for id, parts in found.items()}
 
 
-def relate(headers: Sequence[Header], trail: Trail) -> dict[str, Link]:
-    """The link of each thread by id. `trail` is called only where the headers leave a doubt."""
-    links = {
-        header.id: Link("spawn", header.parent_agent or header.session) for header in headers if header.agent
-    }
+def relate(threads: Mapping[str, Parts], requests_of: Callable[[str], Sequence[Request]]) -> dict[str, Link]:
+    """The link of each thread by id. `requests_of` is called only where the headers leave a doubt."""
+
+    def trail(header: Header) -> list[tuple[str, float]]:
+        """A thread's replies by message id and its compactions by uuid, each with its time."""
+        steps = (one for one in requests_of(header.id) if one.answered or one.purpose == "compaction")
+        return [(step.response_id or step.key, step.time or 0) for step in steps]
+
+    headers = [parts[0] for parts in threads.values()]
+    links = {one.id: Link("spawn", one.parent_agent or one.session) for one in headers if one.agent}
     sessions = [header for header in headers if not header.agent]
     families: dict[str, list[Header]] = defaultdict(list)
     for header in sessions:
@@ -64,13 +81,44 @@ def relate(headers: Sequence[Header], trail: Trail) -> dict[str, Link]:
     return links
 
 
-def may_repeat_parent(header: Header, parent: Header) -> bool:
-    """Whether a thread can open with copies of its parent's lines, as forks and side questions do."""
-    is_labelled = "-" in header.id  # such as aside_question-…; an ordinary sub-agent's id is plain hex
-    return not header.agent or is_labelled or header.opens_midway or header.first == parent.first
+def originals_of(
+    id: str, threads: Mapping[str, Parts], links: Mapping[str, Link], problems: Problems
+) -> list[Parts]:
+    """The threads whose lines one can open with copies of, as forks and side questions do.
+
+    That is its parent, which is looked for beside it if it was not given. Where the parent is lost,
+    its elder children stand in for it.
+    """
+    header, parent = threads[id][0], links[id].parent
+    if not parent:
+        return []
+    # A side question's id is labelled, as in aside_question-…; an ordinary sub-agent's is plain hex.
+    may_repeat = not header.agent or "-" in id or header.opens_midway
+    if parts := threads.get(parent) or (_beside(header, parent, problems) if may_repeat else None):
+        return [parts] if may_repeat or header.first == parts[0].first else []
+    siblings = (parts for other, parts in threads.items() if may_repeat and links[other] == links[id])
+    return [parts for parts in siblings if (parts[0].created, parts[0].id) < (header.created, id)]
 
 
-def _by_age(family: list[Header], trail: Trail) -> list[Header]:
+def sessions_at_hand(header: Header, originals: Sequence[Parts]) -> set[str | None] | None:
+    """In a file that says it is a copy, a line that names any other session than these was inherited."""
+    return {None, header.session, *(parts[0].id for parts in originals)} if header.copied_from else None
+
+
+def file_beside(header: Header, session: str, name: str) -> Path | None:
+    """A file in the project's folder. An id comes from a transcript, so it may not lead out of there."""
+    path = Path(header.path).absolute()
+    project = next((folder.parent for folder in path.parents if folder.name == header.session), path.parent)
+    is_plain = len(session) < 100 and session.replace("-", "").isalnum()
+    return project / name if is_plain and (project / name).is_file() else None
+
+
+def _beside(header: Header, parent: str, problems: Problems) -> Parts | None:
+    path = file_beside(header, parent, f"{parent}.jsonl")
+    return by_thread(read_headers([path], problems)).get(parent) if path else None
+
+
+def _by_age(family: list[Header], trail: _Trail) -> list[Header]:
     def age(header: Header) -> tuple[bool, str]:
         return header.copied_from is not None, header.created
 
@@ -80,7 +128,7 @@ def _by_age(family: list[Header], trail: Trail) -> list[Header]:
     return sorted(family, key=lambda header: (age(header), [time for _, time in trail(header)], header.id))
 
 
-def _closest(header: Header, elders: list[Header], trail: Trail) -> Header:
+def _closest(header: Header, elders: list[Header], trail: _Trail) -> Header:
     """The elder that shares most with a fork; among equals, the eldest."""
     if len(elders) == 1:
         return elders[0]
@@ -88,14 +136,10 @@ def _closest(header: Header, elders: list[Header], trail: Trail) -> Header:
     return max(elders, key=lambda elder: len(own.intersection(trail(elder))))
 
 
-def _source_of_tail(header: Header, sessions: list[Header], trail: Trail) -> str | None:
+def _source_of_tail(header: Header, sessions: list[Header], trail: _Trail) -> str | None:
     """A fork of a compacted session copies only what follows the boundary."""
     if not header.opens_midway:
         return None
-    running = [
-        other
-        for other in sessions
-        if other.project == header.project and other.first_time < header.first_time <= other.updated
-    ]
+    running = [other for other in sessions if other.first_time < header.first_time <= other.updated]
     sources = [other for other in running if set(trail(header)[:1]).intersection(trail(other))]
     return _closest(header, _by_age(sources, trail), trail).id if sources else None

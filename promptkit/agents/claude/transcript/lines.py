@@ -1,73 +1,145 @@
-"""The few fields of a transcript line that give a transcript its shape. Bulk text is skipped."""
+"""The fields of a transcript line that are decoded in a pass over a whole file. Bulk text is skipped.
 
-from typing import Any
+`Line` holds what decides the requests. The survey and the reader each add the fields that only they need.
+"""
 
-import msgspec
+from typing import Any, Generic, TypeVar
+
+from msgspec import Struct, field
+
+from promptkit.agents.claude.home import BOOKKEEPING_TYPES
+from promptkit.agents.survey import Count, Part
+from promptkit.records.usage import Tokens
 
 TREE_TYPES = frozenset({"user", "assistant", "attachment", "system", "progress"})
-BOOKKEEPING_TYPES = frozenset(
-    """
-    agent-color agent-name agent-setting ai-title api-request-route atis-latch attribution-snapshot
-    bridge-session call-started content-replacement cost-state custom-title file-history-delta
-    file-history-snapshot frame-link last-prompt mode permission-mode pr-link queue-operation relocated
-    summary tag tools-used worktree-state
-    """.split()  # noqa: SIM905
-)
+KNOWN_TYPES = TREE_TYPES | BOOKKEEPING_TYPES
 
 
-class Block(msgspec.Struct, gc=False):
+class Block(Struct, gc=False):
+    """A block of a message, without its text."""
+
     type: str | None = None
     id: str | None = None
     tool_use_id: str | None = None
 
 
-class Message(msgspec.Struct, gc=False):
-    id: str | None = None
+AnyBlock = TypeVar("AnyBlock", Block, Part)
+
+
+class Terms(Struct, gc=False):
+    """The model and the terms of service, which a request and a reply's usage name alike."""
+
     model: str | None = None
-    content: str | list[Block] | None = None
-    stop_reason: str | None = None
-    usage: dict[str, Any] | None = None
+    service_tier: str | None = None
+    speed: str | None = None
+    inference_geo: str | None = None
 
 
-class Attachment(msgspec.Struct, gc=False):
+class _CacheWrites(Struct, gc=False):
+    ephemeral_1h_input_tokens: Count = 0
+
+
+class _OutputDetails(Struct, gc=False):
+    thinking_tokens: Count = 0
+
+
+class Reported(Terms, gc=False):
+    """The usage of a reply, or of one of its iterations."""
+
+    input_tokens: Count = 0
+    cache_read_input_tokens: Count = 0
+    cache_creation_input_tokens: Count = 0
+    cache_creation: _CacheWrites | None = None
+    output_tokens: Count = 0
+    output_tokens_details: _OutputDetails | None = None
+    iterations: "list[Reported] | None" = None
     type: str | None = None
 
+    def tokens(self) -> Tokens:
+        cached, written = self.cache_read_input_tokens or 0, self.cache_creation_input_tokens or 0
+        for_an_hour = self.cache_creation.ephemeral_1h_input_tokens if self.cache_creation else 0
+        thinking = self.output_tokens_details.thinking_tokens if self.output_tokens_details else 0
+        sent = (self.input_tokens or 0) + cached + written
+        return sent, cached, written, for_an_hour or 0, self.output_tokens or 0, thinking or 0
 
-class Unread(msgspec.Struct, gc=False):
-    """An object of which only the presence matters."""
+
+class Answer(Struct, gc=False):
+    """What came back for a request."""
+
+    id: str | None = None
+    model: str | None = None
+    stop_reason: str | None = None
+    usage: Reported | None = None
+    diagnostics: Any = None
 
 
-class Outcome(msgspec.Struct, rename="camel", gc=False):
-    agent_id: Any = None
+class Message(Answer, Generic[AnyBlock], gc=False):
+    content: str | list[AnyBlock] | None = None
 
 
-class Row(msgspec.Struct, rename="camel", gc=False):
+class Attachment(Struct, gc=False):
+    type: str | None = None
+    tool_use_id: Any = field(default=None, name="toolUseID")
+    # A `model_call` has a source, and either what was sent or what came.
+    source: Any = None
+    sent: Any = None
+    came: Answer | None = None
+
+
+class Line(Struct, Generic[AnyBlock], rename="camel", gc=False):
     type: str | None = None
     subtype: str | None = None
     uuid: str | None = None
     parent_uuid: str | None = None
-    logical_parent_uuid: str | None = None
     timestamp: str | None = None
-    version: str | None = None
     session_id: str | None = None
     request_session_id: str | None = None
     forked_from: Any = None
-    is_sidechain: bool | None = None
     is_meta: bool | None = None
     is_compact_summary: bool | None = None
     is_api_error_message: bool | None = None
-    message: Message | str | None = None
+    message: Message[AnyBlock] | str | None = None
     attachment: Attachment | None = None
-    rendered: list[Unread] | None = None
+    request_id: str | None = None
+    request_ref: str | None = None
+    # An `api-request` has these.
+    id: Any = None
+    query_source: str | None = None
+    params: Terms | None = None
+
+    def written_in(self) -> str | None:
+        """The session in which the line was first written, as far as it says."""
+        if isinstance(self.forked_from, dict) and isinstance(id := self.forked_from.get("sessionId"), str):
+            return id
+        return self.request_session_id or self.session_id
+
+
+class SurveyLine(Line[Part], rename="camel", gc=False):
+    custom_title: Any = None
+    ai_title: Any = None
+    start_time: Any = None
+    model_usage: Any = None
+
+
+class _Unread(Struct, gc=False):
+    """An object of which only the presence matters."""
+
+
+class Outcome(Struct, rename="camel", gc=False):
+    agent_id: Any = None
+
+
+class TreeLine(Line[Block], rename="camel", gc=False):
+    logical_parent_uuid: str | None = None
+    version: str | None = None
+    is_sidechain: bool | None = None
+    is_display_only: bool | None = None
+    rendered: list[_Unread] | None = None
     compact_metadata: Any = None
     tool_use_result: Outcome | str | list[Any] | None = None
-    request_id: str | None = None
     requested_model: str | None = None
-    request_ref: str | None = None
     attribution_agent: Any = None
+    agent_setting: Any = None
     per_turn_effort: Any = None
-    # The request log's keys.
-    id: Any = None
     hash: Any = None
     shape_hash: str | None = None
-    query_source: str | None = None

@@ -4,10 +4,8 @@ from enum import Enum, auto
 
 from msgspec import Struct, field
 
-from promptkit.records.usage import Usage, anthropic_usage
-from promptkit.records.values import JsonObject
-
-_SYNTHETIC_MODEL = "<synthetic>"
+from promptkit.agents.claude.transcript.requests import Request
+from promptkit.files.places import Place
 
 
 class Kind(Enum):
@@ -22,17 +20,15 @@ class Kind(Enum):
     """A line of the tree that the model never sees."""
 
 
-class Place(Struct, eq=False):
-    """Where a record lies."""
+class Mark(Place):
+    """A record's place in its file and in its thread."""
 
-    path: str
-    line: int
-    offset: int
-    length: int
     time: str
+    order: int
+    """Rises through a thread, also across files and where lines were written out of turn."""
 
 
-class Node(Place):
+class Node(Mark):
     """A line of the conversation tree."""
 
     kind: Kind
@@ -50,21 +46,18 @@ class Node(Place):
     reply: "Reply | None" = None
     """The reply that this line is part of, or answers."""
     answers: str | None = None
-    """The id of the tool call whose result this line holds, or trails."""
+    """The id of the tool call whose result this line holds, or that it belongs with."""
 
 
 class Reply(Struct, eq=False):
     """One response of the model, saved as a line for each block."""
 
-    id: str | None
-    model: str | None
-    request_id: str | None
-    request_ref: str | None
+    request: Request | None
+    """None if Claude Code wrote the reply in the model's place."""
     first: Node
     last: Node
     members: list[Node] = field(default_factory=list)
-    """Its own lines, its tool results and what trails those, in file order."""
-    reported: JsonObject | None = None
+    """Its own lines, its tool results and what trails those, in order."""
     stop_reason: str | None = None
     tool_calls: list[str] = field(default_factory=list)
     asked_model: str | None = None
@@ -74,12 +67,3 @@ class Reply(Struct, eq=False):
     """False for a reply that only thought, which is left out of later requests."""
     effort: str | None = None
     """Set where the model takes its effort from the conversation."""
-
-    @property
-    def is_synthetic(self) -> bool:
-        """Whether Claude Code wrote it in the model's place."""
-        return self.model == _SYNTHETIC_MODEL
-
-    @property
-    def usage(self) -> Usage | None:
-        return anthropic_usage(self.reported) if self.reported else None

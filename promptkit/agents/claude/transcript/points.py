@@ -1,104 +1,135 @@
-"""List the model requests that a transcript shows: answered, failed, and those that compacted it."""
+"""Place each request of a thread in its tree: which line was the newest that it carried."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
+from promptkit.agents.claude.transcript.header import Header, lines_of
 from promptkit.agents.claude.transcript.index import Index
-from promptkit.agents.claude.transcript.nodes import Kind, Node, Place, Reply
-from promptkit.files.lines import scan
-from promptkit.files.streams import open_decoded
+from promptkit.agents.claude.transcript.lines import TreeLine
+from promptkit.agents.claude.transcript.nodes import Kind, Mark, Node, Reply
+from promptkit.agents.claude.transcript.requests import Request, RequestFinder, carried_runs, with_calls
 from promptkit.records.errors import Problems
-from promptkit.records.usage import Usage, anthropic_usage
-from promptkit.records.values import JsonObject, as_object, as_objects, as_text
+from promptkit.records.values import JsonObject, as_object, as_text
+
+Rewrites = tuple[Literal["compaction", "rollback"], ...]
 
 
 @dataclass(slots=True)
-class SummaryCall:
-    """A request for a summary, as the session's `model-calls` file records it."""
+class RecordedCall:
+    """A request that leaves no reply in the conversation, as the session's file of calls records it."""
 
-    place: Place
+    time: str
     sent: JsonObject
     prompts: list[Node] = field(default_factory=list)
-    usage: Usage | None = None
-
-    @property
-    def runs(self) -> list[JsonObject]:
-        """The stretches of the conversation that it carried, each by its first and last uuid."""
-        runs = as_objects(as_object(self.sent.get("from")).get("runs"))
-        return [run for run in runs if run.get("agentId") != "model-calls"]
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
 class RequestPoint:
-    """One request."""
+    """One request, and where it stands among the lines."""
 
-    purpose: Literal["turn", "compaction"] = "turn"
-    offset: int
-    """Its position in the transcript."""
+    request: Request
+    order: int
     time: str
     leaf: Node | None
     """The newest line that it carried."""
+    is_own: bool = True
     reply: Reply | None = None
-    logged: Place | None = None
+    logged: Mark | None = None
     boundary: Node | None = None
     """The line that starts the context which this request's summary opened."""
-    summary_call: SummaryCall | None = None
-
-    @property
-    def usage(self) -> Usage | None:
-        answer = self.reply or self.summary_call
-        return answer.usage if answer else None
+    call: RecordedCall | None = None
 
 
-def read_summary_calls(path: str, problems: Problems) -> list[SummaryCall]:
-    by_uuid: dict[str, SummaryCall | None] = {}
-    calls = []
-    with open_decoded(path, problems) as stream:
-        for line, offset, length, record in scan(stream, path, problems, dict):
-            place = Place(path, line, offset, length, as_text(record.get("timestamp")))
-            attachment = as_object(record.get("attachment"))
-            call = by_uuid.get(as_text(record.get("parentUuid")))
-            if "sent" in attachment:
-                call = None
-                if attachment.get("source") == "compact":
-                    calls.append(call := SummaryCall(place, as_object(attachment["sent"])))
-            elif call and record.get("type") == "user":
-                call.prompts.append(
-                    Node(path, line, offset, length, place.time, Kind.META, "", "", None, None, True)
+def read_calls(files: Iterable[Header], problems: Problems) -> dict[Request, RecordedCall]:
+    finder = RequestFinder()
+    calls: dict[Request, RecordedCall] = {}
+    seen: set[str | None] = set()
+    for file in files:
+        for line, offset, length, row in lines_of(file, TreeLine, problems):
+            request, time = finder.take(row), row.timestamp or ""
+            is_copy = row.uuid in seen
+            seen.add(row.uuid)
+            if request and request not in calls:
+                calls[request] = RecordedCall(time, as_object(row.attachment and row.attachment.sent))
+            elif request and row.type == "user" and not is_copy:
+                place = (Path(file.path), line, offset, length)
+                calls[request].prompts.append(
+                    Node(*place, time, 0, Kind.META, "", row.uuid or "", None, None, sidechain=True)
                 )
-            elif call and (reported := as_object(as_object(attachment.get("came")).get("usage"))):
-                call.usage = anthropic_usage(reported)
-            by_uuid[as_text(record.get("uuid"))] = call
     return calls
 
 
-def list_points(index: Index, summary_calls: Sequence[SummaryCall]) -> list[RequestPoint]:
-    """Every request in the order sent, inherited ones included."""
-    calls = list(_answered(index))
-    calls += _unanswered(index, {call.logged for call in calls})
-    calls += _compactions(index, summary_calls)
-    return sorted(calls, key=lambda call: (call.offset, call.reply is not None, call.time))
+def list_points(
+    index: Index, own: Sequence[Request], calls: Mapping[Request, RecordedCall]
+) -> list[RequestPoint]:
+    """Every request in the order sent: the thread's own, and the replies that it inherited."""
+    points = [
+        _of_call(index, request, calls[request], outcome) if request in calls else _of_lines(index, request)
+        for request, outcome in with_calls(own, list(calls))
+    ]
+    for request in index.replies.keys() - set(own):
+        points.append(inherited := _of_lines(index, request))
+        inherited.is_own = False
+    return sorted(points, key=lambda point: (point.order, point.reply is not None, point.time))
 
 
-def rewrites_before(calls: Sequence[RequestPoint]) -> Iterator[tuple[Literal["compaction", "rollback"], ...]]:
+def _of_lines(index: Index, request: Request) -> RequestPoint:
+    logged, line = index.logged.get(request.logged_as or ""), index.marks.get(request)
+    point = RequestPoint(request=request, order=0, time="", leaf=None, logged=logged)
+    if reply := index.replies.get(request):
+        point.order, point.leaf, point.reply = reply.first.order, reply.first.parent, reply
+        point.time = (logged and logged.time) or reply.first.time
+    elif logged:
+        point.leaf, point.time = _newest_at(index, logged), logged.time
+        point.order = point.leaf.order + 1 if point.leaf else 0
+    elif line:
+        point.boundary = line if line in index.compactions else None
+        point.order, point.time, point.leaf = line.order, line.time, line.parent or line.before
+    return point
+
+
+def _of_call(index: Index, request: Request, call: RecordedCall, outcome: Request | None) -> RequestPoint:
+    """After "Summarize from here", the boundary follows the last line kept, not the last line sent."""
+    boundary = index.marks.get(outcome) if outcome else None
+    runs = carried_runs(call.sent)
+    leaf = index.by_uuid.get(as_text(runs[-1].get("last"))) if runs else None
+    newest = max((node.order for node in index.nodes if node.time <= call.time), default=-1)
+    order = boundary.order if boundary else newest + 1
+    return RequestPoint(request=request, order=order, time=call.time, leaf=leaf, boundary=boundary, call=call)
+
+
+def _newest_at(index: Index, logged: Mark) -> Node | None:
+    """The log is written at once and the conversation in batches, so a request may precede its lines."""
+    nodes = index.nodes
+    at = bisect_left(nodes, logged.order, key=lambda node: node.order)
+    while at < len(nodes) and nodes[at].time <= logged.time and nodes[at].kind is not Kind.REPLY:
+        at += 1
+    return nodes[at - 1] if at else None
+
+
+def rewrites_before(points: Sequence[RequestPoint]) -> Iterator[Rewrites]:
     """For each request, what rewrote the context since the one before."""
     newest: dict[bool, Node] = {}
-    for call in calls:
+    for point in points:
+        if point.call:  # it may have carried less than the newest lines
+            yield ()
+            continue
         found: dict[Literal["compaction", "rollback"], None] = {}
-        line = call.leaf
+        line = point.leaf
         previous = newest.get(line.sidechain) if line else None
         while line and previous and line is not previous:
-            if line.offset < previous.offset:
+            if line.order < previous.order:
                 if not (line.reply and line.reply is previous.reply):  # else a parallel result
                     found["rollback"] = None
                 break
             if line.kind is Kind.BOUNDARY or (line.kind is Kind.SUMMARY and not line.parent):
                 found["compaction"] = None
             line = line.parent or line.before
-        if call.leaf:
-            newest[call.leaf.sidechain] = _last_spoken(call.leaf)
+        if point.leaf:
+            newest[point.leaf.sidechain] = _last_spoken(point.leaf)
         yield tuple(found)
 
 
@@ -106,70 +137,3 @@ def _last_spoken(line: Node) -> Node:
     while line.parent and line.kind in (Kind.NOTE, Kind.ATTACHMENT):
         line = line.parent
     return line
-
-
-def _answered(index: Index) -> Iterator[RequestPoint]:
-    log = list(index.logged.values())
-    since = -1
-    for reply in index.replies:
-        if reply.is_synthetic:
-            continue
-        first, logged = reply.first, index.logged.get(reply.request_ref or "")
-        if not reply.request_ref:
-            at = bisect_left(log, first.offset, key=lambda place: place.offset)
-            logged = log[at - 1] if at and log[at - 1].offset > since else None
-        since = first.offset
-        time = (logged and logged.time) or first.time
-        yield RequestPoint(offset=first.offset, time=time, leaf=first.parent, reply=reply, logged=logged)
-
-
-def _unanswered(index: Index, answered: set[Place | None]) -> Iterator[RequestPoint]:
-    """The log has every attempt. Without it, an attempt shows only if it left an error line."""
-    log = list(index.logged.values())
-    for place in log:
-        if place not in answered and (leaf := _newest_at(index, place)):
-            yield RequestPoint(offset=leaf.offset + 1, time=place.time, leaf=leaf, logged=place)
-    for node in index.nodes:
-        if log and node.offset > log[0].offset:
-            break
-        if node.subtype == "api_error" and node.parent:
-            yield RequestPoint(offset=node.offset, time=node.time, leaf=node.parent)
-
-
-def _newest_at(index: Index, place: Place) -> Node | None:
-    """The log is written at once and the conversation in batches, so a request may precede its lines."""
-    at = bisect_left(index.nodes, place.offset, key=lambda node: node.offset)
-    nodes = index.nodes
-    while at < len(nodes) and nodes[at].time <= place.time and nodes[at].kind is not Kind.REPLY:
-        at += 1
-    return nodes[at - 1] if at else None
-
-
-def _compactions(index: Index, summary_calls: Sequence[SummaryCall]) -> Iterator[RequestPoint]:
-    """A boundary belongs to the last call before it. Earlier calls failed, as did any after the last."""
-    pending = [call for call in summary_calls if call.runs and _last_line(index, call)]
-    for boundary in index.compactions:
-        made = [call for call in pending if call.place.time <= boundary.time]
-        pending = pending[len(made) :]
-        if not boundary.before:
-            continue
-        attempts: Sequence[SummaryCall | None] = made or (None,)
-        for call in attempts:
-            yield RequestPoint(
-                purpose="compaction",
-                offset=boundary.offset,
-                time=call.place.time if call else boundary.time,
-                leaf=boundary.before,
-                boundary=boundary if call is attempts[-1] else None,
-                summary_call=call,
-            )
-    for call in pending:
-        if leaf := _last_line(index, call):
-            time = call.place.time
-            yield RequestPoint(
-                purpose="compaction", offset=leaf.offset + 1, time=time, leaf=leaf, summary_call=call
-            )
-
-
-def _last_line(index: Index, call: SummaryCall) -> Node | None:
-    return index.by_uuid.get(as_text(call.runs[-1].get("last")))

@@ -1,59 +1,100 @@
-"""One transcript file among its relatives, read once and only when asked."""
+"""One thread's files among their relatives, read once and only when asked."""
 
-from bisect import bisect_left
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import islice
+from pathlib import Path
 
-from promptkit.agents.claude.transcript.header import Header
+from promptkit.agents.claude.home import CALLS_FILE
+from promptkit.agents.claude.transcript.header import Header, read_headers
 from promptkit.agents.claude.transcript.index import Index
-from promptkit.agents.claude.transcript.lineage import may_repeat_parent
+from promptkit.agents.claude.transcript.lineage import (
+    Link,
+    Parts,
+    by_thread,
+    file_beside,
+    originals_of,
+    relate,
+    sessions_at_hand,
+)
 from promptkit.agents.claude.transcript.nodes import Kind, Node
-from promptkit.agents.claude.transcript.points import RequestPoint, list_points, read_summary_calls
+from promptkit.agents.claude.transcript.points import RequestPoint, list_points, read_calls
+from promptkit.agents.claude.transcript.requests import Request, calls_of, own_requests
 from promptkit.records.errors import Problems
 
 
-class Transcript:
-    def __init__(self, header: Header, problems: Problems) -> None:
-        self.header = header
+class Family:
+    """The transcripts that were given together. Relatives outside them are only consulted."""
+
+    def __init__(self, paths: Sequence[Path], problems: Problems) -> None:
+        headers = list(read_headers(paths, problems))
         self.problems = problems
-        self.parent: Transcript | None = None
-        self.summary_files: list[str] = []
+        self.threads = by_thread(headers)
+        self.call_files: dict[str, list[Header]] = defaultdict(list)
+        for header in headers:
+            if not header.is_thread:
+                self.call_files[header.session].append(header)
+        self._indexes: dict[Parts, Index] = {}
+        self.links = relate(self.threads, lambda id: self.index(self.threads[id]).requests)
+
+    def index(self, parts: Parts) -> Index:
+        if parts not in self._indexes:
+            self._indexes[parts] = Index(parts, self.problems)
+        return self._indexes[parts]
+
+
+class Transcript:
+    def __init__(self, id: str, family: Family) -> None:
+        self.parts = family.threads[id]
+        self.header = self.parts[0]
+        self.link: Link = family.links[id]
+        self.problems = family.problems
+        self._family = family
 
     @cached_property
     def index(self) -> Index:
-        return Index(self.header.path, self.header.session, self.problems)
+        return self._family.index(self.parts)
 
     @cached_property
     def own_from(self) -> int:
-        """The offset at which the lines copied from a parent end."""
+        """The order at which the lines copied from a parent end."""
         copied = self.index.copied_until if self.header.copied_from else -1
-        if self.parent and may_repeat_parent(self.header, self.parent.header):
-            uuids = self.parent.index.by_uuid
-            # A side question repeats its parent's replies under new uuids.
-            replies = {(reply.id, reply.usage) for reply in self.parent.index.replies}
+        if originals := [self._family.index(parts).by_uuid for parts in self._originals]:
+            own = set(self._own_requests)
             for node in reversed(self.index.nodes):
-                reply = node.reply if node.kind is Kind.REPLY else None
-                if node.uuid in uuids or (reply and (reply.id, reply.usage) in replies):
-                    return max(copied, node.offset) + 1
+                # A side question repeats its parent's replies under new uuids.
+                request = node.reply.request if node.kind is Kind.REPLY and node.reply else None
+                if (request and request not in own) or any(node.uuid in uuids for uuids in originals):
+                    return max(copied, node.order) + 1
         return copied + 1
 
     @cached_property
     def all_points(self) -> list[RequestPoint]:
-        made = [call for path in self.summary_files for call in read_summary_calls(path, self.problems)]
-        return list_points(self.index, made)
+        """Every request in the order sent, inherited ones included."""
+        header = self.header
+        files = self._family.call_files.get(header.session)
+        if not files and (path := file_beside(header, header.session, f"{header.session}/{CALLS_FILE}")):
+            files = list(read_headers([path], self.problems))
+        calls = read_calls(files or (), self.problems)
+        made = {request: calls[request] for request in calls_of(header.agent, calls)}
+        return list_points(self.index, self._own_requests, made)
 
     @cached_property
     def points(self) -> list[RequestPoint]:
         """The thread's own requests."""
-        return self.all_points[bisect_left(self.all_points, self.own_from, key=lambda call: call.offset) :]
+        return [point for point in self.all_points if point.is_own]
 
     def lines_after(self, line: Node) -> Iterator[Node]:
         nodes = self.index.nodes
-        return islice(nodes, bisect_left(nodes, line.offset, key=lambda node: node.offset) + 1, None)
+        return islice(nodes, bisect_right(nodes, line.order, key=lambda node: node.order), None)
 
-    def trail(self) -> list[tuple[str, str]]:
-        """What `lineage.Trail` asks for."""
-        marks = [(reply.first, reply.id or "") for reply in self.index.replies]
-        marks += [(boundary, boundary.uuid) for boundary in self.index.compactions]
-        return [(name, node.time) for node, name in sorted(marks, key=lambda mark: mark[0].offset)]
+    @cached_property
+    def _originals(self) -> list[Parts]:
+        return originals_of(self.header.id, self._family.threads, self._family.links, self.problems)
+
+    @cached_property
+    def _own_requests(self) -> list[Request]:
+        earlier = [request for parts in self._originals for request in self._family.index(parts).requests]
+        return own_requests(self.index.requests, earlier, sessions_at_hand(self.header, self._originals))

@@ -1,175 +1,170 @@
-"""Survey a transcript in one typed pass.
+"""Count transcripts for the archive: one light pass over each file, then a division among their threads."""
 
-A reply is saved as a line for each block, and each line repeats the usage. It counts once, with
-its largest output count.
-"""
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import BinaryIO, ClassVar
 
-from collections.abc import Iterable
-from typing import ClassVar
+from msgspec import Struct, field
 
-from msgspec import Struct
+from promptkit.agents.claude.transcript.header import Header, headers_in, lines_of
+from promptkit.agents.claude.transcript.lineage import (
+    Parts,
+    by_thread,
+    originals_of,
+    relate,
+    sessions_at_hand,
+    thread_info,
+)
+from promptkit.agents.claude.transcript.lines import KNOWN_TYPES, Message, SurveyLine
+from promptkit.agents.claude.transcript.requests import (
+    Progress,
+    Request,
+    RequestFinder,
+    calls_of,
+    own_requests,
+    with_calls,
+)
+from promptkit.agents.claude.transcript.totals import CostState, cost_state, own_totals
+from promptkit.agents.claude.transcript.wording import INTERRUPTED, slash_command
+from promptkit.agents.survey import Part, RequestUsage, ThreadUsage, ToolResult, seconds, text_size, title_of
+from promptkit.records.errors import InputError, Problems
+from promptkit.records.values import as_text
 
-from promptkit.agents.claude.transcript.header import Header
-from promptkit.agents.claude.transcript.lines import BOOKKEEPING_TYPES, TREE_TYPES
-from promptkit.agents.claude.transcript.survey_lines import Attachment, Line, Message, Reported
-from promptkit.agents.claude.transcript.wording import INTERRUPTED
-from promptkit.agents.survey import RequestUsage, ToolResult, seconds, text_size, title_of
-from promptkit.records.values import as_object, as_objects, as_text
 
-Identity = tuple[str, float | None]
+class Survey(Struct, tag="claude", array_like=True, gc=False):
+    shape: ClassVar = SurveyLine
 
-_SYNTHETIC_MODEL = "<synthetic>"
-_KNOWN_TYPES = TREE_TYPES | BOOKKEEPING_TYPES | {"api-request-blob", "api-request-shape"}
-_TURN_SOURCES = ("sdk", "repl_main_thread", "agent")
-_BILLED_APART = ("advisor_message", "compaction")
-
-
-def identities(step: RequestUsage | ToolResult) -> tuple[Identity, Identity]:
-    """A copy shares one of these with its original. The id alone will not do: some gateways reuse one."""
-    size = step.size if isinstance(step, ToolResult) else step.tokens[0] if step.tokens else None
-    return (step.key, size), (step.key, size if step.time is None else step.time)
-
-
-class ClaudeSurvey(Struct, tag="claude", array_like=True, gc=False):
-    shape: ClassVar = Line
-
-    header: Header | None = None
+    headers: list[Header] = []
+    progress: Progress = field(default_factory=Progress)
+    results: list[ToolResult] = []
+    cost_states: list[CostState] = []
+    unknown: dict[str, int] = {}
+    # What may serve as its title, best first.
     name: str = ""
     summary: str = ""
     prompt: str = ""
-    spends: list[RequestUsage] = []
-    boundaries: list[RequestUsage] = []
-    """A request without usage for each compaction; the session's file of calls may hold that usage."""
-    calls: list[RequestUsage] = []
-    """In a file of calls, each call. Its scope is the sub-agent that made it, if one did."""
-    results: list[ToolResult] = []
-    unknown: dict[str, int] = {}
+    command: str = ""
+    """The newest slash command before the first prompt. It counts as that prompt if a reply follows."""
 
-    # Where the pass stands.
-    timestamp: str | None = None
-    model: str | None = None
-    unanswered: RequestUsage | None = None
-    """A logged request that no reply has followed yet."""
-    streaming: int | None = None
-    """The place in `spends` of the reply that the next line may continue."""
-    request_id: str | None = None
-
-    def take(self, lines: Iterable[Line]) -> None:
-        known = {identity: spend for spend in self.spends for identity in identities(spend)}
-        previous = None
+    def take(self, lines: Iterable[SurveyLine]) -> None:
+        find = RequestFinder(self.progress).take
         for line in lines:
-            kind, message = line.type, line.message
-            if kind == "api-request-blob":
-                continue
-            self.timestamp = line.timestamp or self.timestamp
-            if kind == "assistant" and isinstance(message, Message):
-                report = (message.id, message.stop_reason, message.usage)
-                if report != previous or self.unanswered or not message.id:  # else it tells nothing new
-                    self._reply(line, message, known)
-                previous = report
-            elif kind == "user" and isinstance(message, Message):
-                self._input(line, message)
-            elif line.attachment and line.attachment.type == "model_call":
-                self._call(line, line.attachment)
-            else:
-                self._other(kind or "(none)", line)
+            request, kind = find(line), line.type
+            if kind == "assistant":
+                if request and not self.prompt:
+                    self.prompt = self.command
+            elif kind == "user":
+                if isinstance(line.message, Message):
+                    self._input(line, line.message)
+            elif kind == "custom-title":
+                self.name = title_of([line.custom_title])
+            elif kind == "ai-title":
+                self.summary = title_of([line.ai_title])
+            elif kind == "cost-state":
+                self.cost_states.append(cost_state(line, seconds(self.progress.timestamp)))
+            elif kind not in KNOWN_TYPES:
+                self.unknown[kind or "(none)"] = self.unknown.get(kind or "(none)", 0) + 1
 
-    def requests(self) -> list[RequestUsage]:
-        """Every request so far but compactions, the one that the file ends in included."""
-        return [*self.spends, self.unanswered] if self.unanswered else self.spends
-
-    def _reply(self, line: Line, message: Message, known: dict[Identity, RequestUsage]) -> None:
-        self.unanswered = None
-        if message.model == _SYNTHETIC_MODEL or line.is_api_error_message:
-            return
-        self.model = message.model or self.model
-        reply = self._spend(line, message.id or line.request_id or line.uuid, message.usage)
-        reply.response_id, reply.partial = message.id, not message.stop_reason
-        by_size, by_time = identities(reply)
-        begun = known.get(by_size) or known.get(by_time) or self._continued(reply, line)
-        if begun is None:
-            self.streaming, self.request_id = len(self.spends), line.request_id
-            self.spends.append(reply)
-            known[by_size] = known[by_time] = reply
-        else:
-            begun.partial = begun.partial and reply.partial
-            if reply.tokens and (not begun.tokens or reply.tokens[4] >= begun.tokens[4]):
-                begun.tokens, begun.tier = reply.tokens, reply.tier
-                known[by_size] = begun
-        if message.usage and message.usage.iterations:
-            self._iterations(line, reply.key, message.usage.iterations, known)
-
-    def _continued(self, reply: RequestUsage, line: Line) -> RequestUsage | None:
-        """The latest reply, if this line goes on with it although the input count has changed."""
-        latest = None if self.streaming is None else self.spends[self.streaming]
-        if latest and (latest.key, self.request_id) == (reply.key, line.request_id):
-            return latest if line.request_id or latest.partial or not reply.tokens else None
-        return None
-
-    def _iterations(
-        self, line: Line, key: str, steps: list[Reported], known: dict[Identity, RequestUsage]
-    ) -> None:
-        """Ordinary iterations only break the reply's usage down; an advisor's is found nowhere else."""
-        for number, step in enumerate(steps):
-            if step.type in _BILLED_APART:
-                spend = self._spend(line, f"{key}#{number}", step)
-                spend.model = step.model or spend.model
-                if known.setdefault(identities(spend)[0], spend) is spend:
-                    self.spends.append(spend)
-
-    def _input(self, line: Line, message: Message) -> None:
+    def _input(self, line: SurveyLine, message: Message[Part]) -> None:
         blocks = message.content if isinstance(message.content, list) else []
-        earlier_results = len(self.results)
+        progress = self.progress
         for block in blocks:
             if key := block.tool_use_id:
-                time, size = seconds(self.timestamp), text_size(block.content)
-                self.results.append(ToolResult(key, _session(line), None, time, self.model, size))
-        if len(self.results) == earlier_results and not line.is_meta:
-            self.streaming = None
-            if not self.prompt and not line.is_compact_summary:
-                texts = [as_text(text) for text in (message.content, *(block.text for block in blocks))]
-                self.prompt = title_of(text for text in texts if not text.startswith(("<", INTERRUPTED)))
-
-    def _call(self, line: Line, attachment: Attachment) -> None:
-        """A call is two lines: what was sent, then what came."""
-        if sent := as_object(attachment.sent):
-            call = self._spend(line, line.uuid, None)
-            runs = as_objects(as_object(sent.get("from")).get("runs"))
-            call.scope = as_text(runs[0].get("agentId")) if runs else None
-            call.model = as_text(sent.get("model")) or None
-            self.calls.append(call)
-        elif attachment.came and attachment.came.usage:
-            if not self.calls or self.calls[-1].tokens:
-                self.calls.append(self._spend(line, line.uuid, None))
-            self.calls[-1].tokens = attachment.came.usage.tokens()
-            self.calls[-1].partial = not attachment.came.stop_reason
-
-    def _other(self, kind: str, line: Line) -> None:
-        if kind == "api-request":
-            if (line.query_source or "sdk").startswith(_TURN_SOURCES):
-                self.spends += [self.unanswered] if self.unanswered else []
-                self.unanswered = self._spend(line, line.timestamp, None)
-        elif line.subtype == "api_error":
-            self.unanswered = None  # a refused request uses no tokens
-        elif line.subtype == "compact_boundary":
-            self.boundaries.append(self._spend(line, line.uuid, None))
-        elif kind == "custom-title":
-            self.name = title_of([line.custom_title])
-        elif kind == "ai-title":
-            self.summary = title_of([line.ai_title])
-        elif kind not in _KNOWN_TYPES:
-            self.unknown[kind] = self.unknown.get(kind, 0) + 1
-
-    def _spend(self, line: Line, key: str | None, usage: Reported | None) -> RequestUsage:
-        spend = RequestUsage(key or "", _session(line), None, seconds(self.timestamp), self.model)
-        if usage:
-            spend.tokens = usage.tokens()
-            spend.tier = "fast" if usage.speed == "fast" else usage.service_tier
-        return spend
+                time, size = seconds(progress.timestamp), text_size(block.content)
+                self.results.append(ToolResult(key, line.written_in(), None, time, progress.model, size))
+        if not (self.prompt or line.is_meta or line.is_compact_summary):
+            texts = [as_text(text) for text in (message.content, *(block.text for block in blocks))]
+            self.prompt = title_of(text for text in texts if not text.startswith(("<", INTERRUPTED)))
+            for name, arguments in filter(None, map(slash_command, texts)):
+                self.command = title_of([f"/{name} {arguments}"])
 
 
-def _session(line: Line) -> str | None:
-    """The session in which a line was first written, as far as the line says."""
-    if line.forked_from:
-        return as_text(as_object(line.forked_from).get("sessionId")) or line.session_id
-    return line.request_session_id or line.session_id
+def is_named_like_history(name: str) -> bool:
+    return bool(re.fullmatch(r"agent-.*|[0-9a-f-]{36}", name))
+
+
+def read_header(survey: Survey, stream: BinaryIO, path: str, problems: Problems) -> None:
+    survey.headers = headers_in(stream, path)
+
+
+def related(path: str, survey: Survey) -> set[str]:
+    """Names that a file has in common with those it may repeat."""
+    names: set[str | None] = set()
+    for header in survey.headers:
+        names |= {header.session, header.id if header.is_thread else None, header.copied_from, header.first}
+    names.update(request.key for request in survey.progress.requests if request.purpose == "compaction")
+    return {name for name in names if name} if survey.headers else set()
+
+
+def divide(surveys: Mapping[str, Survey], problems: Problems) -> Iterator[ThreadUsage]:
+    headers = [header for survey in surveys.values() for header in survey.headers]
+    threads = by_thread(headers)
+    call_files: dict[str, list[Header]] = defaultdict(list)
+    for header in headers:
+        if not header.is_thread:
+            call_files[header.session].append(header)
+    whole: dict[Parts, Survey] = {}
+
+    def survey_of(parts: Parts) -> Survey:
+        if len(parts) == 1 and parts[0].path in surveys and not parts[0].shares_file:
+            return surveys[parts[0].path]
+        if parts not in whole:
+            whole[parts] = _survey_again(parts, problems)
+        return whole[parts]
+
+    links = relate(threads, lambda id: survey_of(threads[id]).progress.requests)
+    for id, parts in threads.items():
+        header, survey = parts[0], survey_of(parts)
+        originals = originals_of(id, threads, links, problems)
+        earlier, sessions = list(map(survey_of, originals)), sessions_at_hand(header, originals)
+        requests = survey.progress.requests
+        own = own_requests(requests, [one for other in earlier for one in other.progress.requests], sessions)
+        calls = calls_of(header.agent, survey_of(tuple(call_files[header.session])).progress.requests)
+        updated = seconds(survey.progress.timestamp)
+        inherited_states = [state for other in earlier for state in other.cost_states]
+        yield ThreadUsage(
+            thread_info(parts, links[id]),
+            survey.name or survey.summary or survey.prompt or survey.command,
+            updated,
+            list(_billed(request for request, _ in with_calls(own, calls))),
+            _own_results(survey.results, earlier, sessions),
+            agent_totals=own_totals(survey.cost_states, inherited_states, requests, own, updated),
+        )
+    for session, files in call_files.items():
+        for call in survey_of(tuple(files)).progress.requests:
+            if (thread := call.scope or session) not in threads:
+                problems.add(f"its calls are not counted, as thread {thread} is missing", files[0].path)
+
+
+def _survey_again(parts: Parts, problems: Problems) -> Survey:
+    """The few threads that are not one whole surveyed file are read afresh, just as the reader reads them."""
+    survey = Survey()
+    for part in parts:
+        try:
+            survey.take(line for _, _, _, line in lines_of(part, SurveyLine, Problems()))
+        except InputError as error:
+            problems.add(error.cause, part.path)
+    return survey
+
+
+def _billed(requests: Iterable[Request]) -> Iterator[RequestUsage]:
+    for request in requests:
+        if not request.refused:
+            yield request
+        for number, (_, model, tokens) in enumerate(request.extra):
+            key, model = f"{request.key}#{number}", model or request.model
+            yield RequestUsage(key, request.scope, None, request.time, model, tokens, service=request.service)
+
+
+def _own_results(
+    results: list[ToolResult], originals: Sequence[Survey], sessions: set[str | None] | None
+) -> list[ToolResult]:
+    """Each result once. The id alone does not tell a copy, since some gateways reuse those of calls too."""
+    copied = {(result.key, result.size) for survey in originals for result in survey.results}
+    distinct = {(result.key, result.size, result.time): result for result in results}
+    return [
+        result
+        for result in distinct.values()
+        if (result.key, result.size) not in copied and (sessions is None or result.scope in sessions)
+    ]

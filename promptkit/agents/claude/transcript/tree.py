@@ -57,7 +57,7 @@ def _path(leaf: Node | None) -> list[Node]:
 
 
 def _with_side_lines(path: list[Node]) -> list[Node]:
-    """Add parallel calls and their results, which hang off the path."""
+    """Add parallel calls, their results and their hooks' lines, which hang off the path."""
     lines: list[Node] = []
     start = 0
     while start < len(path):
@@ -73,23 +73,26 @@ def _with_side_lines(path: list[Node]) -> list[Node]:
 
 
 def _is_within(node: Node, reply: Reply) -> bool:
-    return node.reply is reply or node.kind in (Kind.NOTE, Kind.ATTACHMENT)
+    return node.reply is reply or node.kind in (Kind.NOTE, Kind.ATTACHMENT) or node.subtype == "local_command"
 
 
 def _completed(walked: list[Node], reply: Reply, following: Node | None) -> list[Node]:
     lines = dict.fromkeys(walked)
-    answered = {node.answers for node in walked}
+    answered = {node.answers for node in walked if node.kind is Kind.RESULT}
     for node in reply.members:
-        if following and node.offset > following.offset:
+        if following and node.order > following.order:
             break
         if node.kind is Kind.RESULT:
             belongs = node.answers not in answered
             answered.add(node.answers)
+        elif node.parent and node.parent in lines and node.kind is not Kind.REPLY:
+            # What a hook adds before a tool runs hangs off the call, beside the result.
+            belongs = node.parent not in walked or node.parent.kind is Kind.REPLY
         else:
-            belongs = node.kind is Kind.REPLY or (node.parent in lines and node.parent not in walked)
+            belongs = node.kind is Kind.REPLY
         if belongs:
             lines[node] = None
-    return sorted(lines, key=lambda node: node.offset)
+    return sorted(lines, key=lambda node: node.order)
 
 
 def _with_preserved(index: Index, lines: list[Node]) -> list[Node]:

@@ -2,13 +2,13 @@
 
 import re
 
-from promptkit.agents.claude.transcript.records import blocks_of
 from promptkit.apis.content import text_of
-from promptkit.records.values import JsonObject, as_object, as_objects, as_text, pretty
+from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, pretty
 
 INTERRUPTED = "[Request interrupted by user"
 REMINDER = "<system-reminder>"
 _SKILL = "Base directory for this skill: "
+_COMMAND_NAME = re.compile(r"<command-name>/?([^<]+)</command-name>")
 _SUMMARY_START = re.compile(r"\n(?:Analysis|Summary):\n")
 _SUMMARY_END = re.compile(r"\n+(?:If you need specific details|(?:Please c|C)ontinue the conversation from)")
 
@@ -29,6 +29,29 @@ _INJECTED = {
     _SKILL: "skill",
 }
 _OPENINGS = tuple(_INJECTED)
+
+
+def blocks_of(content: Json) -> list[JsonObject]:
+    """Content as blocks: a string stands for one text block."""
+    return [{"type": "text", "text": content}] if isinstance(content, str) else as_objects(content)
+
+
+def message_blocks(record: JsonObject) -> list[JsonObject]:
+    """The content of a line. A slash command may be a system line, which has no message."""
+    holder = record if record.get("subtype") == "local_command" else as_object(record.get("message"))
+    return blocks_of(holder.get("content"))
+
+
+def attachment_of(record: JsonObject) -> JsonObject:
+    return as_object(record.get("attachment"))
+
+
+def slash_command(text: str) -> tuple[str, str] | None:
+    """The name and the arguments of the command that a text records, as the user typed them."""
+    if not text.startswith("<command-") or not (name := _COMMAND_NAME.search(text)):
+        return None
+    arguments = text.partition("<command-args>")[2].rpartition("</command-args>")[0]
+    return name[1], arguments.strip()
 
 
 def injected_as(record: JsonObject, text: str) -> str | None:

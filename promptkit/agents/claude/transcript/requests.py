@@ -1,0 +1,325 @@
+"""The one set of rules for which requests a transcript shows, what each used, and whose each is.
+
+The survey and the reader both feed their lines, in file order, to a `RequestFinder`. A reply is saved as
+a line for each block, and each line repeats the usage. It is one request, with its largest output count.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from promptkit.agents.claude.transcript.lines import Answer, Attachment, Line, Message, Reported, Terms
+from promptkit.agents.survey import RequestUsage, seconds
+from promptkit.records.usage import Service, Tokens, billed_apart, cache_miss_of, service_of
+from promptkit.records.values import JsonObject, as_object, as_objects, as_text
+
+SYNTHETIC_MODEL = "<synthetic>"
+"""The model of a reply that Claude Code wrote itself."""
+
+_TURN_SOURCES = ("sdk", "repl_main_thread", "agent")
+_COMMAND_TAGS = ("<command-name>", "<local-command-")
+_NO_TERMS = Terms()
+# The most that has come between the newest reply's last line and the line at hand.
+_NOTHING, _TOOL_RESULTS, _A_PROMPT = range(3)
+
+
+class Request(RequestUsage, array_like=True, gc=False, eq=False):
+    """Its key is the uuid of its first line, and its scope the session in which that was first written."""
+
+    purpose: Literal["turn", "compaction", "side"] = "turn"
+    answered: bool = False
+    refused: bool = False
+    request_id: str | None = None
+    logged_as: str | None = None
+    """Its id in the request log."""
+    extra: tuple[tuple[str, str | None, Tokens], ...] = ()
+    """The kind, model and tokens of each iteration that `tokens` leaves out."""
+
+
+class Progress(Struct, array_like=True, gc=False):
+    """What a finder has found and where it stands, as plain data, so that a later one can go on."""
+
+    requests: list[Request] = []
+    """Each compaction is one request here, without usage. The session's file of calls may hold that."""
+    newest: int | None = None
+    """The place in `requests` of the reply that was last added to."""
+    since: int = _NOTHING
+    model: str | None = None
+    timestamp: str | None = None
+    calls: dict[str, int] = {}
+    """In a file of calls, the place in `requests` of the call that each line belongs to."""
+
+
+class RequestFinder:
+    def __init__(self, progress: Progress | None = None) -> None:
+        self.progress = progress or Progress()
+        self._requests = self.progress.requests
+        self._by_key: dict[tuple[str, str | None], int] = {}
+        self._by_ids: dict[tuple[str | None, str | None], int] = {}
+        self._by_log_id: dict[str, int] = {}
+        self._reused: set[str | None] = set()
+        self._last: tuple[object, ...] = ()
+        for place in range(len(self._requests)):
+            self._remember(place)
+
+    def take(self, line: Line[Any]) -> Request | None:
+        """The request that a line sends, answers or ends, if it is such a line."""
+        progress, kind, message = self.progress, line.type, line.message
+        if line.timestamp and kind != "api-request-blob":
+            progress.timestamp = line.timestamp
+        if kind == "assistant" and isinstance(message, Message):
+            return self._reply(line, message)
+        if kind == "user" and not progress.calls:
+            progress.since = max(progress.since, _A_PROMPT if _is_prompt(line) else _TOOL_RESULTS)
+        elif kind == "api-request":
+            return self._logged(line)
+        elif line.subtype == "api_error":
+            return self._refusal(line)
+        elif line.subtype == "compact_boundary":
+            return self._compaction(line)
+        elif line.attachment and line.attachment.type == "model_call":
+            return self._call(line, line.attachment)
+        elif line.parent_uuid in progress.calls:
+            progress.calls[line.uuid or ""] = place = progress.calls[line.parent_uuid or ""]
+            return self._requests[place]
+        # Before compactions had a boundary, the summary itself opened the new context.
+        return self._compaction(line) if line.is_compact_summary and not line.parent_uuid else None
+
+    def _reply(self, line: Line[Any], message: Message[Any]) -> Request | None:
+        progress = self.progress
+        if message.model == SYNTHETIC_MODEL or line.is_api_error_message:
+            if line.is_api_error_message and (waiting := self._waiting(line)):
+                waiting.refused = True
+            return None
+        said = (message.id, line.request_id, line.request_ref, message.stop_reason, message.usage)
+        if said == self._last and progress.since == _NOTHING and progress.newest is not None:
+            return self._requests[progress.newest]
+        tokens = message.usage.tokens() if message.usage else None
+        place = self._by_key.get((line.uuid, message.id)) if line.uuid else None
+        if place is None:
+            place = self._by_ids.get((message.id, line.request_id))
+            if place is None or not self._goes_on(place, line, tokens):
+                place = self._begin(line, message)
+        request = self._requests[place]
+        self._last, progress.newest, progress.since = said, place, _NOTHING
+        self._by_ids[message.id, line.request_id] = place
+        _note_answer(request, message, tokens)
+        progress.model = request.model
+        return request
+
+    def _goes_on(self, place: int, line: Line[Any], tokens: Tokens | None) -> bool:
+        """Whether a line continues the reply that has its ids. Some gateways give all replies the same."""
+        request = self._requests[place]
+        since = self.progress.since if place == self.progress.newest else _TOOL_RESULTS
+        if line.request_ref and request.logged_as and line.request_ref != request.logged_as:
+            return False
+        if not (tokens and tokens[0] and request.tokens and request.tokens[0]):
+            is_one_turn = since == _TOOL_RESULTS and request.response_id not in self._reused
+            return bool(line.request_id) or since == _NOTHING or is_one_turn
+        if tokens[0] == request.tokens[0]:
+            is_same_report = since == _TOOL_RESULTS and tokens == request.tokens
+            return bool(line.request_id) or request.partial or since == _NOTHING or is_same_report
+        # The input grows within a reply when the provider runs tools of its own.
+        return (request.partial and since != _A_PROMPT) or (
+            bool(line.request_id) and (request.partial or since == _NOTHING)
+        )
+
+    def _begin(self, line: Line[Any], message: Message[Any]) -> int:
+        """The place of a new reply: that of the logged request which it answers, if there is one."""
+        place = self._by_log_id.get(line.request_ref) if line.request_ref else len(self._requests) - 1
+        waiting = self._requests[place] if place is not None and place >= 0 else None
+        if place is None or not waiting or not _is_waiting(waiting, named=bool(line.request_ref)):
+            place = len(self._requests)
+            self._requests.append(self._new(line))
+        request = self._requests[place]
+        request.key, request.scope = line.uuid or "", line.written_in()
+        request.time = seconds(self.progress.timestamp)
+        request.response_id, request.request_id = message.id, line.request_id
+        request.logged_as = line.request_ref or request.logged_as
+        request.answered, request.partial, request.refused = True, True, False
+        self._remember(place)
+        return place
+
+    def _logged(self, line: Line[Any]) -> Request | None:
+        if not (line.query_source or "sdk").startswith(_TURN_SOURCES):
+            return None
+        id = as_text(line.id) or line.timestamp or ""
+        if id in self._by_log_id:  # the line was written again, or after its reply
+            return self._requests[self._by_log_id[id]]
+        request = self._new(line)
+        request.key = request.logged_as = id
+        _note_terms(request, line.params or _NO_TERMS)
+        return self._add(request)
+
+    def _refusal(self, line: Line[Any]) -> Request | None:
+        """The log has every attempt. Without it, an attempt shows only if it left an error line."""
+        request = self._waiting(line) if self._by_log_id else self._once(line)
+        if request:
+            request.refused = True
+        return request
+
+    def _waiting(self, error: Line[Any]) -> Request | None:
+        """The logged request that an error ends. The retry may have been logged before the error's line."""
+        time = seconds(error.timestamp)
+        for request in reversed(self._requests):
+            if not (time and request.time and request.time > time):
+                return request if _is_waiting(request, named=False) else None
+        return None
+
+    def _compaction(self, line: Line[Any]) -> Request:
+        request = self._once(line)
+        request.purpose = "compaction"
+        return request
+
+    def _call(self, line: Line[Any], attachment: Attachment) -> Request:
+        """A call is a chain of lines: what was sent, its prompts, then what came."""
+        calls, sent = self.progress.calls, as_object(attachment.sent)
+        place = calls.get(line.uuid or "", None if sent else calls.get(line.parent_uuid or ""))
+        if place is None and not sent and self._requests and not self._requests[-1].answered:
+            place = len(self._requests) - 1
+        if place is None:
+            place, request = len(self._requests), self._add(self._new(line))
+            request.purpose = "compaction" if attachment.source in (None, "compact") else "side"
+            request.scope = next((as_text(run.get("agentId")) for run in carried_runs(sent)), None) or None
+            _note_terms(request, Terms(*(as_text(sent.get(key)) for key in Terms.__struct_fields__)))
+        request, calls[line.uuid or ""] = self._requests[place], place
+        if (came := attachment.came) and came.usage:
+            request.answered = request.partial = True
+            _note_answer(request, came, came.usage.tokens())
+        return request
+
+    def _once(self, line: Line[Any]) -> Request:
+        place = self._by_key.get((line.uuid, None)) if line.uuid else None
+        return self._add(self._new(line)) if place is None else self._requests[place]
+
+    def _new(self, line: Line[Any]) -> Request:
+        time = seconds(self.progress.timestamp)
+        return Request(
+            key=line.uuid or "", scope=line.written_in(), ordinal=None, time=time, model=self.progress.model
+        )
+
+    def _add(self, request: Request) -> Request:
+        self._requests.append(request)
+        self._remember(len(self._requests) - 1)
+        return request
+
+    def _remember(self, place: int) -> None:
+        request = self._requests[place]
+        self._by_key[request.key, request.response_id] = place
+        if request.logged_as:
+            self._by_log_id[request.logged_as] = place
+        if request.answered:
+            if (ids := (request.response_id, request.request_id)) in self._by_ids:
+                self._reused.add(request.response_id)
+            self._by_ids[ids] = place
+
+
+def _is_prompt(line: Line[Any]) -> bool:
+    """A slash command is none, since it can be run while a reply streams."""
+    content = line.message.content if isinstance(line.message, Message) else None
+    if line.is_meta or not content:
+        return False
+    return not (content.startswith(_COMMAND_TAGS) if isinstance(content, str) else content[0].tool_use_id)
+
+
+def _is_waiting(request: Request, *, named: bool) -> bool:
+    """A reply that names its request answers it even after an error, which Claude Code then retried."""
+    return bool(request.logged_as) and not request.answered and (named or not request.refused)
+
+
+def _note_answer(request: Request, answer: Answer, tokens: Tokens | None) -> None:
+    """Early lines of a reply may hold a placeholder for the output count."""
+    request.model = answer.model or request.model
+    if answer.stop_reason:
+        request.partial = False
+    if answer.diagnostics:
+        request.cache_miss = cache_miss_of({"diagnostics": answer.diagnostics}) or request.cache_miss
+    usage = answer.usage
+    if not usage or not tokens or (request.tokens and tokens[4] < request.tokens[4]):
+        return
+    request.tokens = tokens
+    request.service = _service(usage, request.service)
+    if usage.iterations and (len(usage.iterations) > 1 or usage.iterations[0].type != "message"):
+        request.extra = _billed_apart(usage.iterations)
+
+
+def _note_terms(request: Request, asked: Terms) -> None:
+    request.model, request.service = asked.model or request.model, _service(asked, None)
+
+
+def _service(stated: Terms, asked: Service | None) -> Service | None:
+    if not asked:
+        return service_of(stated.service_tier, stated.speed, stated.inference_geo)
+    return service_of(
+        stated.service_tier or asked.tier, stated.speed or asked.speed, stated.inference_geo or asked.region
+    )
+
+
+def _billed_apart(steps: list[Reported]) -> tuple[tuple[str, str | None, Tokens], ...]:
+    places = billed_apart([(step.type, step.model, step.output_tokens or 0) for step in steps])
+    return tuple((steps[at].type or "", steps[at].model, steps[at].tokens()) for at in places)
+
+
+def carried_runs(sent: JsonObject) -> list[JsonObject]:
+    """The stretches of the conversation that a call carried, each by its first and last uuid."""
+    runs = as_objects(as_object(sent.get("from")).get("runs"))
+    return [run for run in runs if run.get("agentId") != "model-calls"]
+
+
+def own_requests(
+    requests: Sequence[Request], originals: Sequence[Request], sessions: set[str | None] | None
+) -> list[Request]:
+    """The requests that a thread made itself.
+
+    `originals` are those of the threads that it may have copied. With `sessions`, a request that was
+    first written in none of these is inherited too.
+    """
+    if requests and requests[0].purpose == "compaction":  # what it summarised lies in another file
+        requests = requests[1:]
+    own = [request for request in requests if sessions is None or request.scope in sessions]
+    if not originals:
+        return own
+    reused = _reused_ids(requests) | _reused_ids(originals)
+    earlier = {mark for request in originals for mark in _marks(request, reused)}
+    return [request for request in own if earlier.isdisjoint(_marks(request, reused))]
+
+
+def _reused_ids(requests: Iterable[Request]) -> set[str | None]:
+    return {id for id, count in Counter(request.response_id for request in requests).items() if count > 1}
+
+
+def _marks(request: Request, reused: set[str | None]) -> Iterator[tuple[object, ...]]:
+    """A copy shares one of these with its original. It may have new uuids, and a side question new times."""
+    if request.key:
+        yield request.key, request.response_id
+    if request.response_id:
+        sent = request.tokens[0] if request.tokens else None
+        yield request.response_id, sent, request.time if request.response_id in reused else None
+
+
+def calls_of(agent: str | None, calls: Iterable[Request]) -> list[Request]:
+    """Of a session's recorded calls, those that one of its sub-agents made, or with None its own."""
+    return [call for call in calls if call.scope == agent]
+
+
+def with_calls(requests: Sequence[Request], calls: Sequence[Request]) -> list[tuple[Request, Request | None]]:
+    """A thread's requests and its recorded calls together, a call with the compaction that it brought about.
+
+    A compaction belongs to the last call before it, which then stands for it. Earlier calls failed.
+    """
+    pending = [call for call in calls if call.purpose == "compaction"]
+    compactions = [request for request in requests if request.purpose == "compaction"]
+    outcomes: dict[Request, Request] = {}
+    for compaction in compactions:
+        made = [call for call in pending if (call.time or 0) <= (compaction.time or 0)]
+        if not made and compaction is compactions[-1]:  # its call may have been saved just after it
+            made = [call for call in pending if call.answered][:1]
+        if made:
+            outcomes[made[-1]] = compaction
+            pending = [call for call in pending if call not in made]
+    recorded = set(outcomes.values())
+    return [(request, None) for request in requests if request not in recorded] + [
+        (call, outcomes.get(call)) for call in calls
+    ]
