@@ -1,5 +1,6 @@
 """Claude Code, as the rest of promptkit sees it."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -77,6 +78,10 @@ class ClaudeCode(Agent):
         yield path.with_name(f"{stem}.meta.json")
         yield from sorted((path.parent / stem).glob("tool-results/*.txt"))
         yield from (path.parent / stem).glob("subagents/model-calls/*.record")
+
+    def recording_env(self, folder: Path) -> Mapping[str, str]:
+        dump = folder.absolute() / "trace" / f"claude-{os.urandom(6).hex()}"  # each run has its own index
+        return {"OTEL_LOG_RAW_API_BODIES": f"file:{dump}"}
 
     def keep_history(self, run: RecordedRun, problems: Problems) -> int:
         from promptkit.agents.claude.saving import keep_history
