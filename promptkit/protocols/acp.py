@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from promptkit.apis.content import files_of, text_of
-from promptkit.protocols.acp_updates import Tools, plan_text
+from promptkit.protocols.acp_updates import Compactions, Tools, chosen_model, plan_text
 from promptkit.protocols.messages import Message
 from promptkit.protocols.rpc import OpenRequests, error_text
 from promptkit.protocols.transcript import Transcript
@@ -14,6 +14,7 @@ from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 
 _PROMPTS = ("session/prompt", "_session/steering")
 _TEXTS: dict[str, EntryKind] = {"agent_message": "assistant", "agent_thought": "reasoning"}
+_SEVERITIES: dict[str, EntryKind] = {"warning": "warning", "error": "error"}
 _COUNTS = {
     "inputTokens": "input_tokens",
     "cachedReadTokens": "cached_input_tokens",
@@ -23,8 +24,8 @@ _COUNTS = {
 }
 # `usage_update` says how full the context is, which is not what was spent.
 _SILENT = (
-    *("usage_update", "available_commands_update", "config_option_update", "current_mode_update"),
-    *("session_info_update", "cursor_update", "quota_status_update", "plan_removed"),
+    *("usage_update", "available_commands_update", "prompt_suggestions_update", "current_mode_update"),
+    *("session_info_update", "cursor_update", "quota_status_update", "plan_removed", "replay_complete"),
 )
 
 
@@ -36,6 +37,7 @@ class Acp(Translator):
         self._requests = OpenRequests()
         self._inputs: dict[tuple[str, int], Entry] = {}
         self._tools: dict[str, Tools] = {}
+        self._compactions: dict[str, Compactions] = {}
         self._echoes: dict[str, tuple[str, list[JsonObject]]] = {}
         """By session, the id and the blocks of a user message whose chunks are still arriving."""
         self._loading: dict[str, bool] = {}
@@ -47,6 +49,7 @@ class Acp(Translator):
         for tools in self._tools.values():
             tools.show_unfinished()
         self._tools.clear()
+        self._compactions.clear()
         self._loading.clear()
         super().end_of_process()
 
@@ -91,6 +94,17 @@ class Acp(Translator):
             tools.terminal(update)
         elif kind in ("plan", "plan_update"):
             transcript.plan(plan_text(update))
+        else:
+            self._session_update(transcript, kind, update)
+
+    def _session_update(self, transcript: Transcript, kind: str, update: JsonObject) -> None:
+        if kind in ("compaction_update", "compaction_summary_chunk"):
+            self._compactions.setdefault(transcript.info.id, Compactions(transcript)).update(update)
+        elif kind == "config_option_update":
+            _configure(transcript, update)
+        elif kind == "notice":
+            text = text_of([as_text(update.get("title")), as_text(update.get("description"))])
+            transcript.add(_SEVERITIES.get(as_text(update.get("severity")), "notice"), text)
         elif kind == "state_update" and update.get("state") == "idle":
             self._end_turn(transcript, update)
         elif kind == "state_update":
@@ -126,6 +140,10 @@ class Acp(Translator):
             self._answered(self._thread(asked_of), entry, response)
         elif id := as_text(result.get("sessionId")) or (asked_of if "cwd" in params else ""):
             self._opened(id, params, response)
+        elif asked_of and "configOptions" in result:
+            _configure(self._thread(asked_of), result)
+        elif asked_of and "modelId" in params and "error" not in response:
+            self._thread(asked_of).model = as_text(params["modelId"]) or None
         elif "stopReason" in result:  # only the agent's side was saved
             running = [transcript for transcript in self.transcripts.values() if transcript.entries]
             if len(running) == 1:
@@ -137,7 +155,7 @@ class Acp(Translator):
         self._deliver_echo(transcript)
         self._loading.pop(id, None)
         transcript.describe(project=as_text(params.get("cwd")))
-        transcript.model = as_text(as_object(result.get("models")).get("currentModelId")) or None
+        transcript.model = chosen_model(result)
         if (parent := as_text(params.get("sessionId"))) and parent != id:
             transcript.describe(relation="fork", parent=parent)
         if "error" in response:
@@ -169,6 +187,11 @@ class Acp(Translator):
         if reason not in ("", "end_turn", "cancelled"):
             transcript.add("warning", f"the turn stopped: {reason}")
         transcript.end_turn("completed" if reason == "end_turn" else "stopped" if reason else "unknown")
+
+
+def _configure(transcript: Transcript, holder: JsonObject) -> None:
+    if any(option.get("category") == "model" for option in as_objects(holder.get("configOptions"))):
+        transcript.model = chosen_model(holder)
 
 
 def _usage(reported: JsonObject) -> Usage:

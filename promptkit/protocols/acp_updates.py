@@ -1,4 +1,4 @@
-"""ACP's updates about tools, terminals and plans, in versions 1 and 2."""
+"""ACP's updates about tools, terminals, plans, compactions and settings, in versions 1 and 2."""
 
 import base64
 import binascii
@@ -7,6 +7,7 @@ from collections import defaultdict
 
 from promptkit.apis.content import as_shown, checklist, files_of, text_of
 from promptkit.protocols.transcript import Transcript
+from promptkit.records.transcript import Entry
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
 
 _ENDS = ("completed", "failed", "cancelled")
@@ -66,6 +67,37 @@ class Tools:
         named = (as_text(block.get("terminalId")) for block in as_objects(self._calls[id].get("content")))
         terminals = dict.fromkeys((id, *filter(None, named)))
         return b"".join(self._terminals[terminal] for terminal in terminals).decode("utf-8", "replace")
+
+
+class Compactions:
+    """One session's compactions. Each may have cost tokens, also if it failed."""
+
+    def __init__(self, transcript: Transcript) -> None:
+        self._transcript = transcript
+        self._entries: dict[str, Entry] = {}
+
+    def update(self, update: JsonObject) -> None:
+        id = as_text(update.get("compactionId"))
+        if id not in self._entries:
+            self._entries[id] = self._transcript.compaction()
+        entry = self._entries[id]
+        entry.text = text_of(update["summary"]) if "summary" in update else entry.text
+        entry.text += text_of(update.get("content"))
+        if (status := update.get("status")) in ("failed", "cancelled"):  # the context is as it was
+            entry.kind = "warning"
+            entry.text = text_of([f"The compaction ended as {status}.", as_text(update.get("error"))])
+
+
+def chosen_model(holder: JsonObject) -> str | None:
+    """The model in a session's settings. `default` leaves the choice to the agent."""
+    options = [
+        option for option in as_objects(holder.get("configOptions")) if option.get("category") == "model"
+    ]
+    named = [
+        as_object(holder.get("models")).get("currentModelId"),
+        *(one.get("currentValue") for one in options),
+    ]
+    return next((name for name in map(as_text, named) if name not in ("", "default")), None)
 
 
 def plan_text(update: JsonObject) -> str:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from promptkit.apis.content import checklist, files_of, text_of
-from promptkit.protocols.codex_items import note_compaction, read_item, snake_keys
+from promptkit.protocols.codex_items import read_item, snake_keys
 from promptkit.protocols.messages import Message
 from promptkit.protocols.rpc import OpenRequests, error_text
 from promptkit.protocols.transcript import Transcript
@@ -88,7 +88,7 @@ class AppServer(Translator):
             self._count(transcript, params)
         elif method == "thread/compacted":
             if not any(entry.kind == "checkpoint" for entry in transcript.entries[-2:]):
-                note_compaction(transcript)
+                transcript.compaction()
         elif method in ("thread/settings/updated", "model/rerouted"):
             model = as_object(params.get("threadSettings")).get("model") or params.get("toModel")
             transcript.model = as_text(model) or transcript.model

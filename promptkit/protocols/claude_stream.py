@@ -96,8 +96,7 @@ class ClaudeStream(Translator):
                 session.model = as_text(event.get("model")) or session.model
                 session.begin_turn()
             case "compact_boundary":
-                session.add("checkpoint", "", label="compaction")
-                session.add("notice", "The stream leaves out a compaction's own tokens.", label=UNCOUNTED)
+                session.compaction()
             case "api_retry":
                 session.add("warning", f"retrying after {as_shown(event.get('error'))}")
             case "hook_response":

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from promptkit.apis.content import as_shown, checklist, files_of, text_of
 from promptkit.protocols.rpc import error_text
-from promptkit.protocols.transcript import UNCOUNTED, Transcript
+from promptkit.protocols.transcript import Transcript
 from promptkit.records.transcript import EntryKind
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 
@@ -48,11 +48,6 @@ def read_item(transcript: Transcript, raw: JsonObject, unknown: Counter[str], *,
         _read_message(transcript, kind, item, unknown)
 
 
-def note_compaction(transcript: Transcript) -> None:
-    transcript.add("checkpoint", "", label="compaction")
-    transcript.add("notice", "The compaction's own tokens may be missing from this journal.", label=UNCOUNTED)
-
-
 def _read_message(transcript: Transcript, kind: str, item: JsonObject, unknown: Counter[str]) -> None:
     id = as_text(item.get("id"))
     if kind == "user_message":
@@ -64,7 +59,7 @@ def _read_message(transcript: Transcript, kind: str, item: JsonObject, unknown: 
     elif kind == "plan":
         transcript.write("plan", id, as_text(item.get("text")))
     elif kind == "context_compaction":
-        note_compaction(transcript)
+        transcript.compaction()
     elif kind == "sub_agent_activity":
         text = f"{as_text(item.get('agent_path'))} {as_text(item.get('kind'))}"
         transcript.add("notice", text, label="sub-agent", child=as_text(item.get("agent_thread_id")) or None)

@@ -68,6 +68,11 @@ class Transcript:
         if text and not (latest and latest.text == text):
             self._texts["plan", ""] = self.add("plan", text)
 
+    def compaction(self) -> Entry:
+        checkpoint = self.add("checkpoint", "", label="compaction")
+        self.add("notice", "The compaction's own tokens may be missing from this log.", label=UNCOUNTED)
+        return checkpoint
+
     def begin_turn(self, id: str = "") -> None:
         if self.turn and id in ("", self.turn):
             return

@@ -4,6 +4,7 @@ import contextlib
 import pytest
 from hypothesis import given
 
+from promptkit.protocols.transcript import UNCOUNTED
 from promptkit.records.errors import InputError
 from promptkit.records.usage import Usage
 from tests.capture.mutations import mutations
@@ -123,3 +124,49 @@ def test_stray_values_never_crash(tmp_path_factory, messages):
     with contextlib.suppress(InputError):
         for thread in opened(tmp_path_factory.mktemp("journal"), *messages).threads:
             assert all(isinstance(entry.text, str) for entry in thread.entries())
+
+
+def choice(model):
+    return [{"category": "mode", "currentValue": "ask"}, {"category": "model", "currentValue": model}]
+
+
+def test_each_turn_has_the_model_that_the_settings_named(tmp_path):
+    def turn(id):
+        return ask(id, "session/prompt", prompt=[text("Go.")]), {
+            "id": id,
+            "result": {"stopReason": "end_turn"},
+        }
+
+    messages = [
+        {"id": 0, "method": "session/new", "params": {"cwd": "/app"}},
+        {"id": 0, "result": {"sessionId": "s", "configOptions": choice("first")}},
+        *turn(1),
+        update("config_option_update", configOptions=choice("second")),
+        *turn(2),
+        *(ask(3, "session/set_config_option"), {"id": 3, "result": {"configOptions": choice("default")}}),
+        *turn(4),
+        *(ask(5, "session/set_model", modelId="third"), {"id": 5, "result": {}}),
+        *turn(6),
+    ]
+    ends = [entry for entry in opened(tmp_path, *messages).thread().entries() if entry.kind == "turn_end"]
+    assert [end.model for end in ends] == ["first", "second", None, "third"]
+
+
+def test_compactions_and_notices_are_shown_and_leave_usage_in_doubt(tmp_path):
+    messages = [
+        update("compaction_update", compactionId="a", status="in_progress"),
+        *(
+            update("compaction_summary_chunk", compactionId="a", content=text(word))
+            for word in ("So ", "far.")
+        ),
+        update("compaction_update", compactionId="a", status="completed"),
+        update("compaction_update", compactionId="b", status="failed", error="Too long."),
+        update("notice", severity="error", title="Slow."),
+    ]
+    entries = list(opened(tmp_path, *messages).thread().entries())
+    assert [(entry.kind, entry.text) for entry in entries if entry.label != UNCOUNTED] == [
+        ("checkpoint", "So far."),
+        ("warning", "The compaction ended as failed.\nToo long."),
+        ("error", "Slow."),
+    ]
+    assert sum(entry.label == UNCOUNTED for entry in entries) == 2
