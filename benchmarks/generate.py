@@ -1,17 +1,19 @@
-"""Write an invented history with known totals, or a thread with a capture of its requests.
+"""Write an invented history with known totals, a thread with a capture of its requests, or two journals.
 
 The same arguments always give the same history.
 """
 
 import json
+import shutil
 from pathlib import Path
 from typing import Any
 
 import click
 
+import promptkit as pk
 from benchmarks.claude import ClaudeThread
 from benchmarks.codex import CodexThread
-from benchmarks.source import PLANTED, Source
+from benchmarks.source import PLANTED, PLANTED_KEY, Source
 from benchmarks.thread import CLASSES, Json, Thread, encode
 from promptkit.reading import read
 from promptkit.records.rebuilt import Rebuilt
@@ -60,6 +62,27 @@ def write_capture(out: Path, requests: int, seed: int) -> Json:
     return {"requests": count}
 
 
+def write_journals(out: Path, requests: int, seed: int) -> Json:
+    """Two runs of one conversation, which grows by a call and its result with each request."""
+    out.mkdir(parents=True, exist_ok=True)
+    source = Source(seed, brief=True)
+    items: list[Json] = [{"role": "user", "content": f"Deploy with {PLANTED_KEY}."}]
+    with pk.Recorder(out / "one.jsonl") as recorder:
+        for number in range(requests):
+            request = pk.Request(model="gpt-6-luna", instructions=source.instructions, input=items)
+            call = {"type": "function_call", "call_id": f"call_{number}", "name": "run", "arguments": "{}"}
+            usage = {"input_tokens": 100 * len(items), "output_tokens": 10}
+            reply = {"id": f"resp_{number}", "object": "response", "status": "completed", "usage": usage}
+            sent, received = encode(pk.frame(request).body), encode(reply | {"output": [call]})
+            recorder.record(request, sent=sent, received=received)
+            items += [
+                call,
+                {"type": "function_call_output", "call_id": call["call_id"], "output": source.code(200)},
+            ]
+    shutil.copy(out / "one.jsonl", out / "other.jsonl")
+    return {"requests": requests}
+
+
 def _entry(rebuilt: Rebuilt) -> Json:
     completed = {"type": "response.completed", "response": {"id": rebuilt.response_id, "output": []}}
     return {
@@ -83,12 +106,17 @@ def _entry(rebuilt: Rebuilt) -> Json:
 @click.option(
     "--requests", type=click.IntRange(1), help="Write one thread and a capture of so many requests."
 )
+@click.option("--journal", type=click.IntRange(1), help="Write two equal journals of so many requests.")
 @click.option("--seed", default=1, show_default=True)
-def main(out: Path, megabytes: float, threads: int | None, requests: int | None, seed: int) -> None:
+def main(
+    out: Path, megabytes: float, threads: int | None, requests: int | None, journal: int | None, seed: int
+) -> None:
     if out.exists() and any(out.iterdir()):
         raise click.BadParameter(f"{out} is not empty.", param_hint="OUT")
     if requests:
         truth = write_capture(out, requests, seed)
+    elif journal:
+        truth = write_journals(out, journal, seed)
     else:
         truth = write_history(out, megabytes, threads or max(2, round(megabytes)), seed)
     (out / "expected.json").write_text(json.dumps(truth, indent=2) + "\n", encoding="utf-8")

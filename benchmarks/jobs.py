@@ -4,10 +4,12 @@ import json
 import shutil
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+from benchmarks.source import PLANTED_KEY
 from benchmarks.timing import Job, Timing, best_of
 
 _PROMPTKIT = shutil.which("promptkit", path=Path(sys.executable).parent) or "promptkit"
@@ -21,6 +23,18 @@ import json, sys
 for entry in json.load(open(sys.argv[1], "rb"))["log"]["entries"]:
     json.loads(entry["request"]["postData"]["text"])
 """
+_DUMP_BODIES = """
+import json, sys, time
+spent = 0
+for line in open(sys.argv[1], "rb"):
+    body = json.loads(line)["body"]
+    start = time.perf_counter()
+    json.dumps(body)
+    spent += time.perf_counter() - start
+print(spent)
+"""
+_SLOW_RUNS = 1
+"""For jobs of ten seconds and more, which vary little."""
 _LAST_RESPONSE = b'"response_id":"'
 
 
@@ -30,7 +44,7 @@ class Ratio:
     ours: Timing
     peer_name: str
     peer: Timing
-    bound: float
+    bound: float | None
 
     @property
     def value(self) -> float:
@@ -41,7 +55,7 @@ class Ratio:
 class Limit:
     what: str
     value: float
-    bound: float
+    bound: float | None
     unit: str
 
 
@@ -115,15 +129,49 @@ def archive(history: History, ccusage: str, word: str, runs: int) -> Iterator[Re
     yield from _search(history, peer, word, runs)
 
 
+def small_files(history: History, ccusage: str, word: str, runs: int) -> Iterator[Result]:
+    """As `archive`. Only a first `usage` has a bound, as the rest mostly checks files' times."""
+    for result in archive(history, ccusage, word, runs):
+        if isinstance(result, Agreement):
+            yield result
+        else:
+            yield replace(
+                result, bound=3.5 if isinstance(result, Ratio) and result.job == "first usage" else None
+            )
+
+
+def spending(history: History, ccusage: str, runs: int) -> Iterator[Result]:
+    """`context` and `cache --summary` over all history, with an empty cache and then with a full one."""
+    peer, usage = best_of(
+        runs, history.job(ccusage, "daily", "--offline", "--json"), history.job(_PROMPTKIT, "usage", "--json")
+    )
+    outputs = {}
+    for name in ("context", "cache --summary"):
+        command = (_PROMPTKIT, *name.split(), "--json")
+        (first,) = best_of(_SLOW_RUNS, history.job(*command, cold=True))
+        (again,) = best_of(runs, history.job(*command))
+        yield Ratio(f"first {name}", first, "ccusage", peer, 15)
+        yield Limit(f"first {name}, memory", first.megabytes, 200, "MB")
+        yield Ratio(f"repeated {name}", again, "ccusage", peer, 1)
+        yield Agreement("first and repeated", first.output, again.output)
+        outputs[name] = json.loads(first.output)
+    ledger, counted = outputs["context"], json.loads(usage.output)
+    rows = [*ledger["sources"], ledger["unsaved"], ledger["unexplained"]]
+    yield Agreement("carried, with usage", sum(row["carried"] for row in rows), counted["total"]["input"])
+    cost = sum(Decimal(row["cost_usd"] or 0) for row in (*rows, ledger["output"]))
+    yield Agreement("cost, with usage", cost, Decimal(counted["priced_cost_usd"]))
+
+
 def _search(history: History, ccusage: Timing, word: str, runs: int) -> Iterator[Result]:
     search = (_PROMPTKIT, "search", word, "--json")
     grep = Job(
         ["rg", "-iF", "--count", "--hidden", "--no-ignore", "--", word, *history.roots], good_exits=(0, 1)
     )
-    built, found, peer = best_of(runs, history.job(*search, cold=True), history.job(*search), grep)
+    (built,) = best_of(_SLOW_RUNS, history.job(*search, cold=True))
+    found, peer = best_of(runs, history.job(*search), grep)
     yield Ratio("indexed search", found, "rg -iF", peer, 1 / 2)
     yield Ratio("building the index", built, "ccusage", ccusage, 20)
-    yield Limit("size of the whole cache", 100 * _size(history.cache) / _size(*history.roots), 10, "%")
+    yield Limit("size of the whole cache", 100 * size_of(history.cache) / size_of(*history.roots), 10, "%")
     hits = json.loads(found.output)["hits"]
     files = {line.rpartition(":")[0] for line in peer.output.splitlines()}
     yield Agreement("first and indexed search", built.output, found.output)
@@ -142,6 +190,46 @@ def render(folder: Path, runs: int) -> Iterator[Result]:
             line.partition(_LAST_RESPONSE)[2].partition(b'"')[0] for line in lines if _LAST_RESPONSE in line
         ]
     yield Agreement("the last response's id", json.loads(ours.output)["response_id"], ids[-1].decode())
+
+
+def render_all(folder: Path, scratch: Path, runs: int) -> Iterator[Result]:
+    """The peer's time is that of its `json.dumps` calls alone."""
+    (ours,) = best_of(runs, Job([_PROMPTKIT, "render", folder / ".codex", "--all"]))
+    bodies = scratch / "bodies.jsonl"
+    bodies.write_text(ours.output, encoding="utf-8")
+    (peer,) = best_of(_SLOW_RUNS, _python(_DUMP_BODIES, bodies))
+    yield Ratio("render --all", ours, "json.dumps", replace(peer, seconds=float(peer.output)), 3)
+    expected = json.loads((folder / "expected.json").read_bytes())["requests"]
+    yield Agreement("requests rendered", ours.output.count("\n"), expected)
+
+
+def journals(small: Path, large: Path, scratch: Path, runs: int) -> Iterator[Result]:
+    """Ten times the requests may take twelve times as long."""
+    compare = (
+        Job([_PROMPTKIT, "diff", "--parity", one / "one.jsonl", one / "other.jsonl"])
+        for one in (small, large)
+    )
+    few, many = best_of(runs, *compare)
+    yield Ratio("diff --parity", many, "a tenth", few, 12)
+    few, many = best_of(
+        runs, *(Job([_PROMPTKIT, "diff", one / "one.jsonl", one / "other.jsonl"]) for one in (small, large))
+    )
+    yield Ratio("diff", many, "a tenth", few, 12)
+    copy = scratch / "copy"
+    flags = ("--format", "native", "--redact", "-o", copy)
+    cache = {"XDG_CACHE_HOME": str(scratch / "cache")}
+
+    def clear() -> None:
+        for folder in (copy, scratch / "cache"):
+            shutil.rmtree(folder, ignore_errors=True)
+
+    few, many = best_of(
+        runs,
+        *(Job([_PROMPTKIT, "export", one / "one.jsonl", *flags], cache, clear) for one in (small, large)),
+    )
+    yield Ratio("export --redact", many, "a tenth", few, 12)
+    kept = [PLANTED_KEY.encode() in file.read_bytes() for file in copy.rglob("*.jsonl")]
+    yield Agreement("the key is in the copy", kept, [False])
 
 
 def replay(folder: Path, runs: int) -> Iterator[Result]:
@@ -193,5 +281,5 @@ def _peer_tokens(report: str) -> dict[str, int]:
     return {ours: totals[f"{theirs}Tokens"] for ours, theirs in names.items()}
 
 
-def _size(*folders: Path) -> int:
+def size_of(*folders: Path) -> int:
     return sum(file.stat().st_size for folder in folders for file in folder.rglob("*") if file.is_file())

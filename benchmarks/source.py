@@ -12,6 +12,7 @@ PLANTED = {
     "answer": ("marzipanorbit", 1_999),
     "output": ("tesseractwren", 2_999),
 }
+PLANTED_KEY = "sk-proj-" + "Zq7x" * 12
 COMMON = "the to a of in is and for self return if not file test error value name data path with"
 SYLLABLES = [c + v for c in "bcdfghklmnprstvw" for v in ("a", "e", "i", "o", "u", "er", "in", "al")]
 CODE_LINES = (
