@@ -12,7 +12,7 @@ from promptkit.agents.survey import (
     text_size,
     title_of,
 )
-from promptkit.files.formats import CAPTURES, PROTOCOLS, Format
+from promptkit.files.formats import CAPTURES, PROTOCOLS
 from promptkit.reading import open_files
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.rebuilt import RequestInfo
@@ -24,7 +24,7 @@ from promptkit.records.usage import Usage
 def read_shares(told: str, paths: list[Path], problems: Problems) -> Iterator[ThreadUsage]:
     try:
         threads = open_files(Found([], {told: paths}), histories() | PROTOCOLS, Sources(), problems)
-        if not threads and (told in CAPTURES or told == Format.JOURNAL):
+        if told in CAPTURES:
             from promptkit.capture.threads import open_threads
 
             threads = open_threads(told, paths, Sources(), problems)
@@ -53,7 +53,7 @@ def _share_of(thread: Thread) -> ThreadUsage:
             share.results.append(ToolResult("", None, None, time, model, text_size(entry.text)))
         elif entry.kind == "turn_end" or entry.label == UNCOUNTED:
             turns.append(_request_usage(time, model, entry.usage))
-    requests = thread.requests()
+    requests = (*thread.requests(), *thread.side_requests())
     for request in requests:
         if not request.refused:
             share.requests += _billed(request)
