@@ -5,11 +5,11 @@ Every later release opens a version 1 file, so slots and fields are added here a
 
 from typing import Any, Literal
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from promptkit.files.text import read_json
 from promptkit.files.writing import write_file
-from promptkit.records.errors import InputError, StrPath
+from promptkit.records.errors import InputError, StrPath, UnsupportedError
 from promptkit.records.pointers import join
 from promptkit.records.text import Origin, Record
 from promptkit.records.values import as_object, pretty, value_hash
@@ -26,6 +26,23 @@ SlotName = Literal[
     "skill_roots",
     "skills",
     "skill_names",
+    # What a conversation decides.
+    "text",
+    "json_text",
+    "name",
+    "path",
+    "tenths_of_seconds",
+    "seconds",
+    "chunk",
+    "exit_code",
+    "session",
+    "tokens",
+    "lines",
+    "bytes",
+    "agent",
+    "parent",
+    "nickname",
+    "agents",
 ]
 
 
@@ -53,6 +70,45 @@ class BundledSkill(Record):
     path: str
 
 
+class SkillFile(Record):
+    name: str
+    path: str
+    text: str
+
+
+class ChildForm(Record):
+    """How a child's first request begins."""
+
+    tools: tuple[dict[str, Any], ...]
+    messages: tuple[FormMessage, ...]
+    """Its context; for a child that inherits its parent's, what is added to that."""
+    inherits_calls: bool = True
+
+
+class LocalCompaction(Record):
+    """How the request for a written summary departs from the others."""
+
+    parameters: dict[str, Any]
+    has_tools: bool
+
+
+class Later(Record):
+    """What Codex sends after its first request. A prompt that was saved by an early promptkit has none."""
+
+    wordings: tuple[FormPart, ...] = ()
+    """What Codex writes around tool output, skills, summaries and messages between agents."""
+    output_limit: int = 10_000
+    limit_in_tokens: bool = True
+    compacts_at: int | None = None
+    context_follows_summary: bool = False
+    local_compaction: LocalCompaction | None = None
+    children: dict[str, ChildForm] = Field(default_factory=dict)
+    """By kind: `fresh`, `fork`, and `fork of a child`."""
+    skill_files: tuple[SkillFile, ...] = ()
+    mcp_servers: tuple[str, ...] = ()
+    deferred_tools: tuple[dict[str, Any], ...] = ()
+
+
 class Form(Record):
     promptkit_codex_prompt: Literal[1] = 1
     release: str
@@ -64,9 +120,18 @@ class Form(Record):
     messages: tuple[FormMessage, ...]
     instructions_separator: str
     bundled_skills: tuple[BundledSkill, ...]
+    later: Later = Later()
 
     def parts(self) -> list[FormPart]:
         return [part for message in self.messages for part in message.parts]
+
+    def find(self, label: str) -> FormPart | None:
+        return next((part for part in self.later.wordings if part.label == label), None)
+
+    def lacks(self, what: str) -> UnsupportedError:
+        if not self.later.wordings:
+            return UnsupportedError(f"this prompt holds only a first request; pin it again to get {what}")
+        return UnsupportedError(f"Codex {self.release} showed no {what} when it was pinned for {self.model}")
 
     def origin(self, label: str) -> Origin:
         """The origin of Codex's own text."""
@@ -74,7 +139,7 @@ class Form(Record):
 
 
 def save_form(form: Form, path: StrPath) -> None:
-    stored = form.model_dump(mode="json")
+    stored = form.model_dump(mode="json", exclude={"later"} if form.later == Later() else None)
     write_file(path, pretty(stored | {"sha256": value_hash(stored)}) + "\n")
 
 

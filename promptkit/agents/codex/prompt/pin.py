@@ -25,14 +25,24 @@ _logger = logging.getLogger("promptkit")
 
 def pin_form(binary: Path, release: str, setting: ToolSetting) -> Form:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        home, workspace = Path(scratch).resolve() / "home", Path(scratch).resolve() / "workspace"
-        for folder, text in ((home / ".codex", _GLOBAL), (workspace, _PROJECT)):
-            folder.mkdir(parents=True)
-            (folder / "AGENTS.md").write_text(text)
+        home, workspace = scratch_folders(Path(scratch))
         body = probe_request(binary, setting, home, workspace)
         form, texts = _form(body, release, workspace)
         _check_refilled(form, texts, workspace, home / ".codex")
     return form
+
+
+def scratch_folders(scratch: Path) -> tuple[Path, Path]:
+    """A home and a workspace, each with instructions that can be found again."""
+    home, workspace = scratch.resolve() / "home", scratch.resolve() / "workspace"
+    for folder, text in ((home / ".codex", _GLOBAL), (workspace, _PROJECT)):
+        folder.mkdir(parents=True)
+        (folder / "AGENTS.md").write_text(text)
+    return home, workspace
+
+
+def parameters_of(body: JsonObject) -> JsonObject:
+    return {key: value for key, value in body.items() if key not in _PER_REQUEST}
 
 
 def _form(body: JsonObject, release: str, workspace: Path) -> tuple[Form, list[str]]:
@@ -43,7 +53,7 @@ def _form(body: JsonObject, release: str, workspace: Path) -> tuple[Form, list[s
         raise UnsupportedError(
             f"Codex {release} does not label its context; pin a prompt from 0.151 or later"
         )
-    labelled = [pair for item in context for pair in _labelled_texts(item)]
+    labelled = [pair for item in context for pair in labelled_texts(item)]
     by_label = dict(labelled)
     separator = re.search(f"{_GLOBAL}(.*){_PROJECT}", by_label.get("agents_md.instructions", ""), re.DOTALL)
     listed = _SKILL_LINE.findall(by_label.get("host_skills.instructions", ""))
@@ -51,10 +61,10 @@ def _form(body: JsonObject, release: str, workspace: Path) -> tuple[Form, list[s
         release=release,
         model=body["model"],
         lite="tools" not in body,
-        parameters={key: value for key, value in body.items() if key not in _PER_REQUEST},
+        parameters=parameters_of(body),
         tools=tuple(declared_tools(body)),
         instructions=instructions,
-        messages=tuple(_message(item, workspace) for item in context),
+        messages=tuple(form_message(item, workspace) for item in context),
         instructions_separator=separator[1] if separator else "\n\n",
         bundled_skills=tuple(
             BundledSkill(name=name, description=text, path=path) for name, text, path in listed
@@ -82,18 +92,17 @@ def _machine_as_sent(text: str) -> Slots:
     return {"date": sent("current_date"), "timezone": sent("timezone"), "shell": sent("shell")}
 
 
-def _labelled_texts(item: JsonObject) -> list[tuple[str, str]]:
+def labelled_texts(item: JsonObject) -> list[tuple[str, str]]:
     labels = item[LABELS]["content_item_kinds"]
     return [(label, part["text"]) for label, part in zip(labels, item["content"], strict=True)]
 
 
-def _message(item: JsonObject, workspace: Path) -> FormMessage:
-    parts = (_part(label, text, workspace) for label, text in _labelled_texts(item))
+def form_message(item: JsonObject, workspace: Path) -> FormMessage:
+    parts = (form_part(label, text, workspace) for label, text in labelled_texts(item))
     return FormMessage(role=item["role"], parts=tuple(parts))
 
 
-def _part(label: str, text: str, workspace: Path) -> FormPart:
-    """Each group of a pattern is named for its slot."""
+def form_part(label: str, text: str, workspace: Path) -> FormPart:
     here = re.escape(str(workspace))
     patterns = {
         "agents_md.instructions": (
@@ -101,7 +110,7 @@ def _part(label: str, text: str, workspace: Path) -> FormPart:
         ),
         "environments.environment_context": (
             rf"(?P<xml_workspace>{here})|(?<=<shell>)(?P<shell>[^<]*)"
-            r"|(?<=<current_date>)(?P<date>[^<]*)|(?<=<timezone>)(?P<timezone>[^<]*)"
+            r"|(?P<agents>\0)|(?<=<current_date>)(?P<date>[^<]*)|(?<=<timezone>)(?P<timezone>[^<]*)"
         ),
         "permissions.instructions": (
             rf"(?P<writable_roots>`/tmp`, `{here}`|`{here}`, `/tmp`)|(?P<workspace>{here})"
@@ -111,9 +120,14 @@ def _part(label: str, text: str, workspace: Path) -> FormPart:
             r"|(?P<skills>(?:^- \S+: .*SKILL\.md\)\n)+)"
         ),
     }
+    return slotted(label, text, patterns.get(label, f"(?P<workspace>{here})"))
+
+
+def slotted(label: str, text: str, pattern: str) -> FormPart:
+    """A text with a slot wherever the pattern matches. Each of its groups is named for its slot."""
     pieces: list[str | JsonObject] = []
     end = 0
-    for found in re.finditer(patterns.get(label, f"(?P<workspace>{here})"), text):
+    for found in re.finditer(pattern, text):
         pieces += [text[end : found.start()], {"slot": found.lastgroup}]
         end = found.end()
     return FormPart.model_validate({"label": label, "pieces": [*pieces, text[end:]]})

@@ -3,8 +3,10 @@
 import datetime
 import html
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import cast
 
 from promptkit.agents.codex.prompt.form import Form, FormPart, Slot, SlotName
 from promptkit.agents.codex.prompt.workspace import (
@@ -27,10 +29,43 @@ def filled(form: Form, part: FormPart, slots: Mapping[SlotName, Text]) -> Text:
     if any(not slots[name].segments for name in part.slots() & _LISTS):
         return Text()
     texts = (
-        slots[piece.slot] if isinstance(piece, Slot) else Text.of(piece, form.origin(part.label))
+        slots[piece.slot] if isinstance(piece, Slot) else _own_text(form, part.label, piece)
         for piece in part.pieces
     )
     return sum(texts, Text())
+
+
+def _own_text(form: Form, label: str, text: str) -> Text:
+    """Codex's text, in which the line that lists an MCP server is that server's."""
+    if label != "tools.deferred_namespaces":
+        return Text.of(text, form.origin(label))
+    lines = re.split(r"(?m)^(?=- |</)", text)
+    return sum((Text.of(line, tool_origin(form, line.removeprefix("- "), label)) for line in lines), Text())
+
+
+def tool_origin(form: Form, name: str, label: str) -> Origin:
+    """The MCP server whose tool or namespace has this name, or else Codex."""
+    for server in form.later.mcp_servers:
+        if re.match(rf"mcp__{re.sub(r'[^A-Za-z0-9_]', '.', server)}(__|:|$)", name):
+            return Origin(kind="mcp", source=server, label=f"MCP server {server}")
+    return form.origin(label)
+
+
+def worded(form: Form, label: str, **values: str | Text | int | float) -> Text:
+    """One of Codex's wordings around these values. Raises UnsupportedError if the pin lacks it."""
+    part = form.find(label)
+    if part is None:
+        raise form.lacks(f"wording for {label}")
+    slots: dict[str, Text] = {}
+    for name, value in values.items():
+        if name == "seconds" and not isinstance(value, str):
+            slots |= {
+                name: _runtime(f"{value:.4f}", name),
+                "tenths_of_seconds": _runtime(f"{value:.1f}", name),
+            }
+        else:
+            slots[name] = value if isinstance(value, Text) else _runtime(str(value), name.replace("_", " "))
+    return filled(form, part, cast(Slots, slots))
 
 
 def machine_slots(date: datetime.date | None, timezone: str | None, shell: str | None) -> Slots:
@@ -78,7 +113,7 @@ def _skills(form: Form, workspace: Path, home: Path | None) -> list[Skill]:
                 for bundled in form.bundled_skills
             )
         else:
-            skills += skills_under(root, scope, seen)
+            skills += (skill for skill in skills_under(root, scope, seen) if skill.is_listed)
     return skills
 
 

@@ -46,6 +46,8 @@ class Skill:
     """Of its SKILL.md, from the root."""
     description: str
     origin: Origin = field(compare=False)
+    is_listed: bool = True
+    """Whether the model may choose it by itself. A user may name any skill."""
 
 
 def global_instructions(codex_home: Path) -> Text:
@@ -72,7 +74,8 @@ def skill_roots(workspace: Path, codex_home: Path | None) -> Iterator[tuple[Path
     """Where skills are looked for, in Codex's order."""
     folders = _project_folders(workspace)
     for folder in reversed(folders):
-        yield folder / ".codex" / "skills", Scope.PROJECT
+        if folder / ".codex" != codex_home:  # as when a home folder is itself a repository
+            yield folder / ".codex" / "skills", Scope.PROJECT
     if codex_home:
         yield codex_home / "skills", Scope.USER
         yield codex_home.parent / ".agents" / "skills", Scope.USER
@@ -82,7 +85,7 @@ def skill_roots(workspace: Path, codex_home: Path | None) -> Iterator[tuple[Path
 
 
 def skills_under(root: Path, scope: Scope, seen: set[Path]) -> Iterator[Skill]:
-    """The skills that the model may choose by itself. Like Codex, this warns of a broken one and goes on."""
+    """Like Codex, this warns of a broken skill and goes on."""
     root = Path(os.path.realpath(root))
     for path in _skill_files(root, seen):
         try:
@@ -90,9 +93,9 @@ def skills_under(root: Path, scope: Scope, seen: set[Path]) -> Iterator[Skill]:
         except (OSError, ValueError, yaml.YAMLError) as error:
             _logger.warning("promptkit: %s: left out, as Codex does: %s", path, _one_line(str(error)))
             continue
-        if _allows_implicit_use(path.parent):
-            origin = Origin(kind="file", source=f"{path}:1", label=f"skill {name}")
-            yield Skill(scope, name, root, path.relative_to(root).as_posix(), description, origin)
+        origin = Origin(kind="file", source=f"{path}:1", label=f"skill {name}")
+        place = path.relative_to(root).as_posix()
+        yield Skill(scope, name, root, place, description, origin, _allows_implicit_use(path.parent))
 
 
 def _skill_files(root: Path, seen: set[Path]) -> Iterator[Path]:

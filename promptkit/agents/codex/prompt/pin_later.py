@@ -1,0 +1,291 @@
+"""Learn from a real Codex what it sends after its first request.
+
+Every value that the scripts give is known, so each can be found again and made a slot. A wording in which one
+is not found is left out, and a conversation then refuses to give it.
+"""
+
+import re
+import sys
+from collections.abc import Generator, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from promptkit.agents.codex.prompt import mcp_stub
+from promptkit.agents.codex.prompt.form import ChildForm, Form, FormPart, Later, LocalCompaction, SkillFile
+from promptkit.agents.codex.prompt.outputs import KEPT_BYTES
+from promptkit.agents.codex.prompt.pin import form_message, form_part, labelled_texts, parameters_of, slotted
+from promptkit.agents.codex.prompt.place import ENVIRONMENT
+from promptkit.agents.codex.prompt.rehearsal import (
+    ANSWER,
+    SKILL,
+    SKILL_TEXT,
+    TASK,
+    Rehearsal,
+    Role,
+    custom_call,
+    function_call,
+    output_of,
+    perform,
+    rehearsal,
+)
+from promptkit.agents.codex.prompt.workspace import Scope, skills_under
+from promptkit.apis.content import LABELS, parsed_object
+from promptkit.inventory.probe import ToolSetting, declared_tools
+from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, compact, loads
+
+_LINE = "promptkit\n"
+_LINES, _MANY_LINES = 7_000, 200_000
+_REST = r"(?s:promptkit\n.*)"
+_TENTHS, _SECONDS = r"\d+\.\d(?!\d)", r"\d+\.\d{4}"
+_FULL_SHARE = 0.9
+_CHILDREN = (("fresh", "fresh", ""), ("fork", "fork", "root"), ("fork of a child", "deeper", "fresh"))
+"""Each kind of child, its role, and the role that it inherits from."""
+
+
+def pin_later(binary: Path, form: Form, setting: ToolSetting, model: JsonObject) -> Later:
+    """`model` is the catalog's entry."""
+    lessons, servers = _Lessons(form), setting.config["mcp_servers"]
+    with rehearsal() as stage:
+        stage.roles = {"root": partial(lessons.lead, servers), "fresh": lessons.delegate}
+        perform(binary, stage, setting, servers)
+        lessons.from_agents(stage)
+    # Any other provider gets written summaries. Only the script's own commands run, so they need no sandbox.
+    plain = replace(setting, provider_name="other", sandbox="danger-full-access", approval_policy="never")
+    with rehearsal() as stage:
+        stage.roles = {"root": lessons.run_scripts if lessons.has_scripts else lessons.call_tools}
+        stub = {"command": sys.executable, "args": ["-I", mcp_stub.__file__], "required": True}
+        perform(binary, stage, plain, {} if lessons.has_scripts else {"stub": stub})
+        lessons.from_summary(stage)
+    policy, window = as_object(model.get("truncation_policy")), model.get("context_window")
+    sizes = (model.get("auto_compact_token_limit"), window and int(window * _FULL_SHARE))
+    return Later(
+        wordings=tuple(lessons.wordings.values()),
+        output_limit=policy.get("limit") or 10_000,
+        limit_in_tokens=policy.get("mode") == "tokens",
+        compacts_at=min(filter(None, sizes), default=None),
+        mcp_servers=tuple(servers),
+        **lessons.fields,
+    )
+
+
+class _Lessons:
+    def __init__(self, form: Form) -> None:
+        self.wordings: dict[str, FormPart] = {}
+        self.fields: JsonObject = {}
+        self._form = form
+        self._namespaces = {
+            tool.get("name"): group.get("name") if tool is not group else None
+            for group in form.tools
+            for tool in as_objects(group.get("tools")) or [group]
+        }
+        self.has_scripts = "exec" in self._namespaces
+        self._agents: list[str] = []
+        self._nickname: dict[str, str] = {}
+
+    def run_scripts(self, _first: JsonObject) -> Role:
+        big = {"cmd": _printing(_MANY_LINES), "max_output_tokens": 20}
+        sources = (
+            "text('promptkit')",
+            "throw 'promptkit'",
+            f"text({compact(_LINE).decode()}.repeat({_LINES}))",
+            f"text((await tools.exec_command({compact(big).decode()})).output)",
+            "yield_control(); await new Promise(done => setTimeout(done, 500))",
+        )
+        calls = [custom_call("exec", source) for source in sources]
+        body = yield calls
+        done, failed, long, longest, running = (output_of(call, body) for call in calls)
+        self._learn("a script", done[0], tenths_of_seconds=_TENTHS)
+        self._learn("a failed script", failed[0], tenths_of_seconds=_TENTHS)
+        self._learn("a script's error", failed[-1], text="promptkit")
+        self._learn("a running script", running[0], tenths_of_seconds=_TENTHS, session=r"(?<=ID )\S+")
+        self._learn_cuts(long[-1], longest[-1])
+
+    def call_tools(self, _first: JsonObject) -> Role:
+        commands = (
+            {"cmd": "echo promptkit; exit 73"},
+            {"cmd": "echo promptkit; sleep 20", "yield_time_ms": 1500},
+            {"cmd": _printing(_LINES)},
+            {"cmd": _printing(_MANY_LINES), "max_output_tokens": 20},
+        )
+        calls = [function_call("exec_command", {**command, "login": False}) for command in commands]
+        calls += [function_call(name, {}, "mcp__stub") for name in ("plain", "structured")]
+        calls.append(custom_call("apply_patch", "*** Begin Patch\n*** Add File: a\n+a\n*** End Patch"))
+        body = yield calls
+        done, running, long, longest, plain, structured, patch = (output_of(call, body)[0] for call in calls)
+        heading = {"chunk": r"(?<=Chunk ID: )\w+", "seconds": _SECONDS, "tokens": r"(?<=count: )\d+"}
+        self._learn("a command", done, **heading, exit_code="73", text=r"(?s:(?<=Output:\n).*)")
+        self._learn(
+            "a running command", running, **heading, session=r"(?<=ID )\d+", text=r"(?s:(?<=Output:\n).*)"
+        )
+        self._learn("MCP output", plain, seconds=_SECONDS)
+        self._learn("structured MCP output", structured, seconds=_SECONDS, text='{"promptkit":1}')
+        self._learn("a patch", patch, seconds=r"(?<=time: )[\d.]+", text=r"(?s:(?<=Output:\n).*)")
+        self._learn_cuts(long.partition("Output:\n")[2], longest.partition("Output:\n")[2])
+
+    def lead(self, servers: JsonObject, _first: JsonObject) -> Role:
+        if servers:
+            self.fields["deferred_tools"] = yield from self._list_mcp_tools(servers)
+        result, waited = yield from self._spawn_and_wait("fresh", inherits=False)
+        started = parsed_object(result)
+        agent = re.escape(self._agents[0])
+        self._nickname = {"nickname": re.escape(started["nickname"])} if "nickname" in started else {}
+        self._learn("a spawn's result", result, agent=agent, **self._nickname)
+        told = {"agent": agent, "json_text": ANSWER} if ANSWER in waited else {}
+        self._learn("a wait's result", waited, **told)
+        yield from self._spawn_and_wait("fork", inherits=True)
+
+    def delegate(self, first: JsonObject) -> Role:
+        if "spawn_agent" in compact(declared_tools(first)).decode():
+            yield from self._spawn_and_wait("deeper", inherits=True)
+
+    def from_agents(self, stage: Rehearsal) -> None:
+        root, after = stage.requests["root"], stage.requests["after"][0]["input"]
+        file = re.escape(str(stage.workspace / ".agents" / "skills" / SKILL / "SKILL.md"))
+        skill = _text(root[0]["input"][-1])
+        self._learn("a skill", skill, path=file, name=SKILL, text=re.escape(SKILL_TEXT))
+        self.fields["skill_files"] = [
+            SkillFile(name=one.name, path=one.path, text=(one.root / one.path).read_bytes().decode())
+            for one in skills_under(stage.home / ".codex" / "skills" / ".system", Scope.SYSTEM, set())
+        ]
+        kinds = [ENVIRONMENT if ENVIRONMENT in _labels(item) else item["type"] for item in after]
+        if {ENVIRONMENT, "compaction"} <= set(kinds):
+            self.fields["context_follows_summary"] = kinds.index(ENVIRONMENT) > kinds.index("compaction")
+        self.fields["children"] = dict(self._children(stage))
+        with suppress(LookupError, StopIteration, AttributeError):
+            self._learn_mail(stage, root[-1]["input"], after)
+
+    def from_summary(self, stage: Rehearsal) -> None:
+        asking, after = stage.requests["root"][-1], stage.requests["after"][0]
+        summary = next((text for text in map(_text, after["input"]) if ANSWER in text), "")
+        if self._learn("a summary", summary, text=ANSWER):
+            self._learn("a request for a summary", _text(asking["input"][-1]))
+            usual = parameters_of(after)
+            changed = {key: value for key, value in parameters_of(asking).items() if usual.get(key) != value}
+            has_tools = bool(declared_tools(asking))
+            self.fields["local_compaction"] = LocalCompaction(parameters=changed, has_tools=has_tools)
+
+    def _children(self, stage: Rehearsal) -> Iterator[tuple[str, ChildForm]]:
+        for kind, name, parent in _CHILDREN:
+            if name not in stage.requests:
+                continue
+            first = stage.requests[name][0]
+            inherited = {item.get("id") for item in stage.requests[parent][-1]["input"]} if parent else set()
+            if parent == "root":
+                self._learn(
+                    "an unanswered call",
+                    next((one["output"] for one in first["input"][::-1] if "output" in one), ""),
+                )
+            own = [
+                item
+                for item in first["input"][:-1]
+                if item["type"] == "message" and item.get("id") not in inherited and _labels(item)
+            ]
+            messages = [
+                form_message(one, stage.workspace)
+                for one in own
+                if "model.base_instructions" not in _labels(one)
+            ]
+            has_calls = not parent or any("call_id" in item for item in first["input"])
+            yield (
+                kind,
+                ChildForm(
+                    tools=tuple(declared_tools(first)), messages=tuple(messages), inherits_calls=has_calls
+                ),
+            )
+
+    def _learn_mail(self, stage: Rehearsal, root: list[JsonObject], after: list[JsonObject]) -> None:
+        agent, task = re.escape(self._agents[0]), stage.requests["fresh"][0]["input"][-1]
+        answer = next(
+            _text(item) for item in root if item.get("role") != "assistant" and ANSWER in _text(item)
+        )
+        if task["type"] == "agent_message":
+            self._learn("a task", _text(task), agent=agent, parent="/root", text=f"{TASK} fresh")
+            self._learn("an answer", answer, agent=agent, parent="/root", text=ANSWER)
+        else:
+            self._learn("an answer", answer, agent=agent, json_text=ANSWER)
+        environment = next(
+            dict(labelled_texts(one))[ENVIRONMENT] for one in after if ENVIRONMENT in _labels(one)
+        )
+        any_agent = "|".join(map(re.escape, self._agents))
+        line = re.search(rf"(?m)^.*{agent}\b(?!/).*\n", environment)
+        if line and self._learn("an agent's line", line[0], agent=agent, **self._nickname):
+            marked = re.sub(rf"(?m)(^.*({any_agent}).*\n)+", "\0", environment)
+            label = "an environment with agents"
+            self.wordings[label] = form_part(ENVIRONMENT, marked, stage.workspace).model_copy(
+                update={"label": label}
+            )
+
+    def _spawn_and_wait(
+        self, name: str, *, inherits: bool
+    ) -> Generator[list[JsonObject], JsonObject, tuple[str, str]]:
+        """The results of the two calls. The newer tools name a child by a path, the older by an id."""
+        by_path = self._namespaces.get("spawn_agent") not in (None, "multi_agent_v1")
+        how = (
+            {"task_name": name, "fork_turns": "all" if inherits else "none"}
+            if by_path
+            else {"fork_context": inherits}
+        )
+        result = yield from self._call_agent_tool("spawn_agent", {"message": f"{TASK} {name}", **how})
+        self._agents.append(loads(result)["task_name" if by_path else "agent_id"])
+        targets = {} if by_path else {"targets": self._agents[-1:]}
+        waited = yield from self._call_agent_tool("wait_agent", {"timeout_ms": 30_000, **targets})
+        return result, waited
+
+    def _call_agent_tool(
+        self, name: str, arguments: JsonObject
+    ) -> Generator[list[JsonObject], JsonObject, str]:
+        if name not in self._namespaces and self.has_scripts:
+            call = custom_call(
+                "exec", f"text(await tools.multi_agent_v1__{name}({compact(arguments).decode()}))"
+            )
+        else:
+            call = function_call(name, arguments, self._namespaces.get(name, "multi_agent_v1"))
+            call["encrypted_function_args"] = []
+        return output_of(call, (yield [call]))[-1]
+
+    def _list_mcp_tools(self, servers: JsonObject) -> Generator[list[JsonObject], JsonObject, list[Json]]:
+        if self.has_scripts:
+            tools = "ALL_TOOLS.filter(tool => tool.name.startsWith('mcp__'))"
+            counting = custom_call("exec", f"text({tools}.length)")
+            count = int(output_of(counting, (yield [counting]))[-1])
+            calls = [custom_call("exec", f"text({tools}[{number}])") for number in range(count)]
+            body = (yield calls) if calls else {}
+            return [loads(output_of(call, body)[-1]) for call in calls]
+        if not any(tool.get("type") == "tool_search" for tool in self._form.tools):
+            return []
+        search = {"query": " ".join(["mcp", *servers]), "limit": 10_000}
+        body = yield [
+            {"type": "tool_search_call", "call_id": "search", "execution": "client", "arguments": search}
+        ]
+        found = as_objects(body["input"][-1].get("tools"))
+        return [group for group in found if as_text(group.get("name")).startswith("mcp__")]
+
+    def _learn_cuts(self, long: str, longest: str) -> None:
+        self._learn("a cut", long, tokens=str(_LINES * len(_LINE) // 4), lines=str(_LINES), text=_REST)
+        size = _MANY_LINES * len(_LINE)
+        omitted = str(size - KEPT_BYTES)
+        if self._learn("a cut with omitted bytes", longest, tokens=str(size // 4), bytes=omitted, text=_REST):
+            line = next(line for line in longest.split("\n") if omitted in line)
+            self._learn("omitted bytes", f"\n{line}\n", bytes=omitted)
+
+    def _learn(self, label: str, sent: str, /, **patterns: str) -> bool:
+        pattern = "|".join(f"(?P<{slot}>{pattern})" for slot, pattern in patterns.items()) or "(?!)"
+        part = slotted(label, sent, pattern)
+        if sent and part.slots() == patterns.keys():
+            self.wordings[label] = part
+        return label in self.wordings
+
+
+def _printing(lines: int) -> str:
+    return f"yes promptkit 2>/dev/null | head -n {lines}"
+
+
+def _labels(item: JsonObject) -> list[str]:
+    labels: list[str] = as_object(item.get(LABELS)).get("content_item_kinds") or []
+    return labels
+
+
+def _text(item: JsonObject) -> str:
+    return "".join(as_text(part.get("text")) for part in as_objects(item.get("content")))
