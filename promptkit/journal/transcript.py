@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 
-from promptkit.apis.entries import item_entries
+from promptkit.apis.registry import item_entries
 from promptkit.journal.records import (
     ContextCheckpoint,
     Note,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-from promptkit.apis.entries import output_items
+from promptkit.apis.registry import output_items
 from promptkit.apis.replies import Reply
 from promptkit.journal.records import Purpose, ResponseEnded, ResponseStatus, WireReply, WireSent
 from promptkit.recorder.log import Log
@@ -51,6 +51,7 @@ class Attempt:
         outcome: dict[str, Any] = {
             "response_id": reply.response_id,
             "usage": reply.usage,
+            "details": reply.details,
             "error": error and self.log.masker.text(error),
         }
         headers = self.log.masker.headers(headers)
@@ -79,7 +80,7 @@ class Attempt:
                 **outcome,
             )
         )
-        kept = finished(self.api, reply, output)
+        kept = finished(self.api, reply, output, request.carried.settings.tools.value)
         if replaces or (call.answered and kept != output):
             settle_context(self.log, request, kept, replaces=replaces)
 

@@ -9,9 +9,8 @@ from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from promptkit.apis.replies import CUT_SHORT, Reply, parse_reply
-from promptkit.capture.exchange import api_of, endpoint_of
-from promptkit.files.compression import body_text
+from promptkit.apis.registry import address_of
+from promptkit.apis.replies import CUT_SHORT, Reply, read_reply
 from promptkit.recorder.attempts import Attempt, Call, begin_attempt
 from promptkit.recorder.log import Log
 from promptkit.recorder.names import Scope
@@ -41,15 +40,15 @@ class Hooks:
 
     def on_request(self, request: Any) -> _Finished:
         with self._log.guarding("a request"):
-            url = endpoint_of(str(request.url))
-            api = api_of(url)
-            if api is None or request.method != "POST":
+            address = address_of(str(request.url))
+            if address is None or request.method != "POST":
                 return _Finished()
+            api = address.api
             call = self._current_call()
             details: dict[str, Any] = {"url": str(request.url), "headers": request.headers}
-            if url.endswith(("/count_tokens", "/input_tokens")):
+            if address.purpose == "side":
                 call, details["purpose"] = None, "side"
-            elif url.endswith("/compact"):
+            elif address.purpose == "compaction":
                 details["purpose"] = "compaction"
             retries = request.headers.get("x-stainless-retry-count", "")
             details["attempt"] = int(retries) + 1 if retries.isdecimal() else 1
@@ -101,13 +100,9 @@ class _Listener:
                 self._attempt.end(reply, status=self._status, headers=self._headers)
 
     def _reply(self) -> Reply:
-        try:
-            text = body_text(bytes(self._body), self._headers.get("content-encoding", ""))
-        except ValueError as error:
-            return Reply(error=f"the response could not be read: {error}")
-        if not text and self._status < 300:
+        if not self._body and self._status < 300:
             return Reply(error=CUT_SHORT)
-        return parse_reply(self._attempt.api, text)
+        return read_reply(self._attempt.api, bytes(self._body), self._headers.get("content-encoding", ""))
 
 
 class _Tee:

@@ -9,7 +9,7 @@ from promptkit.journal.threads import RequestState
 from promptkit.recorder.changes import context_change
 from promptkit.recorder.log import Log
 from promptkit.records.rebuilt import Api
-from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
+from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 
 
 def settle_context(log: Log, request: RequestState, kept: Sequence[JsonObject], *, replaces: bool) -> None:
@@ -28,7 +28,9 @@ def settle_context(log: Log, request: RequestState, kept: Sequence[JsonObject], 
     log.write((ContextCheckpoint if replaces else ContextEdit)(thread=id, context=change))
 
 
-def finished(api: Api, reply: Reply, output: Sequence[JsonObject]) -> list[JsonObject]:
+def finished(
+    api: Api, reply: Reply, output: Sequence[JsonObject], tools: Sequence[JsonObject]
+) -> list[JsonObject]:
     """The output without a call or a thought that was cut off, which no later request could carry.
 
     Text that was cut off stays, since a model can go on from it.
@@ -39,7 +41,7 @@ def finished(api: Api, reply: Reply, output: Sequence[JsonObject]) -> list[JsonO
         return _finished_items(output)
     (message,) = output
     if api == "messages":
-        blocks = [block for block in message["content"] if not _is_unsigned_thought(block)]
+        blocks = message["content"][:-1] if _is_cut(message["content"][-1], tools) else message["content"]
         return [message | {"content": blocks}] if blocks else []
     calls = as_objects(message.get("tool_calls"))
     if not calls or _has_whole_arguments(calls[-1]):
@@ -78,8 +80,16 @@ def _finished_items(output: Sequence[JsonObject]) -> list[JsonObject]:
     return kept
 
 
-def _is_unsigned_thought(block: Json) -> bool:
-    return as_object(block).get("type") == "thinking" and not block.get("signature")
+def _is_cut(block: JsonObject, tools: Sequence[JsonObject]) -> bool:
+    """Outside its beta, Messages does not mark a cut call, which has only the arguments that were whole."""
+    if block.get("type") == "thinking":
+        return not block.get("signature")
+    if not as_text(block.get("type")).endswith("tool_use"):
+        return False
+    declared = next((tool for tool in tools if tool.get("name") == block.get("name")), {})
+    schema = as_object(declared.get("input_schema") or declared.get("parameters"))
+    given = as_object(block.get("input"))
+    return any(name not in given for name in schema.get("required") or ()) if schema else not given
 
 
 def _has_whole_arguments(call: JsonObject) -> bool:

@@ -182,7 +182,8 @@ def test_a_request_with_no_model_has_it_unknown(path):
 def test_journals_joined_into_one_file_are_not_mixed(path):
     path.write_bytes(EXAMPLE.read_bytes() * 2)
     report = pk.replay(path)
-    assert len(report.requests) == 5 and "a second journal begins here" in report.problems[0].cause
+    assert [request.verdict for request in report.requests] == ["matched"] * 5 + ["unverifiable"]
+    assert "a second journal begins here" in report.problems[0].cause
 
 
 def test_two_journals_may_name_their_threads_alike(tmp_path):

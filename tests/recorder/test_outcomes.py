@@ -3,15 +3,19 @@
 import pytest
 
 import promptkit as pk
-from tests.recorder.servers import CALL, response, says, user, whole
+from tests.recorder.servers import CALL, message_stream, response, says, streamed, user, whole
 from tests.support.journals import exchange, faults, transcript, verdicts
 
 SEALED = {"type": "compaction", "id": "cmp_1", "encrypted_content": "c2VhbGVk"}
 TEXT = {"type": "text", "text": "Writing it."}
+USE = {"type": "tool_use", "id": "t1", "name": "write", "input": {"path": "a", "text": "b"}}
+WRITE = {"name": "write", "input_schema": {"type": "object", "required": ["path", "text"]}}
 
 
 def answered(recorder, received, framing="responses/1", items=(), **parameters):
-    request = pk.Request(model="m", input=[user("go"), *items], framing=framing, parameters=parameters)
+    request = pk.Request(
+        model="m", input=[user("go"), *items], tools=[WRITE], framing=framing, parameters=parameters
+    )
     recorder.record(request, sent=pk.frame(request).body, received=received)
     assert not recorder.problems
     return recorder.thread().context()
@@ -53,6 +57,8 @@ def test_a_chat_call_with_half_its_arguments_stays_out(recorder):
     [
         ([{"type": "thinking", "thinking": "Let me", "signature": ""}], []),
         ([TEXT], [assistant(TEXT)]),
+        ([TEXT, USE | {"input": {"path": "a"}}], [assistant(TEXT)]),
+        ([USE], [assistant(USE)]),
     ],
 )
 def test_a_block_that_max_tokens_cut_stays_out_unless_it_is_text(blocks, kept, recorder):
@@ -89,3 +95,16 @@ def test_a_summary_that_messages_was_asked_for_replaces_the_context(recorder):
 
 def test_a_compaction_in_the_course_of_a_reply_is_appended(recorder):
     assert answered(recorder, response("r1", SEALED, says("ok"))) == [user("go"), SEALED, says("ok")]
+
+
+@pytest.mark.parametrize("line_end", [b"\n", b"\r"])
+def test_a_block_that_the_stream_marks_incomplete_stays_out(line_end, recorder, path):
+    *start, _, stop = message_stream("r1", "Writing it.")
+    cut = [
+        {"type": "content_block_start", "index": 1, "content_block": USE},
+        {"type": "content_block_stop", "index": 1, "incomplete": True},
+        {"type": "message_delta", "delta": {"stop_reason": "server_timeout"}},
+    ]
+    received = b"".join(streamed([*start, *cut, stop]).chunks).replace(b"\n", line_end)
+    assert answered(recorder, received, "messages/1")[1:] == [assistant(TEXT)]
+    assert transcript(path)[-1][0] == "warning"
