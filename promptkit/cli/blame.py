@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from itertools import groupby
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import get_args
 import click
 
 from promptkit.cli.options import (
+    FILE,
     PATH,
     json_option,
     open_history,
@@ -19,7 +21,11 @@ from promptkit.cli.options import (
     thread_option,
 )
 from promptkit.cli.output import note, print_json, print_table, say, styled
-from promptkit.explain.blame import Blame, blame
+from promptkit.cli.presence import report_absence, show_file, show_life
+from promptkit.cli.render import print_notes
+from promptkit.explain.blame import Blame, Share, blame
+from promptkit.explain.doubts import assumed_places, in_words, is_text_place
+from promptkit.explain.ledger import RequestContext, ledger_in
 from promptkit.records import pointers
 from promptkit.records.sources import Sources
 from promptkit.records.text import Origin, OriginKind, Span
@@ -50,6 +56,10 @@ _LINE = re.compile(r"[^\n]*\n|[^\n]+")
     "--find", metavar="TEXT", help="Show only where this text came from. Case and spacing are ignored."
 )
 @click.option(
+    "--all", "every", is_flag=True, help="With --find: the requests that held it, and what dropped it."
+)
+@click.option("--file", type=FILE, help="Show which lines of this file reached the model.")
+@click.option(
     "--kind",
     "kinds",
     multiple=True,
@@ -64,6 +74,8 @@ def command(
     thread: str | None,
     request: int | None,
     find: str | None,
+    every: bool,
+    file: Path | None,
     kinds: tuple[str, ...],
     summary: bool,
     sources: Sources,
@@ -71,52 +83,80 @@ def command(
 ) -> None:
     """Show where each piece of a request came from.
 
-    Each line has its origin and the number of its source, which is listed at the end. --find exits 1
-    if the request does not hold the text.
+    Each line has its origin and the number of its source, which is listed at the end. --find and
+    --file exit 0 if the model got the text, 1 if it surely did not, and 3 if history cannot tell.
 
     \b
-      promptkit blame ~/.codex --thread 01a2ac --summary
-      promptkit blame run/ --request 3 --find "never alter the timeout"
+    Where did this sentence come from?
+      promptkit blame --thread 01a2ac --find "never alter the timeout"
+    Did my rule survive the compaction?
+      promptkit blame --thread 01a2ac --find "never alter the timeout" --all
+    Did all of my AGENTS.md arrive?
+      promptkit blame --thread 01a2ac --file AGENTS.md
     """
-    if find is not None and not find.strip():
-        raise click.UsageError("--find needs some text to look for.")
-    if summary and (find or kinds):
-        raise click.UsageError("--summary excludes --find and --kind.")
-    opened = open_history(path, sources).thread(thread)
+    _check_flags(find=find, every=every, file=file, kinds=kinds, summary=summary, request=request)
+    history = open_history(path, sources)
+    opened = history.thread(thread)
+    if find and every:
+        raise click.exceptions.Exit(show_life(opened, find, json=as_json))
     blamed = blame(opened, request)
-    chosen = [
-        span
-        for span in (blamed.find(find) if find else blamed.spans)
-        if not kinds or span.origin.kind in kinds
-    ]
+    if file:
+        raise click.exceptions.Exit(show_file(blamed, file, json=as_json))
+    found = blamed.find(find) if find else blamed.spans
+    chosen = [span for span in found if not kinds or span.origin.kind in kinds]
+    filled = ledger_in(history.threads, opened).request(blamed.rebuilt.index) if summary else None
     if as_json:
-        _print_json(blamed, chosen)
+        _print_json(blamed, chosen, filled)
     elif find:
         _print_matches(blamed, chosen)
-    elif summary:
-        _print_shares(blamed, by_source=True)
+    elif filled:
+        _print_tokens(blamed, filled)
     else:
         _print_lines(blamed, chosen)
-        _print_shares(blamed, by_source=False)
-    if not as_json:
-        _explain_gaps(blamed, could_read_binary=opened.info.agent == "codex" and not sources.codex)
+        _print_shares(blamed)
     if find and not chosen:
-        note(f"request {blamed.rebuilt.index} of thread {blamed.rebuilt.thread} does not hold that text.")
-        raise click.exceptions.Exit(1)
+        raise click.exceptions.Exit(report_absence(blamed, find))
+    if not (as_json or find):
+        _explain_gaps(blamed)
 
 
-def _print_json(blamed: Blame, spans: Sequence[Span]) -> None:
+def _check_flags(
+    *,
+    find: str | None,
+    every: bool,
+    file: Path | None,
+    kinds: tuple[str, ...],
+    summary: bool,
+    request: int | None,
+) -> None:
+    if find is not None and not find.strip():
+        raise click.UsageError("--find needs some text to look for.")
+    if summary and (find or kinds or file):
+        raise click.UsageError("--summary excludes --find, --file and --kind.")
+    if file and (find or kinds):
+        raise click.UsageError("--file excludes --find and --kind.")
+    if every and (not find or request or kinds):
+        raise click.UsageError("--all needs --find, and excludes --request and --kind.")
+
+
+def _print_json(blamed: Blame, spans: Sequence[Span], filled: RequestContext | None) -> None:
     rebuilt = blamed.rebuilt
-    print_json(
-        {
-            "thread": rebuilt.thread,
-            "index": rebuilt.index,
-            "body": rebuilt.body,
-            "unknown": rebuilt.unknown,
-            "spans": [span.model_dump() for span in spans],
-            "shares": [asdict(share) for share in blamed.shares(by="source")],
-        }
-    )
+    shares = [asdict(share) for share in blamed.shares(by="source")]
+    answer = {
+        "thread": rebuilt.thread,
+        "index": rebuilt.index,
+        "body": blamed.body,
+        "unknown": rebuilt.unknown,
+        "assumed": assumed_places(rebuilt),
+        "spans": [span.model_dump() for span in spans],
+        "shares": shares,
+    }
+    if filled:
+        answer["shares"] = [
+            asdict(share) | {"tokens": tokens} for share, tokens in _with_tokens(blamed, filled)
+        ]
+        answer |= {"input": filled.input, "unsaved": filled.unsaved, "unexplained": filled.unexplained}
+    print_json(answer)
 
 
 def _print_lines(blamed: Blame, spans: Sequence[Span]) -> None:
@@ -125,8 +165,9 @@ def _print_lines(blamed: Blame, spans: Sequence[Span]) -> None:
         if span.origin.source:
             numbers.setdefault(span.origin.source, len(numbers) + 1)
     width = len(str(len(numbers))) + 2
+    doubts = _doubts(blamed)
     for pointer, group in groupby(spans, key=lambda span: span.pointer):
-        say(styled(_heading(blamed, pointer), bold=True))
+        say(styled(_heading(blamed, pointer), bold=True) + doubts(pointer))
         text, line, counted = blamed.texts[pointer], 1, 0
         for span in group:
             source = f"[{numbers[span.origin.source]}]" if span.origin.source else ""
@@ -144,42 +185,72 @@ def _print_lines(blamed: Blame, spans: Sequence[Span]) -> None:
 
 
 def _print_matches(blamed: Blame, spans: Sequence[Span]) -> None:
+    doubts = _doubts(blamed)
     for span in spans:
-        text, origin = blamed.texts[span.pointer], span.origin
+        text, origin = blamed.texts.get(span.pointer) or _name_at(blamed, span.pointer), span.origin
         line = text.count("\n", 0, span.start) + 1
         before = text[max(0, span.start - _CONTEXT) : span.start].rpartition("\n")[2]
         after = text[span.end : span.end + _CONTEXT].partition("\n")[0]
         found = styled(one_line(text[span.start : span.end], 200), bold=True)
         say(f"{_margin(origin)} {styled(one_line(_nearby(origin.source), 400))}")
-        say(styled(f"  in {_heading(blamed, span.pointer)}, line {line}"))
+        say(styled(f"  in {_heading(blamed, span.pointer)}, line {line}") + doubts(span.pointer))
         say(f"  {styled(before)}{found}{styled(after)}")
 
 
-def _print_shares(blamed: Blame, *, by_source: bool) -> None:
-    shares = blamed.shares(by="source" if by_source else "kind")
-    characters = sum(share.characters for share in shares)
-    rows: list[Sequence[str]] = [
-        (
-            share.kind,
-            f"{share.characters / characters:.1%}",
-            f"{share.characters:,}",
-            f"~{share.estimated_tokens:,}",
-            one_line(share.label, 60),
-        )
-        for share in shares
+def _print_shares(blamed: Blame) -> None:
+    shares = blamed.shares()
+    total = sum(share.characters for share in shares)
+    rows = [(share.kind, f"{share.characters / total:.1%}", f"{share.characters:,}") for share in shares]
+    print_table(("Origin", "Share", "Characters"), [*rows, ("total", "", f"{total:,}")], right={1, 2})
+
+
+def _with_tokens(blamed: Blame, filled: RequestContext) -> list[tuple[Share, int]]:
+    """Each source with its tokens, the largest first. One that has no text, such as an image, is added."""
+    tokens = Counter[tuple[OriginKind, str]]()
+    for item in filled.items:
+        tokens[item.origin.kind, item.origin.label] += item.tokens
+    shares = {(share.kind, share.label): share for share in blamed.shares(by="source")}
+    for kind, label in +tokens:
+        shares.setdefault((kind, label), Share(kind=kind, label=label, characters=0, estimated_tokens=0))
+    return sorted(((share, tokens[key]) for key, share in shares.items()), key=lambda pair: -pair[1])
+
+
+def _print_tokens(blamed: Blame, filled: RequestContext) -> None:
+    sized = _with_tokens(blamed, filled)
+    parts: list[tuple[str, int, str, str]] = [
+        (share.kind, tokens, f"{share.characters:,}", one_line(share.label, 42)) for share, tokens in sized
     ]
-    rows.append(("total", "", f"{characters:,}", f"~{sum(share.estimated_tokens for share in shares):,}", ""))
-    print_table(("Origin", "Share", "Characters", "Tokens", "Source" * by_source), rows, right={1, 2, 3})
-    say("\nTokens are estimates: UTF-8 bytes ÷ 4, without images or encrypted content.")
+    unplaced = {"unsaved": filled.unsaved, "unexplained": filled.unexplained}
+    parts += [(name, tokens, "", "") for name, tokens in unplaced.items() if tokens]
+    total = sum(part[1] for part in parts)
+    rows = [(kind, f"{tokens / (total or 1):.1%}", f"{tokens:,}", *rest) for kind, tokens, *rest in parts]
+    rows.append(("total", "", f"{total:,}", f"{sum(share.characters for share, _ in sized):,}", ""))
+    print_table(("Origin", "Share", "Tokens", "Characters", "Source"), rows, right={1, 2, 3})
+    if filled.input is None:
+        say("\nHistory lacks this request's usage, so the tokens of what it added are estimates.")
 
 
-def _explain_gaps(blamed: Blame, *, could_read_binary: bool) -> None:
-    if blamed.rebuilt.unknown:
-        note(f"not in history, so not blamed: {', '.join(blamed.rebuilt.unknown)}")
-        for remark in blamed.rebuilt.notes:
-            note(remark)
-    if could_read_binary and any(span.origin.kind == "unknown" for span in blamed.spans):
-        note("--codex BINARY would let the unknown text be looked for in Codex itself.")
+def _explain_gaps(blamed: Blame) -> None:
+    if unknown := list(filter(is_text_place, blamed.rebuilt.unknown)):
+        note(f"not in history: {in_words(unknown)}.")
+        print_notes(blamed.rebuilt.notes)
+
+
+def _doubts(blamed: Blame) -> Callable[[str], str]:
+    """Gives the mark for a text that is in doubt."""
+    assumed = assumed_places(blamed.rebuilt)
+
+    def mark(pointer: str) -> str:
+        if pointer in blamed.rebuilt.excerpts:
+            return styled(" saved in part", dim=True)
+        return styled(" assumed", fg="yellow") if pointers.within(pointer, assumed) else ""
+
+    return mark
+
+
+def _name_at(blamed: Blame, pointer: str) -> str:
+    """A tool's name is a value, and a parameter's is a key."""
+    return as_text(pointers.resolve(blamed.body, pointer)) or pointers.split(pointer)[-1]
 
 
 def _margin(origin: Origin) -> str:
@@ -191,8 +262,7 @@ def _heading(blamed: Blame, pointer: str) -> str:
     """The pointer, with the role, name or type of the innermost item or tool around it."""
     parts = pointers.split(pointer)
     around = [
-        as_object(pointers.resolve(blamed.rebuilt.body, pointers.join(*parts[:end])))
-        for end in range(2, len(parts))
+        as_object(pointers.resolve(blamed.body, pointers.join(*parts[:end]))) for end in range(2, len(parts))
     ]
     names = [as_text(owner.get("name")) or as_text(owner.get("role")) for owner in around]
     name = next(filter(None, reversed(names)), as_text(around[0].get("type")) if around else "")

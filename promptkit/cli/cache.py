@@ -1,82 +1,223 @@
 """`promptkit cache`."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import tzinfo
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from promptkit.cli.differences import as_json_value, full_option, print_lines
-from promptkit.cli.options import PATH, json_option, open_history, source_options, thread_option
-from promptkit.cli.output import print_json, print_table, say, styled
-from promptkit.compare.changes import Change
-from promptkit.compare.wording import change_lines
-from promptkit.explain.cache import CacheBreak, cache_break, cache_breaks
-from promptkit.records.errors import InputError
+from promptkit.archive.catalog.threads import open_catalog
+from promptkit.archive.filters import Filter
+from promptkit.cli.bars import Row, amount, as_json, money, print_ranked, print_wrapped, share
+from promptkit.cli.context import prices_option, print_caveats
+from promptkit.cli.figures import short_ids
+from promptkit.cli.filters import filter_options, load_catalog
+from promptkit.cli.options import PATH, json_option, open_history, source_options
+from promptkit.cli.output import print_json, print_table, say
+from promptkit.cli.progress import show_progress
+from promptkit.records.errors import InputError, Problems
 from promptkit.records.sources import Sources
-from promptkit.wording.phrases import some
+from promptkit.spending.reports import ContextReport, report, summed
+from promptkit.wording.phrases import counted
+
+if TYPE_CHECKING:  # a repeated summary has no time to import what reads threads
+    from promptkit.explain.cache import CacheBreak
 
 _WORTH_A_DIFF = ("tools changed", "instructions", "history")
+_LISTED = 5
+_NO_CAUSE = "not in the request"
+_SUMMARY_KEYS = (
+    "threads",
+    "requests",
+    "cost_usd",
+    "lost_tokens",
+    "lost_usd",
+    "causes",
+    "losses",
+    "missing",
+    "unpriced",
+)
 
 
 @click.command("cache")
 @click.argument("path", type=PATH, required=False)
-@thread_option
-@click.option("--request", type=click.IntRange(1), metavar="N", help="Only this request.  [default: all]")
+@click.option("--summary", is_flag=True, help="Rank the causes by their cost, as for several threads.")
+@click.option("--request", type=click.IntRange(1), metavar="N", help="Only this request, with what changed.")
+@click.option("--full", is_flag=True, help="Show every request, and every difference whole.")
+@filter_options
+@prices_option
 @source_options
-@full_option
 @json_option
 def command(
-    path: Path | None, thread: str | None, request: int | None, sources: Sources, full: bool, as_json: bool
+    path: Path | None,
+    summary: bool,
+    request: int | None,
+    full: bool,
+    chosen: Filter,
+    zone: tzinfo | None,
+    prices: Path | None,
+    sources: Sources,
+    **output: bool,
 ) -> None:
-    """Show where and why each request stops extending the one before it.
+    """Show where the prompt cache was lost, why, and at what price.
 
-    The token counts are those that the provider reported.
+    Several threads, or any filter but --thread, give the summary. With no PATH, your agents' homes
+    are read.
 
     \b
-    Examples:
-      promptkit cache run/
+    What did cache misses cost this month?
+      promptkit cache --since 30d
+    Where did this thread lose its cache?
+      promptkit cache --thread 9aad
       promptkit cache --thread 9aad --request 12
     """
-    chosen = open_history(path, sources).thread(thread)
-    answers = [cache_break(chosen, request)] if request else cache_breaks(chosen)
-    if not answers:
-        raise InputError(f"thread {chosen.info.id} holds no model request of its own", chosen.info.paths[0])
-    if as_json:
-        print_json({"thread": chosen.info.id, "requests": as_json_value(tuple(answers))})
+    summary = summary or replace(chosen, thread=None) != Filter()
+    if summary and request:
+        raise click.UsageError("--request takes --thread, and no other filter or --summary.")
+    if not summary and (request or chosen.thread or _has_one_root(path)):
+        _show_thread(path, chosen.thread, request, sources, prices, full=full, json=output["as_json"])
         return
-    print_table(
-        ("request", "input", "cached", "prefix", "breaks at", "cause"),
-        list(map(_row, answers)),
-        right=(0, 1, 2),
-    )
-    for answer in answers:
-        if answer.state in ("broken", "missed") or request:
-            say()
-            say(styled(f"Request {answer.index}: ", bold=True) + styled(answer.explanation))
-        if answer.pointer and (full or answer.cause in _WORTH_A_DIFF):
-            print_lines(change_lines(_change(answer, answer.pointer), full=full, kind="first difference"))
-    if unknown := list(dict.fromkeys(pointer for answer in answers for pointer in answer.unknown)):
+    if sources != Sources():
+        raise click.UsageError("the flags for what Codex history lacks need one thread, and no summary.")
+    catalog = load_catalog(path)
+    counted_up = report(catalog, chosen, prices, show_progress)
+    if output["as_json"]:
+        print_json({key: as_json(getattr(counted_up, key)) for key in _SUMMARY_KEYS})
+        return
+    _print_causes(counted_up)
+    if losses := counted_up.losses[: None if full else _LISTED]:
+        short = short_ids(catalog.threads)
+        rows = [
+            (
+                short[loss.thread],
+                str(loss.request),
+                f"{loss.lost_tokens:,}",
+                money(loss.lost_usd),
+                loss.cause or _NO_CAUSE,
+            )
+            for loss in losses
+        ]
         say()
-        say(styled(f"History does not hold {some(unknown)}, so a break there would not show."))
+        print_table(("THREAD", "REQUEST", "LOST", "COST", "CAUSE"), rows, right=(1, 2, 3))
+    print_caveats(counted_up)
 
 
-def _row(answer: CacheBreak) -> list[str]:
+def _has_one_root(path: Path | None) -> bool:
+    catalog = open_catalog(path, Problems(), show_progress)
+    return sum(map(catalog.is_orphan, catalog.threads)) == 1
+
+
+def _show_thread(
+    path: Path | None,
+    thread: str | None,
+    request: int | None,
+    sources: Sources,
+    prices: Path | None,
+    *,
+    full: bool,
+    json: bool,
+) -> None:
+    from promptkit.explain.cache import with_origin
+    from promptkit.prices.costs import Prices
+    from promptkit.spending.bill import Bill
+
+    opened = open_history(path, sources).thread(thread)
+    if not opened.requests():
+        raise InputError(f"thread {opened.info.id} holds no model request of its own", opened.info.paths[0])
+    bill = Bill(opened, Prices(prices))
+    answers = bill.cache_breaks()
+    if request:
+        answers = [answers[opened.rebuild(request).index - 1]]
+    if json or request or full:
+        answers = [with_origin(opened, answer) for answer in answers]
+    if json:
+        print_json({"thread": opened.info.id, "requests": as_json(tuple(answers))})
+    elif request:
+        _print_answer(answers[0], full=full, with_difference=True)
+    else:
+        _print_thread(summed([(opened.info.id, bill.account())]), answers, full=full)
+
+
+def _print_thread(counted_up: ContextReport, answers: Sequence["CacheBreak"], *, full: bool) -> None:
+    _print_causes(counted_up)
+    breaks = [answer for answer in answers if answer.state in ("broken", "missed")]
+    if full:
+        say()
+        header = ("REQUEST", "INPUT", "CACHED", "LOST", "STATE", "CAUSE")
+        print_table(header, list(map(_row, answers)), right=(0, 1, 2, 3))
+    costliest = sorted(breaks, key=lambda answer: (-(answer.lost_usd or 0), -(answer.lost_tokens or 0)))
+    for place, answer in enumerate(breaks if full else costliest[:_LISTED]):
+        if full or not place:
+            say()
+        _print_answer(answer, full=full, with_difference=full or len(breaks) <= _LISTED)
+    if not full and len(breaks) > _LISTED:
+        print_wrapped(
+            f"--full shows {len(breaks) - _LISTED:,} more, and --request N what changed in one.", dim=True
+        )
+    print_caveats(counted_up)
+
+
+def _print_causes(counted_up: ContextReport) -> None:
+    requests = counted(counted_up.requests, "request")
+    if not counted_up.causes:
+        print_wrapped(f"No cached tokens were lost in {requests} with reported usage.", bold=True)
+        return
+    lost, whole = counted_up.lost_usd, counted_up.cost_usd
+    count = sum(cause.requests for cause in counted_up.causes)
+    cost = (
+        f"Cache misses cost {money(lost)}, {share(float(lost), float(whole))} of {money(whole)}. "
+        if lost and whole
+        else ""
+    )
+    print_wrapped(f"{cost}{count:,} of {requests} lost {amount(counted_up.lost_tokens)} tokens.", bold=True)
+    rows = [
+        Row(
+            cause.cause or _NO_CAUSE,
+            float(cause.lost_usd or 0) if lost else cause.lost_tokens,
+            (f"{cause.requests:,}", amount(cause.lost_tokens), money(cause.lost_usd)),
+            note=cause.advice,
+        )
+        for cause in counted_up.causes
+    ]
+    say()
+    print_ranked(("CAUSE", "REQUESTS", "LOST", "COST"), rows)
+
+
+def _print_answer(answer: "CacheBreak", *, full: bool, with_difference: bool) -> None:
+    from promptkit.cli.differences import print_lines
+    from promptkit.compare.changes import Change
+    from promptkit.compare.wording import change_lines
+
+    if answer.lost_tokens:
+        cost = "" if answer.lost_usd is None else f" ({money(answer.lost_usd)})"
+        outcome = f"lost {answer.lost_tokens:,} tokens{cost}"
+    else:
+        outcome = "is the first" if answer.state == "first" else f"is {answer.state}"
+    causes = ", ".join(filter(None, (answer.cause, *answer.also)))
+    evidence = f": {causes} (evidence: {answer.evidence})" if causes else ""
+    print_wrapped(f"Request {answer.index} {outcome}{evidence}", bold=True)
+    print_wrapped(answer.explanation, indent="  ")
+    if answer.pointer and with_difference and (full or answer.cause in _WORTH_A_DIFF):
+        change = Change(
+            kind="added" if answer.before is None else "removed" if answer.after is None else "changed",
+            pointer=answer.pointer,
+            new_pointer=answer.pointer,
+            before=answer.before,
+            after=answer.after,
+            origin=answer.origin,
+        )
+        print_lines(change_lines(change, full=full, kind="first difference"))
+
+
+def _row(answer: "CacheBreak") -> list[str]:
     tokens = [f"{answer.usage.input:,}", f"{answer.usage.cached_input:,}"] if answer.usage else ["?", "?"]
-    state = "intact, but missed" if answer.state == "missed" else answer.state
+    lost = "?" if answer.lost_tokens is None else f"{answer.lost_tokens:,}"
     return [
         str(answer.index),
         *tokens,
-        state,
-        answer.pointer or "",
+        lost,
+        answer.state,
         ", ".join(filter(None, (answer.cause, *answer.also))),
     ]
-
-
-def _change(answer: CacheBreak, pointer: str) -> Change:
-    return Change(
-        kind="added" if answer.before is None else "removed" if answer.after is None else "changed",
-        pointer=pointer,
-        new_pointer=pointer,
-        before=answer.before,
-        after=answer.after,
-        origin=answer.origin,
-    )

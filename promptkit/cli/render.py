@@ -1,6 +1,7 @@
 """`promptkit render`."""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -19,7 +20,10 @@ from promptkit.records.errors import InputError, UnsupportedError
 from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.sources import Sources
 from promptkit.records.values import JsonObject
-from promptkit.wording.phrases import some
+from promptkit.wording.phrases import counted, some
+from promptkit.wording.printable import one_line
+
+_NOTES, _NOTE_LENGTH = 4, 240
 
 
 @click.command("render")
@@ -73,6 +77,14 @@ def command(
             print_json(_row(opened.rebuild(info.index), framing), one_line=True)
 
 
+def print_notes(notes: Sequence[str]) -> None:
+    """The first few notes of a rebuilt request, each cut short."""
+    for sentence in notes[:_NOTES]:
+        note(one_line(sentence, _NOTE_LENGTH))
+    if len(notes) > _NOTES:
+        note(f"`promptkit render --json` has {counted(len(notes) - _NOTES, 'more note')}.")
+
+
 def _row(rebuilt: Rebuilt, framing: str) -> JsonObject:
     row = {
         "thread": rebuilt.thread,
@@ -116,5 +128,4 @@ def _explain(row: JsonObject) -> None:
     changes = Counter((change["action"], change["reason"]) for change in row.get("changes", ()))
     for (action, reason), count in changes.items():
         note(f"{action} ({count}): {reason}")
-    for sentence in row["notes"]:
-        note(sentence)
+    print_notes(row["notes"])

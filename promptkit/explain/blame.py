@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from promptkit.apis.readable import readable_texts
-from promptkit.records.pointers import within
+from promptkit.records.pointers import join, within
 from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.text import UNKNOWN, Origin, OriginKind, Span
 from promptkit.records.thread import Thread
+from promptkit.records.values import Json, JsonObject, as_object
 
 _BYTES_PER_TOKEN = 4
 _FILE_AND_LINE = re.compile(r"(.+):(\d{1,9})")
@@ -34,13 +35,16 @@ class Blame:
     """One request with the origin of each of its texts. Offsets count code points."""
 
     rebuilt: Rebuilt
+    body: JsonObject
+    """The rebuilt body, with `[…]` for the missing wording of a text that history holds in part."""
     texts: Mapping[str, str]
     """Every text that the model reads, by pointer, in wire order."""
     spans: tuple[Span, ...]
     """They cover each of `texts` in order, without gap or overlap."""
 
     def __init__(self, rebuilt: Rebuilt, known: Iterable[Span]) -> None:
-        self.rebuilt, self.texts = rebuilt, dict(readable_texts(rebuilt.body))
+        self.rebuilt, self.body = rebuilt, rebuilt.body_with_excerpts()
+        self.texts = dict(readable_texts(self.body))
         found: dict[str, list[Span]] = {pointer: [] for pointer in self.texts}
         for span in known:
             if span.pointer in found:
@@ -62,13 +66,18 @@ class Blame:
         """Each place that holds `text`, whatever its case and spacing: one span for each origin there."""
         if not text.strip():
             return []
-        pattern = re.compile(r"\s+".join(map(re.escape, text.split())), re.IGNORECASE)
-        return [
+        pattern = finder(text)
+        spans = [
             _part_of(span, searched, *found.span())
             for pointer, searched in self.texts.items()
             for found in pattern.finditer(searched)
             for span in self._tiles[pointer]
             if span.start < found.end() and found.start() < span.end
+        ]
+        return spans or [
+            Span(pointer=pointer, start=found.start(), end=found.end(), origin=self._origin_around(pointer))
+            for pointer, name in _names(self.body, "")
+            for found in pattern.finditer(name)
         ]
 
     def shares(self, *, by: Literal["kind", "source"] = "kind") -> list[Share]:
@@ -91,11 +100,29 @@ class Blame:
             shares.append(share)
         return sorted(shares, key=lambda share: -share.characters)
 
+    def _origin_around(self, pointer: str) -> Origin:
+        """The origin of the nearest text in the same tool or item."""
+        while pointer.count("/") > 2 and self.origin_at(pointer) is UNKNOWN:
+            pointer = pointer.rpartition("/")[0]
+        return self.origin_at(pointer)
+
 
 def blame(thread: Thread, request: int | None = None) -> Blame:
     """Trace a thread's request number `request`, or its last. Text that fits no source is `unknown`."""
     rebuilt = thread.rebuild(request)
     return Blame(rebuilt, thread.origins(rebuilt))
+
+
+def finder(text: str) -> re.Pattern[str]:
+    """Matches a text whatever its case and spacing, also where a call's arguments hold it as JSON."""
+    words = (re.escape(word).replace("\\\\", r"\\{1,2}").replace('"', r'\\?"') for word in text.split())
+    return re.compile(r"(?:\s|\\[nrt])+".join(words), re.IGNORECASE)
+
+
+def searched_texts(value: Json) -> Iterator[tuple[str, str]]:
+    """The prose of a body or an item, and then the names of its tools, parameters and choices."""
+    yield from readable_texts(value)
+    yield from _names(value, "")
 
 
 def main_origin(blamed: Blame, pointer: str, offset: int) -> Origin | None:
@@ -105,6 +132,16 @@ def main_origin(blamed: Blame, pointer: str, offset: int) -> Origin | None:
         return max(below, key=lambda span: span.end - span.start).origin if below else None
     span = next((span for span in below if offset < span.end), below[-1])
     return _part_of(span, blamed.texts[pointer], offset, span.end).origin
+
+
+def _names(value: Json, pointer: str) -> Iterator[tuple[str, str]]:
+    for key, inner in enumerate(value) if isinstance(value, list) else as_object(value).items():
+        if isinstance(inner, dict | list):
+            if pointer.endswith("/properties"):
+                yield pointer + join(key), str(key)
+            yield from _names(inner, pointer + join(key))
+        elif isinstance(inner, str) and (key == "name" or pointer.endswith("/enum")):
+            yield pointer + join(key), inner
 
 
 def _part_of(span: Span, text: str, start: int, end: int) -> Span:

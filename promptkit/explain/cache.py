@@ -1,26 +1,27 @@
-"""Cache breaks: where and why a request stops extending the thread's previous one."""
+"""What each request lost of the prompt cache, and why.
 
+The reported usage says how much was lost. The cause is the provider's own reason if it gave one, then
+a pause past the cache's lifetime, a difference in the request, or reasoning that the provider dropped.
+"""
+
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from itertools import pairwise
-from typing import TYPE_CHECKING, Literal
+from decimal import Decimal
+from typing import Literal, NamedTuple
 
-from promptkit.apis.parts import (
-    common_prefix,
-    items_of,
-    same,
-    tools_of,
-    without_cache_markers,
-)
+from promptkit.apis.parts import common_prefix, items_of, same, tools_of, without_cache_markers
+from promptkit.explain.blame import blame, main_origin
+from promptkit.explain.doubts import TEXT_FIELDS, assumed_places, in_words
+from promptkit.explain.hits import is_full_hit, lifetime, lost_tokens, reported
 from promptkit.explain.prefix import Parting, Prefix
-from promptkit.records.rebuilt import Rebuilt, RequestInfo
+from promptkit.explain.visits import Visit, extends
+from promptkit.records.rebuilt import RequestInfo
+from promptkit.records.text import Origin
 from promptkit.records.thread import Thread
 from promptkit.records.usage import Usage
 from promptkit.records.values import Json, as_text, compact
 from promptkit.wording.printable import one_line
-
-if TYPE_CHECKING:
-    from promptkit.records.text import Origin
 
 Cause = Literal[
     "model",
@@ -31,10 +32,26 @@ Cause = Literal[
     "compaction",
     "rollback",
     "history",
+    "expired",
+    "reasoning dropped",
 ]
 State = Literal["first", "intact", "missed", "broken"]
+Evidence = Literal["request", "provider", "timing", "usage"]
 
-_MISS_BELOW = 0.5  # of the shared input; providers cache in blocks, so hits are never whole
+_REASONS: Mapping[str, Cause] = {
+    "model_changed": "model",
+    "tools_changed": "tools changed",
+    "system_changed": "instructions",
+    "messages_changed": "history",
+    "input_changed": "history",
+    "context_compacted": "compaction",
+    "prompt_cache_key_changed": "settings",
+    "text_format_changed": "settings",
+    "reasoning_effort_changed": "settings",
+    "verbosity_changed": "settings",
+    "service_tier_changed": "settings",
+}
+_SURELY_EXPIRED = timedelta(hours=1)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -43,113 +60,221 @@ class CacheBreak:
 
     index: int
     state: State
-    """`missed` is an intact prefix for which the provider reported few or no cached tokens."""
+    """`broken` if the request is known to differ, and `missed` if it lost cached tokens all the same."""
     explanation: str
     usage: Usage | None = None
+    lost_tokens: int | None = 0
+    """Tokens that were cached before and not read now. None if history lacks the usage to tell."""
+    lost_usd: Decimal | None = None
+    """What they cost beyond the cached price. None without a price."""
     cause: Cause | None = None
+    evidence: Evidence | None = None
     pointer: str | None = None
     """The first place in this request that does not repeat the previous one."""
     offset: int | None = None
     """The first character that differs, if the place is a text."""
     before: Json = None
     after: Json = None
-    origin: "Origin | None" = None
+    origin: Origin | None = None
     also: tuple[Cause, ...] = ()
-    """Causes that lie later in cache order, and would have broken it too."""
+    """Further causes, which would have cost the cache too."""
     shared_items: int = 0
     """How many leading items are the same in both."""
     unknown: tuple[str, ...] = ()
     """Places that could not be compared, where a break may hide."""
 
 
+class _Finding(NamedTuple):
+    cause: Cause
+    evidence: Evidence
+    sentence: str
+
+
+class CacheWatch:
+    """Takes a thread's visits in order, and holds each against the request that last filled the cache."""
+
+    def __init__(self) -> None:
+        self._previous: Visit | None = None
+        self._counted: Visit | None = None
+        self._events: tuple[Cause, ...] = ()
+        """What rewrote the context since the last request with usage."""
+        self._last_write: Usage | None = None
+
+    def judge(self, visit: Visit) -> CacheBreak:
+        request, usage = visit.request, reported(visit.request)
+        self._events += request.after
+        earlier = (usage and self._counted) or self._previous
+        if earlier:
+            answer = self._compare(earlier, visit, self._events if usage else request.after)
+        else:
+            answer = first_of_its_kind(request, "The thread's first request.")
+        self._previous = visit
+        if usage:
+            self._counted, self._events = visit, ()
+            self._last_write = usage if usage.cache_write else self._last_write
+        return answer
+
+    def _compare(self, earlier: Visit, this: Visit, events: tuple[Cause, ...]) -> CacheBreak:
+        request, api = this.request, this.rebuilt.api
+        before, usage = reported(earlier.request), reported(request)
+        lost = lost_tokens(api, before, usage) if before and usage else None
+        hit = CacheBreak(
+            index=request.index,
+            state="intact",
+            explanation="The provider read back what it had cached.",
+            usage=request.usage,
+            lost_tokens=lost,
+            shared_items=min(earlier.length, this.length),
+        )
+        if (before and usage and is_full_hit(api, before, usage)) or not (earlier.is_own and this.is_own):
+            return hit
+        unknown = tuple(dict.fromkeys(earlier.rebuilt.unknown + this.rebuilt.unknown))
+        # That a compaction or a rollback changed the items is no assumption, whatever their layout.
+        assumed = [
+            pointer
+            for pointer in (*assumed_places(earlier.rebuilt), *assumed_places(this.rebuilt))
+            if not (events and pointer.startswith(("/input", "/messages")))
+        ]
+        prefix = Prefix(earlier.rebuilt.body, this.rebuilt.body, (*unknown, *assumed))
+        if not prefix.partings and extends(api, earlier.request, request):
+            return hit
+        answer = replace(hit, shared_items=prefix.shared_items, unknown=tuple(filter(prefix.covers, unknown)))
+        findings = _in_request(prefix, earlier.request, request, events)
+        if lost:
+            findings = _from_provider(request, findings) + self._with_expiry(earlier, this, findings)
+        return _concluded(answer, prefix, findings)
+
+    def _with_expiry(self, earlier: Visit, this: Visit, findings: list[_Finding]) -> list[_Finding]:
+        """After a pause that no cache outlasts, a change in the request cost nothing more."""
+        start, end, api = earlier.request.time, this.request.time, this.rebuilt.api
+        kept = lifetime(api, self._last_write)
+        if not (start and end and end - start > kept):
+            return findings
+        is_sure = api == "messages" or end - start > _SURELY_EXPIRED
+        rule = "the cache lasts" if api == "messages" else "the provider may drop a cache after"
+        sentence = (
+            f"It came {_duration(end - start)} after the previous request, and {rule} {_duration(kept)}."
+        )
+        expiry = _Finding("expired", "timing", sentence)
+        return [expiry, *findings] if is_sure else [*findings, expiry]
+
+
 def cache_breaks(thread: Thread) -> list[CacheBreak]:
     """One answer for each of the thread's requests, broken or not."""
-    requests = thread.requests()
-    rebuilt = (thread.rebuild(request.index) for request in requests)
-    later = [_compare(thread, earlier, this) for earlier, this in pairwise(rebuilt)]
-    return [_first(requests[0]), *later] if requests else []
+    return [cache_break(thread, request.index) for request in thread.requests()]
 
 
 def cache_break(thread: Thread, index: int) -> CacheBreak:
-    """The answer for one request."""
-    this = thread.rebuild(index)
-    return _compare(thread, thread.rebuild(index - 1), this) if index > 1 else _first(thread.requests()[0])
+    """The answer for one request, from it and its predecessor alone."""
+    watch = CacheWatch()
+    for number in range(max(1, index - 1), index + 1):
+        rebuilt = thread.rebuild(number)
+        answer = watch.judge(Visit(thread.requests()[number - 1], rebuilt, len(items_of(rebuilt.body))))
+    return with_origin(thread, answer)
 
 
-def _first(request: RequestInfo) -> CacheBreak:
-    return CacheBreak(index=1, state="first", explanation="The thread's first request.", usage=request.usage)
-
-
-def _compare(thread: Thread, earlier: Rebuilt, this: Rebuilt) -> CacheBreak:
-    previous, request = thread.requests()[earlier.index - 1 : this.index]
-    unknown = tuple(dict.fromkeys(earlier.unknown + this.unknown))
-    prefix = Prefix(earlier.body, this.body, unknown)
-    passed = "".join(f" Passed over, as unread: {what} at {where}." for what, where in prefix.passed.items())
-    answer = CacheBreak(
-        index=this.index,
-        state="intact",
-        explanation=passed,
-        usage=request.usage,
-        shared_items=prefix.shared_items,
-        unknown=tuple(filter(prefix.covers, unknown)),
+def with_origin(thread: Thread, answer: CacheBreak) -> CacheBreak:
+    """The answer with the origin of the text at which the request breaks."""
+    if not (answer.pointer and answer.pointer.startswith(TEXT_FIELDS)) or answer.after is None:
+        return answer
+    return replace(
+        answer, origin=main_origin(blame(thread, answer.index), answer.pointer, answer.offset or 0)
     )
-    if not prefix.partings:
-        return _intact(answer, previous, request)
-    parting = prefix.partings[0]
-    causes = [_cause(each, prefix, previous, request) for each in prefix.partings]
-    causes += [event for event in request.after if event not in causes]
-    is_text = isinstance(parting.before, str) and isinstance(parting.after, str)
-    offset = common_prefix(parting.before, parting.after) if is_text else None
+
+
+def first_of_its_kind(request: RequestInfo, explanation: str) -> CacheBreak:
+    return CacheBreak(index=request.index, state="first", explanation=explanation, usage=request.usage)
+
+
+def with_dropped_reasoning(answer: CacheBreak, tokens: int, start: int) -> CacheBreak:
+    """Put a loss down to reasoning that left the context `start` tokens in, if it explains most of it."""
+    if not (answer.state == "missed" and answer.usage and answer.lost_tokens):
+        return answer
+    if 2 * (start - answer.usage.cached_input) > answer.lost_tokens + 2048:
+        return answer
+    if answer.cause and answer.usage.cached_input < start / 2:
+        return replace(answer, also=(*answer.also, "reasoning dropped"))
     return replace(
         answer,
-        state="broken",
-        explanation=_explanation(causes[0], parting, prefix, request) + passed,
-        cause=causes[0],
-        also=tuple(causes[1:]),
-        pointer=parting.pointer,
-        offset=offset,
-        before=parting.before,
-        after=parting.after,
-        origin=_origin(thread, this.index, parting, offset),
+        cause="reasoning dropped",
+        evidence="usage",
+        also=(answer.cause,) if answer.cause else (),
+        explanation=f"The provider dropped {tokens:,} tokens of earlier reasoning, and all after them moved.",
     )
 
 
-def _intact(answer: CacheBreak, previous: RequestInfo, request: RequestInfo) -> CacheBreak:
-    sentence = "The prefix is intact"
-    if answer.unknown:
-        sentence += f" apart from {', '.join(answer.unknown[:3])}, which is unknown"
-    usage = request.usage
-    expected = min(usage.input, previous.usage.input) if usage and previous.usage else 0
-    if usage is None or usage.cached_input >= max(expected * _MISS_BELOW, 1):
-        return replace(answer, explanation=f"{sentence}.{answer.explanation}")
-    sentence += f", yet the provider reported {usage.cached_input:,} cached tokens"
-    pause = request.time - previous.time if previous.time and request.time else timedelta()
-    if (minutes := pause // timedelta(minutes=1)) > 0:
-        sentence += f", {minutes:,} min after the previous request"
-    return replace(answer, state="missed", explanation=f"{sentence}.{answer.explanation}")
+def _concluded(answer: CacheBreak, prefix: Prefix, findings: list[_Finding]) -> CacheBreak:
+    passed = "".join(f" Passed over, as unread: {what} at {where}." for what, where in prefix.passed.items())
+    if not findings and answer.lost_tokens:
+        lacking = [pointer for pointer in answer.unknown if pointer.endswith(TEXT_FIELDS)]
+        doubt = f", but history lacks {in_words(lacking)}" if lacking else ""
+        return replace(
+            answer, state="missed", explanation=f"Nothing in the request explains it{doubt}.{passed}"
+        )
+    if not findings:
+        doubt = f" apart from {in_words(answer.unknown)}, which history lacks" if answer.unknown else ""
+        return replace(answer, explanation=f"The prefix is intact{doubt}.{passed}")
+    first = findings[0]
+    answer = replace(
+        answer,
+        state="missed" if all(finding.evidence == "timing" for finding in findings) else "broken",
+        explanation=first.sentence + passed,
+        cause=first.cause,
+        evidence=first.evidence,
+        also=tuple(dict.fromkeys(finding.cause for finding in findings if finding.cause != first.cause)),
+    )
+    if not prefix.partings:
+        return answer
+    parting = prefix.partings[0]
+    is_text = isinstance(parting.before, str) and isinstance(parting.after, str)
+    offset = common_prefix(parting.before, parting.after) if is_text else None
+    return replace(answer, pointer=parting.pointer, offset=offset, before=parting.before, after=parting.after)
 
 
-def _cause(parting: Parting, prefix: Prefix, previous: RequestInfo, request: RequestInfo) -> Cause:
-    if parting.area == "tools":
-        return "tools reordered" if _only_reordered(prefix) else "tools changed"
-    if parting.area != "history":
-        return parting.area
-    if request.after:
-        return request.after[0]
-    return "compaction" if "compaction" in (previous.purpose, request.purpose) else "history"
+def _from_provider(request: RequestInfo, findings: list[_Finding]) -> list[_Finding]:
+    reason = request.cache_miss.reason if request.cache_miss else ""
+    if reason not in _REASONS:
+        return []
+    cause = _REASONS[reason]
+    if cause == "history" and any(finding.cause == "compaction" for finding in findings):
+        cause = "compaction"
+    kin = (cause, "rollback") if cause == "history" else (cause,)
+    seen = next((f" {finding.sentence}" for finding in findings if finding.cause in kin), "")
+    return [_Finding(cause, "provider", f"The provider reported {reason}.{seen}")]
+
+
+def _in_request(
+    prefix: Prefix, previous: RequestInfo, request: RequestInfo, events: tuple[Cause, ...]
+) -> list[_Finding]:
+    if not events and "compaction" in (previous.purpose, request.purpose):
+        rewrite: Cause = "compaction"
+    else:
+        rewrite = events[0] if events else "history"
+    causes: list[tuple[Cause, Parting]] = []
+    for parting in prefix.partings:
+        if parting.area == "tools":
+            causes.append(("tools reordered" if _only_reordered(prefix) else "tools changed", parting))
+        else:
+            causes.append((rewrite if parting.area == "history" else parting.area, parting))
+    causes += [(event, prefix.partings[0]) for event in events if prefix.partings]
+    return [
+        _Finding(cause, "request", _sentence(cause, parting, prefix, request)) for cause, parting in causes
+    ]
 
 
 def _tool_edits(prefix: Prefix) -> list[str]:
-    if any(pointer.endswith("/tools") for pointer in prefix.unknown):
+    if any(pointer.endswith("/tools") for pointer in prefix.doubtful):
         return []
     old, new = (
         {tool.name: without_cache_markers(tool.declaration) for tool in tools_of(body)}
         for body in (prefix.earlier, prefix.later)
     )
+    changed = [name for name in new if name in old and compact(old[name]) != compact(new[name])]
     edits = {
         "added": [name for name in new if name not in old],
         "removed": [name for name in old if name not in new],
-        "edited": [name for name in new if name in old and not same(old[name], new[name])],
+        "edited": [name for name in changed if not same(old[name], new[name])],
+        "reordered the keys of": [name for name in changed if same(old[name], new[name])],
     }
     return [f"{edit} {one_line(', '.join(names), 80)}" for edit, names in edits.items() if names]
 
@@ -159,21 +284,18 @@ def _only_reordered(prefix: Prefix) -> bool:
     return old != new and sorted(old) == sorted(new) and not _tool_edits(prefix)
 
 
-def _explanation(cause: Cause, parting: Parting, prefix: Prefix, request: RequestInfo) -> str:
-    kept = f"the shared prefix is {prefix.shared_items:,} of {len(items_of(prefix.earlier)):,} items"
-    change = f"changed from {_value(parting.before)} to {_value(parting.after)}"
+def _sentence(cause: Cause, parting: Parting, prefix: Prefix, request: RequestInfo) -> str:
     if cause == "tools changed":
-        subject = (
-            "This compaction request has other tools"
-            if request.purpose == "compaction"
-            else "The tools changed"
-        )
+        is_compaction = request.purpose == "compaction"
+        subject = "This compaction request has other tools" if is_compaction else "The tools changed"
         return ": ".join(filter(None, (subject, "; ".join(_tool_edits(prefix))))) + "."
+    if cause in ("model", "settings"):
+        subject = "model" if cause == "model" else f"setting {parting.pointer[1:].replace('/', '.')}"
+        return f"The {subject} changed from {_value(parting.before)} to {_value(parting.after)}."
+    kept = f"the shared prefix is {prefix.shared_items:,} of {len(items_of(prefix.earlier)):,} items"
     return {
-        "model": f"The model {change}.",
         "tools reordered": "The same tools came in another order.",
         "instructions": "The instructions changed.",
-        "settings": f"The setting {parting.pointer[1:].replace('/', '.')} {change}.",
         "compaction": f"Compaction replaced the context; {kept}.",
         "rollback": f"A rollback cut the context; {kept}.",
         "history": f"Earlier context was edited or left out; {kept}.",
@@ -184,9 +306,8 @@ def _value(value: Json) -> str:
     return "nothing" if value is None else one_line(as_text(value) or compact(value).decode(), 60)
 
 
-def _origin(thread: Thread, index: int, parting: Parting, offset: int | None) -> "Origin | None":
-    if parting.area in ("model", "settings") or parting.after is None:
-        return None
-    from promptkit.explain.blame import blame, main_origin
-
-    return main_origin(blame(thread, index), parting.pointer, offset or 0)
+def _duration(pause: timedelta) -> str:
+    minutes = pause / timedelta(minutes=1)
+    if minutes < 100:
+        return f"{minutes:.1f} min".replace(".0", "") if minutes < 10 else f"{minutes:.0f} min"
+    return f"{minutes / 60:.1f} h" if minutes < 48 * 60 else f"{minutes / 1440:.0f} days"

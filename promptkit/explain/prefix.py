@@ -17,19 +17,30 @@ from promptkit.apis.parts import (
     place_in,
     same,
 )
+from promptkit.explain.visits import is_held_by_server
 from promptkit.records.pointers import join, split, within
-from promptkit.records.values import Json, JsonObject, as_object
+from promptkit.records.values import Json, JsonObject, as_object, compact
 
 Area = Literal["model", "tools", "instructions", "settings", "history"]
 
 _CACHE_ORDER: tuple[Area, ...] = ("model", "tools", "instructions", "settings", "history")
-_NOT_SETTINGS = {"model", "tools", *INSTRUCTION_FIELDS, *ITEM_FIELDS}
-# These steer transport, storage or sampling, and leave the prompt as it is.
-_HARMLESS = {
-    *("type", "stream", "stream_id", "stream_options", "previous_response_id", "store", "include"),
-    *("client_metadata", "metadata", "cache_control", "temperature", "top_p", "top_k"),
-    *("max_tokens", "max_output_tokens", "max_completion_tokens"),
-}
+# The settings that Anthropic or OpenAI document as part of the prompt or of the cache's key.
+_SETTINGS = (
+    *("context_management", "mcp_servers", "output_config", "output_format", "parallel_tool_calls", "prompt"),
+    *(
+        "prompt_cache_key",
+        "reasoning",
+        "reasoning_effort",
+        "response_format",
+        "service_tier",
+        "speed",
+        "text",
+    ),
+    *("thinking", "tool_choice", "verbosity", "web_search_options"),
+)
+_MARKER = "prompt_cache_breakpoint"
+_ORDERED = ("input_schema", "parameters", "input")
+"""The objects that a model reads as JSON text, so that the order of their keys counts."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +59,8 @@ class Prefix:
 
     earlier: JsonObject
     later: JsonObject
-    unknown: tuple[str, ...]
+    doubtful: tuple[str, ...]
+    """The places that are unknown or assumed on either side. A difference there proves nothing."""
     partings: list[Parting] = field(init=False)
     shared_items: int = field(init=False, default=0)
     passed: dict[str, str] = field(init=False, default_factory=dict)
@@ -66,12 +78,11 @@ class Prefix:
         return not (name in ITEM_FIELDS and rest and int(rest[0]) >= self.shared_items)
 
     def _in_fields(self) -> Iterator[Parting]:
-        settings = sorted((self.earlier.keys() | self.later.keys()) - _NOT_SETTINGS - _HARMLESS)
         areas: dict[str, Area] = {"model": "model", "tools": "tools"}
         areas |= dict.fromkeys(INSTRUCTION_FIELDS, "instructions")
-        for name in (*areas, *settings):
+        for name in (*areas, *_SETTINGS):
             before, after = self.earlier.get(name), self.later.get(name)
-            if same(before, after):
+            if _reads_alike(before, after) or (after is None and is_held_by_server(self.later)):
                 continue
             if name in ("tools", "system"):
                 before, after = self._blocks(name, before, after)
@@ -88,12 +99,17 @@ class Prefix:
 
     def _in_items(self) -> Iterator[Parting]:
         items, name = items_of(self.later), items_field(self.later)
+        if is_held_by_server(self.later):
+            return
         if not items:
             yield from self._first("history", join(name), self.earlier.get(name), self.later.get(name))
             return
-        for index, before in enumerate(items_of(self.earlier)):
+        earlier = items_of(self.earlier)
+        for index, before in enumerate(earlier):
             after = items[index] if index < len(items) else None
-            if before is not after and not same(before, after):
+            if before is not after and not _reads_alike(before, after):
+                if index == len(earlier) - 1:
+                    after = _cut_to_length(after, before)
                 pointer = join(name, index)
                 area = _item_area(items[: index + 1], before, after)
                 if partings := list(self._first(area, pointer, as_read(before), as_read(after))):
@@ -105,9 +121,19 @@ class Prefix:
 
     def _first(self, area: Area, pointer: str, before: Json, after: Json) -> Iterator[Parting]:
         for place, ours, theirs in _differences(before, after, pointer):
-            if not within(place, self.unknown):
+            if not within(place, self.doubtful):
                 yield Parting(area, place_in(self.later, place), ours, theirs)
                 return
+
+
+def _reads_alike(before: Json, after: Json) -> bool:
+    return before is after or compact(before) == compact(after)
+
+
+def _cut_to_length(after: Json, before: Json) -> Json:
+    """A last message without the blocks that were added to it, since those only extend the prompt."""
+    old, new = (as_blocks(as_object(item).get("content")) for item in (before, after))
+    return after | {"content": new[: len(old)]} if isinstance(old, list) and isinstance(new, list) else after
 
 
 def _item_area(start: list[Json], before: Json, after: Json) -> Area:
@@ -120,17 +146,23 @@ def _item_area(start: list[Json], before: Json, after: Json) -> Area:
     return "instructions" if roles <= {"system", "developer"} else "history"
 
 
-def _differences(before: Json, after: Json, pointer: str) -> Iterator[tuple[str, Json, Json]]:
+def _differences(
+    before: Json, after: Json, pointer: str, *, ordered: bool = False
+) -> Iterator[tuple[str, Json, Json]]:
     """Every difference in document order. Parts of different kinds differ as a whole."""
-    if same(before, after):
+    if _reads_alike(before, after):
         return
     if isinstance(before, list) and isinstance(after, list):
         for index, (ours, theirs) in enumerate(zip_longest(before, after)):
-            yield from _differences(ours, theirs, pointer + join(index))
+            yield from _differences(ours, theirs, pointer + join(index), ordered=ordered)
     elif isinstance(before, dict) and isinstance(after, dict) and _kind(before) == _kind(after):
+        if ordered and before.keys() == after.keys() and list(before) != list(after):
+            yield pointer, before, after
         for key in {**after, **before}:
-            yield from _differences(before.get(key), after.get(key), pointer + join(key))
-    else:
+            if key != _MARKER:
+                ours, theirs, place = before.get(key), after.get(key), pointer + join(key)
+                yield from _differences(ours, theirs, place, ordered=ordered or key in _ORDERED)
+    elif not same(before, after):
         yield pointer, before, after
 
 

@@ -5,7 +5,7 @@ import pytest
 import promptkit as pk
 from promptkit.fixtures import EXAMPLE
 from tests.support.real_codex import ScriptedCodex, say
-from tests.support.rollouts import Rollout
+from tests.support.rollouts import Rollout, message
 from tests.support.shared import SHARED, needs_shared, shared_cases
 
 
@@ -25,19 +25,26 @@ def test_each_line_has_its_origin_and_each_source_is_listed(cli, rollout):
         "user message [1] 2) tree.",
     ]
     assert f"[1] {rollout}:4" in lines
-    assert "not blamed: /tools" in result.stderr
+    assert "not in history: the tools." in result.stderr
 
 
-def test_the_summary_marks_tokens_as_estimates(cli, rollout):
-    shown = cli("blame", rollout, "--summary").stdout
-    assert shown.split("\n")[1].split() == ["user", "65.3%", "32", "~8", "message"]
-    assert "Tokens are estimates" in shown
+def test_the_summary_shares_out_the_reported_tokens(cli, tmp_path):
+    script = Rollout().start().user("Prune the pear tree.").item(message("assistant", "Pruned.")).usage(900)
+    report = json.loads(cli("blame", script.save(tmp_path), "--summary", "--json").stdout)
+    assert sum(share["tokens"] for share in report["shares"]) + report["unsaved"] == 900
+    rows = [line.split() for line in cli("blame", script.save(tmp_path), "--summary").stdout.split("\n")]
+    assert (rows[1], rows[-2]) == (["user", "1.6%", "14", "20", "message"], ["total", "900", "30"])
 
 
-def test_find_answers_with_the_source_and_exits_1_without_a_match(cli, rollout):
+def test_find_answers_with_the_source_and_exits_3_if_an_unknown_part_could_hold_it(cli, rollout):
     found = cli("blame", rollout, "--find", "pear tree")
     assert found.stdout.split()[:3] == ["user", "message", f"{rollout}:4"]
-    assert cli("blame", rollout, "--request", 1, "--find", "Thanks").exit_code == 1
+    absent = cli("blame", rollout, "--request", 1, "--find", "Thanks")
+    assert (absent.exit_code, "could be in the tools" in absent.stderr) == (3, True)
+
+
+def test_find_exits_1_only_if_the_request_surely_lacks_the_text(cli):
+    assert cli("blame", EXAMPLE, "--find", "water the medlars").exit_code == 1
 
 
 def test_json_keeps_only_the_chosen_kinds(cli, rollout):

@@ -1,5 +1,4 @@
 import json
-from datetime import UTC, datetime
 
 import pytest
 
@@ -82,21 +81,6 @@ def test_the_billing_block_is_named_and_cache_markers_may_move():
     assert second(claude(1, marked), claude(2, "b")).pointer == "/messages/0/content"
 
 
-@pytest.mark.parametrize(
-    ("cached", "state"), [(0, "missed"), (300, "missed"), (1920, "intact"), (None, "intact")]
-)
-def test_an_intact_prefix_with_a_miss_is_said_to_be_just_that(cached, state):
-    facts = {
-        1: {"usage": pk.Usage(input=2000), "time": datetime(2026, 1, 1, 9, tzinfo=UTC)},
-        2: {"time": datetime(2026, 1, 1, 10, tzinfo=UTC)},
-    }
-    if cached is not None:
-        facts[2]["usage"] = pk.Usage(input=2100, cached_input=cached)
-    answer = second(body("a"), body("a", "b"), facts)
-    assert (answer.state, answer.cause) == (state, None)
-    assert ("60 min after" in answer.explanation) == (state == "missed")
-
-
 def test_no_more_is_expected_from_the_cache_than_the_request_s_own_input():
     facts = {1: {"usage": pk.Usage(input=9000)}, 2: {"usage": pk.Usage(input=2000, cached_input=1920)}}
     assert second(body("a"), body("a", "b"), facts).state == "intact"
@@ -104,7 +88,7 @@ def test_no_more_is_expected_from_the_cache_than_the_request_s_own_input():
 
 def test_unknown_tools_are_not_vouched_for():
     answer = second(body("a", tools=None), body("a", "b", tools=None), unknown=("/tools",))
-    assert answer.explanation == "The prefix is intact apart from /tools, which is unknown."
+    assert answer.explanation == "The prefix is intact apart from the tools, which history lacks."
 
 
 def test_an_unknown_item_past_the_break_hides_nothing():
@@ -136,8 +120,9 @@ def test_each_break_is_the_capture_s_own_first_difference(case):
     reported = json.loads((case / "truth.json").read_bytes())["responses"]
     answers = pk.cache_breaks(pk.read(case / "home", pk.Sources(provider_name="OpenAI")).thread())
     places = [None, *map(first_difference, sent, sent[1:])]
-    assert [answer.pointer and answer.pointer.removesuffix("/effort") for answer in answers] == places
-    assert [answer.cause for answer in answers if answer.cause] == ["settings", "model", "model"]
+    # The scripted server reports a full hit for the change of effort, and a full hit is never a break.
+    assert [answer.pointer for answer in answers] == [None if at == "/reasoning" else at for at in places]
+    assert [answer.cause for answer in answers if answer.cause] == ["model", "model"]
     assert [answer.usage.cached_input for answer in answers] == [
         each["usage"]["cached_input"] for each in reported
     ]

@@ -1,0 +1,97 @@
+"""Ranked rows with bars, and results as JSON, for the commands that account for tokens."""
+
+import shutil
+import textwrap
+from collections.abc import Sequence
+from dataclasses import fields, is_dataclass
+from decimal import Decimal
+from typing import NamedTuple
+
+from promptkit.cli.figures import decimal_json
+from promptkit.cli.output import say, styled
+from promptkit.records.values import Json
+from promptkit.wording.printable import one_line
+
+_BAR = 10
+_EIGHTHS = " ▏▎▍▌▋▊▉"
+_WIDEST = 120
+
+
+class Row(NamedTuple):
+    name: str
+    weight: float
+    cells: Sequence[str]
+    depth: int = 0
+    note: str = ""
+    """Printed under the row."""
+
+
+def print_ranked(header: Sequence[str], rows: Sequence[Row]) -> None:
+    """Names, bars and figures across the terminal. A full bar stands for the largest weight."""
+    columns = zip(header[1:], *(row.cells for row in rows), strict=True)
+    widths = [max(map(len, column)) for column in columns]
+    room = max(_width() - _BAR - 2 - sum(width + 2 for width in widths), 20)
+    room = min(room, max(40, *(len(row.name) + 2 * row.depth for row in rows)))
+    longest = max(row.weight for row in rows)
+
+    def figures(cells: Sequence[str]) -> str:
+        return "".join(f"  {cell:>{width}}" for cell, width in zip(cells, widths, strict=True)).rstrip()
+
+    say(styled(f"{header[0]:<{room + _BAR + 2}}{figures(header[1:])}", bold=True))
+    for row in rows:
+        name = "  " * row.depth + one_line(row.name, room - 2 * row.depth)
+        bar = styled(_bar(row.weight / longest if longest > 0 else 0), fg="cyan", dim=row.depth > 0)
+        say(f"{styled(f'{name:<{room}}')}  {bar}{styled(figures(row.cells))}")
+        print_wrapped(row.note, indent="  ", dim=True)
+
+
+def print_wrapped(text: str, *, indent: str = "", **style: bool) -> None:
+    lines = textwrap.wrap(
+        text,
+        _width(),
+        initial_indent=indent,
+        subsequent_indent=indent,
+        break_on_hyphens=False,
+        break_long_words=False,
+    )
+    for line in lines:
+        say(styled(line, **style))
+
+
+def money(cost: Decimal | None) -> str:
+    """To the cent, so that a column lines up."""
+    if cost is None:
+        return "?"
+    return "<$0.01" if 0 < cost < Decimal("0.005") else f"{'-' if cost < 0 else ''}${abs(cost):,.2f}"
+
+
+def amount(tokens: int) -> str:
+    for size, unit in ((10**9, "B"), (10**6, "M")):
+        if abs(tokens) >= size:
+            return f"{tokens / size:,.1f}{unit}"
+    return f"{tokens:,}"
+
+
+def share(part: float, whole: float) -> str:
+    fraction = part / whole if whole else 0
+    return "<1%" if 0 < abs(fraction) < 0.005 else f"{fraction:.0%}"
+
+
+def as_json(result: object) -> Json:
+    """A library result under the names of its fields, with money as decimal strings."""
+    if is_dataclass(result):
+        return {field.name: as_json(getattr(result, field.name)) for field in fields(result)}
+    if isinstance(result, tuple):
+        return [as_json(inner) for inner in result]
+    if isinstance(result, Decimal):
+        return decimal_json(result)
+    return result.model_dump() if hasattr(result, "model_dump") else result
+
+
+def _bar(fraction: float) -> str:
+    whole, eighths = divmod(round(8 * _BAR * min(max(fraction, 0), 1)), 8)
+    return ("█" * whole + _EIGHTHS[eighths]).ljust(_BAR)[:_BAR]
+
+
+def _width() -> int:
+    return min(shutil.get_terminal_size().columns, _WIDEST)

@@ -1,0 +1,158 @@
+"""Follow the pieces of a thread's context from request to request, and trace each to its origins once."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from promptkit.apis.parts import items_of
+from promptkit.explain.pieces import ANY_SIZE, Cutter, Piece, Placed
+from promptkit.explain.visits import Visit, shared_length
+from promptkit.records.rebuilt import GAP, Rebuilt, RequestInfo
+from promptkit.records.text import UNKNOWN, Origin
+from promptkit.records.thread import Thread
+
+
+@dataclass(eq=False)
+class Outline:
+    """The pieces of a context in order. It only grows, so many requests are starts of one outline."""
+
+    pieces: list[Piece] = field(default_factory=list)
+    pointers: list[str] = field(default_factory=list)
+
+
+class Position(NamedTuple):
+    """A request as the first `length` pieces of an outline."""
+
+    request: RequestInfo
+    outline: Outline
+    length: int
+
+    def pieces(self) -> list[Piece]:
+        return self.outline.pieces[: self.length]
+
+
+class Tracker:
+    """Takes a thread's visits in order."""
+
+    def __init__(self, thread: Thread, inherited: Iterable[Piece] = ()) -> None:
+        self.pieces: list[Piece] = []
+        """Those that first turned up in this thread."""
+        self._thread, self._outline = thread, Outline()
+        self._rebuilt: Rebuilt | None = None
+        self._ends = [0]
+        """How many pieces there are up to the end of the head, and of each item."""
+        self._calls: dict[str, Piece] = {}
+        self._retired = {piece.key: piece for piece in inherited}
+        self._untraced: set[Piece] = set()
+
+    def follow(self, visit: Visit) -> Position:
+        if visit.rebuilt is not self._rebuilt:
+            self._move_to(visit.rebuilt, rewritten=bool(visit.request.after))
+        return Position(visit.request, self._outline, self._ends[visit.length])
+
+    def trace(self) -> None:
+        """Find the origins of the latest request's new pieces. A thread gives a whole request's at once."""
+        if not (self._rebuilt and self._untraced):
+            return
+        placed = zip(self._outline.pointers, self._outline.pieces, strict=True)
+        wanted = {pointer: piece for pointer, piece in placed if piece in self._untraced}
+        found: dict[str, list[tuple[Origin, int]]] = {pointer: [] for pointer in wanted}
+        for span in self._thread.origins(self._rebuilt):
+            pointer = span.pointer
+            while pointer and pointer not in found:
+                pointer = pointer.rpartition("/")[0]
+            if pointer and not (span.origin.kind == "unknown" and span.end - span.start == len(GAP)):
+                found[pointer].append((span.origin, span.end - span.start))
+        for pointer, piece in wanted.items():
+            piece.origins = _completed(piece, found[pointer])
+        self._untraced.clear()
+
+    def _move_to(self, rebuilt: Rebuilt, *, rewritten: bool) -> None:
+        cutter, items, outline = Cutter(rebuilt, self._calls), items_of(rebuilt.body), self._outline
+        head = list(cutter.head())
+        same_head = _begins(head, outline, 0, self._ends[0]) and len(head) == self._ends[0]
+        if self._rebuilt and same_head and not rewritten:
+            shared = shared_length(items_of(self._rebuilt.body), items)
+            start, ends, cut = self._ends[shared], self._ends[: shared + 1], []
+        else:
+            shared, start, ends, cut = 0, 0, [len(head)], head
+        for index in range(shared, len(items)):
+            cut += cutter.item(index)
+            ends.append(start + len(cut))
+        if not ends[-1]:  # tokens were counted, so something was there
+            cut, ends = [("", Piece("unsaved", None, room=ANY_SIZE))], [1] * len(ends)
+        if self._rebuilt and _begins(cut, outline, start, len(outline.pieces)):
+            for pointer, piece in cut[len(outline.pieces) - start :]:
+                self._append(pointer, self._new(piece))
+        else:
+            self._branch(start, cut)
+        self._rebuilt, self._ends = rebuilt, ends
+
+    def _branch(self, start: int, cut: list[Placed]) -> None:
+        """Begin another outline, in which a piece that was seen before stays itself."""
+        old, waiting = self._outline, dict[Hashable, list[Piece]]()
+        for piece in reversed(old.pieces[start:]):
+            waiting.setdefault(piece.key, []).append(piece)
+        matches = [waiting[piece.key].pop() if waiting.get(piece.key) else None for _, piece in cut]
+        dropped = [piece for pieces in waiting.values() for piece in pieces]
+        if not self._untraced.isdisjoint(dropped):
+            self.trace()
+        self._outline = Outline(old.pieces[:start], old.pointers[:start])
+        for (pointer, piece), match in zip(cut, matches, strict=True):
+            self._append(pointer, match or self._retired.pop(piece.key, None) or self._new(piece))
+        self._retired.update((piece.key, piece) for piece in dropped)
+
+    def _append(self, pointer: str, piece: Piece) -> None:
+        self._outline.pointers.append(pointer)
+        self._outline.pieces.append(piece)
+
+    def _new(self, piece: Piece) -> Piece:
+        self.pieces.append(piece)
+        if piece.role != "unsaved":
+            self._untraced.add(piece)
+        return piece
+
+
+def _begins(cut: list[Placed], outline: Outline, start: int, end: int) -> bool:
+    """Whether freshly cut pieces begin with a stretch of an outline, each in its old place."""
+    stretch = zip(cut, outline.pointers[start:end], outline.pieces[start:end], strict=False)
+    return len(cut) >= end - start and all(
+        piece.key == old.key and place == pointer for (place, piece), pointer, old in stretch
+    )
+
+
+def _completed(piece: Piece, found: list[tuple[Origin, int]]) -> list[tuple[Origin, int]]:
+    """A piece's origins with its untraced text added. What has no text is credited by its role."""
+    if not found:
+        return [(_by_role(piece), 1)]
+    if piece.role in ("call", "reasoning"):
+        return found[:1]
+    untraced = piece.length - sum(length for _, length in found)
+    if len(found) > 1:
+        lengths = Counter[Origin]()
+        for origin, length in found:
+            lengths[origin] += length
+        found = list(lengths.items())
+    if untraced > 0:
+        found.append((UNKNOWN, untraced))
+    if piece.room and piece.role != "result":
+        found.append((_by_role(piece), 3 * piece.usual))
+    return found
+
+
+def _by_role(piece: Piece) -> Origin:
+    match piece.role:
+        case "call":
+            return Origin(kind="model", label=f"call to {piece.name}")
+        case "reply" | "reasoning":
+            return Origin(kind="model", label=piece.role)
+        case "result":
+            return Origin(kind="tool", label=f"result of {piece.name or 'a tool'}")
+        case "tool":
+            return Origin(
+                kind="mcp" if piece.name.startswith("mcp__") else "unknown", label=f"tool {piece.name}"
+            )
+    if piece.name.startswith("compaction"):
+        return Origin(kind="model", label="compaction summary")
+    return Origin(kind="user", label=piece.name) if piece.room else UNKNOWN

@@ -1,0 +1,262 @@
+"""Cut a request into the pieces that are sized one by one: a tool, a block, a call, a result.
+
+A piece keeps its length and a hash, and not its text, so a whole thread's pieces fit in memory.
+"""
+
+import re
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
+from typing import Literal
+
+from msgspec import Struct
+
+from promptkit.apis.content import parsed_object
+from promptkit.apis.parts import is_billing, is_tool_item, items_field, items_of, name_of, tools_of
+from promptkit.explain.subjects import Subject, tool_name, used_by
+from promptkit.explain.visits import is_held_by_server, is_reply
+from promptkit.records.rebuilt import Rebuilt
+from promptkit.records.text import Origin
+from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, compact
+
+Role = Literal[
+    "tool", "instructions", "input", "reply", "reasoning", "call", "result", "unsaved", "unexplained"
+]
+
+ANY_SIZE = 10**9
+_EXCERPT = 200
+_CALL_FRAME = 40
+"""The tokens that the Messages API spends on the markup of a call."""
+# Tokens that have no text to show for them: how many are usual, and how many at most.
+_IMAGE, _DOCUMENT, _LOADED_TOOL = (1_000, 12_000), (2_000, 1_000_000), (400, 5_000)
+_HOSTED_RESULT, _SEALED_SUMMARY, _WORDING = (0, 100_000), (1_000, 100_000), (80, 10_000)
+_TEXT_KEYS = ("text", "thinking", "refusal", "content", "output", "summary")
+_CALL_KEYS = ("arguments", "input", "action", "code", "queries", "operation")
+_TELLING_ARGUMENTS = (
+    "command",
+    "cmd",
+    "file_path",
+    "path",
+    "pattern",
+    "query",
+    "url",
+    "skill",
+    "description",
+)
+_PATCHED_FILE = re.compile(r"\*\*\* \w+ File: (.+?)(?:\\n|\n)")
+_TEXT_PLACES = ("/text", "/content", "/output", "/tools")
+
+
+class Piece(Struct, eq=False, gc=False):
+    """One part of a context, the same object in every request that holds it."""
+
+    role: Role
+    key: Hashable
+    size: int = 0
+    """The UTF-8 bytes of its text."""
+    usual: int = 0
+    room: int = 0
+    """With `usual`: the tokens of an image or the like in it, at most and as a rule."""
+    length: int = 0
+    """The characters that its origins should cover, or zero if that is not known."""
+    name: str = ""
+    """The tool that it declares, calls or answers for, or else its type."""
+    call_id: str | None = None
+    hosted: bool = False
+    """Whether the provider ran the tool."""
+    detail: str = ""
+    """What a call was given, in short."""
+    uses: tuple[Subject, ...] = ()
+    """The tools, servers and skills that a call uses."""
+    origins: Sequence[tuple[Origin, int]] = ()
+    """Each origin with its number of characters, once the piece is traced."""
+
+
+Placed = tuple[str, Piece]
+
+
+class Cutter:
+    """Cuts one body."""
+
+    def __init__(self, rebuilt: Rebuilt, calls: dict[str, Piece]) -> None:
+        """`calls` holds the thread's tool calls by id, and gains those that are cut."""
+        self._rebuilt, self._calls = rebuilt, calls
+        self._field, self._items = items_field(rebuilt.body), items_of(rebuilt.body)
+
+    def head(self) -> Iterator[Placed]:
+        """What stands before the items, in the order in which providers read it."""
+        body, unknown = self._rebuilt.body, self._rebuilt.unknown
+        for field in ("tools", "instructions", "system", self._field):
+            if f"/{field}" in unknown:  # what was sent in place of all the items differs each time
+                key = (field, self._rebuilt.index if field == self._field else 0)
+                yield f"/{field}", Piece("unsaved", key, room=ANY_SIZE)
+        yield from _declarations({"tools": body.get("tools")}, "")
+        for field in ("instructions", "system"):
+            for pointer, block in _blocks(body.get(field), f"/{field}"):
+                if not is_billing(block):
+                    yield pointer, _measured("instructions", block)
+        if is_held_by_server(body):
+            yield "", Piece("unsaved", ("server", self._rebuilt.index), room=ANY_SIZE)
+        if isinstance(body.get(self._field), str):
+            yield f"/{self._field}", _measured("input", body[self._field])
+
+    def item(self, index: int) -> Iterator[Placed]:
+        item, pointer = as_object(self._items[index]), f"/{self._field}/{index}"
+        lacking = self._lacking.get(index, ())
+        if is_tool_item(item):
+            yield from _declarations({"tools": item.get("tools")}, pointer)
+            if lacking:
+                yield pointer, Piece("unsaved", ("tools", 0), room=ANY_SIZE)
+            return
+        for place, piece in self._parts(item, pointer):
+            holes = [hole for hole in lacking if f"{hole}/".startswith(f"{place}/")]
+            if holes:
+                self._add_excerpts(piece, holes)
+            if piece.size or not holes or piece.call_id:
+                yield place, piece
+            if holes:
+                yield place, Piece("unsaved", ("wording", piece.key), 0, *_WORDING)
+
+    def _parts(self, item: JsonObject, pointer: str) -> Iterator[Placed]:
+        role: Role = "reply" if is_reply(item) else "input"
+        if item.get("role") == "tool":
+            yield pointer, self._result(item, item.get("tool_call_id"))
+        elif "role" not in item:
+            yield pointer, self._block(item, role)
+        else:
+            if thought := item.get("reasoning_content") or item.get("reasoning"):
+                yield f"{pointer}/reasoning_content", _measured("reasoning", thought)
+            content = item.get("content")
+            if content is None and "tool_calls" not in item:
+                content = ""
+            for place, block in _blocks(content, f"{pointer}/content"):
+                yield place, self._block(block, role)
+            for at, call in enumerate(as_objects(item.get("tool_calls"))):
+                inner = as_object(call.get("function") or call.get("custom"))
+                yield f"{pointer}/tool_calls/{at}", self._call(inner, call.get("id"))
+
+    def _block(self, block: JsonObject, role: Role) -> Piece:
+        kind = as_text(block.get("type"))
+        if kind.endswith(("_call", "tool_use")):
+            return self._call(block, block.get("call_id") or block.get("id"))
+        if kind.endswith(("_output", "tool_result")):
+            return self._result(block, block.get("call_id") or block.get("tool_use_id"))
+        return _measured("reasoning" if kind.endswith(("reasoning", "thinking")) else role, block)
+
+    def _call(self, call: JsonObject, id: Json) -> Piece:
+        given = next((call[key] for key in _CALL_KEYS if call.get(key) is not None), "")
+        text = given if isinstance(given, str) else compact(given).decode()
+        name = name_of(call) or as_text(call.get("type")).removesuffix("_call")
+        if as_text(call.get("namespace")) not in ("", "functions"):
+            name = tool_name(f"{call['namespace']}.{name}")
+        piece = Piece("call", (as_text(id), hash(text)), _bytes(text) + len(name), name=name)
+        arguments = parsed_object(text) if isinstance(given, str) and text[:1] == "{" else as_object(given)
+        piece.detail, piece.uses = _detail(arguments, text), used_by(name, arguments, text)
+        kind = as_text(call.get("type"))
+        piece.hosted = kind.endswith("_tool_use") or (kind.endswith("_call") and "call_id" not in call)
+        piece.usual = _CALL_FRAME if kind.endswith("tool_use") else 0
+        if as_text(id):
+            piece.call_id, self._calls[id] = id, piece
+        return piece
+
+    def _result(self, result: JsonObject, id: Json) -> Piece:
+        piece = _measured("result", result)
+        piece.call_id, piece.key = as_text(id) or None, (as_text(id), piece.key)
+        call = self._calls.get(as_text(id))
+        piece.name, piece.detail, piece.hosted = (
+            (call.name, call.detail, call.hosted) if call else ("", "", False)
+        )
+        return piece
+
+    def _add_excerpts(self, piece: Piece, holes: list[str]) -> None:
+        saved = [text for hole in holes for text in self._rebuilt.excerpts.get(hole, ()) if text]
+        piece.size += sum(map(_bytes, saved))
+        piece.length += sum(map(len, saved))
+        piece.key = (piece.key, hash(tuple(saved)))
+
+    @cached_property
+    def _lacking(self) -> dict[int, list[str]]:
+        """The unknown texts of each item."""
+        found: dict[int, list[str]] = {}
+        start = f"/{self._field}/"
+        for pointer in self._rebuilt.unknown:
+            if pointer.startswith(start) and pointer.endswith(_TEXT_PLACES):
+                found.setdefault(int(pointer.split("/", 3)[2]), []).append(pointer)
+        return found
+
+
+def _declarations(holder: JsonObject, pointer: str) -> Iterator[Placed]:
+    for tool in tools_of(holder):
+        declared = compact({key: value for key, value in tool.declaration.items() if key != "cache_control"})
+        # A deferred tool is sent with the request, but enters the context only when a search loads it.
+        if not tool.declaration.get("defer_loading"):
+            yield (
+                pointer + tool.pointer,
+                Piece("tool", hash(declared), len(declared), name=tool_name(tool.name)),
+            )
+
+
+def _blocks(content: Json, pointer: str) -> Iterator[tuple[str, JsonObject]]:
+    if isinstance(content, str):
+        yield pointer, {"text": content}
+    elif isinstance(content, list):
+        yield from ((f"{pointer}/{at}", as_object(block)) for at, block in enumerate(content))
+
+
+def _measured(role: Role, block: Json) -> Piece:
+    piece, marks = Piece(role, None), list[Hashable]()
+    _measure(block, piece, marks)
+    piece.key = hash((role, *marks))
+    return piece
+
+
+def _measure(value: Json, piece: Piece, marks: list[Hashable]) -> None:
+    """Add a value's text and media to a piece, and to `marks` whatever tells it from another."""
+    if isinstance(value, str):
+        piece.size += _bytes(value)
+        piece.length += len(value)
+        marks.append(value)
+    elif isinstance(value, list):
+        for inner in value:
+            _measure(inner, piece, marks)
+    elif isinstance(value, dict):
+        kind = as_text(value.get("type"))
+        sealed = as_text(value.get("encrypted_content") or value.get("signature") or value.get("data"))
+        if piece.role == "reasoning" and sealed:
+            piece.usual = len(sealed) // 8  # counts only where the provider's own figure is not at hand
+            marks.append(sealed)
+        elif unseen := _without_text(kind, sealed):
+            piece.usual, piece.room = piece.usual + unseen[0], piece.room + unseen[1]
+            piece.name = piece.name or kind.removeprefix("input_").removesuffix("_url")
+            marks.append(compact({key: value[key] for key in value if key not in ("id", "cache_control")}))
+            return
+        elif isinstance(value.get("tools"), list):
+            marks.append(declared := compact(value["tools"]))
+            piece.size += len(declared)
+        for key in _TEXT_KEYS:
+            if inner := value.get(key):
+                _measure(inner, piece, marks)
+
+
+def _without_text(kind: str, sealed: str) -> tuple[int, int] | None:
+    if "image" in kind or "screenshot" in kind:
+        return _IMAGE
+    if kind.endswith(("document", "file", "audio")):
+        return _DOCUMENT
+    if kind == "tool_reference":
+        return _LOADED_TOOL
+    if kind.startswith("compaction"):
+        return _SEALED_SUMMARY
+    return _HOSTED_RESULT if sealed or kind == "item_reference" else None
+
+
+def _detail(arguments: JsonObject, text: str) -> str:
+    told = next((arguments[key] for key in _TELLING_ARGUMENTS if arguments.get(key)), text)
+    if patched := _PATCHED_FILE.search(text, 0, _EXCERPT * 2):
+        told = patched[1]
+    elif isinstance(told, list):
+        told = " ".join(map(str, told))
+    return " ".join(str(told)[: 2 * _EXCERPT].split())[:_EXCERPT]
+
+
+def _bytes(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode("utf-8", "surrogatepass"))

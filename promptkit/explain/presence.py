@@ -1,0 +1,178 @@
+"""Did some text reach the model? A sentence through a whole thread, and a file line by line."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from itertools import groupby
+from typing import Literal, NamedTuple
+
+from promptkit.apis.parts import items_field, items_of
+from promptkit.explain.blame import Blame, blame, finder, main_origin, searched_texts
+from promptkit.explain.doubts import unreadable_places
+from promptkit.explain.visits import visits
+from promptkit.records.rebuilt import Rebuilt, RequestInfo
+from promptkit.records.text import Origin
+from promptkit.records.thread import Thread
+from promptkit.records.values import Json
+
+LineState = Literal["reached", "cut", "missing", "unknown"]
+
+_LINE_NUMBER = re.compile(r"\s*\d+(?:\t|→|: |\| )")
+_TELLING_LENGTH = 24
+"""Shorter runs of equal lines turn up by chance."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Stretch:
+    """Consecutive requests that all hold a text or all lack it. A compaction or rollback ends one."""
+
+    first: int
+    last: int
+    held: bool
+    after: Literal["compaction", "rollback"] | None
+    """What rewrote the context just before it."""
+    origins: tuple[Origin, ...] = ()
+    """Where the text came from in the first of them."""
+    unknown: tuple[str, ...] = ()
+    """If it was not found, the places in the last of them that could hold it all the same."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FileLines:
+    """Consecutive lines of a file that fared alike. A blank line goes with the line before it."""
+
+    first: int
+    last: int
+    state: LineState
+    """`cut` is a line that breaks off, and `unknown` one that only an unknown part could hold."""
+    end: int
+    """How many bytes into the file they end, or a cut line breaks off."""
+    pointer: str | None = None
+    origin: Origin | None = None
+
+
+class _Fate(NamedTuple):
+    state: LineState
+    pointer: str | None = None
+    offset: int = 0
+    kept: str = ""
+    """What is left of a cut line."""
+
+
+def life_of(thread: Thread, text: str) -> list[Stretch]:
+    """The requests of a thread that held a text, whatever its case and spacing, and those that did not."""
+    search, stretches = _Search(finder(text)), list[Stretch]()
+    previous: RequestInfo | None = None
+    for request, rebuilt, length in visits(thread, [r for r in thread.requests() if r.purpose != "side"]):
+        held, unknown = search.first_holder(rebuilt) < length, search.unknown
+        after = request.after[0] if request.after else None
+        if previous and not after and stretches[-1].held == held:
+            start = stretches.pop()
+            first, after, origins = start.first, start.after, start.origins
+        else:
+            found = blame(thread, request.index).find(text) if held else []
+            first, origins = request.index, tuple(dict.fromkeys(span.origin for span in found))
+        stretches.append(
+            Stretch(
+                first=first,
+                last=request.index,
+                held=held,
+                after=after,
+                origins=origins,
+                unknown=() if held else unknown,
+            )
+        )
+        previous = request
+    return stretches
+
+
+def lines_reached(blamed: Blame, content: str) -> list[FileLines]:
+    """Which lines of a file's content a request holds, in the file's own place or in a tool's result."""
+    lines = content.removesuffix("\n").split("\n")
+    wanted = {number: " ".join(line.split()) for number, line in enumerate(lines) if line.strip()}
+    fates: dict[int, _Fate] = {}
+    of_files = {span.pointer for span in blamed.spans if span.origin.kind == "file"}
+    for pointer in sorted(blamed.texts, key=lambda pointer: pointer not in of_files):
+        for number, fate in _matched(wanted, pointer, blamed.texts[pointer]):
+            if number not in fates or (fates[number].state, fate.state) == ("cut", "reached"):
+                fates[number] = fate
+    # A file that shows in the request is not also hidden in it, and no file is among the tools.
+    could_hide = not any(fate.pointer in of_files for fate in fates.values()) and any(
+        not pointer.endswith("/tools") for pointer in unreadable_places(blamed.rebuilt)
+    )
+    return list(_runs(blamed, lines, wanted, fates, _Fate("unknown" if could_hide else "missing")))
+
+
+class _Search:
+    """Looks through each item once, though many bodies hold it."""
+
+    def __init__(self, pattern: re.Pattern[str]) -> None:
+        self.unknown: tuple[str, ...] = ()
+        self._pattern, self._first = pattern, 0
+        self._rebuilt: Rebuilt | None = None
+        self._seen: dict[int, tuple[Json, bool]] = {}
+
+    def first_holder(self, rebuilt: Rebuilt) -> int:
+        """The place of the first item that holds the text: -1 for a field, and past the end for none."""
+        if rebuilt is not self._rebuilt:
+            body = rebuilt.body_with_excerpts()
+            items = items_of(body)
+            seen = [self._seen.get(id(item)) or (item, self._holds(item)) for item in items]
+            self._seen = {id(pair[0]): pair for pair in seen}
+            self._first = next((at for at, (_, holds) in enumerate(seen) if holds), len(items))
+            if self._holds(body | {items_field(body): []} if items else body):
+                self._first = -1
+            self._rebuilt, self.unknown = rebuilt, tuple(unreadable_places(rebuilt))
+        return self._first
+
+    def _holds(self, value: Json) -> bool:
+        return any(self._pattern.search(text) for _, text in searched_texts(value))
+
+
+def _matched(wanted: dict[int, str], pointer: str, text: str) -> Iterator[tuple[int, _Fate]]:
+    numbers, ours, known = list(wanted), list(wanted.values()), set(wanted.values())
+    found = list(re.finditer(r"[^\n]*\S[^\n]*", text)) if len(text) else []
+    theirs = [_as_in_file(line[0], known) for line in found]
+    if known.isdisjoint(theirs):
+        return
+    for start, at, length in SequenceMatcher(None, ours, theirs, autojunk=False).get_matching_blocks():
+        end = start + length
+        if not length or (sum(map(len, ours[start:end])) < _TELLING_LENGTH and length < len(ours)):
+            continue
+        for step in range(length):
+            yield numbers[start + step], _Fate("reached", pointer, found[at + step].start())
+        rest = theirs[at + length].rstrip("\ufffd") if at + length < len(theirs) else ""
+        if rest and end < len(ours) and ours[end].startswith(rest):
+            yield numbers[end], _Fate("cut", pointer, found[at + length].start(), found[at + length][0])
+
+
+def _as_in_file(line: str, known: set[str]) -> str:
+    """A line with its spacing evened out, and without the number that a tool may have put before it."""
+    plain = " ".join(line.split())
+    if plain not in known and (numbered := _LINE_NUMBER.match(line)):
+        return " ".join(line[numbered.end() :].split())
+    return plain
+
+
+def _runs(
+    blamed: Blame, lines: list[str], wanted: dict[int, str], fates: dict[int, _Fate], absent: _Fate
+) -> Iterator[FileLines]:
+    fate, by_line = fates.get(next(iter(wanted), 0), absent), []
+    for number in range(len(lines)):
+        if number in wanted or fate.state == "cut":
+            fate = fates.get(number, absent)
+        by_line.append(fate)
+    position = 0
+    for _, group in groupby(enumerate(by_line), key=lambda pair: (pair[1].state, pair[1].pointer)):
+        (first, fate), *others = group
+        last, start = others[-1][0] if others else first, position
+        position += sum(len(line.encode()) + 1 for line in lines[first : last + 1])
+        yield FileLines(
+            first=first + 1,
+            last=last + 1,
+            state=fate.state,
+            end=start + len(fate.kept.rstrip("\ufffd").encode("utf-8", "replace")) if fate.kept else position,
+            pointer=fate.pointer,
+            origin=main_origin(blamed, fate.pointer, fate.offset) if fate.pointer else None,
+        )

@@ -1,0 +1,76 @@
+"""Which skill, MCP server, tool or rules file a text belongs to, going by its origin."""
+
+import re
+from typing import Literal, NamedTuple
+
+from promptkit.records.text import Origin
+from promptkit.records.values import JsonObject, as_text
+
+Category = Literal["skill", "MCP server", "tool", "rules file"]
+
+_LINE = re.compile(r":\d{1,9}$")
+_MCP_NAME = re.compile(r"\bmcp__(.+?)(?:__|\.|$)")
+_MCP_MENTION = re.compile(r"(?:MCP server|^instructions of) ([^),]+)")
+_SKILL_FILE = re.compile(r"(?<![\w.:-])([\w.:-]+)[/\\]+SKILL\.md")
+_SCRIPTED_CALL = re.compile(r"\btools\.(\w+)\(")
+_RULES_FILE = re.compile(r"(?:AGENTS|CLAUDE|GEMINI|MEMORY)(?:\.\w+)?\.md\b|[/\\]rules[/\\].*\.mdc?$")
+
+
+class Subject(NamedTuple):
+    """Something that a user has installed or written, and can take away."""
+
+    category: Category
+    name: str
+
+
+def subject_of(origin: Origin, declared: str = "") -> Subject | None:
+    """What a text stands in the context for, used or not. `declared` is the tool that it describes."""
+    label = origin.label
+    if label.startswith("skill list: "):
+        return Subject("skill", label.removeprefix("skill list: "))
+    declared = declared or (label.removeprefix("tool list: ") if label.startswith("tool list: ") else "")
+    if origin.kind == "mcp" or declared.startswith("mcp__"):
+        return server_in(origin.source if origin.source.startswith("MCP") else "", label, declared)
+    if declared:
+        return Subject("tool", declared)
+    if origin.kind == "file" and (_RULES_FILE.search(label) or _RULES_FILE.search(file_of(origin))):
+        path = file_of(origin)
+        return Subject("rules file", path if _RULES_FILE.search(path) else f"{label} in {path}")
+    return None
+
+
+def server_in(*names: str) -> Subject | None:
+    """The first MCP server that these name, spelt as in the names of its tools."""
+    for name in names:
+        if found := _MCP_MENTION.search(name) or _MCP_NAME.search(name):
+            return Subject("MCP server", re.sub(r"[^\w-]", "_", found[1]))
+    return None
+
+
+def skill_loaded(origin: Origin) -> str | None:
+    """The skill whose body this text is."""
+    is_body = origin.kind == "file" and origin.label.startswith("skill ")
+    return origin.label[6:] if is_body and not origin.label.startswith("skill list: ") else None
+
+
+def used_by(tool: str, arguments: JsonObject, text: str) -> tuple[Subject, ...]:
+    """What a call uses: its tool, those that its script calls, their servers, and any skill."""
+    tools = [tool, *(_SCRIPTED_CALL.findall(text) if not arguments and "tools." in text else ())]
+    used = [Subject("tool", name) for name in tools]
+    used += filter(None, (server_in(name) for name in tools if name.startswith("mcp__")))
+    if tool.lower() == "skill":
+        named = as_text(arguments.get("skill") or arguments.get("name") or arguments.get("command"))
+        used.append(Subject("skill", named.lstrip("/")))
+    elif "SKILL.md" in text:
+        used += (Subject("skill", name) for name in dict.fromkeys(_SKILL_FILE.findall(text)))
+    return tuple(used)
+
+
+def tool_name(qualified: str) -> str:
+    """One spelling for an MCP tool, which a request may name as `namespace.tool`."""
+    return re.sub(r"_*\._*", "__", qualified, count=1) if qualified.startswith("mcp__") else qualified
+
+
+def file_of(origin: Origin) -> str:
+    """An origin's source without its line."""
+    return _LINE.sub("", origin.source)

@@ -1,0 +1,258 @@
+"""One thread's ledger at the prices that its requests paid."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from functools import cached_property
+from heapq import nsmallest
+
+from promptkit.explain.cache import CacheBreak, with_origin
+from promptkit.explain.ledger import UNPLACED, Ledger, by_origin, is_tool_text
+from promptkit.explain.pieces import Piece
+from promptkit.explain.subjects import Subject, file_of, skill_loaded, subject_of
+from promptkit.prices.costs import Prices
+from promptkit.records.errors import StrPath
+from promptkit.records.rebuilt import RequestInfo
+from promptkit.records.text import Origin
+from promptkit.records.thread import Thread
+from promptkit.records.usage import ExtraUsage
+from promptkit.secrets.replacing import Secrets
+from promptkit.spending.accounts import Account, Call, Loss, Name, SourceKey, Sum, rank, usd
+from promptkit.spending.positions import Tariff, charge
+
+Takes = Callable[[RequestInfo], bool]
+
+_KEPT = 20
+"""How many of its costliest results and losses an account keeps."""
+_APART = {"advisor_message": "advisor calls", "compaction": "compaction by the provider"}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Charge:
+    """What one item cost, over every request that carried it."""
+
+    origin: Origin | None
+    """None for tokens that are `unsaved` or `unexplained`."""
+    role: str
+    """`tool`, `instructions`, `input`, `reply`, `reasoning`, `call`, `result`, `unsaved` or `unexplained`."""
+    tokens: int
+    """Its size, or its mean size if that changed."""
+    carried: int
+    requests: int
+    cost_usd: Decimal | None
+    first_request: int | None
+    call_id: str | None = None
+    tool: str = ""
+    detail: str = ""
+
+
+class Bill:
+    """`takes` chooses the requests that count. `parent` is the ledger of a fork's parent."""
+
+    def __init__(
+        self,
+        thread: Thread,
+        prices: Prices | None = None,
+        takes: Takes | None = None,
+        parent: Ledger | None = None,
+    ) -> None:
+        self.ledger, self.prices = Ledger(thread, parent), prices or Prices()
+        self._taken = [request for request in self.ledger.requests if not takes or takes(request)]
+        self._tariffs = {request.index: self._tariff(request) for request in self._taken}
+
+    def cache_breaks(self) -> list[CacheBreak]:
+        """The ledger's answer for each request, with the price of its loss."""
+        answers = [self.ledger.cache[request.index - 1] for request in self._taken]
+        return [replace(answer, lost_usd=usd(self._lost(answer))) for answer in answers]
+
+    def charges(self) -> Iterator[Charge]:
+        """Every item in the order it came. Their `carried` adds up to the input of all requests."""
+        first = self.ledger.first_requests
+        for piece, total in sorted(self._sums.items(), key=lambda pair: first.get(pair[0], 0)):
+            parts = [(None, total)] if piece.role in UNPLACED else _by_origin(piece, total)
+            for origin, part in parts:
+                item = _charge(origin, piece.role, part, first.get(piece))
+                if origin and is_tool_text(piece, origin):
+                    item = replace(item, call_id=piece.call_id, tool=piece.name, detail=piece.detail)
+                yield item
+        for request, label, paid, _ in self._apart():
+            yield _charge(Origin(kind="runtime", label=label), "input", paid, request.index)
+
+    def account(self) -> Account:
+        sent, output, unpriced = Sum(), Sum(), dict[str | None, None]()
+        sources, standing = self._by_source()
+        for request in self._taken:
+            if request.usage:
+                tariff = self._tariffs[request.index]
+                sent.add(request.usage.input, tariff.input if tariff else None, 1)
+                output.add(request.usage.output, request.usage.output * tariff.output if tariff else None)
+                unpriced.update({} if tariff else {request.model: None})
+        for request, label, paid, extra in self._apart():
+            sources[SourceKey("runtime", label, "", None)].add(paid.tokens, paid.cost)
+            if extra:
+                tariff = self._tariff(request, extra)
+                sent.add(paid.tokens, paid.cost, 1)
+                output.add(extra.usage.output, extra.usage.output * tariff.output if tariff else None)
+                unpriced.update({} if tariff else {extra.model or request.model: None})
+        unplaced = {role: Sum() for role in UNPLACED}
+        for piece, total in self._sums.items():
+            if piece.role in unplaced:
+                unplaced[piece.role].add(total.tokens, total.cost)
+        causes, losses = self._losses()
+        return Account(
+            input=sent,
+            output=output,
+            unsaved=unplaced["unsaved"],
+            unexplained=unplaced["unexplained"],
+            sources=list(sources.items()),
+            standing=list(standing.items()),
+            uses=list(self._uses().items()),
+            results=self._costliest_results(),
+            causes=list(causes.items()),
+            losses=nsmallest(_KEPT, losses, key=lambda loss: rank(loss.lost)),
+            missing=sum(not (request.usage or request.refused) for request in self._taken),
+            unpriced=list(unpriced),
+        )
+
+    @cached_property
+    def _sums(self) -> dict[Piece, Sum]:
+        sized = self.ledger.sized
+        return charge(
+            (sized[request.index], request.usage.input, self._tariffs[request.index])
+            for request in self._taken
+            if request.usage and request.index in sized
+        )
+
+    def _tariff(self, request: RequestInfo, extra: ExtraUsage | None = None) -> Tariff | None:
+        usage = extra.usage if extra else request.usage
+        rates = self.prices.rates_of(request, extra) if usage else None
+        return Tariff(usage, rates) if usage and rates else None
+
+    def _apart(self) -> Iterator[tuple[RequestInfo, str, Sum, ExtraUsage | None]]:
+        """Input that was billed but is no part of the conversation."""
+        for request in self._taken:
+            if request.purpose == "side" and request.usage:
+                tariff = self._tariffs[request.index]
+                yield (
+                    request,
+                    "side requests",
+                    Sum(request.usage.input, tariff.input if tariff else None, 1),
+                    None,
+                )
+            for extra in request.extra:
+                tariff = self._tariff(request, extra)
+                paid = Sum(extra.usage.input, tariff.input if tariff else None, 1)
+                yield request, _APART.get(extra.kind, "failed attempts"), paid, extra
+
+    def _by_source(self) -> tuple[defaultdict[SourceKey, Sum], dict[Name, Sum]]:
+        sources, standing = defaultdict[SourceKey, Sum](Sum), defaultdict[Name, Sum](Sum)
+        known: dict[tuple[str, ...], tuple[Sum, Subject | None]] = {}
+        for piece, total in self._sums.items():
+            for origin, part in _by_origin(piece, total) if piece.role not in UNPLACED else ():
+                tool = piece.name if is_tool_text(piece, origin) else ""
+                key = (origin.kind, origin.label, _place(origin), tool, piece.role)
+                if key not in known:
+                    subject = subject_of(origin, tool if piece.role == "tool" else "")
+                    known[key] = sources[SourceKey(*key[:3], _used(origin, tool, subject))], subject
+                source, subject = known[key]
+                source.add(part.tokens, part.cost)
+                if subject:
+                    standing[subject].add(part.tokens, part.cost)
+                    standing[subject].count = max(standing[subject].count, part.count)
+        return sources, standing
+
+    def _uses(self) -> Counter[Name]:
+        """A skill that is called and then shown to the model was used once."""
+        first, taken = self.ledger.first_requests, {request.index for request in self._taken}
+        if self.ledger.thread.info.relation == "fork":
+            taken.discard(1)  # its calls are inherited
+        called, shown = Counter[Name](), Counter[Name]()
+        for piece in self.ledger.pieces:
+            if piece.role == "call" and first.get(piece) in taken:
+                called.update(piece.uses)
+            elif piece.role == "input" and first.get(piece) in self._tariffs:
+                shown.update(
+                    {("skill", name) for origin, _ in piece.origins if (name := skill_loaded(origin))}
+                )
+        return called | shown
+
+    def _costliest_results(self) -> list[Call]:
+        results = (
+            (piece, part)
+            for piece, total in self._sums.items()
+            if piece.role == "result"
+            for origin, part in _by_origin(piece, total)
+            if is_tool_text(piece, origin)
+        )
+        first, hide = self.ledger.first_requests, Secrets().hide  # an account is stored
+        return [
+            Call(piece.name, hide(piece.detail), piece.call_id, first[piece], part.tokens // part.count, part)
+            for piece, part in nsmallest(_KEPT, results, key=lambda pair: rank(pair[1]))
+        ]
+
+    def _losses(self) -> tuple[dict[str | None, Sum], list[Loss]]:
+        causes, losses = defaultdict[str | None, Sum](Sum), []
+        for request in self._taken:
+            answer = self.ledger.cache[request.index - 1]
+            if answer.lost_tokens:
+                losses.append(
+                    Loss(answer.index, answer.cause, Sum(answer.lost_tokens, self._lost(answer), 1))
+                )
+                causes[answer.cause].add(answer.lost_tokens, losses[-1].lost.cost, 1)
+        return causes, losses
+
+    def _lost(self, answer: CacheBreak) -> int | None:
+        """The lost tokens stand just after those that were read, and were paid for as such."""
+        tariff, lost = self._tariffs[answer.index], answer.lost_tokens
+        if not (tariff and answer.usage) or lost is None:
+            return None
+        read = answer.usage.cached_input
+        return tariff.up_to(read + lost) - tariff.up_to(read) - lost * tariff.cached
+
+
+def cache_breaks(thread: Thread, *, prices: StrPath | None = None) -> list[CacheBreak]:
+    """What each of a thread's requests lost of the cache, and why. `prices` is a TOML file of overrides."""
+    return [with_origin(thread, answer) for answer in Bill(thread, Prices(prices)).cache_breaks()]
+
+
+def account(thread: Thread, prices: Prices, takes: Takes) -> Account:
+    """The job that runs for each thread of a history."""
+    return Bill(thread, prices, takes).account()
+
+
+def _by_origin(piece: Piece, total: Sum) -> list[tuple[Origin, Sum]]:
+    if len(piece.origins) == 1:
+        return [(piece.origins[0][0], total)]
+    parts = zip(by_origin(piece, total.tokens), by_origin(piece, total.cost or 0), strict=True)
+    return [
+        (origin, Sum(tokens, None if total.cost is None else cost, total.count))
+        for (origin, tokens), (_, cost) in parts
+    ]
+
+
+def _charge(origin: Origin | None, role: str, paid: Sum, first_request: int | None) -> Charge:
+    return Charge(
+        origin=origin,
+        role=role,
+        tokens=round(paid.tokens / paid.count),
+        carried=paid.tokens,
+        requests=paid.count,
+        cost_usd=usd(paid.cost),
+        first_request=first_request,
+    )
+
+
+def _place(origin: Origin) -> str:
+    """A file or a server is one source wherever it turns up. A line of history is not."""
+    if origin.kind in ("file", "template"):
+        return file_of(origin)
+    return origin.source if origin.source.startswith("MCP server ") else ""
+
+
+def _used(origin: Origin, tool: str, subject: Subject | None) -> Name | None:
+    if skill := skill_loaded(origin):
+        return "skill", skill
+    if tool and (origin.kind != "mcp" or tool.startswith("mcp__")):
+        return "tool", tool
+    return subject if subject and subject.category != "rules file" else None

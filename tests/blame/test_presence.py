@@ -1,0 +1,104 @@
+"""Whether a sentence or a file reached the model."""
+
+import json
+
+import pytest
+
+import promptkit as pk
+from promptkit.explain.doubts import in_words, unreadable_places
+from promptkit.explain.presence import life_of, lines_reached
+from promptkit.fixtures import CHECKPOINT
+from tests.explain.provider import Conversation
+from tests.support.invented import InventedThread, body, tool
+from tests.support.rollouts import Rollout
+
+RULE = "Never touch the vendored code."
+RULES = "".join(f"Rule {number}: café orders need a paging test.\n" for number in range(1, 9))
+FILE = pk.Origin(kind="file", label="AGENTS.md", source="/work/AGENTS.md:1")
+
+
+def stretches(talk):
+    return [(each.first, each.last, each.held, each.after) for each in life_of(talk.thread(), RULE.upper())]
+
+
+def fates(talk, content=RULES):
+    talk.ask()
+    return [(run.first, run.last, run.state) for run in lines_reached(pk.blame(talk.thread()), content)]
+
+
+def test_a_sentence_lives_from_the_request_that_brought_it_to_the_compaction_that_dropped_it():
+    talk = Conversation().say().run(50).reply().say(text=RULE).run(50).run(50).reply()
+    talk.items = talk.items[:1]
+    talk.run(50, after=("compaction",)).reply()
+    assert stretches(talk) == [(1, 2, False, None), (3, 5, True, None), (6, 7, False, "compaction")]
+
+
+def test_a_sentence_that_survives_names_its_new_origin():
+    talk = Conversation().say(text=RULE).reply()
+    talk.items = []
+    talk.say(text=f"So far: {RULE}", origin=pk.Origin(kind="model", label="summary")).ask(
+        after=("compaction",)
+    )
+    assert [each.origins[0].label for each in life_of(talk.thread(), RULE)] == ["message", "summary"]
+
+
+def test_a_sealed_summary_could_hold_anything():
+    rebuilt = InventedThread([body({"type": "compaction", "encrypted_content": "x"})]).rebuild()
+    assert in_words(unreadable_places(rebuilt)) == "an encrypted summary"
+
+
+def test_an_unknown_setting_holds_no_text():
+    thread = InventedThread([body("a", max_tokens=None)], unknown=("/max_tokens", "/input/0/id"))
+    assert unreadable_places(thread.rebuild()) == []
+
+
+def test_many_unknown_places_are_named_in_a_few_words():
+    places = ["/system", "/tools", *(f"/messages/{at}/content/0/text" for at in range(212))]
+    assert in_words(places) == "the system prompt, the tools and part of 212 messages"
+
+
+@pytest.mark.parametrize("text", ['say "hi" twice', r"C:\orchard", "graft_tree", "rootstock", "quince"])
+def test_text_is_found_in_escaped_arguments_and_in_names(text):
+    schema = {"properties": {"rootstock": {"enum": ["quince"]}}}
+    arguments = json.dumps({"cmd": 'say "hi"\ntwice in C:\\orchard'})
+    call = {"type": "function_call", "name": "run", "call_id": "c", "arguments": arguments}
+    thread = InventedThread([body(call, tools=[tool("graft_tree") | {"parameters": schema}])])
+    assert pk.blame(thread).find(text)
+
+
+def test_a_file_that_was_cut_shows_the_line_and_the_byte():
+    sent = RULES.encode()[:221].decode()
+    talk = Conversation().say(text=f"<rules>\n{sent}\n</rules>", origin=FILE)
+    assert fates(talk) == [(1, 5, "reached"), (6, 6, "cut"), (7, 8, "missing")]
+    assert lines_reached(pk.blame(talk.thread()), RULES)[1].end == 221
+
+
+def test_a_file_is_found_with_other_line_ends_and_behind_a_tool_s_line_numbers():
+    numbered = "".join(f"{number:>6}\t{line}\n" for number, line in enumerate(RULES.splitlines(), 1))
+    assert fates(Conversation().say(text=numbered), RULES.replace("\n", "\r\n")) == [(1, 8, "reached")]
+
+
+def test_a_short_line_that_turns_up_elsewhere_is_not_the_file_s():
+    assert fates(Conversation().say(text="```\nelse\n```"), f"```\n{RULES}```\n") == [(1, 10, "missing")]
+
+
+def test_a_file_may_be_in_a_system_prompt_that_history_lacks():
+    blamed = pk.blame(InventedThread([body("a", instructions=None)], unknown=("/instructions",)))
+    assert [run.state for run in lines_reached(blamed, RULES)] == ["unknown"]
+
+
+def test_the_command_says_where_a_file_breaks_off(cli, tmp_path):
+    (tmp_path / "AGENTS.md").write_text(RULES, encoding="utf-8-sig")
+    rollout = Rollout().turn(RULES[:100], "Noted.").save(tmp_path)
+    result = cli("blame", rollout, "--file", tmp_path / "AGENTS.md")
+    assert result.exit_code == 1
+    assert "breaks off at line 3, 103 bytes into the file." in " ".join(result.stdout.split())
+
+
+def test_the_command_names_the_compaction_that_dropped_a_text(cli):
+    thread = pk.read(CHECKPOINT).thread()
+    dropped = max((item.text for item in pk.compactions(thread)[0].dropped), key=len)[:60]
+    result = cli("blame", CHECKPOINT, "--find", dropped, "--all")
+    assert result.exit_code == 0
+    assert f"The compaction before request {thread.checkpoints()[0].next_request} dropped it" in result.stdout
+    assert cli("blame", CHECKPOINT, "--find", "water the medlars", "--all").exit_code == 1
