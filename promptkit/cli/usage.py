@@ -71,7 +71,7 @@ def _print_rows(summed: UsageReport, by: Grouping, catalog: Catalog) -> None:
     rows = []
     # The latest come last, next to the total and still on the screen.
     for key, totals in reversed(list(summed.groups.items())) if of_threads else summed.groups.items():
-        if totals.unitemized and not totals.requests and not of_threads:
+        if not (totals.requests or of_threads):
             continue
         thread = catalog.threads.get(key or "") if of_threads else None
         name = one_line(short.get(key or "") or key or "unknown", 100)

@@ -42,7 +42,8 @@ def _share_of(thread: Thread) -> ThreadUsage:
 
     share = ThreadUsage(thread.info, title_of([thread.title()]), None, [], [])
     turns: list[RequestUsage] = []
-    model, time = None, seconds_of(thread.info.started)
+    requests = (*thread.requests(), *thread.side_requests())
+    model, time = requests[0].model if requests else None, seconds_of(thread.info.started)
     for entry in thread.entries():
         model, time = entry.model or model, seconds_of(entry.time) or time
         if entry.inherited:
@@ -53,7 +54,6 @@ def _share_of(thread: Thread) -> ThreadUsage:
             share.results.append(ToolResult("", None, None, time, model, text_size(entry.text)))
         elif entry.kind == "turn_end" or entry.label == UNCOUNTED:
             turns.append(_request_usage(time, model, entry.usage))
-    requests = (*thread.requests(), *thread.side_requests())
     for request in requests:
         if not request.refused:
             share.requests += _billed(request)
