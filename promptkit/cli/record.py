@@ -22,14 +22,16 @@ from promptkit.relay.signals import end_like
 )
 @click.argument("agent", nargs=-1, required=True, metavar="-- COMMAND...")
 def command(folder: Path, agent: tuple[str, ...]) -> None:
-    """Run an agent, and keep its journal, requests and history in a folder.
+    """Run an agent, and keep its requests and history in a folder.
 
+    The agent gets your terminal, and writes down its own requests, so no proxy is needed.
     Standard input and output, the exit status and signals pass through unchanged, so a
-    client can start this in place of the agent.
+    client can also start this in place of the agent.
 
     \b
-    promptkit record -o run -- codex exec --json "Fix the failing test"
+    promptkit record -o run -- claude
     promptkit replay run
+    promptkit record -o run -- codex exec --json "Fix the failing test"
     promptkit record -o run -- codex app-server
     """
     recording = record(agent, folder, reported_problems())
@@ -37,7 +39,7 @@ def command(folder: Path, agent: tuple[str, ...]) -> None:
     if recording.histories:
         note(f"recorded; try `promptkit {follow_up} {folder}`")
     else:
-        note(f"recorded {recording.journal}; the command saved no history that promptkit could find")
+        note(f"recorded {recording.log}; the command saved no history that promptkit could find")
     if count := recording.compactions:
         note(
             f"replay cannot check this run's {count} compaction request{'s' * (count > 1)}, since Codex "

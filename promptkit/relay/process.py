@@ -5,6 +5,7 @@ import os
 import select
 import shutil
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -28,19 +29,28 @@ def find_program(name: str) -> str:
     return program
 
 
-def run_observed(command: Sequence[str], environment: Mapping[str, str], observe: Observer) -> int:
-    """Returns the exit status, which is negative if a signal ended the command."""
+def has_terminal() -> bool:
+    return os.isatty(_STDIN) and os.isatty(_STDOUT)
+
+
+def run_observed(command: Sequence[str], environment: Mapping[str, str], observe: Observer | None) -> int:
+    """Returns the exit status, which is negative if a signal ended the command.
+
+    With no observer, the command gets this process's own streams, as a full-screen interface must.
+    """
     # Given a pipe in place of a terminal, `codex exec` would wait to read its prompt from it.
-    stdin = None if os.isatty(_STDIN) else subprocess.PIPE
+    stdin = None if os.isatty(_STDIN) or observe is None else subprocess.PIPE
     with SignalForwarder() as signals:
         child = subprocess.Popen(
             [find_program(command[0]), *command[1:]],
             env=environment,
             stdin=stdin,
-            stdout=subprocess.PIPE,
+            stdout=subprocess.PIPE if observe else None,
             bufsize=0,
             close_fds=False,  # only what the caller left inheritable is passed on
         )
+        if observe is None:
+            return signals.forward_until_exit(child, stop_with_it=sys.platform != "win32")
         assert child.stdout
         if child.stdin:
             _Pump(_STDIN, child.stdin.fileno(), partial(observe, "client"), child.stdin.close).start()

@@ -1,28 +1,32 @@
-"""Record a run of an agent into a folder: its journal, Codex's request trace and its saved history."""
+"""Record a run of an agent into a folder: its standard streams, its requests and its saved history."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
 from promptkit.agents.agent import RecordedRun
+from promptkit.agents.discovery import homes
 from promptkit.agents.registry import agents
 from promptkit.files.formats import Format
+from promptkit.files.writing import PRIVATE_FILE, PRIVATE_FOLDER, make_folder
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.sources import Sources
-from promptkit.relay.journal import RelayJournal
+from promptkit.relay.log import RelayLog
 from promptkit.relay.masks import Masks
-from promptkit.relay.process import find_program, run_observed
+from promptkit.relay.process import find_program, has_terminal, run_observed
 
-_JOURNALS, _TRACES = "relay-*.jsonl", "trace/*/trace.jsonl"
+_LOGS, _TRACES = "relay-*.jsonl", "trace/*/*.json*"
+_ASKS_FOR_JSON = re.compile(r"--(?:[\w-]+-)?json|(?:--[\w-]+=)?(?:stream-)?json")
 
 
 @dataclass(frozen=True, slots=True)
 class Recording:
     status: int
     """The command's exit status, negative if a signal ended it."""
-    journal: Path
+    log: Path
     histories: int
     """How many of the agent's own files were copied."""
     traced: bool
@@ -35,20 +39,23 @@ def record(command: Sequence[str], folder: Path, problems: Problems) -> Recordin
     find_program(command[0])
     _prepare(folder)
     earlier_traces = set(folder.glob(_TRACES))
-    masks = Masks(command, os.environ)
     started = datetime.now(UTC)
     path = folder / f"relay-{started:%Y%m%dT%H%M%S}-{os.getpid()}.jsonl"
-    journal = RelayJournal(path, masks, problems)
+    log = RelayLog(path, Masks(command, os.environ), problems)
     environment = dict(os.environ)
+    is_interactive = has_terminal() and not any(map(_ASKS_FOR_JSON.fullmatch, command))
     for agent in agents().values():
         environment |= agent.recording_env(folder)
-    status = run_observed(command, environment, journal.observe)
-    journal.close(status)
+    status = run_observed(command, environment, None if is_interactive else log.observe)
+    log.close(status)
     histories, compactions, traces = 0, 0, []
     try:
         traces = sorted(set(folder.glob(_TRACES)) - earlier_traces)
-        histories = _copy_history(command, path, traces, masks, problems)
-        compactions = _compactions_since(started, folder) if traces and histories else 0
+        run = RecordedRun(command, folder, _spoken_of(path), traces, dict, started.timestamp())
+        histories = sum(agent.keep_history(run, problems) for agent in agents().values())
+        if histories and any(trace.name == "trace.jsonl" for trace in traces):
+            compactions = _compactions_since(started, folder)
+        _make_private(folder / "trace")
     except Exception as error:  # the caller is owed the command's own status
         problems.add(f"the agent's history was not copied whole: {error}", folder)
     return Recording(status, path, histories, traced=bool(traces), compactions=compactions)
@@ -56,13 +63,23 @@ def record(command: Sequence[str], folder: Path, problems: Problems) -> Recordin
 
 def _prepare(folder: Path) -> None:
     """Runs may share a folder, since an editor starts its agent again with the same command."""
+    for home in homes():
+        if folder.resolve().is_relative_to(home.root.resolve()):
+            raise InputError(f"lies inside {home.root}, which belongs to an agent; write elsewhere", folder)
     try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        holds_other_files = any(folder.iterdir()) and not any(folder.glob(_JOURNALS))
+        make_folder(folder)
+        if any(folder.iterdir()) and not any(folder.glob(_LOGS)):
+            raise InputError("holds other files; choose a new folder, or one that holds a recording", folder)
+        make_folder(folder / "trace")  # agents write there with the usual permissions
+        _make_private(folder / "trace")
     except OSError as error:
         raise InputError(f"cannot be used as the output folder: {error.strerror}", folder) from error
-    if holds_other_files:
-        raise InputError("holds other files; choose a new folder, or one that holds a recording", folder)
+
+
+def _make_private(folder: Path) -> None:
+    for path in (folder, *folder.rglob("*")):
+        if not path.is_symlink():
+            path.chmod(PRIVATE_FOLDER if path.is_dir() else PRIVATE_FILE)
 
 
 def _compactions_since(started: datetime, folder: Path) -> int:
@@ -72,12 +89,8 @@ def _compactions_since(started: datetime, folder: Path) -> int:
     return sum(time is not None and time >= started for time in times)
 
 
-def _copy_history(
-    command: Sequence[str], journal: Path, traces: list[Path], masks: Masks, problems: Problems
-) -> int:
+def _spoken_of(log: Path) -> list[str]:
     # Imported late, so that the agent starts without waiting for it.
     from promptkit.protocols.reader import open_threads
 
-    spoken = [thread.info.id for thread in open_threads(Format.RELAY, [journal], Sources(), Problems())]
-    run = RecordedRun(command, journal.parent, spoken, traces, masks.settings)
-    return sum(agent.keep_history(run, problems) for agent in agents().values())
+    return [thread.info.id for thread in open_threads(Format.RELAY, [log], Sources(), Problems())]

@@ -6,6 +6,8 @@ import signal
 import subprocess
 import sys
 import threading
+import time
+from functools import partial
 from typing import Self
 
 _KEYBOARD_SIGNALS = ("SIGINT", "SIGQUIT", "SIGBREAK")
@@ -29,11 +31,13 @@ class SignalForwarder:
         for number, handler in self._before.items():
             signal.signal(number, handler)
 
-    def forward_until_exit(self, child: subprocess.Popen[bytes]) -> int:
+    def forward_until_exit(self, child: subprocess.Popen[bytes], *, stop_with_it: bool = False) -> int:
         self._child = child
         for number in self._held:
             child.send_signal(number)
-        waiter = threading.Thread(target=child.wait, daemon=True)
+        waiter = threading.Thread(
+            target=partial(_wait_and_stop_with, child) if stop_with_it else child.wait, daemon=True
+        )
         waiter.start()
         # Handlers run on the main thread alone, and a signal that lands on another does not wake it.
         while waiter.is_alive():
@@ -45,6 +49,22 @@ class SignalForwarder:
             self._held.append(number)
         elif signal.Signals(number).name not in self._terminal_sends:
             self._child.send_signal(number)
+
+
+def _wait_and_stop_with(child: subprocess.Popen[bytes]) -> None:
+    """On Ctrl-Z, a full-screen program may stop only itself. The shell waits for this process to stop too."""
+    with contextlib.suppress(ChildProcessError):  # sending it a signal may have reaped it already
+        _, status = os.waitpid(child.pid, os.WUNTRACED)
+        while os.WIFSTOPPED(status):
+            time.sleep(_WAKE_SECONDS)  # if the whole job was stopped, it has been continued after this
+            changed, later = os.waitpid(child.pid, os.WNOHANG | os.WCONTINUED)
+            if not changed:
+                signal.raise_signal(signal.SIGSTOP)
+                os.kill(child.pid, signal.SIGCONT)
+            status = (
+                later if changed and not os.WIFCONTINUED(later) else os.waitpid(child.pid, os.WUNTRACED)[1]
+            )
+        child.returncode = os.waitstatus_to_exitcode(status)
 
 
 def end_like(status: int) -> None:

@@ -7,7 +7,7 @@ import pytest
 import promptkit
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.usage import Usage
-from promptkit.relay import journal as relay_journal
+from promptkit.relay import log as relay_log
 from promptkit.relay.masks import Masks
 from promptkit.secrets.placeholders import MASK
 from tests.relay.running import records
@@ -22,7 +22,7 @@ def problems():
 
 @pytest.fixture
 def journal(tmp_path, problems):
-    return relay_journal.RelayJournal(tmp_path / "relay-1.jsonl", Masks(["agent"], {}), problems)
+    return relay_log.RelayLog(tmp_path / "relay-1.jsonl", Masks(["agent"], {}), problems)
 
 
 def contents(folder):
@@ -30,7 +30,7 @@ def contents(folder):
 
 
 def test_a_line_over_the_limit_is_named_and_the_next_is_kept(journal, problems, tmp_path, monkeypatch):
-    monkeypatch.setattr(relay_journal, "MAX_LINE_BYTES", 1 << 20)
+    monkeypatch.setattr(relay_log, "MAX_LINE_BYTES", 1 << 20)
     for data in (b"a" * 900_000, b"a" * 900_000 + b"\nne", b"xt\n"):
         journal.observe("agent", data)
     journal.close(0)
@@ -40,7 +40,7 @@ def test_a_line_over_the_limit_is_named_and_the_next_is_kept(journal, problems, 
 
 
 def test_a_stalled_disk_drops_bytes_and_never_blocks(journal, tmp_path, monkeypatch):
-    monkeypatch.setattr(relay_journal, "MAX_BACKLOG_BYTES", 10)
+    monkeypatch.setattr(relay_log, "MAX_BACKLOG_BYTES", 10)
     disk, write = threading.Event(), journal._write
     monkeypatch.setattr(journal, "_write", lambda record: disk.wait() and write(record))
     for data in (b"first\n", b"dropped\n", b"x\ny\n"):

@@ -79,8 +79,6 @@ def test_a_recorded_app_server_replays_and_owns_up_to_its_compaction(codex_binar
         server.run_turn(thread, "Go on.")
 
     report = promptkit.replay(run)
-    assert [(request.index, request.verdict) for request in report.requests] == [
-        (1, "matched"),
-        (3, "matched"),
-    ]
+    assert [request.index for request in report.requests if request.verdict == "matched"] == [1, 3]
+    assert {request.verdict for request in report.requests} <= {"matched", "unverifiable"}
     assert "replay cannot check this run's 1 compaction request" in said.read_text()

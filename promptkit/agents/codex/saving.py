@@ -1,42 +1,70 @@
 """Copy what Codex saved of a recorded run, so that the run's folder replays by itself."""
 
-import contextlib
-import json
-import tomllib
+import os
+import re
+import shutil
+import subprocess
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import reduce
 from itertools import pairwise
 from pathlib import Path
 
 from promptkit.agents.agent import RecordedRun
+from promptkit.agents.codex.config import (
+    CONFIG,
+    as_toml,
+    kept_settings,
+    named_catalog,
+    readable_config,
+    shared_files,
+)
 from promptkit.agents.codex.header import header_of, read_meta
-from promptkit.agents.codex.home import HISTORY_FOLDERS, codex_home, provider_name, read_config
+from promptkit.agents.codex.home import HISTORY_FOLDERS, codex_home, provider_name
 from promptkit.agents.saving import copy_from_home
 from promptkit.files.folders import walk
 from promptkit.files.lines import read_objects
+from promptkit.files.text import parse_toml
+from promptkit.files.writing import write_file
 from promptkit.records.errors import Problems
 from promptkit.records.values import Json, JsonObject, as_object, as_text
 
-_REQUEST_SETTINGS = (
-    *("model_verbosity", "model_reasoning_summary", "service_tier", "compact_prompt"),
-    *("features", "tools", "agents", "web_search", "tool_output_token_limit"),
-)
 _UUID_LENGTH = 36
+_NO_DAEMON = "--no-daemon"
+_SUBCOMMAND = re.compile(rb"^  ([a-z][a-z-]*)  ", re.MULTILINE)
+_JOINED_FLAG = re.compile(r"(--[\w-]+)=(.*)|(-[cp])=?(.+)", re.DOTALL)
 
-FlatConfig = dict[tuple[str, ...], Json]
-"""Each value by its path of keys."""
+
+def without_daemon(command: Sequence[str]) -> Sequence[str]:
+    """The terminal interface leaves its requests to a background server, unless it is told not to.
+
+    A server that runs already would trace nothing, and a new one would go on tracing later sessions.
+    """
+    if any(word.startswith((_NO_DAEMON, "--remote")) for word in command):
+        return command
+    try:
+        ask = [shutil.which(command[0]) or command[0], "--help"]
+        usage = subprocess.run(ask, stdin=subprocess.DEVNULL, capture_output=True, timeout=20).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return command
+    listed = {name.decode() for name in _SUBCOMMAND.findall(usage)}
+    subcommand = next((word for word in command[1:] if word in listed), None)
+    if _NO_DAEMON.encode() not in usage or subcommand not in (None, "resume", "fork"):
+        return command
+    return [command[0], _NO_DAEMON, *command[1:]]
 
 
 def keep_history(run: RecordedRun, problems: Problems) -> int:
-    traced = traced_threads(run.traces, problems)
-    metas = copy_rollouts([*traced, *run.threads], run.folder, problems)
+    traced = _traced_threads([trace for trace in run.traces if trace.name == "trace.jsonl"], problems)
+    metas = _copy_rollouts([*traced, *run.threads], run.folder, problems)
     if metas:
-        write_settings(run, metas, traced, problems)
+        _write_settings(run, metas, traced)
     elif traced:
         problems.add("Codex saved no rollout of this run in CODEX_HOME, so it cannot be replayed", run.folder)
     return len(metas)
 
 
-def traced_threads(traces: Iterable[Path], problems: Problems) -> dict[str, str]:
+def _traced_threads(traces: Iterable[Path], problems: Problems) -> dict[str, str]:
     """The threads that made requests, each with the name that Codex knew its provider by."""
     threads = {}
     for trace in traces:
@@ -47,12 +75,12 @@ def traced_threads(traces: Iterable[Path], problems: Problems) -> dict[str, str]
     return threads
 
 
-def copy_rollouts(ids: Iterable[str], folder: Path, problems: Problems) -> list[JsonObject]:
+def _copy_rollouts(ids: Iterable[str], folder: Path, problems: Problems) -> list[JsonObject]:
     """Copy these threads' rollouts and their ancestors'. Returns each file's `session_meta`."""
-    home = codex_home()
-    roots = [home / name for name in HISTORY_FOLDERS if (home / name).is_dir()]
+    home, pending = codex_home(), list(ids)
+    roots = [home / name for name in HISTORY_FOLDERS if pending and (home / name).is_dir()]
     saved = [Path(file) for root in roots for file in walk(root, problems)]
-    pending, copied = list(ids), dict[Path, JsonObject]()
+    copied = dict[Path, JsonObject]()
     while pending:
         id = pending.pop()
         for file in saved:
@@ -64,56 +92,82 @@ def copy_rollouts(ids: Iterable[str], folder: Path, problems: Problems) -> list[
     return list(copied.values())
 
 
-def write_settings(
-    run: RecordedRun, metas: Iterable[JsonObject], traced: Mapping[str, str], problems: Problems
-) -> None:
-    """A `config.toml` with the settings that shape requests and that rollouts do not hold."""
-    config = read_config(codex_home(), problems)
-    given = dict(_flattened(config)) | _overrides(run.command)
-    settings = {key: value for key, value in given.items() if key[0] in _REQUEST_SETTINGS}
-    earlier = dict(_flattened(read_config(run.folder, problems)))
-    names = {key: name for key, name in earlier.items() if key[0] == "model_providers"}
+def _write_settings(run: RecordedRun, metas: Sequence[JsonObject], traced: Mapping[str, str]) -> None:
+    """One `config.toml` with every layer that the run had, and the home's catalog and custom agents."""
+    home, flags = codex_home(), list(pairwise(_words(run.command)))
+    layers = [
+        path for path in _config_files(home, flags, Path(as_text(metas[0].get("cwd")))) if path.is_file()
+    ]
+    config = reduce(_merged, map(readable_config, layers), {})
+    # Older versions keep their profiles inside `config.toml`.
+    profile = next(_profiles(flags), as_text(config.pop("profile", None)))
+    inner = as_object(as_object(config.pop("profiles", None)).get(profile))
+    config = reduce(_merged, [inner, *_overrides(flags)], config)
+    earlier = readable_config(run.folder / CONFIG)
+    providers = as_object(earlier.pop("model_providers", None))
     for meta in metas:
         id = as_text(meta.get("model_provider"))
-        key: tuple[str, ...] = ("model_providers", id, "name")
-        name = traced.get(as_text(meta.get("id"))) or names.get(key) or given.get(key)
-        if name := name or provider_name(id, config):
-            names[key] = name
-    lines = ["# Written by `promptkit record`: the settings that replay needs, and no others."]
-    for key, value in (settings | names).items():
-        if _is_plain(value):
-            (masked,) = run.mask({".".join(key): value}).values()
-            lines.append(f"{'.'.join(map(_toml, key))} = {_toml(masked)}")
-    (run.folder / "config.toml").write_text("\n".join(lines) + "\n", encoding="utf-8")
+        if name := traced.get(as_text(meta.get("id"))) or (id not in providers and provider_name(id, config)):
+            providers[id] = {"name": name}
+    settings = kept_settings(config | {"model_providers": {}})
+    # A reader trusts a file for the requests that are younger, so the time tells since when it holds.
+    since = max((path.stat().st_mtime for path in layers), default=run.started - 1)
+    if (run.folder / CONFIG).exists():
+        since = max(since, (run.folder / CONFIG).stat().st_mtime if earlier == settings else run.started)
+    _write(run.folder / CONFIG, as_toml(settings | {"model_providers": providers}), since)
+    for name, text in shared_files(home):
+        _write(run.folder / name, text, (home / name).stat().st_mtime)
+    for name, text in named_catalog(config, home).items():
+        _write(
+            run.folder / name, text, (home / Path(config["model_catalog_json"]).expanduser()).stat().st_mtime
+        )
 
 
-def _overrides(command: Sequence[str]) -> FlatConfig:
-    """Codex's `-c key=value`, whose value is TOML or else a bare string, and `--enable FEATURE`."""
-    settings: FlatConfig = {}
-    words = [part for word in command for part in (word.split("=", 1) if word.startswith("--") else [word])]
-    for flag, argument in pairwise(words):
+def _write(path: Path, text: str, time: float) -> None:
+    write_file(path, text)
+    os.utime(path, (time, time))
+
+
+def _config_files(home: Path, flags: Sequence[tuple[str, str]], cwd: Path) -> Iterator[Path]:
+    """The home's, the profile's, and those of a trusted project from its root down, weakest first."""
+    yield home / CONFIG
+    yield from (home / f"{name}.{CONFIG}" for name in _profiles(flags))
+    folders = [cwd, *cwd.parents]
+    root = next((depth for depth, folder in enumerate(folders) if (folder / ".git").exists()), 0)
+    projects = as_object(readable_config(home / CONFIG).get("projects"))
+    if any(
+        as_object(projects.get(str(folder))).get("trust_level") == "trusted" for folder in folders[: root + 1]
+    ):
+        yield from (folder / ".codex" / CONFIG for folder in folders[root::-1] if folder / ".codex" != home)
+
+
+def _profiles(flags: Iterable[tuple[str, str]]) -> Iterator[str]:
+    return (name for flag, name in flags if flag in ("-p", "--profile"))
+
+
+def _words(command: Sequence[str]) -> Iterator[str]:
+    """A command with each flag apart from its value."""
+    for word in command:
+        joined = _JOINED_FLAG.fullmatch(word)
+        yield from filter(None, joined.groups()) if joined else [word]
+
+
+def _overrides(flags: Iterable[tuple[str, str]]) -> Iterator[JsonObject]:
+    """Codex's `-c key=value`, whose value is TOML or else a bare string, and the flags that stand for one."""
+    for flag, argument in flags:
         if flag in ("--enable", "--disable"):
-            settings["features", argument] = flag == "--enable"
-        elif flag in ("-c", "--config"):
+            yield {"features": {argument: flag == "--enable"}}
+        elif "--search" in (flag, argument):
+            yield {"web_search": "live"}
+        elif flag in ("-c", "--config") and "=" in argument:
             key, _, text = argument.partition("=")
-            value: Json = text.strip()
-            with contextlib.suppress(tomllib.TOMLDecodeError):
-                value = tomllib.loads(f"value = {text}")["value"]
-            settings |= _flattened(value, tuple(key.strip().split(".")))
-    return settings
+            value: Json = text.strip().strip("\"'")
+            with suppress(ValueError):
+                value = parse_toml(f"value = {text}")["value"]
+            yield reduce(lambda inner, name: {name: inner}, reversed(key.strip().split(".")), value)
 
 
-def _flattened(value: Json, key: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Json]]:
-    if isinstance(value, dict):
-        for name, inner in value.items():
-            yield from _flattened(inner, (*key, name))
-    else:
-        yield key, value
-
-
-def _is_plain(value: Json) -> bool:
-    return all(map(_is_plain, value)) if isinstance(value, list) else isinstance(value, str | int)
-
-
-def _toml(value: Json) -> str:
-    return json.dumps(value, ensure_ascii=False)
+def _merged(under: Json, over: Json) -> Json:
+    if not (isinstance(under, dict) and isinstance(over, dict)):
+        return over
+    return under | {name: _merged(under.get(name), value) for name, value in over.items()}

@@ -37,7 +37,7 @@ class _Line:
     has_gap: bool = False
 
 
-class RelayJournal:
+class RelayLog:
     def __init__(self, path: Path, masks: Masks, problems: Problems) -> None:
         self._path, self._masks, self._problems = path, masks, problems
         self._file = open(path, "xb", opener=open_private)  # noqa: SIM115

@@ -1,0 +1,120 @@
+"""What `record` keeps of an agent's home after a run."""
+
+import json
+import os
+import time
+import tomllib
+from datetime import UTC, datetime
+
+import pytest
+
+from promptkit.agents.agent import RecordedRun
+from promptkit.agents.registry import agents
+from promptkit.records.errors import Problems
+from tests.exports.homes import FORK, ROOT, prompt, write_codex_home, write_session
+
+CATALOG = {"fetched_at": "2026-03-01T09:00:00Z", "models": [{"slug": "m"}]}
+
+
+@pytest.fixture
+def keep(tmp_path, monkeypatch):
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path / "claude"))
+    monkeypatch.setenv("CODEX_HOME", str(tmp_path / "codex"))
+    monkeypatch.chdir(tmp_path)
+    started = time.time() - 10
+
+    def keep(agent, *command, threads=(), traces=()):
+        problems, run = Problems(), RecordedRun(command, tmp_path / "run", threads, traces, dict, started)
+        agents()[agent].keep_history(run, problems)
+        return sorted(path.stem for path in run.folder.glob("projects/*/*.jsonl")), list(problems)
+
+    return keep
+
+
+def session(folder, id, *said, cwd=None):
+    """Each prompt with how many seconds ago it was typed."""
+    times = [datetime.fromtimestamp(time.time() - ago, UTC).isoformat() for _, ago in said]
+    lines = [
+        prompt(text) | {"timestamp": at, "cwd": cwd or os.getcwd()}
+        for (text, _), at in zip(said, times, strict=True)
+    ]
+    write_session(folder / "claude" / "projects" / "-repo", id, lines)
+
+
+def test_a_run_that_names_no_session_keeps_the_one_that_began_here(keep, tmp_path):
+    session(tmp_path, ROOT, ("Count.", 5))
+    session(tmp_path, FORK, ("Earlier.", 99), ("Still at work.", 5))
+    session(tmp_path, "elsewhere", ("Count.", 5), cwd="/elsewhere")
+    assert keep("claude", "sh", "-c", "claude -p Count.") == ([ROOT], [])
+
+
+def test_a_continued_session_is_kept(keep, tmp_path):
+    session(tmp_path, ROOT, ("Earlier.", 99), ("Go on.", 5))
+    assert keep("claude", "claude", "--continue", "-p") == ([ROOT], [])
+
+
+def test_of_sessions_that_began_together_only_the_commands_own_is_kept(keep, tmp_path):
+    session(tmp_path, ROOT, ("Count.", 5))
+    session(tmp_path, FORK, ("Something private.", 5))
+    kept, (problem,) = keep("claude", "claude", "-p")
+    assert kept == []
+    assert f"none is copied: {ROOT}, {FORK}" in problem.cause
+    assert keep("claude", "claude", "-p", "Count.") == ([ROOT], [])
+
+
+@pytest.mark.parametrize(
+    "user", [json.dumps({"device_id": "d", "session_id": ROOT}), f"user_a_session_{ROOT}"]
+)
+def test_dumped_requests_name_the_sessions(keep, tmp_path, user):
+    session(tmp_path, ROOT, ("Earlier.", 99), ("Picked from the list.", 5))
+    session(tmp_path, FORK, ("Something private.", 5))
+    said = json.dumps({"metadata": {"user_id": f"session_{FORK}"}})
+    request = tmp_path / "1.request.json"
+    request.write_text(json.dumps({"messages": [{"content": said}], "metadata": {"user_id": user}}))
+    assert keep("claude", "claude", traces=[request]) == ([ROOT], [])
+
+
+@pytest.fixture
+def home(tmp_path):
+    home = write_codex_home(tmp_path / "codex")
+    rollout = home / "sessions" / "run.jsonl"
+    text = rollout.read_text().replace(
+        '"cli_version"', f'"cwd": {json.dumps(str(tmp_path / "shop"))}, "cli_version"'
+    )
+    rollout.with_name(f"rollout-{ROOT}.jsonl").write_text(text)
+    rollout.unlink()
+    with (home / "config.toml").open("a") as config:
+        config.write(
+            '[mcp_servers.stock]\ncommand = "private"\nenv = {A = "private"}\n[features]\na = true\n'
+        )
+    (home / "work.config.toml").write_text('service_tier = "flex"\nfeatures.b = true\nnotify = ["private"]\n')
+    (home / "models_cache.json").write_text(json.dumps(CATALOG | {"identity": "private"}))
+    (home / "agents").mkdir()
+    (home / "agents" / "clerk.toml").write_text('name = "clerk"\nmodel = "m"\nnotify = ["private"]\n')
+    for path in home.rglob("*.*"):
+        os.utime(path, (1000, 1000))
+    return home
+
+
+def settings(folder):
+    return tomllib.loads((folder / "config.toml").read_text())
+
+
+@pytest.mark.parametrize(("trust", "verbosity"), [("trusted", "high"), ("untrusted", "low")])
+def test_the_profile_the_project_and_the_flags_are_laid_over_the_home(keep, home, tmp_path, trust, verbosity):
+    (tmp_path / "shop" / ".codex").mkdir(parents=True)
+    (tmp_path / "shop" / ".codex" / "config.toml").write_text('model_verbosity = "high"\nmodel = "a"\n')
+    with (home / "config.toml").open("a") as config:
+        config.write(f'[projects.{json.dumps(str(tmp_path / "shop"))}]\ntrust_level = "{trust}"\n')
+    keep("codex", "codex", "-p", "work", "-cmodel=b", "--disable=a", "--search", threads=[ROOT])
+    kept = settings(tmp_path / "run")
+    assert (kept["model_verbosity"], kept["service_tier"], kept["model"]) == (verbosity, "flex", "b")
+    assert (kept["features"], kept["web_search"]) == ({"a": False, "b": True}, "live")
+
+
+def test_settings_that_differ_from_an_earlier_runs_are_dated_from_this_one(keep, home, tmp_path):
+    for flags, is_old in (([], True), ([], True), (["-c", "model_verbosity=high"], False)):
+        keep("codex", "codex", *flags, threads=[ROOT])
+        assert ((tmp_path / "run" / "config.toml").stat().st_mtime == 1000) == is_old
+    keep("codex", "codex", "-c", "model_verbosity=high", threads=[ROOT])
+    assert (tmp_path / "run" / "config.toml").stat().st_mtime > 1000
