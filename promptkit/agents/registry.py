@@ -11,6 +11,7 @@ MODULES = (
     "promptkit.agents.codex.agent",
     "promptkit.agents.claude.agent",
     "promptkit.agents.pi.agent",
+    "promptkit.agents.opencode.agent",
 )
 
 

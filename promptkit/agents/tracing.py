@@ -110,16 +110,19 @@ class TracedDraft(Draft):
 
     def put(self, key: str, items: Iterable[Item | None]) -> None:
         """Set a list of the body. None is an item that history does not hold."""
-        values: list[Json] = []
-        for index, item in enumerate(items):
-            values.append(item.value if item else None)
-            if item is None:
-                self.lack([f"/{key}/{index}"])
-                continue
-            self.placed.append((f"/{key}/{index}", item))
-            for pointer, text in item.gaps:
-                self._lack_wording(f"/{key}/{index}{pointer}", text)
-        self.body[key] = values
+        self.body[key] = [self._place(f"/{key}/{index}", item) for index, item in enumerate(items)]
+
+    def put_text(self, key: str, text: Said) -> None:
+        self.body[key] = self._place(f"/{key}", Item(text))
+
+    def _place(self, place: str, item: Item | None) -> Json:
+        if item is None:
+            self.lack([place])
+            return None
+        self.placed.append((place, item))
+        for pointer, text in item.gaps:
+            self._lack_wording(place + pointer, text)
+        return item.value
 
     def leave_unknown(self, keys: Iterable[str], why: str) -> None:
         keys = list(keys)

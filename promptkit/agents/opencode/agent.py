@@ -1,0 +1,80 @@
+"""opencode, as the rest of promptkit sees it."""
+
+import os
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from promptkit.agents.agent import Agent, Home, Sender
+from promptkit.records.errors import Problems
+from promptkit.records.sources import Sources
+from promptkit.records.thread import Thread
+from promptkit.records.values import JsonObject
+
+if TYPE_CHECKING:
+    from promptkit.apis.outline import Outline
+    from promptkit.records.rebuilt import Api
+
+_DATABASES = "opencode*.db"
+_SUMMARY_REQUESTS = (
+    "Here is the conversation so far:",
+    "You MUST summarize the conv",
+    "Update the existing checkpoint",
+)
+
+
+class Opencode(Agent):
+    name = "opencode"
+    title = "opencode databases"
+
+    def homes(self) -> Sequence[Home]:
+        usual = Path.home() / ".local" / "share"
+        root = Path(os.environ.get("XDG_DATA_HOME") or usual) / "opencode"
+        named = [root / path for path in [os.environ.get("OPENCODE_DB")] if path]
+        return Home(root, (root / "opencode.db", *sorted(root.glob(_DATABASES)), *named)), Home(
+            usual / "opencode"
+        )
+
+    def home_of(self, path: Path) -> Home | None:
+        folder = path.absolute().parent
+        return Home(folder, (folder,)) if folder.name == "opencode" and path.match(_DATABASES) else None
+
+    def opens_with(self, start: bytes, path: Path) -> bool:
+        """A database that cannot be read is still claimed by its name, so that a warning can say why."""
+        if path.match(_DATABASES) or not start.startswith(b"SQLite format 3\0"):
+            return path.match(_DATABASES) and bool(start)
+        from promptkit.agents.opencode.database import holds_sessions
+
+        return holds_sessions(path)
+
+    def owns(self, record: JsonObject) -> bool:
+        return False
+
+    def open(self, paths: Sequence[Path], sources: Sources, problems: Problems) -> list[Thread]:
+        from promptkit.agents.opencode.sessions import open_sessions
+        from promptkit.agents.opencode.thread import OpencodeThread
+
+        return [OpencodeThread(self.name, session) for session in open_sessions(paths, problems)]
+
+    def related(self, path: Path) -> set[str]:
+        """An upgrade copies sessions from one database into another."""
+        return {self.name}
+
+    def sender(self, api: "Api", headers: Mapping[str, str], body: "Outline") -> Sender | None:
+        from promptkit.apis.outline import user_texts
+
+        if not headers.get("user-agent", "").startswith("opencode/"):
+            return None
+        thread = headers.get("x-opencode-session-id") or headers.get("x-session-id")
+        parent = headers.get("x-parent-session-id")
+        if any(text.startswith(_SUMMARY_REQUESTS) for text in user_texts(body.last_items(1))):
+            return Sender(self.name, thread, parent, "compaction")
+        return Sender(self.name, thread, parent, "turn" if body.tools else "side")
+
+    def copy(self, path: Path, threads: Collection[str], hide: Callable[[str], str] | None) -> bytes:
+        from promptkit.agents.opencode.database import extract
+
+        return extract(path, threads, hide)
+
+
+AGENT = Opencode()

@@ -1,0 +1,190 @@
+"""An opencode session as a thread."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from promptkit.agents.opencode import version1, version2
+from promptkit.agents.opencode.forms import Forms
+from promptkit.agents.opencode.rebuild import api_of, conversation, draft_of, turns_before
+from promptkit.agents.opencode.sessions import Session
+from promptkit.agents.opencode.steps import Call, Media, Part, Step
+from promptkit.agents.tracing import Said, TracedDraft
+from promptkit.apis.content import ENCRYPTED
+from promptkit.records.errors import InputError
+from promptkit.records.rebuilt import Rebuilt, RequestInfo
+from promptkit.records.text import Span
+from promptkit.records.thread import Thread, ThreadInfo
+from promptkit.records.transcript import Checkpoint, Entry, unix_time
+from promptkit.records.usage import count_of, service_of
+from promptkit.records.values import JsonObject, as_object, as_objects, as_text, compact
+
+
+class OpencodeThread(Thread):
+    def __init__(self, agent: str, session: Session) -> None:
+        super().__init__(
+            ThreadInfo(
+                id=session.id,
+                agent=agent,
+                format=agent,
+                paths=(str(session.path),),
+                relation=session.relation,
+                parent=session.parent,
+                project=session.directory or None,
+                version=session.version or None,
+                started=unix_time(session.created, 1000),
+            )
+        )
+        self._session = session
+
+    def title(self) -> str:
+        """Until a model has named it, a session is called after its time."""
+        return (
+            ""
+            if self._session.title.startswith(("New session - ", "Child session - "))
+            else self._session.title
+        )
+
+    def entries(self) -> Iterator[Entry]:
+        requests, turn = self._requests, None
+        for step in self._session.contents().steps():
+            entries = list(_entries(step))
+            turn = step.id if any(entry.kind == "user" for entry in entries) else turn
+            for entry in entries:
+                entry.time, entry.turn, entry.path = (
+                    unix_time(step.created, 1000),
+                    turn,
+                    str(self._session.path),
+                )
+                entry.inherited = self._session.inherits(step)
+                if (request := requests.get(step.id)) and entry.kind != "tool_result":
+                    entry.request, entry.response_id, entry.model = (
+                        request.index,
+                        request.response_id,
+                        request.model,
+                    )
+                yield entry
+
+    def requests(self) -> Sequence[RequestInfo]:
+        return list(self._requests.values())
+
+    def _rebuild(self, index: int) -> Rebuilt:
+        reply, draft = self._draft(index)
+        return draft.finish(self.info.id, index, self._requests[reply.id].response_id, api_of(reply))
+
+    def origins(self, rebuilt: Rebuilt) -> Sequence[Span]:
+        return list(self._draft(rebuilt.index)[1].spans())
+
+    def checkpoints(self) -> Sequence[Checkpoint]:
+        found = []
+        for index, step in enumerate(self._checkpoints(), 1):
+            asked = self._requests[step.id].index if step.id in self._requests else None
+            later = (
+                one
+                for one in self._requests.values()
+                if one.index > (asked or 0) and "compaction" in one.after
+            )
+            checkpoint = Checkpoint(
+                index=index,
+                time=unix_time(step.created, 1000),
+                request=asked,
+                next_request=next((one.index for one in later), None),
+                summary=_summary(step) or None,
+            )
+            found.append(checkpoint)
+        return found
+
+    def context_around(self, checkpoint: Checkpoint) -> tuple[list[JsonObject], list[JsonObject]]:
+        step = self._checkpoints()[checkpoint.index - 1]
+        steps = self._session.contents().by_version[step.version]
+        place = steps.index(step)
+        return self._items(steps[:place], step), self._items(steps[: place + 1], step)
+
+    def instruction_files(self) -> Sequence[str]:
+        return [as_text(file.get("path")) for file in self._session.contents().rules]
+
+    def _items(self, steps: list[Step], reply: Step) -> list[JsonObject]:
+        draft = TracedDraft()
+        draft.put("items", conversation(turns_before(steps, reply), reply, self._forms))
+        return as_objects(draft.finish(self.info.id, 0, None, api_of(reply)).body_with_excerpts()["items"])
+
+    def _draft(self, index: int) -> tuple[Step, TracedDraft]:
+        contents, wanted = self._session.contents(), list(self._requests)[index - 1]
+        reply = next((step for step in contents.steps() if step.id == wanted), None)
+        if reply is None:
+            raise InputError(f"no longer holds request {index} of thread {self.info.id}", self._session.path)
+        return reply, draft_of(contents, reply, self._session.version, self._forms)
+
+    def _checkpoints(self) -> list[Step]:
+        steps = self._session.contents().steps()
+        return [step for step in steps if _is_checkpoint(step) and not self._session.inherits(step)]
+
+    @cached_property
+    def _forms(self) -> Forms:
+        return Forms()
+
+    @cached_property
+    def _requests(self) -> dict[str, RequestInfo]:
+        """By the id of the step that holds the reply."""
+        found: dict[str, RequestInfo] = {}
+        compacted = False
+        for step in self._session.contents().steps():
+            if step.is_request and not self._session.inherits(step):
+                found[step.id] = _request_of(step, len(found) + 1, compacted)
+            compacted = _is_checkpoint(step) or (compacted and not step.is_request)
+        return found
+
+
+def _is_checkpoint(step: Step) -> bool:
+    return version1.is_checkpoint(step) if step.version == 1 else version2.is_checkpoint(step)
+
+
+def _request_of(step: Step, index: int, compacted: bool) -> RequestInfo:
+    error, usage = as_object(step.data.get("error")), step.usage()
+    status = count_of(as_object(error.get("data")).get("statusCode") or error.get("status"))
+    return RequestInfo(
+        index=index,
+        purpose="compaction" if step.kind == "compaction" else "turn",
+        model=step.model,
+        response_id=as_text(as_object(step.data.get("native")).get("responseId")) or None,
+        time=unix_time(step.created, 1000),
+        usage=usage,
+        after=("compaction",) if compacted else (),
+        service=service_of(provider=step.provider),
+        refused=status >= 400 and not usage.input,
+    )
+
+
+def _summary(step: Step) -> str:
+    return "\n".join(
+        entry.text for part in step.parts for entry in _part_entries(part) if entry.kind == "assistant"
+    )
+
+
+def _entries(step: Step) -> Iterator[Entry]:
+    if _is_checkpoint(step):
+        yield Entry(kind="checkpoint", text=_summary(step), label="compaction")
+        return
+    for part in step.parts:
+        yield from _part_entries(part)
+    if step.error:
+        yield Entry(kind="error", text=step.error)
+    if step.kind == "assistant" and (step.error or step.data.get("finish") in ("stop", "length")):
+        yield Entry(kind="turn_end", text="", status="stopped" if step.error else "completed")
+
+
+def _part_entries(part: Part) -> Iterator[Entry]:
+    if isinstance(part, Call):
+        given = as_object(part.input)
+        path = as_text(given.get("filePath") or given.get("path"))
+        call = Entry(kind="tool_call", text=compact(part.input).decode(), label=part.name, call_id=part.id)
+        yield replace(call, child=part.child, files=(path,) if path else ())
+        yield replace(call, kind="tool_result", text="\n".join(map(_shown, part.result)), status=part.status)
+    elif isinstance(part, Media):
+        yield Entry(kind="context", text=_shown(part), label="attachment")
+    elif text := part.text.text or (ENCRYPTED if part.kind == "reasoning" else ""):
+        yield Entry(kind=part.kind, text=text, label=part.label)
+
+
+def _shown(content: Said | Media) -> str:
+    return content.text if isinstance(content, Said) else f"[{content.mime} {content.name}".strip() + "]"

@@ -1,0 +1,174 @@
+"""opencode 1: the tables `message` and `part`."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+
+from promptkit.agents.opencode.database import Snapshot
+from promptkit.agents.opencode.steps import Call, Media, Part, Step, Turn, Words, row_data
+from promptkit.agents.tracing import Piece, Said, said
+from promptkit.records.errors import Problems
+from promptkit.records.usage import count_of
+from promptkit.records.values import JsonObject, as_object, as_objects, as_text
+
+_UNSENT_PARTS = ("step-start", "step-finish", "snapshot", "patch", "agent", "retry")
+_STAND_INS = {
+    "compaction": "What did we do so far?",
+    "subtask": "The following tool was executed by the user",
+}
+_REMINDER = Words(said(None, "upstream", "reminder of plan or build mode"), "context")
+_NESTED_RULES = "Instructions from: "
+
+
+def read_steps(view: Snapshot, session: str, path: str, problems: Problems) -> list[Step]:
+    parts, unknown = defaultdict(list), Counter[str]()
+    for id, data in view.rows("SELECT message_id, data FROM part WHERE session_id = ? ORDER BY id", session):
+        parts[id].append(row_data(data, id, path, problems))
+    steps = []
+    query = "SELECT id, time_created, data FROM message WHERE session_id = ? ORDER BY time_created, id"
+    for id, created, text in view.rows(query, session):
+        data, source = row_data(text, id, path, problems), f"{path}#{id}"
+        role, error = as_text(data.get("role")), as_object(data.get("error"))
+        step = Step(
+            id=id,
+            version=1,
+            kind="compaction" if data.get("summary") is True else role,
+            created=count_of(created),
+            source=source,
+            data=data | {"parts": parts[id]},
+            parts=[one for part in parts[id] for one in _parts(part, role, source, unknown)],
+            model=as_text(data.get("modelID")) or None,
+            provider=as_text(data.get("providerID")) or None,
+            error=as_text(as_object(error.get("data")).get("message") or error.get("name")) or None,
+        )
+        # A command that the user ran is saved as a reply too, but no model was asked for it.
+        is_by_user = bool(step.parts) and all(part.get("type") != "step-start" for part in parts[id])
+        step.is_request = role == "assistant" and (step.usage().input > 0 or not is_by_user)
+        steps.append(step)
+    problems.count_unknown(path, unknown)
+    return steps
+
+
+def is_checkpoint(step: Step) -> bool:
+    return step.kind == "compaction" and bool(step.data.get("finish")) and not step.error
+
+
+def turns(earlier: list[Step], reply: Step) -> list[Turn]:
+    """What the model that gave `reply` was sent."""
+    steps = _in_context(earlier)
+    last_user = next((step for step in reversed(steps) if step.kind == "user"), None)
+    agent = reply.data.get("agent")
+    planned = any(step.kind == "assistant" and step.data.get("agent") == "plan" for step in steps)
+    found = []
+    for step in steps:
+        if step.kind == "user":
+            reminded = step is last_user and (agent == "plan" or (agent == "build" and planned))
+            sent = [part for part in step.parts if not (isinstance(part, Words) and part.kind == "notice")]
+            found.append(Turn("user", (*sent, *[_REMINDER] * reminded)))
+        elif step.kind in ("assistant", "compaction") and not _is_dropped(step):
+            cleared = frozenset(_cleared_calls(step, reply.created))
+            found.append(_reply_turn(step, step.shares_model(reply), cleared))
+    return [turn for turn in found if turn.parts]
+
+
+def _in_context(steps: list[Step]) -> list[Step]:
+    """After a compaction: its question and summary, the tail that it kept, and all that followed."""
+    summary = next((step for step in reversed(steps) if is_checkpoint(step)), None)
+    places = {step.id: place for place, step in enumerate(steps)}
+    if summary is None or (asked := places.get(as_text(summary.data.get("parentID")))) is None:
+        return steps
+    tails = (as_text(part.get("tail_start_id")) for part in steps[asked].data["parts"])
+    kept, end = places.get(next(filter(None, tails), ""), asked), places[summary.id] + 1
+    return [*steps[asked:end], *steps[kept:asked], *steps[end:]]
+
+
+def _is_dropped(reply: Step) -> bool:
+    """A failed reply leaves the context, unless the user stopped it after it had said something."""
+    spoke = any(part.get("type") not in ("step-start", "reasoning") for part in reply.data["parts"])
+    was_stopped = as_object(reply.data.get("error")).get("name") == "MessageAbortedError"
+    return bool(reply.data.get("error")) and not (was_stopped and spoke)
+
+
+def _cleared_calls(step: Step, now: int) -> Iterator[str]:
+    """opencode prunes old results from the context, but keeps them with the time at which it did."""
+    for part in step.data["parts"]:
+        if 0 < count_of(as_object(as_object(part.get("state")).get("time")).get("compacted")) <= now:
+            yield as_text(part.get("callID"))
+
+
+@lru_cache(maxsize=4096)
+def _reply_turn(step: Step, is_own: bool, cleared: frozenset[str]) -> Turn:
+    parts: list[Part] = []
+    is_signed = any(isinstance(part, Words) and "signature" in part.native for part in step.parts)
+    for part in step.parts:
+        if isinstance(part, Call) and part.id in cleared:
+            part = replace(
+                part, result=(said("[Old tool result content cleared]", "runtime", "pruned result"),)
+            )
+        elif isinstance(part, Words) and part.kind == "reasoning" and not is_own:
+            part = replace(part, kind="assistant")
+        elif isinstance(part, Words) and part.kind == "assistant" and not part.text.text and is_signed:
+            part = replace(part, text=said(" ", "runtime", "empty reply"))
+        parts.append(part)
+    return Turn("assistant", tuple(parts), is_own)
+
+
+def _parts(part: JsonObject, role: str, source: str, unknown: Counter[str]) -> Iterator[Part]:
+    kind, text = as_text(part.get("type")), as_text(part.get("text"))
+    native = as_object(next(iter(as_object(part.get("metadata")).values()), None))
+    if kind == "reasoning":
+        yield Words(said(text, "model", "thinking", source), "reasoning", native=native)
+    elif kind == "text" and role == "assistant":
+        yield Words(said(text, "model", "reply", source), "assistant", native=native)
+    elif kind == "text" and (part.get("synthetic") or part.get("ignored")):
+        yield Words(
+            said(text, "runtime", "added context", source), "notice" if part.get("ignored") else "context"
+        )
+    elif kind == "text":
+        yield Words(said(text, "user", "message", source), "user")
+    elif kind == "tool":
+        yield _call(part, source, native)
+    elif kind == "file":  # a text file or folder is sent as the text parts beside it
+        if part.get("mime") not in ("text/plain", "application/x-directory"):
+            yield _media(part)
+    elif kind in _STAND_INS:
+        yield Words(said(_STAND_INS[kind], "runtime", kind, source), "context", kind)
+    elif part and kind not in _UNSENT_PARTS:
+        unknown[kind] += 1
+
+
+def _call(part: JsonObject, source: str, native: JsonObject) -> Call:
+    name, state = as_text(part.get("tool")), as_object(part.get("state"))
+    told = as_object(state.get("metadata"))
+    call = Call(as_text(part.get("callID")), name, state.get("input"), source, (), "completed", False, native)
+    call = replace(call, child=as_text(told.get("sessionId")) or None)
+    if state.get("status") == "completed":
+        attached = map(_media, as_objects(state.get("attachments")))
+        return replace(call, result=(_result(as_text(state.get("output")), call, told), *attached))
+    if state.get("status") != "error":
+        result = said("[Tool execution was interrupted]", "runtime", "missing tool result", source)
+        return replace(call, result=(result,), status="cancelled", is_error=True)
+    if told.get("interrupted") is True and isinstance(told.get("output"), str):
+        return replace(call, result=(_result(told["output"], call, told),), status="cancelled")
+    return replace(
+        call, result=(_result(as_text(state.get("error")), call, told),), status="failed", is_error=True
+    )
+
+
+def _result(text: str, call: Call, told: JsonObject) -> Said:
+    """A read brings the rules files of its folder along at its end."""
+    pieces = [Piece(text, "tool", f"result of {call.name}", call.source)]
+    for path in told["loaded"] if isinstance(told.get("loaded"), list) else ():
+        before, heading, rules = (pieces[-1].text or "").partition(f"{_NESTED_RULES}{path}\n")
+        if heading:
+            name = str(path).replace("\\", "/").rpartition("/")[2]
+            pieces[-1:] = [
+                pieces[-1]._replace(text=before + heading),
+                Piece(rules, "file", name, f"{path}:1"),
+            ]
+    return Said(tuple(pieces))
+
+
+def _media(part: JsonObject) -> Media:
+    return Media(as_text(part.get("mime")), as_text(part.get("url")), as_text(part.get("filename")))

@@ -1,0 +1,303 @@
+"""opencode 2: the table `session_message`, with the parts, files and rules that it keeps apart."""
+
+import base64
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import PureWindowsPath
+from urllib.parse import unquote, urlsplit
+
+from promptkit.agents.opencode.database import Snapshot
+from promptkit.agents.opencode.steps import Call, Media, Part, Step, Turn, Words, row_data
+from promptkit.agents.tracing import Piece, Said, joined, said
+from promptkit.records.errors import Problems
+from promptkit.records.text import OriginKind
+from promptkit.records.usage import count_of
+from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, compact
+
+_SILENT_TYPES = ("idle", "agent-switched", "model-switched")
+_SENT_MEDIA = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
+_RULES_FILE = re.compile(r"^Instructions from: (.+)\n", re.MULTILINE)
+_KEPT_RESULT_LENGTH = 1250
+_WORDING = Piece(None, "upstream", "wording around a summary", "opencode 2.2.5")
+_CHECKPOINT = _WORDING._replace(sha256="98bc417b198d295627a9f5c93b73b00b8bc21e4dd136b6f3792d76942e40c021")
+
+
+def read_steps(view: Snapshot, session: str, path: str, problems: Problems) -> list[Step]:
+    streamed, blobs, unknown = defaultdict(list), {}, Counter[str]()
+    if "session_part" in view.tables:
+        query = "SELECT message_id, data FROM session_part WHERE session_id = ? ORDER BY ordinal"
+        for id, data in view.rows(query, session):
+            streamed[id].append(row_data(data, id, path, problems))
+    if "blob" in view.tables:
+        query = "SELECT hash, data FROM blob WHERE hash IN (SELECT hash FROM blob_ref WHERE session_id = ?)"
+        blobs = {hash: data for hash, data in view.rows(query, session) if isinstance(data, bytes)}
+    steps = []
+    query = "SELECT id, type, seq, time_created, data FROM session_message WHERE session_id = ? ORDER BY seq"
+    for id, kind, order, created, text in view.rows(query, session):
+        data = row_data(text, id, path, problems) | ({"content": streamed[id]} if id in streamed else {})
+        model, error = as_object(data.get("model")), as_object(data.get("error"))
+        step = Step(
+            id=id,
+            version=2,
+            kind=as_text(kind),
+            created=count_of(created),
+            source=f"{path}#{id}",
+            data=data,
+            model=as_text(model.get("id")) or None,
+            provider=as_text(model.get("providerID")) or None,
+            error=as_text(error.get("message") or error.get("type")) or None,
+            is_request=kind == "assistant"
+            or (kind == "compaction" and ("tokens" in data or "summary" in data)),
+            order=count_of(order),
+        )
+        step.parts = list(_parts(step, blobs, unknown))
+        steps.append(step)
+    problems.count_unknown(path, unknown)
+    return steps
+
+
+def read_rules(view: Snapshot, session: str, path: str, problems: Problems) -> tuple[int, list[JsonObject]]:
+    """The rules files in the system prompt, and from which step on. Those before a compaction are lost."""
+    query = """SELECT epoch_start, value FROM instruction_state JOIN instruction_blob
+        ON hash = json_extract(initial_values, '$."core/instructions"') WHERE session_id = ?"""
+    for start, text in view.rows(query, session) if "instruction_state" in view.tables else ():
+        return count_of(start), as_objects(
+            row_data(f'{{"files":{text}}}', session, path, problems).get("files")
+        )
+    return 0, []
+
+
+def is_checkpoint(step: Step) -> bool:
+    return step.kind == "compaction" and step.data.get("status") == "completed"
+
+
+def turns(earlier: list[Step], reply: Step) -> list[Turn]:
+    """What the model that gave `reply` was sent."""
+    start = max((place for place, step in enumerate(earlier) if is_checkpoint(step)), default=None)
+    found = [] if start is None else [_checkpoint_turn(earlier[start], tuple(_kept(earlier[: start + 1])))]
+    for step in earlier[0 if start is None else start + 1 :]:
+        if step.kind == "assistant":
+            is_own = step.shares_model(reply) and not step.error
+            is_cut = any(_is_unfinished_thought(part) for part in as_objects(step.data.get("content")))
+            sent = (part for part in step.parts if (is_own and not is_cut) or not _is_thought(part))
+            found.append(Turn("assistant", tuple(sent), is_own))
+        elif step.kind != "compaction" and not _ran_in_background(step):
+            found.append(Turn("system" if step.kind == "system" else "user", tuple(step.parts)))
+    return [turn for turn in found if turn.parts]
+
+
+def before_kept(earlier: list[Step], compaction: Step) -> list[Step]:
+    """What a compaction asked to have summarised."""
+    return earlier[: len(earlier) - len(_kept([*earlier, compaction]))]
+
+
+def _kept(steps: list[Step]) -> list[Step]:
+    first = as_object(steps[-1].data.get("metadata")).get("keepID")
+    return next((steps[place:-1] for place, step in enumerate(steps) if step.id == first), [])
+
+
+def _is_thought(part: Part) -> bool:
+    return isinstance(part, Words) and part.kind == "reasoning"
+
+
+def _is_unfinished_thought(part: JsonObject) -> bool:
+    return part.get("type") == "reasoning" and "time" in part and "completed" not in as_object(part["time"])
+
+
+def _ran_in_background(step: Step) -> bool:
+    return step.kind == "shell" and as_object(step.data.get("metadata")).get("background") is True
+
+
+@lru_cache(maxsize=64)
+def _checkpoint_turn(compaction: Step, kept: tuple[Step, ...]) -> Turn:
+    """The summary, and the steps that were kept, retold as text."""
+
+    def tag(text: str) -> Piece:
+        return _WORDING._replace(text=text)
+
+    saved = as_text(as_object(compaction.data.get("metadata")).get("recent"))
+    retold = (
+        said("\n".join(_retold(step)), "runtime", "steps kept by a compaction", step.source) for step in kept
+    )
+    recent = joined("\n\n", [text for text in retold if text.text])
+    recent = (
+        recent if recent.text else said(saved, "runtime", "steps kept by a compaction", compaction.source)
+    )
+    summary = Piece(as_text(compaction.data.get("summary")), "model", "summary", compaction.source)
+    pieces = [
+        tag("<conversation-checkpoint>\n"),
+        _CHECKPOINT,
+        tag("\n\n<summary>\n"),
+        summary,
+        tag("\n</summary>"),
+    ]
+    if recent.text:
+        pieces += [tag("\n\n<recent-context>\n"), *recent.pieces, tag("\n</recent-context>")]
+    return Turn("user", (Words(Said((*pieces, tag("\n</conversation-checkpoint>"))), "context"),))
+
+
+def _retold(step: Step) -> Iterator[str]:
+    data = step.data
+    match step.kind:
+        case "user":
+            skills = (skill for skill in as_objects(data.get("skills")) if "text" in skill)
+            yield from (f"[Skill activated: {skill.get('name')}]\n{skill['text']}" for skill in skills)
+            yield f"[User]: {as_text(data.get('text'))}"
+            yield from (
+                f"[Attached {file.get('mime')}: {_name(file)}]" for file in as_objects(data.get("files"))
+            )
+        case "assistant":
+            yield from (line for part in as_objects(data.get("content")) for line in _retold_part(part))
+        case "synthetic":
+            yield f"[Synthetic context]: {data.get('text')}"
+        case "skill":
+            yield f"[Skill activated: {data.get('name')}]\n{data.get('text')}"
+        case "location-switched":
+            yield f"[User]: {_moved(data)}"
+        case "shell" if not _ran_in_background(step):
+            yield f"[Shell]: {data.get('command')}\n{_cut(_shell_output(data))}"
+
+
+def _retold_part(part: JsonObject) -> Iterator[str]:
+    state = as_object(part.get("state"))
+    if part.get("type") == "text":
+        yield f"[Assistant]: {part.get('text')}"
+    elif part.get("type") == "tool":
+        given = as_text(state.get("input")) or _json(state.get("input"))
+        yield f"[Assistant tool call]: {part.get('name')}({given})"
+        if state.get("status") == "completed":
+            yield "[Tool result]: " + _cut("\n".join(map(_retold_content, as_objects(state.get("content")))))
+        elif state.get("status") == "error":
+            yield f"[Tool error]: {as_object(state.get('error')).get('message')}"
+
+
+def _retold_content(part: JsonObject) -> str:
+    name = f": {part['name']}" if "name" in part else ""
+    return as_text(part.get("text")) if part.get("type") == "text" else f"[Attached {part.get('mime')}{name}]"
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _KEPT_RESULT_LENGTH else f"{text[:_KEPT_RESULT_LENGTH]}\n[truncated]"
+
+
+def _parts(step: Step, blobs: Mapping[str, bytes], unknown: Counter[str]) -> Iterator[Part]:
+    data, source, text = step.data, step.source, as_text(step.data.get("text"))
+    match step.kind:
+        case "user":
+            for skill in as_objects(data.get("skills")):
+                yield _context(as_text(skill.get("text")), "file", f"skill {skill.get('name')}", source)
+            yield Words(said(text, "user", "message", source), "user")
+            for file in as_objects(data.get("files")):
+                yield from _attachment(file, blobs, source)
+        case "assistant":
+            yield from (_reply_part(part, blobs, source) for part in as_objects(data.get("content")))
+        case "compaction":
+            yield Words(said(as_text(data.get("summary")), "model", "summary", source), "assistant")
+        case "system" | "synthetic":
+            yield Words(_with_rules_files(text, source), "context", as_text(data.get("description")))
+        case "skill":
+            yield _context(text, "file", f"skill {data.get('name')}", source)
+        case "location-switched":
+            yield _context(_moved(data), "runtime", "working directory", source)
+        case "shell":
+            told = f"The following shell command was executed by the user:\n\nCommand:\n{data.get('command')}"
+            yield _context(f"{told}\n\nOutput:\n{_shell_output(data)}", "tool", "shell output", source)
+        case kind if kind not in _SILENT_TYPES:
+            unknown[kind] += 1
+
+
+def _context(text: str, kind: OriginKind, label: str, source: str) -> Words:
+    return Words(said(text, kind, label, source), "context", label)
+
+
+def _with_rules_files(text: str, source: str) -> Said:
+    before, *files = _RULES_FILE.split(text)
+    pieces = [Piece(before, "runtime", "added context", source)]
+    for path, rules in zip(files[::2], files[1::2], strict=True):
+        pieces += [pieces[0]._replace(text=f"Instructions from: {path}\n"), rules_piece(path, rules)]
+    return Said(tuple(pieces))
+
+
+def rules_piece(path: str, text: str) -> Piece:
+    return Piece(text, "file", PureWindowsPath(path).name, f"{path}:1")
+
+
+def _attachment(file: JsonObject, blobs: Mapping[str, bytes], source: str) -> Iterator[Part]:
+    mime, address = as_text(file.get("mime")), as_text(as_object(file.get("source")).get("uri"))
+    path = unquote(urlsplit(address).path) if address.startswith("file:///") else ""
+    url = _data_url(
+        mime, as_text(file.get("uri")) or f"data:{mime};base64,{as_text(file.get('data'))}", blobs
+    )
+    if mime in _SENT_MEDIA:
+        if path:
+            yield _context(f"Attached file: {path}", "runtime", "attachment", source)
+        yield Media(mime, url, _name(file))
+    elif mime in ("text/plain", "application/x-directory"):
+        heading = (
+            f"Attached file: {_name(file)}"
+            if mime == "text/plain"
+            else f"Attached directory: {path or _name(file)}"
+        )
+        heading += f"\nDescription: {file['description']}" if "description" in file else ""
+        try:
+            content = base64.b64decode(url.partition(",")[2]).decode("utf-8", "replace")
+        except ValueError:
+            content = ""
+        body = f"\n\n{content}" if content or mime == "text/plain" else ""
+        yield _context(f"\n\n{heading}{body}", "file", _name(file), path or source)
+
+
+def _reply_part(part: JsonObject, blobs: Mapping[str, bytes], source: str) -> Part:
+    native, text = as_object(part.get("native")), as_text(part.get("text"))
+    if part.get("type") == "reasoning":
+        return Words(said(text, "model", "thinking", source), "reasoning", native=native)
+    if part.get("type") != "tool":
+        return Words(said(text, "model", "reply", source), "assistant", native=native)
+    name, state = as_text(part.get("name")), as_object(part.get("state"))
+    child = as_text(as_object(state.get("metadata")).get("sessionID")) or None
+    call = Call(
+        as_text(part.get("id")), name, state.get("input"), source, (), "completed", False, native, child
+    )
+    if state.get("status") == "completed":
+        return replace(
+            call, result=tuple(_content(one, call, blobs) for one in as_objects(state.get("content")))
+        )
+    if state.get("status") != "error":
+        result = said("Tool result missing", "runtime", "missing tool result", source)
+        return replace(call, result=(result,), status="cancelled", is_error=True)
+    failure = _json({"error": state.get("error"), "content": state.get("content", [])})
+    was_stopped = as_object(state.get("error")).get("type") == "aborted"
+    result = said(failure, "tool", f"result of {name}", source)
+    return replace(call, result=(result,), status="cancelled" if was_stopped else "failed", is_error=True)
+
+
+def _content(part: JsonObject, call: Call, blobs: Mapping[str, bytes]) -> Said | Media:
+    if part.get("type") == "text":
+        return said(as_text(part.get("text")), "tool", f"result of {call.name}", call.source)
+    mime = as_text(part.get("mime"))
+    return Media(mime, _data_url(mime, as_text(part.get("uri")), blobs), as_text(part.get("name")))
+
+
+def _data_url(mime: str, uri: str, blobs: Mapping[str, bytes]) -> str:
+    """A file that opencode has moved out of its message is named by its SHA-256."""
+    blob = None if uri.startswith("data:") else blobs.get(uri[-64:])
+    return f"data:{mime};base64,{base64.b64encode(blob).decode()}" if blob else uri
+
+
+def _name(file: JsonObject) -> str:
+    return as_text(file.get("name") or as_object(file.get("source")).get("uri")) or "inline attachment"
+
+
+def _moved(data: JsonObject) -> str:
+    return f"The working directory has been changed to {as_object(data.get('location')).get('directory')}."
+
+
+def _shell_output(data: JsonObject) -> str:
+    return as_text(as_object(data.get("output")).get("output"))
+
+
+def _json(value: Json) -> str:
+    return compact(value).decode()
