@@ -18,20 +18,29 @@ class Draft:
     assumed: dict[str, None] = field(default_factory=dict)
     """An ordered set."""
     probed: list[str] = field(default_factory=list)
+    unseen_tools: list[str] = field(default_factory=list)
     alternatives: dict[str, Json] = field(default_factory=dict)
     hashes: dict[str, str] = field(default_factory=dict)
     excerpts: dict[str, tuple[str | None, ...]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     def assume(self, pointers: Iterable[str], why: str | None = None, *, otherwise: Json = _ANYTHING) -> None:
-        """Doubt some places. `otherwise` is the only other value that they can hold; None is absence."""
+        """Doubt some places. `otherwise` is another value that they can hold; None is absence.
+
+        Without it they can hold anything. Several values for one place are kept as a tuple.
+        """
         for pointer in pointers:
-            if pointer not in self.assumed:
-                self.assumed[pointer] = None
-                if otherwise is not _ANYTHING:
-                    self.alternatives[pointer] = otherwise
-            elif self.alternatives.get(pointer, _ANYTHING) != otherwise:
+            is_new = pointer not in self.assumed
+            self.assumed[pointer] = None
+            if otherwise is _ANYTHING:
                 self.alternatives.pop(pointer, None)
+            elif is_new:
+                self.alternatives[pointer] = otherwise
+            elif pointer in self.alternatives:
+                known = self.alternatives[pointer]
+                known = known if isinstance(known, tuple) else (known,)
+                if otherwise not in known:
+                    self.alternatives[pointer] = (*known, otherwise)
         self.notes += [why] if why else []
 
     def assume_inside(
@@ -55,6 +64,7 @@ class Draft:
             unknown=tuple(self.unknown),
             assumed=tuple(self.assumed),
             probed=tuple(self.probed),
+            unseen_tools=tuple(self.unseen_tools),
             hashes=self.hashes,
             excerpts=self.excerpts,
             alternatives=self.alternatives,
