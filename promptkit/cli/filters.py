@@ -11,7 +11,7 @@ import click
 
 from promptkit.archive.catalog.threads import Catalog, open_catalog
 from promptkit.archive.filters import Filter
-from promptkit.cli.options import Command, reported_problems, thread_option
+from promptkit.cli.options import FILE, Command, reported_problems, thread_option
 from promptkit.cli.progress import show_progress
 from promptkit.records.transcript import EntryKind
 
@@ -73,6 +73,15 @@ kinds_option = click.option(
     multiple=True,
     callback=_kinds,
     help=f"Only these kinds of entry, with commas between: {', '.join(get_args(EntryKind))}.",
+)
+
+
+prices_option = click.option(
+    "--prices",
+    type=FILE,
+    envvar="PROMPTKIT_PRICES",
+    show_envvar=True,
+    help="Dated prices of your own, as TOML.",
 )
 
 

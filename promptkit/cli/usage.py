@@ -14,8 +14,8 @@ from promptkit.archive.filters import Filter
 from promptkit.archive.usage.report import Grouping, UsageReport, report
 from promptkit.archive.usage.totals import Totals, Unitemized
 from promptkit.cli.figures import decimal_json, request_count, short_ids, usage_json
-from promptkit.cli.filters import filter_options, load_catalog
-from promptkit.cli.options import FILE, PATH, json_option
+from promptkit.cli.filters import filter_options, load_catalog, prices_option
+from promptkit.cli.options import PATH, json_option
 from promptkit.cli.output import print_json, print_table, say, styled
 from promptkit.records.usage import Service, Usage
 from promptkit.records.values import JsonObject
@@ -36,13 +36,7 @@ _FIGURES = ("REQUESTS", "INPUT", "CACHED", "CACHE WRITE", "OUTPUT", "COST")
     help="What a row stands for; root is a thread with its forks and sub-agents.",
 )
 @filter_options
-@click.option(
-    "--prices",
-    type=FILE,
-    envvar="PROMPTKIT_PRICES",
-    show_envvar=True,
-    help="Dated prices of your own, as TOML.",
-)
+@prices_option
 @json_option
 def command(
     path: Path | None, by: Grouping, chosen: Filter, zone: tzinfo | None, prices: Path | None, as_json: bool

@@ -4,6 +4,7 @@ import contextlib
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import TYPE_CHECKING
@@ -28,7 +29,9 @@ _RATE_NAMES = (
 _REGION_FACTORS = {("anthropic", "us"): Decimal("1.1")}
 """Surcharges that makers publish and genai-prices does not hold."""
 _LOCAL_PROVIDER = re.compile(r"ollama|lm[-_. ]?studio|llama[-_. ]?cpp|vllm|\bmlx|^oss$|:(11434|1234)$")
-_LOCAL_MODEL = re.compile(r"^(ollama|lm[-_]?studio)\w*/|\.gguf$|:(latest|cloud|[\d.x]+[bm]\b)")
+_LOCAL_MODEL = re.compile(r"^(ollama|lm[-_]?studio)\w*/|:(latest|cloud|[\d.x]+[bm]\b)")
+_WEIGHTS = re.compile(r"\db\b|\b(gguf|mlx|awq|\d+bit|q\d)")
+"""Names of downloads. Many hosts sell such a model and anyone can run it, so it has no usual price."""
 _ONLY_HOSTED = re.compile(r"claude|gemini|grok|codex|gpt-(?!oss)|\bo\d")
 """Models whose weights are closed, so that an unknown provider can only be a gateway to their maker."""
 
@@ -59,6 +62,8 @@ def look_up(model: str, service: Service | None) -> Tariff | None:
     if found is None:
         return None
     provider, listed = found
+    if model.endswith("-fast") and "fast" not in listed.id.lower():  # a gateway's name for that speed
+        service = replace(service, speed="fast")
     factor = _REGION_FACTORS.get((provider.id, service.region)) if service.region else Decimal(1)
     return None if factor is None else _tariff(listed, _context(service), factor)
 
@@ -68,12 +73,12 @@ def _find_model(model: str, provider: str | None) -> "tuple[Provider, ModelInfo]
 
     prices = get_snapshot()
     bare = model.rpartition("/")[2]  # gateways put the maker before the name
-    sellers: list[str | None] = ["aws" if "anthropic." in bare else None]
     if _LOCAL_MODEL.search(model) or _LOCAL_PROVIDER.search(provider or ""):
         return None
-    if provider:
-        seller = _seller(prices.providers, provider)
-        sellers = [*([seller] if seller else []), *(sellers if _ONLY_HOSTED.search(bare) else [])]
+    named = _seller(prices.providers, provider) if provider else None
+    sellers: list[str | None] = [named] if named else []
+    if _ONLY_HOSTED.search(bare) or not (provider or _WEIGHTS.search(bare)):
+        sellers.append("aws" if "anthropic." in bare else None)  # None is the model's maker
     for seller in sellers:
         for name in (model, bare):
             with contextlib.suppress(LookupError):

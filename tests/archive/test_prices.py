@@ -99,9 +99,21 @@ def test_a_service_has_its_own_rate_or_none(model, terms, factor):
 
 
 def test_a_local_model_has_no_price_and_a_free_one_costs_nothing():
-    for model in ("deepseek-r1:14b", "gpt-oss:20b", "ollama/deepseek-r1", "mistral-small:latest"):
+    for model in (
+        "deepseek-r1:14b",
+        "gpt-oss:20b",
+        "ollama/deepseek-r1",
+        "mistral-small:latest",
+        "gpt-oss-120b",
+        "deepseek-r1-mlx-4bit",
+    ):
         assert input_rate(model) is None
     assert input_rate("deepseek/deepseek-r1:free") == 0
+
+
+def test_a_speed_in_a_models_name_is_a_speed():
+    assert input_rate("claude-opus-4-8-fast") == input_rate("claude-opus-4-8", speed="fast")
+    assert input_rate("claude-opus-4-6-fast") is None
 
 
 def test_the_reply_outranks_the_request_and_no_credential_is_kept():
