@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from promptkit.apis.entries import message_entries
-from promptkit.apis.model_api import Address, ModelApi, ReplyStream
+from promptkit.apis.model_api import Address, ModelApi, Reply, ReplyStream
 from promptkit.records.transcript import Entry
 from promptkit.records.usage import Usage, openai_usage
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
@@ -36,6 +36,40 @@ class Chat(ModelApi):
     def has_ended(self, response: JsonObject) -> bool:
         choices = as_objects(response.get("choices"))
         return all(choice.get("finish_reason", "unsaid") is not None for choice in choices)
+
+    def response(self, reply: Reply, request: JsonObject) -> JsonObject:
+        usage = reply.usage and {
+            "prompt_tokens": reply.usage.input,
+            "prompt_tokens_details": {"cached_tokens": reply.usage.cached_input},
+            "completion_tokens": reply.usage.output,
+            "completion_tokens_details": {"reasoning_tokens": reply.usage.reasoning},
+            "total_tokens": reply.usage.input + reply.usage.output,
+        }
+        return {
+            "id": reply.response_id,
+            "object": "chat.completion",
+            "created": 0,
+            "model": request.get("model"),
+            "choices": list(reply.output),
+            "usage": usage,
+            **reply.details,
+        }
+
+    def events(self, response: JsonObject, request: JsonObject, *, ends: bool) -> Iterator[JsonObject]:
+        chunk = {key: response[key] for key in ("id", "created", "model")} | {
+            "object": "chat.completion.chunk"
+        }
+        for number, choice in enumerate(response["choices"]):
+            index, delta = choice.get("index", number), dict(as_object(choice.get("message")))
+            if calls := as_objects(delta.get("tool_calls")):
+                delta["tool_calls"] = [{"index": place} | call for place, call in enumerate(calls)]
+            yield chunk | {"choices": [{"index": index, "delta": delta, "finish_reason": None}]}
+            reason = choice.get("finish_reason") or "stop"
+            yield chunk | {"choices": [{"index": index, "delta": {}, "finish_reason": reason}]}
+        if ends and response.get("error"):
+            yield {"error": response["error"]}
+        elif ends and as_object(request.get("stream_options")).get("include_usage"):
+            yield chunk | {"choices": [], "usage": response["usage"]}
 
 
 class _Stream(ReplyStream):

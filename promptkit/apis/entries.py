@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from promptkit.apis.content import checklist, files_of, parsed_object, text_of
-from promptkit.records.rebuilt import Api
 from promptkit.records.transcript import Entry, EntryKind
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, compact
 
@@ -13,18 +12,6 @@ _ROLES: dict[str, EntryKind] = {"user": "user", "assistant": "assistant"}
 _CALL_INPUTS = ("arguments", "input", "action", "code", "queries", "operation", "revised_prompt")
 _PATCHED_FILE = re.compile(r"\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)(?:\\n|$)", re.MULTILINE)
 _INTERRUPTED_TOOL = "[Request interrupted by user for tool use]"
-
-
-def item_entries(api: Api, item: JsonObject, *, from_agent: bool) -> list[Entry]:
-    from promptkit.apis import registry
-
-    return registry.item_entries(api, item, from_agent=from_agent)
-
-
-def output_items(api: Api, output: tuple[Json, ...]) -> list[JsonObject]:
-    from promptkit.apis import registry
-
-    return registry.output_items(api, output)
 
 
 def block_entries(role: str, block: JsonObject) -> list[Entry]:

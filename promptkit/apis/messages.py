@@ -6,10 +6,10 @@ from urllib.parse import unquote
 
 from promptkit.apis.content import parsed_object
 from promptkit.apis.entries import message_entries
-from promptkit.apis.model_api import Address, ModelApi, ReplyStream
+from promptkit.apis.model_api import Address, ModelApi, Reply, ReplyStream
 from promptkit.records.transcript import Entry
 from promptkit.records.usage import Usage, anthropic_usage
-from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
+from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, compact
 
 _EARLY_STOPS = ("max_tokens", "model_context_window_exceeded", "server_timeout")
 _VERTEX = re.compile(r"/anthropic/models/(?P<model>[^/]+):(rawPredict|streamRawPredict)$")
@@ -53,6 +53,51 @@ class Messages(ModelApi):
 
     def has_ended(self, response: JsonObject) -> bool:
         return response.get("stop_reason", "unsaid") is not None
+
+    def response(self, reply: Reply, request: JsonObject) -> JsonObject:
+        usage = reply.usage or Usage()
+        calls_tool = any(block.get("type") == "tool_use" for block in reply.output)
+        return {
+            "id": reply.response_id,
+            "type": "message",
+            "role": "assistant",
+            "model": request.get("model"),
+            "content": list(reply.output),
+            "stop_reason": "tool_use" if calls_tool else "end_turn",
+            "stop_sequence": None,
+            "usage": {
+                "input_tokens": usage.input - usage.cached_input - usage.cache_write,
+                "cache_read_input_tokens": usage.cached_input,
+                "cache_creation_input_tokens": usage.cache_write,
+                "output_tokens": usage.output,
+            },
+            **reply.details,
+        }
+
+    def events(self, response: JsonObject, request: JsonObject, *, ends: bool) -> Iterator[JsonObject]:
+        stop = {key: value for key, value in response.items() if key.startswith("stop_")}
+        begun = {key: value for key, value in response.items() if key != "error"}
+        yield {"type": "message_start", "message": begun | dict.fromkeys(stop) | {"content": []}}
+        for index, block in enumerate(response["content"]):
+            start, deltas = _split_block(block)
+            yield {"type": "content_block_start", "index": index, "content_block": start}
+            yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
+            yield {"type": "content_block_stop", "index": index}
+        if ends and response.get("error"):
+            yield {"type": "error", "error": response["error"]}
+        elif ends:
+            yield {"type": "message_delta", "delta": stop, "usage": response["usage"]}
+            yield {"type": "message_stop"}
+
+
+def _split_block(block: JsonObject) -> tuple[JsonObject, list[JsonObject]]:
+    """A block as it starts, and one delta for each of its texts."""
+    if as_text(block.get("type")).endswith("tool_use"):
+        arguments = compact(block.get("input", {})).decode()
+        return block | {"input": {}}, [{"type": "input_json_delta", "partial_json": arguments}]
+    streamed = ("text", "thinking", "signature") if block.get("type") in ("text", "thinking") else ()
+    keys = [key for key in streamed if key in block]
+    return block | dict.fromkeys(keys, ""), [{"type": f"{key}_delta", key: block[key]} for key in keys]
 
 
 def _vertex_address(url: str) -> Address | None:

@@ -49,17 +49,21 @@ class ReplyStream(ABC):
     def __init__(self, api: "ModelApi") -> None:
         self.ended = False
         self._api = api
-        self._error: str | None = None
+        self._failure: JsonObject = {}
 
     def add(self, event: JsonObject) -> None:
         if event.get("type") == "error" or (event.get("error") and "type" not in event):
-            self._error, self.ended = error_message(event), True
+            self._fail(event)
         else:
             self._add(event)
 
     def reply(self) -> Reply:
         """The reply so far. Until the stream has ended, its error says that it was cut short."""
-        return self._api.reply(self._response(), self._error or (None if self.ended else CUT_SHORT))
+        return self._api.reply(self._response() | self._failure, None if self.ended else CUT_SHORT)
+
+    def _fail(self, holder: JsonObject) -> None:
+        error = as_object(holder.get("error")) or {"code": holder.get("code")}
+        self._failure, self.ended = {"error": error | {"message": error_message(holder)}}, True
 
     @abstractmethod
     def _add(self, event: JsonObject) -> None: ...
@@ -70,7 +74,7 @@ class ReplyStream(ABC):
 
 
 class ModelApi(ABC):
-    """One provider API: where it is served, and how it shapes items and replies."""
+    """One provider API: where it is served, how it shapes items, and how its replies are read and written."""
 
     name: ClassVar[Api]
     output_key: ClassVar[str]
@@ -103,16 +107,28 @@ class ModelApi(ABC):
     def has_ended(self, response: JsonObject) -> bool:
         """Whether a response that another tool joined from a stream says how it ended."""
 
+    @abstractmethod
+    def response(self, reply: Reply, request: JsonObject) -> JsonObject:
+        """The unstreamed response that gives a reply. What a capture did not keep of it is filled in."""
+
+    @abstractmethod
+    def events(self, response: JsonObject, request: JsonObject, *, ends: bool) -> Iterable[JsonObject]:
+        """The stream that gives a response, or only its finished output if it never `ends`."""
+
     def reply(self, response: JsonObject, error: str | None = None) -> Reply:
         """The reply in a parsed, unstreamed response."""
         reported = as_object(response.get("usage"))
+        details = {key: response[key] for key in self.detail_keys if response.get(key) is not None}
+        failure = as_object(response.get("error"))
+        if kind := {key: failure[key] for key in ("type", "code") if as_text(failure.get(key))}:
+            details["error"] = kind  # clients act on these; the message may quote a key
         return Reply(
             response_id=as_text(response.get("id")) or None,
             output=tuple(as_objects(response.get(self.output_key))),
             usage=self.usage(reported) if reported else None,
             error=error_message(response) if response.get("error") else error,
             incomplete=self.early_stop(response),
-            details={key: response[key] for key in self.detail_keys if response.get(key) is not None},
+            details=details,
         )
 
 

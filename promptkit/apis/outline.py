@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from promptkit.records.values import JsonObject, as_objects, as_text, loads
+from promptkit.records.values import JsonObject, as_object, as_objects, as_text, loads
 
 
 class Outline(msgspec.Struct):
@@ -24,6 +24,11 @@ class Outline(msgspec.Struct):
     metadata: Any = None
     client_metadata: Any = None
     anthropic_beta: Any = None
+    thread: Any = None
+
+    def continues(self) -> str:
+        """The id of the response whose context the server is to put before this request's own items."""
+        return as_text(self.previous_response_id or as_object(self.thread).get("previous_message_id"))
 
     def last_items(self, count: int) -> list[JsonObject]:
         items = self.messages or (self.input if isinstance(self.input, list) else [])

@@ -5,12 +5,16 @@ from collections.abc import Iterator
 
 from promptkit.apis.content import ENCRYPTED, text_of
 from promptkit.apis.entries import call_entries, message_entries, result_entry
-from promptkit.apis.model_api import Address, ModelApi, ReplyStream, error_message
+from promptkit.apis.model_api import Address, ModelApi, Reply, ReplyStream
 from promptkit.records.transcript import Entry
 from promptkit.records.usage import Usage, openai_usage
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
 
 _DELTA = re.compile(r'\{\s*"type":\s*"response\.[\w.]+\.delta"')
+_CALL_STREAMS = {
+    "function_call": ("arguments", "response.function_call_arguments"),
+    "custom_tool_call": ("input", "response.custom_tool_call_input"),
+}
 _ADDRESSES = {
     "/responses": Address(api="responses"),
     "/responses/compact": Address(api="responses", purpose="compaction"),
@@ -65,6 +69,74 @@ class Responses(ModelApi):
     def has_ended(self, response: JsonObject) -> bool:
         return response.get("status") not in ("queued", "in_progress")
 
+    def response(self, reply: Reply, request: JsonObject) -> JsonObject:
+        usage = reply.usage and {
+            "input_tokens": reply.usage.input,
+            "input_tokens_details": {
+                "cached_tokens": reply.usage.cached_input,
+                "cache_write_tokens": reply.usage.cache_write,
+            },
+            "output_tokens": reply.usage.output,
+            "output_tokens_details": {"reasoning_tokens": reply.usage.reasoning},
+            "total_tokens": reply.usage.input + reply.usage.output,
+        }
+        return {
+            "id": reply.response_id,
+            "object": "response",
+            "created_at": 0,
+            "status": "incomplete" if "incomplete_details" in reply.details else "completed",
+            "model": request.get("model"),
+            "output": list(reply.output),
+            "usage": usage,
+            "parallel_tool_calls": request.get("parallel_tool_calls", True),
+            "tool_choice": request.get("tool_choice", "auto"),
+            "tools": [],
+            **reply.details,
+        }
+
+    def events(self, response: JsonObject, request: JsonObject, *, ends: bool) -> Iterator[JsonObject]:
+        begun = response | {"status": "in_progress", "output": [], "usage": None, "error": None}
+        events = [{"type": f"response.{state}", "response": begun} for state in ("created", "in_progress")]
+        for index, item in enumerate(response["output"]):
+            events += ({"output_index": index} | event for event in _item_events(item))
+        if ends:
+            final = response | {"status": "failed"} if response.get("error") else response
+            events.append({"type": f"response.{final['status']}", "response": final})
+        return (event | {"sequence_number": number} for number, event in enumerate(events))
+
+
+def _item_events(item: JsonObject) -> Iterator[JsonObject]:
+    """Each text arrives as one delta."""
+    kind, place = as_text(item.get("type")), {"item_id": item.get("id")}
+    if kind in _CALL_STREAMS:
+        key, name = _CALL_STREAMS[kind]
+        yield {"type": "response.output_item.added", "item": item | {key: ""}}
+        yield {"type": f"{name}.delta", **place, "delta": item.get(key)}
+        yield {"type": f"{name}.done", **place, "name": item.get("name"), key: item.get(key)}
+    elif kind == "message":
+        yield {"type": "response.output_item.added", "item": item | {"content": []}}
+        for index, part in enumerate(as_objects(item.get("content"))):
+            yield from _part_events(
+                part, "content_part", as_text(part.get("type")), place | {"content_index": index}
+            )
+    elif kind == "reasoning":
+        yield {"type": "response.output_item.added", "item": item | {"summary": []}}
+        for index, part in enumerate(as_objects(item.get("summary"))):
+            yield from _part_events(
+                part, "reasoning_summary_part", "reasoning_summary_text", place | {"summary_index": index}
+            )
+    else:
+        yield {"type": "response.output_item.added", "item": item}
+    yield {"type": "response.output_item.done", "item": item}
+
+
+def _part_events(part: JsonObject, part_name: str, text_name: str, place: JsonObject) -> Iterator[JsonObject]:
+    key = "refusal" if "refusal" in part else "text"
+    yield {"type": f"response.{part_name}.added", **place, "part": part | {key: ""}}
+    yield {"type": f"response.{text_name}.delta", **place, "delta": part.get(key), "logprobs": []}
+    yield {"type": f"response.{text_name}.done", **place, key: part.get(key), "logprobs": []}
+    yield {"type": f"response.{part_name}.done", **place, "part": part}
+
 
 class _Stream(ReplyStream):
     def __init__(self, api: ModelApi) -> None:
@@ -81,7 +153,7 @@ class _Stream(ReplyStream):
         elif kind in ("response.completed", "response.incomplete", "response.failed"):
             self._final, self.ended = response, True
             if kind == "response.failed":
-                self._error = error_message(response)
+                self._fail(response)
 
     def _response(self) -> JsonObject:
         # Codex asks the server to leave the output out of the last event.

@@ -88,12 +88,14 @@ class Connection(Generic[Note]):
             if response.stream.ended:
                 self.on_end(response)
 
+    def unfinished(self) -> list[Response[Note]]:
+        responses = (one for lane in self.lanes.values() for one in (lane.current, *lane.waiting))
+        return [response for response in responses if response and not response.stream.ended]
+
     def close(self) -> None:
         """The connection is gone. What became of its steers is unknown, so their states stand."""
-        for lane in self.lanes.values():
-            for response in (lane.current, *lane.waiting):
-                if response and not response.stream.ended:
-                    self.on_end(response)
+        for response in self.unfinished():
+            self.on_end(response)
         self.lanes.clear()
         self.steers.clear()
 
@@ -157,7 +159,11 @@ class Connection(Generic[Note]):
             self.on_steer(steer, error_message(event))
 
 
+def calls_client(output: tuple[Json, ...]) -> bool:
+    """Whether a response's output asks the client for something."""
+    return any(item.get("type") in _CLIENT_CALLS for item in output)
+
+
 def _waits_for_client(response: Response[Note], steers: list[Steer[Note]]) -> bool:
     """Whether the server waits for the client's next request, rather than going on by itself."""
-    has_calls = any(item.get("type") in _CLIENT_CALLS for item in response.stream.reply().output)
-    return has_calls or any(steer.state != "accepted" for steer in steers)
+    return calls_client(response.stream.reply().output) or any(steer.state != "accepted" for steer in steers)

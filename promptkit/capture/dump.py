@@ -5,19 +5,24 @@ that failed or was interrupted has its file alone. The bodies are what Claude Co
 hold `betas`, which travels as a header, and the text of thinking is left out.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from promptkit.apis.content import parsed_object
 from promptkit.apis.parts import as_read, items_of
+from promptkit.apis.registry import item_entries
 from promptkit.apis.replies import CUT_SHORT, Reply, read_reply
 from promptkit.capture.exchange import Exchange
+from promptkit.capture.grouping import entry_key
 from promptkit.files.lines import read_objects
 from promptkit.files.streams import read_whole
+from promptkit.files.writing import write_file
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.transcript import parse_time
-from promptkit.records.values import Json, JsonObject, as_object, as_text, compact
+from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, compact, value_hash
 
 _WITHHELD = "<REDACTED>"
 _HIDDEN_FIELDS = {"thinking": "thinking", "redacted_thinking": "data"}
@@ -39,14 +44,68 @@ def read_exchanges(path: Path, problems: Problems) -> Iterator[Exchange]:
         for earlier in [one for one in unanswered if _leads_to(one[1], said)]:
             unanswered.remove(earlier)
             yield replace(earlier[0], time=exchange.time)
-        try:
-            data = read_whole(_beside(path, record.get("response_file")), problems)
-            exchange.reply = read_reply("messages", data)
-        except InputError as error:
-            problems.add(f"a response is missing: {error}", path)
-            exchange.reply = Reply(response_id=as_text(record.get("message_id")) or None)
+        if "response_file" in record:
+            try:
+                exchange.reply = read_reply(
+                    "messages", read_whole(_beside(path, record["response_file"]), problems)
+                )
+            except InputError as error:
+                problems.add(f"a response is missing: {error}", path)
+                exchange.reply = Reply(response_id=as_text(record.get("message_id")) or None)
         yield exchange
     yield from (exchange for exchange, _ in unanswered)
+
+
+def write_missing_index(folder: Path) -> None:
+    """Index the dump of an older Claude Code, which writes none, while its files still have their times.
+
+    A response goes to the request that a later one repeats with that response. Failing that, it goes to
+    the one request that was waiting for its model, and to none if several were.
+    """
+    files = sorted(folder.glob("*.re*.json"), key=lambda file: (file.stat().st_mtime_ns, file))
+    if not files or (folder / "index.jsonl").exists():
+        return
+    asked: dict[Path, _Dumped] = {}
+    answered_after: dict[Hashable, tuple[Hashable, int]] = {}
+    for file in (file for file in files if file.name.endswith(".request.json")):
+        body = parsed_object(read_whole(file, Problems()).decode("utf-8", "replace"))
+        messages = as_objects(items_of(body))
+        opening = value_hash(as_read(messages[0])) if messages else None
+        asked[file] = _Dumped(opening, len(messages), body.get("model"))
+        for place, message in enumerate(messages):
+            if message.get("role") == "assistant":
+                answered_after[_reply_key(message)] = opening, place
+    waiting: list[Path] = []
+    responses: dict[Path, str] = {}
+    for file in files:
+        if file in asked:  # a conversation has one request under way at a time
+            waiting = [other for other in waiting if asked[other].opening != asked[file].opening] + [file]
+            continue
+        reply = parsed_object(read_whole(file, Problems()).decode("utf-8", "replace"))
+        repeated = [one for one in waiting if asked[one][:2] == answered_after.get(_reply_key(reply))]
+        fitting = repeated or [one for one in waiting if asked[one].model == reply.get("model")] or waiting
+        if len(fitting) == 1:
+            responses[fitting[0]] = file.name
+            waiting.remove(fitting[0])
+    lines = []
+    for file in asked:
+        time = datetime.fromtimestamp(file.stat().st_mtime, UTC).isoformat()
+        record = {"timestamp": time, "session_id": None, "request_file": file.name}
+        lines.append(
+            compact(record | ({"response_file": responses[file]} if file in responses else {})) + b"\n"
+        )
+    write_file(folder / "index.jsonl", b"".join(lines))
+
+
+class _Dumped(NamedTuple):
+    opening: str | None
+    length: int
+    model: Json
+
+
+def _reply_key(message: JsonObject) -> Hashable:
+    entries = item_entries("messages", message, from_agent=False)
+    return tuple(entry_key(entry) for entry in entries if entry.kind != "reasoning")
 
 
 def _beside(index: Path, name: Json) -> Path:

@@ -1,7 +1,7 @@
 """A request and its reply, as every capture format can give them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -15,6 +15,9 @@ from promptkit.apis.outline import Outline
 from promptkit.apis.registry import address_of
 from promptkit.records.rebuilt import Api
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
+from promptkit.records.wire import Purpose
+
+UNANSWERED = "no response was recorded"
 
 _OTHER_APIS = {
     "Bedrock's Converse API": re.compile(r"/model/.+/converse(-stream)?$"),
@@ -42,35 +45,43 @@ class Exchange:
     reply: Reply = field(default_factory=Reply)
     held: tuple[Json, ...] | None = None
     """What the server held for a delta, where the capture says so itself."""
-    steered: tuple[JsonObject, ...] = ()
-    """Steering input that the server placed ahead of this request's own."""
+    steered: tuple[JsonObject, ...] | None = ()
+    """Steering input that the server placed ahead of this request's own; None if the capture has lost it."""
     withheld: tuple[str, ...] = ()
-
-
-def endpoint_of(url: Json) -> str:
-    return as_text(url).partition("?")[0].partition("#")[0].rstrip("/")
-
-
-def api_of(endpoint: str) -> Api | None:
-    address = address_of(endpoint)
-    return address.api if address else None
+    reread: Callable[[], str] | None = None
+    """Gives `text` again, so that it need not be kept in case a later request continues this one."""
+    # A journal states these itself.
+    thread: str | None = None
+    parent: str | None = None
+    request: int | None = None
+    attempt: int | None = None
+    purpose: Purpose = "turn"
 
 
 def posted_to(url: str, source: str, headers: Json) -> Exchange | None:
     """The start of an exchange for a POST to a model, or None for other traffic."""
-    endpoint = endpoint_of(url)
-    if address := address_of(endpoint):
+    if address := address_of(url):
         return Exchange(api=address.api, source=source, url=url, headers=header_map(headers))
-    for name, path in _OTHER_APIS.items():
-        if path.search(endpoint):
-            return Exchange(source=source, unreadable=f"it went to {name}, which promptkit does not read")
+    if name := unread_api_at(url):
+        return Exchange(source=source, unreadable=f"it went to {name}, which promptkit does not read")
     return None
 
 
-def sender_of(api: Api, url: str, headers: Mapping[str, str], outline: Outline) -> Sender:
+def unread_api_at(url: str) -> str | None:
+    """The name of a model API that promptkit does not read, if that is what a URL leads to."""
+    return next((name for name, path in _OTHER_APIS.items() if path.search(url.partition("?")[0])), None)
+
+
+def sender_of(exchange: Exchange, outline: Outline) -> Sender:
     """Who sent a request, and why. The API tells some purposes, and each agent knows its own requests."""
-    senders = (agent.sender(api, headers, outline) for agent in agents().values())
-    sender, address = next(filter(None, senders), Sender()), address_of(url)
+    if exchange.request:  # the runtime has said so itself
+        return Sender(thread=exchange.thread, purpose=exchange.purpose)
+    senders = (agent.sender(exchange.api, exchange.headers, outline) for agent in agents().values())
+    sender, address = next(filter(None, senders), Sender()), address_of(exchange.url)
+    if exchange.thread:
+        sender = Sender(thread=exchange.thread, parent=exchange.parent)
+    if exchange.purpose != "turn":
+        return replace(sender, purpose=exchange.purpose)
     if address and address.purpose != "turn":
         return replace(sender, purpose=address.purpose)
     if outline.generate is False:
@@ -81,10 +92,12 @@ def sender_of(api: Api, url: str, headers: Mapping[str, str], outline: Outline) 
     return replace(sender, purpose="turn") if outline == Outline() else sender
 
 
-def was_refused(transport: str, status: int | None, error: str | None, response_id: str | None) -> bool:
-    if response_id:
+def was_refused(exchange: Exchange) -> bool:
+    if exchange.reply.response_id:
         return False
-    return error not in (None, CUT_SHORT) if transport == "websocket" else (status or 0) >= 400
+    if exchange.transport == "websocket":
+        return exchange.reply.error not in (None, CUT_SHORT, UNANSWERED)
+    return (exchange.status or 0) >= 400
 
 
 def addressing(url: str, headers: Mapping[str, str], platform_betas: Json = None) -> dict[str, Any]:

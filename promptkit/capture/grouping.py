@@ -32,6 +32,21 @@ class _Asked:
     failed: bool
 
 
+class _Read:
+    """The parts of a request that tell its conversation."""
+
+    def __init__(self, wire: Wire) -> None:
+        body = wire.body()
+        self.items = items_in(wire, body)
+        # Chat Completions gives its instructions as the first messages.
+        leading = takewhile(lambda item: item.get("role") in ("system", "developer"), self.items)
+        self.instructions = hash((instructions_of(body), *(text_of(item.get("content")) for item in leading)))
+        said = (text_of(item.get("content")) for item in self.items if item.get("role") == "user")
+        self.start = hash((self.instructions, next(said, "")))
+        self.conversation = as_text(as_object(body.get("conversation")).get("id") or body.get("conversation"))
+        self.previous = as_text(body.get("previous_response_id"))
+
+
 class Grouping:
     """Gives the requests of one file their threads, in the order they were sent."""
 
@@ -42,17 +57,16 @@ class Grouping:
         self._by_reply: dict[Hashable, list[_Asked]] = defaultdict(list)
         self._by_start: dict[int, _Asked] = {}
 
+    def continued_by(self, wire: Wire) -> str | None:
+        """The thread that a request continues, if any."""
+        return self._continued(wire, _Read(wire))
+
     def thread_of(self, wire: Wire) -> str:
-        body = wire.body()
-        items, instructions = items_in(wire, body), _leading_instructions(wire, body)
-        opening = next((text_of(item.get("content")) for item in items if item.get("role") == "user"), "")
-        start = hash((instructions, opening))
-        conversation = as_text(as_object(body.get("conversation")).get("id") or body.get("conversation"))
-        thread = self._by_handle.get(conversation or as_text(body.get("previous_response_id")))
-        if not thread and not conversation:
-            thread = self._answered_in(wire, items, instructions, start) or self._extended(start, len(items))
-        thread = thread or self.new_id(wire)
-        for handle in filter(None, (conversation, wire.response_id)):
+        """That thread or a new one. The request and its reply are remembered."""
+        read = _Read(wire)
+        items, instructions, start = read.items, read.instructions, read.start
+        thread = self._continued(wire, read) or self.new_id(wire)
+        for handle in filter(None, (read.conversation, wire.response_id)):
             self._by_handle[handle] = thread
         last = next(map(entry_key, _backwards(wire, items)), None)
         asked = _Asked(thread, start, instructions, last, len(items), failed=not wire.output)
@@ -69,6 +83,13 @@ class Grouping:
             id = "capture-" + text_hash(id)[:12]
         self._ids.add(id)
         return id
+
+    def _continued(self, wire: Wire, read: _Read) -> str | None:
+        thread = self._by_handle.get(read.conversation or read.previous)
+        if thread or read.conversation:
+            return thread
+        answered = self._answered_in(wire, read.items, read.instructions, read.start)
+        return answered or self._extended(read.start, len(read.items))
 
     def _answered_in(self, wire: Wire, items: list[JsonObject], instructions: int, start: int) -> str | None:
         """The thread of the latest reply that a request carries."""
@@ -109,12 +130,6 @@ def instructions_of(body: JsonObject) -> str:
 
 def items_in(wire: Wire, body: JsonObject) -> list[JsonObject]:
     return as_objects(input_items(body.get(ITEMS_KEY[wire.api])))
-
-
-def _leading_instructions(wire: Wire, body: JsonObject) -> int:
-    """A hash of the instructions, which Chat Completions gives as the first messages."""
-    leading = takewhile(lambda item: item.get("role") in ("system", "developer"), items_in(wire, body))
-    return hash((instructions_of(body), *(text_of(item.get("content")) for item in leading)))
 
 
 def _reply_key(entry: Entry) -> Hashable:

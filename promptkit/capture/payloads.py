@@ -1,13 +1,13 @@
 """The payloads of a Codex trace folder: JSON files up to 0.16x, then records in zstd shards."""
 
 import struct
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from promptkit.files.streams import open_decoded, read_whole
 from promptkit.records.errors import InputError, Problems
-from promptkit.records.values import Json, as_object, as_text
+from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, loads
 
 RECORD_HEAD = struct.Struct("<HQ")  # the lengths of the id and of the body that follow
 
@@ -22,7 +22,19 @@ class Payloads(ExitStack):
 
     def text(self, reference: Json) -> str:
         """Raises InputError if the payload is not there."""
-        reference = as_object(reference)
+        text, parts = self._stored(as_object(reference)), as_objects(as_object(reference).get("parts"))
+        if not parts:
+            return text
+        # Large values, such as images, are stored apart. The payload then lists the texts around them.
+        around = None
+        with suppress(ValueError, RecursionError):
+            around = loads(text)
+        if not isinstance(around, list) or len(around) != len(parts) + 1:
+            raise InputError("it does not fit its parts")
+        values = [*map(self._stored, parts), ""]
+        return "".join(as_text(before) + value for before, value in zip(around, values, strict=True))
+
+    def _stored(self, reference: JsonObject) -> str:
         shard, id = reference.get("shard"), as_text(reference.get("raw_payload_id"))
         if not isinstance(shard, int):
             return self._file(as_text(reference.get("path"))).decode("utf-8", "replace")

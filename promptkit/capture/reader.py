@@ -1,7 +1,7 @@
 """Read any capture as wires: lazily, in capture order, with deltas joined to what they continue."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 
@@ -9,20 +9,23 @@ import msgspec
 
 from promptkit.agents.agent import Sender
 from promptkit.apis.outline import LISTS, Outline, outline_of
+from promptkit.apis.registry import output_items
 from promptkit.apis.responses import input_items
 from promptkit.capture.exchange import Exchange, addressing, sender_of, was_refused
 from promptkit.files.formats import Format
 from promptkit.records.errors import Problems, StrPath
-from promptkit.records.values import Json, as_text, loads
+from promptkit.records.rebuilt import ITEMS_KEY
+from promptkit.records.values import Json, JsonObject, loads
 from promptkit.records.wire import Wire
 from promptkit.secrets.masking import Masker
 
 # Each module has a `read_exchanges(path, problems)`, and is imported only when its format turns up.
 _READERS: dict[str, str] = {
+    Format.JOURNAL: "promptkit.capture.journal",
     Format.HAR: "promptkit.capture.har",
     Format.CLAUDE_TAP: "promptkit.capture.tap",
     Format.CODEX_TRACE: "promptkit.capture.trace",
-    "claude-dump": "promptkit.capture.dump",
+    Format.CLAUDE_DUMP: "promptkit.capture.dump",
     Format.VCR: "promptkit.capture.cassette",
 }
 
@@ -33,10 +36,6 @@ def read_wires(format: str, path: StrPath, problems: Problems) -> Iterator[Wire]
 
 
 def read_senders_and_wires(format: str, path: Path, problems: Problems) -> Iterator[tuple[Sender, Wire]]:
-    if format == Format.JOURNAL:
-        from promptkit.capture import journal
-
-        return journal.read_senders_and_wires(path, problems)
     exchanges = import_module(_READERS[format]).read_exchanges(path, problems)
     return map(Traffic(problems).wire_of, exchanges)
 
@@ -51,7 +50,7 @@ class Traffic:
 
     def wire_of(self, exchange: Exchange) -> tuple[Sender, Wire]:
         outline, unreadable = _outline(exchange)
-        sender, reply = sender_of(exchange.api, exchange.url, exchange.headers, outline), exchange.reply
+        sender, reply = sender_of(exchange, outline), exchange.reply
         text = "{}" if unreadable else self._masker.body(exchange.text)
         error = reply.error or (f"HTTP status {exchange.status}" if (exchange.status or 0) >= 400 else None)
         if error:  # a server may quote the key that it refuses
@@ -59,20 +58,24 @@ class Traffic:
             self._masker.url(exchange.url)
             error = self._masker.text(error)
         failed = self._failures.pop(sender.thread, None)
+        carried, inherited = self._contexts.carried_by(exchange, outline)
+        retries = failed and not unreadable and _same_request(failed.text, text)
         wire = Wire(
             api=exchange.api,
             text=text,
             unreadable=unreadable,
             withheld=exchange.withheld,
             transport="websocket" if outline.type == "response.create" else exchange.transport,
-            carried=self._contexts.carried_by(exchange, outline),
+            carried=carried,
+            inherited=inherited,
             purpose=sender.purpose,
             thread=sender.thread or sender.parent,
-            attempt=failed.attempt + 1 if failed and _same_request(failed.text, text) else 1,
+            request=exchange.request,
+            attempt=exchange.attempt or (failed.attempt + 1 if failed and retries else 1),
             time=exchange.time,
             status=exchange.status,
             error=error,
-            refused=was_refused(exchange.transport, exchange.status, error, reply.response_id),
+            refused=was_refused(exchange),
             response_id=reply.response_id,
             output=tuple(self._masker.traffic(list(reply.output))),
             usage=reply.usage,
@@ -83,14 +86,17 @@ class Traffic:
         if unreadable:
             self._problems.add(f"a request cannot be read: {unreadable}", wire.source)
         elif wire.carried is None:
-            self._problems.add(
-                f"continues {outline.previous_response_id}, which the capture lacks", wire.source
-            )
+            self._problems.add(f"continues {outline.continues()}, which the capture lacks", wire.source)
         if wire.error:
             self._failures[sender.thread] = wire
-        if wire.api == "responses":
-            self._contexts.remember(wire, stored=wire.transport == "websocket" or outline.store is not False)
+        if wire.api == "responses" or outline.thread:
+            stored = wire.transport == "websocket" or outline.store is not False
+            self._contexts.remember(wire, stored=stored, reread=exchange.reread)
         return sender, wire
+
+    def answered(self, wire: Wire) -> None:
+        """Take note of the reply to a request that had none yet when it was made a wire."""
+        self._contexts.remember(wire, stored=True)
 
 
 def _outline(exchange: Exchange) -> tuple[Outline, str | None]:
@@ -125,41 +131,50 @@ class _BodyMasker(Masker):
         return text
 
 
-@dataclass(slots=True)
 class _Held:
-    wire: Wire
-    items: tuple[Json, ...] | None = None
+    """A request and its reply, as the server holds them. It is parsed only once another continues it."""
+
+    def __init__(self, wire: Wire, reread: Callable[[], str] | None) -> None:
+        self._wire = wire.model_copy(update={"text": ""}) if reread else wire
+        self._reread = reread
+
+    @cached_property
+    def context(self) -> tuple[tuple[Json, ...], JsonObject]:
+        """Its items, and for a Messages thread the fields that later requests may leave out."""
+        wire = self._wire
+        body = wire.inherited | loads(self._reread() if self._reread else wire.text)
+        sent = input_items(body.get(ITEMS_KEY[wire.api]))
+        kept = {name: body[name] for name in ("system", "tools") if name in body and wire.api == "messages"}
+        return (*(wire.carried or ()), *sent, *output_items(wire.api, wire.output)), kept
 
 
 class _Contexts:
-    """What the server holds after each response. A request is parsed only once another continues it."""
+    """What the server holds after each response."""
 
     def __init__(self) -> None:
         self._held: dict[str, _Held] = {}
         self._unstored: dict[str | None, str] = {}
 
-    def remember(self, wire: Wire, *, stored: bool) -> None:
+    def remember(self, wire: Wire, *, stored: bool, reread: Callable[[], str] | None = None) -> None:
         """Of unstored responses a thread's last is kept: traces write a socket's first request as HTTP."""
         if not wire.response_id or wire.carried is None or wire.unreadable:
             return
         if not stored:
             self._held.pop(self._unstored.get(wire.thread, ""), None)
             self._unstored[wire.thread] = wire.response_id
-        self._held[wire.response_id] = _Held(wire)
+        self._held[wire.response_id] = _Held(wire, reread)
 
-    def carried_by(self, exchange: Exchange, outline: Outline) -> tuple[Json, ...] | None:
-        previous = as_text(outline.previous_response_id)
+    def carried_by(self, exchange: Exchange, outline: Outline) -> tuple[tuple[Json, ...] | None, JsonObject]:
+        """The items and the fields that a request leaves to the server."""
+        previous = outline.continues()
         if not previous:
-            return ()
+            return (), {}
         if exchange.held is not None:
-            return exchange.held
-        held = self._held.get(previous)
-        if held is None:
-            return None
-        if held.items is None:
-            sent = input_items(loads(held.wire.text).get("input"))
-            held.items = (*(held.wire.carried or ()), *sent, *held.wire.output)
-        return held.items + exchange.steered
+            return exchange.held, {}
+        if previous not in self._held or exchange.steered is None:
+            return None, {}
+        items, fields = self._held[previous].context
+        return items + exchange.steered, fields
 
 
 def _same_request(first: str, second: str) -> bool:

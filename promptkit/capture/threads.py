@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain, count
 from pathlib import Path
 
 from promptkit.agents.agent import Sender
@@ -31,10 +32,16 @@ def open_threads(format: str, paths: Sequence[Path], sources: Sources, problems:
     earlier: Counter[Hashable] = Counter()
     for path in paths:
         own: Counter[Hashable] = Counter()
+        taken = set(threads)
         try:
             for id, sender, wire in _by_thread(format, path, problems):
                 own[identity := _identity(wire)] += 1
                 if own[identity] > earlier[identity]:  # otherwise this file is a copy of another
+                    if (
+                        format == Format.JOURNAL and sender.agent == "sdk"
+                    ):  # each runtime chooses its own names
+                        parent = sender.parent and _unused(sender.parent, taken)
+                        id, sender = _unused(id, taken), replace(sender, parent=parent)
                     if id not in threads:
                         threads[id] = CapturedThread(_info(id, format, sender, wire))
                     threads[id].add(wire, path)
@@ -221,6 +228,10 @@ def _by_thread(format: str, path: Path, problems: Problems) -> Iterator[tuple[st
         sender, first = early[0]
         id = sender.thread or grouping.new_id(first)
         yield from ((id, sender, wire) for _, wire in early)
+
+
+def _unused(name: str, taken: set[str]) -> str:
+    return next(id for id in chain([name], (f"{name}@{n}" for n in count(2))) if id not in taken)
 
 
 def _is_in_conversation(wire: Wire) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 
 from promptkit.apis.responses import input_items
 from promptkit.apis.websocket import Response
-from promptkit.framing.layouts import frame
+from promptkit.framing.layouts import as_sent, frame
 from promptkit.framing.plain import flatten
 from promptkit.journal.records import Purpose
 from promptkit.recorder.attempts import Call
@@ -33,7 +33,7 @@ class _Socket:
         self._lanes = Lanes(log)
 
     def _create(self, request: Request, thread: RecordedThread | None, purpose: Purpose) -> str:
-        framed = frame(request)
+        framed = as_sent(frame(request))
         if framed.api != "responses":
             raise UnsupportedError(f"the framing {request.framing} has no WebSocket transport")
         if framed.body.get("background"):

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from promptkit.records.rebuilt import Api
+from promptkit.records.rebuilt import ITEMS_KEY, Api
 from promptkit.records.text import Record
 from promptkit.records.usage import Usage
 from promptkit.records.values import JsonObject, loads
@@ -26,7 +26,9 @@ class Wire(Record):
     """Pointers to values that the capture replaced, such as the thinking in Claude Code's request dump."""
     transport: Literal["http", "websocket"] = "http"
     carried: tuple[Any, ...] | None = ()
-    """Input items that the server already held for a WebSocket delta; None if the capture lacks them."""
+    """Input items that the server already held for a delta; None if the capture lacks them."""
+    inherited: dict[str, Any] = Field(default_factory=dict)
+    """The `system` and `tools` that the server held for a request that continues a Messages thread."""
     server: str | None = None
     """The scheme, host and port that it went to."""
     platform: Literal["vertex", "bedrock"] | None = None
@@ -56,13 +58,14 @@ class Wire(Record):
     """The file and the entry or line that holds it."""
 
     def body(self) -> JsonObject:
-        """The whole request, with a WebSocket delta expanded. Parsed anew on each call."""
+        """The whole request, with a delta expanded. Parsed anew on each call."""
         body: JsonObject = loads(self.text)
+        body |= {name: value for name, value in self.inherited.items() if name not in body}
         if self.carried:
-            new = body.get("input") or []
+            new = body.get(ITEMS_KEY[self.api]) or []
             if not isinstance(new, list):
                 new = [{"role": "user", "content": new}]
-            body["input"] = [*self.carried, *new]
+            body[ITEMS_KEY[self.api]] = [*self.carried, *new]
         return body
 
     def as_meant(self) -> JsonObject:

@@ -77,6 +77,22 @@ def test_stored_responses_are_continued_over_http(tmp_path):
     assert inputs(path)[1] == [{"role": "user", "content": "a"}, said("b"), user("c")]
 
 
+def test_a_messages_thread_is_joined_to_what_the_server_holds(tmp_path):
+    def ask(id, text, **fields):
+        body = {"messages": [{"role": "user", "content": text}], **fields}
+        return post(
+            body, json.dumps({"id": id, "content": [{"type": "text", "text": id}]}), path="/v1/messages"
+        )
+
+    entries = [ask("m1", "a", system="Be brief.", thread={"type": "create"})]
+    entries += [
+        ask(f"m{n + 1}", "b", thread={"type": "continue", "previous_message_id": f"m{n}"}) for n in (1, 2)
+    ]
+    last = read(write_har(tmp_path, *entries))[0][-1].body()
+    assert [message["role"] for message in last["messages"]] == ["user", "assistant"] * 2 + ["user"]
+    assert last["system"] == "Be brief."
+
+
 def test_lanes_of_one_socket_are_kept_apart(tmp_path):
     left, right = events("r1", said("l"), stream_id="a"), events("r2", said("r"), stream_id="b")
     mixed = [event for pair in zip(right, left, strict=True) for event in pair]

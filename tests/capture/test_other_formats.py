@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import struct
 
 import pytest
@@ -9,6 +10,7 @@ import yaml
 import zstandard
 
 import promptkit
+from promptkit.capture.dump import write_missing_index
 from promptkit.records.errors import InputError
 from promptkit.records.usage import Usage
 from tests.capture.traffic import create, events, read, said, sse, user
@@ -66,6 +68,15 @@ def test_a_trace_joins_deltas_in_both_payload_layouts(tmp_path, sharded):
     assert (first.body(), first.thread, first.usage) == (BODY, "t1", Usage(input=9, output=2))
     assert (second.body()["input"], second.error) == ([user("hi"), said("b"), user("c")], "reset")
     assert problems == []
+
+
+def test_a_payload_is_joined_with_the_values_that_are_stored_apart(tmp_path):
+    around = json.dumps(BODY).split('"hi"')
+    path = write_trace(tmp_path, True, started("1", around, image_payload="hi"))
+    line = json.loads(path.read_text())
+    line["payload"]["request_payload"]["parts"] = [line["payload"]["image_payload"]]
+    path.write_text(json.dumps(line))
+    assert read(path)[0][0].body() == BODY
 
 
 def test_an_untraced_warm_up_is_supplied_by_its_context(tmp_path):
@@ -190,6 +201,62 @@ def write_dump(folder, *requests):
             files = {"request_file": f"{9 - number}.request.json", "response_file": f"{number}.response.json"}
             records.append({"session_id": "s1", "query_source": source, **files})
     return write_lines(folder / "index.jsonl", *records)
+
+
+def test_claude_codes_request_dump_is_a_capture(tmp_path):
+    ask, task = ({"role": "user", "content": text} for text in ("Go.", "Look."))
+    thought = {"role": "assistant", "content": [{"type": "thinking", "thinking": "<REDACTED>"}]}
+    later = [ask, thought, ask]
+    requests = (
+        ([ask], "sdk"),
+        ([task], "agent:builtin:Explore"),
+        (later, None),
+        (later, "sdk"),
+        (later, "side_question"),
+    )
+    wires, problems = read(write_dump(tmp_path, *requests))
+    assert [wire.response_id for wire in wires] == ["m0", "m1", None, "m3", "m4"]
+    assert [wire.purpose for wire in wires] == ["turn"] * 4 + ["side"]
+    assert (wires[3].lifted, "betas" in wires[3].body(), problems) == ({"betas": ["a", "b"]}, False, [])
+    root, child = promptkit.read(tmp_path).threads
+    assert (root.info.id, child.info.parent, len(child.requests())) == ("s1", "s1", 1)
+    assert root.rebuild().unknown == wires[3].withheld == ("/messages/1/content/0/thinking",)
+
+
+def test_a_dump_without_an_index_is_paired_by_what_later_requests_repeat(tmp_path):
+    def message(role, text):
+        return {"role": role, "content": [{"type": "text", "text": text}]}
+
+    def ask(*texts):
+        roles = ("user", "assistant", "user")
+        return "request", {"model": "m", "messages": list(map(message, roles, texts))}
+
+    def answer(text):
+        return "response", {"id": text, "model": "m", **message("assistant", text)}
+
+    files = [
+        ask("a"),
+        ask("b"),
+        answer("B"),
+        answer("A"),
+        ask("b", "B", "c"),
+        answer("C"),
+        ask("d"),
+        ask("e"),
+        answer("?"),
+    ]
+    for number, (kind, body) in enumerate(files):
+        (tmp_path / f"{9 - number}.{kind}.json").write_text(json.dumps(body))
+        os.utime(tmp_path / f"{9 - number}.{kind}.json", (number, number))
+    write_missing_index(tmp_path)
+    assert [wire.response_id for wire in read(tmp_path / "index.jsonl")[0]] == ["A", "B", "C", None, None]
+
+
+def test_a_dump_that_lost_a_request_file_still_accounts_for_it(tmp_path):
+    index = write_dump(tmp_path, ([], "sdk"))
+    (tmp_path / "9.request.json").unlink()
+    (wire,), _ = read(index)
+    assert (wire.response_id, wire.thread, bool(wire.unreadable)) == ("m0", "s1", True)
 
 
 def test_an_unknown_export_version_is_refused(tmp_path):

@@ -114,6 +114,26 @@ def test_a_gateway_that_reuses_one_id_loses_no_request(tmp_path):
     assert len(promptkit.read(tmp_path).thread().requests()) == 2
 
 
+def test_billed_side_requests_are_counted_and_refusals_are_not(tmp_path):
+    def ask(tokens, status=200, path="/v1/messages", **fields):
+        usage = {"input_tokens": tokens, "output_tokens": 1}
+        reply = {"id": f"m{tokens}", "usage": usage} if status == 200 else {"error": "Slow down."}
+        body = {"messages": [{"role": "user", "content": "a"}], **fields}
+        return post(body, json.dumps(reply), path=path, headers=CLAUDE, status=status)
+
+    tools = [{"input_schema": {}}]
+    entries = (
+        ask(1),
+        ask(0, 429, tools=tools),
+        ask(20, tools=tools),
+        ask(300, path="/v1/messages/count_tokens"),
+    )
+    path = write_har(tmp_path, *entries)
+    assert [request.refused for request in promptkit.read(path).thread().requests()] == [True, False]
+    report = promptkit.usage(path)
+    assert (report.total.usage.input, report.total.complete) == (21, True)
+
+
 def test_model_and_terms_come_from_the_reply_and_then_from_the_request(tmp_path):
     steps = [{"type": "compaction", "input_tokens": 50, "output_tokens": 5}]
     usage = {"input_tokens": 9, "speed": "standard", "inference_geo": "us", "iterations": steps}

@@ -1,3 +1,0 @@
-from promptkit.files.compression import body_text
-
-__all__ = ["body_text"]
