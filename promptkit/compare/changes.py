@@ -7,15 +7,18 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from promptkit.apis.parts import ITEM_FIELDS, place_in, same
 from promptkit.compare.alignment import align, fingerprint
-from promptkit.compare.rules import ABSENT, RULES, SERVER_OUTPUTS, WEBSOCKET_DELTA, Rule, Sides
+from promptkit.compare.rules import ABSENT, RULES, SAFEGUARDS, SERVER_OUTPUTS, Rule, Sides
 from promptkit.records.errors import InputError, StrPath
 from promptkit.records.pointers import join
+from promptkit.records.rebuilt import Api
 from promptkit.records.values import Json, JsonObject
 
 if TYPE_CHECKING:
     from promptkit.records.text import Origin
 
 ChangeKind = Literal["changed", "added", "removed", "moved"]
+TOO_DEEP = "it is nested too deeply to compare"
+
 Settle = Callable[[int | None, int | None], Sides | None]
 
 
@@ -38,46 +41,53 @@ class Change:
 
 @dataclass
 class Comparison:
-    """The comparison of two bodies. `changes()` is lazy, and `rules` grows as it runs."""
+    """The comparison of two bodies. `rules` names those that the changes so far have needed."""
 
     first: JsonObject
     second: JsonObject
-    held: int | None = None
-    """For an expanded delta, how many leading items the server carried over."""
-    settled: int = 0
-    """How many leading items are known to be equal already."""
+    api: Api = "responses"
+    held: tuple[int, int] = (0, 0)
+    """On each side, how many leading items are a server's own copies."""
+    settled: tuple[int, int] = (0, 0)
+    """On each side, how many leading items have been compared already."""
+    is_one_rebuilt: bool = False
     rules: set[str] = field(default_factory=set)
 
     def changes(self) -> Iterator[Change]:
         for name in {**self.first, **self.second}:
-            for change in self._field(name):
-                pointer = place_in(self.first, change.pointer)
-                yield replace(change, pointer=pointer, new_pointer=place_in(self.second, change.new_pointer))
+            yield from self.changes_in(name)
+
+    def changes_in(self, name: str) -> Iterator[Change]:
+        """The changes in one field of the bodies."""
+        for change in self._field(name):
+            pointer = place_in(self.first, change.pointer)
+            yield replace(change, pointer=pointer, new_pointer=place_in(self.second, change.new_pointer))
 
     def _field(self, name: str) -> Iterator[Change]:
-        rules = [rule for rule in RULES if name in rule.fields]
-        if self.held is not None and name in WEBSOCKET_DELTA.fields:
-            rules.append(WEBSOCKET_DELTA)
+        candidates = (*RULES, SAFEGUARDS) if self.is_one_rebuilt else RULES
+        rules = [rule for rule in candidates if name in rule.fields and rule.api in (None, self.api)]
         sides = self.first.get(name, ABSENT), self.second.get(name, ABSENT)
         if name in ITEM_FIELDS and _are(list, *sides):
             yield from self._elements(name, *sides, rules, self.settled)
-        elif unsettled := self._settle(*sides, rules):
+        elif unsettled := self._settle(*sides, [rule for rule in rules if not rule.first_only]):
             if _are(list, *unsettled):
-                yield from self._elements(name, *unsettled, rules, 0)
+                yield from self._elements(name, *unsettled, rules, (0, 0))
             else:
                 yield from _value_changes(*unsettled, join(name), join(name))
 
     def _elements(
-        self, name: str, first: list[Json], second: list[Json], rules: list[Rule], start: int
+        self, name: str, first: list[Json], second: list[Json], rules: list[Rule], start: tuple[int, int]
     ) -> Iterator[Change]:
-        if not self.held and same(first, second):
+        if same(first[start[0] :], second[start[1] :]):
             return
-        held = (self.held or 0) if name in SERVER_OUTPUTS.fields else 0
+        held = self.held if name in SERVER_OUTPUTS.fields else (0, 0)
 
         def settle(left: int | None, right: int | None) -> Sides | None:
             ours, theirs = ABSENT if left is None else first[left], ABSENT if right is None else second[right]
-            carried = left is not None and right is not None and min(left, right) < held
-            return self._settle(ours, theirs, [*rules, SERVER_OUTPUTS] if carried else rules)
+            holding = [rule for rule in rules if not (rule.first_only and (left or right))]
+            if left is not None and right is not None and (left < held[0] or right < held[1]):
+                holding.append(SERVER_OUTPUTS)
+            return self._settle(ours, theirs, holding)
 
         yield from _list_changes(first, second, join(name), join(name), settle, start)
 
@@ -102,24 +112,28 @@ def refusing_deep_nesting(path: StrPath | None = None) -> Iterator[None]:
     try:
         yield
     except RecursionError:
-        raise InputError("a request is nested too deeply to compare", path) from None
+        raise InputError(f"a request cannot be read: {TOO_DEEP}", path) from None
 
 
 def _list_changes(
-    first: list[Json], second: list[Json], at: str, new_at: str, settle: Settle, start: int = 0
+    first: list[Json],
+    second: list[Json],
+    at: str,
+    new_at: str,
+    settle: Settle,
+    start: tuple[int, int] = (0, 0),
 ) -> Iterator[Change]:
-    left_end, right_end = len(first), len(second)
-    while start < min(left_end, right_end) and not settle(start, start):
-        start += 1
-    while start < min(left_end, right_end) and not settle(left_end - 1, right_end - 1):
+    (next_left, next_right), left_end, right_end = start, len(first), len(second)
+    while next_left < left_end and next_right < right_end and not settle(next_left, next_right):
+        next_left, next_right = next_left + 1, next_right + 1
+    while next_left < left_end and next_right < right_end and not settle(left_end - 1, right_end - 1):
         left_end, right_end = left_end - 1, right_end - 1
     pairs = [
-        (None if left is None else start + left, None if right is None else start + right)
-        for left, right in align(first[start:left_end], second[start:right_end])
+        (None if left is None else next_left + left, None if right is None else next_right + right)
+        for left, right in align(first[next_left:left_end], second[next_right:right_end])
     ]
     moves = _moves(first, second, pairs)
     arrivals = set(moves.values())
-    next_left = next_right = start
     for left, right in pairs:
         pointer, new_pointer = at + join(next_left), new_at + join(next_right)
         next_left, next_right = next_left + (left is not None), next_right + (right is not None)

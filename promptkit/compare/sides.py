@@ -1,29 +1,32 @@
-"""Say what a change is in, and where its text came from."""
+"""One of two requests that are compared: what is known of it, and where its text came from."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from promptkit.apis.parts import (
     INSTRUCTION_FIELDS,
     ITEM_FIELDS,
-    Tool,
     common_prefix,
+    is_tool_item,
     label,
     tools_of,
     value_at,
 )
 from promptkit.compare.changes import Change
+from promptkit.compare.origins import Origins
+from promptkit.compare.rules import BETA_HEADER, CLOUD_PLATFORM, WEBSOCKET_DELTA
 from promptkit.records.pointers import join, split, within
-from promptkit.records.rebuilt import Api
-from promptkit.records.thread import Thread
+from promptkit.records.rebuilt import Api, Rebuilt
 from promptkit.records.values import JsonObject, as_text
 
 if TYPE_CHECKING:
-    from promptkit.explain.blame import Blame
     from promptkit.records.text import Origin
     from promptkit.records.wire import Wire
+
+WHOLE = ""
+"""The pointer to a whole request."""
+CONTINUES = "previous_response_id"
 
 
 @dataclass
@@ -33,22 +36,57 @@ class Side:
     body: JsonObject
     name: str = ""
     api: Api = "responses"
-    thread: Thread | None = None
-    index: int | None = None
+    origins: Origins | None = None
     unknown: tuple[str, ...] = ()
-    held: int | None = None
+    excerpts: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
+    is_rebuilt: bool = False
+    held: int = 0
     """For an expanded delta, how many leading items the server carried over."""
+    rules: frozenset[str] = frozenset()
+    """The rules that it took to read the body from what was sent."""
+    aside: JsonObject = field(default_factory=dict)
+    """Fields that an SDK sends in a header or adds by itself. They count only if the other side has them."""
     unmasked: JsonObject | None = None
+    is_api_guessed: bool = False
+    """Whether it is a bare body, whose API was told from its shape."""
+    is_confirmed: bool = True
+    """False for a recorded request that its run's capture lacks, and that may not have been sent so."""
 
-    @cached_property
-    def tools(self) -> list[Tool]:
-        return tools_of(self.body)
+    @classmethod
+    def of_rebuilt(cls, rebuilt: Rebuilt, name: str = "", origins: Origins | None = None) -> "Side":
+        body = rebuilt.body_with_excerpts()
+        return cls(body, name, rebuilt.api, origins, rebuilt.unknown, rebuilt.excerpts, is_rebuilt=True)
 
-    @cached_property
-    def _blame(self) -> "Blame | None":
-        from promptkit.explain.blame import blame
+    @classmethod
+    def of_wire(cls, wire: "Wire", name: str = "") -> "Side":
+        """The request as the provider understood it: a delta is whole, and a platform is undone."""
+        if wire.unreadable:
+            return cls({}, name, wire.api, unknown=(WHOLE,))
+        body, rules = wire.as_meant(), set[str]()
+        aside = {"betas": wire.lifted.get("betas", [])} if wire.api == "messages" else {}
+        if wire.platform:
+            raw = wire.body()
+            aside |= {key: value for key, value in raw.items() if key not in body}
+            if raw.get("model", body.get("model")) != body.get("model"):
+                body["model"] = [body["model"], raw["model"]]  # the address and the body name two
+            rules.add(CLOUD_PLATFORM)
+        is_delta = wire.api == "responses" and (wire.carried or wire.transport == "websocket")
+        if is_delta and wire.carried is not None and isinstance(body.get(CONTINUES), str):
+            del body[CONTINUES]
+            rules.add(WEBSOCKET_DELTA)
+        unknown = wire.withheld if wire.carried is not None else ("/input",)
+        held = len(wire.carried or ())
+        return cls(body, name, wire.api, unknown=unknown, held=held, rules=frozenset(rules), aside=aside)
 
-        return blame(self.thread, self.index) if self.thread else None
+    def beside(self, other: "Side") -> "Side":
+        """This side with those of its fields set aside that the other has in its body."""
+        shared = {
+            key: value for key, value in self.aside.items() if key in other.body and key not in self.body
+        }
+        if not shared:
+            return self
+        rules = self.rules | {BETA_HEADER} if "betas" in shared else self.rules
+        return replace(self, body=self.body | shared, rules=rules)
 
     def hides(self, pointer: str, *, lacks: bool) -> bool:
         """Whether a place is unknown. An element that this side `lacks` is not the unknown one beside it."""
@@ -59,37 +97,61 @@ class Side:
 
     def tools_at(self, pointer: str, *, whole: bool) -> list[str]:
         """The tool that a place lies in or, for a `whole` value, also the tools inside it."""
+        name, *rest = split(pointer)
+        if name in ITEM_FIELDS and rest and not is_tool_item(value_at(self.body, join(name, rest[0]))):
+            return []
         return [
             tool.name
-            for tool in self.tools
+            for tool in tools_of(self.body if name in ITEM_FIELDS else {name: self.body.get(name)})
             if within(pointer, [tool.pointer]) or (whole and within(tool.pointer, [pointer]))
         ]
 
     def subject(self, pointer: str, *, whole: bool) -> str:
         name, *rest = split(pointer)
         if tools := self.tools_at(pointer, whole=whole):
-            return f"tool{'s' * (len(tools) > 1)} {', '.join(tools)}"
+            return f"tool {tools[0]}" if len(tools) == 1 else f"tools {', '.join(tools)}"
         if name in ITEM_FIELDS and rest:
             return label(value_at(self.body, join(name, rest[0]))) or "item"
         return "instructions" if name in INSTRUCTION_FIELDS else name if name in ITEM_FIELDS else "setting"
 
     def origin(self, pointer: str, offset: int) -> "Origin | None":
-        from promptkit.explain.blame import main_origin
-
-        if not self._blame:
+        if not self.origins:
             return None
+        value = value_at(self.unmasked or self.body, pointer)
         if self.unmasked:  # masks change the length of a line, but not the number of lines
             *lines, start = as_text(value_at(self.body, pointer))[:offset].split("\n")
-            original = as_text(value_at(self.unmasked, pointer)).split("\n")
+            original = as_text(value).split("\n")
             offset = sum(len(line) + 1 for line in original[: len(lines)]) + len(start)
-        return main_origin(self._blame, pointer, offset)
+        return self.origins(pointer, value, offset)
 
 
 def is_unknown(change: Change, first: Side, second: Side) -> bool:
     """Whether a change lies in a part that one of the sides cannot tell."""
+    ours, theirs = first.excerpts.get(change.pointer), second.excerpts.get(change.new_pointer)
+    are_texts = isinstance(change.before, str) and isinstance(change.after, str)
+    if are_texts and (ours or theirs) and change.pointer.count("/") == change.new_pointer.count("/"):
+        if ours and theirs:
+            return False
+        return _could_hold(change.after, ours) if ours else _could_hold(change.before, theirs or ())
     return first.hides(change.pointer, lacks=change.kind == "added") or second.hides(
         change.new_pointer, lacks=change.kind == "removed"
     )
+
+
+def _could_hold(text: str, excerpt: Sequence[str | None]) -> bool:
+    """Whether a text is the saved pieces in order, with any wording where the excerpt has a gap."""
+    stretches = [""]
+    for piece in excerpt:
+        if piece is None:
+            stretches.append("")
+        else:
+            stretches[-1] += piece
+    place = len(stretches[0])
+    for stretch in stretches[1:-1]:
+        if (found := text.find(stretch, place)) < 0:
+            return False
+        place = found + len(stretch)
+    return text.startswith(stretches[0]) and text[place:].endswith(stretches[-1])
 
 
 def explained(changes: Iterable[Change], first: Side, second: Side) -> list[Change]:
@@ -106,8 +168,3 @@ def _explain(change: Change, first: Side, second: Side) -> Change:
     known = [origin for origin in origins if origin.kind != "unknown"]
     subject = side.subject(pointer, whole=change.kind != "changed")
     return replace(change, subject=subject, origin=next(iter(known or origins), None))
-
-
-def held_items(wire: "Wire") -> int | None:
-    """How many items the server held for a delta. A warm-up may have left it none."""
-    return len(wire.carried or ()) if wire.carried or wire.transport == "websocket" else None

@@ -4,7 +4,7 @@ A line is a list of pieces, each with a tone that a terminal may colour.
 """
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from promptkit.apis.parts import label, text_of
 from promptkit.compare.changes import Change
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 Tone = Literal["same", "removed", "added", "heading", "quiet", "good", "doubtful"]
 Line = list[tuple[Tone, str]]
+
+WHOLE_REQUEST = "(whole request)"
 
 _MARKS = {"removed": ("[-", "-]"), "added": ("{+", "+}")}
 _WHITESPACE = str.maketrans({" ": "␣", "\t": "⇥", "\n": "↵", "\r": "␍"})
@@ -33,7 +35,7 @@ def change_lines(change: Change, *, full: bool = False, kind: str | None = None)
     what = kind or (f"moved to {change.new_pointer}" if change.kind == "moved" else change.kind)
     place = change.new_pointer if change.kind == "added" else change.pointer
     yield [
-        ("heading", f"  {place or '(whole request)'}"),
+        ("heading", f"  {place or WHOLE_REQUEST}"),
         ("same", "  " + ": ".join(filter(None, (change.subject, what)))),
     ]
     if isinstance(change.before, str) and isinstance(change.after, str) and change.kind == "changed":
@@ -49,11 +51,6 @@ def change_lines(change: Change, *, full: bool = False, kind: str | None = None)
         yield line
     if change.origin:
         yield [("quiet", f"    origin: {_origin(change.origin)}")]
-
-
-def as_change(difference: Any) -> Change:
-    change: Change = difference.as_change()
-    return change
 
 
 def _text_lines(before: str, after: str, full: bool) -> Iterator[Line]:

@@ -25,7 +25,7 @@ def run(
     ]
     return body(
         message(context, id=f"msg_{tag}", **labels),
-        f"Read {cwd}/notes.md",
+        message(f"Read {cwd}/notes.md", "developer"),
         {"type": "reasoning", "summary": [], "encrypted_content": tag},
         *({"type": "function_call", "call_id": id, "name": "read", "arguments": "{}"} for id in calls),
         *outputs,
@@ -57,13 +57,18 @@ def test_a_result_paired_with_the_wrong_call_shows():
 
 def test_uuids_in_text_are_masked_consistently():
     one, two, three = (f"0000000{n}-0000-4000-8000-000000000000" for n in (1, 2, 3))
-    assert pk.parity(body(two, two), body(one, one)).matched
-    assert not pk.parity(body(two, three), body(one, one)).matched
+
+    def results(*texts):
+        return body(*({"type": "function_call_output", "output": text} for text in texts))
+
+    assert pk.parity(results(two, two), results(one, one)).matched
+    assert pk.parity(results(two, three), results(one, one)).differs
+    assert pk.parity(results(one, one), results(two, three)).differs
 
 
 def test_only_the_workspace_itself_is_masked():
     mine = run(cwd="/work/b")
-    mine["input"][1] = message("Read /work/b-old/notes.md")
+    mine["input"][1] = message("Read /work/b-old/notes.md", "developer")
     assert [change.after for change in pk.parity(mine, run()).changes] == ["Read /work/b-old/notes.md"]
 
 
@@ -159,7 +164,7 @@ def test_what_is_unknown_does_not_pass_the_gate():
 )
 def test_accepted_differences_pass_and_no_others(tmp_path, entry, left):
     mine = run(tools=["read"])
-    mine["input"][1] = message("Read /work/a/todo.md")
+    mine["input"][1] = message("Read /work/a/todo.md", "developer")
     found = pk.parity(mine, run(), accept=accepting(tmp_path, f'[[accept]]\nreason = "by design"\n{entry}'))
     assert sorted(change.pointer for change in found.changes) == left
     assert found.notes == (("Accepted, but not found: by design",) if len(left) == 2 else ())

@@ -3,12 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from promptkit.apis.parts import ITEM_FIELDS, items_of
-from promptkit.compare.changes import Change, Comparison
-from promptkit.compare.sides import Side, explained, is_unknown
-from promptkit.compare.wording import Line, change_lines, plain
+from promptkit.compare.changes import Change
+from promptkit.compare.replay.report import Verdict, verdict_lines
+from promptkit.compare.wording import WHOLE_REQUEST, Line, change_lines, plain
 from promptkit.records.errors import MismatchError, Problem
-from promptkit.records.pointers import split
 from promptkit.records.values import compact
 from promptkit.wording.phrases import counted, some
 
@@ -35,6 +33,11 @@ class RequestDiff:
     """Set by a parity check, as is `tools_agree`, unless that part is unknown."""
     tools_agree: bool | None = None
 
+    @property
+    def matched(self) -> bool:
+        """Whether all of it was compared, and nothing differs."""
+        return not self.changes and not self.unknown
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Diff:
@@ -44,6 +47,8 @@ class Diff:
     only_first: tuple[str, ...] = ()
     """The requests of the first run that the second has no counterpart of."""
     only_second: tuple[str, ...] = ()
+    departures: tuple[Verdict, ...] = ()
+    """For a parity check, the requests that were not sent as their own side's record says."""
     notes: tuple[str, ...] = ()
     problems: tuple[Problem, ...] = ()
 
@@ -57,7 +62,8 @@ class Diff:
 
     @property
     def differs(self) -> bool:
-        return bool(self.changes or self.only_first or self.only_second)
+        has_changes = any(request.changes for request in self.requests)
+        return has_changes or bool(self.only_first or self.only_second or self.departures)
 
     @property
     def matched(self) -> bool:
@@ -67,55 +73,59 @@ class Diff:
     def raise_for_mismatch(self) -> None:
         """Raise MismatchError, an AssertionError, unless `matched`."""
         if not self.matched:
-            raise MismatchError("the requests do not match\n" + plain(diff_lines(self)))
-
-
-def diff_sides(first: Side, second: Side) -> RequestDiff:
-    held = max((side.held for side in (first, second) if side.held is not None), default=None)
-    comparison = Comparison(first.body, second.body, held)
-    known = [change for change in comparison.changes() if not is_unknown(change, first, second)]
-    return RequestDiff(
-        first=first.name,
-        second=second.name,
-        changes=tuple(explained(known, first, second)),
-        shared_items=_shared_items(known, first, second),
-        unknown=tuple(dict.fromkeys(first.unknown + second.unknown)),
-        rules=tuple(sorted(comparison.rules)),
-    )
-
-
-def _shared_items(changes: Sequence[Change], first: Side, second: Side) -> int:
-    ends = [len(items_of(side.body)) for side in (first, second)]
-    for change in changes:
-        for name, *rest in map(split, (change.pointer, change.new_pointer)):
-            if name in ITEM_FIELDS:
-                ends.append(int(rest[0]) if rest and rest[0].isdecimal() else 0)
-    return min(ends)
+            heading = "" if self.only_first else "the requests do not match\n"
+            raise MismatchError(heading + plain(diff_lines(self)))
 
 
 def diff_lines(diff: Diff, *, full: bool = False) -> Iterator[Line]:
-    shown: set[bytes] = set()
+    """What is missing, since it may explain the rest; then each change, and the tally."""
+    if diff.only_first:
+        total = len(diff.requests) + len(diff.only_first)
+        yield [
+            (
+                "heading",
+                f"The second run stopped early: it has {len(diff.requests)} of the first's {total} requests.",
+            )
+        ]
+    for run, names in (("first", diff.only_first), ("second", diff.only_second)):
+        if names:
+            yield [("heading", f"Only in the {run} run: {some(names)}.")]
+    if diff.only_first or diff.only_second:
+        yield []
+    shown = _Shown()
     for request in diff.requests:
         if request.changes:
             yield from _request_lines(request, shown, full)
             yield []
-    for run, names in (("first", diff.only_first), ("second", diff.only_second)):
-        if names:
-            yield [("heading", f"Only in the {run} run: {some(names)}.")]
+    yield from _departure_lines(diff.departures, full)
     yield [("heading", _summary(diff))]
     for sentence in (*_closing(diff), *diff.notes):
         yield [("same", sentence)]
 
 
-def _request_lines(request: RequestDiff, shown: set[bytes], full: bool) -> Iterator[Line]:
-    """Later requests of a run carry earlier items, so a change is spelt out only the first time."""
+class _Shown:
+    """The changes that have been spelt out, which later requests of a run carry too."""
+
+    def __init__(self) -> None:
+        self._contents: set[bytes] = set()
+        self._objects: set[int] = set()
+
+    def fresh(self, changes: Sequence[Change]) -> list[Change]:
+        # Requests mostly share the very objects, which can be passed over without encoding them.
+        unseen = [change for change in changes if id(change) not in self._objects]
+        keys = [compact([change.kind, change.pointer, change.before, change.after]) for change in unseen]
+        fresh = [change for change, key in zip(unseen, keys, strict=True) if key not in self._contents]
+        self._contents.update(keys)
+        self._objects.update(map(id, unseen))
+        return fresh
+
+
+def _request_lines(request: RequestDiff, shown: _Shown, full: bool) -> Iterator[Line]:
     yield [("removed", f"--- {request.first}")]
     yield [("added", f"+++ {request.second}")]
     if request.shared_items:
         yield [("quiet", f"  shared prefix: {counted(request.shared_items, 'item')}")]
-    keys = [compact([change.kind, change.pointer, change.before, change.after]) for change in request.changes]
-    fresh = [change for change, key in zip(request.changes, keys, strict=True) if key not in shown]
-    shown.update(keys)
+    fresh = shown.fresh(request.changes)
     if repeated := len(request.changes) - len(fresh):
         yield [("quiet", f"  as above: {counted(repeated, 'change')}")]
     for change in fresh if full else fresh[:_MAX_CHANGES]:
@@ -124,19 +134,29 @@ def _request_lines(request: RequestDiff, shown: set[bytes], full: bool) -> Itera
         yield [("quiet", f"  and {len(fresh) - _MAX_CHANGES} more; --full shows all")]
 
 
+def _departure_lines(departures: Sequence[Verdict], full: bool) -> Iterator[Line]:
+    if departures:
+        yield [("heading", "These were not sent as their own record says; they read [-record-]{+sent+}.")]
+        yield from verdict_lines(departures, full=full)
+        yield []
+
+
 def _summary(diff: Diff) -> str:
     total, differing = len(diff.requests), sum(bool(request.changes) for request in diff.requests)
     if differing:
-        return counted(len(diff.changes), "change") + (
+        return counted(sum(len(request.changes) for request in diff.requests), "change") + (
             f" in {differing} of {total} requests." if total > 1 else "."
         )
-    scope = f" in {counted(total, 'request')}" if total > 1 or diff.differs else ""
-    return f"No differences{scope}{', as far as is known' * bool(diff.unknown)}."
+    if diff.differs:
+        return f"No other differences in {counted(total, 'request')}."
+    scope = f" in {counted(total, 'request')}" if total > 1 else ""
+    return f"No differences{scope}, as far as is known." if diff.unknown else f"No differences{scope}."
 
 
 def _closing(diff: Diff) -> Iterator[str]:
     if diff.unknown:
-        yield f"Not compared, because unknown: {some(diff.unknown)}."
+        places = [pointer or WHOLE_REQUEST for pointer in diff.unknown]
+        yield f"Not compared, because unknown: {some(places)}."
     instructions = {request.instructions_agree for request in diff.requests}
     tools = {request.tools_agree for request in diff.requests}
     if instructions | tools != {None}:
@@ -145,7 +165,8 @@ def _closing(diff: Diff) -> Iterator[str]:
         yield f"Accepted: {counted(accepted, 'difference')}."
     if rules := sorted({rule for request in diff.requests for rule in request.rules}):
         yield f"Rules applied: {', '.join(rules)}."
-    ids_differ = any(change.pointer.endswith(_IDS) for change in diff.changes if change.kind == "changed")
+    changes = (change for request in diff.requests for change in request.changes)
+    ids_differ = any(change.kind == "changed" and change.pointer.endswith(_IDS) for change in changes)
     if ids_differ and instructions | tools == {None}:
         yield "Ids differ between any two runs; --parity masks them."
 

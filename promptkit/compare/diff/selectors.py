@@ -3,13 +3,15 @@
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Union
 
-from promptkit.agents.discovery import find
-from promptkit.apis.parts import ITEM_FIELDS, items_of
-from promptkit.compare.sides import Side, held_items
+from promptkit.agents.discovery import Found, find
+from promptkit.apis.parts import ITEM_FIELDS
+from promptkit.capture.threads import CapturedThread
+from promptkit.compare.origins import ThreadOrigins
+from promptkit.compare.sides import Side
 from promptkit.files.streams import read_whole
 from promptkit.reading import History, open_found
 from promptkit.records.errors import InputError, Problems, StrPath
@@ -31,8 +33,21 @@ _REQUEST = re.compile(r"(?:(?P<thread>.+):)?(?P<number>\d{1,6}|last)")
 class Pending:
     """A request that is built only when its turn comes."""
 
-    name: str
-    side: Callable[[], Side]
+    build: Callable[[], Side]
+    number: int | None = None
+    """Its number in its thread, if the thread accounts for it."""
+    name: str = ""
+
+    def side(self) -> Side:
+        return replace(self.build(), name=self.name)
+
+
+@dataclass(frozen=True)
+class Opened:
+    """The threads under a path, and how to list the requests of each."""
+
+    history: History
+    requests_of: Callable[[Thread], list[Pending]]
 
 
 @dataclass(frozen=True)
@@ -54,35 +69,53 @@ def split_selector(operand: StrPath) -> tuple[str, str | None]:
     return text[:cut], text[cut + 1 :]
 
 
-def open_run(operand: Operand, name: str, sources: Sources, problems: Problems) -> Run:
+def open_rebuilt(found: Found, sources: Sources, problems: Problems) -> Opened:
+    return Opened(open_found(found, sources, problems), rebuilt_requests)
+
+
+def open_run(
+    operand: Operand,
+    name: str,
+    sources: Sources,
+    problems: Problems,
+    open_path: Callable[[Found, Sources, Problems], Opened] = open_rebuilt,
+) -> Run:
     """The requests that an operand names. `name` serves for one that is no path."""
     if not isinstance(operand, str | os.PathLike):
-        return _single(Pending(name, partial(_side_of_object, operand, name)))
+        return _single(Pending(partial(_side_of_object, operand, name), name=name))
     source, selector = split_selector(operand)
     found = find(source, problems)
     if found.unrecognised == found.roots:
         if selector:
             raise InputError(f"is no history or capture, so @{selector} selects nothing in it", source)
-        return _single(Pending(source, partial(_side_of_file, source, problems)))
-    return _selected(open_found(found, sources, problems), source, selector)
+        return _single(Pending(partial(_side_of_file, source, problems), name=source))
+    return _selected(open_path(found, sources, problems), source, selector)
 
 
-def side_of_request(thread: Thread, index: int, name: str | None = None) -> Side:
-    rebuilt = thread.rebuild(index)
-    # A capture's expanded delta holds the server's own copies of earlier outputs.
-    is_expanded = thread.basis == "capture" and rebuilt.body.get("previous_response_id")
-    held = len(items_of(rebuilt.body)) if is_expanded else None
-    name = name or f"{thread.info.id} #{index}"
-    return Side(rebuilt.body, name, rebuilt.api, thread, index, rebuilt.unknown, held)
+def rebuilt_requests(thread: Thread) -> list[Pending]:
+    origins = ThreadOrigins(thread)
+    return [
+        Pending(partial(side_of_request, thread, request.index, origins), request.index)
+        for request in thread.requests()
+        if request.purpose != "side"
+    ]
 
 
-def _selected(history: History, source: str, selector: str | None) -> Run:
-    request = _REQUEST.fullmatch(selector or "")
+def side_of_request(thread: Thread, index: int, origins: ThreadOrigins) -> Side:
+    name = f"{thread.info.id} #{index}"
+    if isinstance(thread, CapturedThread):
+        return replace(Side.of_wire(thread.wires[index - 1], name), origins=origins.of_request(index))
+    return Side.of_rebuilt(thread.rebuild(index), name, origins.of_request(index))
 
-    def pending(thread: Thread, index: int | None) -> Pending:
-        index = thread.rebuild(index).index if index is None or request else index
-        name = f"{source}@{index}" if len(history.threads) == 1 else f"{source}@{thread.info.id}:{index}"
-        return Pending(name, partial(side_of_request, thread, index, name))
+
+def _selected(opened: Opened, source: str, selector: str | None) -> Run:
+    history, request = opened.history, _REQUEST.fullmatch(selector or "")
+
+    def named(thread: Thread) -> list[Pending]:
+        start = f"{source}@" if len(history.threads) == 1 else f"{source}@{thread.info.id}:"
+        return [
+            replace(each, name=each.name or f"{start}{each.number}") for each in opened.requests_of(thread)
+        ]
 
     def chosen(id: str | None) -> Thread:
         try:
@@ -90,18 +123,21 @@ def _selected(history: History, source: str, selector: str | None) -> Run:
         except InputError as error:
             raise InputError(error.cause.replace("--thread", "@THREAD:N"), source) from error
 
+    def one(thread: Thread, number: int | None) -> Pending:
+        fitting = [each for each in named(thread) if number in (None, each.number)]
+        if not fitting:
+            thread.rebuild(number)  # it says which requests there are
+            raise InputError(f"thread {thread.info.id} has no such request in its conversation", source)
+        return fitting[-1]
+
     if request:
         number = None if request["number"] == "last" else int(request["number"])
-        return _single(pending(chosen(request["thread"]), number))
+        return _single(one(chosen(request["thread"]), number))
     threads = [chosen(selector.removesuffix(":"))] if selector else history.threads
-    requests = {
-        thread.info.id: [pending(thread, info.index) for info in thread.requests()]
-        for thread in threads
-        if thread.requests()
-    }
+    requests = {thread.info.id: listed for thread in threads if (listed := named(thread))}
     if not requests:
         raise InputError("holds no model request", source)
-    return Run(requests, lambda: pending(threads[0] if selector else chosen(None), None), is_single=False)
+    return Run(requests, lambda: one(threads[0] if selector else chosen(None), None), is_single=False)
 
 
 def _single(request: Pending) -> Run:
@@ -114,13 +150,12 @@ def _side_of_object(operand: object, name: str) -> Side:
     from promptkit.records.wire import Wire
 
     if isinstance(operand, Rebuilt):
-        return Side(operand.body, name, operand.api, unknown=operand.unknown)
+        return Side.of_rebuilt(operand)
     if isinstance(operand, Wire):
-        unknown = ("/input",) if operand.carried is None else ()
-        return Side(operand.body(), name, operand.api, unknown=unknown, held=held_items(operand))
+        return Side.of_wire(operand)
     if isinstance(operand, Request):
         framed = frame(operand)
-        return Side(framed.body, name, framed.api)
+        return Side(framed.body, api=framed.api)
     from promptkit.framing.plain import flatten
 
     if not _is_body(operand):
@@ -128,7 +163,7 @@ def _side_of_object(operand: object, name: str) -> Side:
             f"{name} is no request: give a Request, a path, or a body with `input` or `messages`"
         )
     body, _ = flatten(operand)
-    return Side(body, name, api_of(body))
+    return Side(body, api=_api_of(body), is_api_guessed=True)
 
 
 def _side_of_file(path: str, problems: Problems) -> Side:
@@ -142,16 +177,22 @@ def _side_of_file(path: str, problems: Problems) -> Side:
         raise InputError("is JSON, but no request body: it has neither `input` nor `messages`", path)
     listed = document.get("unknown") if body is not document else None
     unknown = tuple(map(str, listed)) if isinstance(listed, list) else ()
-    return Side(as_object(body), path, api_of(as_object(body)), unknown=unknown)
+    return Side(
+        as_object(body),
+        api=_api_of(as_object(body)),
+        unknown=unknown,
+        is_rebuilt=body is not document,
+        is_api_guessed=True,
+    )
 
 
 def _is_body(value: Json) -> bool:
     return any(name in as_object(value) for name in ITEM_FIELDS)
 
 
-def api_of(body: JsonObject) -> Api:
+def _api_of(body: JsonObject) -> Api:
     """The API that a bare body is for, told from its shape."""
-    if "messages" not in body:
+    if "input" in body:
         return "responses"
     messages, tools = as_objects(body["messages"]), as_objects(body.get("tools"))
     if "system" in body or any("input_schema" in tool for tool in tools):

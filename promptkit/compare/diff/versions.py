@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Literal
 
 from promptkit.compare.changes import Change, ChangeKind
-from promptkit.compare.diff.result import Diff, RequestDiff, diff_sides
+from promptkit.compare.diff.result import Diff, RequestDiff
 from promptkit.compare.diff.selectors import Operand, split_selector
+from promptkit.compare.diff.series import Series
 from promptkit.compare.sides import Side
 from promptkit.files.streams import read_start
 from promptkit.inventory.binary import locate_binary
@@ -68,8 +69,8 @@ def diff_versions(first: Version, second: Version, sources: Sources) -> Diff:
     for side in (old, new):
         side.keep(tools=tools_pinned and not sources.probe, templates=not only_catalog)
     pins = list(_pin_changes(old, new, _texts_by_hash(old, new, sources)))
-    facts = diff_sides(Side(old.facts), Side(new.facts)).changes
-    tools = diff_sides(old.probe(sources), new.probe(sources)).changes if sources.probe else ()
+    facts = Series().compare(Side(old.facts), Side(new.facts)).changes
+    tools = Series().compare(old.probe(sources), new.probe(sources)).changes if sources.probe else ()
     changes = (*pins, *tools, *(replace(change, subject="model fact") for change in facts))
     notes = [_NO_TEXT] if any(str(change.before or change.after).startswith(_HASH) for change in pins) else []
     notes += [] if tools_pinned or sources.probe else [_NO_TOOLS]

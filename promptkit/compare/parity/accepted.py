@@ -1,14 +1,13 @@
 """A TOML file of the differences that a user accepts."""
 
 import re
-import tomllib
 from fnmatch import fnmatchcase
 
 import msgspec
 
 from promptkit.compare.changes import Change, ChangeKind
-from promptkit.files.streams import read_whole
-from promptkit.records.errors import InputError, Problems, StrPath
+from promptkit.files.text import read_toml
+from promptkit.records.errors import InputError, StrPath
 from promptkit.records.pointers import split
 
 
@@ -37,8 +36,8 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
 
 def read_accepted(path: StrPath) -> list[Acceptance]:
     try:
-        entries = msgspec.convert(tomllib.loads(read_whole(path, Problems()).decode()), _File).accept
-    except (tomllib.TOMLDecodeError, UnicodeError, msgspec.ValidationError) as error:
+        entries = msgspec.convert(read_toml(path), _File).accept
+    except msgspec.ValidationError as error:
         raise InputError(f"is no list of accepted differences: {error}", path) from error
     for number, entry in enumerate(entries, 1):
         if fault := _fault(entry):

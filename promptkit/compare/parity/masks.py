@@ -1,141 +1,245 @@
 """Named masks for what differs between any two runs, however faithful one is to the other.
 
-Masking keeps every item in its place and every text on its lines.
+A mask puts a token in place of a value and keeps the value, so that the gate can check that the two
+runs use theirs in the same way. Masking keeps every item in its place and every text on its lines.
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache, partial
 
 from promptkit.apis.content import LABELS
-from promptkit.apis.parts import items_field, items_of, text_of
-from promptkit.records.pointers import strings
-from promptkit.records.values import Json, JsonObject, as_object, as_objects
-
-Mask = Callable[[JsonObject], JsonObject]
+from promptkit.apis.parts import INSTRUCTION_FIELDS, as_blocks, is_tool_item
+from promptkit.compare.parity import places
+from promptkit.compare.parity.places import Author
+from promptkit.records.pointers import join, strings
+from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
 
 _CALLER_KEYS = ("prompt_cache_key", "safety_identifier", "user")
 _REFERENCE_KEYS = ("call_id", "tool_use_id", "tool_call_id")
-_UUID = re.compile(r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b")
-_DATE = re.compile(r"(<current_date>|Today's date is )\d{4}-\d\d-\d\d")
-_WALL_TIME = re.compile(r'(Wall time:? |"(?:wall_time|duration)_seconds": ?)[\d.e-]+')
-_PROCESS = re.compile(r'(Chunk ID: |"chunk_id": ?"|running with session ID |"session_id": ?(?=\d+[,}]))\w+')
-_WORKSPACE = re.compile(r"<cwd>([^<\n]{2,})</cwd>|(?:Primary w|W)orking directory: ([^\n]{2,})")
-_CODEX_HOME = re.compile(r"(?:`|file: )([^`\n(]{2,}?)[/\\]skills[/\\]\.system\b")
+_CALL_TYPES = ("tool_use", "server_tool_use", "mcp_tool_use", "function", "custom")
+_SEALED_KEYS = {"thinking": "signature", "redacted_thinking": "data"}
+_BLOCK_LISTS = ("content", "output", "tool_calls")
+_TOKEN = re.compile(r"<(?:workspace|codex home|date|time|id|uuid)(?: \d+)?>")
 
 
-def masked(body: JsonObject) -> tuple[JsonObject, set[str]]:
-    """The body under every mask, and the names of those that changed it."""
-    applied = set()
-    for name, mask in MASKS.items():
-        plain = mask(body)
-        if plain != body:
-            applied.add(name)
-        body = plain
-    return body, applied
+@dataclass(frozen=True, slots=True)
+class Hidden:
+    """One value that a mask hid."""
+
+    mask: str
+    pointer: str
+    """Its place within its item or field."""
+    value: str
+    is_name: bool = True
+    """Whether it names one thing throughout a run. If not, it only has to stay as it was first sent."""
 
 
-def _cache_key(body: JsonObject) -> JsonObject:
-    return body | {key: "<masked>" for key in _CALLER_KEYS if isinstance(body.get(key), str)}
+@dataclass(slots=True)
+class Masked:
+    """An item or a field of a body, under the masks."""
+
+    value: Json = None
+    hidden: list[Hidden] = field(default_factory=list)
+    rules: set[str] = field(default_factory=set)
 
 
-def _without_item_key(key: str) -> Mask:
-    def without(item: Json) -> Json:
-        if key not in as_object(item) or item.get("type") == "item_reference":
-            return item
-        return {name: value for name, value in item.items() if name != key}
+@dataclass(frozen=True, slots=True)
+class Folder:
+    """A folder as one run and the other have it."""
 
-    return lambda body: _with_items(body, without)
-
-
-def _call_ids(body: JsonObject) -> JsonObject:
-    """Number calls in order, so that a result which answers the wrong call still differs."""
-    numbers: dict[str, str] = {}
-
-    def is_call_id(part: JsonObject, key: str) -> bool:
-        is_own_id = key == "id" and part.get("type") in ("tool_use", "server_tool_use", "function", "custom")
-        return is_own_id or key in _REFERENCE_KEYS
-
-    def number(id: str) -> str:
-        return numbers.setdefault(id, f"<call {len(numbers) + 1}>")
-
-    return _with_items(body, lambda item: _in_blocks(item, is_call_id, number))
+    mask: str
+    token: str
+    own: str
+    other: str
 
 
-def _encrypted(body: JsonObject) -> JsonObject:
-    def is_opaque(part: JsonObject, key: str) -> bool:
-        is_redacted = key == "data" and part.get("type") == "redacted_thinking"
-        return is_redacted or key in ("encrypted_content", "signature")
-
-    return _with_items(body, lambda item: _in_blocks(item, is_opaque, lambda _: "<encrypted>"))
-
-
-def _uuids(body: JsonObject) -> JsonObject:
-    numbers: dict[str, str] = {}
-
-    def number(found: re.Match[str]) -> str:
-        return numbers.setdefault(found[0], f"<uuid {len(numbers) + 1}>")
-
-    return _with_items(body, lambda item: _in_strings(item, lambda text: _UUID.sub(number, text)))
+@dataclass(frozen=True, slots=True)
+class _TextMask:
+    name: str
+    patterns: Sequence[re.Pattern[str]]
+    token: str
+    authors: tuple[Author, ...]
+    is_name: bool = True
 
 
-def _value_after(pattern: re.Pattern[str], mask: str) -> Mask:
-    return lambda body: as_object(_in_strings(body, lambda text: pattern.sub(rf"\1{mask}", text)))
+_TEXT_MASKS = (
+    _TextMask("date", places.DATES, "<date>", ("instructions", "runtime")),
+    _TextMask("uuids", places.UUIDS_IN_PATHS, "<uuid>", ("instructions",)),
+    _TextMask("uuids", places.UUIDS, "<uuid>", ("runtime", "tool", "model")),
+    _TextMask("process-ids", places.SESSION_IDS, "<id>", ("tool",)),
+    _TextMask("process-ids", places.SESSION_ARGUMENTS, "<id>", ("model",)),
+    _TextMask("process-ids", places.CHUNK_IDS, "<id>", ("tool",), is_name=False),
+    _TextMask("wall-time", places.WALL_TIMES, "<time>", ("tool",), is_name=False),
+    _TextMask("wall-time", places.AGENT_TIMES, "<time>", ("tool", "runtime"), is_name=False),
+)
 
 
-def _folder(pattern: re.Pattern[str], mask: str) -> Mask:
-    """Mask the first folder that the agent's own context names, wherever the body mentions it."""
+class Masker:
+    """Masks the requests of one run, and remembers the ids that its model has been told."""
 
-    def apply(body: JsonObject) -> JsonObject:
-        found = next(filter(None, map(pattern.search, _context_texts(body))), None)
-        if not found:
-            return body
-        mention = re.compile(re.escape(found[found.lastindex or 0]) + r"(?![\w-])")
-        return as_object(_in_strings(body, lambda text: mention.sub(mask, text)))
+    def __init__(self) -> None:
+        self.folders: list[Folder] = []
+        self._told: set[str] = set()
+        self._agents: set[str] = set()
+        self._part = Masked()
 
-    return apply
-
-
-def _context_texts(body: JsonObject) -> Iterator[str]:
-    yield from (text for _, text in strings([body.get("instructions"), body.get("system")]))
-    yield from (text_of(item) for item in as_objects(items_of(body)) if item.get("role") != "assistant")
-
-
-def _with_items(body: JsonObject, change: Callable[[Json], Json]) -> JsonObject:
-    items = items_of(body)
-    return body | {items_field(body): [change(item) for item in items]} if items else body
-
-
-def _in_blocks(part: Json, wanted: Callable[[JsonObject, str], bool], change: Callable[[str], str]) -> Json:
-    """Change fields of an item and of its blocks, but nothing inside a tool's arguments."""
-    if not isinstance(part, dict):
+    def field(self, name: str, value: Json) -> Masked:
+        part = self._part = Masked()
+        if name in _CALLER_KEYS:
+            part.value = self._whole(value, "cache-key", "", "<masked>")
+        elif name == "previous_response_id":
+            part.value = self._whole(value, "response-ids", "", "<response id>")
+        elif name == "diagnostics" and "previous_message_id" in as_object(value):
+            id = self._whole(
+                value["previous_message_id"], "response-ids", "/previous_message_id", "<response id>"
+            )
+            part.value = value | {"previous_message_id": id}
+        elif name in (*INSTRUCTION_FIELDS, "tools", "safeguards"):
+            part.value = self._texts(value, "instructions", "")
+        else:
+            part.value = value
         return part
-    changed = dict(part)
-    for key, value in part.items():
-        if isinstance(value, str) and wanted(part, key):
-            changed[key] = change(value)
-        elif isinstance(value, list) and key in ("content", "tool_calls"):
-            changed[key] = [_in_blocks(block, wanted, change) for block in value]
-    return changed
+
+    def item(self, item: Json, *, has_id: bool) -> Masked:
+        """`has_id` says whether the API gives each item an id of its own."""
+        part = self._part = Masked(item)
+        if not isinstance(item, dict):
+            return part
+        author, plain = _author_of(item), dict(item)
+        if has_id and as_text(item.get("id")) and item.get("type") != "item_reference":
+            self._whole(plain.pop("id"), "item-ids", "/id", "")
+        if has_id and isinstance(item.get(LABELS), dict):
+            del plain[LABELS]
+            part.rules.add("item-labels")
+        part.value = plain if _is_typed(item) else self._block(plain, author, "")
+        return part
+
+    def _block(self, block: Json, author: Author, pointer: str) -> Json:
+        """An item or one of its blocks. Inside a tool's arguments, no key has a special meaning."""
+        if not isinstance(block, dict):
+            return block
+        kind = as_text(block.get("type"))
+        author = "tool" if kind.endswith("tool_result") else author
+        masked = {}
+        for key in sorted(block):
+            value, place = block[key], pointer + join(key)
+            if key in _REFERENCE_KEYS or (key == "id" and kind in _CALL_TYPES):
+                masked[key] = self._whole(value, "call-ids", place, "<call id>")
+            elif key in ("encrypted_content", _SEALED_KEYS.get(kind)):
+                masked[key] = self._whole(value, "encrypted-content", place, "<encrypted>")
+            elif key in _BLOCK_LISTS and isinstance(value, list):
+                masked[key] = [self._block(inner, author, f"{place}/{at}") for at, inner in enumerate(value)]
+            else:
+                masked[key] = self._texts(value, author, place)
+        return masked
+
+    def _whole(self, value: Json, mask: str, pointer: str, token: str) -> Json:
+        """An empty or missing value is a loss, and no other run's value."""
+        if not as_text(value).strip():
+            return value
+        self._part.hidden.append(Hidden(mask, pointer, value))
+        self._part.rules.add(mask)
+        return token
+
+    def _texts(self, value: Json, author: Author, pointer: str) -> Json:
+        if isinstance(value, dict):
+            return {key: self._texts(value[key], author, pointer + join(key)) for key in sorted(value)}
+        if isinstance(value, list):
+            return [self._texts(inner, author, f"{pointer}/{at}") for at, inner in enumerate(value)]
+        if not isinstance(value, str):
+            return value
+        start, end, author = _untyped_part(value, author)
+        return value[:start] + self._text(value[start:end], author, pointer) + value[end:]
+
+    def _text(self, text: str, author: Author, pointer: str) -> str:
+        if len(text) < 2:
+            return text
+        text = _TOKEN.sub(r"\\\g<0>", text)  # so that an unfilled placeholder is not taken for a mask
+        for folder in self.folders:
+            # A scripted model names the folder of the run that it was recorded in, and tools echo that.
+            names = [folder.own, folder.other] if author in ("model", "tool") else [folder.own]
+            text, count = _mentions(*names).subn(folder.token, text)
+            self._part.rules.update([folder.mask] if count else [])
+        if author in ("tool", "runtime"):
+            self._agents.update(id for pattern in places.AGENT_IDS for id in pattern.findall(text))
+        masks = [mask for mask in _TEXT_MASKS if author in mask.authors]
+        if agents := sorted(id for id in self._agents if id in text):
+            masks.append(
+                _TextMask("process-ids", [re.compile(rf"\b({'|'.join(agents)})\b")], "<id>", (author,))
+            )
+            self._told.update(agents)
+        for mask in masks:
+            for pattern in mask.patterns:
+                text = pattern.sub(partial(self._hide, mask, author, pointer), text)
+        return text
+
+    def _hide(self, mask: _TextMask, author: Author, pointer: str, found: re.Match[str]) -> str:
+        if author == "model" and found[1] not in self._told:  # what a model makes up is in its script
+            return found[0]
+        if mask.is_name:
+            self._told.add(found[1])
+        self._part.hidden.append(Hidden(mask.name, pointer, found[1], mask.is_name))
+        self._part.rules.add(mask.name)
+        text = found.string
+        return text[found.start() : found.start(1)] + mask.token + text[found.end(1) : found.end()]
 
 
-def _in_strings(value: Json, change: Callable[[str], str]) -> Json:
-    if isinstance(value, dict):
-        return {key: _in_strings(value[key], change) for key in sorted(value)}
-    if isinstance(value, list):
-        return [_in_strings(inner, change) for inner in value]
-    return change(value) if isinstance(value, str) else value
+def folders_named(body: JsonObject, items: Iterable[Json]) -> dict[str, list[str]]:
+    """For each mask, the folders that a body's instructions and some of its items name."""
+    texts = list(_context_texts(body, items))
+    return {
+        mask: list(
+            dict.fromkeys(name for text in texts for pattern in patterns for name in pattern.findall(text))
+        )
+        for mask, patterns in places.FOLDERS.items()
+    }
 
 
-MASKS: dict[str, Mask] = {
-    "cache-key": _cache_key,
-    "item-ids": _without_item_key("id"),
-    "item-labels": _without_item_key(LABELS),
-    "call-ids": _call_ids,
-    "encrypted-content": _encrypted,
-    "workspace": _folder(_WORKSPACE, "<workspace>"),
-    "codex-home": _folder(_CODEX_HOME, "<codex home>"),
-    "uuids": _uuids,
-    "date": _value_after(_DATE, "<date>"),
-    "wall-time": _value_after(_WALL_TIME, "<time>"),
-    "process-ids": _value_after(_PROCESS, "<id>"),
-}
+def _context_texts(body: JsonObject, items: Iterable[Json]) -> Iterator[str]:
+    yield from (text for _, text in strings([body.get(name) for name in INSTRUCTION_FIELDS]))
+    for item in as_objects(list(items)):
+        texts = [as_text(block.get("text")) for block in as_objects(as_blocks(item.get("content")))]
+        for text in texts if not _is_typed(item) else ():
+            start, end, author = _untyped_part(text, _author_of(item))
+            if author == "runtime":
+                yield text[start:end]
+
+
+def _author_of(item: JsonObject) -> Author:
+    role, kind = item.get("role"), as_text(item.get("type"))
+    if is_tool_item(item):
+        return "instructions"
+    if role in ("system", "developer"):
+        return "runtime"
+    if role == "tool" or kind.endswith("_output") or kind == "agent_message":
+        return "tool"
+    return "model" if role == "assistant" or kind.endswith(("_call", "reasoning")) else "user"
+
+
+def _is_typed(item: JsonObject) -> bool:
+    """Whether its labels say that a user typed it, whatever it looks like."""
+    return as_object(item.get(LABELS)).get("content_item_kinds") == ["user.text"]
+
+
+def _untyped_part(text: str, author: Author) -> tuple[int, int, Author]:
+    """The start, end and author of the part of a text that no user wrote. It may be empty."""
+    if author != "user":
+        return 0, len(text), author
+    for pattern, writer in places.NOT_TYPED.items():
+        if found := pattern.match(text):
+            return *found.span(1), writer
+    return 0, 0, author
+
+
+@cache
+def _mentions(*folders: str) -> re.Pattern[str]:
+    """A folder as it is, escaped for JSON, or with dashes as in the name of a project's history."""
+    forms = {
+        form
+        for folder in folders
+        for form in (folder, folder.replace("\\", "\\\\"), re.sub(r"[^A-Za-z0-9]", "-", folder))
+    }
+    either = "|".join(map(re.escape, sorted(forms, key=len, reverse=True)))
+    return re.compile(rf"(?:(?<![\w.-])|(?<=\\[nt]))(?:{either})(?![\w-]|\.\w)")

@@ -37,7 +37,8 @@ def may_lack(part: str, body: JsonObject, unknown: Sequence[str]) -> bool:
         has_own_field = any(name in body for name in INSTRUCTION_FIELDS)
         places = [*map(join, INSTRUCTION_FIELDS)] if has_own_field else [join(field, _first_message(body))]
     return any(
-        within(pointer, places) or (pointer == join(field) and not has_own_field) for pointer in unknown
+        not pointer or within(pointer, places) or (pointer == join(field) and not has_own_field)
+        for pointer in unknown
     )
 
 

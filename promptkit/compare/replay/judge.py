@@ -1,29 +1,32 @@
 """Judge one recorded request against one rebuilt request."""
 
 import operator
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 from promptkit.apis.parts import items_field, items_of, same, value_at
 from promptkit.compare.changes import Change, Comparison
+from promptkit.compare.origins import Origins
 from promptkit.compare.replay.report import Difference
-from promptkit.compare.rules import PINNED_HASH, SERVER_OUTPUTS
-from promptkit.compare.sides import Side, explained, held_items
+from promptkit.compare.rules import LOGGED_DIGEST, PINNED_HASH, SERVER_OUTPUTS
+from promptkit.compare.sides import CONTINUES, Side, explained, is_unknown
 from promptkit.records.pointers import join, split, strings, within
 from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.thread import Thread
-from promptkit.records.values import Json, JsonObject, as_object, compact, loads, text_hash
+from promptkit.records.values import Json, JsonObject, as_object, as_text, compact, loads, text_hash
 from promptkit.secrets.placeholders import holds_placeholder
 
 if TYPE_CHECKING:
     from promptkit.records.wire import Wire
 
-_CHAIN_NOTE = (
-    "A WebSocket request continues a response that the capture lacks; only its new items were checked."
-)
+_CHAIN_NOTE = "A request continues a response that the capture lacks, so only its new items were checked."
 _REDACTED_NOTE = "Redacted text cannot be checked; replay the originals."
+_WITHHELD_NOTE = "The capture leaves out some text that was sent, such as the model's thinking."
 _ASSUMED_NOTE = "Some parts that history does not record were assumed, and the capture holds other values."
+_UNSEEN_NOTE = "The capture holds tools that the probe cannot see, so they were not checked."
 _PROBE_NOTE = (
     "Tools that differ came from --probe, which may be the cause: "
     "the thread may have had other MCP servers or settings (see --probe-mcp)."
@@ -35,7 +38,8 @@ class Finding:
     """What one comparison found, before origins are looked up."""
 
     rebuilt: Rebuilt
-    recorded: JsonObject
+    meant: Side
+    sent: Side
     unknown: list[str]
     changes: list[Change] = field(default_factory=list)
     rules: set[str] = field(default_factory=set)
@@ -46,8 +50,7 @@ class Finding:
         if pointers and why not in self.notes:
             self.notes.append(why)
 
-    def differences(self, thread: Thread) -> tuple[Difference, ...]:
-        rebuilt = Side(self.rebuilt.body, thread=thread, index=self.rebuilt.index)
+    def differences(self, origins: Origins) -> tuple[Difference, ...]:
         return tuple(
             Difference(
                 kind=change.kind,
@@ -59,7 +62,7 @@ class Finding:
                 origin=change.origin,
                 probed=within(change.pointer, self.rebuilt.probed),
             )
-            for change in explained(self.changes, rebuilt, Side(self.recorded))
+            for change in explained(self.changes, replace(self.meant, origins=origins), self.sent)
         )
 
 
@@ -72,59 +75,93 @@ class Judge:
 
     def notice(self, wire: "Wire") -> None:
         """Look at each wire once, so that only captures with a placeholder are searched for them."""
-        texts = (wire.text, compact(wire.output).decode() if wire.transport == "websocket" else "")
+        texts = (wire.text, compact(wire.output).decode() if wire.api == "responses" else "")
         self._redacted = self._redacted or any(map(holds_placeholder, texts))
 
-    def fit(self, rebuilt: Rebuilt, wire: "Wire", body: JsonObject) -> Finding | None:
-        """The finding if nothing differs. It gives up at the first difference."""
-        finding = Finding(rebuilt, body, list(rebuilt.unknown))
-        return None if next(self._real_changes(finding, wire), None) else finding
-
-    def judge(self, rebuilt: Rebuilt, wire: "Wire", body: JsonObject) -> Finding:
-        finding = Finding(rebuilt, body, list(rebuilt.unknown))
-        finding.changes = list(self._real_changes(finding, wire))
-        if any(within(change.pointer, rebuilt.probed) for change in finding.changes):
+    def judge(self, thread: Thread, index: int, wire: "Wire", sent: Side, *, quick: bool = False) -> Finding:
+        """Hold a wire, read as `sent`, against a request. A `quick` finding stops at the first difference."""
+        finding = _prepared(thread, index, wire, sent)
+        meant, sent = finding.meant, finding.sent
+        ours, theirs = items_of(meant.body), items_of(sent.body)
+        comparison = Comparison(
+            _with_assumed_parents(finding), sent.body, wire.api, (0, sent.held), is_one_rebuilt=True
+        )
+        if sent.held and _starts_with(ours, self._equal[0]) and _starts_with(theirs, self._equal[1]):
+            # A delta shares these very objects with the request before it, which keeps long chains linear.
+            comparison.settled = len(self._equal[0]), len(self._equal[1])
+            comparison.rules |= self._equal[2]
+        items_equal, additions = True, Counter[str]()
+        for change in comparison.changes():
+            items_equal = items_equal and split(change.pointer)[0] != items_field(sent.body)
+            if not _excuse(change, additions[change.pointer], finding):
+                finding.changes.append(change)
+                if quick:
+                    return finding
+            if change.kind == "added":
+                additions[change.pointer] += 1
+        if items_equal and sent.held:
+            self._equal = (ours[: sent.held], theirs[: sent.held], comparison.rules & {SERVER_OUTPUTS.name})
+        finding.rules |= comparison.rules | sent.rules
+        if self._redacted:
+            finding.leave_open(redacted_places(sent.body), _REDACTED_NOTE)
+        if wire.withheld:
+            _settle_withheld(finding, thread)
+        if any(within(change.pointer, finding.rebuilt.probed) for change in finding.changes):
             finding.notes.append(_PROBE_NOTE)
         return finding
-
-    def _real_changes(self, finding: Finding, wire: "Wire") -> Iterator[Change]:
-        held = held_items(wire)
-        if finding.rebuilt.body.get("previous_response_id"):  # the runtime meant a delta, so compare deltas
-            finding.recorded, held = loads(wire.text), None
-        elif wire.carried is None:
-            held = _borrow_missing_start(finding)
-        ours, theirs = items_of(finding.rebuilt.body), items_of(finding.recorded)
-        comparison = Comparison(_with_assumed_parents(finding), finding.recorded, held, rules=finding.rules)
-        if held and _starts_with(ours, self._equal[0]) and _starts_with(theirs, self._equal[1]):
-            # A delta shares these very objects with the request before it, which keeps long chains linear.
-            comparison.settled = len(self._equal[0])
-            comparison.rules |= self._equal[2]
-        items_equal = True
-        for change in comparison.changes():
-            items_equal = items_equal and split(change.pointer)[0] != items_field(finding.recorded)
-            if not _excuse(change, finding):
-                yield change
-        if items_equal and held:
-            self._equal = (ours[:held], theirs[:held], comparison.rules & {SERVER_OUTPUTS.name})
-        if self._redacted:
-            finding.leave_open(redacted_places(finding.recorded), _REDACTED_NOTE)
 
 
 def redacted_places(value: Json) -> list[str]:
     return [pointer for pointer, text in strings(value) if holds_placeholder(text)]
 
 
-def _excuse(change: Change, finding: Finding) -> bool:
-    """Whether a change lies in what the sources cannot tell; if so, it is noted in the finding."""
+def _prepared(thread: Thread, index: int, wire: "Wire", sent: Side) -> Finding:
+    rebuilt = thread.rebuild(index)
+    meant = Side.of_rebuilt(rebuilt)
+    finding = Finding(rebuilt, meant, sent.beside(meant), list(rebuilt.unknown))
+    if rebuilt.body.get(CONTINUES):  # the runtime meant a delta, so compare deltas
+        finding.sent = Side(loads(wire.text))
+    elif wire.carried is None:
+        _borrow_missing_start(finding)
+    return finding
+
+
+def _borrow_missing_start(finding: Finding) -> None:
+    """Stand the rebuilt items in for those that the capture lacks, and mark them unknown."""
+    delta, items = items_of(finding.sent.body), items_of(finding.meant.body)
+    start = items[: max(len(items) - len(delta), 0)]
+    body = finding.sent.body | {"input": [*start, *delta]}
+    if start or finding.rebuilt.unknown:  # a request that is whole by itself has nothing to continue
+        body.pop(CONTINUES, None)
+    finding.sent = Side(body, held=len(start))
+    finding.leave_open(["/input"], _CHAIN_NOTE)
+
+
+def _settle_withheld(finding: Finding, thread: Thread) -> None:
+    """The agent's own digest vouches for text that the capture leaves out."""
+    digest = thread.check_digest(finding.rebuilt.index)
+    if digest and digest.rebuilt == digest.logged:
+        finding.rules.add(LOGGED_DIGEST)
+    else:
+        finding.leave_open(list(finding.sent.unknown), _WITHHELD_NOTE)
+
+
+def _excuse(change: Change, earlier: int, finding: Finding) -> bool:
+    """Whether a change lies in what the sources cannot tell; if so, it is noted in the finding.
+
+    `earlier` counts the elements that were already added at the same place.
+    """
     rebuilt = finding.rebuilt
-    if Side(rebuilt.body, unknown=rebuilt.unknown).hides(change.pointer, lacks=change.kind == "added"):
+    if is_unknown(change, finding.meant, finding.sent):
         if _fits_pin(change, rebuilt):
             finding.unknown = [pointer for pointer in finding.unknown if pointer != change.pointer]
             finding.rules.add(PINNED_HASH)
         return True
-    doubted = (pointer for pointer in rebuilt.assumed if _touches(change, pointer, rebuilt.body))
-    if contradicted := [pointer for pointer in doubted if _could_be(change, pointer, finding)]:
+    if contradicted := [pointer for pointer in rebuilt.assumed if _allows(pointer, change, earlier, finding)]:
         finding.leave_open(contradicted, _ASSUMED_NOTE)
+        return True
+    if lists := _lists_with_unseen_tool(change, finding):
+        finding.leave_open(lists, _UNSEEN_NOTE)
         return True
     if change.kind == "changed" and redacted_places([change.before, change.after]):
         finding.leave_open([change.pointer], _REDACTED_NOTE)
@@ -133,44 +170,77 @@ def _excuse(change: Change, finding: Finding) -> bool:
 
 
 def _fits_pin(change: Change, rebuilt: Rebuilt) -> bool:
-    return isinstance(change.after, str) and text_hash(change.after) == rebuilt.hashes.get(change.pointer)
+    """Whether the wording that history lacks, a whole text or an excerpt's one gap, is the pinned one."""
+    pieces = rebuilt.excerpts.get(change.pointer, (None,))
+    if not isinstance(change.after, str) or change.pointer not in rebuilt.hashes or pieces.count(None) != 1:
+        return False
+    gap = pieces.index(None)
+    start, end = ("".join(filter(None, saved)) for saved in (pieces[:gap], pieces[gap:]))
+    wording = change.after.removeprefix(start).removesuffix(end)
+    return start + wording + end == change.after and text_hash(wording) == rebuilt.hashes[change.pointer]
 
 
-def _touches(change: Change, pointer: str, body: JsonObject) -> bool:
-    """Whether a change lies at or below a place, or adds an element straight after it."""
-    parent, _, index = change.pointer.rpartition("/")
-    if change.kind == "added" and change.new_pointer == pointer and value_at(body, pointer) is None:
-        return True  # one of several that follow the end of a list
-    if change.kind == "added" and index.isdecimal() and pointer == f"{parent}/{int(index) - 1}":
-        return isinstance(value_at(body, parent), list)
-    return within(change.pointer, [pointer])
-
-
-def _could_be(change: Change, pointer: str, finding: Finding) -> bool:
+def _allows(pointer: str, change: Change, earlier: int, finding: Finding) -> bool:
     """An assumed place may hold anything, unless the sources allow it only one other value."""
     alternatives = finding.rebuilt.alternatives
+    parent, _, index = change.pointer.rpartition("/")
+    if change.kind == "added" and parent and pointer.rpartition("/")[0] == parent:
+        siblings = value_at(finding.meant.body, parent)
+        if isinstance(siblings, list):
+            return _allows_element(pointer, change.after, int(index), earlier, len(siblings), alternatives)
+    if not within(change.pointer, [pointer]):
+        return False
     if pointer not in alternatives or _fits_pin(change, finding.rebuilt):
         return True
-    if change.kind == "removed" and change.pointer == pointer:
-        return alternatives[pointer] is None
+    others = _others(alternatives[pointer])
+    if change.pointer == pointer and change.kind in ("removed", "moved"):
+        return change.kind == "removed" and None in others
     place = join(*split(change.new_pointer)[: len(split(pointer))])  # items before it may have gone
-    return same(alternatives[pointer], value_at(finding.recorded, place))
+    return any(same(other, value_at(finding.sent.body, place)) for other in others if other is not None)
 
 
-def _borrow_missing_start(finding: Finding) -> int:
-    """Stand the rebuilt items in for those that the capture lacks, and mark them unknown."""
-    delta, items = items_of(finding.recorded), items_of(finding.rebuilt.body)
-    start = items[: max(len(items) - len(delta), 0)]
-    finding.recorded = {**finding.recorded, "input": [*start, *delta]}
-    finding.leave_open(["/input"], _CHAIN_NOTE)
-    return len(start)
+def _others(alternative: Json) -> tuple[Json, ...]:
+    """No JSON value is a tuple, so one lists several alternatives."""
+    return alternative if isinstance(alternative, tuple) else (alternative,)
+
+
+def _allows_element(
+    pointer: str, added: Json, before: int, earlier: int, length: int, alternatives: Mapping[str, Json]
+) -> bool:
+    """Whether an assumed element of a list accounts for one that was added `before` a position."""
+    assumed = int(pointer.rpartition("/")[2])
+    if pointer not in alternatives:  # it may have been any number of elements
+        return assumed in (before - 1, before)
+    # Each place past the end stands for one element, so a second copy of it has no place.
+    is_its_place = before == length and assumed == length + earlier
+    return (
+        is_its_place
+        and added is not None
+        and any(same(other, added) for other in _others(alternatives[pointer]))
+    )
+
+
+def _lists_with_unseen_tool(change: Change, finding: Finding) -> list[str]:
+    """The probed list to which a change adds a tool or a namespace that the probe could not have seen."""
+    patterns = finding.rebuilt.unseen_tools
+    if not patterns or change.kind != "added" or split(change.new_pointer)[-2:-1] != ["tools"]:
+        return []
+
+    def is_unseen(name: str) -> bool:
+        return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+    names, added = finding.sent.tools_at(change.new_pointer, whole=True), as_object(change.after)
+    is_unseen_namespace = added.get("type") == "namespace" and is_unseen(as_text(added.get("name")))
+    if is_unseen_namespace or (names and all(map(is_unseen, names))):
+        return [pointer for pointer in finding.rebuilt.probed if within(change.pointer, [pointer])]
+    return []
 
 
 def _with_assumed_parents(finding: Finding) -> JsonObject:
     """The rebuilt body, with an empty `text` for an assumed `/text/format` if only the capture has one."""
-    body = finding.rebuilt.body
-    for name, *rest in map(split, finding.rebuilt.assumed):
-        if rest and body.get(name) is None and as_object(finding.recorded.get(name)):
+    body = finding.meant.body
+    for name, *rest in map(split, filter(None, finding.rebuilt.assumed)):
+        if rest and body.get(name) is None and as_object(finding.sent.body.get(name)):
             body = {**body, name: {}}
     return body
 

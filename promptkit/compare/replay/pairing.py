@@ -1,7 +1,8 @@
 """Find the rebuilt request that each recorded request stands for.
 
 Ids and exact content pair a request at once. One that differs and has no id waits until its
-neighbours are placed, and may then take only a request that lies free between them.
+neighbours are placed, and may then take only a request that lies free between them. A request of
+history accounts for any number of failed attempts, and then for one answer.
 """
 
 from collections import defaultdict
@@ -13,13 +14,18 @@ from typing import TYPE_CHECKING
 
 from promptkit.apis.parts import items_of
 from promptkit.compare.alignment import fingerprint
+from promptkit.compare.origins import ThreadOrigins
 from promptkit.compare.replay.judge import Finding, Judge
 from promptkit.compare.replay.report import PairedBy
+from promptkit.compare.sides import Side
 from promptkit.records.thread import Thread
 from promptkit.records.values import JsonObject
 
 if TYPE_CHECKING:
     from promptkit.records.wire import Wire
+
+UNJUDGED = ("warmup", "side")
+"""The purposes of requests that history does not keep."""
 
 _MIN_LIKENESS = 0.5  # the share of items in common
 _MAX_CANDIDATES = 8
@@ -29,15 +35,19 @@ class Course:
     """The requests of one thread, looked up in the ways that pairing needs."""
 
     def __init__(self, thread: Thread) -> None:
-        self.thread = thread
+        self.thread, self.origins = thread, ThreadOrigins(thread)
 
     @cached_property
     def response_ids(self) -> list[str | None]:
         return [request.response_id for request in self.thread.requests()]
 
     @cached_property
-    def by_response_id(self) -> dict[str, int]:
-        return {id: index for index, id in enumerate(self.response_ids, 1) if id}
+    def by_response_id(self) -> dict[str | None, list[int]]:
+        """Some gateways give several responses one id."""
+        found = defaultdict(list)
+        for index, id in enumerate(self.response_ids, 1):
+            found[id].append(index)
+        return dict(found)
 
     @cached_property
     def sizes(self) -> list[int]:
@@ -80,10 +90,11 @@ class Courses:
 
 @dataclass(frozen=True, slots=True)
 class Paired:
-    thread: Thread
+    course: Course
     index: int
     by: PairedBy
-    finding: Finding
+    finding: Finding | None
+    """None for a wire that cannot be read."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,7 +102,7 @@ class _Offer:
     """A request that the wire at a position could stand for."""
 
     position: int
-    refused: bool
+    failed: bool
     course: Course
     index: int
     likeness: float
@@ -103,8 +114,11 @@ class _Progress:
 
     placed: dict[int, int] = field(default_factory=dict)
     """The request that the wire at each position was paired with."""
-    answered: set[int] = field(default_factory=set)
+    answered: dict[int, int] = field(default_factory=dict)
+    """The position of the wire that got each request its answer."""
     latest: int = 0
+    has_reply: bool = False
+    """Whether the capture shows the latest answer. If not, the same request again may be a retry."""
 
 
 class Pairing:
@@ -118,17 +132,19 @@ class Pairing:
     def pair(self, position: int, wire: "Wire") -> Paired | None:
         """Pair a wire by an id, or with a request that it equals."""
         self._judge.notice(wire)
-        body = wire.body()
         if known := self._by_id(wire):
             course, index, by = known
-            finding = self._judge.judge(course.thread.rebuild(index), wire, body)
-            return self._place(position, wire, course, Paired(course.thread, index, by, finding))
+            return self._place(position, wire, self._judged(course, index, by, wire))
+        if wire.unreadable or wire.purpose in UNJUDGED:
+            return None
+        sent = Side.of_wire(wire)
         for course in self._courses.possible(wire):
-            for index in self._worth_trying(course, len(items_of(body))):
-                if fitting := self._judge.fit(course.thread.rebuild(index), wire, body):
-                    return self._place(
-                        position, wire, course, Paired(course.thread, index, "content", fitting)
-                    )
+            for index in self._worth_trying(course, len(items_of(sent.body))):
+                if self._is_open(course, index, wire):
+                    finding = self._judge.judge(course.thread, index, wire, sent, quick=True)
+                    if not finding.changes:
+                        paired = Paired(course, index, "content", finding)
+                        return self._place(position, wire, paired)
         return None
 
     def by_order(
@@ -139,35 +155,53 @@ class Pairing:
         chosen: dict[int, _Offer] = {}
         for offer in sorted(offers, key=lambda offer: -offer.likeness):
             answered = self._progress[offer.course].answered
-            if offer.position not in chosen and (offer.refused or offer.index not in answered):
+            if offer.position not in chosen and (offer.failed or offer.index not in answered):
                 chosen[offer.position] = offer
-                if not offer.refused:
-                    answered.add(offer.index)
+                if not offer.failed:
+                    answered[offer.index] = offer.position
         for position, wire in unpaired() if chosen else ():
             if taken := chosen.get(position):
-                thread = taken.course.thread
-                finding = self._judge.judge(thread.rebuild(taken.index), wire, wire.body())
-                yield position, wire, Paired(thread, taken.index, "order", finding)
+                yield position, wire, self._judged(taken.course, taken.index, "order", wire)
+
+    def _judged(self, course: Course, index: int, by: PairedBy, wire: "Wire") -> Paired:
+        finding = (
+            None if wire.unreadable else self._judge.judge(course.thread, index, wire, Side.of_wire(wire))
+        )
+        return Paired(course, index, by, finding)
 
     def _offers(self, position: int, wire: "Wire") -> Iterator[_Offer]:
         named, body = self._courses.named(wire), wire.body()
         size = len(items_of(body))
-        if named is None and wire.thread:  # it names a thread that history lacks
+        if wire.unreadable or (named is None and wire.thread):  # it names a thread that history lacks
             return
         for course in [named] if named else self._courses.possible(wire):
             for index in self._between_neighbours(course, position, wire, size):
                 likeness = _likeness(course.thread.rebuild(index).body, body)
-                if likeness >= _MIN_LIKENESS or (named and course.sizes[index - 1] == size):
-                    yield _Offer(position, _was_refused(wire), course, index, likeness)
+                is_alike, is_as_long = likeness >= _MIN_LIKENESS, course.sizes[index - 1] == size
+                if wire.purpose in UNJUDGED:
+                    # A true side request may carry the conversation too, so it yields to any other wire.
+                    if is_alike and is_as_long:
+                        yield _Offer(position, False, course, index, likeness - 2)
+                elif is_alike or (named and is_as_long):
+                    yield _Offer(position, has_failed(wire), course, index, likeness)
 
     def _by_id(self, wire: "Wire") -> tuple[Course, int, PairedBy] | None:
         named = self._courses.named(wire)
         if named and wire.request and wire.request <= len(named.response_ids):
             return named, wire.request, "record"
         for course in self._courses.possible(wire) if wire.response_id else ():
-            if index := course.by_response_id.get(wire.response_id or ""):
-                return course, index, "response id"
+            for index in course.by_response_id.get(wire.response_id, ()):
+                if index not in self._progress[course].answered:
+                    return course, index, "response id"
         return None
+
+    def _is_open(self, course: Course, index: int, wire: "Wire") -> bool:
+        """Whether a wire that equals a request is an attempt at it, and no later copy that history lacks."""
+        progress = self._progress[course]
+        if index in progress.answered:
+            return index == progress.latest and not progress.has_reply
+        is_other_response = wire.response_id and course.response_ids[index - 1]
+        return index >= progress.latest or not (is_other_response or has_failed(wire))
 
     def _worth_trying(self, course: Course, size: int) -> Iterator[int]:
         """The next request in order, the one before it again, then any other of the right size."""
@@ -180,30 +214,32 @@ class Pairing:
         yield from sorted(others, key=progress.answered.__contains__)
 
     def _between_neighbours(self, course: Course, position: int, wire: "Wire", size: int) -> list[int]:
-        placed = self._progress[course].placed
+        progress = self._progress[course]
+        placed = progress.placed
         earlier = max((other for other in placed if other < position), default=-1)
         later = min((other for other in placed if other > position), default=-1)
         window = range(placed.get(earlier, 1), placed.get(later, len(course.response_ids)) + 1)
         free = [
             index
             for index in window
-            if (_was_refused(wire) or index not in self._progress[course].answered)
-            and not (wire.response_id and course.response_ids[index - 1])
-            and not (_was_refused(wire) and course.sizes[index - 1] != size)
+            if (index not in progress.answered or (has_failed(wire) and progress.answered[index] > position))
+            and (has_failed(wire) or not (wire.response_id and course.response_ids[index - 1]))
+            and not (has_failed(wire) and course.sizes[index - 1] != size)
         ]
         return sorted(free, key=lambda index: abs(course.sizes[index - 1] - size))[:_MAX_CANDIDATES]
 
-    def _place(self, position: int, wire: "Wire", course: Course, paired: Paired) -> Paired:
-        progress = self._progress[course]
+    def _place(self, position: int, wire: "Wire", paired: Paired) -> Paired:
+        progress = self._progress[paired.course]
         progress.placed[position] = progress.latest = paired.index
-        if not _was_refused(wire):
-            progress.answered.add(paired.index)
+        if not has_failed(wire):
+            progress.answered[paired.index] = position
+            progress.has_reply = bool(wire.response_id or wire.output)
         return paired
 
 
-def _was_refused(wire: "Wire") -> bool:
-    """An attempt that got no response leaves its request open for the next one."""
-    return wire.response_id is None and (wire.error is not None or (wire.status or 0) >= 400)
+def has_failed(wire: "Wire") -> bool:
+    """An attempt that got no whole response leaves its request open for the next one."""
+    return wire.error is not None or (wire.status or 0) >= 400
 
 
 def _likeness(first: JsonObject, second: JsonObject) -> float:

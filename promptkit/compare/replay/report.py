@@ -1,12 +1,12 @@
 """What a replay found. A mismatch is a value; it is raised only on request."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 from promptkit.compare.changes import Change, ChangeKind
-from promptkit.compare.wording import Line, Tone, change_lines, plain
+from promptkit.compare.wording import WHOLE_REQUEST, Line, Tone, change_lines, plain
 from promptkit.records.errors import InputError, MismatchError, Problem
 from promptkit.records.values import Json, JsonObject, compact
 from promptkit.wording.phrases import counted, some
@@ -117,7 +117,7 @@ class Report:
             return "No request was checked."
         counts = Counter(request.verdict for request in self.requests)
         total = len(self.requests)
-        tally = [f"{counts.pop('matched', 0)} of {total} request{'s' * (total > 1)} matched"]
+        tally = [f"{counts.pop('matched', 0)} of {counted(total, 'request')} matched"]
         tally += [
             f"{count} {'differ' if name == 'differs' and count > 1 else name}"
             for name, count in counts.items()
@@ -132,22 +132,27 @@ class Report:
 
 def report_lines(report: Report, *, matched: bool = True, full: bool = False) -> Iterator[Line]:
     """A line for each request, or only for those that did not match, then the tally and next steps."""
-    shown: set[tuple[str, bytes]] = set()
-    width = max((len(request.verdict) for request in report.requests), default=0)
-    for request in report.requests:
-        if matched or request.verdict != "matched":
-            yield _request_line(request, width)
-            yield from _difference_lines(request, shown, full)
+    listed = [request for request in report.requests if matched or request.verdict != "matched"]
+    yield from verdict_lines(listed, full=full)
     yield []
     yield [("heading", report.summary())]
     for sentence in _closing(report):
         yield [("same", sentence)]
 
 
+def verdict_lines(requests: Sequence[Verdict], *, full: bool) -> Iterator[Line]:
+    shown: set[tuple[str, bytes]] = set()
+    width = max((len(request.verdict) for request in requests), default=0)
+    for request in requests:
+        yield _request_line(request, width)
+        yield from _difference_lines(request, shown, full)
+
+
 def _request_line(request: Verdict, width: int) -> Line:
     name = f"{request.thread} #{request.index}" if request.index else request.source
     details = [counted(len(request.differences), "difference")] if request.differences else []
-    details += [f"unknown: {some(request.unknown)}"] if request.unknown else []
+    unknown = [pointer or WHOLE_REQUEST for pointer in request.unknown]
+    details += [f"unknown: {some(unknown)}"] if unknown else []
     details += ["paired by order"] if request.paired_by == "order" else []
     details += [request.source] if request.differences else []
     verdict = (_VERDICT_TONES.get(request.verdict, "doubtful"), request.verdict.ljust(width))

@@ -1,0 +1,145 @@
+"""Compare the requests of two threads in order.
+
+Each request repeats the one before, so comparing each anew would take quadratic time. A part that
+is the same as in the request before keeps the changes that were found in it then.
+"""
+
+import operator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import compress, count, islice
+
+from promptkit.apis.parts import items_field, items_of, same
+from promptkit.compare.changes import Change, Comparison
+from promptkit.compare.diff.result import RequestDiff
+from promptkit.compare.rules import ABSENT
+from promptkit.compare.sides import Side, explained, is_unknown
+from promptkit.records.pointers import join, split, within
+from promptkit.records.values import Json
+
+Places = tuple[int, int]
+"""The position of an item on each side."""
+
+
+@dataclass(frozen=True, slots=True)
+class _ItemChange:
+    change: Change
+    is_known: bool
+    places: Places
+
+    @property
+    def is_unpaired(self) -> bool:
+        """Whether a whole item was added, removed or moved."""
+        return self.change.kind != "changed" and self.change.pointer.count("/") == 2
+
+
+class Series:
+    """Compares one pair of requests after another."""
+
+    def __init__(self) -> None:
+        self._items: tuple[list[Json], list[Json]] = ([], [])
+        self._found: list[_ItemChange] = []
+        self._known: list[Change] = []
+        self._item_rules: set[str] = set()
+        self._can_go_on = False
+        self._fields: dict[str, tuple[list[Json], list[Change], set[str]]] = {}
+
+    def compare(self, first: Side, second: Side) -> RequestDiff:
+        first, second = first.beside(second), second.beside(first)
+        ours, theirs = items_field(first.body), items_field(second.body)
+        are_lists = ours == theirs and all(isinstance(side.body.get(ours), list) for side in (first, second))
+        if not are_lists:
+            self._items, self._found, self._known = ([], []), [], []
+        changes: list[Change] = []
+        rules = set(first.rules | second.rules)
+        for name in {**first.body, **second.body}:
+            is_items = are_lists and name == ours
+            found, needed = self._in_items(first, second) if is_items else self._in_field(name, first, second)
+            changes += found
+            rules |= needed
+        return RequestDiff(
+            first=first.name,
+            second=second.name,
+            changes=tuple(changes),
+            shared_items=self._shared_items(),
+            unknown=tuple(dict.fromkeys(first.unknown + second.unknown)),
+            rules=tuple(sorted(rules)),
+        )
+
+    def paired_items(self) -> Iterator[Places]:
+        """The items of the latest two requests that stand for one another."""
+        unpaired = [found for found in self._found if found.is_unpaired]
+        gone = {found.places[0] for found in unpaired if found.change.kind != "added"}
+        new = {found.places[1] for found in unpaired if found.change.kind != "removed"}
+        lefts = (left for left in range(len(self._items[0])) if left not in gone)
+        rights = (right for right in range(len(self._items[1])) if right not in new)
+        yield from zip(lefts, rights, strict=False)
+        yield from (found.places for found in unpaired if found.change.kind == "moved")
+
+    def _in_field(self, name: str, first: Side, second: Side) -> tuple[list[Change], set[str]]:
+        given = [[side.body.get(name, ABSENT), side.unknown, side.is_rebuilt] for side in (first, second)]
+        if name not in self._fields or not all(map(_is_same_field, given, self._fields[name][0])):
+            comparison = _comparison(first, second)
+            known = [
+                change for change in comparison.changes_in(name) if not is_unknown(change, first, second)
+            ]
+            self._fields[name] = given, explained(known, first, second), comparison.rules
+        return self._fields[name][1:]
+
+    def _in_items(self, first: Side, second: Side) -> tuple[list[Change], set[str]]:
+        name, items = items_field(first.body), (items_of(first.body), items_of(second.body))
+        is_hidden = within(join(name), first.unknown + second.unknown)
+        kept = (0, 0)
+        if self._can_go_on and not is_hidden:
+            kept = common_start(items[0], self._items[0]), common_start(items[1], self._items[1])
+        comparison = _comparison(first, second)
+        comparison.settled = self._go_back_to(kept)
+        self._items, self._can_go_on = items, not is_hidden
+        for change in comparison.changes_in(name):
+            is_known = not is_unknown(change, first, second)
+            places = int(split(change.pointer)[1]), int(split(change.new_pointer)[1])
+            self._found.append(_ItemChange(change, is_known, places))
+            self._known += explained([change], first, second) if is_known else []
+            if change.kind == "moved" and self._found[-1].is_unpaired:  # it may reach across any place
+                self._can_go_on = False
+        self._item_rules = comparison.rules | (self._item_rules if any(comparison.settled) else set())
+        return self._known, self._item_rules
+
+    def _go_back_to(self, kept: Places) -> Places:
+        """Forget all after the last pair of items that both requests have kept, and say where that is."""
+        left, right = map(len, self._items)
+        while self._found:
+            last, back = self._found[-1], max(left - kept[0], right - kept[1], 0)
+            # An item with no counterpart may find one among the new items, unless a pair follows it.
+            spare = 1 if last.is_unpaired and last.change.kind != "added" else 0
+            if left - back > last.places[0] + spare and min(kept):
+                break
+            left, right = last.places
+            self._found.pop()
+            if last.is_known:
+                self._known.pop()
+        back = max(left - kept[0], right - kept[1], 0)
+        return (left - back, right - back) if min(kept) else (0, 0)
+
+    def _shared_items(self) -> int:
+        known = (found for found in self._found if found.is_known)
+        deciding = islice(known, 1) if self._can_go_on else known
+        return min(*map(len, self._items), *(min(found.places) for found in deciding))
+
+
+def common_start(items: Sequence[Json], earlier: Sequence[Json]) -> int:
+    """How many leading items two lists share. A rebuilt thread shares the very objects, which is quick."""
+    for place in compress(count(), map(operator.is_not, items, earlier)):
+        if not same(items[place], earlier[place]):
+            return place
+    return min(len(items), len(earlier))
+
+
+def _is_same_field(given: list[Json], earlier: list[Json]) -> bool:
+    return same(given[0], earlier[0]) and given[1:] == earlier[1:]
+
+
+def _comparison(first: Side, second: Side) -> Comparison:
+    api = second.api if first.is_api_guessed else first.api
+    is_one_rebuilt = first.is_rebuilt != second.is_rebuilt
+    return Comparison(first.body, second.body, api, (first.held, second.held), is_one_rebuilt=is_one_rebuilt)

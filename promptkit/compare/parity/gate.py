@@ -1,0 +1,112 @@
+"""Compare a runtime's requests with the native agent's, under the masks and the accepted differences."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from promptkit.apis.parts import same
+from promptkit.compare.changes import Change
+from promptkit.compare.diff.result import RequestDiff
+from promptkit.compare.diff.series import Series
+from promptkit.compare.parity.accepted import Acceptance
+from promptkit.compare.parity.counterparts import Counterparts, ThreadMasks
+from promptkit.compare.parity.neutral import may_lack, neutral
+from promptkit.compare.parity.public import in_public_layout, layouts_differ
+from promptkit.compare.sides import WHOLE, Side, explained, is_unknown
+from promptkit.wording.phrases import some
+
+PUBLIC_FRAMING = "public-framing"
+ACROSS_PROVIDERS = "across-providers"
+
+_INCONSISTENT_NOTE = (
+    "A value marked inconsistent may differ between runs, but here it changes where the native "
+    "run's stays the same, or stays where that changes."
+)
+
+
+class Gate:
+    """Judges one run against another. What a mask hides must be used alike throughout both."""
+
+    def __init__(self, accepted: Sequence[Acceptance], counterparts: Counterparts | None = None) -> None:
+        self.accepted = accepted
+        self.counterparts = counterparts or Counterparts()
+        self._used: set[Acceptance] = set()
+        self._was_inconsistent = False
+        self._unconfirmed: list[str] = []
+
+    def start_thread(self) -> Callable[[Side, Side], RequestDiff]:
+        """A function that compares one native thread's requests with mine, in order."""
+        return partial(self._compare, ThreadMasks(self.counterparts), Series())
+
+    def notes(self) -> list[str]:
+        notes = [_INCONSISTENT_NOTE] if self._was_inconsistent else []
+        if self._unconfirmed:
+            notes.append(
+                f"The capture lacks these requests, or holds them damaged: {some(self._unconfirmed)}."
+            )
+        unused = [entry for entry in self.accepted if entry not in self._used]
+        return notes + [f"Accepted, but not found: {entry.reason}" for entry in unused]
+
+    def _compare(self, masks: ThreadMasks, series: Series, native: Side, mine: Side) -> RequestDiff:
+        unconfirmed = [side.name for side in (native, mine) if not (side.is_confirmed and side.body)]
+        self._unconfirmed += unconfirmed
+        rules: set[str] = set()
+        extra: list[Change] = []
+        if layouts_differ(native, mine):
+            native, mine, extra = in_public_layout(native, mine)
+            rules.add(PUBLIC_FRAMING)
+        native, mine = masks.mask(native, mine)
+        views = _neutral(native), _neutral(mine)
+        if _are_for_one_api(native, mine):
+            found = series.compare(native, mine)
+            extra += self._inconsistencies(masks, series, native, mine)
+        else:
+            rules = {ACROSS_PROVIDERS, *(native.rules | mine.rules) & {"workspace", "codex-home", "date"}}
+            native, mine = views
+            found = series.compare(native, mine)
+        verdicts = [(change, self._accepts(change, native, mine)) for change in (*found.changes, *extra)]
+        return replace(
+            found,
+            changes=tuple(change for change, is_accepted in verdicts if not is_accepted),
+            accepted=tuple(change for change, is_accepted in verdicts if is_accepted),
+            unknown=tuple(dict.fromkeys([WHOLE, *found.unknown])) if unconfirmed else found.unknown,
+            rules=tuple(sorted(rules.union(found.rules))),
+            instructions_agree=_agree("instructions", *views),
+            tools_agree=_agree("tools", *views),
+        )
+
+    def _inconsistencies(self, masks: ThreadMasks, series: Series, native: Side, mine: Side) -> list[Change]:
+        changes = []
+        for mask, change in masks.inconsistencies(series.paired_items()):
+            if not is_unknown(change, native, mine):
+                (change,) = explained([change], native, mine)
+                changes.append(replace(change, subject=f"{change.subject} (inconsistent {mask})"))
+                self._was_inconsistent = True
+        return changes
+
+    def _accepts(self, change: Change, native: Side, mine: Side) -> bool:
+        if not self.accepted:
+            return False
+        side, pointer = (mine, change.new_pointer) if change.kind == "added" else (native, change.pointer)
+        tools = side.tools_at(pointer, whole=change.kind != "changed")
+        covering = {entry for entry in self.accepted if entry.covers(change, tools)}
+        self._used |= covering
+        return bool(covering)
+
+
+def _are_for_one_api(native: Side, mine: Side) -> bool:
+    """A guess must not turn a faulty body into another provider's, of which little is compared."""
+    if native.api == mine.api or not (native.body and mine.body):
+        return True
+    is_guessed = native.is_api_guessed or mine.is_api_guessed
+    has_one_form = (native.api == "responses") == (mine.api == "responses")
+    return is_guessed and has_one_form and native.body.get("model") == mine.body.get("model")
+
+
+def _neutral(side: Side) -> Side:
+    unknown = [f"/{part}" for part in ("tools", "instructions") if may_lack(part, side.body, side.unknown)]
+    return Side(neutral(side.body), side.name, unknown=tuple(unknown))
+
+
+def _agree(part: str, native: Side, mine: Side) -> bool | None:
+    return None if f"/{part}" in native.unknown + mine.unknown else same(native.body[part], mine.body[part])

@@ -1,0 +1,105 @@
+"""Put two Responses bodies into the public layout, if only one has its tools or instructions as items."""
+
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+
+from promptkit.apis.content import LABELS
+from promptkit.apis.parts import is_tool_item, items_of, value_at
+from promptkit.compare.changes import Change
+from promptkit.compare.sides import Side
+from promptkit.framing.public import PublicRequest, to_public
+from promptkit.records.errors import UnsupportedError
+from promptkit.records.pointers import split
+from promptkit.records.values import Json, JsonObject, value_hash
+
+_MASKED_ANYWAY = (LABELS, "id", "client_metadata", "stream_id")
+
+
+@dataclass(frozen=True, slots=True)
+class _Converted:
+    side: Side
+    dropped: list[tuple[str, Json]]
+    """What the public API lacks, with its place in the body as it was."""
+
+
+def layouts_differ(native: Side, mine: Side) -> bool:
+    if not all(side.api == "responses" and side.body for side in (native, mine)):
+        return False
+    ours, theirs = (
+        (bool(side.body.get("instructions")), any(map(is_tool_item, items_of(side.body))))
+        for side in (native, mine)
+    )
+    return ours != theirs
+
+
+def in_public_layout(native: Side, mine: Side) -> tuple[Side, Side, list[Change]]:
+    """Both sides, and as changes whatever mine lost on the way that the native one did not lose too."""
+    ours, theirs = _converted(native), _converted(mine)
+    spare = Counter(_key(*dropped) for dropped in ours.dropped)
+    added = []
+    for pointer, value in theirs.dropped:
+        spare[_key(pointer, value)] -= 1
+        if spare[_key(pointer, value)] < 0:
+            added.append(
+                Change(
+                    kind="added", pointer=pointer, new_pointer=pointer, after=value, subject="no public field"
+                )
+            )
+    return ours.side, theirs.side, added
+
+
+def _key(pointer: str, value: Json) -> Hashable:
+    name = split(pointer)[-1]
+    return None if name.isdecimal() else name, value_hash(value)
+
+
+def _converted(side: Side) -> _Converted:
+    """An item or tool with no public type is compared as it is, and so costs nothing."""
+    kept: list[Json] = []
+
+    def stand_in(part: Json) -> Json:
+        kept.append(part)
+        return (len(kept) - 1,)  # no JSON value is a tuple, and the conversion passes it on
+
+    def tools(holder: JsonObject) -> JsonObject:
+        if not isinstance(holder.get("tools"), list):
+            return holder
+        return holder | {
+            "tools": [each if _converts("tools", each) else stand_in(each) for each in holder["tools"]]
+        }
+
+    def item(each: Json) -> Json:
+        return tools(each) if is_tool_item(each) else each if _converts("input", each) else stand_in(each)
+
+    body = tools(side.body)
+    if items_of(body):
+        body = body | {"input": list(map(item, items_of(body)))}
+    public = to_public(body)
+    restored = {
+        name: [kept[part[0]] if isinstance(part, tuple) else part for part in public.body[name]]
+        for name in ("input", "tools")
+        if isinstance(public.body.get(name), list)
+    }
+    converted = replace(
+        side,
+        body=public.body | restored,
+        unknown=tuple(public.pointer(pointer) or "/tools" for pointer in side.unknown),
+        excerpts={public.pointer(pointer) or "": pieces for pointer, pieces in side.excerpts.items()},
+    )
+    return _Converted(converted, _dropped(public, side.body))
+
+
+def _converts(name: str, part: Json) -> bool:
+    try:
+        return bool(to_public({"instructions": "Given.", name: [part]}).body[name])
+    except UnsupportedError:
+        return False
+
+
+def _dropped(public: PublicRequest, body: JsonObject) -> list[tuple[str, Json]]:
+    pointers = [change.pointer for change in public.changes if change.action == "dropped"]
+    values = [
+        (pointer, value_at(body, pointer)) for pointer in pointers if split(pointer)[-1] not in _MASKED_ANYWAY
+    ]
+    return [(pointer, value) for pointer, value in values if value not in (None, [], {})]

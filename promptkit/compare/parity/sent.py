@@ -1,0 +1,128 @@
+"""Read a run as it was sent: from its captured bytes where it has any, and else from its record."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from promptkit.agents.discovery import Found, histories
+from promptkit.capture.threads import CapturedThread, open_threads
+from promptkit.compare.changes import Comparison
+from promptkit.compare.diff.selectors import Opened, Pending, open_rebuilt, rebuilt_requests
+from promptkit.compare.origins import Origins, ThreadOrigins
+from promptkit.compare.replay.captures import Capture, Judged, captures_in, judge_captures
+from promptkit.compare.replay.pairing import Courses
+from promptkit.compare.replay.report import Verdict
+from promptkit.compare.sides import Side
+from promptkit.reading import History, open_files
+from promptkit.records.errors import InputError, Problems
+from promptkit.records.sources import Sources
+from promptkit.records.thread import Thread
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """A captured request in its thread."""
+
+    judged: Judged
+    verdict: Verdict
+    thread: Thread
+    number: int | None
+    origins: Origins | None
+
+    def side(self) -> Side:
+        return replace(Side.of_wire(self.judged.capture.wire_at(self.judged.position)), origins=self.origins)
+
+
+class SentRuns:
+    """Opens the sides of a parity check, and keeps what it learns of the requests that get compared."""
+
+    def __init__(self) -> None:
+        self.departures: dict[str, Verdict] = {}
+        """By source, the requests that are not what their record says."""
+
+    def open(self, found: Found, sources: Sources, problems: Problems) -> Opened:
+        saved = open_files(found, histories(), sources, problems)
+        judged = judge_captures(captures_in(found, problems), Courses(saved, search_all=True))
+        if not judged:
+            return open_rebuilt(found, sources, problems)
+        by_thread: dict[Thread, list[Attempt]] = {thread: [] for thread in saved}
+        for attempt in attempts_of(judged, saved, sources, problems):
+            by_thread.setdefault(attempt.thread, []).append(attempt)
+        if not by_thread:
+            raise InputError("holds no model request that can be read", found.roots[0])
+        threads = sorted(
+            by_thread, key=lambda each: each.info.started.timestamp() if each.info.started else 0
+        )
+        return Opened(
+            History(tuple(threads), problems), lambda thread: self._requests(thread, by_thread[thread])
+        )
+
+    def _requests(self, thread: Thread, attempts: list[Attempt]) -> list[Pending]:
+        """What was captured, in order, with the thread's other requests from its record in their places."""
+        recorded = rebuilt_requests(thread) if thread.basis == "history" else []
+        captured = {attempt.number for attempt in attempts if attempt.verdict.verdict != "unverifiable"}
+        waiting = [pending for pending in reversed(recorded) if pending.number not in captured]
+        requests = []
+        for attempt in _without_retried(attempts):
+            while waiting and attempt.number and (waiting[-1].number or 0) <= attempt.number:
+                requests.append(_unconfirmed(waiting.pop()))
+            if not recorded or attempt.number is None or attempt.number in captured:
+                name = "" if attempt.number else attempt.verdict.source
+                requests.append(Pending(partial(self._side, attempt), attempt.number, name))
+        return requests + list(map(_unconfirmed, reversed(waiting)))
+
+    def _side(self, attempt: Attempt) -> Side:
+        if attempt.verdict.verdict == "differs":
+            self.departures[attempt.verdict.source] = attempt.verdict
+        return attempt.side()
+
+
+def attempts_of(
+    judged: Sequence[Judged], saved: Sequence[Thread], sources: Sources, problems: Problems
+) -> Iterator[Attempt]:
+    """Each request in the thread of history that accounts for it, or else in its capture's own."""
+    verdicts = [(each, each.result) for each in judged if isinstance(each.result, Verdict)]
+    by_id = {thread.info.id: thread for thread in saved}
+    unsaved = {each.capture.path: each.capture for each, verdict in verdicts if verdict.thread not in by_id}
+    captured = dict(_captured_places(list(unsaved.values()), sources, problems))
+    origins: dict[Thread, ThreadOrigins] = {}
+    thread = next(iter([*saved, *(thread for thread, _ in captured.values())]), None)
+    for each, verdict in verdicts:
+        if verdict.thread in by_id:
+            thread, number = by_id[verdict.thread], verdict.index
+        else:  # one that cannot be read may name no thread, and then stays with the request before it
+            thread, number = captured.get(verdict.source, (thread, None))
+        if thread:
+            known = origins.setdefault(thread, ThreadOrigins(thread))
+            yield Attempt(each, verdict, thread, number, known.of_request(number) if number else None)
+
+
+def _captured_places(
+    captures: list[Capture], sources: Sources, problems: Problems
+) -> Iterator[tuple[str, tuple[Thread, int]]]:
+    paths = defaultdict(list)
+    for capture in captures:
+        paths[capture.format].append(capture.path)
+    threads: dict[str, Thread] = {}
+    for format, files in paths.items():
+        for thread in open_threads(format, files, sources, problems):
+            first = threads.setdefault(thread.info.id, thread)
+            if isinstance(thread, CapturedThread) and first is thread:
+                yield from ((wire.source, (thread, index)) for index, wire in enumerate(thread.wires, 1))
+
+
+def _without_retried(attempts: list[Attempt]) -> Iterator[Attempt]:
+    """A failed attempt that was sent again unchanged is the same request, and the server's doing."""
+    for attempt, following in zip(attempts, [*attempts[1:], None], strict=False):
+        if following and attempt.judged.has_failed:
+            failed, again = attempt.side(), following.side()
+            if failed.body and not any(
+                Comparison(failed.body, again.body, failed.api, (failed.held, again.held)).changes()
+            ):
+                continue
+        yield attempt
+
+
+def _unconfirmed(pending: Pending) -> Pending:
+    return replace(pending, build=lambda: replace(pending.build(), is_confirmed=False))
