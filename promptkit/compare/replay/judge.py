@@ -103,7 +103,8 @@ class Judge:
             self._equal = (ours[: sent.held], theirs[: sent.held], comparison.rules & {SERVER_OUTPUTS.name})
         finding.rules |= comparison.rules | sent.rules
         if self._redacted:
-            finding.leave_open(redacted_places(sent.body), _REDACTED_NOTE)
+            compared = {name: value for name, value in sent.body.items() if name in meant.body}
+            finding.leave_open(redacted_places(compared), _REDACTED_NOTE)
         if wire.withheld:
             _settle_withheld(finding, thread)
         if any(within(change.pointer, finding.rebuilt.probed) for change in finding.changes):
