@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from promptkit.compare.parity.run import parity as parity
     from promptkit.compare.replay.run import replay as replay
     from promptkit.explain.blame import blame as blame
-    from promptkit.explain.cache import cache_breaks as cache_breaks
     from promptkit.explain.compaction import compactions as compactions
     from promptkit.explain.steering import steering as steering
     from promptkit.exports.export import export as export
@@ -45,6 +44,8 @@ if TYPE_CHECKING:
     from promptkit.records.transcript import Entry as Entry
     from promptkit.records.usage import Usage as Usage
     from promptkit.records.wire import Wire as Wire
+    from promptkit.spending.bill import cache_breaks as cache_breaks
+    from promptkit.spending.reports import context as context
 
 __version__ = VERSION
 
@@ -57,7 +58,6 @@ _EXPORTS = {
     "compare.diff.run": ["diff"],
     "compare.replay.run": ["replay"],
     "explain.blame": ["blame"],
-    "explain.cache": ["cache_breaks"],
     "explain.compaction": ["compactions"],
     "explain.steering": ["steering"],
     "exports.export": ["export"],
@@ -77,6 +77,8 @@ _EXPORTS = {
     "records.transcript": ["Entry"],
     "records.usage": ["Usage"],
     "records.wire": ["Wire"],
+    "spending.bill": ["cache_breaks"],
+    "spending.reports": ["context"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_MODULES)

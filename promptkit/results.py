@@ -10,6 +10,7 @@ from promptkit.compare.replay.report import Difference, Report, Unjudged, Verdic
 from promptkit.explain.blame import Blame, Share
 from promptkit.explain.cache import CacheBreak
 from promptkit.explain.compaction import Compaction, ContextItem
+from promptkit.explain.ledger import LedgerItem, RequestContext
 from promptkit.exports.export import Exported
 from promptkit.framing.layouts import Framed
 from promptkit.framing.public import Adjustment, PublicRequest
@@ -21,24 +22,40 @@ from promptkit.records.rebuilt import DigestCheck, RequestInfo
 from promptkit.records.text import Segment
 from promptkit.records.thread import ThreadInfo
 from promptkit.records.transcript import Checkpoint, Steer
+from promptkit.spending.reports import (
+    Carried,
+    CauseCost,
+    ContextReport,
+    LossCost,
+    Output,
+    ResultCost,
+    SourceCost,
+    StandingCost,
+)
 
 __all__ = [
     "Adjustment",
     "AsyncRecordedSocket",
     "Blame",
     "CacheBreak",
+    "Carried",
+    "CauseCost",
     "Change",
     "Checkpoint",
     "Compaction",
     "ContextItem",
+    "ContextReport",
     "Diff",
     "Difference",
     "DigestCheck",
     "Exported",
     "Framed",
     "Hit",
+    "LedgerItem",
     "ListedThread",
     "Listing",
+    "LossCost",
+    "Output",
     "Pin",
     "PinCheck",
     "Problem",
@@ -46,11 +63,15 @@ __all__ = [
     "PublicRequest",
     "RecordedSocket",
     "Report",
+    "RequestContext",
     "RequestDiff",
     "RequestInfo",
+    "ResultCost",
     "SearchResult",
     "Segment",
     "Share",
+    "SourceCost",
+    "StandingCost",
     "Steer",
     "ThreadInfo",
     "Totals",

@@ -11,12 +11,15 @@ import click
 from promptkit.version import VERSION
 
 _SECTIONS = {
+    "Tokens and cost": {
+        "context": "Show why a thread was expensive, and unused skills and servers.",
+        "cache": "Show what cache misses cost, and what caused them.",
+    },
     "Requests": {
         "replay": "Check recorded requests against their reconstruction.",
         "render": "Print what was sent, judged from history alone.",
-        "blame": "Show where each piece of a request came from.",
+        "blame": "Trace text to its source; see if a rule survived compaction.",
         "diff": "Compare two requests, runs or pinned versions.",
-        "cache": "Show where and why each request broke the prompt cache.",
         "compaction": "Show what each compaction kept, dropped and added.",
         "steering": "Show which request first carried each steering message.",
     },
