@@ -55,6 +55,9 @@ def open_found(found: Found, sources: Sources, problems: Problems) -> History:
         best = threads.setdefault(journal.info.id, journal)
         if best is not journal:
             best.companions.append(journal)
+    for thread in threads.values():
+        if thread.info.relation == "fork":
+            thread.forked_from = threads.get(thread.info.parent or "")
     opened = list(threads.values()) or _open_captures(found, sources, problems)
     if not opened:
         raise no_history(found)

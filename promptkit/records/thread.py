@@ -44,6 +44,8 @@ class Thread(ABC):
     info: ThreadInfo
     companions: "list[Thread]"
     """Protocol journals of this same thread, which know things that its history does not."""
+    forked_from: "Thread | None" = None
+    """The parent of a fork, if it was opened too."""
 
     def __init__(self, info: ThreadInfo) -> None:
         self.info, self.companions = info, []
