@@ -56,10 +56,8 @@ class RecordedRun:
     threads: Sequence[str]
     """The threads that its standard streams spoke of."""
     traces: Sequence[Path]
-    """The request traces that it wrote into the folder: each file `trace/*/*.jsonl` that is new."""
-    mask: Callable[[JsonObject], JsonObject]
-    """Hides the credentials in settings that are to be kept."""
-    started: float = 0
+    """The request traces that it wrote into the folder: each file `trace/*/*.json*` that is new."""
+    started: float
     """When it started, in seconds since 1970."""
 
 
@@ -150,6 +148,10 @@ class Agent(ABC):
     def recording_env(self, folder: Path) -> Mapping[str, str]:
         """The variables that make it write its requests below `folder / "trace"`, which is private."""
         return {}
+
+    def interactive_command(self, command: Sequence[str]) -> Sequence[str]:
+        """A command that `record` is about to run in a terminal, with any flag that recording needs."""
+        return command
 
     def keep_history(self, run: RecordedRun, problems: Problems) -> int:
         """Copy what it saved of a run into the run's folder. Returns how many files that was."""

@@ -46,12 +46,14 @@ def record(command: Sequence[str], folder: Path, problems: Problems) -> Recordin
     is_interactive = has_terminal() and not any(map(_ASKS_FOR_JSON.fullmatch, command))
     for agent in agents().values():
         environment |= agent.recording_env(folder)
+        if is_interactive:
+            command = agent.interactive_command(command)
     status = run_observed(command, environment, None if is_interactive else log.observe)
     log.close(status)
     histories, compactions, traces = 0, 0, []
     try:
         traces = sorted(set(folder.glob(_TRACES)) - earlier_traces)
-        run = RecordedRun(command, folder, _spoken_of(path), traces, dict, started.timestamp())
+        run = RecordedRun(command, folder, _spoken_of(path), traces, started.timestamp())
         histories = sum(agent.keep_history(run, problems) for agent in agents().values())
         if histories and any(trace.name == "trace.jsonl" for trace in traces):
             compactions = _compactions_since(started, folder)

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+import promptkit as pk
 from promptkit.agents.agent import RecordedRun
 from promptkit.agents.registry import agents
 from promptkit.records.errors import Problems
@@ -24,7 +25,7 @@ def keep(tmp_path, monkeypatch):
     started = time.time() - 10
 
     def keep(agent, *command, threads=(), traces=()):
-        problems, run = Problems(), RecordedRun(command, tmp_path / "run", threads, traces, dict, started)
+        problems, run = Problems(), RecordedRun(command, tmp_path / "run", threads, traces, started)
         agents()[agent].keep_history(run, problems)
         return sorted(path.stem for path in run.folder.glob("projects/*/*.jsonl")), list(problems)
 
@@ -98,6 +99,27 @@ def home(tmp_path):
 
 def settings(folder):
     return tomllib.loads((folder / "config.toml").read_text())
+
+
+def test_record_and_export_keep_the_same_settings_and_the_fetched_catalog(keep, home, tmp_path):
+    keep("codex", "codex", threads=[ROOT])
+    pk.export(home, tmp_path / "copy", format="native")
+    for folder in (tmp_path / "run", tmp_path / "copy"):
+        assert settings(folder) == {
+            "features": {"a": True},
+            "model_verbosity": "low",
+            "tool_output_token_limit": 9000,
+            "model_providers": {"my.gate": {"name": "Gate"}},
+            "mcp_servers": {"stock": {}},
+        }
+        assert json.loads((folder / "models_cache.json").read_text()) == CATALOG
+        assert tomllib.loads((folder / "agents" / "clerk.toml").read_text()) == {
+            "name": "clerk",
+            "model": "m",
+        }
+        files = [path for path in folder.rglob("*.*") if path.suffix != ".jsonl"]
+        assert {(path.stat().st_mtime, "private" in path.read_text()) for path in files} == {(1000, False)}
+    assert (tmp_path / "copy" / "work.config.toml").exists()
 
 
 @pytest.mark.parametrize(("trust", "verbosity"), [("trusted", "high"), ("untrusted", "low")])

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from promptkit.agents.registry import agents
 from tests.relay.running import RECORD, records
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
@@ -52,3 +53,24 @@ dump.mkdir()
         assert process.wait() == 0
     assert len(list(tmp_path.glob("trace/*/1.request.json"))) == 1
     assert {path.stat().st_mode & 0o077 for path in tmp_path.rglob("*")} == {0}
+
+
+@pytest.mark.parametrize(
+    ("flag", "arguments", "added"),
+    [
+        ("--no-daemon", [], True),
+        ("--no-daemon", ["resume", "--last"], True),
+        ("--no-daemon", ["exec", "resume"], False),
+        ("--no-daemon", ["--no-daemon"], False),
+        ("--no-daemon", ["--remote=ws://localhost"], False),
+        ("--older", [], False),
+    ],
+)
+def test_codex_is_kept_off_its_background_server_where_it_has_one(tmp_path, flag, arguments, added):
+    codex = tmp_path / "codex"
+    codex.write_text(
+        f"#!/bin/sh\necho 'Commands:\n  exec    Run\n  resume  Resume\nOptions:\n      {flag}'\n"
+    )
+    codex.chmod(0o755)
+    command = agents()["codex"].interactive_command([str(codex), *arguments])
+    assert command == [str(codex), *["--no-daemon"] * added, *arguments]

@@ -72,13 +72,19 @@ class Codex(Agent):
         return read_environment(thread, paths)
 
     def settings(self, home: Home) -> Mapping[str, str]:
-        from promptkit.agents.codex.config import replay_settings
+        from promptkit.agents.codex.config import home_files
 
-        text = replay_settings(home.root)
-        return {"config.toml": text} if text else {}
+        return home_files(home.root)
 
     def recording_env(self, folder: Path) -> Mapping[str, str]:
         return {"CODEX_ROLLOUT_TRACE_ROOT": str(folder.absolute() / "trace")}
+
+    def interactive_command(self, command: Sequence[str]) -> Sequence[str]:
+        if Path(command[0]).stem != NAME:
+            return command
+        from promptkit.agents.codex.saving import without_daemon
+
+        return without_daemon(command)
 
     def keep_history(self, run: RecordedRun, problems: Problems) -> int:
         from promptkit.agents.codex.saving import keep_history

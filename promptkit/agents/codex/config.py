@@ -102,7 +102,3 @@ def _catalog(path: Path) -> dict[str, str]:
 
 def _only(table: JsonObject, *names: str) -> dict[str, Json]:
     return {name: table[name] for name in names if name in table}
-
-
-def replay_settings(home: Path) -> str:
-    return home_files(home).get(CONFIG, "")
