@@ -1,4 +1,4 @@
-"""Ranked rows with bars, and results as JSON, for the commands that account for tokens."""
+"""What `context`, `cache` and `blame` share: ranked rows with bars, figures, and results as JSON."""
 
 import shutil
 import textwrap
@@ -7,10 +7,21 @@ from dataclasses import fields, is_dataclass
 from decimal import Decimal
 from typing import NamedTuple
 
+import click
+
 from promptkit.cli.figures import decimal_json
+from promptkit.cli.options import PATH
 from promptkit.cli.output import say, styled
 from promptkit.records.values import Json
 from promptkit.wording.printable import one_line
+
+files_option = click.option(
+    "--sources",
+    "files",
+    type=PATH,
+    multiple=True,
+    help="Credit text to this file or folder by its content, where history records no origin. Repeatable.",
+)
 
 _BAR = 10
 _EIGHTHS = " ▏▎▍▌▋▊▉"

@@ -11,11 +11,13 @@ from typing import get_args
 
 import click
 
+from promptkit.cli.bars import files_option
 from promptkit.cli.options import (
     FILE,
     PATH,
     json_option,
     open_history,
+    reported_problems,
     request_option,
     source_options,
     thread_option,
@@ -23,9 +25,9 @@ from promptkit.cli.options import (
 from promptkit.cli.output import note, print_json, print_table, say, styled
 from promptkit.cli.presence import report_absence, show_file, show_life
 from promptkit.cli.render import print_notes
-from promptkit.explain.blame import Blame, Share, blame
+from promptkit.explain.blame import Blame, Share, Tracer
 from promptkit.explain.doubts import assumed_places, in_words, is_text_place
-from promptkit.explain.ledger import RequestContext, ledger_in
+from promptkit.explain.ledger import Ledger, RequestContext
 from promptkit.records import pointers
 from promptkit.records.sources import Sources
 from promptkit.records.text import Origin, OriginKind, Span
@@ -67,6 +69,7 @@ _LINE = re.compile(r"[^\n]*\n|[^\n]+")
     help="Show only text of this origin. Repeatable.",
 )
 @click.option("--summary", is_flag=True, help="Show only each source's share of the request.")
+@files_option
 @source_options
 @json_option
 def command(
@@ -78,6 +81,7 @@ def command(
     file: Path | None,
     kinds: tuple[str, ...],
     summary: bool,
+    files: tuple[Path, ...],
     sources: Sources,
     as_json: bool,
 ) -> None:
@@ -95,16 +99,16 @@ def command(
       promptkit blame --thread 01a2ac --file AGENTS.md
     """
     _check_flags(find=find, every=every, file=file, kinds=kinds, summary=summary, request=request)
-    history = open_history(path, sources)
-    opened = history.thread(thread)
+    opened = open_history(path, sources).thread(thread)
+    tracer = Tracer(files, reported_problems())
     if find and every:
-        raise click.exceptions.Exit(show_life(opened, find, json=as_json))
-    blamed = blame(opened, request)
+        raise click.exceptions.Exit(show_life(opened, find, tracer, json=as_json))
+    blamed = tracer.blame(opened, request)
     if file:
         raise click.exceptions.Exit(show_file(blamed, file, json=as_json))
     found = blamed.find(find) if find else blamed.spans
     chosen = [span for span in found if not kinds or span.origin.kind in kinds]
-    filled = ledger_in(history.threads, opened).request(blamed.rebuilt.index) if summary else None
+    filled = Ledger(opened, tracer).request(blamed.rebuilt.index) if summary else None
     if as_json:
         _print_json(blamed, chosen, filled)
     elif find:

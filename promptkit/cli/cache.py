@@ -11,9 +11,9 @@ import click
 from promptkit.archive.catalog.threads import open_catalog
 from promptkit.archive.filters import Filter
 from promptkit.cli.bars import Row, amount, as_json, money, print_ranked, print_wrapped, share
-from promptkit.cli.context import prices_option, print_caveats
+from promptkit.cli.context import print_caveats
 from promptkit.cli.figures import short_ids
-from promptkit.cli.filters import filter_options, load_catalog
+from promptkit.cli.filters import filter_options, load_catalog, prices_option
 from promptkit.cli.options import PATH, json_option, open_history, source_options
 from promptkit.cli.output import print_json, print_table, say
 from promptkit.cli.progress import show_progress
@@ -79,10 +79,8 @@ def command(
     if not summary and (request or chosen.thread or _has_one_root(path)):
         _show_thread(path, chosen.thread, request, sources, prices, full=full, json=output["as_json"])
         return
-    if sources != Sources():
-        raise click.UsageError("the flags for what Codex history lacks need one thread, and no summary.")
     catalog = load_catalog(path)
-    counted_up = report(catalog, chosen, prices, show_progress)
+    counted_up = report(catalog, chosen, prices, show_progress, sources=sources)
     if output["as_json"]:
         print_json({key: as_json(getattr(counted_up, key)) for key in _SUMMARY_KEYS})
         return

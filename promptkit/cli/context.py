@@ -10,24 +10,17 @@ import click
 
 from promptkit.archive.catalog.threads import Catalog
 from promptkit.archive.filters import Filter
-from promptkit.cli.bars import Row, amount, as_json, money, print_ranked, print_wrapped, share
+from promptkit.cli.bars import Row, amount, as_json, files_option, money, print_ranked, print_wrapped, share
 from promptkit.cli.figures import short_ids
-from promptkit.cli.filters import filter_options, load_catalog
-from promptkit.cli.options import FILE, PATH, json_option, open_history, source_options
+from promptkit.cli.filters import filter_options, load_catalog, prices_option
+from promptkit.cli.options import PATH, json_option, open_history, reported_problems, source_options
 from promptkit.cli.output import print_json, say
 from promptkit.cli.progress import show_progress
 from promptkit.explain.tree import Branch, call_name, request_tree, source_name
 from promptkit.records.sources import Sources
+from promptkit.records.thread import Thread
 from promptkit.spending.reports import ContextReport, StandingCost, report
 from promptkit.wording.phrases import counted, some
-
-prices_option = click.option(
-    "--prices",
-    type=FILE,
-    envvar="PROMPTKIT_PRICES",
-    show_envvar=True,
-    help="Dated prices of your own, as TOML.",
-)
 
 _SOURCES, _RESULTS, _STANDING = 7, 3, 3
 _BRANCHES = (9, 3, 2)
@@ -53,6 +46,7 @@ def _request_number(_: click.Context, __: click.Parameter, typed: str | None) ->
 @click.option("--full", is_flag=True, help="Show every row, and not only the first screen.")
 @filter_options
 @prices_option
+@files_option
 @source_options
 @json_option
 def command(
@@ -63,6 +57,7 @@ def command(
     chosen: Filter,
     zone: tzinfo | None,
     prices: Path | None,
+    files: tuple[Path, ...],
     sources: Sources,
     **output: bool,
 ) -> None:
@@ -82,12 +77,11 @@ def command(
     if request is not None:
         if unused or replace(chosen, thread=None) != Filter():
             raise click.UsageError("--request takes --thread, and no other filter or --unused.")
-        _show_request(path, chosen.thread, request or None, sources, full=full, json=output["as_json"])
+        opened = open_history(path, sources).thread(chosen.thread)
+        _show_request(opened, request or None, files, full=full, json=output["as_json"])
         return
-    if sources != Sources():
-        raise click.UsageError("the flags for what Codex history lacks need --request here.")
     catalog = load_catalog(path)
-    counted_up = report(catalog, chosen, prices, show_progress)
+    counted_up = report(catalog, chosen, prices, show_progress, sources=sources, files=files)
     if output["as_json"]:
         standing = _never_used(counted_up) if unused else counted_up.standing
         print_json(as_json(replace(counted_up, standing=tuple(standing))))
@@ -108,12 +102,12 @@ def print_caveats(counted_up: ContextReport) -> None:
 
 
 def _show_request(
-    path: Path | None, thread: str | None, request: int | None, sources: Sources, *, full: bool, json: bool
+    thread: Thread, request: int | None, files: Sequence[Path], *, full: bool, json: bool
 ) -> None:
-    from promptkit.explain.ledger import ledger_in
+    from promptkit.explain.blame import Tracer
+    from promptkit.explain.ledger import Ledger
 
-    history = open_history(path, sources)
-    filled = ledger_in(history.threads, history.thread(thread)).request(request)
+    filled = Ledger(thread, Tracer(files, reported_problems())).request(request)
     if json:
         print_json(as_json(filled))
         return

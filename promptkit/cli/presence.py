@@ -5,7 +5,7 @@ from pathlib import Path
 
 from promptkit.cli.bars import as_json, print_wrapped
 from promptkit.cli.output import note, print_json, print_table, say
-from promptkit.explain.blame import Blame, finder, searched_texts
+from promptkit.explain.blame import Blame, Tracer, finder, searched_texts
 from promptkit.explain.doubts import in_words, unreadable_places
 from promptkit.explain.presence import FileLines, Stretch, life_of, lines_reached
 from promptkit.files.text import read_text
@@ -39,8 +39,8 @@ def report_absence(blamed: Blame, text: str) -> int:
     return _ABSENT
 
 
-def show_life(thread: Thread, text: str, *, json: bool) -> int:
-    stretches = life_of(thread, text)
+def show_life(thread: Thread, text: str, tracer: Tracer, *, json: bool) -> int:
+    stretches = life_of(thread, text, tracer)
     if not stretches:
         raise InputError(f"thread {thread.info.id} holds no model request of its own", thread.info.paths[0])
     if json:

@@ -1,13 +1,15 @@
 """The origin of every character that a model read in one request."""
 
 import math
+import os
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 from promptkit.apis.readable import readable_texts
+from promptkit.records.errors import Problems, StrPath
 from promptkit.records.pointers import join, within
 from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.text import UNKNOWN, Origin, OriginKind, Span
@@ -107,10 +109,32 @@ class Blame:
         return self.origin_at(pointer)
 
 
-def blame(thread: Thread, request: int | None = None) -> Blame:
-    """Trace a thread's request number `request`, or its last. Text that fits no source is `unknown`."""
-    rebuilt = thread.rebuild(request)
-    return Blame(rebuilt, thread.origins(rebuilt))
+@dataclass(frozen=True)
+class Tracer:
+    """Gives a request's origins: the thread's own, and for the rest any of `files` that holds the text."""
+
+    files: Sequence[StrPath] = ()
+    problems: Problems = field(default_factory=Problems)
+
+    def spans(self, thread: Thread, rebuilt: Rebuilt) -> Sequence[Span]:
+        if not self.files:
+            return thread.origins(rebuilt)
+        from promptkit.explain.crediting import credit_files
+
+        known = Blame(rebuilt, thread.origins(rebuilt))
+        return credit_files(known.texts, known.spans, self.files, self.problems)
+
+    def blame(self, thread: Thread, request: int | None) -> Blame:
+        rebuilt = thread.rebuild(request)
+        return Blame(rebuilt, self.spans(thread, rebuilt))
+
+
+def blame(thread: Thread, request: int | None = None, *, files: Sequence[StrPath] | StrPath = ()) -> Blame:
+    """Trace a thread's request number `request`, or its last. Text that fits no source is `unknown`.
+
+    Text whose origin history does not record is looked for in `files`, each a file or a folder.
+    """
+    return Tracer([files] if isinstance(files, str | os.PathLike) else files).blame(thread, request)
 
 
 def finder(text: str) -> re.Pattern[str]:

@@ -159,11 +159,6 @@ class CacheWatch:
         return [expiry, *findings] if is_sure else [*findings, expiry]
 
 
-def cache_breaks(thread: Thread) -> list[CacheBreak]:
-    """One answer for each of the thread's requests, broken or not."""
-    return [cache_break(thread, request.index) for request in thread.requests()]
-
-
 def cache_break(thread: Thread, index: int) -> CacheBreak:
     """The answer for one request, from it and its predecessor alone."""
     watch = CacheWatch()

@@ -8,10 +8,13 @@ ledger.cache[8].cause      # why it missed the cache
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
+from weakref import WeakKeyDictionary
 
+from promptkit.explain.blame import Tracer
 from promptkit.explain.cache import CacheBreak, CacheWatch, first_of_its_kind, with_dropped_reasoning
 from promptkit.explain.estimates import estimators
 from promptkit.explain.hits import reported
@@ -19,12 +22,16 @@ from promptkit.explain.outlines import Position, Tracker
 from promptkit.explain.pieces import Piece
 from promptkit.explain.sizing import Basis, Sized, Sizer, Slot, apportion
 from promptkit.explain.visits import visits
+from promptkit.records.errors import PromptkitError
 from promptkit.records.rebuilt import RequestInfo
 from promptkit.records.text import Origin
 from promptkit.records.thread import Thread
 
 UNPLACED = ("unsaved", "unexplained")
 """The roles of tokens that have no text, and so no origin."""
+
+_MEASURED = WeakKeyDictionary[Thread, Sizer]()
+"""For the forks of each open thread."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -77,12 +84,14 @@ class Ledger:
     """By request, for those of the conversation whose input the provider counted."""
 
     def __init__(
-        self, thread: Thread, parent: "Ledger | None" = None, *, only: RequestInfo | None = None
+        self, thread: Thread, tracer: Tracer | None = None, *, only: RequestInfo | None = None
     ) -> None:
-        """A fork takes the sizes of what it inherited from `parent`. `only` is a request to size alone."""
+        """`only` is a side request to size alone."""
+        self._tracer = tracer or Tracer()
+        inherited = None if only else _inheritance(thread, self._tracer)
         self.thread, self.requests = thread, thread.requests()
         conversation = [only] if only else [request for request in self.requests if request.purpose != "side"]
-        tracker, watch = Tracker(thread, parent._sizer.sizes if parent else ()), CacheWatch()
+        tracker, watch = Tracker(thread, self._tracer, inherited.sizes if inherited else ()), CacheWatch()
         self._positions: dict[int, Position] = {}
         answers = {}
         for visit in visits(thread, conversation):
@@ -93,8 +102,10 @@ class Ledger:
                 tracker.trace()  # while the thread still has this context at hand
         tracker.trace()
         self.pieces, self._estimators = tracker.pieces, estimators(list(self._positions.values()))
-        self._sizer: Sizer = Sizer(parent._sizer if parent else None)
+        self._sizer = Sizer(inherited)
         self.sized = dict(self._sizes())
+        if not only:
+            _MEASURED[thread] = self._sizer
         for index, sized in self.sized.items():
             if sized.dropped_reasoning:
                 answers[index] = with_dropped_reasoning(
@@ -110,7 +121,7 @@ class Ledger:
         if index not in self._positions:
             index = self.thread.rebuild(index).index  # which says so if there is no such request
         if index not in self._positions:
-            return Ledger(self.thread, only=self.requests[index - 1]).request(index)
+            return Ledger(self.thread, self._tracer, only=self.requests[index - 1]).request(index)
         request, outline, _ = self._positions[index]
         pointers = dict(zip(outline.pieces, outline.pointers, strict=True))
         slots, usage = self._slots(index), reported(request)
@@ -193,13 +204,18 @@ class Ledger:
             yield item
 
 
-def ledger_in(threads: Sequence[Thread], thread: Thread) -> Ledger:
-    """A thread's ledger, with what a fork inherited measured in its parent if that is among `threads`."""
-    others = [other for other in threads if other is not thread]
-    parents = [
-        other for other in others if thread.info.relation == "fork" and other.info.id == thread.info.parent
-    ]
-    return Ledger(thread, ledger_in(others, parents[0]) if parents else None)
+def _inheritance(thread: Thread, tracer: Tracer) -> Sizer | None:
+    """The sizes measured in the thread that this one forked from. Each ancestor is gone through once."""
+    ancestors: list[Thread] = []
+    parent = thread.forked_from
+    while parent and parent is not thread and parent not in ancestors and parent not in _MEASURED:
+        ancestors.append(parent)
+        parent = parent.forked_from
+    for ancestor in reversed(ancestors):
+        _MEASURED[ancestor] = Sizer()  # stays if it cannot be read, or descends from itself
+        with suppress(PromptkitError):
+            Ledger(ancestor, tracer)
+    return _MEASURED.get(thread.forked_from) if thread.forked_from else None
 
 
 def by_origin(piece: Piece, amount: int) -> list[tuple[Origin, int]]:

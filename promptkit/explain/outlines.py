@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from promptkit.apis.parts import items_of
+from promptkit.explain.blame import Tracer
 from promptkit.explain.pieces import ANY_SIZE, Cutter, Piece, Placed
 from promptkit.explain.visits import Visit, shared_length
 from promptkit.records.rebuilt import GAP, Rebuilt, RequestInfo
@@ -35,10 +36,10 @@ class Position(NamedTuple):
 class Tracker:
     """Takes a thread's visits in order."""
 
-    def __init__(self, thread: Thread, inherited: Iterable[Piece] = ()) -> None:
+    def __init__(self, thread: Thread, tracer: Tracer, inherited: Iterable[Piece]) -> None:
         self.pieces: list[Piece] = []
         """Those that first turned up in this thread."""
-        self._thread, self._outline = thread, Outline()
+        self._thread, self._tracer, self._outline = thread, tracer, Outline()
         self._rebuilt: Rebuilt | None = None
         self._ends = [0]
         """How many pieces there are up to the end of the head, and of each item."""
@@ -58,7 +59,7 @@ class Tracker:
         placed = zip(self._outline.pointers, self._outline.pieces, strict=True)
         wanted = {pointer: piece for pointer, piece in placed if piece in self._untraced}
         found: dict[str, list[tuple[Origin, int]]] = {pointer: [] for pointer in wanted}
-        for span in self._thread.origins(self._rebuilt):
+        for span in self._tracer.spans(self._thread, self._rebuilt):
             pointer = span.pointer
             while pointer and pointer not in found:
                 pointer = pointer.rpartition("/")[0]

@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import Literal, NamedTuple
 
 from promptkit.apis.parts import items_field, items_of
-from promptkit.explain.blame import Blame, blame, finder, main_origin, searched_texts
+from promptkit.explain.blame import Blame, Tracer, finder, main_origin, searched_texts
 from promptkit.explain.doubts import unreadable_places
 from promptkit.explain.visits import visits
 from promptkit.records.rebuilt import Rebuilt, RequestInfo
@@ -60,7 +60,7 @@ class _Fate(NamedTuple):
     """What is left of a cut line."""
 
 
-def life_of(thread: Thread, text: str) -> list[Stretch]:
+def life_of(thread: Thread, text: str, tracer: Tracer | None = None) -> list[Stretch]:
     """The requests of a thread that held a text, whatever its case and spacing, and those that did not."""
     search, stretches = _Search(finder(text)), list[Stretch]()
     previous: RequestInfo | None = None
@@ -71,7 +71,7 @@ def life_of(thread: Thread, text: str) -> list[Stretch]:
             start = stretches.pop()
             first, after, origins = start.first, start.after, start.origins
         else:
-            found = blame(thread, request.index).find(text) if held else []
+            found = (tracer or Tracer()).blame(thread, request.index).find(text) if held else []
             first, origins = request.index, tuple(dict.fromkeys(span.origin for span in found))
         stretches.append(
             Stretch(

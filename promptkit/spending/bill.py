@@ -7,6 +7,7 @@ from decimal import Decimal
 from functools import cached_property
 from heapq import nsmallest
 
+from promptkit.explain.blame import Tracer
 from promptkit.explain.cache import CacheBreak, with_origin
 from promptkit.explain.ledger import UNPLACED, Ledger, by_origin, is_tool_text
 from promptkit.explain.pieces import Piece
@@ -16,7 +17,6 @@ from promptkit.records.errors import StrPath
 from promptkit.records.rebuilt import RequestInfo
 from promptkit.records.text import Origin
 from promptkit.records.thread import Thread
-from promptkit.records.usage import ExtraUsage
 from promptkit.secrets.replacing import Secrets
 from promptkit.spending.accounts import Account, Call, Loss, Name, SourceKey, Sum, rank, usd
 from promptkit.spending.positions import Tariff, charge
@@ -48,18 +48,19 @@ class Charge:
 
 
 class Bill:
-    """`takes` chooses the requests that count. `parent` is the ledger of a fork's parent."""
+    """`takes` chooses the requests that count."""
 
     def __init__(
         self,
         thread: Thread,
         prices: Prices | None = None,
         takes: Takes | None = None,
-        parent: Ledger | None = None,
+        tracer: Tracer | None = None,
     ) -> None:
-        self.ledger, self.prices = Ledger(thread, parent), prices or Prices()
+        self.ledger, self.prices = Ledger(thread, tracer), prices or Prices()
         self._taken = [request for request in self.ledger.requests if not takes or takes(request)]
         self._tariffs = {request.index: self._tariff(request) for request in self._taken}
+        self._apart = [pair for pair in _billed_apart(thread) if not takes or takes(pair[1])]
 
     def cache_breaks(self) -> list[CacheBreak]:
         """The ledger's answer for each request, with the price of its loss."""
@@ -76,29 +77,31 @@ class Bill:
                 if origin and is_tool_text(piece, origin):
                     item = replace(item, call_id=piece.call_id, tool=piece.name, detail=piece.detail)
                 yield item
-        for request, label, paid, _ in self._apart():
-            yield _charge(Origin(kind="runtime", label=label), "input", paid, request.index)
+        for label, request in self._apart:
+            if request.usage:
+                origin, paid = Origin(kind="runtime", label=label) if label else None, self._input(request)
+                yield _charge(origin, "input" if label else "unsaved", paid, request.index or None)
 
     def account(self) -> Account:
-        sent, output, unpriced = Sum(), Sum(), dict[str | None, None]()
         sources, standing = self._by_source()
-        for request in self._taken:
-            if request.usage:
-                tariff = self._tariffs[request.index]
-                sent.add(request.usage.input, tariff.input if tariff else None, 1)
-                output.add(request.usage.output, request.usage.output * tariff.output if tariff else None)
-                unpriced.update({} if tariff else {request.model: None})
-        for request, label, paid, extra in self._apart():
-            sources[SourceKey("runtime", label, "", None)].add(paid.tokens, paid.cost)
-            if extra:
-                tariff = self._tariff(request, extra)
-                sent.add(paid.tokens, paid.cost, 1)
-                output.add(extra.usage.output, extra.usage.output * tariff.output if tariff else None)
-                unpriced.update({} if tariff else {extra.model or request.model: None})
         unplaced = {role: Sum() for role in UNPLACED}
         for piece, total in self._sums.items():
             if piece.role in unplaced:
                 unplaced[piece.role].add(total.tokens, total.cost)
+        for label, request in self._apart:
+            if request.usage:
+                paid = self._input(request)
+                total = sources[SourceKey("runtime", label, "", None)] if label else unplaced["unsaved"]
+                total.add(paid.tokens, paid.cost)
+        billed = [
+            (request, self._tariffs[request.index]) for request in self._taken if request.purpose != "side"
+        ]
+        billed += [(request, self._tariff(request)) for _, request in self._apart]
+        sent, output = Sum(), Sum()
+        for request, tariff in billed:
+            if usage := request.usage:
+                sent.add(usage.input, tariff.input if tariff else None, 1)
+                output.add(usage.output, usage.output * tariff.output if tariff else None)
         causes, losses = self._losses()
         return Account(
             input=sent,
@@ -111,8 +114,10 @@ class Bill:
             results=self._costliest_results(),
             causes=list(causes.items()),
             losses=nsmallest(_KEPT, losses, key=lambda loss: rank(loss.lost)),
-            missing=sum(not (request.usage or request.refused) for request in self._taken),
-            unpriced=list(unpriced),
+            missing=sum(not (request.usage or request.refused) for request, _ in billed),
+            unpriced=list(
+                {request.model: None for request, tariff in billed if request.usage and not tariff}
+            ),
         )
 
     @cached_property
@@ -124,26 +129,13 @@ class Bill:
             if request.usage and request.index in sized
         )
 
-    def _tariff(self, request: RequestInfo, extra: ExtraUsage | None = None) -> Tariff | None:
-        usage = extra.usage if extra else request.usage
-        rates = self.prices.rates_of(request, extra) if usage else None
-        return Tariff(usage, rates) if usage and rates else None
+    def _tariff(self, request: RequestInfo) -> Tariff | None:
+        rates = self.prices.rates_of(request) if request.usage else None
+        return Tariff(request.usage, rates) if request.usage and rates else None
 
-    def _apart(self) -> Iterator[tuple[RequestInfo, str, Sum, ExtraUsage | None]]:
-        """Input that was billed but is no part of the conversation."""
-        for request in self._taken:
-            if request.purpose == "side" and request.usage:
-                tariff = self._tariffs[request.index]
-                yield (
-                    request,
-                    "side requests",
-                    Sum(request.usage.input, tariff.input if tariff else None, 1),
-                    None,
-                )
-            for extra in request.extra:
-                tariff = self._tariff(request, extra)
-                paid = Sum(extra.usage.input, tariff.input if tariff else None, 1)
-                yield request, _APART.get(extra.kind, "failed attempts"), paid, extra
+    def _input(self, request: RequestInfo) -> Sum:
+        tariff = self._tariff(request)
+        return Sum(request.usage.input if request.usage else 0, tariff.input if tariff else None, 1)
 
     def _by_source(self) -> tuple[defaultdict[SourceKey, Sum], dict[Name, Sum]]:
         sources, standing = defaultdict[SourceKey, Sum](Sum), defaultdict[Name, Sum](Sum)
@@ -219,6 +211,23 @@ def cache_breaks(thread: Thread, *, prices: StrPath | None = None) -> list[Cache
 def account(thread: Thread, prices: Prices, takes: Takes) -> Account:
     """The job that runs for each thread of a history."""
     return Bill(thread, prices, takes).account()
+
+
+def _billed_apart(thread: Thread) -> Iterator[tuple[str, RequestInfo]]:
+    """What was billed beside the conversation, each with a label. With none, it is a whole unsaved turn."""
+    for request in (*thread.requests(), *thread.side_requests()):
+        if request.purpose == "side":
+            yield "side requests", request
+        for extra in request.extra:
+            part = replace(request, model=extra.model or request.model, usage=extra.usage)
+            yield _APART.get(extra.kind, "failed attempts"), part
+    if thread.requests() or thread.side_requests():
+        return
+    model, time = None, thread.info.started
+    for entry in thread.entries():  # a protocol log reports usage by turn, and holds no request
+        model, time = entry.model or model, entry.time or time
+        if (entry.usage or entry.kind == "turn_end") and not entry.inherited:
+            yield "", RequestInfo(index=0, model=model, time=time, usage=entry.usage)
 
 
 def _by_origin(piece: Piece, total: Sum) -> list[tuple[Origin, Sum]]:

@@ -1,7 +1,7 @@
 """Add up threads' accounts: what each source cost, and what each cause of cache losses did."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -12,13 +12,16 @@ from promptkit.archive.analysis import analyse
 from promptkit.archive.catalog.threads import Catalog, open_catalog
 from promptkit.archive.catalog.workers import Progress
 from promptkit.archive.filters import Filter
+from promptkit.prices.costs import Prices
 from promptkit.records.errors import InputError, Problems, StrPath
+from promptkit.records.sources import Sources
 from promptkit.records.text import Origin, OriginKind
 from promptkit.records.thread import Thread
 from promptkit.spending.accounts import Account, Name, SourceKey, Sum, rank, usd
 
 if TYPE_CHECKING:
     from promptkit.explain.ledger import RequestContext
+    from promptkit.records.rebuilt import RequestInfo
 
 Key = TypeVar("Key")
 
@@ -182,7 +185,6 @@ def context(
         return report(open_catalog(path, Problems()), chosen, prices)
     if chosen != Filter():
         raise InputError("filters choose among the threads of a path, and do not apply to an open thread")
-    from promptkit.prices.costs import Prices
     from promptkit.spending.bill import Bill
 
     bill = Bill(path, Prices(prices))
@@ -190,9 +192,27 @@ def context(
 
 
 def report(
-    catalog: Catalog, chosen: Filter, prices: StrPath | None, progress: Progress | None = None
+    catalog: Catalog,
+    chosen: Filter,
+    prices: StrPath | None,
+    progress: Progress | None = None,
+    *,
+    sources: Sources | None = None,
+    files: Sequence[StrPath] = (),
 ) -> ContextReport:
-    return summed(analyse(catalog, chosen, "promptkit.spending.bill:account", Account, prices, progress))
+    """The cache holds what history alone tells, so with other `sources` or `files` it is passed by."""
+    if not files and sources in (None, Sources()):
+        return summed(analyse(catalog, chosen, "promptkit.spending.bill:account", Account, prices, progress))
+    from promptkit.explain.blame import Tracer
+    from promptkit.spending.bill import Bill
+
+    def takes(request: "RequestInfo") -> bool:
+        time = request.time.timestamp() if request.time else None
+        return chosen.takes_model(request.model) and chosen.takes_time(time)
+
+    rates, tracer = Prices(prices), Tracer(files, catalog.problems)
+    threads = catalog.open((thread.id for thread in chosen.threads(catalog)), sources, Problems())
+    return summed((thread.info.id, Bill(thread, rates, takes, tracer).account()) for thread in threads)
 
 
 def summed(threads: Iterable[tuple[str, Account]]) -> ContextReport:

@@ -4,6 +4,7 @@ import pytest
 
 import promptkit as pk
 from promptkit.fixtures import EXAMPLE
+from tests.support.invented import body, posted, write_har
 from tests.support.real_codex import ScriptedCodex, say
 from tests.support.rollouts import Rollout, message
 from tests.support.shared import SHARED, needs_shared, shared_cases
@@ -94,3 +95,23 @@ def test_recorded_context_names_its_skill_server_and_instruction_files(codex_bin
     assert sources["mcp__tracker"] == "MCP server tracker"
     assert sources["global AGENTS.md"] == "/home/dev/.codex/AGENTS.md"
     assert sources["project AGENTS.md"].endswith("/src/AGENTS.md")
+
+
+def test_sources_reach_find_summary_and_context(cli, tmp_path):
+    rule = "Weigh every basket of pears twice before it leaves the orchard."
+    (tmp_path / "rules.md").write_text(f"# Rules\n{rule}\n")
+    sent = body("Go.", instructions=rule)
+    entry = posted(sent, thread=None)
+    reply = {
+        "id": "r",
+        "status": "completed",
+        "output": [],
+        "usage": {"input_tokens": 30, "output_tokens": 1},
+    }
+    entry["response"]["content"]["text"] = json.dumps(reply)
+    given = (write_har(tmp_path / "run.har", [entry]), "--sources", tmp_path / "rules.md")
+    assert "rules.md:2" in cli("blame", *given, "--find", "pears twice").stdout
+    shares = json.loads(cli("blame", *given, "--summary", "--json").stdout)["shares"]
+    sources = json.loads(cli("context", *given, "--json").stdout)["sources"]
+    assert (shares[0]["kind"], sources[0]["origin"]["kind"]) == ("file", "file")
+    assert shares[0]["tokens"] == sources[0]["carried"] > 15

@@ -1,9 +1,7 @@
-from dataclasses import replace
-
 import pytest
 
 import promptkit as pk
-from promptkit.explain.ledger import Ledger, ledger_in
+from promptkit.explain.ledger import Ledger
 from promptkit.records.usage import CacheMiss
 from tests.explain.provider import Conversation
 from tests.support.invented import InventedThread, message, tool
@@ -129,10 +127,10 @@ def test_a_fork_takes_the_sizes_of_what_it_inherited_from_its_parent():
     fork = Conversation()
     fork.items = list(talk.items)
     fork.say().ask()
-    parent, child = talk.thread(), fork.thread(id="t2", parent="t1")
-    child.info = replace(child.info, relation="fork")
-    assert results(ledger_in([parent, child], child).request(1)) == {"call_1": (900, "measured")}
-    assert results(ledger_in([child], child).request(1))["call_1"][1] == "estimated"
+    child = fork.thread(id="t2", parent="t1")
+    assert results(pk.context(child, 1))["call_1"][1] == "estimated"
+    child.forked_from = talk.thread()
+    assert results(pk.context(child, 1)) == {"call_1": (900, "measured")}
 
 
 def test_a_request_without_usage_is_estimated_and_breaks_no_later_measure():
