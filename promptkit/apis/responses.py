@@ -95,8 +95,10 @@ class Responses(ModelApi):
         }
 
     def events(self, response: JsonObject, request: JsonObject, *, ends: bool) -> Iterator[JsonObject]:
-        begun = response | {"status": "in_progress", "output": [], "usage": None, "error": None}
-        events = [{"type": f"response.{state}", "response": begun} for state in ("created", "in_progress")]
+        begun: JsonObject = response | {"status": "in_progress", "output": [], "usage": None, "error": None}
+        events: list[JsonObject] = [
+            {"type": f"response.{state}", "response": begun} for state in ("created", "in_progress")
+        ]
         for index, item in enumerate(response["output"]):
             events += ({"output_index": index} | event for event in _item_events(item))
         if ends:

@@ -1,20 +1,37 @@
-"""Whether Codex sent a request, and why, judged from the request's own headers and body.
+"""Where Codex sends its requests; and whether it sent one, and why, judged from its headers and body.
 
 Recent versions name both. The wording looked for here serves older ones, and is only ever looked for
 at the start of the last user message.
 """
 
+import re
 from collections.abc import Mapping
+from pathlib import Path
 
 from promptkit.agents.agent import Purpose, Sender
-from promptkit.agents.codex.home import NAME
+from promptkit.agents.codex.config import readable_config
+from promptkit.agents.codex.home import NAME, codex_home
 from promptkit.apis.content import parsed_object
 from promptkit.apis.outline import Outline, user_texts
 from promptkit.records.values import JsonObject, as_object, as_text
 
 _KINDS: dict[str, Purpose] = {"compaction": "compaction", "prewarm": "warmup", "memory": "side"}
+_PROVIDER_FLAG = re.compile(r"(?:-c=?|--config=)?model_providers\.([\w-]+)[.=]")
 _UNSAVED_THREADS = ("thread_title", "memory_consolidation")
 _COMPACTION = "You are performing a CONTEXT CHECKPOINT COMPACTION"
+
+
+def pointed_at(command: list[str], base_url: str) -> list[str]:
+    """Codex ignores OPENAI_BASE_URL, so each of its providers gets the address in a flag."""
+    if Path(command[0]).stem.lower() != NAME:
+        return command
+    end = command.index("--") if "--" in command else len(command)
+    providers = {found[1] for argument in command[:end] if (found := _PROVIDER_FLAG.match(argument))}
+    for path in codex_home().glob("*config.toml"):
+        providers |= as_object(readable_config(path).get("model_providers")).keys()
+    keys = ["openai_base_url", *(f"model_providers.{name}.base_url" for name in sorted(providers))]
+    # Last, since flags after a subcommand overrule those before it.
+    return [*command[:end], *(word for key in keys for word in ("-c", f'{key}="{base_url}"')), *command[end:]]
 
 
 def sender_of(headers: Mapping[str, str], outline: Outline) -> Sender | None:

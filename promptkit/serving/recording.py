@@ -1,0 +1,136 @@
+"""Write a server's traffic into a journal, on a thread of its own so that no reply waits for the disk."""
+
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from promptkit.apis.content import parsed_object
+from promptkit.apis.model_api import CUT_SHORT, Address, Reply
+from promptkit.apis.replies import read_reply
+from promptkit.apis.responses import input_items, is_text_delta
+from promptkit.files.compression import body_text
+from promptkit.journal.records import Header
+from promptkit.recorder.attempts import Attempt, begin_attempt
+from promptkit.recorder.lanes import Lanes
+from promptkit.recorder.log import Log
+from promptkit.records.errors import Problems, StrPath
+
+_HEAD_START_SECONDS = 0.05
+
+
+def new_journal_in(folder: Path) -> Path:
+    """Runs may share a folder, and each has a journal of its own."""
+    return folder / f"journal-{datetime.now(UTC):%Y%m%dT%H%M%S%f}.jsonl"
+
+
+class Recording:
+    """Work is done in the order it is handed in. A failure is a problem, and never reaches a request."""
+
+    def __init__(self, path: StrPath, problems: Problems) -> None:
+        self.log = Log(path, Header(promptkit_journal=1))
+        for problem in self.log.problems:
+            problems.add(problem.cause, problem.path, problem.line)
+        self.log.problems = problems
+        self.requests = 0
+        self._worker = ThreadPoolExecutor(1, "promptkit recording")
+
+    def later(self, what: str, work: Callable[[], object]) -> None:
+        def guarded() -> None:
+            with self.log.guarding(what):
+                work()
+
+        self._worker.submit(guarded)
+
+    def close(self) -> None:
+        self._worker.shutdown()
+        try:
+            self.log.file.close()
+        except OSError as error:
+            lost = self.log.file.unwritten
+            harm = f"lost its last {lost} records" if lost else "may not have reached the disk"
+            self.log.report(f"{harm}: {error.strerror or error}")
+
+
+class RecordedCall:
+    """One HTTP request to a model, and its response."""
+
+    _attempt: Attempt
+
+    def __init__(
+        self, recording: Recording, address: Address, url: str, headers: Mapping[str, str], body: bytes
+    ) -> None:
+        self._recording, self._api = recording, address.api
+        self.under_way = threading.Event()
+        """Set it once the response has begun. Until then, recording would take the processor from it."""
+        recording.requests += 1
+
+        def begin() -> None:
+            self.under_way.wait(_HEAD_START_SECONDS)
+            text = ""  # a request that cannot be expanded is still accounted for
+            with suppress(ValueError):
+                text = body_text(body, headers.get("content-encoding", ""))
+            retries = headers.get("x-stainless-retry-count", "")
+            self._attempt = begin_attempt(
+                recording.log,
+                address.api,
+                text,
+                None,
+                url=url,
+                headers=headers,
+                purpose=address.purpose,
+                attempt=int(retries) + 1 if retries.isdecimal() else 1,
+            )
+
+        recording.later("a request", begin)
+
+    def end(
+        self, status: int | None, headers: Mapping[str, str], body: bytes, trouble: str | None = None
+    ) -> None:
+        """`trouble` is why the response stopped. It is of no account if the reply is whole all the same."""
+
+        def end() -> None:
+            reply = read_reply(self._api, body, headers.get("content-encoding", ""))
+            if not body and (status or 0) < 300:
+                reply = Reply(error=CUT_SHORT)
+            if trouble and (reply.error or not body):
+                self._recording.log.report(f"request {self._attempt.wire}: {trouble}")
+                reply = replace(reply, error=CUT_SHORT if body else trouble)
+            self._attempt.end(reply, status=status, headers=headers)
+
+        self.under_way.set()
+        self._recording.later("a response", end)
+
+
+class RecordedFrames:
+    """The frames of one Responses WebSocket."""
+
+    def __init__(self, recording: Recording, url: str, headers: Mapping[str, str]) -> None:
+        self._recording, self._url, self._headers = recording, url, headers
+        self._lanes = Lanes(recording.log)
+
+    def sent(self, text: str) -> None:
+        def write() -> None:
+            event = parsed_object(text)
+            self._recording.requests += event.get("type") == "response.create"
+            items = input_items(event.get("input"))
+            self._lanes.send(text, event, items, None, url=self._url, headers=self._headers)
+
+        self._recording.later("a WebSocket frame", write)
+
+    def received(self, text: str) -> None:
+        if not is_text_delta(text):
+            self._recording.later("a WebSocket event", lambda: self._lanes.receive(parsed_object(text)))
+
+    def close(self, trouble: str) -> None:
+        """`trouble` says who hung up, which matters only if a response was unfinished."""
+
+        def close() -> None:
+            for response in self._lanes.unfinished():
+                self._recording.log.report(f"request {response.note.attempt.wire}: {trouble}")
+            self._lanes.close()
+
+        self._recording.later("the end of a WebSocket", close)

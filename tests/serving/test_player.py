@@ -1,0 +1,261 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import anthropic
+import openai
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import promptkit as pk
+from promptkit.apis.registry import APIS
+from promptkit.apis.replies import Reply, streamed_reply
+from promptkit.records.usage import Usage
+from promptkit.serving.player import Player
+from tests.capture.traffic import CODEX, create, post, read, socket, sse, write_har
+from tests.recorder.servers import (
+    CALL,
+    RESULT,
+    completed,
+    completion,
+    created,
+    cut_by_steer,
+    message,
+    response,
+    says,
+    steer_event,
+    user,
+)
+from tests.serving.clients import KEY, anthropic_client, openai_client
+
+
+def asked(items, id, *output, headers=None, **fields):
+    return post({"model": "m", "input": items, **fields}, json.dumps(response(id, *output)), headers=headers)
+
+
+def ask(player, *items, **fields):
+    return openai_client(player).responses.create(model="m", input=list(items), **fields)
+
+
+LOOP = asked([user("Go.")], "r1", CALL), asked([user("Go."), CALL, RESULT], "r2", says("Done."))
+
+
+def test_a_faithful_program_gets_each_reply_and_passes(tmp_path):
+    with Player(write_har(tmp_path, *LOOP), journal=tmp_path / "new") as player:
+        (call,) = ask(player, user("Go.")).output
+        last = ask(player, user("Go."), call, RESULT)
+    assert (last.output_text, last.usage.input_tokens, player.result().matched) == ("Done.", 9, True)
+    assert [wire.output for wire in read(tmp_path / "new")[0]] == [(CALL,), (says("Done."),)]
+    assert KEY not in (tmp_path / "new").read_text()
+
+
+def test_a_program_that_drifts_is_still_answered_and_the_difference_has_its_origin(tmp_path):
+    with Player(write_har(tmp_path, *LOOP)) as player:
+        ask(player, user("Stop."))
+        assert ask(player, user("Stop."), CALL, RESULT).output_text == "Done."
+    first = player.result().changes[0]
+    assert (first.before, first.after, first.origin.kind) == ("Go.", "Stop.", "user")
+
+
+def test_missing_and_extra_requests_fail_and_an_extra_one_is_not_retried(tmp_path):
+    with Player(write_har(tmp_path, *LOOP)) as player:
+        ask(player, user("Go."))
+        assert [name[-7:] for name in player.result().only_first] == ["entry 2"]
+        ask(player, user("Go."), CALL, RESULT)
+        with pytest.raises(openai.BadRequestError, match="the run has no reply to request 3"):
+            ask(player, user("Go."), CALL, RESULT)
+    assert (player.result().only_second, player.result().matched) == (("request 3",), False)
+
+
+def test_concurrent_threads_each_get_their_own_replies(tmp_path):
+    def turns(name):
+        return [user(name)], [user(name), says("On it."), user("And?")]
+
+    names = [f"pear {number}" for number in range(12)]
+    first = [asked(turns(name)[0], f"a{name}", says("On it.")) for name in names]
+    second = [asked(turns(name)[1], f"b{name}", says(name)) for name in names]
+    with Player(write_har(tmp_path, *first, *second)) as player, ThreadPoolExecutor(12) as pool:
+        said = pool.map(lambda name: [ask(player, *turn).output_text for turn in turns(name)], names[::-1])
+        assert list(said) == [["On it.", name] for name in names[::-1]]
+    assert player.result().matched
+
+
+def test_a_thread_that_drifts_keeps_to_its_own_replies(tmp_path):
+    entries = [
+        asked([user("Left.")], "l1", says("L1")),
+        asked([user("Right.")], "r1", says("R1")),
+        asked([user("Left."), says("L1"), user("More.")], "l2", says("L2")),
+        asked([user("Right."), says("R1"), user("More.")], "r2", says("R2")),
+    ]
+    with Player(write_har(tmp_path, *entries)) as player:
+        ask(player, user("Left."))
+        ask(player, user("Right."))
+        assert ask(player, user("Right."), says("R1"), user("Less.")).output_text == "R2"
+
+
+def test_the_sdks_stream_helpers_give_the_recorded_output(tmp_path):
+    thought = {"type": "reasoning", "id": "rs", "summary": [{"type": "summary_text", "text": "Hm."}]}
+    blocks = [
+        {"type": "thinking", "thinking": "Hm.", "signature": "s"},
+        {"type": "text", "text": "Looking."},
+        {"type": "tool_use", "id": "t", "name": "look", "input": {"at": "pears"}},
+    ]
+    chat = completion("c1", "Looking.")
+    call = {"id": "c", "type": "function", "function": {"name": "look", "arguments": "{}"}}
+    chat["choices"][0]["message"]["tool_calls"] = [call]
+    question = {"model": "m", "messages": [user("a")], "stream": True}
+    counted = {"stream_options": {"include_usage": True}}
+    path = write_har(
+        tmp_path,
+        asked([user("a")], "r1", thought, says("Looking."), CALL, stream=True),
+        post(
+            question | {"max_tokens": 9},
+            json.dumps(message("m1", "") | {"content": blocks}),
+            path="/v1/messages",
+        ),
+        post(question | counted, json.dumps(chat), path="/v1/chat/completions"),
+    )
+    with Player(path) as player:
+        client = openai_client(player)
+        with client.responses.stream(model="m", input=[user("a")]) as stream:
+            deltas = [event.delta for event in stream if event.type.endswith(".delta")]
+            assert (deltas, stream.get_final_response().output_text) == (
+                ["Hm.", "Looking.", "{}"],
+                "Looking.",
+            )
+        with anthropic_client(player).messages.stream(
+            model="m", max_tokens=9, messages=[user("a")]
+        ) as stream:
+            assert list(stream.text_stream) == ["Looking."]
+            final = stream.get_final_message()
+        assert (final.stop_reason, final.content[0].signature, final.content[2].input) == (
+            "tool_use",
+            "s",
+            {"at": "pears"},
+        )
+        with client.chat.completions.stream(model="m", messages=[user("a")], **counted) as stream:
+            final = stream.get_final_completion()
+        assert (final.choices[0].message.tool_calls[0].function.name, final.usage.prompt_tokens) == (
+            "look",
+            9,
+        )
+    assert player.result().matched
+
+
+TEXT = st.text(min_size=1, max_size=8)
+OUTPUTS = {
+    "responses": TEXT.map(says) | TEXT.map(lambda text: CALL | {"arguments": text}),
+    "messages": st.fixed_dictionaries({"type": st.just("text"), "text": TEXT})
+    | st.fixed_dictionaries({"type": st.just("tool_use"), "input": st.dictionaries(TEXT, TEXT)}),
+    "chat": TEXT.map(lambda text: completion("c", text)["choices"][0]),
+}
+
+
+@pytest.mark.parametrize("api", OUTPUTS)
+@given(data=st.data())
+def test_a_reply_survives_being_written_and_read_again(api, data):
+    output = tuple(data.draw(st.lists(OUTPUTS[api], min_size=1, max_size=1 if api == "chat" else 3)))
+    reply = Reply(response_id="r", output=output, usage=Usage(input=9, cached_input=4, output=2))
+    request = {"model": "m", "stream_options": {"include_usage": True}}
+    whole = APIS[api].response(reply, request)
+    for again in (APIS[api].reply(whole), streamed_reply(api, APIS[api].events(whole, request, ends=True))):
+        assert (again.response_id, again.output, again.usage, again.error) == ("r", output, reply.usage, None)
+
+
+def test_a_recorded_failure_is_played_and_retried_only_if_it_was(tmp_path):
+    def refused(text, status, **error):
+        return post({"model": "m", "input": [user(text)]}, json.dumps({"error": error}), status=status)
+
+    too_long = refused("b", 500, message="Too long.", code="context_length_exceeded")
+    path = write_har(
+        tmp_path, refused("a", 429, message="Wait."), asked([user("a")], "r1", says("A")), too_long
+    )
+    with Player(path) as player:
+        assert ask(player, user("a")).output_text == "A"
+        with pytest.raises(openai.InternalServerError, match="Too long") as raised:
+            ask(player, user("b"))
+    assert (raised.value.code, player.requests, player.result().matched) == (
+        "context_length_exceeded",
+        3,
+        True,
+    )
+
+
+def test_an_error_within_a_stream_and_a_stop_reason_are_played(tmp_path):
+    question = {"model": "m", "max_tokens": 9, "messages": [user("a")]}
+    events = [
+        {"type": "message_start", "message": message("m2", "") | {"content": []}},
+        {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}},
+    ]
+    path = write_har(
+        tmp_path,
+        post(
+            question, json.dumps(message("m1", "Half") | {"stop_reason": "max_tokens"}), path="/v1/messages"
+        ),
+        post(question | {"stream": True}, sse(events), path="/v1/messages"),
+    )
+    with Player(path) as player:
+        client = anthropic_client(player)
+        assert client.messages.create(**question).stop_reason == "max_tokens"
+        with pytest.raises(anthropic.APIStatusError, match="overloaded_error"):
+            list(client.messages.create(**question, stream=True))
+
+
+def test_side_requests_are_answered_if_they_can_be_and_never_judged(tmp_path):
+    counted = post({"model": "m", "input": "a"}, '{"input_tokens": 7}', path="/v1/responses/input_tokens")
+    title = asked(
+        [user("Title?")],
+        "t",
+        says("Pears"),
+        headers=CODEX | {"x-codex-turn-metadata": '{"request_kind": "memory"}'},
+    )
+    with Player(write_har(tmp_path, counted, title, LOOP[0])) as player:
+        client = openai_client(player)
+        assert client.responses.input_tokens.count(model="m", input="b").input_tokens == 7
+        with pytest.raises(openai.BadRequestError):
+            client.responses.input_tokens.count(model="m", input="b")
+        ask(player, user("Go."))
+    assert (len(player.result().requests), player.result().matched) == (1, True)
+
+
+def until(connection, kind):
+    return next(event for event in connection if event.type == kind)
+
+
+def test_a_websocket_is_played_with_its_deltas_and_steers(tmp_path):
+    steer = {"type": "response.steer", "previous_response_id": "r2", "input": [user("Shorter.")]}
+    first, second = create(user("Go.")), create(RESULT, previous_response_id="r1")
+    entry = socket(
+        *(first, created("r1"), completed("r1", CALL)),
+        *(second, created("r2"), steer, steer_event("accepted", "s", "r2"), cut_by_steer("r2", says("Lo"))),
+        *(created("r3"), completed("r3", says("Short."))),
+    )
+    with (
+        Player(write_har(tmp_path, entry), journal=tmp_path / "new") as player,
+        openai_client(player).responses.connect() as connection,
+    ):
+        connection.send(create(generate=False))
+        warm_up = until(connection, "response.completed").response
+        connection.send(first | {"previous_response_id": warm_up.id})
+        until(connection, "response.completed")
+        connection.send(second)
+        until(connection, "response.created")
+        connection.send(steer)
+        assert until(connection, "response.completed").response.output_text == "Short."
+        assert (len(player.result().requests), player.result().matched) == (3, True)
+        connection.send(create(user("More.")))
+        assert until(connection, "error").status == 400
+    assert read(tmp_path / "new")[0][3].body()["input"][-2:] == [says("Lo"), user("Shorter.")]
+
+
+def test_a_run_with_an_unreadable_request_never_passes(tmp_path):
+    lost = asked([user("Go.")], "r1", says("A"))
+    del lost["request"]["postData"]
+    with Player(write_har(tmp_path, lost)) as player:
+        ask(player, user("Go."))
+    assert not player.result().matched
+
+
+def test_a_run_without_requests_is_refused(tmp_path):
+    with pytest.raises(pk.InputError, match="no model request to play"):
+        Player(write_har(tmp_path, post({}, path="/telemetry")))
