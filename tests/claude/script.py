@@ -101,12 +101,12 @@ class Script:
         self.line("system", subtype="compact_boundary", logicalParentUuid=before, compactMetadata=metadata)
         return self.say(f"Earlier work.\nSummary:\n{summary}", isCompactSummary=True)
 
-    def log(self, *messages, stored=()):
+    def log(self, *messages, stored=(), betas=("one",)):
         """Log a request that sent `messages`, keeping those in `stored` in full."""
         self.note("api-request-shape", shapeHash="shape", shape=SHAPE)
         for message in stored:
             self.note("api-request-blob", hash=sha(message), message=message)
-        params = {"model": self.model, "max_tokens": 100, "betas": ["one"]}
+        params = {"model": self.model, "max_tokens": 100, "betas": list(betas)}
         self.request = f"request-{len(self.records)}"
         digest = sha({**params, **SHAPE, "messages": messages})
         tail = list(map(sha, messages))

@@ -88,6 +88,7 @@ def test_a_request_may_build_on_an_earlier_one_and_place_cache_markers(tmp_path,
     marker = {"type": "ephemeral"}
     second.update(base=first["id"], keep=1, tail=second["tail"][1:])
     second["cacheControl"] = [{"path": ["messages", 2, "content", 0], "value": marker}]
+    del second["requestDigest"]
     thread = script.open(tmp_path)
     marked = thread.rebuild(2)
     assert (marked.body["messages"][2]["content"][0]["cache_control"], marked.notes) == (marker, ())
@@ -121,3 +122,21 @@ def test_the_log_supplies_wording_that_an_older_version_did_not_save(tmp_path):
     script.reply("Second.")
     rebuilt = script.open(tmp_path).rebuild()
     assert (rebuilt.body["messages"][1], rebuilt.unknown) == (skills, ())
+
+
+@pytest.mark.parametrize(
+    ("saved", "edited", "marked"),
+    [
+        ("12 pears", "12", "/messages/2"),
+        ('"ls"', '"rm"', "/messages/1"),
+        ("Be brief.", "Be long.", "/system"),
+    ],
+)
+def test_what_a_logged_hash_shows_to_be_wrong_is_not_presented_as_known(
+    tmp_path, script, saved, edited, marked
+):
+    assert script.open(tmp_path).rebuild(2).assumed == ("/stream",)
+    path = tmp_path / "edited.jsonl"
+    path.write_text(script.text().replace(saved, edited))
+    assumed = read(path).thread().rebuild(2).assumed
+    assert (marked in assumed, "/messages/0" in assumed) == (True, False)

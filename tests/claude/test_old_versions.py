@@ -6,6 +6,7 @@ import json
 import pytest
 
 import promptkit as pk
+from promptkit.records.pointers import resolve
 from tests.claude.script import Script, call, text, user
 
 
@@ -65,3 +66,55 @@ def test_a_doubt_about_one_message_excuses_no_change_far_from_it(tmp_path, first
     capture.write_text(json.dumps({"log": {"entries": [{"request": sent, "response": came}]}}))
     report = pk.replay(capture, history=tmp_path / "home")
     assert [request.verdict for request in report.requests if request.index == 3] == [verdict]
+
+
+FILE = {"type": "text", "file": {"content": "Plums\nPears", "startLine": 3}}
+SAVED = [
+    ("skill_listing", {"content": "- prune: Trim the trees"}, "- prune: Trim the trees"),
+    ("queued_command", {"prompt": "Skip the quinces."}, "Skip the quinces."),
+    ("queued_command", {"prompt": [text("Skip the quinces.")]}, "Skip the quinces."),
+    ("nested_memory", {"content": {"path": "/a/CLAUDE.md", "content": "Use digits.\n"}}, "Use digits."),
+    ("hook_additional_context", {"content": ["Careful.", "Slowly."]}, "Careful.\nSlowly."),
+    ("hook_blocking_error", {"blockingError": {"blockingError": "Lint failed."}}, "Lint failed."),
+    ("mcp_instructions_delta", {"addedBlocks": ["## depot\nBe exact."]}, "Be exact."),
+    ("mcp_resource", {"content": {"contents": [{"text": "Thirty aisles."}]}}, "Thirty aisles."),
+    ("file", {"filename": "/a.txt", "content": FILE}, "3\tPlums\n4\tPears"),
+    ("edited_text_file", {"filename": "/a.txt", "snippet": "1\tPlums"}, "1\tPlums"),
+    ("diagnostics", {"files": [{"diagnostics": [{"message": "Undefined: pear"}]}]}, "Undefined: pear"),
+    ("task_reminder", {"content": [{"subject": "Prune the plums"}]}, "Prune the plums"),
+    ("from_the_future", {"content": "Some new text."}, "Some new text."),
+]
+
+
+@pytest.mark.parametrize("model", ["claude-sonnet-4-6", "claude-opus-4-8"])
+@pytest.mark.parametrize(("kind", "data", "saved"), SAVED)
+def test_saved_text_is_found_and_only_the_wording_around_it_is_unknown(tmp_path, model, kind, data, saved):
+    script = Script(version="2.1.185", model=model)
+    script.say("One.")
+    script.reply(call("a"), stop="tool_use")
+    script.result("a", "Seventeen ripe pears.\n")
+    script.attach(kind, **data)
+    script.reply("Done.")
+    blamed = pk.blame(script.open(tmp_path))
+    assert {span.origin.label for span in blamed.find("Seventeen ripe pears.")} == {"result of Bash"}
+    found = blamed.find(saved)
+    assert found
+    assert all(span.origin.kind != "unknown" for span in found)
+    rebuilt = blamed.rebuilt
+    assert all(resolve(rebuilt.body, pointer) is None for pointer in rebuilt.excerpts)
+    assert set(rebuilt.excerpts) <= set(rebuilt.unknown)
+    assert (rebuilt.assumed == ("/stream",)) == (kind != "from_the_future")
+
+
+@pytest.mark.parametrize(
+    ("searches_tools", "assumed"), [(True, []), (False, ["/messages/1/content/0/caller"])]
+)
+def test_a_calls_caller_puts_nothing_else_in_doubt(tmp_path, searches_tools, assumed):
+    script = old_script()
+    script.say("One.")
+    if searches_tools:
+        script.attach("deferred_tools_delta", addedLines=["WebFetch"])
+    script.reply(call("a") | {"caller": {"type": "direct"}}, stop="tool_use")
+    script.result("a", "ok")
+    script.reply("Done.")
+    assert list(script.open(tmp_path).rebuild().assumed) == ["/stream", *assumed]

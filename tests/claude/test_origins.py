@@ -1,7 +1,10 @@
+import json
+
 import pytest
 
+import promptkit as pk
 from promptkit.records.pointers import resolve
-from tests.claude.script import OPENING, call, current, user
+from tests.claude.script import OPENING, Script, call, current, result, user
 
 
 def origins_by_text(thread):
@@ -67,3 +70,113 @@ def test_what_a_user_may_have_appended_to_the_system_prompt_is_not_called_upstre
     kinds = {text: found for text, (found, _) in origins_by_text(script.open(tmp_path)).items()}
     assert [found for text, found in kinds.items() if "Be brief." in text] == ["upstream"]
     assert [found for text, found in kinds.items() if ending in text] == [kind]
+
+
+def named(thread, words):
+    (origin,) = {span.origin for span in pk.blame(thread).find(words)}
+    return origin.kind, origin.label, origin.source
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(content)
+    return path
+
+
+@pytest.mark.parametrize("worded", [True, False])
+def test_a_hook_is_named_by_its_command_or_else_by_its_event(tmp_path, worded):
+    script = current() if worded else Script(version="2.1.217")
+
+    def hook(kind, said, **data):
+        script.attach(kind, worded and f"A hook says: {said}", **data)
+
+    hook("hook_success", "Open.", content="Open.", command="sh open.sh", hookEvent="SessionStart")
+    script.say("One.")
+    hook("hook_additional_context", "Greet.", content=["Greet."], hookName="UserPromptSubmit")
+    script.reply(call("a"), call("b"), stop="tool_use")
+    script.say([result("b", "PreToolUse:Bash hook error: [sh deny.sh]: Never.") | {"is_error": True}])
+    script.result("a", "ok")
+    for name in ("Tidy.", "Dust."):
+        stdout = json.dumps({"hookSpecificOutput": {"additionalContext": name}})
+        script.attach("hook_success", stdout=stdout, command=f"sh {name}sh", hookEvent="PostToolUse")
+    hook("hook_additional_context", "Tidy.\nDust.", content=["Tidy.", "Dust."], hookName="PostToolUse")
+    script.reply("First.")
+    script.say("Stop hook feedback:\nGo on.", isMeta=True)
+    error = {"blockingError": "Go on.", "command": "sh stop.sh"}
+    script.attach("hook_blocking_error", blockingError=error, hookEvent="Stop")
+    script.reply("Done.")
+    thread = script.open(tmp_path)
+    assert [named(thread, said)[1] for said in ("Open.", "Greet.", "Never.", "Tidy.", "Dust.", "Go on.")] == [
+        "hook sh open.sh",
+        "hook UserPromptSubmit",
+        "hook sh deny.sh",
+        "hook sh Tidy.sh",
+        "hook sh Dust.sh",
+        "hook sh stop.sh",
+    ]
+
+
+@pytest.mark.parametrize("on_disk", ["unchanged", "changed", "absent"])
+def test_what_the_user_defined_leads_to_its_file_only_while_that_holds_the_text(tmp_path, on_disk):
+    home, project = tmp_path / "home", tmp_path / "work"
+    files = {
+        "today": (project / ".claude/commands/shop/restock.md", "---\na: b\n---\n\nRestock $1 today.\n", 5),
+        "Price it": (home / "skills/price/SKILL.md", "---\ndescription: Price it well\n---\n", 2),
+        "Be terse": (home / "output-styles/short.md", "---\nname: Terse\n---\nBe terse.\n", 4),
+        "Keep the shop": (project / ".claude/agents/a.md", "---\nname: keeper\n---\nKeep the shop.\n", 4),
+    }
+    for words, (path, content, _) in files.items():
+        if on_disk != "absent":
+            write(path, content if on_disk == "unchanged" else content.replace(words, "Other"))
+    script = current(version="2.1.280", cwd=str(project / "inner"))
+    script.note("agent-setting", agentSetting="keeper")
+    script.say("<command-message>x</command-message>\n<command-name>/shop:restock</command-name>")
+    script.say("Restock aisle four today.\n", isMeta=True)
+    script.attach("skill_listing", "Skills:\n- price: Price it well", content="- price: Price it well")
+    script.attach(
+        "output_style_instructions", "Style:\nBe terse.", style={"name": "Terse", "prompt": "Be terse."}
+    )
+    script.attach("prompt_snapshot", systemPrompt=["Keep the shop."], cliPrefix="Hi.")
+    script.reply("Done.")
+    thread = script.open(home / "projects" / "-work")
+    labels = ["command /shop:restock", "skill list: price", "output style Terse", "agent keeper"]
+    for label, (words, (path, _, line)) in zip(labels, files.items(), strict=True):
+        kind, found, source = named(thread, words)
+        assert (kind, found) == ("file" if on_disk == "unchanged" else "runtime", label)
+        assert (source == f"{path}:{line}") == (on_disk == "unchanged")
+
+
+def test_each_text_of_an_mcp_server_names_that_server(tmp_path):
+    script = Script(version="2.1.217")
+    script.say("<command-message>x</command-message>\n<command-name>/mcp__depot__audit</command-name>")
+    script.say("Audit the aisle.", isMeta=True)
+    script.attach("deferred_tools_delta", addedLines=["WebFetch", "mcp__depot__find"])
+    script.attach("mcp_resource", server="depot", uri="map://a", content={"contents": [{"text": "A plan."}]})
+    script.reply("Done.")
+    thread = script.open(tmp_path)
+    assert [named(thread, words)[:2] for words in ("the aisle", "WebFetch", "depot__find", "A plan.")] == [
+        ("mcp", "prompt mcp__depot__audit"),
+        ("runtime", "tool list: WebFetch"),
+        ("mcp", "tool list: mcp__depot__find"),
+        ("mcp", "resource map://a of depot"),
+    ]
+
+
+@pytest.mark.parametrize(("agent", "label"), [("clerk", "agent clerk"), ("Explore", "system prompt")])
+def test_a_custom_sub_agents_prompt_is_not_called_upstream(tmp_path, agent, label):
+    write(tmp_path / "agent-a1.meta.json", json.dumps({"agentType": agent}))
+    script = current(version="2.1.280", agentId="a1", isSidechain=True)
+    script.say("Count.")
+    script.attach("prompt_snapshot", systemPrompt=["Be a clerk.", "<total_tokens>9"], cliPrefix="Hi.")
+    script.reply("Nine.")
+    assert named(script.open(tmp_path), "Be a clerk.")[1] == label
+
+
+def test_a_skill_restored_after_a_compaction_leads_to_its_folder(tmp_path):
+    script = current()
+    content = "Base directory for this skill: /orchard/tally\n\nCount twice."
+    script.say("One.")
+    skill = {"name": "tally", "path": "projectSettings:tally", "content": content}
+    script.attach("invoked_skills", f"Earlier:\n{content}", skills=[skill])
+    script.reply("Done.")
+    assert named(script.open(tmp_path), "twice") == ("file", "skill tally", "/orchard/tally/SKILL.md")

@@ -65,22 +65,6 @@ def test_system_turns_carry_reminders_and_each_change_of_effort(tmp_path):
     ]
 
 
-@pytest.mark.parametrize(
-    ("version", "expected"),
-    [
-        ("2.1.300", [user(result("a", "ok")), system("Also pears.")]),
-        ("2.1.358", [user(result("a", "ok"), "Also pears.")]),
-    ],
-)
-def test_where_steering_goes_depends_on_the_version(tmp_path, version, expected):
-    script = current(model=OPUS, version=version)
-    script.say("Count.")
-    script.reply(call("a"), stop="tool_use")
-    script.result("a", "ok")
-    script.attach("queued_command", "Also pears.", prompt="Also pears.")
-    assert last_messages(script, tmp_path)[2:] == expected
-
-
 def test_thinking_is_dropped_when_it_stands_alone_or_is_another_models(tmp_path):
     script = current(model=OPUS)
     script.say("One.")
@@ -277,7 +261,7 @@ def test_older_versions_send_a_plans_call_without_the_plan(tmp_path, version, sa
     script.reply("Done.")
     rebuilt = script.open(tmp_path).rebuild()
     assert rebuilt.body["messages"][1] == assistant(call("a", "ExitPlanMode", **sent))
-    assert ("/messages/1/content" in rebuilt.assumed) == is_assumed
+    assert ("/messages/1/content/0/input" in rebuilt.assumed) == is_assumed
 
 
 def test_between_two_replies_an_older_version_may_have_sent_nothing(tmp_path):

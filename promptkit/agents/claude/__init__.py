@@ -1,14 +1,6 @@
-"""Claude Code transcripts: a tree of lines in which each line names its parent.
+"""Claude Code. Its transcript is a tree of lines in which each line names its parent.
 
-Opening: `reader` takes each file's `header`, and `lineage` relates the files. A `transcript` then has one
-`index` (of `nodes`, decoded as `rows`), which holds offsets; `records` reads a line when it is needed.
-
-Reading: `entries` tells the transcript, and `events` its compactions and steering.
-
-Rebuilding: `calls` lists the requests. For one of them, `request` has `tree` choose the lines in context,
-and `conversation` and `turns` make `drafts` of messages from them. Where there is a request `log`,
-`reconcile` checks the drafts against it; elsewhere `snapshots` gives the system prompt, and `doubts` marks
-what is uncertain. `origins` explains the result. What differs by version is in `versions` and `attachments`.
-
-The `survey` modules count usage for the archive, without building any of this.
+`transcript` reads those lines: which files hold a thread, which requests it made, and what a person would
+read. `rebuild` makes one request's body from the lines that it carried, and holds that against the request
+log where there is one. `origins` says where each piece of the body came from. `thread` joins the three.
 """

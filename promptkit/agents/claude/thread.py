@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from promptkit.agents.claude.rebuild.body import Builder
-from promptkit.agents.claude.rebuild.built import Built
+from promptkit.agents.claude.rebuild.drafts import RequestDraft
 from promptkit.agents.claude.rebuild.request_log import digest_of
 from promptkit.agents.claude.transcript import events
 from promptkit.agents.claude.transcript.entries import Narrator
@@ -28,6 +28,7 @@ from promptkit.records.usage import ExtraUsage, usage_of
 from promptkit.records.values import JsonObject, as_text
 
 if TYPE_CHECKING:
+    from promptkit.agents.claude.origins.spans import Tracer
     from promptkit.records.text import Span
 
 _RECORDS_PER_ENTRY = 4
@@ -44,7 +45,7 @@ class ClaudeThread(Thread):
         super().__init__(thread_info(transcript.parts, transcript.link))
         self._transcript = transcript
         self._lock = threading.Lock()
-        self._latest: tuple[int, Built] | None = None
+        self._latest: tuple[int, RequestDraft] | None = None
 
     def entries(self) -> Iterator[Entry]:
         transcript = self._transcript
@@ -72,23 +73,13 @@ class ClaudeThread(Thread):
         return len(self._transcript.points)
 
     def _rebuild(self, index: int) -> Rebuilt:
-        point, built = self._transcript.points[index - 1], self._build(index)
-        return Rebuilt(
-            thread=self.info.id,
-            index=index,
-            response_id=point.request.response_id,
-            api="messages",
-            body=built.body,
-            unknown=tuple(built.unknown),
-            assumed=tuple(built.assumed),
-            alternatives=built.alternatives,
-            notes=tuple(built.notes),
-        )
+        response_id = self._transcript.points[index - 1].request.response_id
+        return self._build(index).finish(self.info.id, index, response_id, "messages")
 
     def origins(self, rebuilt: Rebuilt) -> "Sequence[Span]":
-        from promptkit.agents.claude.origins import spans_of
-
-        return spans_of(self._build(rebuilt.index), RecordReader(self._transcript.problems))
+        draft = self._build(rebuilt.index)
+        with self._building():
+            return self._tracer.spans(draft)
 
     def checkpoints(self) -> Sequence[Checkpoint]:
         return list(events.checkpoints(self._transcript, RecordReader(self._transcript.problems)))
@@ -130,7 +121,7 @@ class ClaudeThread(Thread):
             finally:
                 self._builder.records.release()
 
-    def _build(self, index: int) -> Built:
+    def _build(self, index: int) -> RequestDraft:
         with self._building() as builder:
             if not self._latest or self._latest[0] != index:
                 self._latest = index, builder.build(self._transcript.points[index - 1])
@@ -139,6 +130,12 @@ class ClaudeThread(Thread):
     @cached_property
     def _builder(self) -> Builder:
         return Builder(self._transcript)
+
+    @cached_property
+    def _tracer(self) -> "Tracer":
+        from promptkit.agents.claude.origins.spans import Tracer
+
+        return Tracer(self._transcript, self._builder.records)
 
     @cached_property
     def _requests(self) -> list[RequestInfo]:

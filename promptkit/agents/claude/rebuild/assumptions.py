@@ -1,101 +1,136 @@
-"""Say what is unknown or only assumed in messages that no request log confirms."""
+"""Say what is unknown or only assumed in a request's messages, and why."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from difflib import SequenceMatcher
 
-from promptkit.agents.claude.rebuild.built import Built
-from promptkit.agents.claude.rebuild.drafts import MessageDraft, Style
+from promptkit.agents.claude.rebuild.drafts import MessageDraft, RequestDraft, Style
 from promptkit.agents.claude.rebuild.versions import takes_system_turns
 from promptkit.agents.claude.transcript.index import Index
 from promptkit.agents.claude.transcript.nodes import Kind, Node
 from promptkit.agents.claude.transcript.points import RequestPoint
+from promptkit.records.pointers import resolve
+
+_LOST_ON_RESUME = "If the session was resumed, it lost some lines that hooks or commands added in mid-turn."
 
 
-def mark_unknown_text(built: Built) -> None:
-    holes = [f"/messages/{at}{hole}" for at, draft in enumerate(built.drafts) for hole in draft.holes]
-    if holes:
-        built.unknown += holes
-        built.notes.append("Claude Code added text to some messages without saving its wording.")
+def mark_unknown_text(draft: RequestDraft) -> None:
+    found = {
+        f"/messages/{at}{pointer}": excerpt
+        for at, message in enumerate(draft.messages)
+        for pointer, excerpt in message.excerpts.items()
+    }
+    if found:
+        draft.lack(found, "Claude Code added text to some messages without saving its wording.")
+        draft.excerpts.update((pointer, tuple(excerpt)) for pointer, excerpt in found.items() if any(excerpt))
 
 
-def mark_gaps(built: Built, gaps: Sequence[Node]) -> None:
-    built.assumed.append("/messages")
+def mark_gaps(draft: RequestDraft, gaps: Sequence[Node]) -> None:
     for line in gaps:
-        built.notes.append(
-            f"The parent of {line.path}:{line.line} is missing, so file order stands in for it."
-        )
+        why = f"The parent of {line.path}:{line.line} is missing, so file order stands in for it."
+        draft.assume(["/messages"], why)
+
+
+def mark_unlike_log(draft: RequestDraft, hashes: list[str]) -> None:
+    """Mark each message that the log shows to be wrong, and each that stands where it shows one more."""
+    ours = [message.hash for message in draft.messages]
+    changes = SequenceMatcher(None, ours, hashes, autojunk=False).get_opcodes()
+    wrong = [
+        f"/messages/{at}"
+        for change, start, end, _, _ in changes
+        if change != "equal"
+        for at in (range(start, end) or [min(start, len(ours) - 1)])
+        if ours and not draft.messages[at].excerpts
+    ]
+    why = "The hashes in the request log show that some messages were not sent as the lines have them."
+    mark_contradicted(draft, ["/messages", *wrong] if len(ours) != len(hashes) else wrong, why)
+
+
+def mark_contradicted(draft: RequestDraft, pointers: Sequence[str], why: str) -> None:
+    """Each is its own alternative, so that a replay still reports where the capture differs."""
+    for pointer in pointers:
+        draft.assume([pointer], why, otherwise=resolve(draft.body, pointer))
 
 
 def mark_assumed_layout(
-    built: Built, lines: Sequence[Node], point: RequestPoint, style: Style, index: Index
+    draft: RequestDraft, lines: Sequence[Node], point: RequestPoint, style: Style, index: Index
 ) -> None:
-    doubts = list(_shifting_messages(built.drafts, lines, point, style, index))
-    if doubts:
-        # A message that comes or goes moves the rest of the list, but changes none of it.
-        built.assumed.append("/messages")
-        built.alternatives["/messages"] = built.body["messages"]
-        near = {other for at, _ in doubts for other in _with_neighbours(built.drafts, at)}
-        built.assumed += [f"/messages/{at}" for at in sorted(near)]
-        built.notes += dict.fromkeys(why for _, why in doubts)
-    loose = [f"/messages/{at}/content" for at, draft in enumerate(built.drafts) if draft.doubtful]
-    _assume(built, loose, "The transcript does not show how the blocks of some messages were arranged.")
-    cleared = _results_before_clearing(built, lines)
-    _assume(built, cleared, "Claude Code cleared some old tool results, which the transcript still holds.")
+    """For messages that no request log confirms."""
+    moved = _with_side_lines(draft.messages, lines, point)
+    shifting = [(at, _LOST_ON_RESUME) for at in moved if style.system_turns]
+    for at, why in [*shifting, *_shifting_messages(draft.messages, point, style, index)]:
+        draft.assume_inside(
+            "messages", (f"/messages/{near}" for near in _with_neighbours(draft.messages, at)), why
+        )
+    _assume(draft, (f"/messages/{at}/content" for at in moved), _LOST_ON_RESUME)
+    for at, message in enumerate(draft.messages):
+        for pointer, why in message.assumptions.items():
+            _assume(draft, [f"/messages/{at}{pointer}"], why)
+    cleared = _results_before_clearing(draft.messages, lines)
+    _assume(draft, cleared, "Claude Code cleared some old tool results, which the transcript still holds.")
 
 
-def _assume(built: Built, pointers: Iterable[str], why: str) -> None:
-    marked = {*built.unknown, *built.assumed}
-    if fresh := [pointer for pointer in pointers if pointer not in marked]:
-        built.assumed += fresh
-        built.notes.append(why)
+def _with_side_lines(
+    messages: Sequence[MessageDraft], lines: Sequence[Node], point: RequestPoint
+) -> list[int]:
+    """The messages of earlier turns that hold lines off the tree's path, which a resume does not load."""
+    last_prompt = max((line.order for line in lines if line.kind is Kind.PROMPT), default=0)
+    side = {line for line in lines if line.order < last_prompt and (line.held_back or line.is_tool_hook)}
+    above = point.leaf
+    while side and above:
+        side.discard(above)
+        above = above.parent or above.before
+    return [at for at, message in enumerate(messages) if not side.isdisjoint(message.lines)] if side else []
 
 
-def _results_before_clearing(built: Built, lines: Sequence[Node]) -> Iterator[str]:
+def _assume(draft: RequestDraft, pointers: Iterable[str], why: str) -> None:
+    """Leaves out what lies in a message that is in doubt already."""
+    if fresh := [one for one in pointers if "/".join(one.split("/")[:3]) not in draft.assumed]:
+        draft.assume(fresh, why)
+
+
+def _results_before_clearing(messages: Sequence[MessageDraft], lines: Sequence[Node]) -> Iterator[str]:
     """Clearing empties tool results where they stand, so every message keeps its place."""
     cleared_at = max((line.order for line in lines if line.subtype == "microcompact_boundary"), default=0)
-    for at, draft in enumerate(built.drafts):
-        if any(line.kind is Kind.RESULT and line.order < cleared_at for line in draft.lines):
+    for at, message in enumerate(messages):
+        if any(line.kind is Kind.RESULT and line.order < cleared_at for line in message.lines):
             yield f"/messages/{at}/content"
 
 
 def _shifting_messages(
-    drafts: Sequence[MessageDraft], lines: Sequence[Node], point: RequestPoint, style: Style, index: Index
+    messages: Sequence[MessageDraft], point: RequestPoint, style: Style, index: Index
 ) -> Iterator[tuple[int, str]]:
     """The position of each message that may have been more messages or none, with the reason."""
-    last_prompt = max((line.order for line in lines if line.kind is Kind.PROMPT), default=0)
     is_layout_unknown = (
-        style.habits.saves_reminders and not style.worded and takes_system_turns(style.model) is None
+        style.rules.saves_reminders and not style.worded and takes_system_turns(style.model) is None
     )
-    for at, draft in enumerate(drafts):
-        for line in draft.lines:
-            if line.kind is Kind.SUMMARY and not style.habits.saves_reminders:
+    for at, message in enumerate(messages):
+        for line in message.lines:
+            reply = line.reply
+            if line.kind is Kind.SUMMARY and not style.rules.saves_reminders:
                 yield at, "This version attaches files after a compaction without saving them."
-            elif (
-                line.kind is Kind.REPLY
-                and line.reply
-                and not all(map(index.results.get, line.reply.tool_calls))
-            ):
+            elif line.kind is Kind.REPLY and reply and not all(map(index.results.get, reply.tool_calls)):
                 yield at, "A tool call has no result; Claude Code drops such a call or makes a result up."
-            elif style.system_turns and style.sends_apart(line) and line.order < last_prompt:
-                yield at, "If the session was resumed, what a tool's hook added moved to a system message."
-        if draft.may_shift:
+            elif line.held_back and reply and line.order < reply.last.order:
+                yield at - 1, "A command that was run while a reply streamed may have split that reply."
+        if message.may_shift:
             yield at, "Claude Code may have added or dropped a message without saving that it did."
-        if is_layout_unknown and not _is_reply(draft):
+        if is_layout_unknown and any(line.kind is Kind.ATTACHMENT for line in message.lines):
             yield at, f"It is not known whether {style.model} got its reminders as system messages."
     if point.boundary and not point.call and "preservedSegment" in index.compactions[point.boundary]:
         # It may have carried more or fewer of the newest lines.
-        last_reply = max((at for at, draft in enumerate(drafts) if _is_reply(draft)), default=0)
+        last_reply = max((at for at, message in enumerate(messages) if _is_reply(message)), default=0)
         yield last_reply, "The transcript does not say which lines the request for a summary carried."
 
 
-def _with_neighbours(drafts: Sequence[MessageDraft], at: int) -> range:
+def _with_neighbours(messages: Sequence[MessageDraft], at: int) -> range:
     """A message and all up to the nearest other replies, since Claude Code merges what lies between two."""
-    start, end = at, min(at + 1, len(drafts))
-    while start and not _is_reply(drafts[start - 1]):
+    start, end = max(at, 0), min(at + 1, len(messages))
+    while start and not _is_reply(messages[start - 1]):
         start -= 1
-    while end < len(drafts) and not _is_reply(drafts[end]):
+    while end < len(messages) and not _is_reply(messages[end]):
         end += 1
     return range(start, end)
 
 
-def _is_reply(draft: MessageDraft) -> bool:
-    return draft.message.get("role") == "assistant"
+def _is_reply(message: MessageDraft) -> bool:
+    return message.message.get("role") == "assistant"

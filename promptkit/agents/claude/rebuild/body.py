@@ -1,13 +1,13 @@
 """Rebuild one request: messages from the conversation's lines, the rest from the request log."""
 
 from bisect import bisect_left
+from itertools import chain
 
-from promptkit.agents.claude.rebuild.assumptions import mark_assumed_layout, mark_gaps, mark_unknown_text
-from promptkit.agents.claude.rebuild.built import Built
-from promptkit.agents.claude.rebuild.drafts import MessageDraft, Style
+from promptkit.agents.claude.rebuild import assumptions
+from promptkit.agents.claude.rebuild.drafts import MessageDraft, RequestDraft, Style, logged_hash
 from promptkit.agents.claude.rebuild.messages import Conversation, unsaved
 from promptkit.agents.claude.rebuild.reconcile import reconcile
-from promptkit.agents.claude.rebuild.request_log import RequestLog, with_cache_markers
+from promptkit.agents.claude.rebuild.request_log import RequestLog, digest_of, with_cache_markers
 from promptkit.agents.claude.rebuild.snapshots import Snapshots
 from promptkit.agents.claude.rebuild.versions import (
     AGENTS_THAT_CANNOT_DELEGATE,
@@ -19,13 +19,18 @@ from promptkit.agents.claude.transcript.nodes import Kind, Node
 from promptkit.agents.claude.transcript.points import RequestPoint
 from promptkit.agents.claude.transcript.requests import Request
 from promptkit.agents.claude.transcript.session import Transcript
-from promptkit.agents.claude.transcript.tree import context, preserved
+from promptkit.agents.claude.transcript.tree import context, preserved, without_held_back
+from promptkit.agents.claude.transcript.wording import message_blocks
+from promptkit.apis.content import text_of
 from promptkit.files.places import RecordReader
 from promptkit.records.pointers import join
 from promptkit.records.values import JsonObject, as_object, as_text
 
 _SETTINGS = ("max_tokens", "thinking", "temperature", "context_management", "output_config")
+# Beta flags, without their dates.
 _PER_TURN_EFFORT = "per-turn-control"
+_CACHE_DIAGNOSIS = "cache-diagnosis"
+_KEPT_THINKING = "thinking-binding-controls"
 
 
 class Builder:
@@ -33,96 +38,140 @@ class Builder:
 
     def __init__(self, transcript: Transcript) -> None:
         self.records = RecordReader(transcript.problems)
-        self._index = transcript.index
+        self._index = index = transcript.index
         self._points = transcript.all_points
         self._point_of = {point.reply: point for point in self._points if point.reply}
-        self._log = RequestLog(self._index, self.records)
+        self._log = RequestLog(index, self.records)
         self._conversation = Conversation(self.records)
-        self._snapshots = Snapshots(self._index, self.records)
+        self._snapshots = Snapshots(index, self.records)
+        self._searches_tools = any(line.subtype == "deferred_tools_delta" for line in index.nodes)
+        self._verified: set[str] = set()
+        """The hash of each logged pair of settings and prefix that a digest has borne out."""
 
-    def build(self, point: RequestPoint) -> Built:
+    def build(self, point: RequestPoint) -> RequestDraft:
         lines, style, hashes = self._carried(point), self._style(point), self._hashes(point)
         gaps = [line for line in (*lines, point.reply and point.reply.first) if line and line.bridged]
-        drafts = self._conversation.messages(lines, style, self._effort(point))
-        if point.request.purpose == "compaction":
-            drafts = self._as_last_sent(drafts)
+        messages = self._conversation.messages(lines, style, self._effort(point))
+        if point.request.purpose != "turn":
+            messages = self._as_last_sent(messages)
         elif hashes and not gaps:  # across a gap, the log would hide that a line is missing
-            drafts = reconcile(drafts, hashes, self._log, self.records)
-        built = self._with_everything_else(drafts, point)
-        mark_unknown_text(built)
-        if hashes and hashes == [draft.hash for draft in drafts]:
-            return built
-        if gaps:
-            mark_gaps(built, gaps)
+            messages = reconcile(messages, hashes, self._log, self.records)
+        draft = self._with_everything_else(messages, point)
+        self._add_diagnostics(draft, lines, point, style)
+        assumptions.mark_unknown_text(draft)
+        if hashes and hashes == [message.hash for message in messages]:
+            self._check_digest(draft)
+        elif gaps:
+            assumptions.mark_gaps(draft, gaps)
         elif hashes:
-            built.notes.append("The conversation's lines do not match the hashes in the request log.")
+            assumptions.mark_unlike_log(draft, hashes)
         else:
-            mark_assumed_layout(built, lines, point, style, self._index)
-        return built
+            assumptions.mark_assumed_layout(draft, lines, point, style, self._index)
+        return draft
 
     def model(self, point: RequestPoint) -> str | None:
-        """Where a request does not say, that of the turn before it, or else after it."""
-        if point.logged and (model := as_text(self._params(point).get("model"))):
+        """Where a request does not say, that of the nearest turn."""
+        if model := as_text(self._asked(point).get("model")):
             return model
-        if point.call and (model := as_text(point.call.sent.get("model"))):
-            return model
-        turn = point if point.reply else self._turn_near(point)
+        turn = (
+            point if point.reply else self._turn_near(point, prefer_later=self._follows_model_command(point))
+        )
         return turn.reply.asked_model if turn and turn.reply else None
 
     def context_messages(self, lines: list[Node], point: RequestPoint | None) -> list[JsonObject]:
         """Lines as messages in the manner of `point`, though no request carried just these."""
-        leaf = lines[-1] if lines else None
-        point = point or RequestPoint(
-            request=Request("", None, None, None, None), order=0, time="", leaf=leaf
+        if point is None:
+            unsent = Request(key="", scope=None, ordinal=None, time=None, model=None)
+            point = RequestPoint(request=unsent, order=0, time="", leaf=lines[-1] if lines else None)
+        drafts = self._as_last_sent(
+            self._conversation.messages(lines, self._style(point), self._effort(point))
         )
-        drafts = self._conversation.messages(lines, self._style(point), self._effort(point))
+        shown = RequestDraft(body={"messages": [draft.message for draft in drafts]}, messages=drafts)
+        assumptions.mark_unknown_text(shown)
+        messages = shown.finish("", 0, None, "messages").body_with_excerpts()["messages"]
         return [
-            draft.message for draft in self._as_last_sent(drafts) if draft.lines or draft.message["content"]
+            message
+            for message, draft in zip(messages, drafts, strict=True)
+            if draft.lines or message["content"]
         ]
 
-    def _with_everything_else(self, drafts: list[MessageDraft], point: RequestPoint) -> Built:
-        body = {"model": self.model(point), "messages": [draft.message for draft in drafts]}
-        built = Built(
-            body, drafts, self.records.at(point.logged) if point.logged else {}, assumed=["/stream"]
-        )
-        self._add_prefix(built, point)
-        self._add_settings(built, point)
-        built.unknown = [join(key) for key, value in built.body.items() if value is None]
-        built.body = with_cache_markers(built.body | {"stream": True}, built.logged)
-        return built
+    def _with_everything_else(self, messages: list[MessageDraft], point: RequestPoint) -> RequestDraft:
+        draft = RequestDraft(messages=messages, logged=self.records.at(point.logged) if point.logged else {})
+        draft.body = {"model": self.model(point), "messages": [message.message for message in messages]}
+        draft.assume(["/stream"])
+        self._add_prefix(draft, point)
+        self._add_settings(draft, point)
+        draft.lack(join(key) for key, value in draft.body.items() if value is None)
+        draft.body = with_cache_markers(draft.body | {"stream": True}, draft.logged)
+        return draft
 
     def _hashes(self, point: RequestPoint) -> list[str] | None:
         return self._log.hashes(point.logged) if point.logged else None
 
-    def _as_last_sent(self, drafts: list[MessageDraft]) -> list[MessageDraft]:
+    def _check_digest(self, draft: RequestDraft) -> None:
+        """With the messages borne out, check the rest. That reads the whole body, so once for each form."""
+        digest = draft.logged.get("requestDigest")
+        form = logged_hash({key: draft.logged.get(key) for key in ("shapeHash", "params")})
+        if not digest or draft.unknown or form in self._verified:
+            return
+        if digest_of(draft.body, draft.logged) == digest:
+            self._verified.add(form)
+        else:
+            pointers = [join(key) for key in draft.body if key not in ("messages", "stream", "diagnostics")]
+            why = "The logged digest shows that the system prompt, the tools or a setting was sent otherwise."
+            assumptions.mark_contradicted(draft, pointers, why)
+
+    def _as_last_sent(self, messages: list[MessageDraft]) -> list[MessageDraft]:
         """Compaction calls are not logged, but up to their last reply they repeat a request that was."""
-        for at in reversed(range(len(drafts))):
-            first = next(iter(drafts[at].lines), None)
-            if first and first.kind is Kind.REPLY and first.reply in self._point_of:
-                hashes = self._hashes(self._point_of[first.reply])
-                if hashes:
-                    return reconcile(drafts[:at], hashes, self._log, self.records) + drafts[at:]
-        return drafts
+        for at in reversed(range(len(messages))):
+            first = next(iter(messages[at].lines), None)
+            point = self._point_of.get(first.reply) if first and first.reply else None
+            if first and first.kind is Kind.REPLY and point and (hashes := self._hashes(point)):
+                return reconcile(messages[:at], hashes, self._log, self.records) + messages[at:]
+        return messages
 
     def _carried(self, point: RequestPoint) -> list[Node]:
         lines = context(self._index, point.leaf)
         if point.call:
             return lines + point.call.prompts
-        if point.boundary and point.leaf:
-            if not version_of(point.boundary.version).summarises_kept_lines:
-                kept = set(preserved(self._index, point.boundary)[1])
-                lines = [line for line in lines if line not in kept]
-            return [*lines, unsaved(Kind.META, point.leaf)]
-        return lines
+        if not (point.boundary and point.leaf):
+            return without_held_back(lines)
+        anchor, kept = preserved(self._index, point.boundary)
+        # Lines that stay before the summary were sent with those after them: that is "Summarize from here".
+        if anchor != point.boundary.uuid and not version_of(point.boundary.version).summarises_kept_lines:
+            left_out = set(kept)
+            lines = [line for line in lines if line not in left_out]
+        return [*lines, unsaved(Kind.META, point.leaf)]
 
-    def _turn_near(self, point: RequestPoint) -> RequestPoint | None:
+    def _turn_near(self, point: RequestPoint, *, prefer_later: bool = False) -> RequestPoint | None:
+        """A compaction is like the turn before it, and a failed attempt like its retry."""
         at = bisect_left(self._points, point.order, key=lambda other: other.order)
-        earlier, later = self._points[:at][::-1], self._points[at:]
-        candidates = earlier + later if point.request.purpose == "compaction" else later + earlier
-        return next((other for other in candidates if other.reply), None)
+        earlier, later = reversed(self._points[:at]), self._points[at:]
+        turns = (
+            chain(later, earlier)
+            if prefer_later or point.request.purpose == "turn"
+            else chain(earlier, later)
+        )
+        return next((turn for turn in turns if turn.reply), None)
 
-    def _params(self, point: RequestPoint | None) -> JsonObject:
-        return as_object(self.records.at(point.logged).get("params")) if point and point.logged else {}
+    def _follows_model_command(self, point: RequestPoint) -> bool:
+        line = point.boundary.before if point.boundary else None
+        while line and line.kind is not Kind.REPLY:
+            if "<command-name>/model<" in text_of(message_blocks(self.records.at(line))):
+                return True
+            line = line.parent
+        return False
+
+    def _asked(self, point: RequestPoint | None) -> JsonObject:
+        """The settings and beta flags that the request log or the file of calls holds for a request."""
+        if point and point.logged:
+            return as_object(self.records.at(point.logged).get("params"))
+        return point.call.sent if point and point.call else {}
+
+    def _has_beta(self, point: RequestPoint, name: str) -> bool | None:
+        """None if the request's flags were not saved."""
+        betas = self._asked(point).get("betas")
+        return any(as_text(beta).startswith(name) for beta in betas) if isinstance(betas, list) else None
 
     def _effort(self, point: RequestPoint) -> str | None:
         if point.reply:
@@ -130,9 +179,8 @@ class Builder:
         if not (point.logged or point.call):
             turn = self._turn_near(point)
             return turn.reply.effort if turn and turn.reply else None
-        params = point.call.sent if point.call else self._params(point)
-        if _PER_TURN_EFFORT in str(params.get("betas")):
-            return as_text(as_object(params.get("output_config")).get("effort")) or None
+        if self._has_beta(point, _PER_TURN_EFFORT):
+            return as_text(as_object(self._asked(point).get("output_config")).get("effort")) or None
         return None
 
     def _style(self, point: RequestPoint) -> Style:
@@ -147,31 +195,52 @@ class Builder:
             version=version,
             worded_since=min(map(numbers_of, self._index.rendering_versions), default=None),
             can_delegate=not (point.reply and point.reply.agent_type in AGENTS_THAT_CANNOT_DELEGATE),
+            is_logged=bool(self._index.logged),
+            keeps_thinking=self._has_beta(point, _KEPT_THINKING),
+            searches_tools=self._searches_tools,
         )
 
-    def _add_prefix(self, built: Built, point: RequestPoint) -> None:
-        logged = built.logged
+    def _add_prefix(self, draft: RequestDraft, point: RequestPoint) -> None:
+        if point.request.purpose == "side":
+            draft.body.update(system=None, tools=None)
+            return
+        logged = draft.logged
         if point.request.purpose == "compaction" and (turn := self._turn_near(point)) and turn.logged:
             logged = self.records.at(turn.logged)  # it shares the turn's prefix, to hit its cache
-        built.prefix_place, shape = self._log.shape(logged)
-        built.prompt_ending = self._snapshots.last_section(point.order)
+        draft.prefix_place, shape = self._log.shape(logged)
+        draft.prompt_sections = self._snapshots.sections(point.order)
         if not shape:
-            self._snapshots.add_prefix(built, point.order)
-        built.body.update((key, value) for key, value in shape.items() if key not in built.body)
+            self._snapshots.add_prefix(draft, point.order)
+        draft.body.update((key, value) for key, value in shape.items() if key not in draft.body)
 
-    def _add_settings(self, built: Built, point: RequestPoint) -> None:
+    def _add_settings(self, draft: RequestDraft, point: RequestPoint) -> None:
+        settings = self._asked(point)
         if point.call:
-            settings = {key: point.call.sent[key] for key in _SETTINGS if key in point.call.sent}
-            turn = self._params(self._turn_near(point))
-            borrowed = [key for key in turn if key not in point.call.sent]
-            settings.update((key, turn[key]) for key in borrowed)
-            built.assumed += map(join, borrowed)
-        else:
-            settings = as_object(built.logged.get("params")) or dict.fromkeys(_SETTINGS)
-        built.body.update(
-            (key, value) for key, value in settings.items() if key not in {*built.body, "betas"}
+            turn = self._asked(self._turn_near(point))
+            borrowed = {key: value for key, value in turn.items() if key not in settings}
+            settings = {key: settings[key] for key in _SETTINGS if key in settings} | borrowed
+            draft.assume(join(key) for key in borrowed if key != "betas")
+        elif not settings:
+            settings = dict.fromkeys(_SETTINGS)
+            if point.request.service and point.request.service.speed:
+                settings["speed"] = point.request.service.speed
+        draft.body.update(
+            (key, value) for key, value in settings.items() if key not in {*draft.body, "betas"}
         )
         # Otherwise the model is named by a neighbouring turn, or by a gateway that may rename it.
         is_echoed = point.reply and as_text(point.request.model).startswith("claude-")
-        if not (is_echoed or point.logged or point.call) and built.body["model"]:
-            built.assumed.append("/model")
+        if not (is_echoed or point.logged or point.call) and draft.body["model"]:
+            draft.assume(["/model"])
+
+    def _add_diagnostics(
+        self, draft: RequestDraft, lines: list[Node], point: RequestPoint, style: Style
+    ) -> None:
+        """Talking to Anthropic, Claude Code names the last reply, to be told why the cache was missed."""
+        if not (self._has_beta(point, _CACHE_DIAGNOSIS) or point.request.cache_miss):
+            if style.rules.may_ask_diagnostics and not self._asked(point):
+                draft.body["diagnostics"] = None
+                draft.lack(["/diagnostics"])
+            return
+        replies = (line.reply.request for line in reversed(lines) if line.kind is Kind.REPLY and line.reply)
+        previous = next((reply.response_id for reply in replies if reply and reply.request_id), None)
+        draft.body.setdefault("diagnostics", {"previous_message_id": previous})

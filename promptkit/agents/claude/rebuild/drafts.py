@@ -1,4 +1,4 @@
-"""A message in the making, and the style in which a request lays out its messages."""
+"""A request and its messages in the making, and the style in which the request lays them out."""
 
 import hashlib
 import re
@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from promptkit.agents.claude.rebuild.versions import Version, numbers_of, version_of
-from promptkit.agents.claude.transcript.nodes import Node
-from promptkit.agents.claude.transcript.wording import blocks_of
-from promptkit.records.values import JsonObject, compact
+from promptkit.agents.claude.transcript.attachments import Excerpt
+from promptkit.agents.claude.transcript.nodes import Mark, Node
+from promptkit.records.draft import Draft
+from promptkit.records.values import JsonObject, as_objects, compact
 
 _LARGE_EXPONENT = re.compile(rb"e[1-9]\d+[,}\]]")
 _STRING_OR_EXPONENT = re.compile(rb'"(?:[^"\\]++|\\.)*+"|(?<=\d)(e)(?=\d)')
@@ -24,9 +25,15 @@ class Style:
     worded_since: tuple[int, ...] | None
     """The oldest version that saved the wording of its reminders in this transcript."""
     can_delegate: bool
+    is_logged: bool
+    """Whether the request log can supply wording that the lines lack."""
+    keeps_thinking: bool | None
+    """Whether another model's thinking is sent on; None where no record of the request says."""
+    searches_tools: bool
+    """Whether the transcript shows that tools were loaded on demand."""
 
     @property
-    def habits(self) -> Version:
+    def rules(self) -> Version:
         return version_of(self.version)
 
     @property
@@ -36,10 +43,6 @@ class Style:
     def saves_wording(self, version: str | None) -> bool:
         return self.worded_since is not None and self.worded_since <= numbers_of(version)
 
-    def sends_apart(self, line: Node) -> bool:
-        is_tool_hook = line.subtype == "hook_additional_context" and line.answers is not None
-        return is_tool_hook and self.habits.tool_hooks_apart
-
 
 @dataclass
 class MessageDraft:
@@ -47,8 +50,10 @@ class MessageDraft:
 
     message: JsonObject
     lines: list[Node] = field(default_factory=list)
-    doubtful: bool = False
-    """Whether its blocks may have been arranged otherwise."""
+    excerpts: dict[str, Excerpt] = field(default_factory=dict)
+    """What is known of each unknown text, by its pointer within the message."""
+    assumptions: dict[str, str] = field(default_factory=dict)
+    """Why each place in doubt is so, by its pointer within the message."""
     may_shift: bool = False
     """Whether it may have been more messages, or none."""
     logged_at: str | None = None
@@ -58,17 +63,28 @@ class MessageDraft:
     def hash(self) -> str:
         return logged_hash(self.message)
 
-    @cached_property
-    def holes(self) -> list[str]:
-        """Pointers, within the message, to what is unknown."""
-        if self.message.get("content") is None:
-            return ["/content"]
-        return [
-            f"/content/{at}/{key}"
-            for at, block in enumerate(blocks_of(self.message["content"]))
-            for kind, key in (("text", "text"), ("tool_result", "content"))
-            if block.get("type") == kind and block.get(key, "") is None
-        ]
+    def settle(self) -> "MessageDraft":
+        """Put null in the place of each text that is known only in part."""
+        places = [("/content", self.message, "content")]
+        for at, block in enumerate(as_objects(self.message["content"])):
+            places += [(f"/content/{at}/{key}", block, key) for key in ("text", "content")]
+        for pointer, holder, key in places:
+            if isinstance(holder.get(key), Excerpt):
+                self.excerpts[pointer], holder[key] = holder[key], None
+        return self
+
+
+@dataclass
+class RequestDraft(Draft):
+    """A request, with what it was made from."""
+
+    messages: list[MessageDraft] = field(default_factory=list)
+    logged: JsonObject = field(default_factory=dict)
+    """Its record in the request log, or an empty one."""
+    prefix_place: Mark | None = None
+    """The record that holds its system prompt and tools."""
+    prompt_sections: list[str] = field(default_factory=list)
+    """The sections of its system prompt, where a snapshot shows them."""
 
 
 def logged_hash(value: JsonObject) -> str:
@@ -77,7 +93,3 @@ def logged_hash(value: JsonObject) -> str:
     if _LARGE_EXPONENT.search(data):
         data = _STRING_OR_EXPONENT.sub(lambda found: b"e+" if found[1] else found[0], data)
     return hashlib.sha256(data).hexdigest()
-
-
-def text_block(text: str | None) -> JsonObject:
-    return {"type": "text", "text": text}

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from promptkit.agents.claude.rebuild.drafts import MessageDraft, Style
 from promptkit.agents.claude.rebuild.turns import UserTurn, assistant_turn
+from promptkit.agents.claude.transcript.attachments import UNSAVED
 from promptkit.agents.claude.transcript.nodes import Kind, Node, Reply
 from promptkit.files.places import RecordReader
 
@@ -26,14 +27,17 @@ class Conversation:
         self._style, self._made = style, {}
         drafts: list[MessageDraft] = []
         stated: str | None = None
-        for number, (between, reply, spoken) in enumerate(_turns(lines)):
+        turns = list(_turns(lines))
+        prompted = max((at for at, turn in enumerate(turns) if _has_prompt(turn[0])), default=-1)
+        for number, (between, reply, spoken) in enumerate(turns):
             wanted = reply.effort if reply else effort
             change = wanted if wanted != stated else None
             stated = wanted or stated
-            key = (between, spoken, change, number)
+            is_running = number > prompted
+            key = (between, spoken, change, number, is_running and any(line.is_tool_hook for line in between))
             made = earlier.get(key)
             if made is None:
-                made = self._user_turn(between, style, change, number)
+                made = self._user_turn(between, style, change, number, is_running=is_running)
                 if reply:
                     made.append(assistant_turn(reply, spoken, self._records, style))
             self._made[key] = made
@@ -41,7 +45,7 @@ class Conversation:
         return drafts
 
     def _user_turn(
-        self, between: Sequence[Node], style: Style, effort: str | None, number: int
+        self, between: Sequence[Node], style: Style, effort: str | None, number: int, *, is_running: bool
     ) -> list[MessageDraft]:
         opens_context = number == 0 and not style.worded
         is_agent_step = not style.worded and any(
@@ -49,12 +53,14 @@ class Conversation:
         )
         if is_agent_step and _misses_reminder(style, number):
             between = [*between, unsaved(Kind.ATTACHMENT, between[-1])]
-        drafts = UserTurn(self._records, style).build(between, opens_context=opens_context, effort=effort)
+        drafts = UserTurn(self._records, style, is_running=is_running).build(
+            between, opens_context=opens_context, effort=effort
+        )
         if not drafts and not style.worded:
             # Such as the nudge after a reply that was cut short, which later requests leave out.
-            drafts = [MessageDraft({"role": "user", "content": None}, may_shift=True)]
-        if is_agent_step:
-            drafts[0].doubtful = True
+            drafts = [MessageDraft({"role": "user", "content": UNSAVED}, may_shift=True).settle()]
+        if is_agent_step and drafts:
+            drafts[0].assumptions["/content"] = "This version does not save the reminders of a sub-agent."
             drafts[0].may_shift |= style.system_turns
         return drafts
 
@@ -64,8 +70,12 @@ def unsaved(kind: Kind, beside: Node) -> Node:
     return replace(beside, kind=kind, subtype="", length=0, reply=None, bridged=False)
 
 
+def _has_prompt(lines: Sequence[Node]) -> bool:
+    return any(line.kind is Kind.PROMPT for line in lines)
+
+
 def _misses_reminder(style: Style, turn: int) -> bool:
-    often = style.habits.unsaved_in_agents
+    often = style.rules.unsaved_in_agents
     once = often == "once" or (often == "once if it can delegate" and style.can_delegate)
     return often == "always" or (once and turn == 1)
 

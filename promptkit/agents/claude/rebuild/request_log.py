@@ -68,10 +68,12 @@ def with_cache_markers(body: JsonObject, request: JsonObject) -> JsonObject:
 
 
 def digest_of(body: JsonObject, request: JsonObject) -> str:
-    """Claude Code's digest covers the beta flags, which go in a header, and not `stream`."""
-    covered = {key: value for key, value in body.items() if key != "stream"}
+    """The digest covers the beta flags, which go in a header, and not `stream` or `diagnostics`."""
+    covered = {key: value for key, value in body.items() if key not in ("stream", "diagnostics")}
     params = as_object(request.get("params"))
-    return logged_hash(covered | {key: params[key] for key in ("betas", "stream") if key in params})
+    return logged_hash(
+        covered | {key: params[key] for key in ("betas", "stream", "diagnostics") if key in params}
+    )
 
 
 def _marked(value: Json, path: list[Json], marker: Json) -> Json:

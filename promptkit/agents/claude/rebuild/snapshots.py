@@ -2,8 +2,8 @@
 
 from bisect import bisect_left
 
-from promptkit.agents.claude.rebuild.built import Built
-from promptkit.agents.claude.rebuild.drafts import text_block
+from promptkit.agents.claude.rebuild.drafts import RequestDraft
+from promptkit.agents.claude.transcript.attachments import text_block, texts_in
 from promptkit.agents.claude.transcript.index import Index
 from promptkit.agents.claude.transcript.nodes import Node
 from promptkit.agents.claude.transcript.wording import attachment_of
@@ -31,25 +31,30 @@ class Snapshots:
             self._latest = (count, *(full or found)[0]) if count else (0, None, {})
         return self._latest[1:]
 
-    def last_section(self, order: int) -> str:
-        sections = self.at(order)[1].get("systemPrompt")
-        return as_text(sections[-1]) if isinstance(sections, list) and sections else ""
+    def sections(self, order: int) -> list[str]:
+        parts = texts_in(self.at(order)[1].get("systemPrompt"))
+        return [part for part in parts if part and part != _CACHE_BOUNDARY]
 
-    def add_prefix(self, built: Built, order: int) -> None:
-        built.prefix_place, snapshot = self.at(order)
-        parts = snapshot.get("systemPrompt")
-        if not isinstance(parts, list) or "cliPrefix" not in snapshot:
-            built.body.update(system=None, tools=None)
-            built.notes.append(
+    def add_prefix(self, draft: RequestDraft, order: int) -> None:
+        draft.prefix_place, snapshot = self.at(order)
+        prompt, tools = "\n\n".join(self.sections(order)), as_objects(snapshot.get("tools"))
+        draft.body.update(system=None, tools=None)
+        if not prompt:
+            draft.notes.append(
                 "This transcript holds neither the system prompt nor the tools; a capture does."
             )
-            return
-        prompt = "\n\n".join(as_text(part) for part in parts if part and part != _CACHE_BOUNDARY)
-        tools = as_objects(snapshot.get("tools"))
-        built.body["system"] = [text_block(as_text(snapshot["cliPrefix"])), text_block(prompt)]
-        built.body["tools"] = (
-            [tool["schema"] for tool in tools] if all("schema" in tool for tool in tools) else None
-        )
-        # Rebuilt bodies leave out the billing block, so a narrower pointer would be off by one.
-        built.assumed += ["/system", "/tools"] if built.body["tools"] is not None else ["/system"]
-        built.notes.append("The system prompt and tools are from a snapshot, which omits deferred tools.")
+        elif "cliPrefix" not in snapshot:
+            draft.excerpts["/system"] = (
+                None,
+                *(piece for part in self.sections(order) for piece in (part, None)),
+            )
+            draft.notes.append("The snapshot of the system prompt lacks its opening and the tools.")
+        else:
+            draft.body["system"] = [text_block(as_text(snapshot["cliPrefix"])), text_block(prompt)]
+            if all("schema" in tool for tool in tools):
+                draft.body["tools"] = [tool["schema"] for tool in tools]
+            # Rebuilt bodies leave out the billing block, so a narrower pointer would be off by one.
+            pointers = [f"/{key}" for key in ("system", "tools") if draft.body[key] is not None]
+            draft.assume(
+                pointers, "The system prompt and tools are from a snapshot, which omits deferred tools."
+            )

@@ -1,13 +1,20 @@
-"""Make messages from lines, as Claude Code does before it sends them.
-
-A text that the lines do not hold is None. Nothing here reads the request log.
-"""
+"""Make messages from lines, as Claude Code does before it sends them. Nothing here reads the request log."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from itertools import groupby, pairwise
 
-from promptkit.agents.claude.rebuild.drafts import MessageDraft, Style, text_block
-from promptkit.agents.claude.transcript.attachments import USER_ATTACHMENTS, count_texts
+from promptkit.agents.claude.rebuild.drafts import MessageDraft, Style
+from promptkit.agents.claude.rebuild.versions import keeps_reminder_tags
+from promptkit.agents.claude.transcript.attachments import (
+    UNSAVED,
+    USER_ATTACHMENTS,
+    Excerpt,
+    holds_media,
+    likely_message,
+    messages_for,
+    text_block,
+)
 from promptkit.agents.claude.transcript.nodes import Kind, Node, Reply
 from promptkit.agents.claude.transcript.wording import (
     REMINDER,
@@ -25,24 +32,47 @@ from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 _TOOL_LOADED = "Tool loaded."
 _MENTION = re.compile(r"(?<!\S)@\S")
 
+_MAY_BE_DROPPED = "The transcript does not show whether blank text or another model's thinking was sent on."
+_CALLER = "Claude Code sends on a call's `caller` only with tool search, and nothing shows that to be on."
+_PLAN = "The transcript does not show whether the model or Claude Code put the plan into a call."
+_NO_LINES = "This version adds reminders to user messages without saving a line for them."
+_WRAPPED = "Claude Code may have put a warning around a message that the user did not write."
+_UNFAMILIAR = "An attachment is of a type that promptkit does not know, so its layout is a guess."
+_IN_OR_BESIDE = "A setting that is not saved puts a reminder either in or beside a tool result."
+
 
 def assistant_turn(reply: Reply, lines: Sequence[Node], records: RecordReader, style: Style) -> MessageDraft:
-    saved = [block for line in lines for block in message_blocks(records.at(line))]
+    draft = MessageDraft({"role": "assistant", "content": []}, list(lines))
     is_answered = any(line.kind is Kind.RESULT for line in reply.members)
-    is_foreign = reply.request is not None and reply.asked_model != style.model
-    blocks, doubtful = [], False
-    for block in saved:
-        is_junk = is_blank(block) or (is_foreign and is_thinking(block))
-        # Whether these are sent depends on the version and on settings that are not saved.
-        doubtful |= is_junk or "caller" in block
-        is_orphan = block.get("type") == "tool_use" and not is_answered
-        if not is_orphan and not (is_junk and style.habits.tidies_replies):
-            blocks.append(block)
-    if style.habits.strips_plan:
-        blocks = list(map(_without_saved_plan, blocks))
-        doubtful |= any(_presents_plan(block) and "plan" in as_object(block.get("input")) for block in blocks)
-    is_silent = all(map(is_thinking, blocks))
-    return MessageDraft({"role": "assistant", "content": blocks}, list(lines), doubtful, may_shift=is_silent)
+    is_foreign = reply.request is not None and reply.asked_model != style.model and not style.keeps_thinking
+    blocks = []
+    for block in (block for line in lines for block in message_blocks(records.at(line))):
+        if is_blank(block) or (is_foreign and is_thinking(block)):
+            if is_blank(block) or style.keeps_thinking is None:
+                draft.assumptions["/content"] = _MAY_BE_DROPPED
+            if style.rules.tidies_replies:
+                continue
+        if is_answered or not _is_call(block):
+            blocks.append(_without_saved_plan(block) if style.rules.strips_plan else block)
+    if style.rules.calls_last and not _thinks_between_calls(blocks):
+        blocks.sort(key=_is_call)
+    for at, block in enumerate(blocks):
+        if "caller" in block and not style.searches_tools:
+            draft.assumptions[f"/content/{at}/caller"] = _CALLER
+        if style.rules.strips_plan and _presents_plan(block) and "plan" in as_object(block.get("input")):
+            draft.assumptions[f"/content/{at}/input"] = _PLAN
+    draft.message["content"], draft.may_shift = blocks, all(map(is_thinking, blocks))
+    return draft
+
+
+def _is_call(block: JsonObject) -> bool:
+    return block.get("type") == "tool_use"
+
+
+def _thinks_between_calls(blocks: list[JsonObject]) -> bool:
+    """Whether moving the calls would bring two thinking blocks together, which the API refuses."""
+    runs = [list(run) for is_call, run in groupby(blocks, _is_call) if not is_call]
+    return any(is_thinking(one[-1]) and is_thinking(other[0]) for one, other in pairwise(runs))
 
 
 def _presents_plan(block: JsonObject) -> bool:
@@ -68,102 +98,115 @@ def is_thinking(block: JsonObject) -> bool:
 class UserTurn:
     """The messages between two replies: tool results, what the user said, and reminders."""
 
-    def __init__(self, records: RecordReader, style: Style) -> None:
+    def __init__(self, records: RecordReader, style: Style, *, is_running: bool) -> None:
+        """`is_running` says that no prompt has followed these lines."""
         self._records, self._style = records, style
+        self._hooks_apart = is_running and style.rules.tool_hooks_apart
         self._drafts: list[MessageDraft] = []
-        self._system: dict[Node, str | None] = {}
+        self._system: dict[Node, str | Excerpt] = {}
+        self._unfamiliar: set[Node] = set()
 
     def build(self, lines: Sequence[Node], *, opens_context: bool, effort: str | None) -> list[MessageDraft]:
         """`effort` is given where it changes. Older versions open a context with a block they never save."""
-        apart = [line for line in lines if self._style.sends_apart(line)]
+        apart = [line for line in lines if self._hooks_apart and line.is_tool_hook]
         for line in _in_sending_order([line for line in lines if line not in apart]):
             if line.kind is Kind.ATTACHMENT:
                 self._attach(line)
                 continue
             if opens_context:
-                self._say([text_block(None)], None)
+                self._say([text_block(UNSAVED)], None)
                 opens_context = False
             self._user_line(line)
         for line in apart:
-            self._say([text_block(None)], line)
-            self._drafts[-1].doubtful = True  # they move when the session is resumed
+            for part in self._wording(line, self._records.at(line)):
+                self._say(part, line)
         for draft in self._drafts:
-            draft.message["content"].sort(key=lambda block: block.get("type") != "tool_result")
-            if draft.message["content"] == [text_block(None)]:
-                draft.message["content"] = None  # a lone text may have been sent as a string
-            draft.doubtful |= not self._style.habits.saves_reminders
-        return self._drafts + self._system_turn(effort)
+            content = draft.message["content"]
+            if len(content) == 1 and isinstance(content[0].get("text"), Excerpt):
+                draft.message["content"] = content[0]["text"]  # a lone text may have been sent as a string
+            if not self._style.rules.saves_reminders:
+                draft.assumptions["/content"] = _NO_LINES
+        return [draft.settle() for draft in self._drafts + self._system_turn(effort)]
 
     def _user_line(self, line: Node) -> None:
         if not line.length:  # stands for a prompt that was never saved
-            self._say([text_block(None)], None)
+            self._say([text_block(UNSAVED)], None)
             return
-        record = self._records.at(line)
+        record, rules = self._records.at(line), self._style.rules
         blocks = message_blocks(record)
         if any(map(_refers_to_tools, blocks)):
             blocks.append(text_block(_TOOL_LOADED))
         if record.get("ownNote"):
             blocks = [text_block(tagged(text_of(blocks)))]
+        sender = as_object(record.get("origin")).get("kind") or "human"
+        is_wrapped = {"human": False, "task-notification": rules.wraps_notices}.get(as_text(sender))
+        if is_wrapped and not self._style.is_logged and len(blocks) == 1:
+            blocks = [text_block(Excerpt([None, text_of(blocks), None]))]
+        elif is_wrapped is not False:
+            is_wrapped = None
         self._say(blocks, line)
-        if line.kind is Kind.PROMPT and not self._style.habits.saves_reminders:
+        if is_wrapped is None:
+            self._drafts[-1].assumptions["/content"] = _WRAPPED
+        if line.kind is Kind.PROMPT and not rules.saves_reminders:
             self._drafts[-1].may_shift |= bool(_MENTION.search(text_of(blocks)))
-        # A message from anyone but the user is wrapped in a warning, which only the request log holds.
-        if as_object(record.get("origin")).get("kind") not in (None, "human"):
-            self._drafts[-1].doubtful = True
 
     def _say(self, blocks: list[JsonObject], line: Node | None) -> None:
         if not self._drafts:
             self._drafts.append(MessageDraft({"role": "user", "content": []}))
         draft = self._drafts[-1]
-        _extend(draft.message["content"], blocks, seam=self._style.habits.ends_joined_text)
+        _extend(draft.message["content"], blocks, seam=self._style.rules.ends_joined_text)
+        draft.message["content"].sort(key=lambda block: block.get("type") != "tool_result")
         draft.lines += [line] if line else []
 
     def _attach(self, line: Node) -> None:
-        record = self._records.at(line)
-        parts = list(self._wording(line, record))
+        record, style = self._records.at(line), self._style
+        parts = self._wording(line, record)
         if not parts:
             return
         role = record.get("renderedRole") or ("user" if line.subtype in USER_ATTACHMENTS else "system")
-        if self._style.system_turns and role == "system":
-            if self._style.habits.steers_as_user and is_steer(as_object(record.get("attachment"))):
+        if style.system_turns and role == "system":
+            blocks = [block for part in parts for block in part]
+            if style.rules.steers_as_user and is_steer(attachment_of(record)):
                 parts = [[_without_tags(block) for block in part] for part in parts]
-            elif all(block.get("type") == "text" for part in parts for block in part):
-                texts = [_without_tags(block).get("text") for part in parts for block in part]
-                self._system[line] = None if None in texts else "\n".join(map(as_text, texts))
+            elif all(block.get("type") == "text" for block in blocks):
+                text = _joined((_text_in(_without_tags(block)) for block in blocks), "\n")
+                keeps_tags = isinstance(text, str) and keeps_reminder_tags(style.model)
+                self._system[line] = tagged(as_text(text)) if keeps_tags else text
                 return
         if self._drafts:
             for part in parts:
                 self._append_reminder(part, line, record)
         else:
             self._drafts += [MessageDraft({"role": "user", "content": part}, [line]) for part in parts]
-        if "rendered" not in record and not self._is_familiar(line):
-            self._drafts[-1].doubtful = True
+        if line in self._unfamiliar:
+            self._drafts[-1].assumptions["/content"] = _UNFAMILIAR
 
-    def _wording(self, line: Node, record: JsonObject) -> Iterator[list[JsonObject]]:
+    def _wording(self, line: Node, record: JsonObject) -> list[list[JsonObject]]:
         if "rendered" in record:
             parts = (blocks_of(part.get("content")) for part in as_objects(record["rendered"]))
-            yield from filter(None, parts)
-        elif not self._style.saves_wording(line.version):
-            count = count_texts(as_object(record.get("attachment")))
-            yield from ([text_block(None)] for _ in range(1 if count is None else count))
-
-    def _is_familiar(self, line: Node) -> bool:
-        return count_texts(attachment_of(self._records.at(line))) is not None
+            return list(filter(None, parts))
+        if self._style.saves_wording(line.version) and not holds_media(attachment_of(record)):
+            return []
+        known = messages_for(attachment_of(record))
+        if known is None:
+            self._unfamiliar.add(line)
+        return [likely_message(attachment_of(record))] if known is None else known
 
     def _append_reminder(self, part: list[JsonObject], line: Node, record: JsonObject) -> None:
         draft = self._drafts[-1]
         content = draft.message["content"]
         draft.lines.append(line)
-        has_results = any(block.get("type") == "tool_result" for block in content)
-        draft.doubtful |= has_results and not self._style.worded
         if content and self._may_fold(record) and self._takes_in(content[-1], part):
             content[-1] = _folded(content[-1], part)
-        else:
-            content += part
+            return
+        has_results = any(block.get("type") == "tool_result" for block in content)
+        if has_results and not self._style.worded:
+            draft.assumptions["/content"] = _IN_OR_BESIDE
+        _extend(content, part, seam=has_results and self._style.rules.reminders_beside_results)
 
     def _may_fold(self, record: JsonObject) -> bool:
         style = self._style
-        if style.system_turns and (style.habits.reminders_beside_results or not style.worded):
+        if style.system_turns and (style.rules.reminders_beside_results or not style.worded):
             return False
         return not record.get("renderedBesideToolResult")
 
@@ -171,20 +214,21 @@ class UserTurn:
         if last.get("type") != "tool_result":
             return False
         is_text = all(block.get("type") == "text" for block in part)
-        return is_text and (self._style.worded or not isinstance(last.get("content"), list))
+        is_worded = self._style.worded and not any(isinstance(block.get("text"), Excerpt) for block in part)
+        return is_text and (is_worded or not isinstance(last.get("content"), list))
 
     def _system_turn(self, effort: str | None) -> list[MessageDraft]:
         if not self._system and not (effort and self._style.system_turns):
             return []
-        texts = list(self._system.values())
-        message: JsonObject = {"role": "system", "content": None}
-        if None not in texts:
-            message["content"] = [text_block("\n\n".join(map(as_text, texts)))] if texts else []
+        text = _joined(self._system.values(), "\n\n")
+        content = text if isinstance(text, Excerpt) else [text_block(text)] if self._system else []
+        draft = MessageDraft({"role": "system", "content": content}, list(self._system))
         if effort:
-            message["output_config"] = {"effort": effort}
-        # An attachment of an unfamiliar type may have said nothing at all.
-        may_shift = None in texts and not any(map(self._is_familiar, self._system))
-        return [MessageDraft(message, list(self._system), may_shift=may_shift)]
+            draft.message["output_config"] = {"effort": effort}
+        if unfamiliar := self._unfamiliar.intersection(self._system):
+            draft.assumptions["/content"] = _UNFAMILIAR
+            draft.may_shift = len(unfamiliar) == len(self._system)  # they may have said nothing at all
+        return [draft]
 
 
 def _in_sending_order(lines: Sequence[Node]) -> list[Node]:
@@ -209,14 +253,26 @@ def _extend(content: list[JsonObject], blocks: list[JsonObject], *, seam: bool) 
 def _folded(result: JsonObject, part: list[JsonObject]) -> JsonObject:
     """A tool result with reminders appended inside it."""
     held = result.get("content", "")
-    if held is None or any(block.get("text") is None for block in part):
-        return {**result, "content": None}
-    if isinstance(held, str):
-        texts = [held.strip(), *(as_text(block["text"]).strip() for block in part)]
-        return {**result, "content": "\n\n".join(filter(None, texts))}
-    blocks = blocks_of(held)
-    _extend(blocks, part, seam=True)
-    return {**result, "content": blocks}
+    if isinstance(held, list):
+        blocks = blocks_of(held)
+        _extend(blocks, part, seam=True)
+        return {**result, "content": blocks}
+    texts = [held if isinstance(held, Excerpt) else as_text(held), *map(_text_in, part)]
+    trimmed = (text.strip() if isinstance(text, str) else text for text in texts)
+    return {**result, "content": _joined(filter(None, trimmed), "\n\n")}
+
+
+def _joined(texts: Iterable[str | Excerpt], separator: str) -> str | Excerpt:
+    """Next to unsaved wording, the separator is taken for part of that."""
+    pieces = [piece for text in texts for piece in ([text] if isinstance(text, str) else text)]
+    runs = groupby(pieces, lambda piece: piece is None)
+    joined = [None if is_gap else separator.join(map(as_text, run)) for is_gap, run in runs]
+    return Excerpt(joined) if None in joined else "".join(map(as_text, joined))
+
+
+def _text_in(block: JsonObject) -> str | Excerpt:
+    text = block.get("text")
+    return text if isinstance(text, Excerpt) else as_text(text)
 
 
 def _without_tags(block: JsonObject) -> JsonObject:

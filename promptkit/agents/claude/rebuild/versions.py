@@ -19,7 +19,13 @@ class Version:
     unsaved_in_agents: Literal["never", "once", "once if it can delegate", "always"] = "never"
     """How often a sub-agent's tool results are followed by a reminder that leaves no line."""
     tool_hooks_apart: bool = False
-    """Whether what a hook adds after a tool call is sent as user text, and not as a reminder."""
+    """Whether what a hook adds around a tool call is sent as user text until the next prompt."""
+    may_ask_diagnostics: bool = False
+    """Whether a request can name the reply before it, to be told why the cache was missed."""
+    calls_last: bool = False
+    """Whether a reply's tool calls are moved behind its texts."""
+    wraps_notices: bool | None = False
+    """Whether a warning is put before the notice of a finished task; None if that is not known."""
     tidies_replies: bool = False
     """Whether blank texts and another model's thinking are left out."""
     reminders_beside_results: bool = False
@@ -32,12 +38,16 @@ class Version:
     """Whether a mid-turn message stays in the user's turn even where reminders do not."""
 
 
-_CHANGES: dict[tuple[int, ...], dict[str, Any]] = {
+CHANGES: dict[tuple[int, ...], dict[str, Any]] = {
     (2, 1, 80): {"ends_joined_text": True},
     (2, 1, 100): {"tool_hooks_apart": True, "unsaved_in_agents": "once"},
-    (2, 1, 112): {"saves_reminders": True},
+    (2, 1, 101): {"saves_reminders": True},
+    (2, 1, 119): {"may_ask_diagnostics": True},
     (2, 1, 150): {"unsaved_in_agents": "never"},
-    (2, 1, 185): {"unsaved_in_agents": "once if it can delegate", "tidies_replies": True},
+    (2, 1, 178): {"unsaved_in_agents": "once if it can delegate", "calls_last": True},
+    (2, 1, 179): {"wraps_notices": None},
+    (2, 1, 185): {"tidies_replies": True},
+    (2, 1, 217): {"wraps_notices": True},
     (2, 1, 250): {"unsaved_in_agents": "always", "tool_hooks_apart": False},
     (2, 1, 292): {"reminders_beside_results": True},
     (2, 1, 300): {"strips_plan": False},
@@ -47,8 +57,9 @@ _CHANGES: dict[tuple[int, ...], dict[str, Any]] = {
 
 AGENTS_THAT_CANNOT_DELEGATE = ("Explore", "Plan")
 
-_WITH_SYSTEM_TURNS = re.compile(r"claude-opus-(4-8|5)")
+_WITH_SYSTEM_TURNS = re.compile(r"claude-(opus-4-8|(opus|sonnet|fable|mythos)-5)")
 _WITHOUT_SYSTEM_TURNS = re.compile(r"claude-(3|\w+-4-([0-7](?!\d)|2025))")
+_WITH_TAGGED_SYSTEM_TURNS = re.compile(r"claude-sonnet-5(?!-\d\b)")
 
 
 @cache
@@ -58,11 +69,11 @@ def numbers_of(version: str | None) -> tuple[int, ...]:
 
 @cache
 def version_of(version: str | None) -> Version:
-    habits = Version()
-    for since, change in _CHANGES.items():
+    found = Version()
+    for since, change in CHANGES.items():
         if since <= numbers_of(version):
-            habits = replace(habits, **change)
-    return habits
+            found = replace(found, **change)
+    return found
 
 
 def takes_system_turns(model: str | None) -> bool | None:
@@ -70,3 +81,8 @@ def takes_system_turns(model: str | None) -> bool | None:
     if _WITH_SYSTEM_TURNS.search(model or ""):
         return True
     return False if _WITHOUT_SYSTEM_TURNS.search(model or "") else None
+
+
+def keeps_reminder_tags(model: str | None) -> bool:
+    """Whether a reminder has its tags in a system turn too."""
+    return bool(_WITH_TAGGED_SYSTEM_TURNS.search(model or ""))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, field
 
-from promptkit.agents.claude.transcript.attachments import count_texts
+from promptkit.agents.claude.transcript.attachments import messages_for
 from promptkit.agents.claude.transcript.index import Index
 from promptkit.agents.claude.transcript.nodes import Kind, Node, Reply
 from promptkit.agents.claude.transcript.wording import (
@@ -139,7 +139,7 @@ class Narrator:
             kind = "warning"
         elif node.subtype == "hook_success" and not attachment.get("content"):
             return
-        elif "rendered" not in record and count_texts(attachment) == 0:
+        elif "rendered" not in record and messages_for(attachment) == []:
             kind = "notice"  # the model never saw it
         yield Entry(kind=kind, text=text, label=label, files=attached_files(attachment), item=attachment)
 

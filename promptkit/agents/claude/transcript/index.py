@@ -22,6 +22,7 @@ from promptkit.records.errors import Problems
 from promptkit.records.values import JsonObject, as_object, as_text
 
 _NO_MESSAGE: Message[Block] = Message()
+_STOP_HOOKS = ("Stop", "SubagentStop")
 _LOOK_AHEAD = 500
 """How many records after a line its parent is looked for."""
 
@@ -61,6 +62,7 @@ class Index:
         self._calls: dict[str, Reply] = {}
         self._newest: dict[bool, Node] = {}
         self._boundary: Node | None = None
+        self._before_boundary: Node | None = None
         self._summary: Node | None = None
         self._awaits_reply = False
         """Whether no reply has followed the last compaction yet."""
@@ -145,6 +147,7 @@ class Index:
             self.marks.setdefault(request, node)
         if not node.reply and kind is not Kind.PROMPT:
             self._join_call(node, row)
+        self._hold_back(node, row)
         if node.reply:
             node.reply.members.append(node)
         if row.forked_from or (row.written_in() or self._session) != self._session:
@@ -164,6 +167,7 @@ class Index:
             node.before = self.by_uuid.get(row.logical_parent_uuid or "", previous)
             self.compactions[node] = as_object(row.compact_metadata)
             self._boundary, self._summary, self._awaits_reply = node, None, True
+            self._before_boundary = previous
         elif self._passes_over_compaction(row):
             node.parent = previous
         elif node.parent_uuid:
@@ -179,6 +183,8 @@ class Index:
             node.before = previous
         if node.kind is Kind.SUMMARY:
             self._summary = node
+            if self._boundary and as_object(row.summarize_metadata).get("direction") == "from":
+                self._boundary.before = self._before_boundary  # it names the last line that was kept
 
     def _standing_for(self, parent: Node | None, previous: Node | None) -> Node | None:
         """The line that a saved parent stands for, where Claude Code links one it does not mean."""
@@ -231,6 +237,17 @@ class Index:
             node.reply, node.answers = self._calls[call], call
         elif node.parent and node.parent.answers and node.kind is not Kind.RESULT:
             node.reply, node.answers = node.parent.reply, node.parent.answers
+
+    def _hold_back(self, node: Node, row: TreeLine) -> None:
+        """A slash command run in mid-turn, and an older `Stop` hook's line, await the next prompt."""
+        above = node.parent
+        if node.kind is Kind.ATTACHMENT and row.attachment:
+            node.held_back = row.attachment.hook_event in _STOP_HOOKS and not row.rendered
+        elif node.kind is Kind.META and above and (reply := above.reply):
+            goes_on = reply.request and reply.stop_reason in (None, "tool_use")
+            is_command = node.subtype == "local_command" or (above.held_back and above.kind is Kind.META)
+            if goes_on and is_command:
+                node.reply, node.held_back = reply, True
 
 
 def _read(parts: Sequence[Header], finder: RequestFinder, problems: Problems) -> Iterator[_Found]:

@@ -80,6 +80,7 @@ class Message(Answer, Generic[AnyBlock], gc=False):
 class Attachment(Struct, gc=False):
     type: str | None = None
     tool_use_id: Any = field(default=None, name="toolUseID")
+    hook_event: Any = field(default=None, name="hookEvent")
     # A `model_call` has a source, and either what was sent or what came.
     source: Any = None
     sent: Any = None
@@ -136,6 +137,7 @@ class TreeLine(Line[Block], rename="camel", gc=False):
     is_display_only: bool | None = None
     rendered: list[_Unread] | None = None
     compact_metadata: Any = None
+    summarize_metadata: Any = None
     tool_use_result: Outcome | str | list[Any] | None = None
     requested_model: str | None = None
     attribution_agent: Any = None

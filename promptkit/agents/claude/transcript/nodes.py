@@ -47,6 +47,12 @@ class Node(Mark):
     """The reply that this line is part of, or answers."""
     answers: str | None = None
     """The id of the tool call whose result this line holds, or that it belongs with."""
+    held_back: bool = False
+    """Whether it was saved beside a running turn, which goes on without it. The next prompt brings it in."""
+
+    @property
+    def is_tool_hook(self) -> bool:
+        return self.answers is not None and self.subtype.startswith("hook_")
 
 
 class Reply(Struct, eq=False):

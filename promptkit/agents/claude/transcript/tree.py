@@ -15,6 +15,14 @@ def context(index: Index, leaf: Node | None) -> list[Node]:
     return _with_side_lines(path)
 
 
+def without_held_back(lines: list[Node]) -> list[Node]:
+    """The lines of a context that a request of its running turn carries."""
+    start = len(lines)
+    while start and lines[start - 1].kind is not Kind.PROMPT:
+        start -= 1
+    return lines[:start] + [line for line in lines[start:] if not line.held_back]
+
+
 def preserved(index: Index, boundary: Node) -> tuple[str, list[Node]]:
     """The lines that a compaction kept, and the uuid of the line after which they stand."""
     metadata = index.compactions[boundary]
@@ -73,7 +81,7 @@ def _with_side_lines(path: list[Node]) -> list[Node]:
 
 
 def _is_within(node: Node, reply: Reply) -> bool:
-    return node.reply is reply or node.kind in (Kind.NOTE, Kind.ATTACHMENT) or node.subtype == "local_command"
+    return node.reply is reply or node.kind in (Kind.NOTE, Kind.ATTACHMENT)
 
 
 def _completed(walked: list[Node], reply: Reply, following: Node | None) -> list[Node]:

@@ -1,0 +1,133 @@
+"""Lay the pieces that the lines hold over the texts of a request.
+
+Each line that a message was made from is looked for in that message, so that a message taken from
+the request log is explained like one made from the lines.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from promptkit.agents.claude.origins.pieces import Namer, Piece, at_line
+from promptkit.agents.claude.rebuild.drafts import MessageDraft, RequestDraft
+from promptkit.agents.claude.transcript.session import Transcript
+from promptkit.agents.claude.transcript.wording import message_blocks
+from promptkit.files.places import RecordReader
+from promptkit.records.errors import location
+from promptkit.records.pointers import strings
+from promptkit.records.rebuilt import GAP
+from promptkit.records.text import Origin, OriginKind, Span
+from promptkit.records.values import Json, as_objects, as_text
+
+_Found = tuple[int, int, Origin]
+_Runs = Sequence[str | None]
+"""A text in its saved runs, with None for the wording between them that was not saved."""
+
+_UNSAVED = Origin(kind="unknown", label="wording that was not saved")
+
+
+class Tracer:
+    """Explains the requests of one thread."""
+
+    def __init__(self, transcript: Transcript, records: RecordReader) -> None:
+        self._records = records
+        self._namer = Namer(transcript, records)
+
+    def spans(self, draft: RequestDraft) -> list[Span]:
+        spans = list(self._prefix(draft))
+        for at, message in enumerate(draft.messages):
+            explain = self._reply if message.message.get("role") == "assistant" else self._user_turn
+            spans += explain(message, f"/messages/{at}")
+        return spans
+
+    def _prefix(self, draft: RequestDraft) -> Iterator[Span]:
+        if not (place := draft.prefix_place):
+            return
+        pieces = self._namer.system_pieces(draft.prompt_sections, place)
+        texts: dict[str, _Runs] = {at: [text] for at, text in strings(draft.body.get("system"), "/system")}
+        if "/system" in draft.excerpts:
+            texts["/system"] = draft.excerpts["/system"]
+        for pointer, runs in texts.items():
+            yield from _tile(runs, pointer, pieces, at_line(place, "upstream", "system prompt"))
+        for at, tool in enumerate(as_objects(draft.body.get("tools"))):
+            name = as_text(tool.get("name"))
+            kind: OriginKind = "mcp" if name.startswith("mcp__") else "upstream"
+            yield from _whole(tool, f"/tools/{at}", at_line(place, kind, f"tool {name}"))
+
+    def _reply(self, draft: MessageDraft, pointer: str) -> Iterator[Span]:
+        blocks = as_objects(draft.message.get("content"))
+        saved = [(block, line) for line in draft.lines for block in message_blocks(self._records.at(line))]
+        for at, block in enumerate(blocks if saved else ()):
+            line = next((line for other, line in saved if other == block), saved[0][1])
+            yield from _whole(block, f"{pointer}/content/{at}", self._namer.reply_origin(line, block))
+
+    def _user_turn(self, draft: MessageDraft, pointer: str) -> Iterator[Span]:
+        lines = [line for line in dict.fromkeys(draft.lines) if line.length]
+        if not lines:
+            return
+        pieces = [piece for line in lines for piece in self._namer.pieces(line)]
+        source = draft.logged_at or location(lines[0].path, lines[0].line)
+        framing = Origin(kind="runtime", source=source, label="framing")
+        found = strings(draft.message.get("content"), "/content")
+        texts: dict[str, _Runs] = {at: [text] for at, text in found if at.endswith(("/text", "/content"))}
+        texts.update((at, excerpt) for at, excerpt in draft.excerpts.items() if any(excerpt))
+        for inner in sorted(texts, key=lambda at: [int(part) for part in at.split("/") if part.isdecimal()]):
+            yield from _tile(texts[inner], pointer + inner, pieces, framing)
+
+
+def _whole(value: Json, pointer: str, origin: Origin) -> Iterator[Span]:
+    for inner, text in strings(value, pointer):
+        if text:
+            yield Span(pointer=inner, start=0, end=len(text), origin=origin)
+
+
+def _tile(runs: _Runs, pointer: str, pieces: list[Piece], framing: Origin) -> Iterator[Span]:
+    """What lies between the pieces is Claude Code's own: tags, separators and warnings."""
+    offset = 0
+    for run in runs:
+        found = (
+            [(0, len(GAP), _UNSAVED)] if run is None else _filled(_locate(run, pieces), 0, len(run), framing)
+        )
+        for start, end, origin in found:
+            yield Span(pointer=pointer, start=offset + start, end=offset + end, origin=origin)
+        offset += len(GAP if run is None else run)
+
+
+def _filled(found: list[_Found], start: int, end: int, origin: Origin) -> list[_Found]:
+    """These, with `origin` for what they leave of a stretch."""
+    edges = [(start, start, origin), *found, (end, end, origin)]
+    filled = (one for before, after in pairwise(edges) for one in ((before[1], after[0], origin), after))
+    return [one for one in filled if one[0] < one[1]]
+
+
+def _locate(text: str, pieces: list[Piece]) -> list[_Found]:
+    """Find pieces in a text from left to right, using each one up."""
+    found: list[_Found] = []
+    position = 0
+    while hit := _next_piece(text, position, pieces):
+        start, position, piece = hit
+        pieces.remove(piece)
+        found += _with_parts(text, start, position, piece)
+    return found
+
+
+def _next_piece(text: str, position: int, pieces: list[Piece]) -> tuple[int, int, Piece] | None:
+    """The piece that starts first; of several, the longest."""
+    hits = [
+        (start, start + len(form), piece)
+        for piece in pieces
+        for form in piece.forms
+        if form and (start := text.find(form, position)) >= 0
+    ]
+    return min(hits, key=lambda hit: (hit[0], -hit[1]), default=None)
+
+
+def _with_parts(text: str, start: int, end: int, piece: Piece) -> list[_Found]:
+    found: list[_Found] = []
+    position = start
+    for part in piece.parts:
+        for form in filter(None, part.forms):
+            if (at := text.find(form, position, end)) >= 0:
+                position = at + len(form)
+                found += _with_parts(text, at, position, part)
+                break
+    return _filled(found, start, end, piece.origin)
