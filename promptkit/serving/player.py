@@ -22,6 +22,7 @@ from promptkit.records.errors import Problems, StrPath
 from promptkit.records.sources import Sources
 from promptkit.records.values import JsonObject, as_object, compact
 from promptkit.records.wire import Wire
+from promptkit.serving.compactions import RebuiltWire
 from promptkit.serving.recording import RecordedCall, RecordedFrames, Recording
 from promptkit.serving.runs import read_run
 from promptkit.serving.script import Cue, Script, answered
@@ -63,14 +64,17 @@ class Player(LoopbackServer):
         super().__init__(port, problems)
         sources = sources or Sources()
         self._gate = LiveGate(run, accept=accept, sources=sources, problems=self.problems)
-        self._script = Script(read_run(run, sources, self.problems), self._gate.distance)
+        self._script = Script(
+            read_run(run, sources, self.problems),
+            lambda recorded, arriving: self._gate.distance(_as_recorded(recorded, arriving), arriving),
+        )
         self._traffic = Traffic(self.problems)
         self._journal, self._on_judged = journal, on_judged
         self._recording: Recording | None = None
         self._extra: list[Wire] = []
         self._made_up_ids = (f"resp_promptkit_{number}" for number in count(1))
         self.requests = 0
-        """How many model requests have arrived."""
+        """How many model requests have arrived, warm-ups apart."""
 
     def environment(self) -> dict[str, str]:
         """The base URLs, and a made-up key for each SDK that would otherwise refuse to start."""
@@ -144,9 +148,9 @@ class Player(LoopbackServer):
 
     def _take(self, exchange: Exchange) -> tuple[Wire, _Answer]:
         """Judge an arriving request, and find its answer."""
-        self.requests += 1
-        exchange.source = f"request {self.requests}"
+        exchange.source = f"request {self.requests + 1}"
         sender, wire = self._traffic.wire_of(exchange)
+        self.requests += wire.purpose != "warmup"
         if wire.purpose == "warmup":  # it has no output, and clients send one or not as timing has it
             cue: Cue | None = Cue(Wire(api=wire.api, text="{}"), is_judged=False, was_retried=False)
         else:
@@ -162,7 +166,7 @@ class Player(LoopbackServer):
             message = f"promptkit: the run has no reply to {wire.source}: {cause}"
             return wire, _Answer(error_body(message), 400, _NO_RETRY)
         if cue.is_judged:
-            judged = self._gate.judge(cue.recorded, wire)
+            judged = self._gate.judge(_as_recorded(cue.recorded, wire), wire)
             if self._on_judged:
                 self._on_judged(judged)
         recorded = cue.recorded
@@ -229,6 +233,10 @@ class _Connection:
             return [accepted, *events], goes_on
         error = error_body("promptkit: that is not the latest response of this connection")["error"]
         return [{"type": "response.steer.failed", "error": error, **named}], True
+
+
+def _as_recorded(recorded: Wire, arriving: Wire) -> Wire:
+    return recorded.completed_by(arriving) if isinstance(recorded, RebuiltWire) else recorded
 
 
 def _answer_of(cue: Cue, response_id: str | None, arriving: Wire) -> _Answer:
