@@ -7,7 +7,7 @@ import msgspec
 
 from promptkit.records import pointers
 from promptkit.records.errors import InputError, StrPath
-from promptkit.records.values import Json, JsonObject, as_object, as_text, loads
+from promptkit.records.values import Json, JsonObject, as_object, as_text
 
 CATALOG_PATH = "codex-rs/models-manager/models.json"
 
@@ -59,13 +59,9 @@ class _Reckoned(msgspec.Struct):
     truncation_policy: _Truncation | None = None
 
 
-def parse_catalog(data: bytes, path: StrPath) -> list[JsonObject]:
+def catalog_entries(catalog: Json, path: StrPath) -> list[JsonObject]:
     """The entries of `models.json`, or of the `models_cache.json` that Codex fetches."""
-    try:
-        models = as_object(loads(data)).get("models")
-    except (ValueError, RecursionError) as error:
-        cause = getattr(error, "msg", "nested too deeply")
-        raise InputError(f"is not JSON: {cause}", path, getattr(error, "lineno", None)) from error
+    models = as_object(catalog).get("models")
     if not isinstance(models, list) or not models:
         raise InputError('is no model catalog: expected an object with a list of "models"', path)
     for index, model in enumerate(models):

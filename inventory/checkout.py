@@ -4,10 +4,11 @@ import re
 import subprocess
 from collections.abc import Iterator
 
-from promptkit.inventory.catalog import CATALOG_PATH, parse_catalog
+from promptkit.inventory.catalog import CATALOG_PATH, catalog_entries
 from promptkit.inventory.templates import Template, cut_template, table
 from promptkit.inventory.upstream import Passage, Upstream
 from promptkit.records.errors import InputError, StrPath
+from promptkit.records.values import loads
 
 _CATALOG_PATHS = (CATALOG_PATH, "codex-rs/core/models.json")
 _SEARCHED = (
@@ -40,10 +41,15 @@ class Checkout:
         path, catalog = next(((path, data) for path, data in found if data), (CATALOG_PATH, None))
         if catalog is None:
             raise InputError(f"has no {path} at {self.commit[:12]}; is it openai/codex?", self._folder)
+        place = f"{self.commit[:12]}:{path}"
+        try:
+            models = catalog_entries(loads(catalog), place)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"is not JSON: {error}", place) from error
         templates = (self._passage(name, template) for name, template in table().texts.items())
         version = _WORKSPACE_VERSION.search(self._file("codex-rs/Cargo.toml") or b"")
         return Upstream(
-            models=parse_catalog(catalog, f"{self.commit[:12]}:{path}"),
+            models=models,
             templates=list(filter(None, templates)),
             catalog_path=path,
             release=version[1].decode("utf-8", "replace") if version else None,

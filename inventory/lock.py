@@ -12,10 +12,11 @@ from typing import Literal, get_args
 
 import msgspec
 
-from promptkit.files.streams import read_whole
+from promptkit.files.text import read_json
+from promptkit.files.writing import write_file
 from promptkit.inventory.catalog import fault_in, require_model
-from promptkit.records.errors import InputError, Problems, StrPath
-from promptkit.records.values import JsonObject, as_object, compact, loads
+from promptkit.records.errors import InputError, StrPath
+from promptkit.records.values import JsonObject, as_object, compact
 
 Area = Literal["instructions", "environment", "tools", "collaboration", "skills", "compaction", "turn"]
 
@@ -102,11 +103,7 @@ def fingerprints_of(pin: Pin) -> list[str]:
 
 
 def read_lock(path: StrPath) -> Lock:
-    try:
-        stored = as_object(loads(read_whole(path, Problems())))
-    except (ValueError, RecursionError) as error:
-        cause = getattr(error, "msg", "nested too deeply")
-        raise InputError(f"is no lock file: {cause}", path, getattr(error, "lineno", None)) from error
+    stored = as_object(read_json(path))
     if _VERSION_KEY not in stored:
         raise InputError("is no lock file; `promptkit import codex` writes one", path)
     if stored[_VERSION_KEY] != LOCK_VERSION:
@@ -129,7 +126,7 @@ def write_lock(lock: Lock, path: Path) -> None:
             fields.append(b'"%b": [\n%b\n]' % (key.encode(), b",\n".join(map(compact, value))))
         else:
             fields.append(b'"%b": %b' % (key.encode(), compact(value)))
-    path.write_bytes(b"{\n" + b",\n".join(fields) + b"\n}\n")
+    write_file(path, b"{\n" + b",\n".join(fields) + b"\n}\n", private=False)
 
 
 def version_key(release: str) -> tuple[int, ...]:

@@ -3,23 +3,32 @@
 import contextlib
 import os
 import queue
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from promptkit.files.folders import cache_folder
+from promptkit.files.writing import write_file
 from promptkit.inventory.app_server import AppServer
 from promptkit.inventory.stub import StubServer, response_events, scratch_home
 from promptkit.records.errors import InputError
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, compact, loads, value_hash
 
 _SANDBOX_MODES = ("read-only", "workspace-write", "danger-full-access")
-_TOOL_SETTINGS = ("features", "tools", "agents", "web_search")
 _TASK = "promptkit probe at depth"
 _CHILD_TIMEOUT = 30
 _REPLY = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Done."}]}
 _SEALED = {"type": "compaction", "encrypted_content": "sealed"}
+_STAND_IN_SERVER = """
+import json, sys
+for request in map(json.loads, sys.stdin):
+    about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "stand-in", "version": "1"}, "tools": []}
+    if "id" in request:
+        result = request.get("params", {}) | about
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)
+"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,8 +46,15 @@ class ToolSetting:
     dynamic_tools: Sequence[JsonObject] = ()
     catalog: str | None = None
     config: Mapping[str, Json] = field(default_factory=dict)
-    """The user's `config.toml`. Only the settings that shape tools are passed on."""
+    """Settings for the scratch home."""
     start_mcp_servers: bool = False
+    """Without this, the MCP servers in `config` are left out."""
+    stand_in_server: bool = False
+    """Configure an MCP server with no tools, for what the presence of any server adds."""
+
+    def key(self) -> str:
+        """Equal for two settings that set Codex up alike."""
+        return value_hash(asdict(self) | {"config": _config(self)})
 
 
 def probe_tools(binary: Path, setting: ToolSetting) -> list[JsonObject]:
@@ -47,16 +63,15 @@ def probe_tools(binary: Path, setting: ToolSetting) -> list[JsonObject]:
     identities = [
         (os.path.realpath(file), os.stat(file).st_size, os.stat(file).st_mtime_ns) for file in files
     ]
-    key = value_hash([identities, asdict(setting) | {"config": _config(setting)}])
+    key = value_hash([identities, setting.key()])
     cached = cache_folder() / "probes" / f"{key}.json"
     with contextlib.suppress(OSError, ValueError):
         return as_objects(loads(cached.read_bytes()))
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         tools = declared_tools(probe_request(binary, setting, Path(folder), Path(folder)))
     if not setting.start_mcp_servers:
-        with contextlib.suppress(OSError):
-            cached.parent.mkdir(parents=True, exist_ok=True)
-            cached.write_bytes(compact(tools))  # a torn file fails to parse, and is made again
+        with contextlib.suppress(InputError):
+            write_file(cached, compact(tools))
     return tools
 
 
@@ -101,8 +116,10 @@ def declared_tools(body: JsonObject) -> list[JsonObject]:
 
 
 def _config(setting: ToolSetting) -> JsonObject:
-    names = (*_TOOL_SETTINGS, "mcp_servers") if setting.start_mcp_servers else _TOOL_SETTINGS
-    config = dict(_dotted({name: setting.config[name] for name in names if name in setting.config}))
+    left_out = {} if setting.start_mcp_servers else {"mcp_servers": {}}
+    config = dict(_dotted({**setting.config, **left_out}))
+    if setting.stand_in_server:
+        config["mcp_servers.stand_in"] = {"command": sys.executable, "args": ["-c", _STAND_IN_SERVER]}
     config["model"] = setting.first_model or setting.model
     if setting.sandbox in _SANDBOX_MODES:
         config["sandbox_mode"] = setting.sandbox

@@ -1,9 +1,11 @@
 """What is known of one Codex release, from the best source at hand."""
 
+import os
+import shutil
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from promptkit.inventory.binary import locate_binary
+from promptkit.inventory.binary import locate_binary, packaged_release
 from promptkit.inventory.catalog import instructions_of, match_model
 from promptkit.inventory.lock import Lock, builtin_lock, builtin_releases, nearest_release, read_lock
 from promptkit.inventory.upstream import Upstream, read_binary, read_catalog
@@ -44,7 +46,7 @@ class Release:
     def notes(self) -> tuple[str, ...]:
         """Sentences on where the sources are not those of the release that was asked for."""
         if self._asked and self.version != self._asked:
-            return (f"the thread was started by Codex {self._asked}, and --codex is {self.version}",)
+            return (f"the request was made by Codex {self._asked}, and --codex is {self.version}",)
         nearest = nearest_release(self.version)
         if self.bundled or self.version in (nearest, self.lock.release if self.lock else nearest):
             return ()
@@ -97,6 +99,24 @@ class Release:
             for passage in source.passages():
                 if passage.name == base and slug in ("", passage.model):
                     return passage.text
+        return None
+
+
+def installed_codex(version: str | None) -> Path | None:
+    """The `codex` on PATH, if it is that very release. It is read and never run."""
+    command = shutil.which("codex") if version else None
+    if command is None:
+        return None
+    installed = _installed(command, os.stat(command).st_ctime_ns)
+    return installed[0] if installed and installed[1] == version else None
+
+
+@lru_cache(maxsize=2)
+def _installed(command: str, changed: int) -> tuple[Path, str | None] | None:
+    try:
+        binary = locate_binary(command)
+        return binary, packaged_release(binary) or read_binary(binary).release
+    except InputError:  # such as a wrapper script
         return None
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import re
 from collections.abc import Iterator
 from functools import lru_cache
@@ -11,13 +10,14 @@ from pathlib import Path
 import msgspec
 
 from promptkit.files.folders import cache_folder
-from promptkit.files.streams import read_whole
+from promptkit.files.text import read_json
+from promptkit.files.writing import write_file
 from promptkit.inventory.binary import packaged_release
-from promptkit.inventory.catalog import CATALOG_PATH, instructions_of, messages_of, parse_catalog
+from promptkit.inventory.catalog import CATALOG_PATH, catalog_entries, instructions_of, messages_of
 from promptkit.inventory.strings import BinaryStrings
 from promptkit.inventory.templates import TABLE_FILE, cut_template, table
-from promptkit.records.errors import InputError, Problems, StrPath
-from promptkit.records.values import JsonObject, text_hash
+from promptkit.records.errors import InputError, StrPath
+from promptkit.records.values import JsonObject, loads, text_hash
 from promptkit.version import VERSION
 
 _CATALOG_START = re.compile(rb'\{\r?\n  "models": \[')
@@ -63,7 +63,7 @@ class Upstream(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def read_catalog(path: StrPath) -> Upstream:
-    models = parse_catalog(read_whole(path, Problems()), path)
+    models = catalog_entries(read_json(path), path)
     return Upstream(models=models, catalog_path=Path(path).name)
 
 
@@ -73,11 +73,8 @@ def read_binary(binary: Path) -> Upstream:
     with contextlib.suppress(OSError, msgspec.DecodeError, UnicodeError):
         return msgspec.json.decode(cached.read_bytes(), type=Upstream)
     upstream = scan_binary(binary)
-    with contextlib.suppress(OSError, UnicodeError):  # a cache that cannot be written costs only time
-        cached.parent.mkdir(parents=True, exist_ok=True)
-        draft = cached.with_suffix(f".{os.getpid()}")
-        draft.write_bytes(msgspec.json.encode(upstream))
-        draft.replace(cached)
+    with contextlib.suppress(InputError, UnicodeError):  # a cache that cannot be written costs only time
+        write_file(cached, msgspec.json.encode(upstream))
     return upstream
 
 
@@ -117,7 +114,7 @@ def _take_catalog(data: bytes, binary: Path) -> tuple[list[JsonObject], bytes]:
         with contextlib.suppress(ValueError, InputError):
             _, end = json.JSONDecoder().raw_decode(rest.decode("latin-1"))  # so that `end` counts bytes
             before, after = data[: start.start()], data[start.start() + end :]
-            return parse_catalog(rest[:end], binary), before + b"\0" + after
+            return catalog_entries(loads(rest[:end]), binary), before + b"\0" + after
     return [], data
 
 

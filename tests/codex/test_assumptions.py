@@ -146,6 +146,8 @@ def append(*items):
         (append(THOUGHT), "excused"),
         (append(THOUGHT, HALF_SAID), "excused"),
         (append(HALF_SAID), "differs"),
+        (append(THOUGHT, THOUGHT), "differs"),
+        (append(THOUGHT, HALF_SAID, THOUGHT), "differs"),
         (append(THOUGHT, HALF_SAID, TOOLS), "differs"),
         (insert(0), "differs"),
         (reword(0), "differs"),

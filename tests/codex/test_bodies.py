@@ -256,15 +256,6 @@ def test_unsaved_instructions_of_an_unlisted_model_are_assumed(last, model, is_a
     assert ("/instructions" in last(rollout.turn("a", "b")).assumed) == is_assumed
 
 
-def test_a_call_to_an_mcp_tool_keeps_the_probe_from_guessing(last, codex_binary):
-    call = {"type": "function_call", "name": "mcp__depot__find", "arguments": "{}", "call_id": "c"}
-
-    request = last(Rollout().start().user("a").item(call), codex=codex_binary, probe=True)
-
-    assert "/tools" in request.unknown
-    assert any("MCP servers" in note for note in request.notes)
-
-
 def test_a_reviewer_of_approvals_has_a_cache_key_of_its_parents(last):
     rollout = Rollout(source={"subagent": {"other": "guardian"}}, parent_thread_id=uuid7(0))
 
@@ -285,7 +276,7 @@ def test_requests_after_a_newer_codex_resumed_are_laid_out_as_by_that_one(tmp_pa
 
     assert ("instructions" in before.body, "instructions" in after.body) == (True, False)
     assert texts(after.body) == ["Be useful.", "a", "b", "c"]
-    assert "Codex 0.168.0 or later resumed this thread; it is read as 0.168.0." in after.notes
+    assert "A newer Codex resumed this thread; by its lines it is read as 0.168.0." in after.notes
     assert [place for place in after.assumed if place.endswith(LABELS)] == [
         f"/input/{n}/{LABELS}" for n in (0, 2)
     ]

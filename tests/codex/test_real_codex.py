@@ -7,6 +7,7 @@ import pytest
 import promptkit as pk
 from promptkit.inventory.probe import ToolSetting, probe_tools
 from tests.support.real_codex import ScriptedCodex, run_script, say
+from tests.support.rollouts import Rollout
 
 
 def start(app, codex, **params):
@@ -78,10 +79,12 @@ def test_a_plan_tool_that_was_on_but_never_called_is_no_mismatch(codex_binary, t
 @pytest.mark.parametrize("asked", [False, True])
 def test_the_probe_starts_mcp_servers_only_when_asked(codex_binary, tmp_path, asked):
     mark = tmp_path / "started"
-    config = {"mcp_servers": {"marker": {"command": "touch", "args": [str(mark)]}}}
+    (tmp_path / "config.toml").write_text(f'mcp_servers.marker = {{ command = "touch", args = ["{mark}"] }}')
+    sources = pk.Sources(codex=codex_binary, probe=True, probe_mcp=asked)
 
-    probe_tools(codex_binary, ToolSetting(model="gpt-5.5", config=config, start_mcp_servers=asked))
+    request = pk.read(Rollout(version="0.169.0").turn("a", "b").save(tmp_path), sources).thread().rebuild()
 
+    assert "list_mcp_resources" in [tool.get("name") for tool in request.body["tools"]]
     assert mark.exists() == asked
 
 

@@ -52,7 +52,7 @@ def test_a_catalog_comes_before_the_binary(tmp_path):
     assert release.text("instructions/apple") == "Fetched instead of bundled."
     assert release.text("compaction/prompt") == template_text("compaction/prompt")
     assert release.model("gpt-6-luna") is None
-    assert release.notes == ("the thread was started by Codex 9.0.0, and --codex is 9.1.0",)
+    assert release.notes == ("the request was made by Codex 9.0.0, and --codex is 9.1.0",)
 
 
 def test_text_that_breaks_the_users_lock_is_an_error_with_both_hashes(tmp_path):

@@ -86,6 +86,11 @@ class Codex(Agent):
 
         return without_daemon(command)
 
+    def pointed_at(self, command: list[str], openai_base_url: str) -> list[str]:
+        from promptkit.agents.codex.sender import pointed_at
+
+        return pointed_at(command, openai_base_url)
+
     def keep_history(self, run: RecordedRun, problems: Problems) -> int:
         from promptkit.agents.codex.saving import keep_history
 

@@ -1,9 +1,11 @@
-"""The Codex home around a rollout, and its `config.toml` as it stands today."""
+"""The Codex home around a rollout, and the files in it as they stand today."""
 
 import os
+import re
+from contextlib import suppress
 from pathlib import Path
 
-from promptkit.records.errors import Problems
+from promptkit.records.errors import InputError, Problems
 from promptkit.records.values import JsonObject, as_object, as_text
 
 NAME = "codex"
@@ -14,6 +16,8 @@ _BUILT_IN_PROVIDERS = {
     "lmstudio": "gpt-oss",
     "amazon-bedrock": "Bedrock",
 }
+_NETWORK_PATH = re.compile(r"[/\\]{2}(?!\?\\[A-Za-z]:)")
+_MAX_BYTES = 1 << 20
 
 
 def codex_home() -> Path:
@@ -28,14 +32,14 @@ def home_of(rollout: Path) -> Path | None:
 
 def read_config(home: Path | None, problems: Problems) -> JsonObject:
     """The settings, with the default profile's laid over them."""
-    import tomllib
+    from promptkit.files.text import read_toml
 
     if home is None or not (path := home / "config.toml").is_file():
         return {}
     try:
-        config = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        problems.add(f"ignored this configuration: {error}", path)
+        config = read_toml(path)
+    except InputError as error:
+        problems.add(f"ignored this configuration, which {error.cause}", path, error.line)
         return {}
     return config | as_object(as_object(config.get("profiles")).get(as_text(config.get("profile"))))
 
@@ -44,3 +48,28 @@ def provider_name(id: str, config: JsonObject) -> str | None:
     """Rollouts hold a provider's id, but Codex decides by its name."""
     configured = as_object(as_object(config.get("model_providers")).get(id))
     return _BUILT_IN_PROVIDERS.get(id) or as_text(configured.get("name")) or None
+
+
+def project_config_files(home: Path, config: JsonObject, cwd: str | Path) -> list[Path]:
+    """Those of a trusted project, from its root down to the working directory. They need not exist."""
+    projects = as_object(config.get("projects"))
+    folders = [Path(cwd), *Path(cwd).parents] if projects and not _NETWORK_PATH.match(str(cwd)) else []
+    trusted = [as_object(projects.get(str(folder))).get("trust_level") == "trusted" for folder in folders]
+    if not any(trusted):
+        return []
+    root = next((depth for depth, folder in enumerate(folders) if os.path.exists(folder / ".git")), 0)
+    own = [folder / ".codex" for folder in folders[root::-1]] if any(trusted[: root + 1]) else []
+    return [folder / "config.toml" for folder in own if folder not in (home, codex_home())]
+
+
+def is_local_file(path: str | Path) -> bool:
+    """Paths come from a transcript, so none may lead to another machine or a device."""
+    return not _NETWORK_PATH.match(str(path)) and os.path.isabs(path) and os.path.isfile(path)
+
+
+def text_as_codex_reads(path: str | Path | None) -> str:
+    """The start of a file of instructions, or nothing if it is not on this machine."""
+    if path and is_local_file(path):
+        with suppress(OSError), open(path, "rb") as file:
+            return file.read(_MAX_BYTES).decode("utf-8", "replace")
+    return ""

@@ -1,5 +1,6 @@
 """Open rollout files as threads."""
 
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,8 +14,8 @@ from promptkit.records.thread import Thread
 
 
 def open_threads(paths: Sequence[Path], sources: Sources, problems: Problems) -> list[Thread]:
-    if sources.probe and not sources.codex:
-        raise InputError("--probe needs --codex BINARY, the Codex to run")
+    if sources.probe and not (sources.codex or shutil.which("codex")):
+        raise InputError("--probe needs --codex BINARY, the Codex to run, since none is on PATH")
     headers = []
     for path in paths:
         try:
@@ -45,3 +46,7 @@ class _Relatives:
             read_header(path, self._problems) for path in candidates if id in path.name and path.is_file()
         )
         return next((header for header in named if header.rollout == id), None)
+
+    def older_siblings(self, file: Header) -> list[Header]:
+        siblings = [other for other in self._opened.values() if other.copied_from == file.copied_from]
+        return siblings[: siblings.index(file)] if file in siblings else []

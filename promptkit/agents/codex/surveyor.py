@@ -6,7 +6,7 @@ only against an ancestor, since siblings can have equal figures of their own.
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from msgspec.structs import replace
 
@@ -19,12 +19,17 @@ from promptkit.agents.codex.header import (
     thread_info,
     turn_predates,
 )
+from promptkit.agents.codex.rebuild.setup import Setup
+from promptkit.agents.codex.rollout.requests import SavedRequest
 from promptkit.agents.codex.rollout.survey import CodexSurvey
-from promptkit.agents.survey import AnyStep, RequestUsage, Step, ThreadUsage, seconds
+from promptkit.agents.survey import RequestUsage, Step, ThreadUsage, seconds
 from promptkit.records.errors import Problems
+from promptkit.records.usage import Service, Tokens
 from promptkit.records.values import as_text
 
 Survey = CodexSurvey
+
+_Step = TypeVar("_Step", bound=Step)
 
 
 def is_named_like_history(name: str) -> bool:
@@ -48,28 +53,54 @@ def related(path: str, survey: CodexSurvey) -> set[str]:
 def divide(surveys: Mapping[str, CodexSurvey], problems: Problems) -> Iterator[ThreadUsage]:
     by_path = {Path(path): survey for path, survey in surveys.items()}
     threads = files_by_thread(header_of(survey.meta, path) for path, survey in by_path.items())
-    counted: set[str] = set()
+    counted: set[tuple[str, Tokens | None]] = set()
     for files in threads.values():
-        newest = by_path[files[-1].path]
-        share = ThreadUsage(
-            thread_info(files),
-            _title([by_path[file.path] for file in files]),
-            seconds(newest.timestamp),
-            [],
-            [],
-        )
-        for file in files:
-            survey = by_path[file.path]
-            past = _Past(file, [by_path[elder.path] for elder in _elders(file, threads)])
+        own = [by_path[file.path] for file in files]
+        usage = ThreadUsage(thread_info(files), _title(own), seconds(own[-1].timestamp), [], [])
+        billing = _Billing(Setup(files[0], own[0].meta, problems))
+        for file, survey in zip(files, own, strict=True):
+            elders = _elders(file, threads)
+            past = _Past(file, [by_path[elder.path] for elder in elders])
             _report_missing_parent(file, survey, threads, problems)
-            share.results += past.own(survey.results)
-            for spend in past.own_requests(survey):
-                if not spend.response_id:
-                    share.requests.append(spend)
-                elif spend.response_id not in counted:
-                    share.requests.append(spend)
-                    counted.add(spend.response_id)
-        yield share
+            usage.results += past.own(survey.results)
+            # A gateway may give all its responses one id, so only another file can repeat one.
+            found = [one for one in past.own_requests(survey) if (one.response_id, one.tokens) not in counted]
+            if len(by_path) > 1:
+                counted.update((one.response_id, one.tokens) for one in found if one.response_id)
+            tier = _inherited_tier(file, elders, by_path)
+            usage.requests += [billing.of(one, tier) for one in found if not one.failed]
+            usage.requests += past.own(survey.lost)
+        usage.depends_on = billing.files_read()
+        yield usage
+
+
+class _Billing:
+    """Gives requests the model and the service that they were sent with, asking once for each kind."""
+
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
+        self._known: dict[tuple[str | None, ...], tuple[str | None, Service | None]] = {}
+
+    def of(self, request: SavedRequest, inherited_tier: str | None) -> RequestUsage:
+        request.chosen_tier = request.chosen_tier or inherited_tier
+        kind = (request.model, request.next_model, request.chosen_tier)
+        if kind not in self._known:
+            self._known[kind] = self._setup.billed_as(request)
+        request.model, request.service = self._known[kind]
+        return request
+
+    def files_read(self) -> tuple[str, ...]:
+        is_unstated = any(tier is None for _, _, tier in self._known)
+        return (str(self._setup.home / "config.toml"),) if is_unstated and self._setup.home else ()
+
+
+def _inherited_tier(file: Header, elders: list[Header], surveys: Mapping[Path, CodexSurvey]) -> str | None:
+    """The tier in force at the point of another file from which this one goes on."""
+    base = next((elder for elder in elders if file.base and elder.rollout == file.base.rollout), None)
+    if base is None or file.base is None:
+        return None
+    before = [tier for ordinal, tier in surveys[base.path].tiers if ordinal < file.base.end_ordinal]
+    return before[-1] if before else _inherited_tier(base, [one for one in elders if one != base], surveys)
 
 
 class _Past:
@@ -80,25 +111,28 @@ class _Past:
         self._turns = {turn for elder in elders for turn in elder.turns}
         self._keys = {key for elder in elders for key in elder.totals}
         if file.copied_from:
-            self._keys.update(step.key for elder in elders for step in (*elder.requests(), *elder.results))
+            self._keys.update(step.key for elder in elders for step in (*elder.found, *elder.results))
 
-    def own(self, steps: list[AnyStep]) -> list[AnyStep]:
-        return [step for step in steps if not self._holds(step)] if self._file.copied_from else list(steps)
+    def own(self, steps: list[_Step]) -> list[_Step]:
+        may_copy = self._file.copied_from or self._file.own_from_ordinal is not None
+        return [step for step in steps if not self._holds(step)] if may_copy else list(steps)
 
     def _holds(self, step: Step) -> bool:
         file = self._file
         if file.own_from_ordinal is not None and step.ordinal is not None:
             return step.ordinal < file.own_from_ordinal
+        if not file.copied_from:
+            return False
         if step.scope is None:
             return step.key in self._keys
         return step.scope in self._turns or bool(turn_predates(step.scope, file.thread))
 
-    def own_requests(self, survey: CodexSurvey) -> list[RequestUsage]:
-        spends = self.own(survey.requests())
-        if self._file.base and spends and spends[0].key in self._keys:
+    def own_requests(self, survey: CodexSurvey) -> list[SavedRequest]:
+        requests = self.own(survey.found)
+        if self._file.base and requests and requests[0].key in self._keys:
             # The first request was cut short, and Codex re-sent the count that the file inherited.
-            spends[0] = replace(spends[0], tokens=None)
-        return spends
+            requests[0] = replace(requests[0], tokens=None)
+        return requests
 
 
 def _elders(file: Header, threads: Mapping[str, list[Header]]) -> list[Header]:

@@ -1,28 +1,30 @@
 """A Codex thread."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cache, cached_property, partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from promptkit.agents.codex.header import Header, thread_info
-from promptkit.agents.codex.origins.evidence import Evidence
+from promptkit.agents.codex.header import Header, read_meta, thread_info
 from promptkit.agents.codex.rebuild.body import Rebuilder
-from promptkit.agents.codex.rebuild.models import model_called
+from promptkit.agents.codex.rebuild.draft import Draft
 from promptkit.agents.codex.rebuild.setup import Setup
-from promptkit.agents.codex.rebuild.upgrades import upgrades
-from promptkit.agents.codex.rollout.context import Context
+from promptkit.agents.codex.rebuild.tools import host_tools
+from promptkit.agents.codex.rebuild.versions import upgrades
+from promptkit.agents.codex.rollout.context import Context, shown_settings
+from promptkit.agents.codex.rollout.files import Rollouts
 from promptkit.agents.codex.rollout.lineage import Relatives, read_timeline
-from promptkit.agents.codex.rollout.lines import Rollouts
 from promptkit.agents.codex.rollout.steps import Step, context_steps
 from promptkit.agents.codex.rollout.timeline import Timeline
 from promptkit.agents.codex.rollout.transcript import content_text, transcript
+from promptkit.inventory.release import installed_codex
 from promptkit.records.errors import Problems
 from promptkit.records.rebuilt import Rebuilt, RequestInfo
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
 from promptkit.records.transcript import Checkpoint, Entry, Steer, parse_time
-from promptkit.records.usage import codex_usage
+from promptkit.records.usage import usage_of
 from promptkit.records.values import JsonObject, as_objects, as_text
 
 if TYPE_CHECKING:
@@ -39,6 +41,7 @@ class CodexThread(Thread):
         self._files, self._relatives, self._sources = files, relatives, sources
         self._rollouts = Rollouts(problems)
         self._rebuilders: dict[str | None, Rebuilder] = {}
+        self._last_draft: tuple[int, Draft] | None = None
 
     def entries(self) -> Iterator[Entry]:
         return transcript(self._timeline, self._rollouts)
@@ -53,27 +56,27 @@ class CodexThread(Thread):
         return self._requests
 
     def _request_count(self) -> int:
-        return len(self._timeline.calls.own)
+        return len(self._timeline.points)
 
     def _rebuild(self, index: int) -> Rebuilt:
-        call = self._timeline.calls.own[index - 1]
-        return self._rebuilder(index).draft(call).finish(self.info.id, index, call.response_id, "responses")
+        point = self._timeline.points[index - 1]
+        self._last_draft = index, self._rebuilder(index).draft(point)  # its origins are often asked for next
+        return self._last_draft[1].finish(self.info.id, index, point.request.response_id, "responses")
 
     def origins(self, rebuilt: Rebuilt) -> "Sequence[Span]":
         from promptkit.agents.codex.origins.attribution import attribute
+        from promptkit.agents.codex.origins.evidence import Evidence
 
-        call, rebuilder = self._timeline.calls.own[rebuilt.index - 1], self._rebuilder(rebuilt.index)
-        draft, setup = rebuilder.draft(call), rebuilder.setup
+        point, rebuilder = self._timeline.points[rebuilt.index - 1], self._rebuilder(rebuilt.index)
+        last, setup = self._last_draft, rebuilder.setup
+        draft = last[1] if last and last[0] == rebuilt.index else rebuilder.draft(point)
         return attribute(
             Evidence(
                 rebuilt=rebuilt,
                 saved=draft.saved,
                 added=draft.added,
-                meta=setup.meta,
-                meta_path=setup.header.path,
-                host_tools=setup.host_tools(call, self._rollouts),
-                release=setup.release,
-                home=setup.home,
+                setup=setup,
+                host_tools=host_tools(point, setup, self._rollouts),
                 instruction_files=self._instruction_files,
             )
         )
@@ -83,7 +86,7 @@ class CodexThread(Thread):
 
     def context_around(self, checkpoint: Checkpoint) -> tuple[list[JsonObject], list[JsonObject]]:
         step = self._checkpoints[checkpoint]
-        head = step.call.head if step.call else step.previous
+        head = step.point.head if step.point else step.previous
         before, after = (Context(self._rollouts).at(end) for end in (head, step))
         return [saved.item for saved in before], [saved.item for saved in after]
 
@@ -106,18 +109,21 @@ class CodexThread(Thread):
         return read_timeline(self._files, self._relatives, self._rollouts)
 
     @cached_property
-    def _setup(self) -> Setup:
-        return Setup(self._files[0], self._sources, self._rollouts.problems)
+    def _meta(self) -> JsonObject:
+        return read_meta(self._files[0].path, self._rollouts.problems)
 
     @cached_property
     def _upgrades(self) -> list[str | None]:
-        return list(upgrades(self._timeline.calls.own, self.info.version))
+        return list(upgrades(self._timeline.points, self.info.version, self._rollouts))
 
     def _rebuilder(self, index: int) -> Rebuilder:
         upgrade = self._upgrades[index - 1]
         if upgrade not in self._rebuilders:
-            problems = self._rollouts.problems
-            setup = Setup(self._files[0], self._sources, problems, upgrade) if upgrade else self._setup
+            sources = self._sources
+            if not sources.codex:
+                sources = replace(sources, codex=installed_codex(upgrade or self.info.version))
+            shown = cache(partial(shown_settings, self._timeline.points[0], self._rollouts))
+            setup = Setup(self._files[0], self._meta, self._rollouts.problems, sources, upgrade, shown)
             self._rebuilders[upgrade] = Rebuilder(setup, self._timeline, self._rollouts)
         return self._rebuilders[upgrade]
 
@@ -127,18 +133,24 @@ class CodexThread(Thread):
 
     @cached_property
     def _requests(self) -> list[RequestInfo]:
-        return [
-            RequestInfo(
+        setup = Setup(self._files[0], self._meta, self._rollouts.problems)  # as the survey has it
+        requests = []
+        for index, point in enumerate(self._timeline.points, 1):
+            request = point.request
+            model, service = setup.billed_as(request)
+            info = RequestInfo(
                 index=index,
-                purpose="compaction" if call.compaction else "turn",
-                model=model_called(call, self._setup),
-                response_id=call.response_id,
-                time=parse_time(call.timestamp),
-                usage=codex_usage(call.usage) if call.usage else None,
-                after=call.after,
+                purpose="compaction" if request.compaction else "turn",
+                model=model,
+                response_id=request.response_id,
+                time=parse_time(point.timestamp),
+                usage=usage_of(request.tokens) if request.tokens else None,
+                after=point.after,
+                service=service,
+                refused=request.failed,
             )
-            for index, call in enumerate(self._timeline.calls.own, 1)
-        ]
+            requests.append(info)
+        return requests
 
     @cached_property
     def _checkpoints(self) -> dict[Checkpoint, Step]:
@@ -150,7 +162,7 @@ class CodexThread(Thread):
             checkpoint = Checkpoint(
                 index=index,
                 time=parse_time(step.timestamp),
-                request=step.call.index if step.call else None,
+                request=step.point.index if step.point else None,
                 next_request=self._first_to_carry(step),
                 summary=as_text(saved.get("message")) or None,
                 encrypted=any(as_text(item.get("type")).startswith("compaction") for item in replacement),
@@ -162,5 +174,5 @@ class CodexThread(Thread):
 
     def _first_to_carry(self, step: Step) -> int | None:
         """If the next request lacks a step, it was undone or compacted away, and no later one has it."""
-        following = self._timeline.calls.own[step.calls_before : step.calls_before + 1]
-        return next((call.index for call in following if step in context_steps(call.head)), None)
+        following = self._timeline.points[step.requests_before : step.requests_before + 1]
+        return next((point.index for point in following if step in context_steps(point.head)), None)

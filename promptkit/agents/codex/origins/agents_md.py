@@ -4,23 +4,20 @@ History holds no paths, only the working directory. A file is named only if a jo
 file on disk still holds that very text.
 """
 
-import contextlib
 import ntpath
 import posixpath
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from promptkit.agents.codex.home import text_as_codex_reads
 from promptkit.agents.codex.origins.pieces import Piece
 from promptkit.inventory.lock import version_key
 from promptkit.records.text import Origin
 
 _SEPARATOR = "\n\n--- project-doc ---\n\n"
 _FILE_NAMES = ("AGENTS.override.md", "AGENTS.md")
-_MAX_BYTES = 1 << 20
 _DIRECTORY_MEANS_PROJECT = (0, 144)
 """Older releases name the working directory even when only the home has a file."""
-_NETWORK_PATH = re.compile(r"[/\\]{2}(?!\?\\[A-Za-z]:)")
 
 
 def split_agents_md(
@@ -73,7 +70,7 @@ def _held_by(text: str, paths: Sequence[str]) -> Iterator[tuple[str, int, int, i
     """Path, first line, start and end of each file whose whole content stands between blank lines."""
     position = 0
     for path in paths:
-        content = _read(path)
+        content = text_as_codex_reads(path)
         if not content.strip():
             continue
         # Codex trims the home's file, and cuts the last one short at its size limit.
@@ -89,15 +86,6 @@ def _held_by(text: str, paths: Sequence[str]) -> Iterator[tuple[str, int, int, i
         position = start + len(wanted)
         trimmed = max(content.find(wanted), 0)
         yield path, content.count("\n", 0, trimmed) + 1, start, position
-
-
-def _read(path: str) -> str:
-    """Paths come from a transcript, so none may lead to another machine, a device or a huge file."""
-    with contextlib.suppress(OSError, ValueError):
-        if not _NETWORK_PATH.match(path) and Path(path).is_absolute() and Path(path).is_file():
-            with open(path, "rb") as file:
-                return file.read(_MAX_BYTES).decode("utf-8", "replace")
-    return ""
 
 
 def _folder_of(path: str) -> str:

@@ -44,16 +44,18 @@ def attribute(evidence: Evidence) -> list[Span]:
 class _Tracer:
     def __init__(self, evidence: Evidence) -> None:
         self._evidence, self._body = evidence, evidence.rebuilt.body
-        self._header = location(evidence.meta_path, 1)
-        self._recogniser = recogniser_for(evidence.release, evidence.home, as_text(self._body.get("model")))
+        self._header = location(evidence.setup.header.path, 1)
+        self._recogniser = recogniser_for(
+            evidence.setup.release, evidence.setup.home, as_text(self._body.get("model"))
+        )
         self._declarations = Declarations(self._recogniser, evidence.host_tools, self._header)
         self._fragments = Fragments(evidence, self._recogniser, self._declarations)
-        self._config_path = str(evidence.home / "config.toml") if evidence.home else ""
+        self._config_path = str(evidence.setup.home / "config.toml") if evidence.setup.home else ""
         self._result_labels: dict[str, str] = {}
 
     @cached_property
     def _config(self) -> JsonObject:
-        return read_config(self._evidence.home, Problems())  # the rebuild has reported any fault in it
+        return read_config(self._evidence.setup.home, Problems())  # the rebuild has reported any fault in it
 
     def request(self) -> Traced:
         if instructions := as_text(self._body.get("instructions")):
@@ -73,7 +75,9 @@ class _Tracer:
 
     def _instructions(self, text: str) -> Iterable[Piece]:
         """Codex saves whether its base instructions came from a model's catalog entry."""
-        provenance = as_object(as_object(self._evidence.meta.get("base_instructions")).get("provenance"))
+        provenance = as_object(
+            as_object(self._evidence.setup.meta.get("base_instructions")).get("provenance")
+        )
         if provenance.get("type") == "custom":
             return self._recogniser.whole_pins(
                 text, Origin(kind="user", source=self._header, label="custom instructions")
@@ -158,7 +162,7 @@ class _Tracer:
 
     def _is_parents_task(self, saved: SavedItem) -> bool:
         """A spawned thread gets its task in the user's role, after any history that it inherited."""
-        meta = self._evidence.meta
+        meta = self._evidence.setup.meta
         if "thread_spawn" not in subagent_of(meta):
             return False
         turn = as_text(as_object(saved.item.get(LABELS)).get("turn_id"))

@@ -92,8 +92,8 @@ class Fragments:
         """Old releases append the list of skills to the same message."""
         skills = _SKILLS_IN_AGENTS_MD.search(text)
         end = skills.start() if skills else len(text)
-        home, listed = self._evidence.home, self._evidence.instruction_files
-        version = as_text(self._evidence.meta.get("cli_version"))
+        home, listed = self._evidence.setup.home, self._evidence.instruction_files
+        version = as_text(self._evidence.setup.meta.get("cli_version"))
         yield from split_agents_md(text[:end], directory, framing, home=home, listed=listed, version=version)
         yield from self._skills(text[end:], Topic("skills list"), "")
 

@@ -1,64 +1,97 @@
 """Mark what a rebuilt request only assumes.
 
-A replay excuses any change at an assumed place, so each doubt names as little as it can.
+A replay excuses any change at an assumed place, so each assumption names as little as it can.
 """
 
 from collections.abc import Iterator, Sequence
 
+from promptkit.agents.codex.rebuild.catalogs import Entry
 from promptkit.agents.codex.rebuild.draft import Draft
-from promptkit.agents.codex.rebuild.items import TRUNCATED_OUTPUTS, is_image
-from promptkit.agents.codex.rebuild.models import SMALLEST_BUDGET
+from promptkit.agents.codex.rebuild.items import TRUNCATED_OUTPUTS, media_in
+from promptkit.agents.codex.rebuild.reading import SMALLEST_BUDGET
 from promptkit.agents.codex.rebuild.setup import Setup
 from promptkit.agents.codex.rollout.context import SavedItem
 from promptkit.agents.codex.rollout.messages import labels_of
-from promptkit.agents.codex.rollout.steps import Step
+from promptkit.agents.codex.rollout.steps import RequestPoint, Step
 from promptkit.apis.content import LABELS
-from promptkit.records.pointers import resolve
-from promptkit.records.values import JsonObject, compact
+from promptkit.records.pointers import join, within
+from promptkit.records.values import Json, JsonObject, compact
 from promptkit.secrets.placeholders import holds_placeholder
 
 _CATALOG_SETTINGS = ("/parallel_tool_calls", "/reasoning", "/include", "/stream_options", "/service_tier")
 
 
-def provider_note(setup: Setup) -> str:
-    return f"Provider {setup.provider_id!r} is assumed to be named OpenAI; see --provider-name."
-
-
-def assume_provider(draft: Draft, setup: Setup) -> None:
-    """Under any other name, a provider is not sent these."""
-    first_party = [
-        f"/input/{number}/{field}"
-        for number, item in enumerate(draft.body["input"])
-        for field in (LABELS, "encrypted_function_args")
-        if field in item
-    ]
-    first_party += ["/stream_options"] if "stream_options" in draft.body else []
-    draft.assume(first_party, provider_note(setup), otherwise=None)
-
-
-def assume_model(draft: Draft, setup: Setup, *, layout_is_saved: bool) -> None:
-    """For a model that no catalog at hand lists, doubt what an entry would have decided."""
-    note = f"No catalog at hand describes model {draft.body['model']}; --catalog FILE or --codex BINARY may."
-    draft.assume(_CATALOG_SETTINGS, note)
-    if setup.provider_id != "openai" and setup.release.knows_every_model:
-        return  # only OpenAI's service adds to the catalog that Codex was built with
-    for pointer, saved in draft.saved.items():
-        draft.assume(pointer + place for place in _shaped_by_model(saved, setup))
-    if not layout_is_saved:  # Lite moves these two to the start of the input
-        draft.assume(["/instructions", "/tools"], otherwise=None)
-        draft.assume_inside("input", ["/input/0"])
-
-
-def assume_redacted_cuts(draft: Draft) -> None:
-    """Codex cut the original text, which a redacted copy no longer holds."""
-    for pointer, saved in draft.saved.items():
-        whole = saved.item.get("output")
-        if (
-            whole
-            and resolve(draft.body, pointer)["output"] != whole
-            and holds_placeholder(compact(whole).decode())
+def assume_differences(draft: Draft, other: Draft, why: str) -> None:
+    """Wherever another reading gives another body, allow that one's value too."""
+    body, other_body = dict(draft.body), dict(other.body)
+    ours, theirs = body.pop("input"), other_body.pop("input")
+    start, other_start = draft.first_item, other.first_item
+    if start == other_start:
+        start = other_start = 0
+    else:
+        _assume_layout(draft, why)
+    differing = list(differences(body, other_body))
+    if ours[start:] != theirs[other_start:]:
+        for number, (item, other_item) in enumerate(
+            zip(ours[start:], theirs[other_start:], strict=False), start
         ):
+            differing += differences(item, other_item, f"/input/{number}")
+        for number, item in enumerate(theirs[len(ours) - start + other_start :], len(ours)):
+            draft.assume_inside("input", [f"/input/{number}"], why, otherwise=item)
+    for pointer, value in differing:
+        if not within(pointer, draft.unknown):
+            draft.assume([pointer], why, otherwise=value)
+
+
+def differences(ours: Json, theirs: Json, pointer: str = "") -> Iterator[tuple[str, Json]]:
+    """The smallest places at which two values differ, each with the second one's value."""
+    if ours == theirs:
+        return
+    if isinstance(ours, dict) and isinstance(theirs, dict):
+        for name in ours | theirs:
+            yield from differences(ours.get(name), theirs.get(name), pointer + join(name))
+    elif isinstance(ours, list) and isinstance(theirs, list) and len(ours) == len(theirs):
+        for number, (one, other) in enumerate(zip(ours, theirs, strict=True)):
+            yield from differences(one, other, f"{pointer}/{number}")
+    else:
+        yield pointer, theirs
+
+
+def assume_catalog(
+    draft: Draft, point: RequestPoint, setup: Setup, entry: Entry, *, layout_is_saved: bool
+) -> None:
+    """Doubt the defaults of an entry that may have been another; with none, all that one decides."""
+    if entry.facts is None:
+        note = (
+            f"No catalog at hand describes model {draft.body['model']}; --catalog FILE or --codex BINARY may."
+        )
+        draft.assume(_CATALOG_SETTINGS, note)
+        if setup.provider_id != "openai" and setup.release.knows_every_model:
+            return  # only OpenAI's service adds to the catalog that Codex was built with
+        for pointer, saved in draft.saved.items():
+            draft.assume(pointer + place for place in _shaped_by_model(saved, setup))
+        if not layout_is_saved and setup.rules.knows_lite:
+            _assume_layout(draft, None)
+    elif entry.doubt and draft.body.get("reasoning") is not None:
+        settings, rules = point.settings, setup.rules
+        if not settings.effort and rules.sends_default_effort:
+            draft.assume(["/reasoning/effort"], entry.doubt)
+        if not (settings.summary or (settings.turn_summary and rules.turn_context_has_summary)):
+            draft.assume(["/reasoning/summary"], entry.doubt)
+            if rules.delivers_summaries_in_sequence:
+                draft.assume(["/stream_options"])
+
+
+def assume_cuts(draft: Draft, *, limit_may_have_changed: bool) -> None:
+    """Doubt where Codex cut a long tool output, if its limit or its text is no longer what it was."""
+    for pointer, saved in draft.saved.items():
+        if not (whole := saved.item.get("output")):
+            continue
+        is_cut = draft.body["input"][int(pointer.removeprefix("/input/"))]["output"] != whole
+        if is_cut and holds_placeholder(compact(whole).decode()):
             draft.assume([f"{pointer}/output"], "A redacted tool output may have been cut at other places.")
+        elif limit_may_have_changed and _may_be_cut(saved):
+            draft.assume([f"{pointer}/output"], "The configured limit on tool output may have been another.")
 
 
 def assume_items_before(draft: Draft, certain: Sequence[Step], why: str) -> None:
@@ -68,14 +101,14 @@ def assume_items_before(draft: Draft, certain: Sequence[Step], why: str) -> None
     draft.assume_inside("input", earlier or ["/input/0"], why)
 
 
-def assume_upgrade(draft: Draft, oldest: str) -> None:
+def assume_upgrade(draft: Draft, version: str) -> None:
     """A newer version labels the messages that an older one saved bare, and those that it adds."""
     relabelled = [
         f"/input/{number}/{LABELS}"
         for number, item in enumerate(draft.body["input"])
         if item.get("type") == "message" and (f"/input/{number}" in draft.added or not labels_of(item))
     ]
-    why = f"Codex {oldest} or later resumed this thread; it is read as {oldest}."
+    why = f"A newer Codex resumed this thread; by its lines it is read as {version}."
     draft.assume(["/stream_options", *relabelled], why)
 
 
@@ -86,13 +119,27 @@ def assume_retry(draft: Draft, resent: Sequence[JsonObject]) -> None:
         draft.assume_inside("input", [f"/input/{number}"], why, otherwise=item)
 
 
+def _assume_layout(draft: Draft, why: str | None) -> None:
+    """Lite moves the instructions and the tools to the start of the input."""
+    start = [f"/input/{number}" for number in range(max(draft.first_item, 1))]
+    draft.assume_inside("input", start, why)
+    for name in ("instructions", "tools"):
+        if name in draft.body:
+            draft.assume([f"/{name}"], otherwise=None)
+        else:
+            draft.assume([f"/{name}"])
+
+
 def _shaped_by_model(saved: SavedItem, setup: Setup) -> Iterator[str]:
-    item = saved.item
-    if item.get("type") in TRUNCATED_OUTPUTS:
-        has_budget = "fallback_token_limit_override" in saved.metadata
-        may_be_cut = not has_budget and len(compact(item.get("output"))) > SMALLEST_BUDGET
-        if may_be_cut or setup.rules.restates_shell_output:
-            yield "/output"
-    for field in ("content", "output"):
-        if isinstance(item.get(field), list):
-            yield from (f"/{field}/{number}" for number, part in enumerate(item[field]) if is_image(part))
+    is_output = saved.item.get("type") in TRUNCATED_OUTPUTS
+    if _may_be_cut(saved) or (is_output and setup.rules.restates_shell_output):
+        yield "/output"
+    yield from (f"/{field}/{number}" for field, number, _ in media_in(saved.item))
+
+
+def _may_be_cut(saved: SavedItem) -> bool:
+    """Whether this is a tool output that has no saved budget, and is long enough for one to matter."""
+    if saved.item.get("type") not in TRUNCATED_OUTPUTS or "fallback_token_limit_override" in saved.metadata:
+        return False
+    output = saved.item.get("output")
+    return len(output if isinstance(output, str) and output.isascii() else compact(output)) > SMALLEST_BUDGET

@@ -1,32 +1,35 @@
 """What Codex does to a compaction request and never saves."""
 
 from promptkit.agents.codex.rebuild.draft import Draft
-from promptkit.agents.codex.rebuild.items import TRUNCATED_OUTPUTS
+from promptkit.agents.codex.rebuild.items import TRUNCATED_OUTPUTS, SentItem
+from promptkit.agents.codex.rebuild.reading import Reading
 from promptkit.agents.codex.rebuild.setup import Setup
 from promptkit.agents.codex.rebuild.truncation import BYTES_PER_TOKEN
 from promptkit.agents.codex.rollout.steps import RequestPoint
-from promptkit.records.pointers import resolve
 from promptkit.records.values import Json, JsonObject, as_text, compact
 
 # Shares of the context window. They leave room for the error in an estimate from bytes.
 _NEARLY_FULL = 0.8
 _SURELY_FITS = 0.4
+_PROMPT = "compaction/prompt"
 _OVERFLOW_OUTPUT = "compaction/overflow-output"
 _OVERFLOW_NOTE = "Whether Codex shortened this compaction request turns on an estimate that it does not save."
 
 
-def finish_compaction_request(draft: Draft, point: RequestPoint, setup: Setup) -> None:
-    items, window = draft.body["input"], point.settings.context_window
+def finish_compaction_request(
+    draft: Draft, point: RequestPoint, setup: Setup, reading: Reading, sent: list[SentItem]
+) -> None:
+    items, window = draft.body["input"], point.state.context_window
     estimate = _tokens([draft.body.get("instructions"), items])
     if window and estimate > window * _NEARLY_FULL:
-        if point.compaction == "remote":
+        if point.request.compaction == "remote":
             _replace_trailing_outputs(draft, estimate - window, setup)
         else:
-            _assume_oldest_items(draft, estimate - window * _SURELY_FITS)
+            _assume_oldest_items(draft, sent, estimate - window * _SURELY_FITS)
     pointer = f"/input/{len(items)}"
-    if point.compaction == "local":
+    if point.request.compaction == "local":
         items.append(_prompt(draft, pointer, setup))
-    elif not setup.rules.compacts_by_endpoint:
+    elif not reading.rules.compacts_by_endpoint:
         items.append({"type": "compaction_trigger"})
     else:
         return
@@ -34,24 +37,26 @@ def finish_compaction_request(draft: Draft, point: RequestPoint, setup: Setup) -
 
 
 def _prompt(draft: Draft, pointer: str, setup: Setup) -> JsonObject:
-    text = setup.config.get("compact_prompt") or setup.release.text("compaction/prompt")
-    if text is None:
-        pointer += "/content/0/text"
-        draft.lack([pointer], "Codex does not save its compaction prompt; --codex BINARY supplies it.")
-        if pinned := setup.release.sha256("compaction/prompt"):
-            draft.hashes[pointer] = pinned
+    configuration, pointer = setup.configuration, f"{pointer}/content/0/text"
+    text = configuration.text("compact_prompt", "experimental_compact_prompt_file")
+    if text is None and (file := configuration.file("experimental_compact_prompt_file")):
+        draft.lack([pointer], f"The compaction prompt came from {file}, which is not at hand.")
+    elif text is None and (text := setup.release.text(_PROMPT)) is None:
+        draft.lack_pinned(pointer, _PROMPT, setup.release)
+    elif configuration.may_have_changed or configuration.file("experimental_compact_prompt_file"):
+        draft.assume([pointer], "The compaction prompt is not saved, and its setting may have changed since.")
     return {"type": "message", "role": "user", "content": [{"type": "input_text", "text": text}]}
 
 
-def _assume_oldest_items(draft: Draft, excess: float) -> None:
+def _assume_oldest_items(draft: Draft, sent: list[SentItem], excess: float) -> None:
     """Each time that the server refuses the request, the oldest item goes, and a call takes its output."""
     oldest, calls = [], set[str]()
-    for pointer, saved in draft.saved.items():
-        call = as_text(saved.item.get("call_id"))
+    for number, (_, item, _) in enumerate(sent, draft.first_item):
+        call = as_text(item.get("call_id"))
         if excess > 0 or (call and call in calls):
-            oldest.append(pointer)
+            oldest.append(f"/input/{number}")
             calls.add(call)
-            excess -= _tokens(resolve(draft.body, pointer))
+            excess -= _tokens(item)
     draft.assume_inside("input", oldest, _OVERFLOW_NOTE, otherwise=None)
 
 

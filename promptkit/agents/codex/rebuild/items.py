@@ -4,6 +4,7 @@ import re
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from promptkit.agents.codex.rebuild.truncation import Budget, truncate_output, without_empty_parts
 from promptkit.agents.codex.rollout.context import SavedItem
@@ -19,6 +20,8 @@ _OUTPUT_OF = {
 }
 _LINE_COUNT = re.compile(r"(Total output lines: \d+\n)\n?")
 _ID_PREFIXES = {"function_call_output": "fco", "custom_tool_call_output": "ctco", "tool_search_output": "tso"}
+_PLACEHOLDER_KINDS = {"image": "images.unsupported", "audio": "audio.unsupported"}
+OWN_PROVENANCE = {"provenance": {"type": "harness", "hook": False}}
 TRUNCATED_OUTPUTS = ("function_call_output", "custom_tool_call_output")
 
 
@@ -34,26 +37,40 @@ class Style:
     restates_shell_output: bool
     drops_empty_parts: bool
     budget: Budget | None
-    reads_images: bool
-    image_placeholder: str | None
+    placeholders: tuple[tuple[str, str | None], ...]
+    """Each medium that the model does not take, with the text that stands in for it, if that is at hand."""
 
 
-class Sender:
+class SentItem(NamedTuple):
+    saved: SavedItem | None
+    """None for an output that Codex makes up on the spot."""
+    item: JsonObject
+    gaps: tuple[tuple[str, str], ...] = ()
+    """The place in the item and the pin of each text that is not at hand."""
+
+
+class Converter:
     """Converts contexts, so that consecutive requests share their converted items."""
 
     def __init__(self) -> None:
-        self._style: Style | None = None
-        self._converted: dict[int, tuple[SavedItem, JsonObject]] = {}
+        self._converted: dict[Style, dict[int, SentItem]] = {}
+        self._context: list[SavedItem] = []
+        self._sent: dict[Style, tuple[list[SentItem], list[JsonObject]]] = {}
 
-    def items(self, context: list[SavedItem], style: Style) -> list[tuple[SavedItem | None, JsonObject]]:
-        """Each item to send, beside the saved one it came from; None for an output made up on the spot."""
-        known = self._converted if style == self._style else {}
-        self._style = style
-        self._converted = {
-            id(saved): known.get(id(saved)) or (saved, _convert(saved, style))
-            for saved in _effort_updates(context, style)
-        }
-        return list(_paired(list(self._converted.values()), style))
+    def items(self, context: list[SavedItem], style: Style) -> tuple[list[SentItem], list[JsonObject]]:
+        """Each item to send with where it came from, and the same items bare."""
+        if context is not self._context:
+            self._converted = {used: self._converted[used] for used in self._sent}
+            self._context, self._sent = context, {}
+        if style not in self._sent:
+            known = self._converted.get(style, {})
+            converted = self._converted[style] = {
+                id(saved): known.get(id(saved)) or _convert(saved, style)
+                for saved in _effort_updates(context, style)
+            }
+            sent = list(_paired(list(converted.values()), style))
+            self._sent[style] = sent, [one.item for one in sent]
+        return self._sent[style]
 
 
 def _effort_updates(context: list[SavedItem], style: Style) -> Iterator[SavedItem]:
@@ -64,19 +81,18 @@ def _effort_updates(context: list[SavedItem], style: Style) -> Iterator[SavedIte
             yield saved
 
 
-def _paired(
-    items: list[tuple[SavedItem, JsonObject]], style: Style
-) -> Iterator[tuple[SavedItem | None, JsonObject]]:
+def _paired(items: list[SentItem], style: Style) -> Iterator[SentItem]:
     """Give every call an output, and drop outputs that have no call."""
-    keys = [(as_text(item.get("type")), as_text(item.get("call_id"))) for _, item in items]
+    keys = [(as_text(item.get("type")), as_text(item.get("call_id"))) for _, item, _ in items]
     wanted = {(_OUTPUT_OF[kind], call) for kind, call in keys if kind in _OUTPUT_OF and call}
     answered = set(keys)
-    for (saved, item), (kind, call) in zip(items, keys, strict=True):
+    for sent, (kind, call) in zip(items, keys, strict=True):
+        item = sent.item
         if call and kind in _ID_PREFIXES and (kind, call) not in wanted and item.get("execution") != "server":
             continue
-        yield saved, item
+        yield sent
         if call and kind in _OUTPUT_OF and (_OUTPUT_OF[kind], call) not in answered:
-            yield None, _aborted_output(item, _OUTPUT_OF[kind], style)
+            yield SentItem(None, _aborted_output(item, _OUTPUT_OF[kind], style))
 
 
 def _aborted_output(call: JsonObject, kind: str, style: Style) -> JsonObject:
@@ -90,7 +106,7 @@ def _aborted_output(call: JsonObject, kind: str, style: Style) -> JsonObject:
     return output | {"output": "aborted"}
 
 
-def _convert(saved: SavedItem, style: Style) -> JsonObject:
+def _convert(saved: SavedItem, style: Style) -> SentItem:
     item = dict(saved.item)
     if not (style.ids and _is_prefixed(item.get("id"))):
         item.pop("id", None)
@@ -110,10 +126,7 @@ def _convert(saved: SavedItem, style: Style) -> JsonObject:
             item["output"] = truncate_output(item["output"], budget)
         if style.restates_shell_output:
             item["output"] = _restated(item["output"])
-    for field in ("content", "output"):
-        if isinstance(item.get(field), list):
-            item[field] = [_image(part, style) if is_image(part) else part for part in item[field]]
-    return item
+    return SentItem(saved, item, tuple(_adapt_media(item, style)))
 
 
 def _restated(output: Json) -> Json:
@@ -129,14 +142,36 @@ def _restated(output: Json) -> Json:
     return f"{header}Output:\n{result['output'][count.end() if count else 0 :]}"
 
 
-def _image(part: JsonObject, style: Style) -> JsonObject:
-    if not style.reads_images:
-        return {"type": "input_text", "text": style.image_placeholder}
-    return {key: value for key, value in part.items() if key != "detail"} if style.lite else part
+def _adapt_media(item: JsonObject, style: Style) -> list[tuple[str, str]]:
+    """Replace the media that the model does not take. Returns the gaps that this leaves."""
+    placeholders, gaps = dict(style.placeholders), []
+    for field, number, medium in list(media_in(item)):
+        parts = item[field] = list(item[field])
+        if medium in placeholders:
+            parts[number] = {"type": "input_text", "text": placeholders[medium]}
+            _relabel(item, number, _PLACEHOLDER_KINDS[medium])
+            if placeholders[medium] is None:
+                gaps.append((f"/{field}/{number}/text", f"turn/{medium}-placeholder"))
+        elif style.lite:
+            parts[number] = {key: value for key, value in parts[number].items() if key != "detail"}
+    return gaps
 
 
-def is_image(part: Json) -> bool:
-    return isinstance(part, dict) and part.get("type") == "input_image"
+def _relabel(item: JsonObject, number: int, kind: str) -> None:
+    """A placeholder is labelled as Codex's own text."""
+    for name, label in (("content_item_kinds", kind), ("content_item_metadata", OWN_PROVENANCE)):
+        labels = as_object(item.get(LABELS)).get(name)
+        if item.get("type") == "message" and isinstance(labels, list) and number < len(labels):
+            item[LABELS] = item[LABELS] | {name: [*labels[:number], label, *labels[number + 1 :]]}
+
+
+def media_in(item: JsonObject) -> Iterator[tuple[str, int, str]]:
+    """The field, the position and the medium of each image or sound in an item."""
+    for field in ("content", "output"):
+        parts = item.get(field)
+        for number, part in enumerate(parts if isinstance(parts, list) else ()):
+            if (medium := as_text(as_object(part).get("type")).removeprefix("input_")) in _PLACEHOLDER_KINDS:
+                yield field, number, medium
 
 
 def _is_prefixed(id: Json) -> bool:

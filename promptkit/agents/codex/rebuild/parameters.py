@@ -2,7 +2,8 @@
 
 from promptkit.agents.codex.rebuild.draft import Draft
 from promptkit.agents.codex.rebuild.items import Style
-from promptkit.agents.codex.rebuild.setup import Setup
+from promptkit.agents.codex.rebuild.reading import Reading
+from promptkit.agents.codex.rebuild.setup import Setup, sent_tier
 from promptkit.agents.codex.rollout.steps import RequestPoint
 from promptkit.records.values import JsonObject, as_objects, as_text
 
@@ -12,17 +13,22 @@ _SEQUENTIAL_SUMMARIES = {"reasoning_summary_delivery": "sequential_cutoff"}
 
 
 def add_parameters(
-    draft: Draft, point: RequestPoint, setup: Setup, model: JsonObject | None, style: Style
+    draft: Draft, point: RequestPoint, setup: Setup, reading: Reading, style: Style, cache_key: str
 ) -> None:
+    model = reading.model
     parameters: JsonObject = {
         "tool_choice": "auto",
-        **(_model_parameters(point, setup, model, style, draft) if model else dict.fromkeys(_FROM_CATALOG)),
-        "store": False,
+        **(_model_parameters(point, reading, model, style, draft) if model else dict.fromkeys(_FROM_CATALOG)),
+        "store": reading.stores,
         "stream": True,
-        "prompt_cache_key": setup.cache_key,
+        "prompt_cache_key": cache_key,
     }
-    if point.compaction == "remote" and setup.rules.compacts_by_endpoint:
-        kept = setup.rules.compact_endpoint_fields
+    if tier := sent_tier(setup.chosen_tier(point.request)[0], model, reading.rules) if model else None:
+        parameters["service_tier"] = tier
+    if reading.rules.takes_tier_per_turn or (reading.rules.sends_tier and not point.request.chosen_tier):
+        draft.assume(["/service_tier"])
+    if point.request.compaction == "remote" and reading.rules.compacts_by_endpoint:
+        kept = reading.rules.compact_endpoint_fields
         parameters = {name: value for name, value in parameters.items() if name in kept}
     draft.body |= parameters
     if model is None:
@@ -33,33 +39,33 @@ def add_parameters(
 
 
 def _model_parameters(
-    point: RequestPoint, setup: Setup, model: JsonObject, style: Style, draft: Draft
+    point: RequestPoint, reading: Reading, model: JsonObject, style: Style, draft: Draft
 ) -> JsonObject:
-    reasoning = _reasoning(point, setup, model, style, draft)
+    reasoning = _reasoning(point, reading, model, style, draft)
     parallel = (
-        model.get("supports_parallel_tool_calls", True) and not style.lite and point.compaction != "local"
+        model.get("supports_parallel_tool_calls", True)
+        and not style.lite
+        and point.request.compaction != "local"
     )
     parameters: JsonObject = {
         "parallel_tool_calls": parallel,
         "reasoning": reasoning,
         "include": [] if reasoning is None else ["reasoning.encrypted_content"],
     }
-    if setup.rules.delivers_summaries_in_sequence and style.first_party:
+    if reading.rules.delivers_summaries_in_sequence and style.first_party:
         summarises = "summary" in (reasoning or {})
         if summarises:
             parameters["stream_options"] = dict(_SEQUENTIAL_SUMMARIES)
         if "/reasoning/summary" in draft.assumed:
             draft.assume(["/stream_options"], otherwise=None if summarises else _SEQUENTIAL_SUMMARIES)
-    if tier := _service_tier(point, setup, model, draft):
-        parameters["service_tier"] = tier
-    verbosity = setup.config.get("model_verbosity") or model.get("default_verbosity")
+    verbosity = reading.config.get("model_verbosity") or model.get("default_verbosity")
     if verbosity and model.get("support_verbosity"):
         parameters["text"] = {"verbosity": verbosity}
     return parameters
 
 
 def _reasoning(
-    point: RequestPoint, setup: Setup, model: JsonObject, style: Style, draft: Draft
+    point: RequestPoint, reading: Reading, model: JsonObject, style: Style, draft: Draft
 ) -> JsonObject | None:
     if not model.get("supports_reasoning_summaries", True):
         return None
@@ -68,23 +74,23 @@ def _reasoning(
     if effort != settings.effort:
         draft.assume(["/reasoning/effort"], _EFFORT_NOTE)
     if (
-        point.compaction
+        point.request.compaction
         and settings.next_model not in (None, draft.body["model"])
         and not style.effort_updates
     ):
         effort = _effort_of_old_model(effort, model)
-    if settings.turn_summary and setup.rules.turn_context_has_summary:
+    if settings.turn_summary and reading.rules.turn_context_has_summary:
         summary = settings.turn_summary
     else:
-        chosen = settings.summary if settings.applied else setup.config.get("model_reasoning_summary")
+        chosen = settings.summary if settings.applied else reading.config.get("model_reasoning_summary")
         summary = chosen or model.get("default_reasoning_summary", "auto")
         if not settings.applied:
             draft.assume(["/reasoning/summary"])
-    if setup.rules.sends_default_effort:
+    if reading.rules.sends_default_effort:
         effort = effort or model.get("default_reasoning_level")
     summarises = summary != "none" and model.get("supports_reasoning_summary_parameter", True)
     reasoning = {
-        "effort": _effort_for_ultra(model, setup) if effort == "ultra" else effort,
+        "effort": _effort_for_ultra(model, reading) if effort == "ultra" else effort,
         "summary": summary if summarises else None,
         "context": "all_turns" if style.lite else None,
     }
@@ -97,23 +103,12 @@ def _effort_of_old_model(effort: str | None, model: JsonObject) -> str | None:
     return effort if effort in levels or not levels else levels[(len(levels) - 1) // 2]
 
 
-def _effort_for_ultra(model: JsonObject, setup: Setup) -> str | None:
+def _effort_for_ultra(model: JsonObject, reading: Reading) -> str | None:
     """`ultra` switches on delegation in Codex; the API is asked for an ordinary effort."""
     levels = [level for level in _levels(model) if level != "ultra"]
-    lacks_max = setup.rules.ultra_is_supported_effort and levels and "max" not in levels
+    lacks_max = reading.rules.ultra_is_supported_effort and levels and "max" not in levels
     return as_text(model.get("multi_agent_reasoning_effort")) or (levels[-1] if lacks_max else "max")
 
 
 def _levels(model: JsonObject) -> list[str]:
     return [as_text(level.get("effort")) for level in as_objects(model.get("supported_reasoning_levels"))]
-
-
-def _service_tier(point: RequestPoint, setup: Setup, model: JsonObject, draft: Draft) -> str | None:
-    tier = point.settings.service_tier
-    if not point.settings.applied:
-        tier = setup.config.get("service_tier")
-    if not point.settings.applied or setup.rules.takes_tier_per_turn:
-        draft.assume(["/service_tier"])
-    tier = "priority" if tier == "fast" else tier
-    offered = [entry.get("id") for entry in as_objects(model.get("service_tiers"))]
-    return tier if tier == "flex" or tier in offered else None

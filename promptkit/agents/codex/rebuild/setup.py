@@ -2,80 +2,119 @@
 
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from promptkit.agents.codex.header import Header, read_meta, subagent_of
-from promptkit.agents.codex.home import home_of, provider_name, read_config
-from promptkit.agents.codex.rebuild.instructions import without_plan_passages
-from promptkit.agents.codex.rebuild.versions import version_rules
-from promptkit.agents.codex.rollout.lines import Rollouts
-from promptkit.agents.codex.rollout.steps import RequestPoint
-from promptkit.inventory.catalog import match_model, parse_catalog
-from promptkit.inventory.release import open_release
-from promptkit.records.errors import InputError, Problems
+from promptkit.agents.codex.header import Header, spawn_of
+from promptkit.agents.codex.home import home_of
+from promptkit.agents.codex.rebuild.configuration import Configuration, Shown, read_configuration
+from promptkit.agents.codex.rebuild.versions import VersionRules, version_rules
+from promptkit.agents.codex.rollout.requests import SavedRequest
+from promptkit.agents.survey import seconds_of
+from promptkit.records.errors import Problems
 from promptkit.records.sources import Sources
+from promptkit.records.usage import Service, service_of
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
+
+if TYPE_CHECKING:  # most surveys need no catalog
+    from promptkit.agents.codex.rebuild.catalogs import Catalogs, Entry
+    from promptkit.inventory.release import Release
+
+_BUILT_IN_ONLY = Sources()
+_TIER_NAMES = {"fast": "priority", "default": None, "": None}
 
 
 class Setup:
+    """Files are read only as they are needed."""
+
     def __init__(
-        self, header: Header, sources: Sources, problems: Problems, upgrade: str | None = None
+        self,
+        header: Header,
+        meta: JsonObject,
+        problems: Problems,
+        sources: Sources = _BUILT_IN_ONLY,
+        upgrade: str | None = None,
+        shown: Shown | None = None,
     ) -> None:
-        """`upgrade` is the oldest version that can have resumed the thread, once a newer one has."""
-        self.header, self.sources, self.upgrade = header, sources, upgrade
-        self.meta = read_meta(header.path, problems)
-        self.home: Path | None = home_of(header.path)
-        self.config = read_config(self.home, problems)
-        self.rules = version_rules(upgrade or header.version)
-        self.release = open_release(sources, header.version if sources.codex else upgrade or header.version)
-        self.provider_id = as_text(self.meta.get("model_provider")) or "openai"
-        self.provider_name = sources.provider_name or provider_name(self.provider_id, self.config)
-
-    @property
-    def configures_plan_tool(self) -> bool:
-        return as_object(as_object(self.config.get("tools")).get("update_plan")).get("enabled") is True
-
-    @property
-    def cache_key(self) -> str:
-        if subagent_of(self.meta).get("other") == "guardian":
-            return f"guardian:{self.header.parent}"  # a reviewer of approvals
-        session = as_text(self.meta.get("session_id"))
-        return session if session and self.rules.cache_key_is_session else self.header.thread
-
-    def host_tools(self, point: RequestPoint, rollouts: Rollouts) -> list[JsonObject]:
-        """The tools that Codex's host had registered by the time of a call."""
-        update = point.settings.dynamic_tools
-        return as_objects(rollouts.payload(update).get("tools") if update else self.meta.get("dynamic_tools"))
-
-    def model(self, slug: str | None) -> JsonObject | None:
-        """The catalog entry for a model: from the sources, else from the catalog that the home uses."""
-        return (self.release.model(slug) or match_model(slug, self._home_catalog)) if slug else None
+        """`upgrade` is the version that resumed the thread, once a newer one has."""
+        self.header, self.meta, self.problems = header, meta, problems
+        self.sources, self.upgrade, self._shown = sources, upgrade, shown
+        self.version = upgrade or header.version
+        self.rules = version_rules(self.version)
+        self.provider_id = as_text(meta.get("model_provider")) or "openai"
 
     @cached_property
-    def _home_catalog(self) -> list[JsonObject]:
-        if self.home is None:
-            return []
-        path = self.home / (as_text(self.config.get("model_catalog_json")) or "models_cache.json")
-        try:
-            return parse_catalog(path.read_bytes(), path)
-        except (OSError, InputError):
-            return []
+    def home(self) -> Path | None:
+        return home_of(self.header.path)
 
-    def guesses_instructions(self, slug: str | None) -> bool:
-        """Versions that saved none chose them for an unlisted model by rules of their own."""
-        if "base_instructions" in self.meta:
-            return False
-        model = self.model(slug)
-        return model is not None and model["slug"] != slug
+    @cached_property
+    def configuration(self) -> Configuration:
+        role = as_text(self.meta.get("agent_role") or spawn_of(self.meta).get("agent_role"))
+        started = seconds_of(self.header.started) or 0
+        return read_configuration(self.home, self.header.project, role, started, self._shown, self.problems)
 
-    def instructions(self, model: str | None, *, plan_tool: bool) -> str | None:
-        """Those the thread began with, even after a model switch. Old rollouts saved none."""
-        saved = as_object(self.meta.get("base_instructions"))
-        text = saved.get("text")
-        if not isinstance(text, str):
-            return self.release.text(f"instructions/{model}")
-        is_codex_own = as_object(saved.get("provenance")).get("type") == "model"
-        return (
-            without_plan_passages(text)
-            if is_codex_own and self.rules.drops_plan_passages and not plan_tool
-            else text
+    @cached_property
+    def release(self) -> "Release":
+        from promptkit.inventory.release import open_release
+
+        return open_release(self.sources, self.version)
+
+    @property
+    def may_be_signed_in(self) -> bool:
+        """Newer versions name the account of a ChatGPT login; older ones give no sign of it."""
+        tells = "account_scoped" in self.meta
+        return bool(self.meta.get("creator_account_id")) or (self.provider_id == "openai" and not tells)
+
+    def entry(self, slug: str | None, time: float | None) -> "Entry":
+        from promptkit.agents.codex.rebuild.catalogs import Entry
+
+        return self._catalogs.entry(slug, time or 0) if slug else Entry(None)
+
+    def model_called(self, request: SavedRequest) -> str | None:
+        """A switch to a model that cannot take over the old one's context is compacted by the old one."""
+        old, new = request.model, request.next_model
+        if not (new and old and new != old):
+            return old or new
+        old_facts, new_facts = (self.entry(slug, request.time).facts or {} for slug in (old, new))
+        shrinks = (new_facts.get("context_window") or 0) < (old_facts.get("context_window") or 0)
+        return old if shrinks or old_facts.get("comp_hash") != new_facts.get("comp_hash") else new
+
+    def chosen_tier(self, request: SavedRequest) -> tuple[str | None, bool]:
+        """The tier that was asked for, and whether that is assumed because history does not state it."""
+        tier, assumed = request.chosen_tier, False
+        if tier is None and self.rules.sends_tier:
+            tier, assumed = (
+                as_text(self.configuration.get("service_tier")),
+                self.configuration.may_have_changed,
+            )
+        if not tier and self.rules.checks_tier and self.meta.get("originator") == "codex-tui":
+            # The terminal starts a thread at its model's own default.
+            facts = self.entry(request.model, request.time).facts or {}
+            tier, assumed = as_text(facts.get("default_service_tier")), True
+        return _TIER_NAMES.get(tier or "", tier), assumed
+
+    def billed_as(self, request: SavedRequest) -> tuple[str | None, Service | None]:
+        """The model and the service that a request was sent with."""
+        model, (tier, assumed) = self.model_called(request), self.chosen_tier(request)
+        if tier and (facts := self.entry(model, request.time).facts):
+            tier = sent_tier(tier, facts, self.rules)
+        return model, service_of(tier, provider=self.provider_id, assumed=assumed and bool(tier))
+
+    @cached_property
+    def _catalogs(self) -> "Catalogs":
+        from promptkit.agents.codex.rebuild.catalogs import Catalogs
+
+        return Catalogs(
+            release=self.release,
+            version=self.version,
+            home=self.home,
+            configuration=self.configuration,
+            started=seconds_of(self.header.started) or 0,
+            may_be_signed_in=self.may_be_signed_in,
+            problems=self.problems,
         )
+
+
+def sent_tier(tier: str | None, model: JsonObject, rules: VersionRules) -> str | None:
+    """Codex leaves out a tier that the model does not offer."""
+    offered = [as_object(entry).get("id") for entry in as_objects(model.get("service_tiers"))]
+    return tier if tier == "flex" or tier in offered or not rules.checks_tier else None

@@ -1,98 +1,219 @@
-"""Tool declarations for requests whose history does not hold them."""
+"""Tool declarations for requests whose history does not hold them, and which of them are in doubt.
 
+A probe shows the tools of a new thread with an API key. A login, the terminal, MCP servers and settings
+add and remove others, and change the descriptions that list them.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from itertools import product
 from typing import TYPE_CHECKING
 
+from promptkit.agents.codex.config import TOOL_SETTINGS
 from promptkit.agents.codex.header import spawn_of
+from promptkit.agents.codex.rebuild.assumptions import differences
+from promptkit.agents.codex.rebuild.catalogs import Entry
 from promptkit.agents.codex.rebuild.draft import Draft
+from promptkit.agents.codex.rebuild.reading import Reading
 from promptkit.agents.codex.rebuild.setup import Setup
 from promptkit.agents.codex.rollout.context import SavedItem
-from promptkit.agents.codex.rollout.lines import Rollouts
+from promptkit.agents.codex.rollout.files import Rollouts
 from promptkit.agents.codex.rollout.messages import labels_of, message_text
 from promptkit.agents.codex.rollout.steps import RequestPoint
-from promptkit.agents.codex.rollout.timeline import Timeline
 from promptkit.records.errors import InputError
-from promptkit.records.values import JsonObject, as_object
+from promptkit.records.pointers import resolve
+from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
 
 if TYPE_CHECKING:
     from promptkit.inventory.probe import ToolSetting
+
+_OPTIONAL = (
+    *("mcp__*", "list_mcp_resource*", "read_mcp_resource", "tool_search", "tool_suggest", "*plugin*"),
+    *("image_gen*", "web_search", "web", "web.*", "*_goal", "memories*"),
+)
+"""The tools that an account, a client or a flag adds or removes with no trace in history."""
+_LISTING_OTHERS = ("exec", "tool_search", "spawn_agent")
+"""The tools whose descriptions list other tools, custom agents or an account's models."""
+
+_OPTIONAL_NOTE = (
+    "The probe cannot see the tools that a login, the terminal, an MCP server or a flag adds or removes."
+)
 
 
 class ToolProbe:
     """Probes once for each distinct setting of one thread."""
 
-    def __init__(self, setup: Setup, rollouts: Rollouts, timeline: Timeline) -> None:
-        self._setup, self._rollouts, self._used_mcp = setup, rollouts, timeline.used_mcp
+    def __init__(self, setup: Setup, rollouts: Rollouts, called: Collection[str]) -> None:
+        self._setup, self._rollouts = setup, rollouts
+        self._shows_servers = any(name.startswith("mcp__") for name in called)
         self._answers: dict[str, list[JsonObject] | InputError] = {}
 
     def tools(
         self,
         point: RequestPoint,
+        slug: str | None,
+        entry: Entry,
+        reading: Reading,
         context: list[SavedItem],
         draft: Draft,
-        *,
-        provider_name: str,
-        plan_tool: bool,
     ) -> list[JsonObject] | None:
         """The tools, or None with a note that says why not."""
-        model = draft.body["model"]
-        if obstacle := self._obstacle(context) if model else "History does not name the model to probe.":
+        if obstacle := self._obstacle() if slug else "History does not name the model to probe.":
             draft.notes.append(obstacle)
             return None
-        from promptkit.inventory.binary import locate_binary
-        from promptkit.inventory.probe import probe_tools
-
-        assert model and self._setup.sources.codex
-        setting = self._setting(point, model, provider_name, plan_tool)
-        key = repr(setting)
-        if key not in self._answers:
-            try:
-                self._answers[key] = probe_tools(locate_binary(self._setup.sources.codex), setting)
-            except InputError as error:
-                self._rollouts.problems.add(f"the probe failed: {error.cause}", error.path)
-                self._answers[key] = error
-        answer = self._answers[key]
+        self._shows_servers = self._shows_servers or any(map(_announces_mcp_tools, context))
+        answer = self._probe(self._setting(point, slug or "", entry, reading))
         if isinstance(answer, InputError):
             draft.notes.append(f"The probe for tools failed: {answer}")
             return None
         return answer
 
-    def _obstacle(self, context: list[SavedItem]) -> str | None:
+    def assume(
+        self,
+        draft: Draft,
+        pointers: Sequence[str],
+        point: RequestPoint,
+        entry: Entry,
+        readings: Sequence[Reading],
+        *,
+        may_be_resumed: bool,
+    ) -> None:
+        """Mark what is in doubt at `pointers`: the probed list, and any id that derives from it."""
+        setup, (pointer, *ids) = self._setup, pointers
+        draft.assume(ids)
+        if setup.release.version != setup.version:
+            draft.assume(
+                [pointer], f"The tools are those of Codex {setup.release.version}, not {setup.version}."
+            )
+            return
+        if may_be_resumed:
+            draft.assume([pointer], "A resume may have changed the tools, which history would not show.")
+            return
+        ours = {
+            name: (place, tool) for name, place, tool in _flattened(resolve(draft.body, pointer), pointer)
+        }
+        draft.unseen_tools += _OPTIONAL
+        sees_all = not (self._lacks_servers() or setup.may_be_signed_in or self._has_custom_agents())
+        for name, (place, _) in ours.items():
+            if any(fnmatchcase(name, pattern) for pattern in _OPTIONAL):
+                draft.assume([place], _OPTIONAL_NOTE, **({} if name == "web_search" else {"otherwise": None}))
+            if name.rpartition(".")[2] in _LISTING_OTHERS and not sees_all:
+                draft.assume([f"{place}/description", f"{place}/parameters"], _OPTIONAL_NOTE)
+        for setting in self._other_settings(point, draft.body["model"], entry, readings):
+            answer = self._probe(setting)
+            if not isinstance(answer, InputError):
+                _allow(draft, ours, {name: tool for name, _, tool in _flattened(answer, pointer)})
+
+    def _obstacle(self) -> str | None:
         setup = self._setup
-        if not (setup.sources.probe and setup.sources.codex):
+        if not setup.sources.codex:
             return "History does not hold the tools; add --codex BINARY --probe to get them from Codex."
+        if not setup.sources.probe:
+            return "History does not hold the tools; add --probe to get them from Codex."
         if isinstance(setup.meta.get("source"), dict) and not spawn_of(setup.meta):
             return "This thread is one of Codex's own, such as a review, whose tools a probe cannot get."
-        configured = bool(setup.config.get("mcp_servers"))
-        if configured and not setup.sources.probe_mcp:
-            return (
-                "The tools depend on the MCP servers in config.toml; --probe-mcp lets the probe start them."
-            )
-        if not configured and (self._used_mcp or any(map(_announces_mcp_tools, context))):
-            return "The tools depend on MCP servers that the home's config.toml does not name."
         return None
 
-    def _setting(self, point: RequestPoint, model: str, provider_name: str, plan_tool: bool) -> "ToolSetting":
+    def _servers(self) -> JsonObject:
+        servers = as_object(self._setup.configuration.get("mcp_servers"))
+        return {name: as_object(one) for name, one in servers.items() if as_object(one).get("enabled", True)}
+
+    def _servers_to_start(self) -> JsonObject:
+        """A copy of a home keeps only the names of its servers."""
+        servers = self._servers() if self._setup.sources.probe_mcp else {}
+        return {name: server for name, server in servers.items() if {"command", "url"} & server.keys()}
+
+    def _lacks_servers(self) -> bool:
+        """Whether the thread had an MCP server that the probe does not start."""
+        meta, servers = self._setup.meta, self._servers()
+        if meta.get("originator") == "codex-tui" or meta.get("creator_account_id"):
+            return True
+        return servers != self._servers_to_start() if servers else self._shows_servers
+
+    def _has_custom_agents(self) -> bool:
+        home, agents = self._setup.home, as_object(self._setup.configuration.get("agents"))
+        return bool(home and (home / "agents").is_dir()) or any(
+            isinstance(role, dict) for role in agents.values()
+        )
+
+    def _other_settings(
+        self, point: RequestPoint, slug: str, entry: Entry, readings: Sequence[Reading]
+    ) -> Iterator["ToolSetting"]:
+        """Every combination of what the thread's files leave open."""
+        setup, first = self._setup, readings[0]
+        names = dict.fromkeys(reading.provider_name for reading in readings)
+        plans = dict.fromkeys(reading.plan_tool for reading in readings)
+        configs = [first.config, {}] if setup.configuration.may_have_changed else [first.config]
+        entries = [entry, Entry(None)] if entry.file and entry.rival else [entry]
+        for name, plan_tool, config, one in product(names, plans, configs, entries):
+            reading = replace(first, provider_name=name, plan_tool=plan_tool, config=config)
+            setting = self._setting(point, slug, one, reading)
+            yield from (setting, replace(setting, stand_in_server=not setting.stand_in_server))
+
+    def _probe(self, setting: "ToolSetting") -> list[JsonObject] | InputError:
+        from promptkit.inventory.probe import probe_tools
+
+        if (key := setting.key()) not in self._answers:
+            assert self._setup.release.binary
+            try:
+                self._answers[key] = probe_tools(self._setup.release.binary, setting)
+            except InputError as error:
+                self._rollouts.problems.add(f"the probe failed: {error.cause}", error.path)
+                self._answers[key] = error
+        return self._answers[key]
+
+    def _setting(self, point: RequestPoint, slug: str, entry: Entry, reading: Reading) -> "ToolSetting":
         from promptkit.inventory.probe import ToolSetting
 
-        setup, settings = self._setup, point.settings
-        config = setup.config
-        if plan_tool and setup.rules.drops_plan_passages:  # it is off unless configured
-            config = config | {"tools": as_object(config.get("tools")) | {"update_plan": {"enabled": True}}}
+        setup, state = self._setup, point.state
+        config = {name: reading.config[name] for name in TOOL_SETTINGS if name in reading.config}
+        # The files of custom agents are not in the probe's home.
+        agents = as_object(config.get("agents")).items()
+        config["agents"] = {name: value for name, value in agents if not isinstance(value, dict)}
+        config["mcp_servers"] = self._servers_to_start()
+        if reading.rules.drops_plan_passages:  # from then on it is off unless configured
+            plan = {"update_plan": {"enabled": reading.plan_tool}}
+            config = config | {"tools": as_object(config.get("tools")) | plan}
         depth = spawn_of(setup.meta).get("depth", 0)
-        switched_on_v1 = settings.multi_agent_version == "v1" and settings.first_model != model
+        switched_on_v1 = state.multi_agent_version == "v1" and state.first_model != slug
         return ToolSetting(
-            model=model,
-            provider_name=provider_name,
-            sandbox=settings.sandbox,
-            approval_policy=settings.approval_policy,
-            multi_agent_version=settings.multi_agent_version,
-            first_model=settings.first_model if switched_on_v1 else None,
+            model=slug,
+            provider_name=reading.provider_name,
+            sandbox=state.sandbox,
+            approval_policy=state.approval_policy,
+            multi_agent_version=state.multi_agent_version,
+            first_model=state.first_model if switched_on_v1 else None,
             spawn_depth=depth if isinstance(depth, int) else 1,
-            dynamic_tools=setup.host_tools(point, self._rollouts),
-            catalog=str(setup.sources.catalog) if setup.sources.catalog else None,
+            dynamic_tools=host_tools(point, setup, self._rollouts),
+            catalog=str(entry.file) if entry.file else None,
             config=config,
-            start_mcp_servers=setup.sources.probe_mcp,
+            start_mcp_servers=bool(config["mcp_servers"]),
+            stand_in_server=self._lacks_servers(),
         )
+
+
+def host_tools(point: RequestPoint, setup: Setup, rollouts: Rollouts) -> list[JsonObject]:
+    """The tools that Codex's host had registered by the time of a request."""
+    update = point.state.dynamic_tools
+    return as_objects(rollouts.payload(update).get("tools") if update else setup.meta.get("dynamic_tools"))
+
+
+def _allow(draft: Draft, ours: dict[str, tuple[str, JsonObject]], theirs: dict[str, JsonObject]) -> None:
+    """Allow the tools of another probe in place of ours."""
+    why = "Settings that history does not record decide some of the tools."
+    draft.unseen_tools += [name for name in theirs if name not in ours and name not in draft.unseen_tools]
+    for name, (place, tool) in ours.items():
+        for pointer, value in differences(tool, theirs.get(name), place):
+            draft.assume([pointer], why, otherwise=value)
+
+
+def _flattened(tools: Json, pointer: str, namespace: str = "") -> Iterator[tuple[str, str, JsonObject]]:
+    """The name, the pointer and the own fields of each tool and namespace."""
+    for number, tool in enumerate(as_objects(tools)):
+        name, place = namespace + as_text(tool.get("name") or tool.get("type")), f"{pointer}/{number}"
+        yield name, place, {key: value for key, value in tool.items() if key != "tools"}
+        yield from _flattened(tool.get("tools"), f"{place}/tools", f"{name}.")
 
 
 def _announces_mcp_tools(saved: SavedItem) -> bool:

@@ -4,9 +4,14 @@ from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
 
-from promptkit.agents.codex.rollout.lines import Rollouts
-from promptkit.agents.codex.rollout.messages import looks_typed, message_text
-from promptkit.agents.codex.rollout.steps import Step, context_steps
+from promptkit.agents.codex.rollout.files import Rollouts
+from promptkit.agents.codex.rollout.messages import (
+    DEVELOPER_INSTRUCTIONS,
+    labels_of,
+    looks_typed,
+    message_text,
+)
+from promptkit.agents.codex.rollout.steps import RequestPoint, Step, context_steps
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 
 
@@ -77,3 +82,26 @@ class Context:
             if opening or step.typed:
                 kept += self._load(step)
         return kept
+
+
+def shown_settings(point: RequestPoint, rollouts: Rollouts) -> JsonObject:
+    """The settings that a request shows, by their names in `config.toml`; absent if it cannot show one."""
+    settings = point.settings
+    shown: JsonObject = {"model": settings.model, "model_reasoning_effort": settings.effort}
+    if place := point.turn.samples.get("thread_settings_applied"):
+        applied = as_object(rollouts.payload(place).get("thread_settings"))
+        shown["model_reasoning_summary"] = applied.get("reasoning_summary")
+        shown |= {"personality": applied["personality"]} if "personality" in applied else {}
+    opening = [
+        saved.item for saved in Context(rollouts).at(point.head) if saved.item.get("role") == "developer"
+    ]
+    if any(map(labels_of, opening)):
+        parts = (zip(labels_of(item), as_objects(item.get("content")), strict=False) for item in opening)
+        texts = [
+            part.get("text")
+            for labelled in parts
+            for kind, part in labelled
+            if kind == DEVELOPER_INSTRUCTIONS
+        ]
+        shown["developer_instructions"] = as_text(texts[-1]).strip() if texts else None
+    return shown

@@ -2,23 +2,26 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Protocol
 
 from promptkit.agents.codex.header import Base, Header, turn_predates
-from promptkit.agents.codex.rollout.lines import Line, Payload, Place, Rollouts
-from promptkit.agents.codex.rollout.requests import Cursor
-from promptkit.agents.codex.rollout.timeline import Timeline
+from promptkit.agents.codex.rollout.files import Line, Payload, Rollouts
+from promptkit.agents.codex.rollout.requests import TURN_STARTS
+from promptkit.agents.codex.rollout.timeline import Cursor, Timeline
+from promptkit.files.places import Place
 from promptkit.records.values import value_hash
 
-_TURN_STARTS = ("task_started", "turn_started")
 _IsOwn = Callable[[Place, Line, Payload], bool]
 
 
 class Relatives(Protocol):
     def rollout(self, id: str, near: Path) -> Header | None:
         """The file that other files call by this id."""
+
+    def older_siblings(self, file: Header) -> list[Header]:
+        """The earlier copies of the thread that this file copied."""
 
 
 def read_timeline(
@@ -51,24 +54,25 @@ class _Feeder:
             return
         if is_revert:
             self.timeline.revert(Cursor(), 0)
-        chain: list[tuple[Header, int]] = []
+        bases: list[tuple[Header, int]] = []
         while file.base:
             base = self._relatives.rollout(file.base.rollout, file.path)
-            if base is None or any(base == earlier for earlier, _ in chain):
+            if base is None or any(base == earlier for earlier, _ in bases):
                 cause = (
                     f"continues rollout {file.base.rollout}, which is missing; what it inherits is unknown"
                 )
                 self._rollouts.problems.add(cause, file.path, 1)
                 self.timeline.lose_base(Place(file.path, 1, 0, 0))
                 break
-            chain.append((base, file.base.end_ordinal))
+            bases.append((base, file.base.end_ordinal))
             file = base
-        for base, end in reversed(chain):
+        for base, end in reversed(bases):
             self.feed(base, end, is_own=lambda *_: False)
 
     def feed(self, file: Header, end: int | None, is_own: _IsOwn | None) -> None:
         """Feed a file up to ordinal `end`. Its lines are inherited until `is_own` first accepts one."""
         timeline = self.timeline
+        timeline.start_file(file.version)
         timeline.cursor.inherited, timeline.cursor.opening = is_own is not None, None
         targets = sorted(base.end_ordinal for base in self._revert_targets if base.rollout == file.rollout)
         for place, line, payload in islice(self._rollouts.lines(file.path), self._limit):
@@ -85,41 +89,50 @@ class _Feeder:
 
     def own_part(self, file: Header) -> _IsOwn | None:
         """A test for the first line that a file did not copy, or None if it copied none."""
-        if (start := file.own_from_ordinal) is not None:
+        start = file.own_from_ordinal
+        if start is not None and any(line.ordinal for _, line, _ in self._rollouts.lines(file.path)):
             return lambda _, line, __: (line.ordinal or 0) >= start
         if not file.copied_from:
             return None
-        first_turn = next(_turn_ids(self._rollouts.lines(file.path)), "")
-        if turn_predates(first_turn, file.thread) is not None:
+        turns = _turn_ids(self._rollouts.lines(file.path))
+        if any(turn_predates(turn, file.thread) is not None for turn in turns):
             return lambda _, __, payload: (
-                payload.type in _TURN_STARTS and turn_predates(payload.turn_id or "", file.thread) is False
+                payload.type in TURN_STARTS and turn_predates(payload.turn_id or "", file.thread) is False
             )
         parent = self._relatives.rollout(file.copied_from, file.path)
         if parent:
-            return self._beyond_copy_of(parent)
-        cause = f"copies thread {file.copied_from}, which is missing; its copied turns count as its own"
+            return self._beyond_copy_of([parent])
+        cause = f"copies thread {file.copied_from}, which is missing; what it copied may count as its own"
         self._rollouts.problems.add(cause, file.path, 1)
-        return None
+        siblings = self._relatives.older_siblings(file)
+        return self._beyond_copy_of(siblings) if siblings else None
 
-    def _beyond_copy_of(self, parent: Header) -> _IsOwn:
-        """Without time-ordered ids, the first turn or item that the parent lacks is the child's own."""
-        turns, items = set[str](), set[str]()
-        for place, line, payload in self._rollouts.lines(parent.path):
-            if payload.type in _TURN_STARTS and payload.turn_id:
+    def _beyond_copy_of(self, elders: list[Header]) -> _IsOwn:
+        """Without ordered ids, the first turn, item or total that its elders lack is a file's own."""
+        turns, contents = set[str](), set[object]([None])
+        for place, line, payload in chain.from_iterable(self._rollouts.lines(one.path) for one in elders):
+            if payload.type in TURN_STARTS and payload.turn_id:
                 turns.add(payload.turn_id)
-            elif line.type == "response_item" and not turns:
-                items.add(value_hash(self._rollouts.payload(place)))
+            elif not turns:
+                contents.add(self._content(place, line, payload))
 
         def is_own(place: Place, line: Line, payload: Payload) -> bool:
             if turns:
-                return payload.type in _TURN_STARTS and payload.turn_id not in turns
-            return line.type == "response_item" and value_hash(self._rollouts.payload(place)) not in items
+                return payload.type in TURN_STARTS and payload.turn_id not in turns
+            return self._content(place, line, payload) not in contents
 
         return is_own
+
+    def _content(self, place: Place, line: Line, payload: Payload) -> object:
+        """What is equal in an item or a token count and its copy. None for any other line."""
+        if line.type == "response_item":
+            return value_hash(self._rollouts.payload(place))
+        total = payload.info and payload.info.total_token_usage
+        return total.tokens() if total else None
 
     def _mark(self, file: Header, ordinal: int) -> None:
         self._marks[Base(file.rollout, ordinal)] = (replace(self.timeline.cursor), len(self.timeline.steps))
 
 
 def _turn_ids(lines: Iterator[tuple[Place, Line, Payload]]) -> Iterator[str]:
-    return (payload.turn_id for _, _, payload in lines if payload.type in _TURN_STARTS and payload.turn_id)
+    return (payload.turn_id for _, _, payload in lines if payload.type in TURN_STARTS and payload.turn_id)

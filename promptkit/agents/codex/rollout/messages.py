@@ -5,6 +5,8 @@ import re
 from promptkit.apis.content import LABELS
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 
+DEVELOPER_INSTRUCTIONS = "generic.developer_instructions"
+
 _CONTEXT_OPENING = re.compile(
     r"\s*(?:# (AGENTS\.md) instructions|<(environment_context|user_instructions|skill|turn_aborted"
     r"|subagent_notification|user_shell_command|user_action|hook_prompt|goal_context|recommended_plugins"

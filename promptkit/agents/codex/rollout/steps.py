@@ -1,4 +1,4 @@
-"""What reading a rollout yields: steps, and the model calls between them.
+"""What reading a rollout yields: steps, and the requests between them.
 
 Each step in the model's context points to the one before it, as commits do. A request is then
 just a step, and a rollback, revert or fork only moves the head.
@@ -8,28 +8,19 @@ from typing import Literal
 
 from msgspec import Struct
 
-from promptkit.agents.codex.rollout.lines import Place
-from promptkit.records.values import Json, JsonObject
+from promptkit.agents.codex.rollout.requests import SavedRequest, Settings
+from promptkit.files.places import Place
+from promptkit.records.values import Json
 
 StepKind = Literal["item", "checkpoint", "event", "gap"]
 Rewrite = Literal["compaction", "rollback"]
 
 
-class Settings(Struct, frozen=True, kw_only=True):
-    """The thread's settings as its lines have stated them so far."""
+class State(Struct, frozen=True, kw_only=True):
+    """What shapes a request's body besides its settings, as the thread's lines have shown it so far."""
 
-    model: str | None = None
     first_model: str | None = None
-    next_model: str | None = None
-    """Chosen for the coming turn. A compaction before that turn may still use the old one."""
-    effort: str | None = None
     context_window: int | None = None
-    turn_summary: str | None = None
-    """From `turn_context`, where some versions write a placeholder."""
-    applied: bool = False
-    """Whether a settings event has been seen. Only those hold the next two."""
-    summary: str | None = None
-    service_tier: str | None = None
     multi_agent_version: str | None = None
     sandbox: str | None = None
     approval_policy: Json = None
@@ -43,6 +34,15 @@ class Settings(Struct, frozen=True, kw_only=True):
     """Codex gives its own input items ids exactly when it sends ids."""
 
 
+class Turn(Struct, eq=False):
+    """One process serves a whole turn, so only between two can a thread be resumed."""
+
+    version: str | None
+    """That of the file's first line."""
+    samples: dict[str, Place] = {}
+    """The first line of each kind that it wrote, by which its version and its settings show."""
+
+
 class Step(Struct, eq=False, kw_only=True):
     """A line that matters. A `gap` stands for inherited history whose file is missing."""
 
@@ -52,40 +52,38 @@ class Step(Struct, eq=False, kw_only=True):
     timestamp: Json
     turn: str | None
     inherited: bool
-    calls_before: int = 0
-    """How many of the thread's own calls had begun."""
+    requests_before: int = 0
+    """How many of the thread's own requests had begun."""
     role: str | None = None
     call_id: str | None = None
     previous: "Step | None" = None
-    call: "RequestPoint | None" = None
-    """The call whose response produced this."""
+    point: "RequestPoint | None" = None
+    """The request whose response produced this."""
     typed: bool = False
     steers: bool = False
     rolled_back: bool = False
 
     def __repr__(self) -> str:
-        return (
-            f"<{self.type} at {self.place.path}:{self.place.line}>"  # the default would print the whole chain
-        )
+        """The default would print the whole chain."""
+        return f"<{self.type} at {self.place.path}:{self.place.line}>"
 
 
 class RequestPoint(Struct, eq=False, kw_only=True):
     """One request, as the last step of context that it carried."""
 
+    request: SavedRequest
     head: Step | None
     settings: Settings
+    state: State
+    turn: Turn
     opening_effort: str | None
     """The effort that stays at the top of a request while changes go as input items."""
     timestamp: Json
     index: int | None
     """None if it was inherited."""
     after: tuple[Rewrite, ...]
-    compaction: Literal["local", "remote"] | None = None
-    sequence: int | None = None
     restart: Step | None = None
     """The last output item after which the response seems to begin again, as it does after a retry."""
-    response_id: str | None = None
-    usage: JsonObject | None = None
 
 
 def context_steps(head: Step | None) -> list[Step]:

@@ -1,152 +1,183 @@
 """Follow a thread's lines in order, as Codex does when it resumes one."""
 
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from promptkit.agents.codex.rollout.lines import IGNORED_LINES, ITEM_TYPES, Line, Payload, Place, Rollouts
+from msgspec import structs
+
+from promptkit.agents.codex.rollout.files import Line, Payload, Rollouts
+from promptkit.agents.codex.rollout.lines import IGNORED_LINES, ITEM_TYPES, is_model_output
 from promptkit.agents.codex.rollout.messages import labelled_as_typed, looks_typed, message_text
-from promptkit.agents.codex.rollout.requests import Calls, Cursor
-from promptkit.agents.codex.rollout.settings_lines import SettingsLines
-from promptkit.agents.codex.rollout.steps import RequestPoint, Step, StepKind, context_steps
-from promptkit.records.values import as_objects, as_text
+from promptkit.agents.codex.rollout.requests import NEVER_SENT, RequestFinder, Settings
+from promptkit.agents.codex.rollout.steps import (
+    RequestPoint,
+    Rewrite,
+    State,
+    Step,
+    StepKind,
+    Turn,
+    context_steps,
+)
+from promptkit.files.places import Place
+from promptkit.records.values import as_object, as_text
 
-_NEVER_SENT = ("ghost_snapshot", "other")
 _EVENT_ALIASES = {
     "turn_started": "task_started",
     "turn_complete": "task_complete",
     "UserMessage": "user_message",
     "AgentMessage": "agent_message",
     "Plan": "plan",
-    "ExitedReviewMode": "exited_review_mode",
 }
 _SHOWN_EVENTS = frozenset({"agent_message", "plan", "error", "warning", "stream_error"})
 
 
+@dataclass(slots=True)
+class Cursor:
+    """Where reading stands. A revert goes back to a copy of it."""
+
+    head: Step | None = None
+    settings: Settings = Settings()  # noqa: RUF009
+    state: State = State()  # noqa: RUF009
+    opening: tuple[str | None, str | None] | None = None
+    """The model and effort of the first request since the last checkpoint, model switch or new file."""
+    inherited: bool = False
+
+
 class Timeline:
-    """The steps and calls of one thread."""
+    """The steps and requests of one thread."""
 
     def __init__(self, rollouts: Rollouts) -> None:
         self.steps: list[Step] = []
-        self.calls = Calls(Cursor())
+        self.points: list[RequestPoint] = []
+        """The thread's own requests."""
+        self.cursor = Cursor()
         self.children: dict[str, str] = {}
         """The thread that a tool call started or addressed, by call id."""
-        self.used_mcp = self.used_plan_tool = False
+        self.called: set[str] = set()
+        """The names and namespaces of the tools that the model called."""
         self.imitations: set[str] = set()
         """What a person typed that looks like Codex's own context."""
         self.unknown_types: Counter[str] = Counter()
         self._rollouts = rollouts
-        self._turn: str | None = None
-        self._turn_over = False
-        self._awaits_reply = False
-        self._settings = SettingsLines(self.calls)
-        self._handlers: dict[str, Callable[[Place, Line, Payload], None]] = {
-            "response_item": self._item,
-            "event_msg": self._event,
-            "turn_context": self._turn_context,
-            "token_usage_record": self._usage_record,
-            "compacted": self._compacted,
-            "dynamic_tools_updated": lambda place, _, __: self._settings.set(dynamic_tools=place),
-        }
+        self._finder = RequestFinder()
+        self._latest: RequestPoint | None = None
+        self._rewrites: tuple[Rewrite, ...] = ()
+        self._turn = Turn(None)
+        self._turn_id: str | None = None
 
-    @property
-    def cursor(self) -> Cursor:
-        return self.calls.cursor
+    def start_file(self, version: str | None) -> None:
+        """Requests are found file by file, as the survey finds them."""
+        self._finder = RequestFinder(settings=self.cursor.settings, totals=self._finder.totals)
+        self._turn = Turn(version)
 
     def feed(self, place: Place, line: Line, payload: Payload) -> None:
-        self.calls.cursor.timestamp = line.timestamp
-        if handler := self._handlers.get(line.type):
-            handler(place, line, payload)
-        elif line.type not in IGNORED_LINES:
-            self.unknown_types[line.type] += 1
+        finder, kind = self._finder, line.type or ""
+        finder.timestamp, finder.ordinal = line.timestamp or finder.timestamp, line.ordinal
+        if kind == "response_item":
+            self._item(place, payload, line.metadata and line.metadata.sampled_through_sequence)
+        elif kind == "event_msg":
+            self._event(place, payload)
+        else:
+            self._record(place, kind, payload)
+        self.cursor.settings = finder.settings
 
     def revert(self, cursor: Cursor, kept_steps: int) -> None:
         """Go back to an earlier cursor, undoing every step after the first `kept_steps`."""
-        self.calls.cursor = replace(cursor)
+        self.cursor = replace(cursor)
         self._undo(self.steps[kept_steps:])
 
     def lose_base(self, place: Place) -> None:
         self.cursor.head = self._step("gap", "gap", place)
 
-    def _item(self, place: Place, line: Line, item: Payload) -> None:
-        if item.type in _NEVER_SENT or item.role == "system":
+    def _place_new_request(self) -> RequestPoint | None:
+        """If the line just read began a request, note the context that it carried."""
+        found, cursor, settings = self._finder.found, self.cursor, self._finder.settings
+        if not found or (self._latest and self._latest.request is found[-1]):
+            return None
+        if cursor.opening is None or cursor.opening[0] != settings.model:
+            cursor.opening = (settings.model, settings.effort)
+        self._latest = RequestPoint(
+            request=found[-1],
+            head=cursor.head,
+            settings=settings,
+            state=cursor.state,
+            turn=self._turn,
+            opening_effort=cursor.opening[1],
+            timestamp=self._finder.timestamp,
+            index=None if cursor.inherited else len(self.points) + 1,
+            after=self._rewrites,
+        )
+        self._rewrites = ()
+        if not cursor.inherited:
+            self.points.append(self._latest)
+        return self._latest
+
+    def _item(self, place: Place, item: Payload, sequence: object) -> None:
+        kind = item.type or ""
+        self._finder.item(kind, item, sequence)
+        self._place_new_request()
+        if kind in NEVER_SENT or item.role == "system":
             return
-        if item.type not in ITEM_TYPES:
-            self.unknown_types[f"response_item/{item.type}"] += 1
-        step = self._step("item", item.type, place)
-        step.role, step.call_id = item.role, item.call_id
-        self.used_plan_tool |= item.name == "update_plan"
-        self.used_mcp |= as_text(item.name).startswith("mcp__")
-        if item.role == "assistant" or item.type == "reasoning" or item.type.endswith("_call"):
-            if not self._turn_over:  # a review's verdict and injected items come from no request
-                self._output(step, line.metadata.sampled_through_sequence if line.metadata else None)
-            self._awaits_reply = False
-        elif item.type.endswith("_output"):
-            self.calls.tool_output()
-        else:
+        if kind not in ITEM_TYPES:
+            self.unknown_types[f"response_item/{kind}"] += 1
+        step = self._step("item", kind, place)
+        step.role, step.call_id = as_text(item.role) or None, as_text(item.call_id) or None
+        if is_model_output(kind, item.role):
+            self.called.update((as_text(item.name), as_text(item.namespace)))
+            if not self._finder.outside_requests:
+                self._output(step, is_numbered=sequence is not None)
+        elif not kind.endswith("_output"):
             self._input(step, item)
         step.previous, self.cursor.head = self.cursor.head, step
-        step.calls_before = len(self.calls.own)
 
-    def _output(self, step: Step, sequence: int | None) -> None:
-        call, head = self.calls.output(sequence), self.cursor.head
-        step.call = call
-        if sequence is not None or head is None or head.call is not call:
+    def _output(self, step: Step, *, is_numbered: bool) -> None:
+        point, head = self._latest, self.cursor.head
+        step.point = point
+        self._turn.samples.setdefault("output", step.place)
+        if is_numbered or point is None or head is None or head.point is not point:
             return
         if step.type == "reasoning" or step.role == head.role == "assistant":
-            call.restart = head
+            point.restart = head
 
     def _input(self, step: Step, item: Payload) -> None:
-        kinds = (item.labels and item.labels.content_item_kinds) or []
-        aborts = "generic.turn_aborted" in kinds
-        if item.type == "message":
-            typed = labelled_as_typed(kinds)
-            if typed is None:
-                message = self._rollouts.payload(step.place)
-                typed, aborts = looks_typed(message), message_text(message).startswith("<turn_aborted>")
-            step.typed = typed and item.role == "user"
-        if aborts:
-            self._end_unanswered()
-        if aborts or step.typed:
-            self.calls.interruption()
-        self.calls.input()
-        step.steers = step.typed and self._turn is not None and self.calls.latest is not None
-        # Mail that comes as a turn ends waits for the next one.
-        self._awaits_reply |= step.typed or (item.type == "agent_message" and self.calls.latest is None)
-        if item.type == "configuration_update":
-            self._settings.set(updates_effort=True)
-        is_hooks_own_id = bool(item.id) and "_" not in as_text(item.id)
-        if item.type == "message" and self.cursor.settings.sends_ids != bool(item.id) and not is_hooks_own_id:
-            self._settings.set(sends_ids=bool(item.id) or (step.inherited and self.cursor.settings.sends_ids))
+        if step.type == "configuration_update":
+            self._set(updates_effort=True)
+        if step.type != "message":
+            return
+        if step.role == "user":
+            typed = labelled_as_typed((item.labels and item.labels.content_item_kinds) or [])
+            step.typed = looks_typed(self._rollouts.payload(step.place)) if typed is None else typed
+            step.steers = step.typed and self._is_mid_turn()
+            if step.typed:
+                self._turn.samples.setdefault("prompt", step.place)
+        sends_ids, is_hooks_own_id = (
+            self.cursor.state.sends_ids,
+            bool(item.id) and "_" not in as_text(item.id),
+        )
+        if sends_ids != bool(item.id) and not is_hooks_own_id:
+            self._set(sends_ids=bool(item.id) or (step.inherited and sends_ids))
 
-    def _usage_record(self, place: Place, line: Line, record: Payload) -> None:
-        self.calls.usage_record(record)
-        self._awaits_reply = False
-
-    def _event(self, place: Place, line: Line, event: Payload) -> None:
-        name = event.item.type if event.item else event.type
+    def _event(self, place: Place, event: Payload) -> None:
+        name = as_text(event.item.type if event.item else event.type)
+        self._finder.event(name, event)
         name = _EVENT_ALIASES.get(name, name)
-        if name == "token_count":
-            self.calls.token_count(event)
-        elif name == "task_started":
-            self._turn = event.turn_id or f"line-{place.line}"
-            self._turn_over = self._awaits_reply = False
-            self.calls.boundary()
-            self._settings.turn_started(event)
+        if (point := self._place_new_request()) and point.head and self._cut_it_short(point.head, name):
+            point.head.requests_before, point.head = len(self.points), point.head.previous
+        if name == "task_started":
+            if self._turn_id:  # the turn before it never ended
+                self._turn = Turn(self._turn.version)
+            self._turn_id = event.turn_id or f"line-{place.line}"
+            self._turn.samples[name] = place
+            self._set(context_window=event.model_context_window)
             self._step("event", name, place)
         elif name in ("task_complete", "turn_aborted"):
-            head = self.cursor.head  # only a failed request ends a turn on a tool's output
-            self._awaits_reply |= (
-                name == "task_complete" and head is not None and head.type.endswith("_output")
-            )
-            self._end_unanswered()
             self._step("event", name, place)
-            self._turn, self._turn_over = None, self._turn is not None
-            self.calls.boundary()
+            self._turn.samples[name] = place
+            self._turn, self._turn_id = Turn(self._turn.version), None
         elif name == "user_message":
             self._user_event(place)
         elif name == "thread_settings_applied":
-            self._settings.applied(event, in_turn=self._turn is not None)
+            self._turn.samples.setdefault(name, place)
         elif name == "thread_rolled_back":
             self._roll_back(event.num_turns)
             self._step("event", name, place)
@@ -155,61 +186,67 @@ class Timeline:
         else:
             self._note_activity(name, event)
 
+    def _cut_it_short(self, last: Step, event: str) -> bool:
+        """Whether the last item is the steer or the notice of an abort, which is saved before its event."""
+        if event == "turn_aborted" and last.type == "message" and not last.typed:
+            return message_text(self._rollouts.payload(last.place)).startswith("<turn_aborted>")
+        return event == "user_message" and last.role == "user"
+
     def _note_activity(self, name: str, event: Payload) -> None:
-        self.used_mcp |= name in ("McpToolCall", "mcp_tool_call_end")
-        self._turn_over |= name == "exited_review_mode"
+        if name in ("McpToolCall", "mcp_tool_call_end"):
+            self.called.add("mcp__")
         call_id = event.item.id if event.item else event.event_id or event.call_id
         child = event.item.agent_thread_id if event.item else event.agent_thread_id or event.new_thread_id
-        if call_id and child:
+        if as_text(call_id) and as_text(child):
             self.children[call_id] = child
 
     def _user_event(self, place: Place) -> None:
         """Only what a person sent is echoed as an event, whatever tags it holds."""
-        self._turn_over = False
         last = self.steps[-1] if self.steps else None
         if last and last.kind == "item" and last.role == "user":
             if not last.typed:
                 self.imitations.add(message_text(self._rollouts.payload(last.place)))
-            last.steers |= self._turn is not None and self.calls.latest is not None
-            last.typed = self._awaits_reply = True
+            last.typed, last.steers = True, last.steers or self._is_mid_turn()
         else:
             self._step("event", "user_message", place)
+        if self._turn_id is None:  # the oldest versions mark no turns
+            self._turn = Turn(self._turn.version)
 
-    def _end_unanswered(self) -> None:
-        """A turn that ends straight after its input did send a request."""
-        if self._awaits_reply and not self._turn_over:
-            self.calls.begin()
-        self._awaits_reply = False
+    def _is_mid_turn(self) -> bool:
+        return self._finder.in_turn and self._finder.running
 
-    def _turn_context(self, place: Place, line: Line, context: Payload) -> None:
-        # Where turns have ids their starts are saved, so this one comes with items that a client injects.
-        self._turn_over = self._turn is None and context.turn_id is not None
-        self._settings.turn_context(context)
+    def _record(self, place: Place, kind: str, payload: Payload) -> None:
+        self._finder.record(kind, payload)
+        self._place_new_request()
+        self._turn.samples.setdefault(kind, place)
+        if kind == "turn_context":
+            self._turn_context(payload)
+        elif kind == "compacted":
+            self._checkpoint(place)
+        elif kind == "dynamic_tools_updated":
+            self._set(dynamic_tools=place)
+        elif kind not in IGNORED_LINES and kind != "token_usage_record":
+            self.unknown_types[kind] += 1
 
-    def _compacted(self, place: Place, line: Line, checkpoint: Payload) -> None:
-        call = self._compaction_call(place, checkpoint)
-        if call:
-            call.compaction = "local" if checkpoint.message else "remote"
-            call.response_id = checkpoint.compaction_response_id or call.response_id
+    def _turn_context(self, context: Payload) -> None:
+        point = self._latest
+        if point and point.request.next_model and not point.settings.next_model:
+            # Only now does it show what the compaction before this line was for.
+            chosen = self._finder.settings
+            point.settings = structs.replace(point.settings, next_model=chosen.model, effort=chosen.effort)
+        self._set(
+            first_model=self.cursor.state.first_model or context.model,
+            multi_agent_version=as_text(context.multi_agent_version) or None,
+            sandbox=as_text(as_object(context.sandbox_policy).get("type")) or None,
+            approval_policy=context.approval_policy,
+        )
+
+    def _checkpoint(self, place: Place) -> None:
         step = self._step("checkpoint", "compacted", place)
-        step.call, step.previous = call, self.cursor.head
+        step.point, step.previous = self._latest if self._finder.just_compacted else None, self.cursor.head
         self.cursor.head, self.cursor.opening = step, None
-        self._settings.compacted(call)
-        self.calls.rewrite("compaction")
-
-    def _compaction_call(self, place: Place, checkpoint: Payload) -> RequestPoint | None:
-        latest, head = self.calls.latest, self.cursor.head
-        if latest and latest.response_id and latest.response_id == checkpoint.compaction_response_id:
-            return latest
-        if summary := as_text(checkpoint.message):
-            # Newer versions save the summary as a reply first; older ones save only the checkpoint.
-            replied = latest and head and head.call is latest and head.role == "assistant"
-            if replied and head and summary.endswith(message_text(self._rollouts.payload(head.place))):
-                return latest
-            return self.calls.begin()
-        replacement = as_objects(self._rollouts.payload(place).get("replacement_history"))
-        sealed = any(as_text(item.get("type")).startswith("compaction") for item in replacement)
-        return self.calls.begin() if sealed else None
+        self._set(doubtful_steps=None)
+        self._note_rewrite("compaction")
 
     def _roll_back(self, user_messages: int) -> None:
         cut, step = None, self.cursor.head
@@ -226,28 +263,34 @@ class Timeline:
         cut = first if first.previous else cut
         self.cursor.head = cut.previous
         undone = self.steps[self.steps.index(cut) :]
-        left, doubtful = len(context_steps(cut.previous)), self.cursor.settings.doubtful_steps
+        left, doubtful = len(context_steps(cut.previous)), self.cursor.state.doubtful_steps
         if any(step.kind == "checkpoint" and not step.rolled_back for step in undone):
-            self._settings.set(doubtful_steps=left)
+            self._set(doubtful_steps=left)
         elif doubtful:
-            self._settings.set(doubtful_steps=min(doubtful, left))
+            self._set(doubtful_steps=min(doubtful, left))
         self._undo(undone)
 
     def _undo(self, steps: list[Step]) -> None:
         for step in steps:
             step.rolled_back = True
-        self.calls.rewrite("rollback")
+        self._note_rewrite("rollback")
+
+    def _note_rewrite(self, cause: Rewrite) -> None:
+        if cause not in self._rewrites:
+            self._rewrites += (cause,)
+
+    def _set(self, **changes: object) -> None:
+        self.cursor.state = structs.replace(self.cursor.state, **changes)
 
     def _step(self, kind: StepKind, type: str, place: Place) -> Step:
-        cursor = self.calls.cursor
         step = Step(
             kind=kind,
             type=type,
             place=place,
-            timestamp=cursor.timestamp,
-            turn=self._turn,
-            inherited=cursor.inherited,
-            calls_before=len(self.calls.own),
+            timestamp=self._finder.timestamp,
+            turn=self._turn_id,
+            inherited=self.cursor.inherited,
+            requests_before=len(self.points),
         )
         self.steps.append(step)
         return step

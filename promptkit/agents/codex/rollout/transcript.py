@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from promptkit.agents.codex.rollout.lines import Rollouts
+from promptkit.agents.codex.rollout.files import Rollouts
 from promptkit.agents.codex.rollout.messages import context_tag, labels_of
 from promptkit.agents.codex.rollout.steps import Step
 from promptkit.agents.codex.rollout.timeline import Timeline
@@ -32,9 +32,9 @@ def _placed(entry: Entry, step: Step, payload: JsonObject) -> Entry:
     entry.time, entry.turn, entry.item = parse_time(step.timestamp), entry.turn or step.turn, payload
     entry.inherited, entry.rolled_back = step.inherited, step.rolled_back
     entry.path, entry.line = str(step.place.path), step.place.line
-    if call := step.call:
-        entry.request, entry.response_id = call.index, call.response_id
-        entry.model = call.settings.model
+    if point := step.point:
+        entry.request, entry.response_id = point.index, point.request.response_id
+        entry.model = point.request.model
     return entry
 
 
@@ -43,7 +43,7 @@ class _Reader:
         items = [step for step in timeline.steps if step.kind == "item"]
         self._children = timeline.children
         self._answered = {step.call_id for step in items if step.type.endswith("_output")}
-        self._turns_with_message = {(step.turn, step.role) for step in items if step.typed or step.call}
+        self._turns_with_message = {(step.turn, step.role) for step in items if step.typed or step.point}
         self._tool_names: dict[str | None, str] = {}
         self._open_turn: Step | None = None
 
@@ -52,7 +52,7 @@ class _Reader:
         if step.kind == "event" and step.type in _ECHOES:
             return (step.turn, _ECHOES[step.type]) not in self._turns_with_message
         # A local compaction's reply is shown once, as its checkpoint.
-        return not (step.kind == "item" and step.call and step.call.compaction)
+        return not (step.kind == "item" and step.point and step.point.request.compaction)
 
     def entries(self, step: Step, payload: JsonObject) -> list[Entry]:
         if step.kind == "gap":

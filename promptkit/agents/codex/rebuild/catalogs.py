@@ -1,0 +1,130 @@
+"""Which catalog entry Codex had for a model, in its own order of sources.
+
+`--catalog` comes first, then the file that `model_catalog_json` names, then the catalog that Codex fetched,
+and last the one that it was built with. The home holds only the latest fetch.
+"""
+
+import os
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from promptkit.agents.codex.home import is_local_file
+from promptkit.agents.codex.rebuild.configuration import Configuration
+from promptkit.agents.survey import seconds
+from promptkit.files.text import read_json
+from promptkit.inventory.catalog import catalog_entries, match_model
+from promptkit.inventory.lock import builtin_lock, builtin_releases, version_key
+from promptkit.inventory.release import Release
+from promptkit.records.errors import InputError, Problems
+from promptkit.records.values import JsonObject, as_text
+
+FETCHED_CATALOG = "models_cache.json"
+
+_FETCH_LASTS_SECONDS = 300
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A model's entry in a catalog. `facts` is None if none at hand lists the model."""
+
+    facts: JsonObject | None
+    file: Path | None = None
+    """The catalog, where it is not the one that Codex was built with."""
+    doubt: str | None = None
+    """Why Codex may have had another entry."""
+    rival: JsonObject | None = None
+    """The entry that it may have had instead."""
+
+
+@dataclass(frozen=True, slots=True)
+class _File:
+    path: Path
+    models: list[JsonObject]
+    written: float
+    version: tuple[int, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Catalogs:
+    release: Release
+    version: str | None
+    home: Path | None
+    configuration: Configuration
+    started: float
+    may_be_signed_in: bool
+    problems: Problems
+
+    def entry(self, slug: str, time: float) -> Entry:
+        """The entry for a request at that time."""
+        release = self.release
+        if release.catalog and (facts := match_model(slug, release.catalog.models)):
+            return Entry(facts, Path(release.sources.catalog or ""))
+        built_in = release.model(slug)
+        if path := self.configuration.file("model_catalog_json"):
+            own = self._read(path)
+            if own is None:
+                return Entry(
+                    built_in, doubt=f"The catalog {path} is not at hand; --catalog FILE supplies it."
+                )
+            facts = match_model(slug, own.models)
+            if own.written <= self.started and not self.configuration.may_have_changed:
+                return Entry(facts, path)
+            doubt = f"{path.name}, or the setting that names it, may have changed since the run."
+            return Entry(facts, path, doubt, built_in) if facts else Entry(built_in, doubt=doubt)
+        return self._fetched_or_built_in(slug, time, built_in)
+
+    def _fetched_or_built_in(self, slug: str, time: float, built_in: JsonObject | None) -> Entry:
+        file = self._read(self.home / FETCHED_CATALOG) if self.home else None
+        fetched = match_model(slug, file.models) if file else None
+        doubt = (
+            "Codex may have had another entry for this model than those at hand; --catalog FILE can give it."
+        )
+        if file and fetched and file.version in ((), version_key(self.version or "")):
+            was_fresh = self.started - _FETCH_LASTS_SECONDS <= file.written <= time
+            if was_fresh or (self.may_be_signed_in and file.written <= time):
+                return Entry(fetched, file.path)
+            if self.may_be_signed_in:
+                return Entry(
+                    fetched, file.path, f"{FETCHED_CATALOG} was fetched after this request.", built_in
+                )
+        if self.release.knows_every_model and not self.may_be_signed_in and (built_in or not fetched):
+            return Entry(built_in)
+        # An entry of this very name, even from another time, says more than one that only starts the name.
+        candidates = [facts for facts in (built_in, fetched, self._of_other_release(slug)) if facts]
+        candidates.sort(key=lambda facts: facts["slug"] != slug)
+        if not candidates:
+            return Entry(None)
+        source = file.path if file and candidates[0] is fetched else None
+        return Entry(candidates[0], source, doubt, next(iter(candidates[1:]), None))
+
+    def _of_other_release(self, slug: str) -> JsonObject | None:
+        """From the nearest later release that has it by name, else the nearest earlier one."""
+        own = version_key(self.release.version or "")
+        later = [name for name in builtin_releases() if version_key(name) > own]
+        earlier = [name for name in builtin_releases() if version_key(name) <= own]
+        for name in (*later, *reversed(earlier)):
+            if facts := next((facts for facts in builtin_lock(name).models if facts["slug"] == slug), None):
+                return facts
+        return None
+
+    def _read(self, path: Path) -> _File | None:
+        if not is_local_file(path):
+            return None
+        status = os.stat(path)
+        file = _read_file(path, status.st_mtime, status.st_size, status.st_ctime_ns)
+        if isinstance(file, InputError):
+            self.problems.add(f"ignored this catalog: {file.cause}", path, file.line)
+            return None
+        return file
+
+
+@lru_cache(maxsize=8)
+def _read_file(path: Path, modified: float, size: int, changed: int) -> _File | InputError:
+    try:
+        catalog = read_json(path)
+        models = catalog_entries(catalog, path)
+    except InputError as error:
+        return error
+    fetched = seconds(as_text(catalog.get("fetched_at"))) if path.name == FETCHED_CATALOG else None
+    return _File(path, models, fetched or modified, version_key(as_text(catalog.get("client_version"))))

@@ -1,0 +1,163 @@
+"""The configuration that a thread ran under, as far as today's files and its own lines tell.
+
+Codex lays a profile over the home's `config.toml`, a trusted project's files over that, and last the file of
+a custom agent. History names no profile, and any file may have changed since, so each is held against the
+settings that history does show.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from pathlib import Path, PureWindowsPath
+
+from promptkit.agents.codex.home import is_local_file, project_config_files, text_as_codex_reads
+from promptkit.files.text import read_toml
+from promptkit.records.errors import InputError, Problems
+from promptkit.records.values import Json, JsonObject, as_object, as_text
+
+Shown = Callable[[], JsonObject]
+"""Gives the settings that a thread's first request shows, by their names in a file; None for one not set."""
+
+# A running Codex cannot change these, so history that shows another value is evidence against a file.
+_TELLING = ("developer_instructions", "model_reasoning_summary", "personality")
+# History does not show these, so they are not taken from a file that is known to have changed.
+_UNSHOWN = ("model_verbosity", "service_tier", "tool_output_token_limit", "web_search", "tools", "features")
+_NOT_FOR_PROJECTS = ("model_providers", "profile", "profiles", "projects")
+
+
+@dataclass(frozen=True, slots=True)
+class Layer:
+    path: Path
+    table: JsonObject
+    modified: float
+
+
+@dataclass(frozen=True)
+class Configuration:
+    layers: Sequence[Layer] = ()
+    """Lowest first."""
+    may_have_changed: bool = False
+    """Whether a file was written after the thread began."""
+    others: Sequence[Layer] = ()
+    """The profiles that the thread seems not to have begun with."""
+
+    @cached_property
+    def table(self) -> JsonObject:
+        merged: JsonObject = {}
+        for layer in self.layers:
+            merged = _merged(merged, layer.table)
+        return merged
+
+    def get(self, name: str) -> Json:
+        return self.table.get(name)
+
+    def file(self, name: str) -> Path | None:
+        """The file that a setting names."""
+        return next(filter(None, (named_file(layer, name) for layer in reversed(self.layers))), None)
+
+    def text(self, name: str, file_setting: str) -> str | None:
+        """A text that is set either in place or by a file."""
+        return as_text(self.get(name)).strip() or text_as_codex_reads(self.file(file_setting)).strip() or None
+
+
+def read_configuration(
+    home: Path | None, project: str | None, role: str, started: float, shown: Shown | None, problems: Problems
+) -> Configuration:
+    """`role` names a custom agent, if the thread is one. Without `shown`, no profile is looked for."""
+    if home is None:
+        return Configuration()
+    base = read_layer(home / "config.toml", problems)
+    layers = [base] if base else []
+    profiles = _profiles(home, base, problems) if shown or (base and "profile" in base.table) else {}
+    default = profiles.get(as_text(base.table.get("profile"))) if base else None
+    files = project_config_files(home, base.table, project) if base and project else []
+    upper = [_without(one, _NOT_FOR_PROJECTS) for path in files if (one := read_layer(path, problems))]
+    if role and (agent := agent_layers([*layers, *upper], home, problems).get(role)):
+        upper.append(agent)
+    chosen = default
+    if shown and profiles:
+        chosen = max([default, *profiles.values()], key=lambda one: _fit([*layers, one, *upper], shown))
+    layers += [chosen, *upper] if chosen else upper
+    changed = [layer.modified > started for layer in layers]
+    if shown and any(changed) and _fit(layers, shown) < 0:
+        layers = [
+            _without(layer, _UNSHOWN) if new else layer for layer, new in zip(layers, changed, strict=True)
+        ]
+    return Configuration(layers, any(changed), [one for one in profiles.values() if one is not chosen])
+
+
+def read_layer(path: Path, problems: Problems) -> Layer | None:
+    if not is_local_file(path):
+        return None
+    status = os.stat(path)
+    layer = _read_layer(path, status.st_mtime, status.st_size, status.st_ctime_ns)
+    if isinstance(layer, InputError):
+        problems.add(f"ignored this configuration, which {layer.cause}", path, layer.line)
+        return None
+    return layer
+
+
+def named_file(layer: Layer, name: str) -> Path | None:
+    """A path counts from its layer's folder. A home that was moved or copied may hold the file by name."""
+    if not (given := as_text(layer.table.get(name))):
+        return None
+    path = layer.path.parent / os.path.expanduser(given)
+    beside = layer.path.parent / PureWindowsPath(given).name
+    return beside if not is_local_file(path) and is_local_file(beside) else path
+
+
+def agent_layers(layers: Sequence[Layer], home: Path, problems: Problems) -> dict[str, Layer]:
+    """The files of custom agents by name: those in an `agents` folder, and those that a setting names."""
+    agents = {}
+    for folder in dict.fromkeys([home, *(layer.path.parent for layer in layers)]):
+        for layer in filter(
+            None, (read_layer(path, problems) for path in sorted(folder.glob("agents/*.toml")))
+        ):
+            agents[as_text(layer.table.get("name")) or layer.path.stem] = layer
+    for layer in layers:
+        for name, role in as_object(layer.table.get("agents")).items():
+            path = named_file(replace(layer, table=as_object(role)), "config_file")
+            if path and (found := read_layer(path, problems)):
+                agents[name] = found
+    return agents
+
+
+@lru_cache(maxsize=64)
+def _read_layer(path: Path, modified: float, size: int, changed: int) -> Layer | InputError:
+    try:
+        return Layer(path, read_toml(path), modified)
+    except InputError as error:
+        return error
+
+
+def _profiles(home: Path, base: Layer | None, problems: Problems) -> dict[str, Layer]:
+    """Older versions keep profiles as tables of `config.toml`, newer ones as files beside it."""
+    tables = as_object(base.table.get("profiles")) if base else {}
+    profiles = {name: replace(base, table=as_object(table)) for name, table in tables.items() if base}
+    for path in sorted(home.glob("*.config.toml")):
+        if layer := read_layer(path, problems):
+            profiles[path.name.removesuffix(".config.toml")] = layer
+    return profiles
+
+
+def _fit(layers: Sequence[Layer | None], shown: Shown) -> int:
+    """How many of the settings in these layers history bears out; -1 if it contradicts one."""
+    table = Configuration([layer for layer in layers if layer]).table
+    if not any(name in table for name in (*_TELLING, "model", "model_reasoning_effort")):
+        return 0
+    agrees = {name: as_text(table[name]).strip() == value for name, value in shown().items() if name in table}
+    return -1 if not all(agrees.get(name, True) for name in _TELLING) else sum(agrees.values())
+
+
+def _without(layer: Layer, names: Sequence[str]) -> Layer:
+    return replace(layer, table={name: value for name, value in layer.table.items() if name not in names})
+
+
+def _merged(lower: JsonObject, upper: JsonObject) -> JsonObject:
+    tables = {
+        name
+        for name in lower.keys() & upper.keys()
+        if isinstance(lower[name], dict) and isinstance(upper[name], dict)
+    }
+    return lower | upper | {name: _merged(lower[name], upper[name]) for name in tables}
