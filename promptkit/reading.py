@@ -47,9 +47,8 @@ def read(path: StrPath | None = None, sources: Sources | None = None) -> History
 def open_found(found: Found, sources: Sources, problems: Problems) -> History:
     """Open each thread once, from its best account: history, else a protocol journal, else a capture."""
     saved = open_files(found, histories(), sources, problems)
-    saved.sort(
-        key=lambda thread: thread.basis == "history"
-    )  # a proxy's journal may hold an agent's thread too
+    # A proxy's journal may hold an agent's thread too, and the agent's own account wins.
+    saved.sort(key=lambda thread: thread.basis == "history")
     threads = {thread.info.id: thread for thread in saved}
     for journal in open_files(found, PROTOCOLS, sources, problems):
         best = threads.setdefault(journal.info.id, journal)

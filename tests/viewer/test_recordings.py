@@ -1,9 +1,8 @@
 """Every run that is at hand opens, and every page of it draws."""
 
-import pytest
 
 from promptkit import read
-from tests.support.shared import SHARED
+from tests.support.shared import SHARED, shared_parameters
 from tests.viewer.drivers import TOUR, Headless, in_event_loop, viewing
 
 RUNS = [
@@ -14,7 +13,7 @@ NO_MODEL_TRAFFIC = SHARED / "public/mitmproxy+mitmproxy"
 
 
 def over(runs):
-    return pytest.mark.parametrize("run", runs, ids=[str(run.relative_to(SHARED)) for run in runs])
+    return shared_parameters("run", runs)
 
 
 @over([run for run in RUNS if run != NO_MODEL_TRAFFIC])

@@ -1,0 +1,276 @@
+import json
+import shutil
+import sqlite3
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import promptkit as pk
+from promptkit.agents.opencode.database import snapshot
+from tests.agents.files import state_of
+from tests.agents.opencode_databases import SECRET, Database, text, tokens
+from tests.support.shared import shared_cases
+
+
+@pytest.fixture
+def database():
+    database = Database()
+    yield database
+    database.close()
+
+
+def tool(status="completed", **state):
+    state = {"status": status, "input": {"filePath": "a.txt"}} | state
+    return {
+        "type": "tool",
+        "tool": "read",
+        "name": "read",
+        "callID": "call_1",
+        "id": "call_1",
+        "state": state,
+    }
+
+
+def thread_of(database, id=None):
+    return pk.read(database.close()).thread(id)
+
+
+def contents(rebuilt):
+    return [
+        (
+            message["role"],
+            [block.get("text") or block.get("content") or block["type"] for block in message["content"]],
+        )
+        for message in rebuilt.body_with_excerpts()["messages"]
+    ]
+
+
+def converse(database, id, sent=10):
+    database.session(id)
+    database.message(id, "user", text(f"Question of {id}?"))
+    database.message(id, "assistant", text("Done."), tokens=tokens(sent))
+
+
+def test_version_1_joins_neighbours_and_names_the_prompt_and_tools_unknown(database):
+    database.session("a")
+    database.message("a", "user", text("One?"), text("Unsent.", ignored=True))
+    thought = {"type": "reasoning", "text": "Hm.", "metadata": {"anthropic": {"signature": "sig"}}}
+    database.message("a", "assistant", thought, tool("running"))
+    database.message("a", "user", text("Stop."))
+    database.message("a", "assistant", text("Lost."), error={"name": "APIError"})
+    database.message("a", "assistant", text("Done."), tokens=tokens(10, cached=90, output=5, reasoning=2))
+    database.message("a", "assistant", text("Done."), modelID="claude-haiku-4-5")
+    thread = thread_of(database)
+    assert contents(thread.rebuild(3)) == [
+        ("user", ["One?"]),
+        ("assistant", ["thinking", "tool_use"]),
+        ("user", ["[Tool execution was interrupted]", "Stop."]),
+    ]
+    assert contents(thread.rebuild(4))[1] == ("assistant", ["Hm.", "tool_use"])
+    assert {"/system", "/tools"} <= set(thread.rebuild(3).unknown)
+    assert thread.requests()[2].usage == pk.Usage(input=100, cached_input=90, output=7, reasoning=2)
+
+
+def test_version_1_prunes_a_result_only_from_the_time_that_it_did(database):
+    database.session("a")
+    database.message("a", "user", text("One?"))
+    now = database.now()
+    database.message("a", "assistant", tool(output="Eleven.", time={"compacted": now + 90_000}))
+    database.message("a", "assistant", text("Done."))
+    database.message("a", "assistant", text("Done."), time=now + 99_000)
+    thread = thread_of(database)
+    assert [contents(thread.rebuild(index))[2][1] for index in (2, 3)] == [
+        ["Eleven."],
+        ["[Old tool result content cleared]"],
+    ]
+
+
+def test_version_1_puts_the_kept_tail_after_the_summary(database):
+    converse(database, "a")
+    kept = database.message("a", "user", text("Two?"))
+    database.message("a", "assistant", text("Kept."))
+    asked = database.message("a", "user", {"type": "compaction", "tail_start_id": kept})
+    database.message("a", "assistant", text("So far."), summary=True, parentID=asked)
+    database.message("a", "user", text("Three?"))
+    database.message("a", "assistant", text("Done."), agent="plan")
+    thread = thread_of(database)
+    sent = [words for _, words in contents(thread.rebuild())]
+    assert sent == [["What did we do so far?"], ["So far."], ["Two?"], ["Kept."], ["Three?", "text"]]
+    assert "/messages/4/content/1/text" in thread.rebuild().unknown
+    assert [(one.request, one.next_request, one.summary) for one in thread.checkpoints()] == [
+        (3, 4, "So far.")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("model", "expected"),
+    [
+        ("claude-opus-5-5", [("user", ["One?"]), ("system", ["A < B"])]),
+        ("claude-haiku-4-5", [("user", ["<system-update>\nA &lt; B\n</system-update>"]), ("user", ["One?"])]),
+    ],
+)
+def test_version_2_sends_an_update_as_the_model_can_take_it(database, model, expected):
+    database.session("a", version=2)
+    database.step("a", "system", text="A < B")
+    database.step("a", "user", text="One?")
+    database.step("a", "assistant", model={"providerID": "anthropic", "id": model})
+    assert contents(thread_of(database).rebuild()) == expected
+
+
+def test_version_2_retells_the_steps_that_a_compaction_kept(database):
+    database.session("a", version=2)
+    database.step("a", "user", text="One?")
+    kept = database.step("a", "user", text="Two?")
+    database.step("a", "assistant", content=[tool(content=[text("x" * 1251)])])
+    database.step("a", "compaction", status="completed", summary="So far.", metadata={"keepID": kept})
+    database.step("a", "assistant")
+    ((_, [sent]),) = contents(thread_of(database).rebuild())
+    assert (
+        "<summary>\nSo far.\n</summary>\n\n<recent-context>\n[User]: Two?\n\n[Assistant tool call]: read("
+        in sent
+    )
+    assert f": {'x' * 1250}\n[truncated]" in sent and "One?" not in sent
+
+
+def test_version_2_finds_rules_parts_and_images_that_lie_in_other_tables(database):
+    database.session("a", version=2)
+    database.insert(
+        "instruction_blob", "h1", [{"path": "/shop/AGENTS.md", "content": "Dozens.\nNever round."}]
+    )
+    database.insert("instruction_state", "a", 0, {"core/instructions": "h1"})
+    database.insert("blob", "f" * 64, b"png")
+    database.insert("blob_ref", "a", "f" * 64)
+    database.step("a", "user", text="One?", files=[{"mime": "image/png", "uri": "blob://" + "f" * 64}])
+    database.insert("session_part", database.step("a", "assistant", content=[]), "a", 0, text("Streamed."))
+    database.step("a", "assistant")
+    thread = thread_of(database)
+    user, reply = thread.rebuild().body["messages"]
+    assert (user["content"][1]["source"]["data"], reply["content"]) == ("cG5n", [text("Streamed.")])
+    assert [span.origin.source for span in pk.blame(thread).find("Never round")] == ["/shop/AGENTS.md:2"]
+
+
+def test_a_fork_and_an_upgrade_count_nothing_twice(database):
+    born = database.now()
+    database.session("a", created=born)
+    asked, answered = database.now(), database.now()
+    for id in ("a", "fork"):
+        database.message(id, "user", text("One?"), time=asked)
+        database.message(id, "assistant", text("Done."), time=answered, tokens=tokens(1))
+    database.session("fork")
+    database.message("fork", "assistant", text("Done."), tokens=tokens(10))
+    database.session("a", version=2, created=born)
+    database.step("a", "user", time=asked, text="One?")
+    database.step("a", "assistant", time=answered, content=[text("Done.")], tokens=tokens(1))
+    database.step("a", "assistant", tokens=tokens(100))
+    database.session("child", version=2, parent="a")
+    database.step("child", "assistant", tokens=tokens(1000))
+    database.close()
+    found = {
+        thread.id: (thread.relation, thread.parent, thread.totals.usage.input) for thread in pk.ls().threads
+    }
+    assert found == {"a": ("root", None, 101), "fork": ("fork", "a", 10), "child": ("spawn", "a", 1000)}
+
+
+def test_a_write_to_the_log_is_noticed_and_no_file_is_touched(database):
+    """The reader is another process, since SQLite shares a log's index within one."""
+
+    def counted():
+        before = state_of(database.path.parent)
+        done = subprocess.run(
+            [sys.executable, "-m", "promptkit", "usage", "--json"], capture_output=True, check=True
+        )
+        assert state_of(database.path.parent) == before
+        return json.loads(done.stdout)["total"]["input"]
+
+    converse(database, "a", sent=1)
+    assert counted() == 1
+    converse(database, "b", sent=10)
+    database.connection.execute("BEGIN")
+    converse(database, "uncommitted", sent=100)
+    assert counted() == 11
+
+
+def test_a_copy_with_its_log_but_no_index_is_read_whole(database, tmp_path):
+    converse(database, "a")
+    for suffix in ("", "-wal"):
+        shutil.copy(f"{database.path}{suffix}", tmp_path / f"renamed.sqlite{suffix}")
+    before = state_of(tmp_path)
+    assert pk.usage(tmp_path / "renamed.sqlite").total.usage.input == 10
+    assert state_of(tmp_path) == before
+
+
+@pytest.mark.parametrize("table", ["credential", "account"])
+def test_credentials_cannot_be_read(database, table):
+    with pytest.raises(pk.InputError, match="prohibited"), snapshot(database.close()) as view:
+        view.rows(f"SELECT * FROM {table}")
+
+
+def test_an_export_holds_only_the_chosen_thread(database, cli, tmp_path):
+    converse(database, "wanted")
+    converse(database, "private")
+    assert (
+        cli(
+            "export", database.close(), "--thread", "wanted", "--format", "native", "-o", tmp_path / "out"
+        ).exit_code
+        == 0
+    )
+    (copy,) = (tmp_path / "out").iterdir()
+    assert b"private" not in copy.read_bytes() and SECRET.encode() not in copy.read_bytes()
+    assert contents(pk.read(copy).thread().rebuild()) == [("user", ["Question of wanted?"])]
+
+
+@pytest.mark.parametrize("cause", ["is locked", "is damaged", "is not a SQLite database", "newer opencode"])
+def test_a_database_that_cannot_be_read_costs_only_itself(database, cli, cause):
+    converse(database, "a")
+    other = Database(database.close().with_name("opencode-beta.db"), journal="delete")
+    converse(other, "b")
+    if cause == "newer opencode":
+        other.connection.execute("ALTER TABLE session RENAME COLUMN directory TO place")
+    data = other.close().read_bytes()
+    other.path.write_bytes(
+        {"is damaged": data[:100] + bytes(8000), "is not a SQLite database": b"x" * 900}.get(cause, data)
+    )
+    holder = sqlite3.connect(other.path, isolation_level=None)
+    if cause == "is locked":
+        holder.execute("BEGIN EXCLUSIVE")
+    done = cli("usage", "--json")
+    holder.close()
+    report = json.loads(done.stdout)
+    assert "opencode-beta.db" in done.stderr and cause in done.stderr
+    assert (report["total"]["input"], report["complete"]) == (10, False)
+    if cause == "is locked":
+        assert pk.usage().total.usage.input == 20
+
+
+STRAY = st.sampled_from([None, 3, "text", "tool", [], [7], [{}], {}, {"type": []}, True])
+FIELDS = (
+    "type text state metadata native content files error model tokens summary skills mime source uri input"
+)
+JUNK = st.dictionaries(st.sampled_from(FIELDS.split()), STRAY, max_size=4)
+
+
+@given(JUNK, JUNK, JUNK, st.sampled_from(["anthropic", "openai", "other"]))
+def test_no_stray_value_stops_a_session_from_being_read(tmp_path_factory, message, part, state, provider):
+    database = Database(tmp_path_factory.mktemp("opencode") / "opencode.db", journal="off")
+    database.session("a")
+    database.session("b", version=2)
+    fields = {key: value for key, value in message.items() if key != "type"}
+    for role in ("user", "assistant"):
+        database.message("a", role, text("One?") | part, tool(**state) | part, **fields)
+        database.step("b", role, **{"content": [tool(**state) | part], "files": [part]} | fields)
+    database.message("a", "assistant", providerID=provider)
+    database.step("b", "assistant", model={"providerID": provider})
+    for thread in pk.read(database.close()).threads:
+        assert all(isinstance(entry.text, str) for entry in thread.entries())
+        assert pk.blame(thread).rebuilt.thread == thread.info.id
+
+
+@shared_cases("everyday/opencode/*/*")
+def test_no_recorded_request_differs_or_is_missing(case):
+    truth = json.loads((case / "truth.json").read_text())
+    verdicts = pk.replay(case / "wire.har", history=case / "home").requests
+    assert [verdict.verdict for verdict in verdicts] == ["partial"] * truth["model_requests"]
+    assert pk.usage(case / "home").total.usage.input == truth["usage_total"]["input"]

@@ -1,0 +1,256 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import promptkit as pk
+from tests.agents.files import write_lines
+from tests.agents.pi_sessions import GPT, HAIKU, READ, PiSession, call, text
+from tests.support.shared import shared_cases
+
+THOUGHT = {"type": "thinking", "thinking": "Hm.", "thinkingSignature": "sig"}
+IMAGE = {"type": "image", "mimeType": "image/png", "data": "AAAA"}
+
+
+@pytest.fixture
+def session():
+    session = PiSession()
+    session.system()
+    session.user("One?")
+    return session
+
+
+def thread_of(session):
+    return pk.read(session.write()).thread()
+
+
+def words(rebuilt):
+    body = rebuilt.body_with_excerpts()
+    return [block["text"] for message in body["messages"] for block in message["content"] if "text" in block]
+
+
+def test_a_messages_request_is_whole(session):
+    session.reply(THOUGHT, call(), providerThinkingLevel="medium")
+    session.result(text("Eleven."))
+    session.reply("Done.", providerThinkingLevel="high")
+    rebuilt = thread_of(session).rebuild()
+    result = {"type": "tool_result", "tool_use_id": "call_1", "content": "Eleven.", "is_error": False}
+    thinking = {"type": "thinking", "thinking": "Hm.", "signature": "sig"}
+    use = {"type": "tool_use", "id": "call_1", "name": "read", "input": {"path": "a.txt"}}
+    assert rebuilt.unknown == () and "" not in rebuilt.assumed
+    assert rebuilt.body["messages"] == [
+        {"role": "user", "content": [text("One?")]},
+        {"role": "system", "content": [], "output_config": {"effort": "medium"}},
+        {"role": "assistant", "content": [thinking, use]},
+        {"role": "user", "content": [result]},
+        {"role": "system", "content": [], "output_config": {"effort": "high"}},
+    ]
+    read, placeholder = rebuilt.body["tools"]
+    assert placeholder["defer_loading"] and read["strict"]
+    assert read["input_schema"]["required"] == ["path", "limit"]
+    assert read["input_schema"]["properties"]["limit"] == {"anyOf": [{"type": "number"}, {"type": "null"}]}
+
+
+def test_a_responses_request_keeps_its_own_ids_and_numbers_those_of_other_models(session):
+    session.reply(THOUGHT, "From Claude.")
+    session.user("Two?")
+    reasoning = {"id": "rs_1", "type": "reasoning", "summary": [], "encrypted_content": "x"}
+    session.reply(THOUGHT | {"thinkingSignature": json.dumps(reasoning)}, call("call_1|fc_1"), by=GPT)
+    session.result(id="call_1|fc_1")
+    session.reply("Done.", by=GPT)
+    tools, prompt, _, claude, _, thought, use, result = thread_of(session).rebuild().body["input"]
+    assert (tools["type"], prompt["role"], claude["id"], thought) == (
+        "additional_tools",
+        "developer",
+        "msg_pi_1",
+        reasoning,
+    )
+    assert (use["id"], use["call_id"], result["output"]) == ("fc_1", "call_1", "(no tool output)")
+
+
+@pytest.mark.parametrize("keyword", [{"minimum": 1}, {"$ref": "#"}, {"format": "color"}])
+def test_a_schema_that_cannot_be_strict_is_sent_as_it_is(keyword):
+    session = PiSession()
+    properties = {"limit": {"type": "number"} | keyword}
+    session.system(tools=[READ | {"parameters": {"type": "object", "properties": properties}}])
+    session.user("One?")
+    session.reply("Done.")
+    tool = thread_of(session).rebuild().body["tools"][0]
+    assert "strict" not in tool and tool["input_schema"]["properties"] == properties
+
+
+def test_a_rules_file_is_blamed_by_line(session):
+    session.reply("Done.")
+    (span,) = pk.blame(thread_of(session)).find("Never round")
+    assert (span.origin.kind, span.origin.source) == ("file", "/shop/AGENTS.md:2")
+
+
+def test_a_changed_section_is_an_update_or_is_folded_in_by_model(session):
+    session.reply("Done.")
+    session.system(tools=[], project_context="New rules.")
+    session.user("Two?")
+    session.reply("Done.")
+    session.user("Three?")
+    session.reply("Done.", by=HAIKU)
+    updated, folded = (thread_of(session).rebuild(index) for index in (2, 3))
+    assert words(updated)[-1] == 'Updated system prompt section "project_context":\n\nNew rules.'
+    assert folded.body["system"] == [text("Help the shop.\n\nYou can read.\n\nNew rules.")]
+    assert folded.body["thinking"]["budget_tokens"] == 8192
+
+
+def test_a_failed_reply_leaves_the_context_and_an_open_call_is_answered(session):
+    session.reply(call())
+    session.user("Stop.")
+    session.reply("Half a", stopReason="aborted")
+    session.reply(stopReason="error", errorMessage="529 overloaded", tokens=(0, 0, 0, 0))
+    session.reply("Done.")
+    thread = thread_of(session)
+    assert [(one.partial, one.refused) for one in thread.requests()[1:3]] == [(True, False), (False, True)]
+    *_, missing, stop = thread.rebuild().body["messages"]
+    assert (missing["content"][0]["content"], stop["content"]) == ("No result provided", [text("Stop.")])
+
+
+def test_stopping_a_tool_makes_no_request(session):
+    session.reply(call())
+    session.result(text("Command aborted"), failed=True)
+    session.reply(stopReason="aborted", tokens=(0, 0, 0, 0), responseId=None)
+    assert len(thread_of(session).requests()) == 1
+
+
+def test_an_image_in_a_failed_result_follows_it(session):
+    session.reply(call())
+    session.result(text("Blurred."), IMAGE, failed=True)
+    session.reply("Done.")
+    result, _, image = thread_of(session).rebuild().body["messages"][-1]["content"]
+    assert result["content"] == "Blurred.\n(image attached after the tool results)"
+    assert image["source"]["data"] == "AAAA"
+
+
+def test_each_request_follows_its_own_branch(session):
+    first = session.reply("Done.")
+    session.user("Wrong way?")
+    session.reply("Yes.")
+    session.leaf = first
+    session.user("Right way?")
+    session.reply("Yes.")
+    thread = thread_of(session)
+    assert [words(thread.rebuild(index))[-1] for index in (2, 3)] == ["Wrong way?", "Right way?"]
+    assert [request.after for request in thread.requests()] == [(), (), ("rollback",)]
+    assert [entry.text for entry in thread.entries() if entry.rolled_back and entry.text] == [
+        "Wrong way?",
+        "Yes.",
+    ]
+
+
+def test_a_compaction_keeps_its_tail_and_an_edit_changes_only_later_requests(session):
+    session.reply("Done.")
+    kept = session.user("Two?")
+    edited = session.reply("Long answer.")
+    prompt = {"role": "system", "content": "Checkpoint."}
+    session.add(
+        "compaction", summary="So far.", firstKeptEntryId=kept, systemMessage=prompt, usage={"input": 7}
+    )
+    session.reply("Done.")
+    session.add("context_edit", targetId=edited, replacement={"content": "Short."})
+    session.reply("Done.")
+    thread = thread_of(session)
+    assert words(thread.rebuild(4)) == ["[…]<summary>\nSo far.\n</summary>", "Two?", "Long answer."]
+    assert words(thread.rebuild(5))[2] == "Short." and thread.rebuild().body["system"] == [
+        text("Checkpoint.")
+    ]
+    assert [(one.request, one.next_request) for one in thread.checkpoints()] == [(3, 4)]
+    assert thread.requests()[2].usage.input == 7
+
+
+def test_the_output_limit_falls_as_the_window_fills(session):
+    session.reply("Done.", by=HAIKU, tokens=(0, 0, 180_000, 0))
+    session.user("1234567")
+    session.reply("Done.", by=HAIKU)
+    assert thread_of(session).rebuild().body["max_tokens"] == 200_000 - 180_002 - 4096
+
+
+@pytest.mark.parametrize("with_parent", [True, False])
+def test_a_forks_copied_usage_is_its_parents(session, with_parent):
+    session.reply("Done.", tokens=(1, 10, 100, 5))
+    fork = session.fork("s2", minute=5)
+    fork.user("Two?")
+    fork.reply("Done.", tokens=(2, 20, 200, 7))
+    fork.add(
+        "usage", kind="cache_warm", provider="anthropic", model="claude-opus-5-6", usage={"cacheRead": 1000}
+    )
+    fork.add("session_info", name="The fork")
+    for one in (fork, session)[: 1 + with_parent]:
+        one.write()
+    assert pk.usage().total.usage.input == 1222 + 111 * with_parent
+    listed = next(thread for thread in pk.ls().threads if thread.id == "s2")
+    assert (listed.relation, listed.parent, listed.title) == ("fork", "s1", "The fork")
+
+
+def test_the_first_format_gives_its_conversation_and_names_the_rest_unknown(tmp_path):
+    session = PiSession()
+    for number in "123":
+        session.user(f"Question {number}?")
+        session.reply(f"Answer {number}.")
+    session.lines.insert(5, {"type": "compaction", "summary": "So far.", "firstKeptEntryIndex": 3})
+    lines = [
+        session.lines[0],
+        *({k: v for k, v in one.items() if k not in ("id", "parentId")} for one in session.lines[1:]),
+    ]
+    rebuilt = pk.read(write_lines(tmp_path / "old.jsonl", lines)).thread().rebuild()
+    assert words(rebuilt)[1:] == ["Question 2?", "Answer 2.", "Question 3?"]
+    assert {"/system", "/tools"} <= set(rebuilt.unknown)
+
+
+def test_another_api_is_shown_with_its_form_assumed(session):
+    local = {"api": "openai-completions", "provider": "ollama", "model": "qwen3"}
+    session.reply(call(), by=local)
+    session.result(text("Eleven."))
+    session.reply("Done.", by=local)
+    rebuilt = thread_of(session).rebuild()
+    assert [message["role"] for message in rebuilt.body["messages"]] == [
+        "system",
+        "user",
+        "assistant",
+        "tool",
+    ]
+    assert rebuilt.api == "chat" and "" in rebuilt.assumed
+
+
+def _places(value):
+    for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+        yield value, key
+        if isinstance(inner, dict | list):
+            yield from _places(inner)
+
+
+@given(st.data())
+def test_no_stray_value_stops_a_session_from_being_read(tmp_path_factory, data):
+    session = PiSession()
+    session.system()
+    first = session.user("One?")
+    for model in (HAIKU, GPT, GPT | {"api": "other"}):
+        session.reply(THOUGHT, "Looking.", call(), by=model)
+        session.result(text("Eleven."), IMAGE)
+    session.add("compaction", summary="So far.", firstKeptEntryId=first)
+    session.reply("Done.")
+    lines = json.loads(json.dumps(session.lines))
+    for holder, key in data.draw(st.lists(st.sampled_from(list(_places(lines[1:]))), max_size=12)):
+        holder[key] = data.draw(st.sampled_from([None, 3, "text", [], [7], {}, {"type": []}, True]))
+    thread = pk.read(write_lines(tmp_path_factory.mktemp("pi") / "s.jsonl", lines)).thread()
+    assert all(isinstance(entry.text, str) for entry in thread.entries())
+    for request in thread.requests():
+        assert pk.blame(thread, request.index).rebuilt.index == request.index
+
+
+@shared_cases("everyday/pi/*/*")
+def test_every_recorded_turn_matches(case):
+    truth = json.loads((case / "truth.json").read_text())
+    verdicts = pk.replay(case / "wire.har", history=case / "home").requests
+    turns = [
+        verdict.verdict
+        for verdict, sent in zip(verdicts, truth["responses"], strict=True)
+        if sent["kind"] == "turn"
+    ]
+    assert set(turns) == {"matched"}
+    assert pk.usage(case / "home").total.usage.input == truth["usage_total"]["input"]
