@@ -153,6 +153,10 @@ class Agent(ABC):
         """A command that `record` is about to run in a terminal, with any flag that recording needs."""
         return command
 
+    def pointed_at(self, command: list[str], openai_base_url: str) -> list[str]:
+        """The command, changed to use this address if it starts this agent and the variables would not do."""
+        return command
+
     def keep_history(self, run: RecordedRun, problems: Problems) -> int:
         """Copy what it saved of a run into the run's folder. Returns how many files that was."""
         return 0
