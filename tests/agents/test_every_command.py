@@ -86,6 +86,6 @@ def test_it_is_exported_anywhere_but_into_its_home(agent, cli, tmp_path, format)
     if format == "native":
         assert ANSWER in cli("show", tmp_path / "out").stdout
     elif format != "parquet":
-        assert ANSWER in (tmp_path / "out").read_text()
+        assert ANSWER in next((tmp_path / "out").iterdir()).read_text()
     refused = cli("export", agent[1], "--format", format, "-o", agent[1].parent / "out")
     assert refused.exit_code == 2 and "belongs to an agent" in refused.stderr

@@ -183,7 +183,7 @@ def test_a_forks_copied_usage_is_its_parents(session, with_parent):
     for one in (fork, session)[: 1 + with_parent]:
         one.write()
     assert pk.usage().total.usage.input == 1222 + 111 * with_parent
-    listed = next(thread for thread in pk.ls().threads if thread.id == "s2")
+    listed = next(thread for thread in pk.list_threads().threads if thread.id == "s2")
     assert (listed.relation, listed.parent, listed.title) == ("fork", "s1", "The fork")
 
 

@@ -88,7 +88,7 @@ def extract(path: Path, sessions: Collection[str], hide: Callable[[str], str] | 
             )
             copy.execute(f"CREATE TABLE {table} ({columns})")
             copy.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' for _ in columns.split())})", rows)
-            if "session_id" in columns:
+            if "session_id" in columns.split(", "):
                 copy.execute(f"CREATE INDEX {table}_by_session ON {table} (session_id)")
         copy.commit()
         return copy.serialize()
