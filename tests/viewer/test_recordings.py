@@ -1,6 +1,5 @@
 """Every run that is at hand opens, and every page of it draws."""
 
-
 from promptkit import read
 from tests.support.shared import SHARED, shared_parameters
 from tests.viewer.drivers import TOUR, Headless, in_event_loop, viewing
