@@ -57,6 +57,7 @@ class PiSession:
             "preamble": "Help the shop.",
             "tools": "You can read.",
             "project_context": RULES,
+            "model": "A model.",
         }
         return self.message("system", content="", sections=sections, toolsAdded=list(tools))
 
@@ -65,7 +66,7 @@ class PiSession:
 
     def reply(self, *content, by=CLAUDE, tokens=(10, 100, 0, 5), **fields):
         usage = dict(zip(("input", "cacheWrite", "cacheRead", "output"), tokens, strict=True))
-        saved = by | {"usage": usage, "stopReason": "stop", "durationMs": 9, "thinkingLevel": "medium"}
+        saved = by | {"usage": usage, "stopReason": "stop", "thinkingLevel": "medium"}
         blocks = [text(block) if isinstance(block, str) else block for block in content]
         return self.message(
             "assistant", content=blocks, **saved | {"responseId": f"r{len(self.lines)}"} | fields

@@ -169,7 +169,7 @@ def test_a_fork_and_an_upgrade_count_nothing_twice(database):
     database.step("child", "assistant", tokens=tokens(1000))
     database.close()
     found = {
-        thread.id: (thread.relation, thread.parent, thread.totals.usage.input)
+        thread.id: (thread.relation, thread.parent, thread.usage.input)
         for thread in pk.list_threads().threads
     }
     assert found == {"a": ("root", None, 101), "fork": ("fork", "a", 10), "child": ("spawn", "a", 1000)}

@@ -95,7 +95,7 @@ def test_a_changed_section_is_an_update_or_is_folded_in_by_model(session):
     session.reply("Done.", by=HAIKU)
     updated, folded = (thread_of(session).rebuild(index) for index in (2, 3))
     assert words(updated)[-1] == 'Updated system prompt section "project_context":\n\nNew rules.'
-    assert folded.body["system"] == [text("Help the shop.\n\nYou can read.\n\nNew rules.")]
+    assert folded.body["system"] == [text("Help the shop.\n\nYou can read.\n\nNew rules.\n\nA model.")]
     assert folded.body["thinking"]["budget_tokens"] == 8192
 
 
@@ -215,6 +215,14 @@ def test_another_api_is_shown_with_its_form_assumed(session):
         "tool",
     ]
     assert rebuilt.api == "chat" and "" in rebuilt.assumed
+
+
+def test_the_form_of_an_older_release_is_assumed():
+    session = PiSession()
+    session.system(preamble="Help the shop.")
+    session.user("One?")
+    session.reply("Done.")
+    assert "" in thread_of(session).rebuild().assumed
 
 
 def _places(value):

@@ -14,7 +14,7 @@ _NO_PROMPT = "pi saves its system prompt and tools only from 0.86 on."
 _NO_BODY = "pi saves the outcome of this request, but not what it asked."
 _OTHER_FORM = (
     "The messages are as saved, but their form is assumed: "
-    "it is known only for pi 1.3 and later, with the models that pi lists for Anthropic and OpenAI."
+    "it is known only for recent releases of pi, with the models that pi lists for Anthropic and OpenAI."
 )
 _SETTINGS = (
     "Limits and thinking settings follow pi's own catalog; your settings or another version may differ."
@@ -81,7 +81,7 @@ class Rebuilder:
             }
             draft.leave_unknown([*prompts[api], "tools"], _NO_PROMPT)
         draft.assume([f"/{name}" for name in _UNSAVED_SETTINGS[api]], _SETTINGS)
-        if not _has_known_form(model, saved, reply):
+        if not _has_known_form(model, saved):
             draft.assume([""], _OTHER_FORM)
         return api, draft
 
@@ -98,10 +98,10 @@ def _split_prompt(messages: list[Message], model: Model) -> tuple[list[Message],
     ]
 
 
-def _has_known_form(model: Model, messages: list[Message], reply: JsonObject) -> bool:
-    """pi does not save its version, but the replies of older ones lack a duration."""
-    tools = (tool for one in messages if one.role == "system" for tool in added_by(one))
-    has_grammar = any(
-        as_object(tool.saved.get("constrainedSampling")).get("type") == "grammar" for tool in tools
-    )
-    return model.is_listed and "durationMs" in reply and not (has_grammar and api_of(model) == "responses")
+def _has_known_form(model: Model, messages: list[Message]) -> bool:
+    """pi does not save its version, but only the latest ones name the model in their prompt."""
+    system = [message for message in messages if message.role == "system"]
+    is_recent = any("model" in as_object(message.saved.get("sections")) for message in system)
+    sampling = (as_object(tool.saved.get("constrainedSampling")) for one in system for tool in added_by(one))
+    has_grammar = api_of(model) == "responses" and any(one.get("type") == "grammar" for one in sampling)
+    return model.is_listed and is_recent and not has_grammar
