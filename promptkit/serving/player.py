@@ -10,6 +10,7 @@ from aiohttp import WSMsgType, web
 
 from promptkit.apis.content import parsed_object
 from promptkit.apis.model_api import CUT_SHORT, Reply
+from promptkit.apis.outline import outline_of
 from promptkit.apis.registry import APIS, address_of
 from promptkit.apis.responses import input_items
 from promptkit.apis.websocket import calls_client
@@ -66,7 +67,7 @@ class Player(LoopbackServer):
         self._gate = LiveGate(run, accept=accept, sources=sources, problems=self.problems)
         self._script = Script(
             read_run(run, sources, self.problems),
-            lambda recorded, arriving: self._gate.distance(_as_recorded(recorded, arriving), arriving),
+            lambda recorded, arriving: self._gate.distance(*_comparable(recorded, arriving)),
         )
         self._traffic = Traffic(self.problems)
         self._journal, self._on_judged = journal, on_judged
@@ -166,7 +167,7 @@ class Player(LoopbackServer):
             message = f"promptkit: the run has no reply to {wire.source}: {cause}"
             return wire, _Answer(error_body(message), 400, _NO_RETRY)
         if cue.is_judged:
-            judged = self._gate.judge(_as_recorded(cue.recorded, wire), wire)
+            judged = self._gate.judge(*_comparable(cue.recorded, wire))
             if self._on_judged:
                 self._on_judged(judged)
         recorded = cue.recorded
@@ -235,8 +236,14 @@ class _Connection:
         return [{"type": "response.steer.failed", "error": error, **named}], True
 
 
-def _as_recorded(recorded: Wire, arriving: Wire) -> Wire:
-    return recorded.completed_by(arriving) if isinstance(recorded, RebuiltWire) else recorded
+def _comparable(recorded: Wire, arriving: Wire) -> tuple[Wire, Wire]:
+    if isinstance(recorded, RebuiltWire):
+        return recorded.completed_by(arriving), arriving
+    lack_start = recorded.carried is None and arriving.carried is None
+    if lack_start and outline_of(recorded.text).continues() == outline_of(arriving.text).continues():
+        # Both continue one response from before the recording, so they agree up to there.
+        return recorded.model_copy(update={"carried": ()}), arriving.model_copy(update={"carried": ()})
+    return recorded, arriving
 
 
 def _answer_of(cue: Cue, response_id: str | None, arriving: Wire) -> _Answer:

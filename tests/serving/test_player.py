@@ -248,6 +248,13 @@ def test_a_websocket_is_played_with_its_deltas_and_steers(tmp_path):
     assert read(tmp_path / "new")[0][3].body()["input"][-2:] == [says("Lo"), user("Shorter.")]
 
 
+@pytest.mark.parametrize(("previous", "matched"), [("r0", True), ("other", False)])
+def test_a_run_may_begin_by_continuing_an_older_response(tmp_path, previous, matched):
+    with Player(write_har(tmp_path, asked([user("Go.")], "r1", previous_response_id="r0"))) as player:
+        ask(player, user("Go."), previous_response_id=previous)
+    assert player.result().matched == matched
+
+
 def test_a_run_with_an_unreadable_request_never_passes(tmp_path):
     lost = asked([user("Go.")], "r1", says("A"))
     del lost["request"]["postData"]
