@@ -225,6 +225,15 @@ def test_the_form_of_an_older_release_is_assumed():
     assert "" in thread_of(session).rebuild().assumed
 
 
+def test_joined_files_give_each_session_once(session, tmp_path):
+    session.reply("Done.", tokens=(1, 0, 0, 5))
+    other = PiSession("s2", minute=5)
+    other.user("Other?")
+    other.reply("Done.", tokens=(10, 0, 0, 5))
+    path = write_lines(tmp_path / "all.jsonl", [*session.lines[:2], *other.lines, *session.lines])
+    assert {thread.id: thread.usage.input for thread in pk.list_threads(path).threads} == {"s1": 1, "s2": 10}
+
+
 def _places(value):
     for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
         yield value, key

@@ -6,10 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from promptkit.files.lines import read_objects
+from msgspec import Struct, to_builtins
+
+from promptkit.files.lines import read_objects, scan
+from promptkit.files.streams import open_forward
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.rebuilt import RequestInfo
 from promptkit.records.transcript import parse_time, unix_time
@@ -62,7 +66,9 @@ class Node:
 
 
 class Session:
-    def __init__(self, path: Path, header: JsonObject, problems: Problems) -> None:
+    def __init__(self, path: Path, header: JsonObject, lines: range, problems: Problems) -> None:
+        self.lines = lines
+        self._by_id: dict[str, Node] = {}
         self.path, self.header, self.problems = path, header, problems
         self.id = as_text(header.get("id")) or _id_in(path.name)
         self.started = parse_time(header.get("timestamp"))
@@ -79,9 +85,11 @@ class Session:
     @cached_property
     def nodes(self) -> list[Node]:
         nodes: list[Node] = []
-        by_id: dict[str, Node] = {}
+        by_id = self._by_id
         unknown, copying = Counter[str](), self.parent is not None
         for line, record in read_objects(self.path, self.problems):
+            if line not in self.lines:
+                continue
             kind, id = as_text(record.get("type")), as_text(record.get("id"))
             if kind not in _KNOWN_TYPES:
                 unknown[kind] += 1
@@ -93,7 +101,6 @@ class Session:
             nodes.append(self._node(record, line, self._parent_of(record, line, nodes, by_id), copying))
             by_id[id or f"#{len(nodes)}"] = nodes[-1]
         self.problems.count_unknown(self.path, unknown)
-        self.by_id = by_id
         return nodes
 
     def _parent_of(
@@ -122,7 +129,7 @@ class Session:
         """The first entry that a compaction leaves in context. The first format counts lines instead."""
         record = compaction.record
         wanted = as_text(record.get("firstKeptEntryId")) or f"#{record.get('firstKeptEntryIndex')}"
-        return self.by_id.get(wanted) if self.nodes else None
+        return self._by_id.get(wanted) if self.nodes else None
 
     @cached_property
     def requests(self) -> dict[Node, RequestInfo]:
@@ -142,7 +149,7 @@ class Session:
 def open_sessions(paths: Sequence[Path], problems: Problems) -> list[Session]:
     """Of two copies of one session, such as a backup, the longer is the whole."""
     sessions: dict[str, Session] = {}
-    for session in sorted(_sessions(paths, problems), key=lambda session: session.path.stat().st_size):
+    for session in sorted(_sessions(paths, problems), key=lambda session: len(session.lines)):
         sessions[session.id] = session
     for session in sessions.values():
         if session.branched_from in sessions:
@@ -150,16 +157,31 @@ def open_sessions(paths: Sequence[Path], problems: Problems) -> list[Session]:
     return list(sessions.values())
 
 
+class _Header(Struct, rename="camel"):
+    type: Any = None
+    id: Any = None
+    timestamp: Any = None
+    cwd: Any = None
+    thinking_level: Any = None
+    parent_session: Any = None
+    branched_from: Any = None
+
+
 def _sessions(paths: Sequence[Path], problems: Problems) -> Iterator[Session]:
+    """Files that were joined hold several."""
     for path in paths:
         try:
-            _, first = next(read_objects(path, problems), (0, {}))
+            with open_forward(path, problems) as stream:
+                lines = [(line, one) for line, _, _, one in scan(stream, path, problems, _Header)]
         except InputError as error:
             problems.add(error.cause, path, error.line)
             continue
-        if first.get("type") != "session":
+        headers = {line: to_builtins(one) for line, one in lines if one.type == "session"}
+        if lines and lines[0][0] not in headers:
             problems.add("has lost its header, so its project and parent are unknown", path, 1)
-        yield Session(path, first if first.get("type") == "session" else {}, problems)
+            headers = {0: {}} | headers
+        for start, end in pairwise([*headers, lines[-1][0] + 1] if lines else []):
+            yield Session(path, headers[start], range(start, end), problems)
 
 
 def _id_in(path: str) -> str:
