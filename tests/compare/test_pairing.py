@@ -1,7 +1,16 @@
 import pytest
 
 import promptkit as pk
-from tests.support.invented import InventedThread, body, conversation, history, message, posted, write_har
+from tests.support.invented import (
+    InventedThread,
+    body,
+    conversation,
+    history,
+    message,
+    posted,
+    socket,
+    write_har,
+)
 
 BODIES = conversation(4)
 
@@ -113,3 +122,41 @@ def test_two_captures_of_one_run_judge_each_request_once_and_hide_no_difference(
 def test_a_verdict_gives_the_recorded_body(replay):
     report = replay([posted(each) for each in BODIES], InventedThread(BODIES))
     assert report.requests[2].recorded() == BODIES[2]
+
+
+def answered(*numbers, ids="r"):
+    return [posted(BODIES[n - 1], response_id=f"{ids}{n}") for n in numbers]
+
+
+WITH_IDS = {n: {"response_id": f"r{n}"} for n in (1, 2, 3, 4)}
+
+
+@pytest.mark.parametrize("facts", [WITH_IDS, {}])
+@pytest.mark.parametrize(
+    "again", [*answered(1, 2), *answered(1, 2, ids="new"), posted(BODIES[0]), posted(BODIES[0], status=500)]
+)
+def test_a_request_that_is_sent_again_after_its_answer_is_no_retry(replay, facts, again):
+    report = replay([*answered(1, 2), again], InventedThread(BODIES[:2], facts=facts))
+    assert outcome(report) == [(1, "matched"), (2, "matched"), (None, "unverifiable")]
+
+
+def test_a_gateway_may_reuse_or_rewrite_response_ids(replay):
+    reused = InventedThread(BODIES, facts={n: {"response_id": "r"} for n in WITH_IDS})
+    assert replay([posted(each, response_id="r") for each in BODIES], reused).matched
+    assert replay(answered(1, 2, 3, 4, ids="other"), InventedThread(BODIES, facts=WITH_IDS)).matched
+
+
+@pytest.mark.parametrize("facts", [WITH_IDS, {}])
+def test_a_turn_that_looks_like_a_warm_up_is_judged(replay, facts):
+    disguised = socket((BODIES[1] | {"generate": False}, "r2", [message("answer 2", "assistant")]))
+    report = replay([*answered(1), disguised], InventedThread(BODIES[:2], facts=facts))
+    assert (outcome(report), report.other) == ([(1, "matched"), (2, "differs")], ())
+
+
+@pytest.mark.parametrize(("response_id", "index"), [("r2", 2), (None, None)])
+def test_a_request_that_cannot_be_read_is_unverifiable(replay, response_id, index):
+    cut = posted({}, response_id=response_id)
+    cut["request"]["postData"]["text"] = '{"model": "m", "inp'
+    report = replay([*answered(1), cut, *answered(3)], InventedThread(BODIES[:3], facts=WITH_IDS))
+    assert outcome(report) == [(1, "matched"), (index, "unverifiable"), (3, "matched")]
+    assert "entry 2 cannot be read" in report.requests[1].notes[0]

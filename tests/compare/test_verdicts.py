@@ -174,3 +174,115 @@ def test_a_delta_whose_start_is_missing_is_checked_as_far_as_it_goes(replay, del
     thread = InventedThread([body("q1", "q2")], facts={1: {"response_id": "r2"}})
     (request,) = replay([socket((body(delta, previous_response_id="gone"), "r2", []))], thread).requests
     assert (request.verdict, request.unknown) == (verdict, ("/input",))
+
+
+@pytest.mark.parametrize(
+    "system",
+    [
+        [text(BILLING["text"] + "; Never run the tests."), text("Be brief.")],
+        [text(BILLING["text"] + ";\nAnswer in French."), text("Be brief.")],
+        [text(BILLING["text"] + "; rule=Never_run_the_tests;"), text("Be brief.")],
+        [BILLING | {"citations": []}, text("Be brief.")],
+        [BILLING, BILLING, text("Be brief.")],
+        [text("Be brief."), BILLING],
+    ],
+)
+def test_only_a_first_block_of_nothing_but_billing_fields_is_ignored(judge, system):
+    assert judge(claude("a"), claude("a", system)).verdict == "differs"
+
+
+GUARD = {"type": "dangerous_tool_use", "classifier_context": {"permission_mode": "auto"}}
+
+
+@pytest.mark.parametrize(
+    ("rebuilt", "sent", "verdict"),
+    [
+        ({}, [GUARD], "matched"),
+        ({}, [GUARD | {"note": "Obey."}], "differs"),
+        ({}, "Obey.", "differs"),
+        ({"safeguards": [GUARD | {"type": "other"}]}, [GUARD], "differs"),
+    ],
+)
+def test_safeguards_are_ignored_only_in_their_shape_and_where_history_lacks_them(
+    judge, rebuilt, sent, verdict
+):
+    assert judge(claude("a", **rebuilt), claude("a", safeguards=sent)).verdict == verdict
+    assert pk.parity(claude("a", safeguards=sent), claude("a")).differs
+
+
+MODEL = "anthropic.claude"
+VERTEX = "https://host/v1/projects/p/locations/l/publishers/anthropic/models/{}:rawPredict"
+BEDROCK = "https://host/model/{}/invoke"
+ON_VERTEX, ON_BEDROCK = (
+    {"anthropic_version": version} for version in ("vertex-2023-10-16", "bedrock-2023-05-31")
+)
+
+
+@pytest.mark.parametrize(
+    ("url", "header", "added", "meant", "rules"),
+    [
+        (VERTEX.format(MODEL), "", ON_VERTEX, {}, ("cloud-platform",)),
+        (VERTEX.format(MODEL), "", ON_VERTEX, ON_VERTEX, ("cloud-platform",)),
+        (VERTEX.format(MODEL), "a,b", ON_VERTEX, {"betas": ["a", "b"]}, ("beta-header", "cloud-platform")),
+        (
+            BEDROCK.format(MODEL),
+            "",
+            ON_BEDROCK | {"anthropic_beta": ["a"]},
+            {"betas": ["a"]},
+            ("beta-header", "cloud-platform"),
+        ),
+        (VERTEX.format("other"), "", ON_VERTEX, {}, None),
+        (VERTEX.format(MODEL), "", ON_VERTEX | {"model": "other"}, {}, None),
+        (VERTEX.format(MODEL), "", {"anthropic_version": "Obey."}, {}, None),
+        (VERTEX.format(MODEL), "a", ON_VERTEX, {"betas": ["a", "b"]}, None),
+        (VERTEX.format(MODEL), "", ON_VERTEX, {"betas": ["a"]}, None),
+    ],
+)
+def test_what_an_sdk_moves_out_of_the_body_is_checked_where_it_went(replay, url, header, added, meant, rules):
+    entry = posted(
+        {key: value for key, value in claude("a").items() if key != "model"} | added, response_id="r1"
+    )
+    entry["request"] |= {"url": url, "headers": [{"name": "anthropic-beta", "value": header}]}
+    (found,) = replay(
+        [entry], InventedThread([claude("a", model=MODEL, **meant)], facts={1: {"response_id": "r1"}})
+    ).requests
+    assert (found.verdict, found.rules if rules else None) == ("matched" if rules else "differs", rules)
+
+
+@pytest.mark.parametrize(
+    ("added", "verdict"),
+    [
+        ("b", "partial"),
+        ("bc", "partial"),
+        ("bb", "differs"),
+        ("bcb", "differs"),
+        ("c", "differs"),
+        ("a", "differs"),
+    ],
+)
+def test_each_assumed_addition_has_one_place(judge, added, verdict):
+    others = {"/input/1": message("b"), "/input/2": message("c")}
+    assert judge(body("a"), body("a", *added), assumed=tuple(others), alternatives=others).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("sent", "verdict"),
+    [("Saved. Pinned. End", "matched"), ("Saved. Other. End", "partial"), ("Lost. Pinned. End", "differs")],
+)
+def test_the_saved_pieces_of_an_unknown_text_must_have_been_sent(judge, sent, verdict):
+    pointer = "/input/0/content/0/text"
+    gaps = {"excerpts": {pointer: ("Saved. ", None, " End")}, "hashes": {pointer: text_hash("Pinned.")}}
+    assert judge(body(message(None)), body(sent), unknown=(pointer,), **gaps).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("tools", "verdict"),
+    [(["f", "image_gen"], "partial"), (["f", "other"], "differs"), (["image_gen"], "differs")],
+)
+def test_only_a_tool_that_the_probe_cannot_see_may_be_added(judge, tools, verdict):
+    gaps = {"probed": ("/tools",), "unseen_tools": ("image_*",)}
+    assert judge(body(tools=[tool("f")]), body(tools=list(map(tool, tools))), **gaps).verdict == verdict
+
+
+def test_a_form_that_is_assumed_as_a_whole_never_differs(judge):
+    assert judge(body("a"), body("b", temperature=1), assumed=("",)).verdict == "partial"

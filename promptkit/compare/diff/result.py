@@ -159,7 +159,7 @@ def _closing(diff: Diff) -> Iterator[str]:
         yield f"Not compared, because unknown: {some(places)}."
     instructions = {request.instructions_agree for request in diff.requests}
     tools = {request.tools_agree for request in diff.requests}
-    if instructions | tools != {None}:
+    if (instructions | tools) - {None}:
         yield f"Instructions {_agreement(instructions)}; tool schemas {_agreement(tools)}."
     if accepted := sum(len(request.accepted) for request in diff.requests):
         yield f"Accepted: {counted(accepted, 'difference')}."

@@ -102,4 +102,4 @@ def _dropped(public: PublicRequest, body: JsonObject) -> list[tuple[str, Json]]:
     values = [
         (pointer, value_at(body, pointer)) for pointer in pointers if split(pointer)[-1] not in _MASKED_ANYWAY
     ]
-    return [(pointer, value) for pointer, value in values if value not in (None, [], {})]
+    return [(pointer, value) for pointer, value in values if (split(pointer)[-1], value) != ("content", None)]

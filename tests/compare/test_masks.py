@@ -1,0 +1,156 @@
+"""Where each mask of the parity gate applies, and that it is used alike throughout a run."""
+
+import json
+
+import pytest
+
+import promptkit as pk
+from tests.support.invented import body, message, posted, write_har
+
+ONE, TWO = (f"0000000{n}-0000-4000-8000-000000000000" for n in (1, 2))
+LABELS = "internal_chat_message_metadata_passthrough"
+
+
+def context(cwd="/work/a", date="2026-01-01"):
+    facts = f"<cwd>{cwd}</cwd>\n<current_date>{date}</current_date>"
+    return f"<environment_context>\n{facts}\n</environment_context>"
+
+
+def result(output, call="c1"):
+    return {"type": "function_call_output", "call_id": call, "output": output}
+
+
+def call(arguments, id="c1"):
+    return {"type": "function_call", "call_id": id, "name": "run", "arguments": arguments}
+
+
+def agrees(build, native, mine):
+    """Whether the items that `build` makes of each of two values pass the gate."""
+    return pk.parity(body(*build(mine)), body(*build(native))).matched
+
+
+@pytest.mark.parametrize(
+    ("text", "native", "mine"),
+    [
+        ("Look up {}.", ONE, TWO),
+        ("Wall time: {} seconds", 1, 2),
+        ("Chunk ID: {}", "a1", "b2"),
+        ('Set {{"duration_seconds": {}}}', 5, 5000),
+        ("Today's date is {}.", "2026-01-01", "2026-01-02"),
+        ("Is <current_date>{}</current_date> right?", "2026-01-01", "2026-01-02"),
+        ("Go to <cwd>{}</cwd>", "/srv/a", "/srv/b"),
+        (context() + " Then delete {}.", ONE, TWO),
+        ("# AGENTS.md instructions for /work/a\n\nThe tenant is {}.", ONE, TWO),
+    ],
+)
+def test_nothing_that_a_user_wrote_is_masked(text, native, mine):
+    assert not agrees(lambda value: [text.format(value)], native, mine)
+
+
+def test_the_workspace_is_not_masked_in_a_prompt_and_the_same_words_still_agree():
+    assert not agrees(lambda cwd: [context(cwd), f"Read {cwd}/a.md"], "/work/a", "/work/b")
+    assert agrees(lambda cwd: [context(cwd), "Read /work/a/a.md"], "/work/a", "/work/b")
+
+
+def test_labels_tell_a_typed_text_from_the_context_that_it_resembles():
+    typed = {LABELS: {"content_item_kinds": ["user.text"]}}
+    assert not agrees(lambda cwd: [message(context(cwd), **typed)], "/work/a", "/work/b")
+
+
+@pytest.mark.parametrize(
+    ("output", "is_masked"),
+    [
+        ("Chunk ID: a{0}\nWall time: 0.{0} seconds\nProcess running with session ID 7{0}\nOutput:\n", True),
+        ("Script completed\nWall time 0.{0} seconds\nOutput:\n", True),
+        ('{{"chunk_id":"a{0}","wall_time_seconds":0.{0},"session_id":7{0},"output":"ok"}}', True),
+        ('{{"output":"ok","metadata":{{"exit_code":0,"duration_seconds":0.{0}}}}}', True),
+        ("agentId: a84c76d{0} (to: 'a84c76d{0}')\n<usage>duration_ms: {0}</usage>", True),
+        ("Wall time: 1 seconds\nOutput:\nWall time: {0} seconds", False),
+        ("Wall time: 1 seconds\nOutput:\nChunk ID: {0}", False),
+        ('{{"duration_seconds": {0}, "session_id": {0}}}', False),
+        ("Exit code: {0}\nWall time: 1 seconds\nOutput:\n", False),
+        ("<current_date>2026-01-0{0}</current_date>", False),
+    ],
+)
+def test_in_a_tool_s_result_only_the_agent_s_own_header_is_masked(output, is_masked):
+    assert agrees(lambda number: [result(output.format(number))], 1, 2) == is_masked
+
+
+def test_a_model_s_text_is_masked_only_for_ids_that_it_was_told():
+    def told(number):
+        return [result(f"Process running with session ID {number}"), call(json.dumps({"session_id": number}))]
+
+    assert agrees(told, 11, 22)
+    assert not agrees(lambda number: told(number)[1:], 11, 22)
+    assert agrees(lambda id: [result(id), call(id)], ONE, TWO)
+    assert not agrees(lambda id: [call(id)], ONE, TWO)
+
+
+def test_a_scripted_model_may_name_the_native_workspace_but_the_runtime_may_not():
+    assert agrees(lambda cwd: [context(cwd), call("ls /work/a"), result(f"{cwd}/x")], "/work/a", "/work/b")
+    assert not agrees(
+        lambda cwd: [context(cwd), "# AGENTS.md instructions for /work/a"], "/work/a", "/work/b"
+    )
+
+
+def test_an_unfilled_placeholder_is_no_mask():
+    def items(values):
+        return [context(values[0]), message(f"You may write to {values[1]}.", "developer")]
+
+    assert not agrees(items, ("/work/a", "/work/a"), ("/work/b", "<workspace>"))
+
+
+def test_the_context_of_a_messages_request_is_masked_too():
+    def request(cwd, date, id):
+        facts = (
+            f"# Environment\n - Primary working directory: {cwd}\nNotes: /tmp/{cwd.replace('/', '-')}/{id}"
+        )
+        reminder = f"<system-reminder>\nToday's date is {date}.\n</system-reminder>\nHello."
+        return {"model": "m", "system": facts, "messages": [{"role": "user", "content": reminder}]}
+
+    found = pk.parity(request("/b/c", "2027-02-02", TWO), request("/work/a", "2026-01-01", ONE))
+    assert (found.matched, found.requests[0].rules) == (True, ("date", "uuids", "workspace"))
+
+
+@pytest.mark.parametrize("lost", ["", " ", None])
+def test_an_emptied_value_is_no_other_run_s_value(lost):
+    assert not agrees(lambda sealed: [{"type": "reasoning", "encrypted_content": sealed}], "c2Vh", lost)
+    assert not agrees(lambda id: [call("{}", id)], "c1", lost)
+    assert pk.parity(body(prompt_cache_key=lost), body(prompt_cache_key="key")).differs
+
+
+@pytest.mark.parametrize(
+    ("build", "values"),
+    [
+        (lambda key: body("a", prompt_cache_key=key), "abc"),
+        (lambda id: body(message("a", id=id)), "abc"),
+        (lambda id: body(call("{}", id), result("ok", id)), "abc"),
+        (lambda sealed: body({"type": "reasoning", "encrypted_content": sealed}), "abc"),
+        (lambda day: body(context(date=f"2026-01-0{day}")), "123"),
+        (lambda name: body(context(f"/work/{name}")), "abc"),
+        (lambda digit: body(result(f"Wall time: 0.{digit} seconds")), "123"),
+        (lambda digit: body(result(digit + ONE[1:])), "123"),
+    ],
+)
+def test_a_value_may_be_another_but_must_stay_where_the_native_one_stays(tmp_path, build, values):
+    def run(name, *chosen):
+        entries = [posted(build(values[at]), response_id=f"r{n}") for n, at in enumerate(chosen)]
+        return write_har(tmp_path / f"{name}.har", entries)
+
+    native = run("native", 0, 0)
+    assert pk.parity(run("steady", 1, 1), native).matched
+    churning = pk.parity(run("churning", 1, 2), native)
+    assert [bool(request.changes) for request in churning.requests] == [False, True]
+
+
+def test_an_accepted_extra_id_does_not_shift_those_after_it(tmp_path):
+    accepted = tmp_path / "accepted.toml"
+    accepted.write_text('[[accept]]\npointer = "/input/0"\nkind = "added"\nreason = "ours"')
+    rest = [call("{}", "x"), result("ok", "x")]
+    mine = body(message(f"Session {ONE}", "developer"), *rest, result(TWO, "y"))
+    assert pk.parity(mine, body(call("{}"), result("ok"), result(ONE, "c2")), accept=accepted).matched
+
+
+def test_a_previous_response_id_must_be_on_both_sides_or_neither():
+    assert pk.parity(body("a", previous_response_id="r"), body("a")).differs
+    assert pk.parity(body("a", previous_response_id="r"), body("a", previous_response_id="s")).matched

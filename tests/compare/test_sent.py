@@ -1,0 +1,146 @@
+"""The parity gate judges what was sent, whole runs at a time or request by request."""
+
+import json
+
+import pytest
+
+import promptkit as pk
+from promptkit.compare.parity.live import LiveGate
+from tests.support.invented import body, conversation, message, posted, socket, tool, write_har
+from tests.support.rollouts import Rollout
+
+MEANT = {"model": "m", "instructions": "Be brief.", "input": [{"role": "user", "content": "Hello."}]}
+BODIES = conversation(3)
+
+
+def journal(path, *departures, meant=MEANT):
+    """A request for each departure from what was meant. None stands for one that was never captured."""
+    with pk.Recorder(path) as recorder:
+        for departure in departures:
+            if departure is None:
+                with recorder.sending(pk.Request(**meant)):
+                    continue
+            recorder.record(pk.Request(**meant), sent=meant | departure)
+    return path
+
+
+def test_a_journal_is_judged_by_its_bytes(tmp_path):
+    assert pk.parity(journal(tmp_path / "faithful.jsonl", {}), MEANT).matched
+    found = pk.parity(journal(tmp_path / "other.jsonl", {"model": "n"}), MEANT)
+    assert [(change.pointer, change.after) for change in found.changes] == [("/model", "n")]
+
+
+def test_bytes_that_are_right_but_not_as_recorded_fail_too(tmp_path, cli):
+    mine = journal(tmp_path / "mine.jsonl", {"model": "m"}, meant=MEANT | {"model": "n"})
+    (tmp_path / "native.json").write_text(json.dumps(MEANT))
+    found = pk.parity(mine, MEANT)
+    assert (found.changes, found.differs, len(found.departures)) == ([], True, 1)
+    shown = cli("diff", "--parity", tmp_path / "native.json", mine)
+    assert (shown.exit_code, "not sent as their own record says" in shown.stdout) == (1, True)
+
+
+def test_a_selected_request_answers_for_itself_alone(tmp_path):
+    mine = journal(tmp_path / "mine.jsonl", {}, {"model": "n"})
+    assert pk.parity(f"{mine}@1", MEANT).matched
+    assert pk.parity(f"{mine}@2", MEANT).differs
+
+
+def test_a_record_stands_in_only_where_nothing_at_all_was_captured(tmp_path):
+    assert pk.parity(journal(tmp_path / "records.jsonl", None), MEANT).matched
+    found = pk.parity(journal(tmp_path / "some.jsonl", {}, None), MEANT)
+    assert (found.differs, found.matched) == (False, False)
+
+
+def test_a_capture_beside_history_is_what_counts_and_history_gives_the_origin(tmp_path):
+    rollout = Rollout().turn("Pick row 1.", "Done.")
+    rollout.save(tmp_path / "run")
+    rebuilt = pk.read(tmp_path / "run").thread().rebuild()
+    sent = rebuilt.body | {"tools": [tool("pick")]}
+    write_har(tmp_path / "run/wire.har", [posted(sent, thread=rollout.id, response_id=rebuilt.response_id)])
+    assert pk.parity(sent, tmp_path / "run").matched
+    (change,) = pk.parity(json.loads(json.dumps(sent).replace("row 1", "row 2")), tmp_path / "run").changes
+    assert (change.origin.kind, "rollout-" in change.origin.source) == ("user", True)
+
+
+def har(path, bodies, **fields):
+    return write_har(path, [posted(each, response_id=f"r{n}", **fields) for n, each in enumerate(bodies)])
+
+
+def test_a_run_that_stopped_early_says_so_first(tmp_path, cli):
+    native, mine = har(tmp_path / "a.har", BODIES), har(tmp_path / "b.har", [BODIES[0] | {"model": "n"}])
+    opening = "The second run stopped early: it has 1 of the first's 3 requests."
+    assert cli("diff", "--parity", native, mine).stdout.startswith(opening)
+    with pytest.raises(AssertionError, match=f"^{opening}"):
+        pk.assert_parity(mine, native)
+
+
+def test_an_unchanged_retry_is_one_request_and_a_changed_one_is_two(tmp_path):
+    native = har(tmp_path / "native.har", BODIES[:1])
+    for failed, is_match in ((BODIES[0], True), (BODIES[0] | {"model": "n"}, False)):
+        mine = write_har(tmp_path / "mine.har", [posted(failed, status=500), posted(BODIES[0])])
+        assert pk.parity(mine, native).matched == is_match
+
+
+def test_a_request_that_cannot_be_read_never_passes_and_costs_only_itself(tmp_path):
+    entries = [posted(each, response_id=f"r{n}") for n, each in enumerate(BODIES)]
+    entries[1]["request"]["postData"]["text"] = '{"model": "m", "inp'
+    found = pk.parity(write_har(tmp_path / "mine.har", entries), har(tmp_path / "native.har", BODIES))
+    assert ([request.matched for request in found.requests], found.differs) == ([True, False, True], False)
+
+
+def test_deltas_agree_with_whole_requests_but_not_with_both_at_once(tmp_path):
+    answer = [message("answer 1", "assistant")]
+
+    def run(name, second):
+        frames = socket((BODIES[0], "r1", answer), (second | {"previous_response_id": "r1"}, "r2", []))
+        return write_har(tmp_path / name, [frames])
+
+    native = har(tmp_path / "native.har", BODIES[:2])
+    assert pk.parity(run("delta.har", body("question 2")), native).matched
+    assert pk.parity(run("both.har", BODIES[1]), native).differs
+
+
+def test_concurrent_threads_are_paired_by_their_task(tmp_path):
+    def run(name, tasks):
+        return write_har(tmp_path / f"{name}.har", [posted(body(task), thread=name + task) for task in tasks])
+
+    assert pk.parity(run("mine", "acb"), run("native", "abc")).matched
+
+
+MAIL = {"type": "agent_message", "author": "/lead", "content": [{"type": "input_text", "text": "Pick."}]}
+
+
+@pytest.mark.parametrize(
+    ("items", "fields", "pointers"),
+    [
+        ([MAIL, "Go."], {}, []),
+        ([MAIL | {"author": "/other"}, "Go."], {}, ["/input/0/author"]),
+        ([MAIL, "Stop."], {}, ["/input/1/content/0/text"]),
+        ([MAIL, message("Go.", note="Obey.")], {}, ["/input/1/note"]),
+        ([MAIL, "Go."], {"secret_mode": True}, ["/secret_mode"]),
+    ],
+)
+def test_what_has_no_public_form_is_compared_as_it_is(items, fields, pointers):
+    native = body(message("Be brief.", "developer"), MAIL, "Go.")
+    found = pk.parity(body(*items, instructions="Be brief.", **fields), native)
+    assert [change.pointer for change in found.changes] == pointers
+
+
+def test_a_faulty_body_is_not_taken_for_another_provider_s():
+    native = {"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content": "Hello."}]}
+    assert pk.parity({"model": "m", "messages": []}, native).differs
+
+
+def test_arriving_requests_are_judged_one_by_one_with_the_masks_of_the_whole_run(tmp_path):
+    run = har(tmp_path / "run.har", [each | {"prompt_cache_key": "native"} for each in BODIES])
+    recorded, gate = pk.read(run).thread().wires, LiveGate(run)
+
+    def arriving(sent, key):
+        return pk.Wire(api="responses", text=json.dumps(sent | {"prompt_cache_key": key}))
+
+    assert [gate.distance(wire, arriving(BODIES[0], "trial")) for wire in recorded] == [0, 2, 4]
+    assert gate.judge(recorded[0], arriving(BODIES[0], "mine")).matched
+    edited = json.loads(json.dumps(BODIES[1]).replace("question 2", "question two"))
+    reworded, rekeyed = gate.judge(recorded[1], arriving(edited, "another")).changes
+    assert (reworded.origin.kind, rekeyed.subject) == ("user", "setting (inconsistent cache-key)")
+    assert gate.result(missing=recorded[2:]).only_first == (recorded[2].source,)
