@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,7 +18,7 @@ from promptkit.relay.log import RelayLog
 from promptkit.relay.masks import Masks
 from promptkit.relay.process import find_program, has_terminal, run_observed
 
-_LOGS, _TRACES = "relay-*.jsonl", "trace/*/*.json*"
+_LOGS, _JOURNALS, _TRACES = "relay-*.jsonl", "journal-*.jsonl", "trace/*/*.json*"
 _ASKS_FOR_JSON = re.compile(r"--(?:[\w-]+-)?json|(?:--[\w-]+=)?(?:stream-)?json")
 
 
@@ -34,15 +34,20 @@ class Recording:
     """How many times a traced thread was compacted. Codex's trace holds none of those requests whole."""
 
 
-def record(command: Sequence[str], folder: Path, problems: Problems) -> Recording:
-    """Run a command on this process's standard streams. Once it has started, nothing here raises."""
+def record(
+    command: Sequence[str], folder: Path, problems: Problems, variables: Mapping[str, str] = {}
+) -> Recording:
+    """Run a command on this process's standard streams, with `variables` added to its environment.
+
+    Once it has started, nothing here raises.
+    """
     find_program(command[0])
-    _prepare(folder)
+    prepare_folder(folder)
     earlier_traces = set(folder.glob(_TRACES))
     started = datetime.now(UTC)
     path = folder / f"relay-{started:%Y%m%dT%H%M%S}-{os.getpid()}.jsonl"
     log = RelayLog(path, Masks(command, os.environ), problems)
-    environment = dict(os.environ)
+    environment = {**os.environ, **variables}
     is_interactive = has_terminal() and not any(map(_ASKS_FOR_JSON.fullmatch, command))
     for agent in agents().values():
         environment |= agent.recording_env(folder)
@@ -53,6 +58,7 @@ def record(command: Sequence[str], folder: Path, problems: Problems) -> Recordin
     histories, compactions, traces = 0, 0, []
     try:
         traces = sorted(set(folder.glob(_TRACES)) - earlier_traces)
+        _index_dumps(traces)
         run = RecordedRun(command, folder, _spoken_of(path), traces, started.timestamp())
         histories = sum(agent.keep_history(run, problems) for agent in agents().values())
         if histories and any(trace.name == "trace.jsonl" for trace in traces):
@@ -63,19 +69,26 @@ def record(command: Sequence[str], folder: Path, problems: Problems) -> Recordin
     return Recording(status, path, histories, traced=bool(traces), compactions=compactions)
 
 
-def _prepare(folder: Path) -> None:
+def prepare_folder(folder: Path) -> None:
     """Runs may share a folder, since an editor starts its agent again with the same command."""
     for home in homes():
         if folder.resolve().is_relative_to(home.root.resolve()):
             raise InputError(f"lies inside {home.root}, which belongs to an agent; write elsewhere", folder)
     try:
         make_folder(folder)
-        if any(folder.iterdir()) and not any(folder.glob(_LOGS)):
+        if any(folder.iterdir()) and not any(any(folder.glob(name)) for name in (_LOGS, _JOURNALS)):
             raise InputError("holds other files; choose a new folder, or one that holds a recording", folder)
         make_folder(folder / "trace")  # agents write there with the usual permissions
         _make_private(folder / "trace")
     except OSError as error:
         raise InputError(f"cannot be used as the output folder: {error.strerror}", folder) from error
+
+
+def _index_dumps(traces: Sequence[Path]) -> None:
+    from promptkit.capture.dump import write_missing_index
+
+    for folder in {trace.parent for trace in traces}:
+        write_missing_index(folder)
 
 
 def _make_private(folder: Path) -> None:
