@@ -2,16 +2,21 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import msgspec
 
 from promptkit.agents.survey import TITLE_LENGTH
+from promptkit.archive.catalog.pricing import load_prices
+from promptkit.archive.catalog.store import Store, cache_file
 from promptkit.archive.catalog.threads import Catalog, open_families
 from promptkit.archive.listing import ListedThread
 from promptkit.archive.usage.requests import Response, responses
 from promptkit.exports.progress import Meter
 from promptkit.exports.selection import with_ancestors
+from promptkit.prices.costs import Prices
 from promptkit.records.errors import InputError
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
@@ -47,6 +52,7 @@ class Source:
         self, catalog: Catalog, threads: Sequence[ListedThread], secrets: Secrets | None, meter: Meter
     ) -> None:
         self.threads = threads
+        self.problems = catalog.problems
         self.redacts = secrets is not None
         self._catalog, self._secrets, self._meter = catalog, secrets, meter
         self._wanted = {listed.id for listed in threads}
@@ -56,6 +62,11 @@ class Source:
         """Every counted response by its thread, also of the threads that these inherit from."""
         for response in responses(catalog, with_ancestors(catalog, threads)):
             self.responses[response.thread].append(response)
+
+    @cached_property
+    def prices(self) -> Prices:
+        with closing(Store(cache_file(self._catalog.roots))) as store:
+            return load_prices(store)
 
     def open(self, listed: ListedThread) -> Thread | None:
         """None, with a problem, for a thread whose files have become unreadable."""

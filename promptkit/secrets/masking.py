@@ -12,6 +12,7 @@ Redaction, which an export does on request, covers that text too; see `replacing
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import chain
 from urllib.parse import unquote
 
@@ -34,6 +35,8 @@ _SERVER_ADDRESSES = ("server_url", "base_url", "api_base", "endpoint")
 _MODEL_DATA = ("input", "output", "args", "arguments", "action", "json", "functionResponse", "variables")
 """An object under one of these keys is what a model wrote or read, whatever its own keys are called."""
 _NEVER_CREDENTIALS = ("properties", "$defs", "definitions", "input_examples", "logprobs", "filters")
+_ERRORS = ("error", "message")
+_CONTAINERS = (dict, list)
 _CONFIG = re.compile(r"^args$|config|server|provider|gateway", re.IGNORECASE)
 _PLAIN_SETTING = re.compile(
     r"(?:^|[-_.])(?:model|region|version|id|session|dir|path|home|host)$", re.IGNORECASE
@@ -126,13 +129,18 @@ class Masker:
         The value itself is returned if it holds none.
         """
         if isinstance(value, list):
-            items = [self.traffic(inner) if isinstance(inner, dict | list) else inner for inner in value]
-            return value if all(new is old for new, old in zip(items, value, strict=True)) else items
+            items = [self.traffic(inner) if isinstance(inner, _CONTAINERS) else inner for inner in value]
+            return value if items == value else items
         if not isinstance(value, dict) or value.get("type") == "object":  # the second is a JSON Schema
             return value
         changed = {}
         for name, inner in value.items():
-            masked = self._traffic_field(name, inner, value)
+            if not _is_ordinary(name):
+                masked = self._traffic_field(name, inner, value)
+            elif isinstance(inner, _CONTAINERS):
+                masked = self.traffic(inner)
+            else:
+                continue
             if masked is not inner and masked != inner:
                 changed[name] = masked
         return value | changed if changed else value
@@ -219,7 +227,7 @@ class Masker:
         return self.text(text)
 
     def _traffic_field(self, name: str, value: Json, holder: JsonObject) -> Json:
-        if name in _NEVER_CREDENTIALS or (name in _MODEL_DATA and isinstance(value, dict)):
+        if name in _NEVER_CREDENTIALS or (name in _MODEL_DATA and not isinstance(value, list)):
             return value
         if is_sensitive(name) or name == "domain_secrets":
             return self.settings(value, secret=True)
@@ -231,7 +239,7 @@ class Masker:
         # An image's address has no name beside it, and an MCP server's has.
         if name in _SERVER_ADDRESSES or (name == "url" and holder.get("type") == "url" and "name" in holder):
             return self._server_address(value)
-        return self.without_known(value) if name in ("error", "message") else value
+        return self.without_known(value) if name in _ERRORS else value
 
     def _server_address(self, url: str) -> str:
         """Hosted MCP servers also take their key as a step of the path."""
@@ -261,6 +269,20 @@ def toml_value(value: Json) -> str:
     if isinstance(value, str | bool):
         return compact(value).decode().replace("\x7f", "\\u007f")  # JSON's form is TOML's too, but for DEL
     return str(value)
+
+
+@lru_cache(maxsize=4096)
+def _is_ordinary(name: str) -> bool:
+    """Whether no rule for traffic names this field, which is so of nearly all in a long conversation."""
+    is_named = name in (
+        *_NEVER_CREDENTIALS,
+        *_MODEL_DATA,
+        *_SERVER_ADDRESSES,
+        *_ERRORS,
+        "domain_secrets",
+        "url",
+    )
+    return not (is_named or may_be_sensitive(name) or is_sensitive_table(name))
 
 
 def _is_plain_setting(name: str) -> bool:

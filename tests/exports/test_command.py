@@ -26,7 +26,7 @@ def test_markdown_goes_to_standard_output_by_default(cli, project):
     [
         (["out.MD"], "markdown", 1),
         (["out.jsonl"], "atif", 1),
-        (["out.parquet"], "parquet", 17),
+        (["out.parquet"], "parquet", 19),
         (["out.txt", "--format", "markdown"], "markdown", 1),
         (["new/out", "--format", "markdown"], "markdown", 3),
         (["out", "--format", "atif"], "atif", 2),
@@ -161,6 +161,15 @@ def test_a_failed_native_copy_leaves_nothing(project, tmp_path, monkeypatch):
     with pytest.raises(pk.InputError, match="No space"):
         pk.export(project, tmp_path / "copy", format="native")
     assert not (tmp_path / "copy").exists()
+
+
+def test_a_native_copy_of_no_file_fails(project, tmp_path, monkeypatch):
+    def refuse(path):
+        raise pk.InputError("cannot be read", path)
+
+    monkeypatch.setattr("promptkit.exports.native.copying._bytes_of", refuse)
+    with pytest.raises(pk.InputError, match="no file could be copied"):
+        pk.export(project, tmp_path / "copy", format="native")
 
 
 def test_any_thread_id_makes_a_file_name_of_its_own():

@@ -84,7 +84,7 @@ def test_no_export_of_a_capture_holds_a_credential(tmp_path, capture, format, re
     assert "Two." in written
 
 
-@pytest.mark.parametrize("format", ["native"])
+@pytest.mark.parametrize("format", ["native", "markdown"])
 def test_a_key_that_a_server_quotes_in_an_error_is_masked(tmp_path, format):
     refusal = json.dumps({"error": {"message": f"{HEADERS['X-Gate']} is wrong"}})
     traffic.write_har(tmp_path, entry(received=refusal, status=401), entry())

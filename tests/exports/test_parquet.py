@@ -106,7 +106,8 @@ def test_without_pyarrow_the_extra_is_named(cli, project, tmp_path, monkeypatch)
 def test_columns_have_the_schemas_names_order_and_types(tables, project):
     query = tables(project)
     found = {name: [list(row[:2]) for row in query(f"DESCRIBE {name}")] for (name,) in query("SHOW TABLES")}
-    assert found == schema()["tables"]
+    assert found.keys() - schema()["tables"].keys() == {"ledger", "cache_losses"}
+    assert found | schema()["tables"] == found
 
 
 @needs_shared

@@ -10,6 +10,7 @@ import pytest
 
 import promptkit as pk
 from promptkit.agents.agent import RecordedRun
+from promptkit.agents.codex.config import kept_settings
 from promptkit.agents.registry import agents
 from promptkit.records.errors import Problems
 from tests.exports.homes import FORK, ROOT, prompt, write_codex_home, write_session
@@ -140,3 +141,12 @@ def test_settings_that_differ_from_an_earlier_runs_are_dated_from_this_one(keep,
         assert ((tmp_path / "run" / "config.toml").stat().st_mtime == 1000) == is_old
     keep("codex", "codex", "-c", "model_verbosity=high", threads=[ROOT])
     assert (tmp_path / "run" / "config.toml").stat().st_mtime > 1000
+
+
+def test_only_an_address_that_marks_azure_is_kept():
+    urls = {
+        "a": "https://me:private@shop.openai.azure.com/openai/private?key=private",
+        "b": "https://private.test",
+    }
+    kept = kept_settings({"model_providers": {id: {"base_url": url} for id, url in urls.items()}})
+    assert kept == {"model_providers": {"a": {"base_url": "https://shop.openai.azure.com/openai"}, "b": {}}}

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from promptkit.agents.codex.rebuild.reading import is_azure
 from promptkit.files.text import read_json, read_toml
 from promptkit.records.errors import InputError
 from promptkit.records.values import Json, JsonObject, as_object, as_text, pretty
@@ -40,12 +41,12 @@ _HEADER = "# Written by promptkit: the settings that shape requests, and no othe
 
 
 def kept_settings(config: JsonObject) -> JsonObject:
-    """Of a provider and of an MCP server, only the name is kept."""
+    """Of a provider and of an MCP server, little more than the name is kept."""
     masker = Masker()
     kept = {name: config[name] for name in SETTINGS if name in config}
     kept |= {name: masker.settings(kept[name], is_config=True) for name in TOOL_SETTINGS if name in kept}
     tables = {
-        "model_providers": lambda provider: _only(provider, "name"),
+        "model_providers": _kept_provider,
         "mcp_servers": lambda server: _only(server, "enabled"),
         "profiles": kept_settings,
     }
@@ -91,6 +92,15 @@ def readable_config(path: Path) -> JsonObject:
     with suppress(InputError):
         return read_toml(path) if path.is_file() else {}
     return {}
+
+
+def _kept_provider(provider: JsonObject) -> JsonObject:
+    """Codex builds other requests for Azure, which it also knows by the start of the address."""
+    kept = _only(provider, "name")
+    if is_azure("", provider):
+        address = Masker().url(as_text(provider.get("base_url"))).partition("?")[0]
+        kept["base_url"] = "/".join(address.split("/")[:4])
+    return kept
 
 
 def _catalog(path: Path) -> dict[str, str]:

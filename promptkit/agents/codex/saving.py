@@ -20,7 +20,7 @@ from promptkit.agents.codex.config import (
     shared_files,
 )
 from promptkit.agents.codex.header import header_of, read_meta
-from promptkit.agents.codex.home import HISTORY_FOLDERS, codex_home, provider_name
+from promptkit.agents.codex.home import HISTORY_FOLDERS, codex_home, project_config_files, provider_name
 from promptkit.agents.saving import copy_from_home
 from promptkit.files.folders import walk
 from promptkit.files.lines import read_objects
@@ -105,10 +105,11 @@ def _write_settings(run: RecordedRun, metas: Sequence[JsonObject], traced: Mappi
     config = reduce(_merged, [inner, *_overrides(flags)], config)
     earlier = readable_config(run.folder / CONFIG)
     providers = as_object(earlier.pop("model_providers", None))
+    configured = as_object(kept_settings(config).get("model_providers"))
     for meta in metas:
         id = as_text(meta.get("model_provider"))
         if name := traced.get(as_text(meta.get("id"))) or (id not in providers and provider_name(id, config)):
-            providers[id] = {"name": name}
+            providers[id] = as_object(configured.get(id)) | {"name": name}
     settings = kept_settings(config | {"model_providers": {}})
     # A reader trusts a file for the requests that are younger, so the time tells since when it holds.
     since = max((path.stat().st_mtime for path in layers), default=run.started - 1)
@@ -132,13 +133,7 @@ def _config_files(home: Path, flags: Sequence[tuple[str, str]], cwd: Path) -> It
     """The home's, the profile's, and those of a trusted project from its root down, weakest first."""
     yield home / CONFIG
     yield from (home / f"{name}.{CONFIG}" for name in _profiles(flags))
-    folders = [cwd, *cwd.parents]
-    root = next((depth for depth, folder in enumerate(folders) if (folder / ".git").exists()), 0)
-    projects = as_object(readable_config(home / CONFIG).get("projects"))
-    if any(
-        as_object(projects.get(str(folder))).get("trust_level") == "trusted" for folder in folders[: root + 1]
-    ):
-        yield from (folder / ".codex" / CONFIG for folder in folders[root::-1] if folder / ".codex" != home)
+    yield from project_config_files(home, readable_config(home / CONFIG), cwd)
 
 
 def _profiles(flags: Iterable[tuple[str, str]]) -> Iterator[str]:

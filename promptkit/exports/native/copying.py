@@ -55,6 +55,8 @@ def copy_files(
         for path, format in files.items():
             meter.reach(path)
             copy.add(path, format, threads)
+        if not copy.places:
+            raise InputError("no file could be copied", catalog.roots[0])
         for path, text in _settings(files, catalog.roots):
             if secrets:
                 secrets.learn(text)

@@ -1,4 +1,4 @@
-"""The tables of the agent-history schema, version 5.
+"""The tables of the agent-history schema, version 5, and two more.
 
 Names, order and types are those of `agent-history.schema.json` in habemus-papadum/pdum_agent_tools
 (commit a2fbf5aa2fef6ea711d04f0179c8b3792501c299, MIT licence). A column with no type is a string.
@@ -67,6 +67,13 @@ _TABLES = {
         started_at:time completed_at:time duration_ms:long time_to_first_token_ms:long model
         reasoning_effort cwd approval_policy sandbox_type personality collaboration_mode
         model_context_window:long""" + _SOURCE,
+    # These two are promptkit's own.
+    "ledger": """
+        thread_id role kind label location tool call_id first_request:int requests:int tokens:long
+        carried:long cost_usd:dollars thread_requests:int run_id""" + _SOURCE,
+    "cache_losses": """
+        thread_id request:int response_id ts:time model cause evidence lost_tokens:long lost_usd:dollars
+        thread_requests:int run_id""" + _SOURCE,
 }  # fmt: skip
 
 

@@ -12,8 +12,10 @@ from promptkit.agents.agent import Environment
 from promptkit.agents.registry import agents
 from promptkit.archive.listing import ListedThread
 from promptkit.exports.parquet.columns import VERSION
+from promptkit.exports.parquet.ledger_rows import ledger_rows
 from promptkit.exports.parquet.thread_rows import Row, ThreadRows
 from promptkit.exports.source import Source
+from promptkit.records.errors import InputError
 from promptkit.records.values import JsonObject, compact, text_hash
 from promptkit.version import VERSION as PROMPTKIT_VERSION
 
@@ -29,6 +31,7 @@ class Tables:
         self._response_ids: set[str] = set()
 
     def rows(self) -> Iterator[Row]:
+        run = {"run_id": str(uuid4()), "ingested_at": datetime.now(UTC)}
         versions = defaultdict[str, set[str | None]](set)
         for listed in self._source.threads:
             versions[listed.agent].add(listed.version)
@@ -37,9 +40,9 @@ class Tables:
                 "source_id": self._source_id(listed.agent),
                 "source": f"{listed.agent}-fs",
                 "origin": str(listed.format),
+                "run_id": run["run_id"],
             }
             yield from ((table, shared | row) for table, row in self._thread(listed))
-        run = {"run_id": str(uuid4()), "ingested_at": datetime.now(UTC)}
         for agent, seen in versions.items():
             yield "provenance", self._provenance(agent, sorted(filter(None, seen))) | run
         yield "meta", {"key": "schema_version", "value": str(VERSION)}
@@ -49,7 +52,8 @@ class Tables:
         rows = ThreadRows(listed, self._source, self._counted)
         agent = agents().get(listed.format)
         environment = agent.environment(listed.id, listed.paths) if agent else Environment()
-        for table, row in rows.transcript():
+        thread = self._source.open(listed)
+        for table, row in rows.transcript(thread):
             yield (
                 table,
                 row | self._texts(environment.turns.get(row["turn_id"], {}) if table == "turns" else {}),
@@ -77,6 +81,10 @@ class Tables:
             "compactions": rows.tally["compactions"],
         }
         yield "coverage", coverage
+        try:
+            yield from ledger_rows(thread, self._source) if thread else ()
+        except InputError as error:
+            self._source.problems.add(f"the ledger leaves out {listed.id}: {error.cause}", listed.paths[0])
 
     def _texts(self, columns: dict[str, str]) -> JsonObject:
         return {name: self._source.setting(value) for name, value in columns.items()}

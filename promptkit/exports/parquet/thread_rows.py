@@ -8,6 +8,7 @@ from promptkit.archive.listing import ListedThread
 from promptkit.archive.usage.requests import Response
 from promptkit.exports.parquet.item_rows import ITEM_TYPES, context_row, item_row
 from promptkit.exports.source import Source, Step
+from promptkit.records.thread import Thread
 from promptkit.records.transcript import Entry
 from promptkit.records.values import JsonObject
 
@@ -31,8 +32,8 @@ class ThreadRows:
         self.tally = Counter[str]()
         self.last_inherited: datetime | None = None
 
-    def transcript(self) -> Iterator[Row]:
-        for ordinal, step in enumerate(self._source.steps(self._source.open(self._listed)), 1):
+    def transcript(self, thread: Thread | None) -> Iterator[Row]:
+        for ordinal, step in enumerate(self._source.steps(thread), 1):
             entry = step.entry
             place = {"turn_id": self._turn_of(entry, ordinal), "rollout_ordinal": ordinal}
             if entry.inherited:

@@ -18,6 +18,7 @@ _TYPES = {
     "long": pyarrow.int64(),
     "int": pyarrow.int32(),
     "double": pyarrow.float64(),
+    "dollars": pyarrow.decimal128(28, 12),
     "bool": pyarrow.bool_(),
     "time": pyarrow.timestamp("us"),  # Arrow moves a time with a zone to UTC
 }
