@@ -84,7 +84,7 @@ def detect(path: StrPath) -> str | None:
     """The format of a file, or None if promptkit does not read it."""
     for size in _START_BYTES:
         start = read_start(path, size)
-        if told := _format_opening_with(start, Path(path)):
+        if told := format_from_start(start, Path(path)):
             return told
         is_whole = len(start) < size - len(codecs.BOM_UTF8)
         lines, _, unfinished = (start, b"", b"") if is_whole else start.rpartition(b"\n")
@@ -100,7 +100,8 @@ def detect(path: StrPath) -> str | None:
     return None
 
 
-def _format_opening_with(start: bytes, path: Path) -> str | None:
+def format_from_start(start: bytes, path: Path) -> str | None:
+    """The format that a file's first bytes alone show. They do for nearly every history file."""
     owners = (name for name, agent in agents().items() if agent.opens_with(start, path))
     return next(owners, None) or format_opening_with(start)
 
