@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from promptkit.secrets.names import SENSITIVE_ENDINGS
+from promptkit.secrets.names import DOUBTFUL_ENDINGS, SENSITIVE_ENDINGS, may_be_sensitive
 
 
 class Finding(NamedTuple):
@@ -77,6 +77,9 @@ _NAMED_PATTERNS = [
     for kind, names in SENSITIVE_ENDINGS.items()
     for name in names
 ]
+_DOUBTFUL_PATTERNS = [re.compile(name + _ASSIGNMENT, re.VERBOSE) for name in DOUBTFUL_ENDINGS]
+_NAME_START = re.compile(r"[?&]?[\w-]*\Z", re.ASCII)
+_UUID = re.compile(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}")
 _STANDS_FOR_A_SECRET = re.compile(
     r"""
     \$[a-z_]+$ | \$?[{(<%\[] .* [})>%\]]$  # a variable or a slot in a template
@@ -108,6 +111,10 @@ def find_secrets(text: str) -> Iterator[Finding]:
         if not _STANDS_FOR_A_SECRET.match(found[1]):
             yield Finding(*found.span(1), "password", is_distinctive(found[1]))
     lowered = text.replace("İ", "I").lower()  # the one letter whose lower case is longer
+    yield from _by_name(text, lowered)
+
+
+def _by_name(text: str, lowered: str) -> Iterator[Finding]:
     for kind, pattern in _LED_PATTERNS:
         for found in pattern.finditer(lowered):
             value = text[found.start(1) : found.end(1)]
@@ -116,6 +123,20 @@ def find_secrets(text: str) -> Iterator[Finding]:
     for kind, pattern in _NAMED_PATTERNS:
         for found in pattern.finditer(lowered):
             yield from _assigned(text, found, kind)
+    for pattern in _DOUBTFUL_PATTERNS:
+        for found in pattern.finditer(lowered):
+            start, end = found.span("quoted" if found["quoted"] else "bare")
+            if looks_generated(text[start:end]) and _names_a_key(text, found, text[start:end]):
+                yield Finding(start, end, "secret")
+
+
+def _names_a_key(text: str, found: re.Match[str], value: str) -> bool:
+    """A UUID under such a name is more often the id of a thread, unless the name is a variable's."""
+    opening = _NAME_START.search(text, max(found.start() - 60, 0), found.start())
+    name = text[opening.start() if opening else found.start() : found.start("sign")].rstrip("\\\"']")
+    if name.startswith(("?", "&")):
+        name = f"query_{name[1:]}"
+    return may_be_sensitive(name) and (name.isupper() or not _UUID.fullmatch(value))
 
 
 def _key_lines(text: str, block: re.Match[str]) -> Iterator[Finding]:

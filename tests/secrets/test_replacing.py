@@ -188,3 +188,25 @@ def test_a_secret_given_as_an_argument_is_found(command):
 )
 def test_other_arguments_are_left(command):
     assert list(find_secrets(command)) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "is_secret"),
+    [
+        ("curl -H 'Ocp-Apim-Subscription-Key: {}'", True),
+        ("STOCK_PAT={}", True),
+        ('{{"heliconeAuth": "{}"}}', True),
+        ("https://a.example/v1?key={}&page=2", True),
+        ('{{"prompt_cache_key": "{}"}}', False),
+        ('{{"key": "{}"}}', False),
+        ("monkey = {}", False),
+    ],
+)
+def test_a_random_value_under_a_name_that_may_be_a_keys_is_hidden(text, is_secret):
+    value = noise("doubtful", 24)
+    assert (value not in Secrets().hide(text.format(value))) == is_secret
+
+
+def test_an_id_or_a_word_under_such_a_name_stays():
+    text = '{"session_key": "0199aa11-2222-7333-8444-555566667777", "issue_key": "SHOP-1234"}'
+    assert Secrets().hide(text) == text
