@@ -30,7 +30,10 @@ _SECTIONS = {
         "search": "Search transcripts, tool output and injected instructions.",
         "usage": "Count tokens and cost.",
         "export": "Write history as Markdown, ATIF or Parquet.",
-        "record": "Run an agent and keep its journal and requests.",
+    },
+    "Recording and testing": {
+        "record": "Run an agent or any program, and keep its requests.",
+        "play": "Serve a recorded run's replies, and check what a program sends.",
         "validate": "Check a journal against its JSON Schema.",
     },
     "Upstream text": {
@@ -95,9 +98,9 @@ def _forget_removed_text() -> None:
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(VERSION, message="promptkit %(version)s")
 def main() -> None:
-    """What exactly did a coding agent's model see, and where did each piece come from?
+    """What exactly did a coding agent's model see, where did each piece come from, and what did it cost?
 
-    Start with `promptkit replay` or `promptkit view`.
+    Start with `promptkit context` or `promptkit view`. With no path, commands read your agents' own history.
     """
 
 
