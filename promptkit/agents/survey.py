@@ -50,7 +50,6 @@ class RequestUsage(Step, array_like=True, gc=False):
     tokens: Tokens | None = None
     """None where history shows the request but not its usage."""
     response_id: str | None = None
-    tier: str | None = None
     partial: bool = False
     """Whether the tokens were saved before the response ended, and so may be too few."""
     service: Service | None = None

@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from promptkit.archive.catalog.families import Family, Summary
 from promptkit.archive.catalog.pricing import load_prices
@@ -16,9 +16,6 @@ from promptkit.archive.filters import Filter
 from promptkit.prices.costs import Prices
 from promptkit.records.errors import InputError, Problem, Problems, StrPath
 from promptkit.records.sources import Sources
-
-if TYPE_CHECKING:
-    from promptkit.records.rebuilt import RequestInfo
 
 Result = TypeVar("Result")
 
@@ -104,15 +101,10 @@ def _run(task: _Task) -> _Outcome:
     except InputError:
         opened = {}
     for id, narrowed in task.threads.items():
-
-        def takes(request: "RequestInfo", chosen: Filter = narrowed) -> bool:
-            time = request.time.timestamp() if request.time else None
-            return chosen.takes_model(request.model) and chosen.takes_time(time)
-
         try:
             if id not in opened:
                 raise InputError(f"no longer holds thread {id}", task.family.key)
-            results[id] = pack(job(opened.pop(id), task.prices, takes))
+            results[id] = pack(job(opened.pop(id), task.prices, narrowed.takes))
         except InputError as error:
             failures.append(
                 Problem(

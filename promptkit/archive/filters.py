@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
+from typing import TYPE_CHECKING
 
 from promptkit.agents.registry import agents
 from promptkit.archive.catalog.families import Summary
@@ -13,6 +14,9 @@ from promptkit.archive.catalog.threads import Catalog
 from promptkit.reading import match_id
 from promptkit.records.errors import InputError, StrPath
 from promptkit.wording.phrases import some
+
+if TYPE_CHECKING:
+    from promptkit.records.rebuilt import RequestInfo
 
 _WINDOWS_PATH = re.compile(r"[a-zA-Z]:[\\/]|\\\\")
 _NAMES_LISTED = 8
@@ -51,6 +55,10 @@ class Filter:
 
     def takes_model(self, model: str | None) -> bool:
         return self.model is None or _model_key(self.model) in _model_key(model or "")
+
+    def takes(self, request: "RequestInfo") -> bool:
+        time = request.time.timestamp() if request.time else None
+        return self.takes_model(request.model) and self.takes_time(time)
 
     def threads(self, catalog: Catalog) -> list[Summary]:
         """The threads that were under way in the period and match the rest, the latest first.

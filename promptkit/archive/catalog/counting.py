@@ -11,11 +11,11 @@ from typing import Any
 
 from promptkit.agents.registry import agents
 from promptkit.agents.survey import RequestUsage, ThreadUsage, ToolResult, seconds_of
-from promptkit.archive.catalog.families import Bucket, Family, Summary, side_stamp
+from promptkit.archive.catalog.families import ABSENT, Bucket, Family, Summary, side_stamp
 from promptkit.archive.catalog.surveys import FileSurvey, survey_file, surveyors, unpack_survey
 from promptkit.archive.catalog.unitemized import unitemized
 from promptkit.records.errors import Problems
-from promptkit.records.usage import Service, service_of, sum_tokens
+from promptkit.records.usage import sum_tokens
 
 # Days begin on a quarter of an hour in every time zone, and most rates that depend on the size of a
 # request change at these sizes. So a bucket seldom has to be taken apart again.
@@ -49,6 +49,10 @@ def count(files: list[FileSurvey[Any]], *, apart: bool = False) -> Family:
         for share, rest in zip(shares, unitemized(shares), strict=True)
     ]
     family.problems, family.unreadable = list(problems), bool(damaged - held)
+    if (
+        family.unreadable and family.side_files
+    ):  # a database may only have been locked, so try again next time
+        family.settings[family.key] = ABSENT
     return family
 
 
@@ -74,15 +78,7 @@ def shares_of(files: list[FileSurvey[Any]], problems: Problems) -> list[ThreadUs
         for request in share.requests:
             if (tokens := request.tokens) and not tokens[0]:  # a gateway that does not count says 0
                 request.tokens, request.partial = tokens if tokens[4] else None, True
-            if request.tier:
-                request.service = request.service or _service(request)
     return shares
-
-
-def _service(request: RequestUsage) -> Service | None:
-    if request.tier == "fast" and "claude" in (request.model or ""):
-        return service_of(speed="fast")
-    return service_of(request.tier)
 
 
 def buckets_of(share: ThreadUsage, *, apart: bool = False) -> list[Bucket]:

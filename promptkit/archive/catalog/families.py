@@ -17,8 +17,6 @@ Stamp = tuple[int, int, int]
 ABSENT: Stamp = (-1, 0, 0)
 NO_TOKENS: Tokens = (0, 0, 0, 0, 0, 0)
 
-_CHUNK = 256 << 10
-
 
 def stamp_of(path: str) -> Stamp:
     status = os.stat(path)
@@ -36,20 +34,6 @@ def side_stamp(path: str) -> Stamp:
     """Merely reading a database can create its log, empty, or touch the log's status."""
     size, modified, _ = stamp_or_absent(path)
     return (size, modified, 0) if size > 0 else ABSENT
-
-
-def checksums(path: str, *sizes: int) -> list[int]:
-    """A checksum of the file's first bytes for each of these rising sizes. Raises OSError."""
-    from xxhash import xxh3_64
-
-    found, running, position = [], xxh3_64(), 0
-    with open(path, "rb", buffering=0) as file:
-        for size in sizes:
-            while position < size and (chunk := file.read(min(_CHUNK, size - position))):
-                running.update(chunk)
-                position += len(chunk)
-            found.append(running.intdigest())
-    return found
 
 
 def moment(seconds: float | None) -> datetime | None:

@@ -11,7 +11,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from promptkit.archive.catalog.families import Family, Files, Stamp, checksums, side_stamp, stamp_or_absent
+from promptkit.archive.catalog.checksums import starts_with
+from promptkit.archive.catalog.families import Family, Files, Stamp, side_stamp, stamp_or_absent
 from promptkit.archive.catalog.store import (
     Store,
     history_folder,
@@ -83,17 +84,10 @@ def _has_lost_text(files: Files, stamp_now: Callable[[str], Stamp | None], folde
     for (path, then), checksum in zip(files.stamps.items(), files.checksums, strict=True):
         now = stamp_now(path)
         if now != then and not (
-            now and now[0] >= then[0] and _starts_as(_placed(path, folder), then, checksum)
+            now and now[0] >= then[0] and starts_with(_placed(path, folder), then[0], checksum)
         ):
             return True
     return any(side_stamp(_placed(path, folder)) != then for path, then in files.side_files.items())
-
-
-def _starts_as(path: str, then: Stamp, checksum: int | None) -> bool:
-    try:
-        return checksums(path, then[0]) == [checksum]
-    except OSError:
-        return False
 
 
 def _placed(path: str, folder: str) -> str:

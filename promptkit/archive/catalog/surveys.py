@@ -4,25 +4,29 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from functools import cache, reduce
+from io import BufferedReader
 from itertools import chain
 from operator import or_
 from pathlib import Path
-from typing import Any, BinaryIO, Generic, TypeVar
+from typing import Any, BinaryIO, Generic, TypeVar, cast
 
 from msgspec import Struct
 
 from promptkit.agents.agent import Surveyor
-from promptkit.agents.discovery import detect
+from promptkit.agents.discovery import detect, format_from_start
 from promptkit.agents.registry import agents
-from promptkit.archive.catalog.families import ABSENT, Stamp, checksums, stamp_of
+from promptkit.archive.catalog.checksums import SummedFile
+from promptkit.archive.catalog.families import ABSENT, Stamp, stamp_of
 from promptkit.archive.catalog.store import unpack
 from promptkit.files.lines import scan_batches
-from promptkit.files.streams import open_decoded
+from promptkit.files.streams import open_decoded, open_forward
 from promptkit.records.errors import InputError, Problem, Problems
 
 Survey = TypeVar("Survey", bound=Any)
 
+_START_BYTES = 4 << 10
 _LINES_NAME = re.compile(r"(.*)\.jsonl(\.zst|\.gz)?")
 
 
@@ -76,10 +80,8 @@ def survey_file(path: str, earlier: FileSurvey[Any] | None = None) -> FileSurvey
         file: FileSurvey[Any] = FileSurvey(path, stamp_of(path))
         if earlier and earlier.stamp == file.stamp:
             return earlier
-        file.format = detect(path)
-        if file.format:
-            _read(file, earlier if earlier and earlier.format == file.format else None, problems)
-        elif file.stamp[0] and _is_named_like_history(path):
+        _read(file, earlier, problems)
+        if not file.format and file.stamp[0] and _is_named_like_history(path):
             problems.add("is named like a history file, but holds no record that promptkit knows", path)
     except (InputError, OSError) as error:
         cause = error.cause if isinstance(error, InputError) else f"cannot be read: {error.strerror}"
@@ -89,28 +91,43 @@ def survey_file(path: str, earlier: FileSurvey[Any] | None = None) -> FileSurvey
 
 
 def _read(file: FileSurvey[Any], earlier: FileSurvey[Any] | None, problems: Problems) -> None:
-    size = file.stamp[0]
-    start, checksum = checksums(file.path, min(size, earlier.stamp[0]) if earlier else 0, size)
-    if file.format in surveyors():
-        with open_decoded(file.path, problems) as stream:
-            _read_on(file, earlier if earlier and earlier.checksum == start else None, stream, problems)
-        names = surveyors()[file.format].related(file.path, file.survey)
-    else:
-        agent = agents().get(file.format or "")
-        names = agent.related(Path(file.path)) if agent else {""}
-    file.related = [f"{file.format}:{name}" for name in names]
-    if stamp_of(file.path) == file.stamp:
+    """Most files are plain, and one opening of such a file serves to recognise, survey and sum it."""
+    path, size = file.path, file.stamp[0]
+    with ExitStack() as streams:
+        stream = streams.enter_context(open_forward(path, Problems()))
+        file.format = format_from_start(stream.read(_START_BYTES), Path(path)) or detect(path)
+        if file.format is None:
+            return
+        is_plain = stream.seekable()
+        summed = SummedFile(
+            cast(BufferedReader, stream if is_plain else streams.enter_context(open(path, "rb"))), size
+        )
+        if surveyor := surveyors().get(file.format):
+            if earlier and (earlier.format, earlier.checksum) != (
+                file.format,
+                summed.checksum(earlier.stamp[0]),
+            ):
+                earlier = None
+            if not is_plain:
+                stream = streams.enter_context(open_decoded(path, problems))
+            _read_on(file, earlier, cast(BinaryIO, summed) if is_plain else stream, problems)
+            surveyor.read_header(file.survey, stream, path, problems)
+            names = surveyor.related(path, file.survey)
+        else:
+            names = agent.related(Path(path)) if (agent := agents().get(file.format)) else {""}
+        file.related = [f"{file.format}:{name}" for name in names]
+        checksum = summed.checksum(size)
+    if stamp_of(path) == file.stamp:
         file.checksum = checksum
 
 
 def _read_on(
     file: FileSurvey[Any], earlier: FileSurvey[Any] | None, stream: BinaryIO, problems: Problems
 ) -> None:
-    surveyor = surveyors()[file.format]
-    survey = surveyor.Survey()
-    end = _Bookmark(0, 0)
     if earlier and earlier.survey and earlier.bookmark:
         survey, end, file.damage = earlier.survey, earlier.bookmark, earlier.damage
+    else:
+        survey, end = surveyors()[file.format].Survey(), _Bookmark(0, 0)
 
     def batches() -> Iterator[list[Any]]:
         stream.seek(end.offset)
@@ -121,12 +138,11 @@ def _read_on(
         end.offset = stream.tell()
 
     survey.take(chain.from_iterable(batches()))
+    file.survey = survey
     # An unfinished last line will read differently once more is written.
     stream.seek(max(0, end.offset - 1))
-    if stream.read(1) == b"\n":
+    if stream.readline(1) == b"\n":
         file.bookmark = end
-    surveyor.read_header(survey, stream, file.path, problems)
-    file.survey = survey
 
 
 def _is_named_like_history(path: str) -> bool:
