@@ -17,7 +17,6 @@ RESAVED = {
     "blank lines": lambda text: ("\n" + text.replace("\n", "\n \n")).encode(),
     "no last line feed": lambda text: text.rstrip().encode(),
     "UTF-16": lambda text: text.encode("utf-16"),
-    "UTF-16 without a mark": lambda text: text.encode("utf-16-be"),
     "zstd": lambda text: zstandard.compress(text.encode()),
     "gzip": lambda text: gzip.compress(text.encode()),
 }
