@@ -1,9 +1,10 @@
 """The types that public functions return, for annotations and `isinstance`."""
 
+from promptkit.agents.codex.prompt.conversation import CodexConversation
 from promptkit.archive.listing import ListedThread, Listing
 from promptkit.archive.search.hits import Hit, SearchResult
 from promptkit.archive.usage.report import UsageReport
-from promptkit.archive.usage.totals import Totals
+from promptkit.archive.usage.totals import Totals, Unitemized
 from promptkit.compare.changes import Change
 from promptkit.compare.diff.result import Diff, RequestDiff
 from promptkit.compare.replay.report import Difference, Report, Unjudged, Verdict
@@ -22,6 +23,7 @@ from promptkit.records.rebuilt import DigestCheck, RequestInfo
 from promptkit.records.text import Segment
 from promptkit.records.thread import ThreadInfo
 from promptkit.records.transcript import Checkpoint, Steer
+from promptkit.records.usage import CacheMiss, ExtraUsage, Service
 from promptkit.spending.reports import (
     Carried,
     CauseCost,
@@ -38,10 +40,12 @@ __all__ = [
     "AsyncRecordedSocket",
     "Blame",
     "CacheBreak",
+    "CacheMiss",
     "Carried",
     "CauseCost",
     "Change",
     "Checkpoint",
+    "CodexConversation",
     "Compaction",
     "ContextItem",
     "ContextReport",
@@ -49,6 +53,7 @@ __all__ = [
     "Difference",
     "DigestCheck",
     "Exported",
+    "ExtraUsage",
     "Framed",
     "Hit",
     "LedgerItem",
@@ -69,12 +74,14 @@ __all__ = [
     "ResultCost",
     "SearchResult",
     "Segment",
+    "Service",
     "Share",
     "SourceCost",
     "StandingCost",
     "Steer",
     "ThreadInfo",
     "Totals",
+    "Unitemized",
     "Unjudged",
     "UsageReport",
     "Verdict",
