@@ -16,7 +16,12 @@ def use_colour(stream: TextIO | None = None) -> bool:
 
 
 def styled(text: str, **style: Any) -> str:
-    """Text made safe for a terminal, in a `click.style` where colour is wanted."""
+    """Part of one line, made safe for a terminal, in a `click.style` where colour is wanted."""
+    return styled_lines(text, **style)
+
+
+def styled_lines(text: str, **style: Any) -> str:
+    """As `styled`, for the text of a message or a file, which keeps its line breaks."""
     safe = printable(text)
     return click.style(safe, **style) if style and use_colour() else safe
 
@@ -40,7 +45,7 @@ def print_json(value: Json, *, one_line: bool = False) -> None:
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]], *, right: Collection[int] = ()) -> None:
     """Aligned columns of plain text; `right` lists the columns that hold numbers."""
-    table = [[printable_name(cell) for cell in row] for row in (header, *rows)]
+    table = [[printable_name(cell.replace("\t", " ")) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for number, row in enumerate(table):
         cells = (

@@ -4,7 +4,7 @@ import re
 
 # Control codes other than tab and line feed, bidirectional overrides, and lone surrogates.
 _UNSAFE = re.compile("\r\n|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_BREAKS = re.compile("[\t\n\u2028\u2029]")
+_BREAKS = re.compile("[\n\u2028\u2029]")
 # In UTF-8, those that JSON leaves raw. Each starts with a literal, which is found many times faster.
 _RAW_IN_JSON = [
     re.compile(form) for form in (rb"\x7f", rb"\xc2[\x80-\x9f]", rb"\xe2(?:\x80[\xa8-\xae]|\x81[\xa6-\xa9])")
@@ -17,7 +17,7 @@ def printable(text: str) -> str:
 
 
 def printable_name(text: str) -> str:
-    """As `printable`, with tabs and line breaks visible too, so that a name forges no column or line."""
+    """As `printable`, with line breaks visible too, so that a name cannot forge a line."""
     return _BREAKS.sub(_visible, printable(text))
 
 

@@ -172,6 +172,15 @@ def test_a_native_copy_of_no_file_fails(project, tmp_path, monkeypatch):
         pk.export(project, tmp_path / "copy", format="native")
 
 
+def test_a_copy_of_the_users_only_home_is_a_home_too(tmp_path, monkeypatch):
+    monkeypatch.setenv("CODEX_HOME", str(write_codex_home(tmp_path / "home")))
+    pk.export(None, tmp_path / "copy", format="native")
+    assert sorted(path.as_posix() for path in contents(tmp_path / "copy")) == [
+        "config.toml",
+        "sessions/run.jsonl",
+    ]
+
+
 def test_any_thread_id_makes_a_file_name_of_its_own():
     ids = ["../../escape", "a/b", "a:b", "A/B", "nul", "", "\ud800", "x" * 300, ROOT]
     names = [file_name(id, ".md") for id in ids]

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from promptkit.agents.discovery import homes
 from promptkit.agents.registry import agents
 from promptkit.archive.catalog.threads import Catalog
 from promptkit.exports.native.rewriting import learn_file, rewritten_file
@@ -49,15 +50,16 @@ def copy_files(
     secrets: Secrets | None,
     meter: Meter,
 ) -> list[Path]:
-    """Each file keeps its place below its root. Several roots, the user's homes, keep their names."""
+    """Each file keeps its place below its root, or in its home."""
+    bases = [_base(root, catalog.roots) for root in catalog.roots]
     with filling(output) as folder:
-        copy = _Copy(folder, catalog, secrets)
+        copy = _Copy(folder, bases, secrets, catalog.problems)
         for path, format in files.items():
             meter.reach(path)
             copy.add(path, format, threads)
         if not copy.places:
             raise InputError("no file could be copied", catalog.roots[0])
-        for path, text in _settings(files, catalog.roots):
+        for path, text in _settings(files, bases):
             if secrets:
                 secrets.learn(text)
             copy.write(path, [(secrets.hide(text) if secrets else text).encode()])
@@ -65,9 +67,9 @@ def copy_files(
 
 
 class _Copy:
-    def __init__(self, folder: Path, catalog: Catalog, secrets: Secrets | None) -> None:
+    def __init__(self, folder: Path, bases: list[Path], secrets: Secrets | None, problems: Problems) -> None:
         self._folder, self._secrets = folder, secrets
-        self._roots, self._problems = catalog.roots, catalog.problems
+        self._bases, self._problems = bases, problems
         self.places: dict[Path, Path] = {}
         """The original of each file in the copy."""
 
@@ -89,7 +91,7 @@ class _Copy:
             self.add(side, None, threads)
 
     def write(self, original: Path, chunks: Iterable[bytes], *, compress: bool = False) -> None:
-        place = _place(original, self._roots)
+        place = _place(original, self._bases)
         while self.places.get(place, original) != original:  # two homes may have a file of the same name
             place = "other" / place
         with writing(self._folder / place) as stream:
@@ -109,23 +111,24 @@ def _bytes_of(path: Path) -> Iterator[bytes]:
         raise InputError(f"cannot be read: {error.strerror}", path) from error
 
 
-def _settings(files: Files, roots: list[Path]) -> Iterator[tuple[Path, str]]:
+def _settings(files: Files, bases: list[Path]) -> Iterator[tuple[Path, str]]:
     """Those of the homes that the copy holds, or holds a folder of history from."""
     for name, agent in agents().items():
         for home in dict.fromkeys(agent.home_of(path) for path, format in files.items() if format == name):
-            if home and any(home.root.is_relative_to(_base(root, roots)) for root in roots):
+            if home and any(home.root.is_relative_to(base) for base in bases):
                 yield from ((home.root / file, text) for file, text in agent.settings(home).items())
 
 
 def _base(root: Path, roots: list[Path]) -> Path:
-    """The folder that the copy stands for."""
+    """The folder that the copy stands for. A home's folder of history keeps its name, as in the home."""
     absolute = Path(os.path.abspath(root))
-    return absolute if len(roots) == 1 and root.is_dir() else absolute.parent
+    around = [*homes(), *(agent.home_of(absolute / "file") for agent in agents().values())]
+    is_history = any(absolute == place.absolute() for home in around if home for place in home.history)
+    return absolute if len(roots) == 1 and root.is_dir() and not is_history else absolute.parent
 
 
-def _place(path: Path, roots: list[Path]) -> Path:
+def _place(path: Path, bases: list[Path]) -> Path:
     absolute = Path(os.path.abspath(path))
-    bases = (_base(root, roots) for root in roots)
     return next(
         (absolute.relative_to(base) for base in bases if absolute.is_relative_to(base)), Path(path.name)
     )
