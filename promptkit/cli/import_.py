@@ -48,7 +48,7 @@ def command(agent: str, models: tuple[str, ...], output: Path, as_json: bool, **
         return
     counts = Counter(pin.area for pin in lock.pins)
     print_table(("Area", "Pins"), [(area, str(counts[area])) for area in AREAS], right={1})
-    say(styled(f"\nWrote {len(lock.pins)} pins of {lock.title} to {path}"))
+    say("\n" + styled(f"Wrote {len(lock.pins)} pins of {lock.title} to {path}"))
     if lock.source == "binary" and not source["probe"]:
         note("Codex assembles its tool declarations while running; --probe pins those too.")
 

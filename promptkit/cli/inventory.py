@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from promptkit.cli.options import FILE, json_option
-from promptkit.cli.output import note, print_json, print_table, say, styled
+from promptkit.cli.output import note, print_json, print_table, say, styled, styled_lines
 from promptkit.cli.pin_sources import or_installed, pin_source_options
 from promptkit.inventory.drift import PinCheck
 from promptkit.inventory.library import Inventory, describe_pin
@@ -86,7 +86,7 @@ def _list(lock: Lock, pins: list[Pin], as_json: bool) -> None:
         for pin in pins
     ]
     print_table(("Pin", "UTF-16", "SHA-256", "Upstream, under codex-rs/"), rows, right={1})
-    say(styled(f"\n{len(pins)} pins of {lock.title}"))
+    say("\n" + styled(f"{len(pins)} pins of {lock.title}"))
 
 
 def _show(lock: Lock, name: str, source: dict[str, Any], as_json: bool) -> None:
@@ -110,7 +110,7 @@ def _show(lock: Lock, name: str, source: dict[str, Any], as_json: bool) -> None:
             say(styled(f"{title:<10}", bold=True) + styled(one_line(value, 400)))
         note(f"pins hold no text; add --codex BINARY{' --probe' * pin.probed} to print it.")
     elif sys.stdout.isatty():
-        say(styled(text.removesuffix("\n")))
+        say(styled_lines(text.removesuffix("\n")))
     else:  # byte for byte, so that the output has the pinned hash
         sys.stdout.buffer.write(text.encode("utf-8", "surrogatepass"))
 
@@ -130,7 +130,8 @@ def _print_checks(lock: Lock, checks: list[PinCheck], drifted: list[PinCheck]) -
     for check in drifted:
         detail = f" ({check.detail})" if check.detail else ""
         say(styled(check.status, fg="red", bold=True) + styled(f"  {check.name}{detail}"))
-        say(styled(f"  pinned  {check.pinned}\n  found   {check.found or 'nothing'}"))
+        say(styled(f"  pinned  {check.pinned}"))
+        say(styled(f"  found   {check.found or 'nothing'}"))
     for reason, count in Counter(check.detail for check in checks if check.status == "unchecked").items():
         say(f"{count} unchecked; for each, {reason}.")
     counts = Counter(check.status for check in checks)

@@ -65,7 +65,7 @@ class _LazyGroup(click.Group):
 
     def invoke(self, ctx: click.Context) -> object:
         from promptkit.records.errors import PromptkitError
-        from promptkit.wording.printable import printable
+        from promptkit.wording.printable import printable_name
 
         try:
             try:
@@ -80,8 +80,12 @@ class _LazyGroup(click.Group):
             ctx.exit(_PIPE_CLOSED)
         except KeyboardInterrupt:
             ctx.exit(_INTERRUPTED)
+        except click.UsageError as error:
+            if not isinstance(error, click.exceptions.NoArgsIsHelpError):  # whose message is the help
+                error.message = printable_name(error.message)  # it may quote a file's name
+            raise
         except (PromptkitError, OSError) as error:
-            click.echo(f"promptkit: error: {printable(str(error))}", err=True)
+            click.echo(f"promptkit: error: {printable_name(str(error))}", err=True)
             ctx.exit(2)
 
 

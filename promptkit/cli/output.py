@@ -17,7 +17,7 @@ def use_colour(stream: TextIO | None = None) -> bool:
 
 def styled(text: str, **style: Any) -> str:
     """Part of one line, made safe for a terminal, in a `click.style` where colour is wanted."""
-    return styled_lines(text, **style)
+    return styled_lines(printable_name(text), **style)
 
 
 def styled_lines(text: str, **style: Any) -> str:

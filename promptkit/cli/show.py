@@ -12,7 +12,7 @@ from promptkit.archive.filters import Filter
 from promptkit.cli.figures import time_json
 from promptkit.cli.filters import filter_options, kinds_option
 from promptkit.cli.options import PATH, json_option, reported_problems
-from promptkit.cli.output import note, print_json, say, styled
+from promptkit.cli.output import note, print_json, say, styled, styled_lines
 from promptkit.cli.progress import show_progress
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.thread import Thread, ThreadInfo
@@ -84,7 +84,7 @@ def _print_heading(info: ThreadInfo, zone: tzinfo | None) -> None:
     facts = (f"{info.agent} {info.version or ''}".strip(), lineage, clock(info.started, zone), info.project)
     say(styled(one_line(f"=== thread {info.id}", _LONGEST_HEADING), bold=True, reverse=True))
     say(styled(" · ".join(filter(None, facts))))
-    say(styled("\n".join(info.paths), dim=True) + "\n")
+    say("\n".join(styled(path, dim=True) for path in info.paths) + "\n")
 
 
 def _print_entry(entry: Entry, zone: tzinfo | None) -> None:
@@ -99,7 +99,8 @@ def _print_entry(entry: Entry, zone: tzinfo | None) -> None:
     detail = one_line(" · ".join(filter(None, details)), _LONGEST_HEADING)
     say(f"{heading}  {styled(detail, dim=True)}" if detail else heading)
     if text := entry.text.removesuffix("\n"):
-        say(styled(text, dim=True) if entry.kind in _DIMMED or entry.rolled_back else styled(text))
+        is_dim = entry.kind in _DIMMED or entry.rolled_back
+        say(styled_lines(text, dim=True) if is_dim else styled_lines(text))
     say()
 
 

@@ -11,7 +11,7 @@ from promptkit.compare.changes import Change
 from promptkit.compare.words import Piece, hunks
 from promptkit.records.values import Json, compact
 from promptkit.wording.phrases import counted
-from promptkit.wording.printable import one_line, printable
+from promptkit.wording.printable import one_line, printable_name
 
 if TYPE_CHECKING:
     from promptkit.records.text import Origin
@@ -27,7 +27,7 @@ _MAX_HUNKS, _MAX_PIECE, _EXCERPT = 8, 600, 160
 
 
 def plain(lines: Iterable[Line]) -> str:
-    return "\n".join("".join(printable(text) for _, text in line) for line in lines)
+    return "\n".join("".join(printable_name(text) for _, text in line) for line in lines)
 
 
 def change_lines(change: Change, *, full: bool = False, kind: str | None = None) -> Iterator[Line]:
