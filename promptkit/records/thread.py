@@ -54,6 +54,15 @@ class Thread(ABC):
     def entries(self) -> Iterator[Entry]:
         """The transcript in order, streamed, with inherited and rolled-back entries marked."""
 
+    def read_on(self) -> Sequence[Entry] | None:
+        """Take in what was added to the files since they were read, reading nothing else again.
+
+        Returns the entries that follow those of the last `entries()` and of earlier calls; afterwards
+        every method answers for the longer thread. None asks the caller to open the thread anew, as
+        when a file was rewritten or a rollback changes earlier entries.
+        """
+        return None
+
     def title(self) -> str:
         """The name that the thread was given, if it has one. Otherwise its first prompt names it."""
         return ""
