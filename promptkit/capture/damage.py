@@ -11,6 +11,7 @@ from promptkit.records.errors import Problem, Problems
 _LOSS = re.compile(
     r"skipped (?!records of unknown type)|invalid JSON|NUL bytes|the compressed data|a second j"
 )
+_JSON = re.compile(rb'[{}]|":')
 _TYPE = re.compile(rb'"type": ?"(\w+)"')
 
 
@@ -23,18 +24,22 @@ class Damage(Problems):
     def losses(self) -> list[Problem]:
         return [problem for problem in self if _LOSS.match(problem.cause)]
 
-    def lost_requests(self, path: Path, types: Container[str], read: Iterable[int]) -> list[Problem]:
-        """The losses in a file of typed records, less those whose lines show that no request was lost.
+    def lost_requests(
+        self, path: Path, types: Container[str] = (), read: Iterable[int] = ()
+    ) -> list[Problem]:
+        """The losses in a file of JSON lines, less those whose lines show that no request was lost.
 
-        `types` are those of requests, and `read` has the line of each one that was read.
+        Where not every record is a request, `types` are those that are, and `read` has the line of each.
         """
         losses, recovered = self.losses(), Counter(read)
         damaged, harmless = {problem.line for problem in losses}, set()
         if damaged:
             with open_forward(path, Problems()) as stream:
                 for number, line in enumerate(stream, 1):
-                    shown = _TYPE.findall(line) if number in damaged and b"\0" not in line else ()
-                    if shown and sum(name.decode() in types for name in shown) <= recovered[number]:
+                    if number not in damaged or b"\0" in line:
+                        continue
+                    shown = [name.decode() in types for name in _TYPE.findall(line)] if types else []
+                    if not _JSON.search(line) or (shown and sum(shown) <= recovered[number]):
                         harmless.add(number)
         return [problem for problem in losses if problem.line not in harmless]
 

@@ -27,7 +27,7 @@ def read_exchanges(path: Path, problems: Problems) -> Iterator[Exchange]:
     damage = Damage(problems)
     for source, record in _records(path, damage):
         yield from _exchanges(record, source)
-    for loss in damage.losses():
+    for loss in damage.lost_requests(path):
         yield Exchange(source=location(path, loss.line), unreadable=may_be_lost(loss.cause))
 
 

@@ -25,9 +25,9 @@ from promptkit.records.values import JsonObject
 )
 @json_option
 def command(path: Path, codex: Path | None, schemas: Path | None, as_json: bool) -> None:
-    """Check promptkit journals and Codex app-server journals against their JSON Schemas.
+    """Check promptkit journals and Codex app-server logs against their JSON Schemas.
 
-    Exits 1 if any line is invalid. An app-server journal needs --codex or --schemas.
+    Exits 1 if any line is invalid. An app-server log needs --codex or --schemas.
 
     \b
     promptkit validate run.jsonl
@@ -49,10 +49,10 @@ def command(path: Path, codex: Path | None, schemas: Path | None, as_json: bool)
         elif codex:
             loaded = generate_schemas(codex)
         else:
-            raise InputError("an app-server journal needs --codex BINARY or --schemas DIR", sessions[0][1])
+            raise InputError("an app-server log needs --codex BINARY or --schemas DIR", sessions[0][1])
         results += [_check_session(format, file, loaded) for format, file in sessions]
     if not results:
-        accepted = "promptkit journals and Codex app-server journals"
+        accepted = "promptkit journals and Codex app-server logs"
         raise InputError(f"nothing to validate; found {found.describe()}. Accepted: {accepted}", path)
     valid = not any(result["errors"] for result in results)
     if as_json:

@@ -1,5 +1,5 @@
-"""Journals of the protocols between an agent and its client.
+"""Logs of the protocols between an agent and its client.
 
-`reader` feeds a journal's `messages` to the `translator` of its protocol (`app_server`, `codex_exec`,
+`reader` feeds a log's `messages` to the `translator` of its protocol (`app_server`, `codex_exec`,
 `claude_stream`, `acp`), which builds a `transcript` for each thread. `schemas` validates app-server messages.
 """

@@ -199,6 +199,6 @@ def _roll_back(transcript: Transcript, params: JsonObject) -> None:
     if isinstance(count, int):
         undone = turns[max(0, len(turns) - count) :]
     else:
-        undone = turns[turns.index(first) :] if first in turns else turns  # it predates the journal
+        undone = turns[turns.index(first) :] if first in turns else turns  # it predates the log
     for entry in kept:
         entry.rolled_back = entry.turn in undone

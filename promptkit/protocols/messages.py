@@ -1,4 +1,4 @@
-"""The messages of a protocol journal, whether saved bare or by `promptkit record`."""
+"""The messages of a protocol log, whether saved bare or by `promptkit record`."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class Message:
     line: int
     time: datetime | None = None
     sender: str | None = None
-    """`client` or `agent`. Only a relay journal says."""
+    """`client` or `agent`. Only a relay log says."""
 
 
 def read_messages(format: str, path: Path, problems: Problems) -> Iterator[Message]:
@@ -30,9 +30,7 @@ def read_messages(format: str, path: Path, problems: Problems) -> Iterator[Messa
             yield Message(record, str(path), line)
         elif "promptkit_relay" in record:
             if (version := record["promptkit_relay"]) != RELAY_VERSION:
-                cause = (
-                    f"relay journal version {version!r} is not known; this promptkit reads {RELAY_VERSION}"
-                )
+                cause = f"relay log version {version!r} is not known; this promptkit reads {RELAY_VERSION}"
                 raise InputError(cause, path, line)
         elif "omitted" in record:
             problems.add(f"the relay left out {as_text(record['omitted'])}", path, line)
@@ -42,7 +40,7 @@ def read_messages(format: str, path: Path, problems: Problems) -> Iterator[Messa
 
 
 def protocol_of(format: str, path: Path, problems: Problems) -> Format | None:
-    """What a journal's two sides speak; None for a relayed command that spoke no known protocol."""
+    """What a log's two sides speak; None for a relayed command that spoke no known protocol."""
     if format != Format.RELAY:
         return Format(format)
     told = (format_of(message.body) for message in read_messages(format, path, problems))

@@ -1,4 +1,4 @@
-"""Open protocol journals as threads. They show what the client saw, and hold no model request."""
+"""Open protocol logs as threads. They show what the client saw, and hold no model request."""
 
 import filecmp
 from collections.abc import Callable, Iterator, Sequence
@@ -73,7 +73,7 @@ def _translate(translator: Translator, format: str, path: Path, problems: Proble
 
 
 def _without_copies(paths: Sequence[Path]) -> Iterator[Path]:
-    """Most protocols give their events no id, so a copied journal would count twice."""
+    """Most protocols give their events no id, so a copied log would count twice."""
     by_size: dict[int, list[Path]] = {}
     for path in paths:
         alike = by_size.setdefault(path.stat().st_size, [])

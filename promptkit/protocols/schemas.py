@@ -1,4 +1,4 @@
-"""Check an app-server journal against the JSON Schemas that a Codex generates. Nothing is fetched."""
+"""Check an app-server log against the JSON Schemas that a Codex generates. Nothing is fetched."""
 
 import os
 import subprocess

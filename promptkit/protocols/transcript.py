@@ -10,7 +10,7 @@ from promptkit.records.transcript import Entry, EntryKind
 from promptkit.records.usage import Usage
 
 UNCOUNTED = "uncounted usage"
-"""The label of a notice that a model was asked something whose tokens the journal does not report."""
+"""The label of a notice that a model was asked something whose tokens the log does not report."""
 
 _SPEECH = ("user", "assistant", "reasoning", "tool_call")
 

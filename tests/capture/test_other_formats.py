@@ -162,6 +162,13 @@ def write_lines(path, *records):
     return path
 
 
+@pytest.mark.parametrize(("stray", "lost"), [("# saved on Monday", 0), ('{"request_id": "q", "requ', 1)])
+def test_only_a_damaged_line_that_was_json_stands_for_a_request(tmp_path, stray, lost):
+    path = write_lines(tmp_path / "tap", tap_record(BODY))
+    path.write_text(f"{path.read_text()}{stray}\n")
+    assert [bool(wire.unreadable) for wire in read(path)[0]] == [False] + [True] * lost
+
+
 def test_one_claude_tap_record_can_hold_a_whole_socket(tmp_path):
     sent = [create(user("a")), create(user("c"), previous_response_id="r1")]
     record = tap_record(sent[-1], "WEBSOCKET")
