@@ -1,14 +1,16 @@
 """Read a response body: JSON, server-sent events, or the event stream that Bedrock wraps them in."""
 
 import binascii
+import io
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from promptkit.apis.content import parsed_object
 from promptkit.apis.model_api import CUT_SHORT, Reply
 from promptkit.apis.registry import APIS
 from promptkit.apis.responses import is_text_delta
-from promptkit.files.compression import body_text
+from promptkit.files.compression import DamagedError, body_text, expanded
 from promptkit.records.rebuilt import Api
 from promptkit.records.values import JsonObject
 
@@ -26,7 +28,13 @@ def read_reply(api: Api, data: bytes, content_encoding: str = "") -> Reply:
     try:
         return parse_reply(api, body_text(data, content_encoding))
     except ValueError as error:
-        return Reply(error=f"the response could not be read: {error}")
+        if not isinstance(error.__cause__, DamagedError):
+            return Reply(error=f"the response could not be read: {error}")
+    start = bytearray()  # a client may hang up after the last event, before the compressed data has ended
+    with suppress(DamagedError):
+        for chunk in expanded(io.BytesIO(data), deflate=content_encoding == "deflate"):
+            start += chunk
+    return parse_reply(api, start.decode("utf-8", "replace")) if start else Reply(error=CUT_SHORT)
 
 
 def parse_reply(api: Api, text: str) -> Reply:

@@ -8,6 +8,7 @@ from typing import Self
 
 from aiohttp import WSMsgType, web
 
+from promptkit.agents.agent import Sender
 from promptkit.apis.content import parsed_object
 from promptkit.apis.model_api import CUT_SHORT, Reply
 from promptkit.apis.outline import outline_of
@@ -152,10 +153,11 @@ class Player(LoopbackServer):
         exchange.source = f"request {self.requests + 1}"
         sender, wire = self._traffic.wire_of(exchange)
         self.requests += wire.purpose != "warmup"
-        if wire.purpose == "warmup":  # it has no output, and clients send one or not as timing has it
-            cue: Cue | None = Cue(Wire(api=wire.api, text="{}"), is_judged=False, was_retried=False)
-        else:
-            cue = None if wire.unreadable else self._script.take(sender, wire)
+        try:
+            cue = self._judged_cue(sender, wire)
+        except Exception as error:  # whatever the cause, it must not pass for want of a verdict
+            self.problems.add(f"{wire.source} cannot be compared: {error}")
+            cue = None
         if cue is None:
             if wire.purpose == "side":
                 self.problems.add(
@@ -166,16 +168,22 @@ class Player(LoopbackServer):
             cause = wire.unreadable or "it has no request left that this one could stand for"
             message = f"promptkit: the run has no reply to {wire.source}: {cause}"
             return wire, _Answer(error_body(message), 400, _NO_RETRY)
-        if cue.is_judged:
-            judged = self._gate.judge(*_comparable(cue.recorded, wire))
-            if self._on_judged:
-                self._on_judged(judged)
         recorded = cue.recorded
         recorded = recorded.model_copy(
             update={"response_id": recorded.response_id or next(self._made_up_ids)}
         )
         self._traffic.answered(answered(wire, recorded))
         return wire, _answer_of(cue, recorded.response_id, wire)
+
+    def _judged_cue(self, sender: Sender, wire: Wire) -> Cue | None:
+        if wire.purpose == "warmup":  # it has no output, and clients send one or not as timing has it
+            return Cue(Wire(api=wire.api, text="{}"), is_judged=False, was_retried=False)
+        cue = None if wire.unreadable else self._script.take(sender, wire)
+        if cue and cue.is_judged:
+            judged = self._gate.judge(*_comparable(cue.recorded, wire))
+            if self._on_judged:
+                self._on_judged(judged)
+        return cue
 
 
 class _Connection:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Self
@@ -37,6 +38,7 @@ _HOP_HEADERS = (
     *("host", "expect", "sec-websocket-"),
 )
 _READABLE_ENCODINGS = ("gzip", "deflate", "zstd", "identity")
+_PLAIN_STEP = re.compile(r"(v\d\w{0,6}|api|openai|anthropic)?")
 _CONNECT_SECONDS = 30
 _CLIENT_LEFT = "the client hung up before the response ended"
 
@@ -134,10 +136,17 @@ class Proxy(LoopbackServer):
                 )
         return None
 
+    def _as_recorded(self, url: URL) -> str:
+        """Some gateways take their key as a step of the base URL's path."""
+        steps = {step for base in self.upstreams.values() for step in base.raw_path.split("/")}
+        hidden = {step for step in steps if not _PLAIN_STEP.fullmatch(step)}
+        path = "/".join("-" if step in hidden else step for step in url.raw_path.split("/"))
+        return str(url.with_path(path, encoded=True).with_query(url.query))
+
     async def _forward(self, request: web.Request, url: URL, headers: CIMultiDict[str]) -> web.StreamResponse:
         body, call = await request.read(), None
         if request.method == "POST" and (address := address_of(url.raw_path)):
-            call = RecordedCall(self._recording, address, str(url), request.headers, body)
+            call = RecordedCall(self._recording, address, self._as_recorded(url), request.headers, body)
         elif request.method == "POST" and (name := unread_api_at(url.raw_path)):
             self.problems.add(f"requests to {name} are forwarded, but not recorded")
         response = web.StreamResponse()
@@ -214,7 +223,7 @@ class Proxy(LoopbackServer):
                 client.headers.extend(answered)
                 await client.prepare(request)
                 frames = (
-                    RecordedFrames(self._recording, str(url), request.headers)
+                    RecordedFrames(self._recording, self._as_recorded(url), request.headers)
                     if address_of(url.path)
                     else None
                 )

@@ -1,6 +1,7 @@
 import base64
 import copy
 import json
+import zlib
 
 import pytest
 from hypothesis import given
@@ -68,6 +69,14 @@ def test_final_items_overrule_deltas(newline):
 def test_a_broken_stream_keeps_finished_items_and_has_no_usage():
     reply = parse_reply("responses", sse(events("r1", said("a"), end=None)) + 'data: {"type": "resp')
     assert (reply.output, reply.usage, reply.error) == ((said("a"),), None, CUT_SHORT)
+
+
+def test_a_compressed_stream_is_read_as_far_as_it_came():
+    packer = zlib.compressobj(wbits=31)
+    data = packer.compress(sse(events("r1", said("a"))).encode()) + packer.flush(zlib.Z_SYNC_FLUSH)
+    reply = read_reply("responses", data, "gzip")
+    assert (reply.output, reply.error) == ((said("a"),), None)
+    assert read_reply("responses", data[:12], "gzip").error == CUT_SHORT
 
 
 def test_a_steered_response_is_incomplete_and_no_error():

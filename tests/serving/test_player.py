@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import promptkit as pk
 from promptkit.apis.registry import APIS
 from promptkit.apis.replies import Reply, streamed_reply
+from promptkit.compare.parity.live import LiveGate
 from promptkit.records.usage import Usage
 from promptkit.serving.player import Player
 from tests.capture.traffic import CODEX, create, post, read, socket, sse, write_har
@@ -259,6 +260,16 @@ def test_a_run_with_an_unreadable_request_never_passes(tmp_path):
     lost = asked([user("Go.")], "r1", says("A"))
     del lost["request"]["postData"]
     with Player(write_har(tmp_path, lost)) as player:
+        ask(player, user("Go."))
+    assert not player.result().matched
+
+
+def test_a_request_that_cannot_be_compared_never_passes(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise pk.InputError("nested too deeply")
+
+    monkeypatch.setattr(LiveGate, "judge", refuse)
+    with Player(write_har(tmp_path, LOOP[0])) as player, pytest.raises(openai.BadRequestError):
         ask(player, user("Go."))
     assert not player.result().matched
 

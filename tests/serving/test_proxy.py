@@ -88,6 +88,15 @@ def test_each_api_is_forwarded_with_its_key_and_recorded_without(proxy, upstream
     assert (KEY in path.read_text(), causes(proxy), proxy.requests) == (False, [], 3)
 
 
+def test_a_key_in_the_base_url_is_used_and_not_recorded(upstream, path):
+    base_url = upstream.url.replace("//", f"//me:{KEY}@") + f"/{KEY}/v1/?code={KEY}"
+    with Proxy(path, leading_to(upstream.url) | {"OPENAI_BASE_URL": base_url}) as proxy:
+        openai_client(proxy).responses.create(model="m", input="a")
+    ((asked, headers),) = upstream.heard
+    assert (asked, headers["Authorization"][:5]) == (f"/{KEY}/v1/responses?code={KEY}", "Basic")
+    assert (KEY in path.read_text(), read(path)[0][0].response_id) == (False, "r1")
+
+
 def test_a_stream_passes_unchanged_and_each_piece_as_it_comes(proxy, upstream):
     held, answer = threading.Event(), streamed(response_stream("r1", "one"))
     first, rest = answer.chunks[0], b"".join(answer.chunks[1:])
