@@ -26,7 +26,7 @@ from promptkit.cli.output import note, print_json, print_table, say, styled
 from promptkit.cli.presence import report_absence, show_file, show_life
 from promptkit.cli.render import print_notes
 from promptkit.explain.blame import Blame, Share, Tracer
-from promptkit.explain.doubts import assumed_places, in_words, is_text_place
+from promptkit.explain.doubts import assumed_places, in_words, is_assumed, is_text_place
 from promptkit.explain.ledger import Ledger, RequestContext
 from promptkit.records import pointers
 from promptkit.records.sources import Sources
@@ -235,9 +235,11 @@ def _print_tokens(blamed: Blame, filled: RequestContext) -> None:
 
 
 def _explain_gaps(blamed: Blame) -> None:
-    if unknown := list(filter(is_text_place, blamed.rebuilt.unknown)):
+    rebuilt = blamed.rebuilt
+    if unknown := list(filter(is_text_place, rebuilt.unknown)):
         note(f"not in history: {in_words(unknown)}.")
-        print_notes(blamed.rebuilt.notes)
+    if unknown or "" in rebuilt.assumed or any(map(is_text_place, assumed_places(rebuilt))):
+        print_notes(rebuilt.notes)
 
 
 def _doubts(blamed: Blame) -> Callable[[str], str]:
@@ -247,7 +249,8 @@ def _doubts(blamed: Blame) -> Callable[[str], str]:
     def mark(pointer: str) -> str:
         if pointer in blamed.rebuilt.excerpts:
             return styled(" saved in part", dim=True)
-        return styled(" assumed", fg="yellow") if pointers.within(pointer, assumed) else ""
+        is_doubtful = is_assumed(blamed.rebuilt, assumed, pointer, blamed.texts.get(pointer, ""))
+        return styled(" assumed", fg="yellow") if is_doubtful else ""
 
     return mark
 

@@ -10,7 +10,7 @@ from datetime import timedelta
 from decimal import Decimal
 from typing import Literal, NamedTuple
 
-from promptkit.apis.parts import common_prefix, items_of, same, tools_of, without_cache_markers
+from promptkit.apis.parts import as_blocks, common_prefix, items_of, same, tools_of, without_cache_markers
 from promptkit.explain.blame import blame, main_origin
 from promptkit.explain.doubts import TEXT_FIELDS, assumed_places, in_words
 from promptkit.explain.hits import is_full_hit, lifetime, lost_tokens, reported
@@ -20,7 +20,7 @@ from promptkit.records.rebuilt import RequestInfo
 from promptkit.records.text import Origin
 from promptkit.records.thread import Thread
 from promptkit.records.usage import Usage
-from promptkit.records.values import Json, as_text, compact
+from promptkit.records.values import Json, as_object, as_objects, as_text, compact
 from promptkit.wording.printable import one_line
 
 Cause = Literal[
@@ -34,6 +34,7 @@ Cause = Literal[
     "history",
     "expired",
     "reasoning dropped",
+    "too many blocks",
 ]
 State = Literal["first", "intact", "missed", "broken"]
 Evidence = Literal["request", "provider", "timing", "usage"]
@@ -51,6 +52,11 @@ _REASONS: Mapping[str, Cause] = {
     "verbosity_changed": "settings",
     "service_tier_changed": "settings",
 }
+_NO_CHANGE = ("expired", "too many blocks")
+_HOSTED = ("web_search_call", "file_search_call")
+_LOOKBACK = 20
+_BLOCKS = 2048
+"""How far the cache's blocks may put the end of a hit before the first change."""
 _SURELY_EXPIRED = timedelta(hours=1)
 
 
@@ -99,6 +105,9 @@ class CacheWatch:
         self._events: tuple[Cause, ...] = ()
         """What rewrote the context since the last request with usage."""
         self._last_write: Usage | None = None
+        self._surely_expired: set[int] = set()
+        self._levels: dict[int, int] = {}
+        """The first request at which each number of tokens was in the cache."""
 
     def judge(self, visit: Visit) -> CacheBreak:
         request, usage = visit.request, reported(visit.request)
@@ -111,8 +120,26 @@ class CacheWatch:
         self._previous = visit
         if usage:
             self._counted, self._events = visit, ()
+            if level := usage.cached_input + usage.cache_write:
+                self._levels.setdefault(level, request.index)
             self._last_write = usage if usage.cache_write else self._last_write
         return answer
+
+    def with_dropped_reasoning(self, answer: CacheBreak, tokens: int, start: int) -> CacheBreak:
+        """Put a loss down to reasoning that left the context `start` tokens in, if it explains most of it."""
+        if not (answer.state == "missed" and answer.usage and answer.lost_tokens):
+            return answer
+        if 2 * (start - answer.usage.cached_input) > answer.lost_tokens + _BLOCKS:
+            return answer
+        if answer.index in self._surely_expired or (answer.cause and answer.usage.cached_input < start / 2):
+            return replace(answer, also=(*answer.also, "reasoning dropped"))
+        return replace(
+            answer,
+            cause="reasoning dropped",
+            evidence="usage",
+            also=(answer.cause,) if answer.cause else (),
+            explanation=f"The provider dropped {tokens:,} tokens of earlier reasoning, which moved the rest.",
+        )
 
     def _compare(self, earlier: Visit, this: Visit, events: tuple[Cause, ...]) -> CacheBreak:
         request, api = this.request, this.rebuilt.api
@@ -142,7 +169,23 @@ class CacheWatch:
         findings = _in_request(prefix, earlier.request, request, events)
         if lost:
             findings = _from_provider(request, findings) + self._with_expiry(earlier, this, findings)
-        return _concluded(answer, prefix, findings)
+            findings = findings or _out_of_reach(earlier, this)
+        return _concluded(answer, prefix, findings, self._fallback(earlier, this) if lost else "")
+
+    def _fallback(self, earlier: Visit, this: Visit) -> str:
+        """How much the provider did read, which is all that can be said of a loss without a cause."""
+        read = this.request.usage.cached_input if this.request.usage else 0
+        if any(
+            as_object(item).get("type") in _HOSTED for item in items_of(this.rebuilt.body)[earlier.length :]
+        ):
+            return "The previous count includes the results of a search that the provider ran."
+        if read in self._levels:
+            return f"The provider fell back to what it had cached at request {self._levels[read]}."
+        return (
+            f"The provider read back only the first {read:,} tokens."
+            if read
+            else "The provider read back nothing."
+        )
 
     def _with_expiry(self, earlier: Visit, this: Visit, findings: list[_Finding]) -> list[_Finding]:
         """After a pause that no cache outlasts, a change in the request cost nothing more."""
@@ -150,13 +193,15 @@ class CacheWatch:
         kept = lifetime(api, self._last_write)
         if not (start and end and end - start > kept):
             return findings
-        is_sure = api == "messages" or end - start > _SURELY_EXPIRED
         rule = "the cache lasts" if api == "messages" else "the provider may drop a cache after"
         sentence = (
             f"It came {_duration(end - start)} after the previous request, and {rule} {_duration(kept)}."
         )
         expiry = _Finding("expired", "timing", sentence)
-        return [expiry, *findings] if is_sure else [*findings, expiry]
+        if api != "messages" and end - start <= _SURELY_EXPIRED:
+            return [*findings, expiry]
+        self._surely_expired.add(this.request.index)
+        return [expiry, *findings]
 
 
 def cache_break(thread: Thread, index: int) -> CacheBreak:
@@ -181,30 +226,15 @@ def first_of_its_kind(request: RequestInfo, explanation: str) -> CacheBreak:
     return CacheBreak(index=request.index, state="first", explanation=explanation, usage=request.usage)
 
 
-def with_dropped_reasoning(answer: CacheBreak, tokens: int, start: int) -> CacheBreak:
-    """Put a loss down to reasoning that left the context `start` tokens in, if it explains most of it."""
-    if not (answer.state == "missed" and answer.usage and answer.lost_tokens):
-        return answer
-    if 2 * (start - answer.usage.cached_input) > answer.lost_tokens + 2048:
-        return answer
-    if answer.cause and answer.usage.cached_input < start / 2:
-        return replace(answer, also=(*answer.also, "reasoning dropped"))
-    return replace(
-        answer,
-        cause="reasoning dropped",
-        evidence="usage",
-        also=(answer.cause,) if answer.cause else (),
-        explanation=f"The provider dropped {tokens:,} tokens of earlier reasoning, and all after them moved.",
-    )
-
-
-def _concluded(answer: CacheBreak, prefix: Prefix, findings: list[_Finding]) -> CacheBreak:
+def _concluded(answer: CacheBreak, prefix: Prefix, findings: list[_Finding], fallback: str) -> CacheBreak:
     passed = "".join(f" Passed over, as unread: {what} at {where}." for what, where in prefix.passed.items())
     if not findings and answer.lost_tokens:
         lacking = [pointer for pointer in answer.unknown if pointer.endswith(TEXT_FIELDS)]
         doubt = f", but history lacks {in_words(lacking)}" if lacking else ""
         return replace(
-            answer, state="missed", explanation=f"Nothing in the request explains it{doubt}.{passed}"
+            answer,
+            state="missed",
+            explanation=f"Nothing in the request explains it{doubt}. {fallback}{passed}",
         )
     if not findings:
         doubt = f" apart from {in_words(answer.unknown)}, which history lacks" if answer.unknown else ""
@@ -212,7 +242,7 @@ def _concluded(answer: CacheBreak, prefix: Prefix, findings: list[_Finding]) -> 
     first = findings[0]
     answer = replace(
         answer,
-        state="missed" if all(finding.evidence == "timing" for finding in findings) else "broken",
+        state="missed" if first.cause in _NO_CHANGE and not prefix.partings else "broken",
         explanation=first.sentence + passed,
         cause=first.cause,
         evidence=first.evidence,
@@ -236,6 +266,22 @@ def _from_provider(request: RequestInfo, findings: list[_Finding]) -> list[_Find
     kin = (cause, "rollback") if cause == "history" else (cause,)
     seen = next((f" {finding.sentence}" for finding in findings if finding.cause in kin), "")
     return [_Finding(cause, "provider", f"The provider reported {reason}.{seen}")]
+
+
+def _out_of_reach(earlier: Visit, this: Visit) -> list[_Finding]:
+    """Anthropic looks for a cached prefix only so far back from a marker. Parallel calls count as one."""
+    if this.rebuilt.api != "messages":
+        return []
+    added, previous = 0, ""
+    for item in items_of(this.rebuilt.body)[earlier.length :]:
+        for block in as_objects(as_blocks(as_object(item).get("content"))):
+            kind = as_text(block.get("type"))
+            added += not (kind == previous and kind in ("tool_use", "tool_result"))
+            previous = kind
+            if "cache_control" in block and added < _LOOKBACK:
+                return []
+    sentence = f"It added {added} blocks at once, and the provider looks back over only {_LOOKBACK}."
+    return [_Finding("too many blocks", "request", sentence)] if added >= _LOOKBACK else []
 
 
 def _in_request(

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from promptkit.apis.parts import items_field, items_of, value_at
+from promptkit.records.pointers import strings, within
 from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.values import as_object, as_text
 from promptkit.wording.phrases import counted, some
@@ -19,9 +20,22 @@ _NAMES = {
 
 
 def assumed_places(rebuilt: Rebuilt) -> list[str]:
-    """A place whose only alternative is its own value is in doubt only at the assumed places inside it."""
+    """The assumed places whose content is in doubt.
+
+    That leaves out the whole body, of which only the form can be assumed, and a place whose only
+    alternative is its own value, which is in doubt only at the assumed places inside it.
+    """
     others = rebuilt.alternatives
-    return [p for p in rebuilt.assumed if p not in others or others[p] != value_at(rebuilt.body, p)]
+    return [p for p in rebuilt.assumed if p and (p not in others or others[p] != value_at(rebuilt.body, p))]
+
+
+def is_assumed(rebuilt: Rebuilt, places: Iterable[str], pointer: str, text: str) -> bool:
+    """Whether a text lies in one of the assumed `places`, and would not be there either way."""
+    others = rebuilt.alternatives
+    return any(
+        within(pointer, [place]) and text not in (held for _, held in strings(others.get(place)))
+        for place in places
+    )
 
 
 def is_text_place(pointer: str) -> bool:

@@ -44,7 +44,7 @@ def estimators(positions: Sequence[Position]) -> dict[str | None, Estimator]:
         before, usage = reported(last.request), reported(this.request)
         if not (before and usage and last.outline is this.outline):
             continue
-        added = this.outline.pieces[last.length : this.length]
+        added = this.outline[last.length : this.length]
         roles = Counter[str]()
         for piece in added:
             roles["other" if piece.room else piece.role] += piece.size or 1

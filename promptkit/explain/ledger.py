@@ -15,10 +15,10 @@ from itertools import zip_longest
 from weakref import WeakKeyDictionary
 
 from promptkit.explain.blame import Tracer
-from promptkit.explain.cache import CacheBreak, CacheWatch, first_of_its_kind, with_dropped_reasoning
+from promptkit.explain.cache import CacheBreak, CacheWatch, first_of_its_kind
 from promptkit.explain.estimates import estimators
 from promptkit.explain.hits import reported
-from promptkit.explain.outlines import Position, Tracker
+from promptkit.explain.outlines import Position, Tracker, pointers_in
 from promptkit.explain.pieces import Piece
 from promptkit.explain.sizing import Basis, Sized, Sizer, Slot, apportion
 from promptkit.explain.visits import visits
@@ -108,7 +108,7 @@ class Ledger:
             _MEASURED[thread] = self._sizer
         for index, sized in self.sized.items():
             if sized.dropped_reasoning:
-                answers[index] = with_dropped_reasoning(
+                answers[index] = watch.with_dropped_reasoning(
                     answers[index], sized.dropped_reasoning, sized.dropped_from
                 )
         self.cache = [
@@ -118,12 +118,11 @@ class Ledger:
 
     def request(self, index: int | None = None) -> RequestContext:
         """Request number `index`, or the last one."""
-        if index not in self._positions:
-            index = self.thread.rebuild(index).index  # which says so if there is no such request
+        rebuilt = self.thread.rebuild(index)
+        index = rebuilt.index
         if index not in self._positions:
             return Ledger(self.thread, self._tracer, only=self.requests[index - 1]).request(index)
-        request, outline, _ = self._positions[index]
-        pointers = dict(zip(outline.pieces, outline.pointers, strict=True))
+        request, pointers = self.requests[index - 1], pointers_in(rebuilt, self._positions[index].pieces())
         slots, usage = self._slots(index), reported(request)
         return RequestContext(
             thread=self.thread.info.id,
@@ -159,11 +158,11 @@ class Ledger:
     def first_requests(self) -> dict[Piece, int]:
         """The first request that held each piece."""
         first: dict[Piece, int] = {}
-        done: dict[object, int] = {}
+        done: dict[int, int] = {}
         for index, (_, outline, length) in self._positions.items():
-            for piece in outline.pieces[done.get(outline, 0) : length]:
+            for piece in outline[done.get(id(outline), 0) : length]:
                 first.setdefault(piece, index)
-            done[outline] = length
+            done[id(outline)] = length
         return first
 
     def _sizes(self) -> Iterator[tuple[int, Sized]]:
@@ -171,7 +170,7 @@ class Ledger:
         for position, following in zip_longest(positions, positions[1:]):
             request, outline, length = position
             if usage := reported(request):
-                answer = outline.pieces[length : following.length] if following else ()
+                answer = outline[length : following.length] if following else ()
                 searches = any(piece.hosted for piece in answer)
                 estimator = self._estimators[request.model]
                 yield request.index, self._sizer.size(position, usage, estimator, searches=searches)
@@ -185,7 +184,7 @@ class Ledger:
         known = {slot.piece: slot for at in earlier for slot in self._slots(at)}
         return [
             known.get(piece) or Slot(piece, self._estimators[request.model].of(piece), "estimated")
-            for piece in outline.pieces[:length]
+            for piece in outline[:length]
         ]
 
     def _items(self, slot: Slot, pointer: str) -> Iterator[LedgerItem]:

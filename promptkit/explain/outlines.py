@@ -1,9 +1,9 @@
 """Follow the pieces of a thread's context from request to request, and trace each to its origins once."""
 
-from collections import Counter
+from collections import Counter, defaultdict, deque
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from itertools import chain
+from typing import NamedTuple, TypeVar
 
 from promptkit.apis.parts import items_of
 from promptkit.explain.blame import Tracer
@@ -13,24 +13,21 @@ from promptkit.records.rebuilt import GAP, Rebuilt, RequestInfo
 from promptkit.records.text import UNKNOWN, Origin
 from promptkit.records.thread import Thread
 
-
-@dataclass(eq=False)
-class Outline:
-    """The pieces of a context in order. It only grows, so many requests are starts of one outline."""
-
-    pieces: list[Piece] = field(default_factory=list)
-    pointers: list[str] = field(default_factory=list)
+Value = TypeVar("Value")
 
 
 class Position(NamedTuple):
-    """A request as the first `length` pieces of an outline."""
+    """A request as the first `length` pieces of an outline.
+
+    An outline lists a context's pieces in order. It only grows, so many requests are starts of one.
+    """
 
     request: RequestInfo
-    outline: Outline
+    outline: list[Piece]
     length: int
 
     def pieces(self) -> list[Piece]:
-        return self.outline.pieces[: self.length]
+        return self.outline[: self.length]
 
 
 class Tracker:
@@ -39,7 +36,9 @@ class Tracker:
     def __init__(self, thread: Thread, tracer: Tracer, inherited: Iterable[Piece]) -> None:
         self.pieces: list[Piece] = []
         """Those that first turned up in this thread."""
-        self._thread, self._tracer, self._outline = thread, tracer, Outline()
+        self._thread, self._tracer, self._outline = thread, tracer, list[Piece]()
+        self._pointers: list[str] = []
+        """Where each piece of the outline is in the latest body."""
         self._rebuilt: Rebuilt | None = None
         self._ends = [0]
         """How many pieces there are up to the end of the head, and of each item."""
@@ -56,7 +55,7 @@ class Tracker:
         """Find the origins of the latest request's new pieces. A thread gives a whole request's at once."""
         if not (self._rebuilt and self._untraced):
             return
-        placed = zip(self._outline.pointers, self._outline.pieces, strict=True)
+        placed = zip(self._pointers, self._outline, strict=True)
         wanted = {pointer: piece for pointer, piece in placed if piece in self._untraced}
         found: dict[str, list[tuple[Origin, int]]] = {pointer: [] for pointer in wanted}
         for span in self._tracer.spans(self._thread, self._rebuilt):
@@ -72,7 +71,7 @@ class Tracker:
     def _move_to(self, rebuilt: Rebuilt, *, rewritten: bool) -> None:
         cutter, items, outline = Cutter(rebuilt, self._calls), items_of(rebuilt.body), self._outline
         head = list(cutter.head())
-        same_head = _begins(head, outline, 0, self._ends[0]) and len(head) == self._ends[0]
+        same_head = len(head) == self._ends[0] and _begins(head, outline[: len(head)])
         if self._rebuilt and same_head and not rewritten:
             shared = shared_length(items_of(self._rebuilt.body), items)
             start, ends, cut = self._ends[shared], self._ends[: shared + 1], []
@@ -83,30 +82,25 @@ class Tracker:
             ends.append(start + len(cut))
         if not ends[-1]:  # tokens were counted, so something was there
             cut, ends = [("", Piece("unsaved", None, room=ANY_SIZE))], [1] * len(ends)
-        if self._rebuilt and _begins(cut, outline, start, len(outline.pieces)):
-            for pointer, piece in cut[len(outline.pieces) - start :]:
-                self._append(pointer, self._new(piece))
+        if self._rebuilt and _begins(cut, outline[start:]):
+            outline += [self._new(piece) for _, piece in cut[len(outline) - start :]]
         else:
-            self._branch(start, cut)
+            self._branch(start, [piece for _, piece in cut])
+        self._pointers[start:] = [pointer for pointer, _ in cut]
         self._rebuilt, self._ends = rebuilt, ends
 
-    def _branch(self, start: int, cut: list[Placed]) -> None:
+    def _branch(self, start: int, cut: list[Piece]) -> None:
         """Begin another outline, in which a piece that was seen before stays itself."""
-        old, waiting = self._outline, dict[Hashable, list[Piece]]()
-        for piece in reversed(old.pieces[start:]):
-            waiting.setdefault(piece.key, []).append(piece)
-        matches = [waiting[piece.key].pop() if waiting.get(piece.key) else None for _, piece in cut]
-        dropped = [piece for pieces in waiting.values() for piece in pieces]
+        matches = _matched(cut, ((piece, piece) for piece in self._outline[start:]))
+        dropped = set(self._outline[start:]).difference(matches)
         if not self._untraced.isdisjoint(dropped):
             self.trace()
-        self._outline = Outline(old.pieces[:start], old.pointers[:start])
-        for (pointer, piece), match in zip(cut, matches, strict=True):
-            self._append(pointer, match or self._retired.pop(piece.key, None) or self._new(piece))
-        self._retired.update((piece.key, piece) for piece in dropped)
-
-    def _append(self, pointer: str, piece: Piece) -> None:
-        self._outline.pointers.append(pointer)
-        self._outline.pieces.append(piece)
+        pieces = [
+            match or self._retired.pop(piece.key, None) or self._new(piece)
+            for piece, match in zip(cut, matches, strict=True)
+        ]
+        self._retired.update((piece.key, piece) for piece in self._outline[start:] if piece in dropped)
+        self._outline = self._outline[:start] + pieces
 
     def _new(self, piece: Piece) -> Piece:
         self.pieces.append(piece)
@@ -115,11 +109,29 @@ class Tracker:
         return piece
 
 
-def _begins(cut: list[Placed], outline: Outline, start: int, end: int) -> bool:
-    """Whether freshly cut pieces begin with a stretch of an outline, each in its old place."""
-    stretch = zip(cut, outline.pointers[start:end], outline.pieces[start:end], strict=False)
-    return len(cut) >= end - start and all(
-        piece.key == old.key and place == pointer for (place, piece), pointer, old in stretch
+def pointers_in(rebuilt: Rebuilt, pieces: list[Piece]) -> dict[Piece, str]:
+    """Where a request's pieces are in its own body."""
+    cutter = Cutter(rebuilt, {})
+    placed = chain(cutter.head(), *map(cutter.item, range(len(items_of(rebuilt.body)))))
+    return {
+        piece: pointer or ""
+        for piece, pointer in zip(
+            pieces, _matched(pieces, ((piece, pointer) for pointer, piece in placed)), strict=True
+        )
+    }
+
+
+def _matched(pieces: list[Piece], others: Iterable[tuple[Piece, Value]]) -> list[Value | None]:
+    """For each piece, the value beside the first equal one that is not yet taken."""
+    waiting = defaultdict[Hashable, deque[Value]](deque)
+    for other, value in others:
+        waiting[other.key].append(value)
+    return [waiting[piece.key].popleft() if waiting.get(piece.key) else None for piece in pieces]
+
+
+def _begins(cut: list[Placed], old: list[Piece]) -> bool:
+    return len(cut) >= len(old) and all(
+        piece.key == other.key for (_, piece), other in zip(cut, old, strict=False)
     )
 
 

@@ -95,7 +95,7 @@ class Sizer:
         before = reported(last.request) if last else None
         self._is_stale = not (last and last.outline is position.outline and last.length <= position.length)
         if last and before and not self._is_stale:
-            new = position.outline.pieces[last.length : position.length]
+            new = position.outline[last.length : position.length]
             if not any(piece in self.sizes for piece in new):
                 return new, usage.input - before.input
         if "compaction" in position.request.after:
@@ -116,7 +116,7 @@ class Sizer:
         if not (last and (before := reported(last.request))):
             return []
         if last.outline is not position.outline:
-            pieces, end = position.pieces(), last.outline.pieces[last.length - 1]
+            pieces, end = position.pieces(), last.outline[last.length - 1]
             new = pieces[pieces.index(end) + 1 :] if end in pieces else []
         run = takewhile(
             lambda piece: (piece.role in WRITTEN or piece.hosted) and piece not in self.sizes, new
@@ -228,7 +228,7 @@ class Sizer:
     def _follow(self, position: Position, role: Role, tokens: int) -> Piece:
         """Put tokens that have no place in the body after the request's last piece."""
         end, follower = (
-            position.outline.pieces[position.length - 1],
+            position.outline[position.length - 1],
             Piece(role, None, hosted=role == "unsaved"),
         )
         self.sizes[follower] = Slot(follower, tokens, "divided")

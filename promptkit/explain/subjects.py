@@ -12,6 +12,7 @@ _LINE = re.compile(r":\d{1,9}$")
 _MCP_NAME = re.compile(r"\bmcp__(.+?)(?:__|\.|$)")
 _MCP_MENTION = re.compile(r"(?:MCP server|^instructions of) ([^),]+)")
 _SKILL_FILE = re.compile(r"(?<![\w.:-])([\w.:-]+)[/\\]+SKILL\.md")
+_LOADED = re.compile(r"(?:skill |command /)(?!list$|listing$|roots$)(\S+)")
 _SCRIPTED_CALL = re.compile(r"\btools\.(\w+)\(")
 _RULES_FILE = re.compile(r"(?:AGENTS|CLAUDE|GEMINI|MEMORY)(?:\.\w+)?\.md\b|[/\\]rules[/\\].*\.mdc?$")
 
@@ -48,9 +49,9 @@ def server_in(*names: str) -> Subject | None:
 
 
 def skill_loaded(origin: Origin) -> str | None:
-    """The skill whose body this text is."""
-    is_body = origin.kind == "file" and origin.label.startswith("skill ")
-    return origin.label[6:] if is_body and not origin.label.startswith("skill list: ") else None
+    """The skill whose body this text is, whether a call or a slash command loaded it."""
+    found = _LOADED.fullmatch(origin.label)
+    return found[1] if found and origin.kind in ("file", "runtime") else None
 
 
 def used_by(tool: str, arguments: JsonObject, text: str) -> tuple[Subject, ...]:

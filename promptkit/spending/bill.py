@@ -1,7 +1,7 @@
 """One thread's ledger at the prices that its requests paid."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
@@ -110,7 +110,7 @@ class Bill:
             unexplained=unplaced["unexplained"],
             sources=list(sources.items()),
             standing=list(standing.items()),
-            uses=list(self._uses().items()),
+            uses=list(self._uses(standing).items()),
             results=self._costliest_results(),
             causes=list(causes.items()),
             losses=nsmallest(_KEPT, losses, key=lambda loss: rank(loss.lost)),
@@ -154,19 +154,21 @@ class Bill:
                     standing[subject].count = max(standing[subject].count, part.count)
         return sources, standing
 
-    def _uses(self) -> Counter[Name]:
+    def _uses(self, listed: Collection[Name]) -> Counter[Name]:
         """A skill that is called and then shown to the model was used once."""
-        first, taken = self.ledger.first_requests, {request.index for request in self._taken}
-        if self.ledger.thread.info.relation == "fork":
-            taken.discard(1)  # its calls are inherited
+        first, is_fork = self.ledger.first_requests, self.ledger.thread.info.relation == "fork"
+        # A plugin's skill is listed under the plugin's name, and read from a folder without it.
+        names = {(kind, name.rpartition(":")[2]): (kind, name) for kind, name in listed if kind == "skill"}
+        names |= {name: name for name in listed}
         called, shown = Counter[Name](), Counter[Name]()
         for piece in self.ledger.pieces:
-            if piece.role == "call" and first.get(piece) in taken:
-                called.update(piece.uses)
-            elif piece.role == "input" and first.get(piece) in self._tariffs:
-                shown.update(
-                    {("skill", name) for origin, _ in piece.origins if (name := skill_loaded(origin))}
-                )
+            if first.get(piece) not in self._tariffs:
+                continue
+            if piece.role == "call" and not (is_fork and first[piece] == 1):
+                called.update(names.get(name, name) for name in piece.uses)
+            elif piece.role == "input":
+                loaded = {("skill", name) for origin, _ in piece.origins if (name := skill_loaded(origin))}
+                shown.update(names.get(name, name) for name in loaded)
         return called | shown
 
     def _costliest_results(self) -> list[Call]:

@@ -21,7 +21,6 @@ from promptkit.spending.accounts import Account, Name, SourceKey, Sum, rank, usd
 
 if TYPE_CHECKING:
     from promptkit.explain.ledger import RequestContext
-    from promptkit.records.rebuilt import RequestInfo
 
 Key = TypeVar("Key")
 
@@ -37,6 +36,7 @@ _ADVICE: Mapping[str | None, str] = {
     "rollback": "Going back a short way keeps most of the cache.",
     "history": "Only add to a conversation. Resuming or upgrading may rewrite it.",
     "reasoning dropped": "Keep turns short, or use a model that keeps its reasoning.",
+    "too many blocks": "Put another cache marker among the new blocks.",
     None: "Nothing in the request explains these. A shorter context loses less.",
 }
 
@@ -206,13 +206,9 @@ def report(
     from promptkit.explain.blame import Tracer
     from promptkit.spending.bill import Bill
 
-    def takes(request: "RequestInfo") -> bool:
-        time = request.time.timestamp() if request.time else None
-        return chosen.takes_model(request.model) and chosen.takes_time(time)
-
     rates, tracer = Prices(prices), Tracer(files, catalog.problems)
     threads = catalog.open((thread.id for thread in chosen.threads(catalog)), sources, Problems())
-    return summed((thread.info.id, Bill(thread, rates, takes, tracer).account()) for thread in threads)
+    return summed((thread.info.id, Bill(thread, rates, chosen.takes, tracer).account()) for thread in threads)
 
 
 def summed(threads: Iterable[tuple[str, Account]]) -> ContextReport:
@@ -276,12 +272,6 @@ def _or_nothing(part: Sum, whole: Sum) -> int | None:
     return 0 if not part.tokens and whole.cost is not None else part.cost
 
 
-def _times_used(name: Name, uses: Counter[Name]) -> int:
-    """A plugin's skill is listed under the plugin's name, and read from a folder without it."""
-    category, full = name
-    return uses[name] or (uses[category, full.rpartition(":")[2]] if category == "skill" else 0)
-
-
 def _sources(sources: dict[SourceKey, Sum], uses: Counter[Name]) -> Iterator[SourceCost]:
     """Parts of one origin may belong to several tools, whose uses then add up."""
     used = defaultdict[tuple[str, str, str], list[Name]](list)
@@ -294,7 +284,7 @@ def _sources(sources: dict[SourceKey, Sum], uses: Counter[Name]) -> Iterator[Sou
             origin=Origin(kind=cast(OriginKind, kind), label=label, source=source),
             carried=total.tokens,
             cost_usd=usd(total.cost),
-            uses=sum(_times_used(name, uses) for name in names) if names else None,
+            uses=sum(uses[name] for name in names) if names else None,
         )
 
 
@@ -309,7 +299,7 @@ def _standing(accounts: Iterable[Account], uses: Counter[Name]) -> Iterator[Stan
             carried=total.tokens,
             cost_usd=usd(total.cost),
             threads=threads[name],
-            uses=None if name[0] == "rules file" else _times_used(name, uses),
+            uses=None if name[0] == "rules file" else uses[name],
         )
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import promptkit as pk
-from promptkit.explain.doubts import in_words, unreadable_places
+from promptkit.explain.doubts import assumed_places, in_words, is_assumed, unreadable_places
 from promptkit.explain.presence import life_of, lines_reached
 from promptkit.fixtures import CHECKPOINT
 from tests.explain.provider import Conversation
@@ -102,3 +102,19 @@ def test_the_command_names_the_compaction_that_dropped_a_text(cli):
     assert result.exit_code == 0
     assert f"The compaction before request {thread.checkpoints()[0].next_request} dropped it" in result.stdout
     assert cli("blame", CHECKPOINT, "--find", "water the medlars", "--all").exit_code == 1
+
+
+@pytest.mark.parametrize(
+    ("doubts", "marked"),
+    [
+        ({"assumed": ("/instructions",)}, True),
+        ({"assumed": ("",)}, False),
+        (
+            {"assumed": ("/instructions",), "alternatives": {"/instructions": ["Be kind.", "Be brief."]}},
+            False,
+        ),
+    ],
+)
+def test_only_a_text_that_is_in_doubt_counts_as_assumed(doubts, marked):
+    rebuilt = InventedThread([body("a", instructions="Be brief.")], **doubts).rebuild()
+    assert is_assumed(rebuilt, assumed_places(rebuilt), "/instructions", "Be brief.") == marked

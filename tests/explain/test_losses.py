@@ -38,7 +38,10 @@ def test_a_partial_loss_is_sized_and_priced_beyond_the_cached_price():
     answer = claude(60_000)
     assert verdict(answer) == ("missed", None, None, 40_000)
     assert answer.lost_usd == Decimal("0.23")  # written at $6.25 a million, and not read at $0.50
-    assert answer.explanation == "Nothing in the request explains it."
+    assert (
+        answer.explanation
+        == "Nothing in the request explains it. The provider read back only the first 60,000 tokens."
+    )
 
 
 def test_a_full_hit_is_never_a_break():
@@ -140,3 +143,30 @@ def test_a_failed_attempt_does_not_hide_what_changed_before_it():
     talk.ask(cached=0)
     _, failed, retried = pk.cache_breaks(talk.thread())
     assert (failed.lost_tokens, retried.cause, retried.lost_tokens) == (None, "model", 5_020)
+
+
+def test_a_miss_without_a_cause_says_how_far_the_provider_fell_back():
+    talk = Conversation().say(5_000).run(3_000).run(3_000).run(100)
+    talk.ask(cached=10_000)
+    assert pk.cache_breaks(talk.thread())[3].explanation.endswith("what it had cached at request 2.")
+
+
+@pytest.mark.parametrize(
+    ("kind", "marked", "cause"), [("text", 24, "too many blocks"), ("text", 5, None), ("tool_use", 24, None)]
+)
+def test_the_provider_looks_back_twenty_blocks_from_a_marker(kind, marked, cause):
+    blocks = [{"type": kind, "text": str(number)} for number in range(25)]
+    blocks[marked]["cache_control"] = {"type": "ephemeral"}
+    answer = claude(0, later={"messages": [ASK, {"role": "assistant", "content": blocks}]})
+    assert (answer.state, answer.cause) == ("missed", cause)
+
+
+def test_dropped_reasoning_cost_nothing_more_after_the_cache_expired():
+    talk = Conversation().say(20_000).run(9_000, thought=800).reply(thought=600)
+    talk.drop_reasoning().say().ask(cached=24_960, minutes=200)
+    answer = pk.cache_breaks(talk.thread())[2]
+    assert (answer.cause, answer.also) == ("expired", ("reasoning dropped",))
+
+
+def test_a_body_whose_form_is_assumed_still_shows_a_change_in_its_text():
+    assert claude(0, later={"system": "New."}, assumed=("",)).cause == "instructions"
