@@ -15,7 +15,6 @@ from typing import Any, BinaryIO, TypeVar
 import msgspec
 
 from promptkit.files.streams import open_forward
-from promptkit.files.text import MAX_NESTING as MAX_NESTING
 from promptkit.files.text import TOO_DEEP, is_too_deep
 from promptkit.records.errors import Problems, StrPath
 from promptkit.records.values import Json, JsonObject, json_fault, loads

@@ -10,6 +10,7 @@ Redaction, which an export does on request, covers that text too; see `replacing
 """
 
 import re
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -29,6 +30,8 @@ from promptkit.secrets.patterns import find_secrets, is_distinctive, looks_gener
 from promptkit.secrets.placeholders import MASK, within_placeholder
 
 _SHORTEST_SECRET = 8  # shorter words, such as `Bearer`, occur by chance
+_LONGEST_COMMAND = 1 << 16
+_RECENT_VALUES = 200
 _LABELS = ("type", "name", "methodId", "domain")
 """These say what a credential is for, and keep a masked message valid under its schema."""
 _SERVER_ADDRESSES = ("server_url", "base_url", "api_base", "endpoint")
@@ -44,6 +47,7 @@ _PLAIN_SETTING = re.compile(
 _HEADER_FLAGS = ("-H", "--header")
 _ENVIRONMENT_FLAGS = ("-e", "--env")
 
+_HEADER_BREAK = re.compile(r"[\s;,]+|=(?=[^=])")
 _ADDRESS = re.compile(
     r"(?P<scheme>[\w+.-]*://)?(?(scheme)(?:(?P<user>[^/?#]*)@)?)(?P<rest>[^?#]*)(?P<query>.*)", re.S
 )
@@ -57,10 +61,11 @@ class Masker:
     """Masks the credentials of one run, and remembers them, since servers and programs echo them."""
 
     def __init__(self, environment: Mapping[str, str] = {}, *, searches_text: bool = True) -> None:
-        self.known = {value for name, value in environment.items() if may_be_sensitive(name)}
-        """The credentials met so far."""
-        self._suspects: set[str] = set()
-        """Values that may as well be ids, such as those of unknown headers."""
+        self.header_keys: set[str] = set()
+        """What has stood in a header or query field that is named like a key."""
+        self._known = {value for name, value in environment.items() if may_be_sensitive(name)}
+        self._recent: dict[str, None] = {}
+        """The last values of masked headers and queries. Each request has new ones, so not all are kept."""
         self._searches_text = searches_text
 
     def text(self, text: str) -> str:
@@ -78,7 +83,7 @@ class Masker:
         return "".join([*pieces, text[position:]])
 
     def without_known(self, text: str) -> str:
-        secrets = chain(self.known, self._suspects)
+        secrets = chain(self._known, self._recent)
         found = [secret for secret in secrets if len(secret) >= _SHORTEST_SECRET and secret in text]
         for secret in sorted(found, key=len, reverse=True):
             text = text.replace(secret, MASK)
@@ -93,20 +98,14 @@ class Masker:
         """The value of a header on the allow-list, and the mask for any other."""
         if is_kept_header(name):
             return value
-        if may_be_sensitive(name):
-            self.known.update(value.split())
-        if not _is_plain_setting(name):
-            self._suspects.update(filter(looks_generated, re.split(r"[\s;,]+|=(?=[^=])", value)))
+        self._remember(name, {*value.split(), *_HEADER_BREAK.split(value)})
         return value and MASK
 
     def query(self, name: str, value: str) -> str:
         """The value of a query field on the allow-list, and the mask for any other."""
         if is_kept_query(name):
             return value
-        if may_be_sensitive(f"query_{name}"):
-            self.known.update((value, unquote(value)))
-        elif is_distinctive(value) and not _is_plain_setting(name):
-            self._suspects.update((value, unquote(value)))
+        self._remember(f"query_{name}", {value, unquote(value)})
         return value and MASK
 
     def url(self, url: str) -> str:
@@ -114,7 +113,7 @@ class Masker:
         parts = _ADDRESS.fullmatch(url)
         assert parts
         if parts["user"]:
-            self.known.add(unquote(parts["user"].rpartition(":")[2]))
+            self._known.add(unquote(parts["user"].rpartition(":")[2]))
 
         def field(found: re.Match[str]) -> str:
             mark, name, value = found.groups()
@@ -174,7 +173,7 @@ class Masker:
         masked = {}
         for key, inner in value.items():
             name = setting if key == "value" else key
-            is_secret = _is_secret_setting(name) or (secret and key not in _LABELS)
+            is_secret = _is_secret_setting(name, is_config) or (secret and key not in _LABELS)
             if is_secret and isinstance(inner, str) and _is_plain_setting(name):
                 masked[key] = inner and MASK
             else:
@@ -202,7 +201,7 @@ class Masker:
         name, sign, value = assignment.groups()
         if name.startswith("-") and "." not in name:  # `-ca.b=1` is a setting, joined to its flag
             return name + sign + self._argument(name, value)
-        is_secret = before in _ENVIRONMENT_FLAGS or _is_secret_setting(name)
+        is_secret = before in _ENVIRONMENT_FLAGS or _is_secret_setting(name, True)
         with suppress(ValueError):
             parsed = parse_toml(f"value = {value}")["value"]
             if isinstance(parsed, dict | list):
@@ -217,13 +216,21 @@ class Masker:
         return text.replace(bare, self._config_text(bare), 1)
 
     def _config_text(self, text: str) -> str:
-        if text.lstrip().startswith(("{", "[")):
-            with suppress(ValueError):
+        """It may be JSON, an address, or a command line for a shell."""
+        if _ADDRESS_IN_TEXT.fullmatch(text):
+            return self._server_address(text)
+        try:
+            if text.lstrip().startswith(("{", "[")):
                 value = loads(text)
                 masked = self.settings(value, is_config=True)
                 return text if masked == value else _rewritten(text, value, masked)
-        if _ADDRESS_IN_TEXT.fullmatch(text):
-            return self._server_address(text)
+            if " -" in text and len(text) < _LONGEST_COMMAND and len(words := shlex.split(text)) > 1:
+                masked = self.command(words)
+                text = text if masked == words else shlex.join(masked)
+        except ValueError:
+            pass
+        except RecursionError:
+            return MASK
         return self.text(text)
 
     def _traffic_field(self, name: str, value: Json, holder: JsonObject) -> Json:
@@ -248,9 +255,19 @@ class Masker:
             [*steps[:3], *(self._masked(step) if looks_generated(step) else step for step in steps[3:])]
         )
 
+    def _remember(self, name: str, values: set[str]) -> None:
+        if may_be_sensitive(name):
+            self.header_keys |= values
+        else:
+            values = set() if _is_plain_setting(name) else set(filter(is_distinctive, values))
+        for value in values:
+            self._recent[value] = self._recent.pop(value, None)
+        while len(self._recent) > _RECENT_VALUES:
+            del self._recent[next(iter(self._recent))]
+
     def _masked(self, secret: str) -> str:
         # A plain word, such as `production` in a table of variables, would be masked all over the run.
-        self.known.update(
+        self._known.update(
             word for word in (secret, *secret.split()) if not word.isalpha() and word[:1] != "/"
         )
         return secret and MASK
@@ -290,9 +307,11 @@ def _is_plain_setting(name: str) -> bool:
     return bool(_PLAIN_SETTING.search(name))
 
 
-def _is_secret_setting(name: str) -> bool:
+def _is_secret_setting(name: str, is_config: bool) -> bool:
     """The name may be a dotted path, as in `mcp_servers.stock.env.REGION`."""
-    return may_be_sensitive(name) or any(map(is_sensitive_table, name.split(".")))
+    steps = name.split(".")
+    is_environment = is_config and any("environment" in step.lower() for step in steps)
+    return is_environment or may_be_sensitive(name) or any(map(is_sensitive_table, steps))
 
 
 def _rewritten(text: str, value: Json, masked: Json) -> str:

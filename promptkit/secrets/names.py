@@ -22,13 +22,13 @@ DOUBTFUL_ENDINGS = ("key", "pat", "auth", "authentication")
 """Last words that a credential's name shares with harmless ones, as in `gateway_key` and `sort_key`."""
 
 _ENDINGS = "|".join(ending for endings in SENSITIVE_ENDINGS.values() for ending in endings)
-_SENSITIVE = re.compile(rf"(?:{_ENDINGS})(?:_?key(?:_base)?)?$")
+_SENSITIVE = re.compile(rf"(?:{_ENDINGS})(?:_?key(?:_base)?|_helper)?$")
 _DOUBTFUL = re.compile(rf"_(?:{'|'.join(DOUBTFUL_ENDINGS)})$|^auth(?:entication)?$")
 _HARMLESS = re.compile(
     r"(?:^|_)(?:(?:cache|idempotency|public|primary|foreign|sort|partition)_key"
     r"|(?:page|pagination|progress|stop|eos|bos|pad)_token)$"
 )
-_TABLE = re.compile(r"(?:^|_)(?:env|headers|cookies|query_params|extra_query|default_query)$")
+_TABLE = re.compile(r"(?:^|_)(?:env|env_vars|headers|cookies|query_params|extra_query|default_query)$")
 _WORD_BREAK = re.compile(r"(?<=[a-z\d])(?=[A-Z])|[^A-Za-z\d]+")
 
 _KEPT_HEADERS = re.compile(
@@ -38,7 +38,7 @@ _KEPT_HEADERS = re.compile(
     | openai-(beta|model|processing-ms|version) | anthropic-(beta|version) | (x|anthropic)-ratelimit-[\w-]+
     | x-stainless-(retry-count|lang|package-version)
     # How agents name themselves, their threads and the purpose of a request.
-    | originator | version | x-app | (session|thread|conversation)[_-]id | x-session-(id|affinity)
+    | originator | version | x-app | (session|thread|conversation)[_-]id | x-(parent-)?session-(id|affinity)
     | x-codex-(turn-metadata|parent-thread-id|window-id|beta-features)
     | x-openai-(subagent|internal-codex-responses-lite)
     | x-claude-code-(session-id|agent-id|prompt-id|request-class) | x-claude-1p-request-class

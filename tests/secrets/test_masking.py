@@ -1,4 +1,5 @@
 import json
+import shlex
 
 import pytest
 from hypothesis import given
@@ -93,6 +94,10 @@ def test_a_query_goes_by_allow_list():
         [f"-cmcp_servers.a.env.ANYTHING={KEY}"],
         ["-c", f'mcp_servers."a b".url = "https://mcp.example/?k={KEY}"'],
         ["-c", f'model_providers.a.query_params = {{sig = "{KEY}"}}'],
+        ["-c", f"shell_environment_policy.set.ANYTHING={KEY}"],
+        ["--settings", json.dumps({"apiKeyHelper": f"echo {KEY}"})],
+        ["--mcp-config", json.dumps({"a": {"environment": {"ANYTHING": KEY}}})],
+        ["-c", "cd shop && claude --mcp-config " + shlex.quote(json.dumps({"env": {"ANYTHING": KEY}}))],
         [f"Use {KEY} to log in", "--token", KEY],
     ],
 )
@@ -105,8 +110,32 @@ def test_credentials_in_a_command_are_masked_and_remembered(command):
 
 
 def test_an_ordinary_command_is_kept():
-    command = ["codex", "--max-tokens", "9", "-c", "model=m", "-c", "tools={a=true}", "a = b?", "[x]", ""]
+    command = [
+        "codex",
+        "--max-tokens",
+        "9",
+        "-c",
+        "model=m",
+        "-c",
+        "tools={a=true}",
+        "a = b?",
+        "[x]",
+        "",
+        "it's -1",
+        "ls -l",
+    ]
     assert Masker().command(command) == command
+
+
+def test_an_argument_that_is_too_deep_to_search_is_masked_whole():
+    assert Masker().command(["[" * 5000 + "]" * 5000]) == [MASK]
+
+
+def test_a_header_that_every_request_has_is_remembered_among_many_that_change():
+    masker = Masker()
+    for number in range(1000):
+        masker.headers({"X-Gate": KEY, "X-Trace": f"trace-{number:04}"})
+    assert masker.text(f"{KEY} trace-0000 trace-0999") == f"{MASK} trace-0000 {MASK}"
 
 
 texts = st.text(st.characters(codec="utf-8"))

@@ -48,7 +48,7 @@ def learn_journal(path: Path, secrets: Secrets) -> None:
     for record in _searched(path, trees):
         masked_record(record, masker)
         secrets.learn(compact({key: record[key] for key in record if key != "pieces"}).decode())
-    secrets.add(masker.known)
+    secrets.add(masker.header_keys)
 
 
 class JournalRedactor:

@@ -124,6 +124,9 @@ class PieceTrees:
 def _members_first(pieces: Pieces) -> list[str]:
     """Groups that hold one another in a circle are never defined, so their order does not matter."""
     groups = {name: piece for name, piece in pieces.items() if not isinstance(piece, str)}
+    places = {name: place for place, name in enumerate(pieces)}
+    if all(places.get(member, -1) < places[name] for name, group in groups.items() for member in group):
+        return list(pieces)  # as the recorder writes them
     try:
         order = [name for name in TopologicalSorter(groups).static_order() if name in groups]
     except CycleError:

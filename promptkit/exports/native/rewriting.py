@@ -24,7 +24,7 @@ from promptkit.secrets.replacing import Secrets
 
 _BLOCK_BYTES = 8 << 20
 _CARRY_TRANSPORT = (Format.HAR, Format.VCR, Format.CLAUDE_TAP)
-_DAMAGE = '{"damaged": a line that could not be searched for credentials stood here\n'
+_DAMAGE = '{"damaged": a line that could not be searched for credentials stood here'
 """It is no JSON either, so that a reader of the copy learns that something is missing."""
 
 
@@ -47,7 +47,7 @@ def learn_file(path: Path, format: str | None, secrets: Secrets, problems: Probl
         masker = Masker()
         for _ in rewritten_file(path, format, None, Problems(), masker) or ():
             pass
-        secrets.add(masker.known)
+        secrets.add(masker.header_keys)
 
 
 def rewritten_file(
@@ -134,8 +134,8 @@ def _lines(
                 problems.add(
                     f"left out a line that cannot be searched for credentials: {error}", path, number
                 )
-                yield _DAMAGE
                 yield from _recovered(raw, rewrite)
+                yield _DAMAGE + "\n" * raw.endswith(b"\n")
 
 
 def _recovered(raw: bytes, rewrite: Callable[[JsonObject], Json]) -> Iterator[str]:
