@@ -1,0 +1,5 @@
+"""A pytest plugin that plays a test its stored run, and fails it if the requests have drifted.
+
+def test_fixes_the_bug(promptkit_run):
+    run_agent(OpenAI(base_url=promptkit_run.base_url), "Fix the bug.")
+"""

@@ -1,0 +1,163 @@
+"""One test's run: played from its file or recorded into it, and judged when the test has ended."""
+
+import re
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from promptkit.agents.discovery import detect
+from promptkit.files.formats import Format
+from promptkit.explain.cache import Cause, cache_breaks
+from promptkit.files.writing import write_file
+from promptkit.reading import read
+from promptkit.records.errors import InputError, MismatchError, PromptkitError, StrPath
+from promptkit.records.values import text_hash
+from promptkit.serving.player import Player
+from promptkit.serving.proxy import Proxy
+from promptkit.testing.blessing import blessed
+from promptkit.testing.stored import SUFFIX, calls_in, read_run, to_yaml, write_journal
+
+_FLAG = "--promptkit-record"
+_LONGEST_NAME = 100
+
+
+class PlayedRun:
+    """What the `promptkit_run` fixture gives a test. The SDKs' environment variables are set too."""
+
+    base_url: str
+    """For an OpenAI client."""
+    anthropic_base_url: str
+    environment: dict[str, str]
+    """The variables that point a program here."""
+    journal: Path
+    """This run's own journal, which is whole once the test has ended or `assert_cache_intact` was called."""
+
+    def __init__(self, path: Path, accept: Path | None, scratch: Path, *, records: bool) -> None:
+        self._path, self._scratch, self._records = path, scratch, records
+        self.journal = scratch / "run.jsonl"
+        self._is_ours = path.suffix == SUFFIX and not (path.exists() and _is_cassette(path))
+        self._server: Player | Proxy
+        if path.exists():
+            self._stored = read_run(path) if self._is_ours else []
+            played = write_journal(self._stored, scratch / "stored.jsonl") if self._is_ours else path
+            self._server = Player(played, accept=accept, journal=self.journal)
+        elif records and self._is_ours:
+            self._server = Proxy(self.journal)
+        else:
+            advice = f"record it from the provider with `pytest {_FLAG}`" if self._is_ours else "check the marker"
+            raise InputError(f"there is no such run; {advice}", path)
+        self._serving = ExitStack()
+        self._serving.enter_context(self._server)
+        self.base_url, self.anthropic_base_url = self._server.openai_base_url, self._server.anthropic_base_url
+        self.environment = self._server.environment()
+
+    def assert_cache_intact(self, *allowed: Cause) -> None:
+        """Fail if a request changed what the one before it in its thread had sent. Call it last.
+
+        `allowed` names the causes that you mean, such as `compaction`.
+        """
+        __tracebackhide__ = True
+        self.close()
+        # The usage that is played back belongs to the recorded requests, so only these requests may speak.
+        calls = calls_in(self.journal)
+        for call in calls:
+            call["reply"] = {name: value for name, value in call["reply"].items() if name not in ("usage", "details")}
+        if not calls:
+            raise MismatchError("the test made no model request, so there is no cache to keep")
+        breaks = [
+            f"thread {thread.info.id}, request {one.index} ({one.cause}): {one.explanation}"
+            for thread in read(write_journal(calls, self._scratch / "cache.jsonl")).threads
+            for one in cache_breaks(thread)
+            if one.state == "broken" and not {one.cause, *one.also} <= set(allowed)
+        ]
+        if breaks:
+            raise MismatchError("\n".join(["a request breaks the cached prefix", *breaks]))
+
+    def close(self) -> None:
+        self._serving.close()
+
+    def _conclude(self, *, passed: bool) -> str | None:
+        """Store what is to be stored. Gives the reason to fail the test, if there is one."""
+        self.close()
+        if isinstance(self._server, Proxy):
+            return self._store_new() if passed else None
+        result = self._server.result()
+        try:
+            result.raise_for_mismatch()
+        except MismatchError as error:
+            if not (self._records and passed and self._is_ours and not result.only_second):
+                return f"{self._path}: {error}\n{self._advice(needs_replies=bool(result.only_second))}".strip()
+            if not (played := calls_in(self.journal)):
+                return f"{self._path} was not changed, since the test made no model request."
+            write_file(self._path, blessed(self._stored, played, self._scratch))
+        return None
+
+    def _store_new(self) -> str | None:
+        if problems := list(self._server.problems):
+            return f"{self._path} was not stored: {problems[0].cause}"
+        if not (calls := calls_in(self.journal)):
+            return f"{self._path} was not stored: no model request came. Is the client made after the fixture?"
+        write_file(self._path, to_yaml(calls))
+        return None
+
+    def _advice(self, *, needs_replies: bool) -> str:
+        if not self._is_ours:
+            return ""
+        if needs_replies:
+            return f"To get the replies that it lacks, delete the file and run `pytest {_FLAG}`."
+        return f"If the change is meant, bless it with `pytest {_FLAG}`."
+
+
+class _Judge:
+    """Fails the test itself, where a fixture's teardown could only add an error after it had passed."""
+
+    def __init__(self, run: PlayedRun) -> None:
+        self._run = run
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, Any, None]:
+        outcome = yield
+        try:
+            failure = self._run._conclude(passed=outcome.excinfo is None)
+        except PromptkitError as error:
+            failure = str(error)
+        if failure and outcome.excinfo:  # the drift may be why it failed
+            item.add_report_section("call", "promptkit", failure)
+        elif failure:
+            outcome.force_exception(pytest.fail.Exception(failure, pytrace=False))
+
+
+@contextmanager
+def judged_run(request: pytest.FixtureRequest, scratch: Path) -> Iterator[PlayedRun]:
+    marker = request.node.get_closest_marker("promptkit")
+    options: dict[str, StrPath] = dict(marker.kwargs) if marker else {}
+    if marker and (marker.args or options.keys() - {"run", "accept"}):
+        pytest.fail("the promptkit marker takes only `run=` and `accept=`", pytrace=False)
+    folder = request.path.parent
+    path = folder / options.get("run", Path("runs", request.path.stem, _file_name(request.node.nodeid)))
+    accept = folder / options["accept"] if "accept" in options else None
+    try:
+        run = PlayedRun(path, accept, scratch, records=request.config.getoption(_FLAG))
+    except PromptkitError as error:
+        raise pytest.fail.Exception(str(error), pytrace=False) from None
+    judge, plugins = _Judge(run), request.config.pluginmanager
+    plugins.register(judge)
+    try:
+        yield run
+    finally:
+        plugins.unregister(judge)
+        run.close()
+
+
+def _file_name(test_id: str) -> str:
+    """A name that had to be altered gets a hash, so that no two tests share a file."""
+    name = test_id.partition("::")[2].replace("::", ".")
+    safe = re.sub(r"[^\w.\[\]-]", "_", name)[:_LONGEST_NAME]
+    return (safe if safe == name else f"{safe}-{text_hash(name)[:8]}") + SUFFIX
+
+
+def _is_cassette(path: Path) -> bool:
+    return path.is_file() and detect(path) == Format.VCR

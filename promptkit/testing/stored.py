@@ -1,0 +1,164 @@
+"""A run in a form that people can review: YAML, in which each text stands once and keeps its lines.
+
+A request that is `like` an earlier one gives only the fields that differ, and after the first `keeps` items of
+that one's conversation, its own. It holds what a journal's wires hold, less the times.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+import yaml
+
+from promptkit.files.text import read_text
+from promptkit.files.writing import write_file
+from promptkit.journal.wires import index_wires
+from promptkit.records.errors import InputError, Problems, StrPath
+from promptkit.records.values import Json, JsonObject, as_object, compact, loads
+
+VERSION = 1
+SUFFIX = ".yaml"
+
+_HEADING = "# A run that promptkit plays to a test. `pytest --promptkit-record` brings it up to date.\n"
+_SENT = ("api", "url", "transport", "purpose", "attempt", "thread", "start", "headers")
+_REPLIED = ("status", "response_id", "output", "usage", "error", "details", "steers")
+_UNSETTLED = ("content-type", "x-request-id", "request-id")
+_LINES_TAG = "!lines"
+# YAML cannot show these, or a space at the end of a line, in a block of text.
+_NEEDS_QUOTES = re.compile(r"[^\n -~\xa0-\u2027\u202a-\ud7ff\ue000-\ufefe\uff00-\ufffd\U00010000-\U0010fffe]")
+
+
+def calls_in(journal: StrPath) -> list[JsonObject]:
+    """Each request of a journal, whole, with its `reply`."""
+    calls = []
+    for wire in index_wires(journal, Problems()).values():
+        sent, reply = msgspec.to_builtins(wire.record), msgspec.to_builtins(wire.reply) or {}
+        sent["headers"] = {name: value for name, value in sorted(wire.record.headers.items()) if name not in _UNSETTLED}
+        try:
+            body = wire.body()
+        except ValueError as error:
+            raise InputError(f"request {wire.record.wire} cannot be stored: {error}", journal, wire.line) from None
+        call = {name: sent[name] for name in _SENT if sent.get(name)}
+        call |= {"body": body, "reply": {name: reply[name] for name in _REPLIED if name in reply}}
+        calls.append(loads(compact(call)))
+    return calls
+
+
+def write_journal(calls: Sequence[JsonObject], path: Path) -> Path:
+    lines: list[JsonObject] = [{"promptkit_journal": 1}]
+    for number, call in enumerate(calls, 1):
+        sent = {name: call[name] for name in _SENT if name in call}
+        lines.append({"type": "wire", "wire": number, **sent, "text": compact(call["body"]).decode()})
+        if call.get("reply"):
+            lines.append({"type": "reply", "wire": number, **call["reply"]})
+    write_file(path, b"".join(compact(line) + b"\n" for line in lines))
+    return path
+
+
+def to_yaml(calls: Sequence[JsonObject]) -> str:
+    requests = [_shortened(call, calls[:place]) for place, call in enumerate(calls)]
+    document = {"promptkit_run": VERSION, "requests": requests}
+    return _HEADING + yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1 << 30)
+
+
+def read_run(path: Path) -> list[JsonObject]:
+    return from_yaml(read_text(path), path)
+
+
+def from_yaml(text: str, path: Path) -> list[JsonObject]:
+    try:
+        document = as_object(yaml.load(text, _Loader))
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else None
+        raise InputError(f"is not usable YAML: {error.problem}", path, line) from None
+    except (yaml.YAMLError, RecursionError, ValueError, TypeError) as error:
+        raise InputError(f"is not usable YAML: {error}", path) from None
+    if document.get("promptkit_run") != VERSION:
+        raise InputError(f"is not a stored run: it lacks `promptkit_run: {VERSION}`", path)
+    calls: list[JsonObject] = []
+    try:
+        for request in document["requests"]:
+            calls.append(_whole(request, calls))
+    except (LookupError, TypeError, ValueError, AttributeError):
+        cause = "it needs an `api` and a `body`, or must be `like` an earlier request"
+        raise InputError(f"request {len(calls) + 1} cannot be read: {cause}", path) from None
+    return calls
+
+
+def _items_key(body: JsonObject) -> str:
+    return "messages" if "messages" in body else "input"
+
+
+def _shortened(call: JsonObject, earlier: Sequence[JsonObject]) -> JsonObject:
+    body, key = call["body"], _items_key(call["body"])
+    likeness = [(_shared_size(body, one["body"]), place) for place, one in enumerate(earlier)]
+    size, place = max(likeness, default=(0, 0))
+    if not size:
+        return call
+    model = earlier[place]
+    short: JsonObject = {"like": place + 1}
+    if keeps := len(list(_shared_items(body, model["body"]))):
+        short["keeps"] = keeps
+    short |= {name: call.get(name) for name in _SENT if call.get(name) != model.get(name)}
+    if gone := [name for name in model["body"] if name not in body]:
+        short["without"] = gone
+    own = {name: value for name, value in body.items() if not _repeats(model["body"], name, value)}
+    return short | {"body": own | ({key: body[key][keeps:]} if keeps else {}), "reply": call["reply"]}
+
+
+def _whole(request: JsonObject, earlier: Sequence[JsonObject]) -> JsonObject:
+    model: JsonObject = {"body": {}}
+    if "like" in request:
+        model = dict(enumerate(earlier, 1))[request["like"]]
+    body = {name: value for name, value in model["body"].items() if name not in request.get("without", ())}
+    body |= request["body"]
+    if keeps := request.get("keeps"):
+        key = _items_key(body)
+        body[key] = model["body"][key][:keeps] + request["body"][key]
+    call = {name: value for name in _SENT if (value := request.get(name, model.get(name)))}
+    return {"api": call["api"]} | call | {"body": body, "reply": dict(request.get("reply") or {})}
+
+
+def _repeats(body: JsonObject, name: str, value: Json) -> bool:
+    """Compared as text, since a model sees the order of a schema's keys, and `1` is not `true`."""
+    return name in body and body[name] == value and compact(body[name]) == compact(value)
+
+
+def _shared_items(body: JsonObject, other: JsonObject) -> Iterator[bytes]:
+    ours, theirs = body.get(_items_key(body)), other.get(_items_key(body))
+    if isinstance(ours, list) and isinstance(theirs, list) and _items_key(body) == _items_key(other):
+        for mine, their in zip(map(compact, ours), map(compact, theirs), strict=False):
+            if mine != their:
+                return
+            yield mine
+
+
+def _shared_size(body: JsonObject, other: JsonObject) -> int:
+    fields = (value for name, value in body.items() if name != _items_key(body) and _repeats(other, name, value))
+    return sum(map(len, (*map(compact, fields), *_shared_items(body, other))))
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Json) -> bool:
+        return True
+
+    def represent_text(self, text: str) -> yaml.Node:
+        needs_quotes = bool(_NEEDS_QUOTES.search(text))
+        if "\n" not in text:
+            return self.represent_scalar("tag:yaml.org,2002:str", text, '"' if needs_quotes else None)
+        if not needs_quotes and not re.search(r" (\n|\Z)|\A\s|\n\n\Z", text):
+            return self.represent_scalar("tag:yaml.org,2002:str", text, "|")
+        lines = [self.represent_scalar("tag:yaml.org,2002:str", line, '"') for line in text.split("\n")]
+        return yaml.SequenceNode(_LINES_TAG, lines, flow_style=False)
+
+
+class _Loader(yaml.SafeLoader):
+    def compose_node(self, parent: Json, index: Json) -> Json:
+        if self.check_event(yaml.AliasEvent):  # a few of them can stand for gigabytes
+            raise yaml.MarkedYAMLError(problem="a stored run has no aliases", problem_mark=self.get_mark())
+        return super().compose_node(parent, index)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+_Loader.add_constructor(_LINES_TAG, lambda loader, node: "\n".join(loader.construct_sequence(node)))
