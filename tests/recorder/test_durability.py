@@ -12,7 +12,7 @@ from contextlib import suppress
 import pytest
 
 import promptkit as pk
-from promptkit.capture.journal import read_wires
+from promptkit.capture.reader import read_wires
 from promptkit.records.errors import Problems
 from tests.recorder.servers import says, user
 from tests.recorder.writer import write_for_ever
@@ -186,7 +186,7 @@ def test_a_journal_of_1000_requests_grows_with_the_conversation(recorder, path):
     assert sizes[1000] - sizes[900] < 1.3 * (sizes[200] - sizes[100])
     assert sizes[1000] < sent / 20
     assert pk.read(path).thread().rebuild(1000).body == json.loads(body)
-    assert deque(read_wires(path, Problems()), maxlen=1)[0].text == body
+    assert deque(read_wires("journal", path, Problems()), maxlen=1)[0].text == body
 
 
 @posix_only

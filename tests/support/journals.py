@@ -3,7 +3,7 @@
 import json
 
 import promptkit as pk
-from promptkit.capture.journal import read_wires
+from promptkit.capture.reader import read_wires
 from promptkit.journal.schema import validate_journal
 from promptkit.records.errors import Problems
 
@@ -18,7 +18,7 @@ def write(path, lines):
 
 
 def wires(path):
-    return list(read_wires(path, Problems()))
+    return list(read_wires("journal", path, Problems()))
 
 
 def verdicts(path):
