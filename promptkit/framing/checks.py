@@ -56,7 +56,7 @@ def without_empty_foreign_fields(api: Api, item: JsonObject) -> JsonObject:
     """A message without what another API's reply carries and no model reads, such as `refusal: null`."""
     if "role" not in item or "type" in item:
         return item
-    item = _without_empty(api, item, _MESSAGE_FIELDS)
+    item = as_object(_without_empty(api, item, _MESSAGE_FIELDS))
     if not isinstance(item.get("content"), list | tuple):
         return item
     parts = map(sdk_json, item["content"])

@@ -34,11 +34,15 @@ def calls_in(journal: StrPath) -> list[JsonObject]:
     calls = []
     for wire in index_wires(journal, Problems()).values():
         sent, reply = msgspec.to_builtins(wire.record), msgspec.to_builtins(wire.reply) or {}
-        sent["headers"] = {name: value for name, value in sorted(wire.record.headers.items()) if name not in _UNSETTLED}
+        sent["headers"] = {
+            name: value for name, value in sorted(wire.record.headers.items()) if name not in _UNSETTLED
+        }
         try:
             body = wire.body()
         except ValueError as error:
-            raise InputError(f"request {wire.record.wire} cannot be stored: {error}", journal, wire.line) from None
+            raise InputError(
+                f"request {wire.record.wire} cannot be stored: {error}", journal, wire.line
+            ) from None
         call = {name: sent[name] for name in _SENT if sent.get(name)}
         call |= {"body": body, "reply": {name: reply[name] for name in _REPLIED if name in reply}}
         calls.append(loads(compact(call)))
@@ -135,7 +139,9 @@ def _shared_items(body: JsonObject, other: JsonObject) -> Iterator[bytes]:
 
 
 def _shared_size(body: JsonObject, other: JsonObject) -> int:
-    fields = (value for name, value in body.items() if name != _items_key(body) and _repeats(other, name, value))
+    fields = (
+        value for name, value in body.items() if name != _items_key(body) and _repeats(other, name, value)
+    )
     return sum(map(len, (*map(compact, fields), *_shared_items(body, other))))
 
 
@@ -159,6 +165,9 @@ class _Loader(yaml.SafeLoader):
             raise yaml.MarkedYAMLError(problem="a stored run has no aliases", problem_mark=self.get_mark())
         return super().compose_node(parent, index)
 
+    def construct_lines(self, node: Json) -> str:
+        return "\n".join(map(str, self.construct_sequence(node)))
+
 
 _Dumper.add_representer(str, _Dumper.represent_text)
-_Loader.add_constructor(_LINES_TAG, lambda loader, node: "\n".join(loader.construct_sequence(node)))
+_Loader.add_constructor(_LINES_TAG, _Loader.construct_lines)

@@ -44,7 +44,7 @@ def test_a_refused_attempt_costs_nothing(client, recorder, server, path):
         ask(client, recorder)
 
     report = pk.usage(path)
-    assert (report.total.usage.input, report.total.requests, report.complete) == (9, 1, True)
+    assert (report.total.usage.input, report.total.requests, report.total.complete) == (9, 1, True)
 
 
 def test_a_broken_attempt_and_a_servers_compaction_are_billed_too(recorder, server, path):

@@ -134,9 +134,7 @@ def test_the_cache_assertion_names_the_request_that_breaks_the_prefix(recorded):
 
 
 def test_a_marker_names_any_capture_and_its_accepted_differences(recorded):
-    recorded.write(
-        "agent.run(); promptkit_run.close(); open('native.jsonl', 'w').write(promptkit_run.journal.read_text())"
-    )
+    recorded.write("agent.run(); promptkit_run.close(); promptkit_run.journal.rename('native.jsonl')")
     recorded.run(passes=True)
     Path("rules.md").write_text("Other rules.")
     Path("ok.toml").write_text('[[accept]]\npointer = "/instructions"\nreason = "Ours are shorter."\n')

@@ -5,7 +5,7 @@ The few operations that can make a huge value in one go are paid for before they
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
@@ -103,7 +103,7 @@ def foresee(operation: str, operands: list[Any]) -> None:
         spend(sum(len(operand) * 4 for operand in sized if isinstance(operand, range)))
 
 
-def _places(operation: str, sized: list[Sized]) -> int:
+def _places(operation: str, sized: Sequence[Sized]) -> int:
     """How many times over the number among the operands counts."""
     if operation == "*":
         return len(str(sized[0])) if sized else 0

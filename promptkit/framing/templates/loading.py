@@ -1,11 +1,14 @@
 """Jinja templates that render to `Text`. Values are only ever printed, never evaluated."""
 
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from jinja2 import FileSystemLoader, TemplateNotFound, TemplateSyntaxError
+from jinja2 import FunctionLoader, TemplateNotFound, TemplateSyntaxError
+from jinja2.loaders import split_template_path
 
+from promptkit.files.text import read_text
 from promptkit.framing.templates.limits import budget
 from promptkit.framing.templates.tracing import TracingEnvironment, to_text, with_origins
 from promptkit.records.errors import InputError, StrPath
@@ -13,7 +16,7 @@ from promptkit.records.text import Text
 
 
 class Templates:
-    """The UTF-8 Jinja templates in a folder, run in Jinja's immutable sandbox."""
+    """The Jinja templates in a folder, run in Jinja's immutable sandbox."""
 
     def __init__(self, folder: StrPath) -> None:
         given = Path(folder)
@@ -23,7 +26,7 @@ class Templates:
         # Origins end up in journals, which should not depend on where a project is checked out.
         shown = Path(given.name) if given.is_absolute() else given
         prefix = f"{shown.as_posix()}/" if shown.parts else ""
-        self._environment = TracingEnvironment(FileSystemLoader(self._folder, encoding="utf-8-sig"), prefix)
+        self._environment = TracingEnvironment(FunctionLoader(self._load), prefix)
 
     def render(self, name: str, /, **values: Any) -> Text:
         """Render a template. A `Text` among the values keeps its origins.
@@ -35,16 +38,24 @@ class Templates:
             with budget():
                 rendered = self._environment.get_template(name).render(given)
             return to_text(rendered)
+        except InputError:
+            raise
         except TemplateSyntaxError as error:
             raise InputError(error.message or "invalid syntax", error.filename, error.lineno) from error
         except Exception as error:  # a template's expressions can raise anything
             raise InputError(self._cause(error), *self._place(error, name)) from error
 
+    def _load(self, name: str) -> tuple[str, str, Callable[[], bool]] | None:
+        """A template's text, its file, and whether that is still as it was read."""
+        path = self._folder.joinpath(*split_template_path(name))
+        if not path.is_file():
+            return None
+        stamp = path.stat().st_mtime_ns
+        return read_text(path), str(path), lambda: path.is_file() and path.stat().st_mtime_ns == stamp
+
     def _cause(self, error: Exception) -> str:
         if isinstance(error, TemplateNotFound):
             return f"no template {error.name!r} in {self._folder}"
-        if isinstance(error, UnicodeDecodeError):
-            return "a template is not UTF-8"
         if isinstance(error, RecursionError):
             return "the template calls or includes itself without end"
         return str(error) or type(error).__name__

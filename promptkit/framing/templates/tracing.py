@@ -7,7 +7,7 @@ strings, which Jinja handles as any other string and `concat` joins with their o
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import groupby
-from typing import Any
+from typing import Any, cast
 
 from jinja2 import (
     BaseLoader,
@@ -129,9 +129,10 @@ class _Marker(NodeTransformer):
             return _filtered(nodes.List(list(self._each_marked(node.nodes)), lineno=node.lineno), _CONCAT)
         node = self.generic_visit(node)
         if isinstance(node, nodes.For):
-            node.iter = _filtered(node.iter, _EACH)
-        is_literal = isinstance(node, nodes.List | nodes.Dict | nodes.Tuple)
-        return _filtered(node, _WEIGH) if is_literal and getattr(node, "ctx", "load") == "load" else node
+            node.iter = _filtered(cast(nodes.Expr, node.iter), _EACH)
+        if isinstance(node, nodes.List | nodes.Dict | nodes.Tuple) and getattr(node, "ctx", "load") == "load":
+            return _filtered(node, _WEIGH)
+        return node
 
     def _each_marked(self, expressions: Iterable[nodes.Expr]) -> Iterator[nodes.Expr]:
         for expression in expressions:

@@ -268,7 +268,7 @@ class CodexConversation:
         )
 
     def _as_codex_resends(self, reasoning: JsonObject) -> JsonObject:
-        kept = {key: reasoning[key] for key in ("type", "id", "summary") if key in reasoning}
+        kept: JsonObject = {key: reasoning[key] for key in ("type", "id", "summary") if key in reasoning}
         content = reasoning.get("content")
         if content or (content is None and not self._public):
             kept["content"] = content

@@ -36,7 +36,7 @@ class Place:
 
     def context(self, messages: Sequence[FormMessage], agents: Sequence[Text] = ()) -> list[JsonObject]:
         """These messages with their slots filled. The environment lists `agents`, a line for each."""
-        slots = self._slots | {"agents": sum(agents, Text())}
+        slots: Slots = {**self._slots, "agents": sum(agents, Text())}
         listing = self.form.find("an environment with agents") if agents else None
 
         def text(part: FormPart) -> Text:
