@@ -9,14 +9,15 @@ from typing import Any
 import pytest
 
 from promptkit.agents.discovery import detect
+from promptkit.explain.cache import Cause
 from promptkit.files.formats import Format
-from promptkit.explain.cache import Cause, cache_breaks
 from promptkit.files.writing import write_file
 from promptkit.reading import read
 from promptkit.records.errors import InputError, MismatchError, PromptkitError, StrPath
 from promptkit.records.values import text_hash
 from promptkit.serving.player import Player
 from promptkit.serving.proxy import Proxy
+from promptkit.spending.bill import cache_breaks
 from promptkit.testing.blessing import blessed
 from promptkit.testing.stored import SUFFIX, calls_in, read_run, to_yaml, write_journal
 
@@ -47,7 +48,9 @@ class PlayedRun:
         elif records and self._is_ours:
             self._server = Proxy(self.journal)
         else:
-            advice = f"record it from the provider with `pytest {_FLAG}`" if self._is_ours else "check the marker"
+            advice = (
+                f"record it from the provider with `pytest {_FLAG}`" if self._is_ours else "check the marker"
+            )
             raise InputError(f"there is no such run; {advice}", path)
         self._serving = ExitStack()
         self._serving.enter_context(self._server)
@@ -64,7 +67,9 @@ class PlayedRun:
         # The usage that is played back belongs to the recorded requests, so only these requests may speak.
         calls = calls_in(self.journal)
         for call in calls:
-            call["reply"] = {name: value for name, value in call["reply"].items() if name not in ("usage", "details")}
+            call["reply"] = {
+                name: value for name, value in call["reply"].items() if name not in ("usage", "details")
+            }
         if not calls:
             raise MismatchError("the test made no model request, so there is no cache to keep")
         breaks = [
@@ -89,7 +94,9 @@ class PlayedRun:
             result.raise_for_mismatch()
         except MismatchError as error:
             if not (self._records and passed and self._is_ours and not result.only_second):
-                return f"{self._path}: {error}\n{self._advice(needs_replies=bool(result.only_second))}".strip()
+                return (
+                    f"{self._path}: {error}\n{self._advice(needs_replies=bool(result.only_second))}".strip()
+                )
             if not (played := calls_in(self.journal)):
                 return f"{self._path} was not changed, since the test made no model request."
             write_file(self._path, blessed(self._stored, played, self._scratch))
@@ -99,7 +106,9 @@ class PlayedRun:
         if problems := list(self._server.problems):
             return f"{self._path} was not stored: {problems[0].cause}"
         if not (calls := calls_in(self.journal)):
-            return f"{self._path} was not stored: no model request came. Is the client made after the fixture?"
+            return (
+                f"{self._path} was not stored: no model request came. Is the client made after the fixture?"
+            )
         write_file(self._path, to_yaml(calls))
         return None
 

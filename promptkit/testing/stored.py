@@ -1,7 +1,7 @@
 """A run in a form that people can review: YAML, in which each text stands once and keeps its lines.
 
-A request that is `like` an earlier one gives only the fields that differ, and after the first `keeps` items of
-that one's conversation, its own. It holds what a journal's wires hold, less the times.
+A request that is `like` an earlier one gives only the fields that differ, and the items after the first
+`keeps`. It holds what a journal's wires hold, less the times.
 """
 
 import re

@@ -55,7 +55,8 @@ class Suite:
 
 @pytest.fixture
 def suite(request, server, monkeypatch):  # noqa: F811
-    import httpx2  # noqa: F401  Pytester forgets what its run imports.
+    # Pytester forgets what its run imports.
+    import openai  # noqa: F401
 
     import promptkit.testing.run  # noqa: F401
 
@@ -155,3 +156,11 @@ def test_loading_the_plugin_imports_nothing_else():
         "promptkit.testing.plugin",
         "promptkit.version",
     ]
+
+
+def test_the_guides_example_is_recorded_and_played(suite):
+    guide = (Path(__file__).parents[2] / "docs" / "pytest.md").read_text("utf-8")
+    Path("test_agent.py").write_text(re.search(r"```python test_agent.py\n(.*?)```", guide, re.DOTALL)[1])
+    suite.run("--promptkit-record", passes=True)
+    suite.run(passes=True)
+    assert Path("runs/test_agent/test_greets.yaml").exists() and len(suite.server.bodies) == 1

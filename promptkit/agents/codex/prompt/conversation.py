@@ -254,6 +254,8 @@ class CodexConversation:
             parameters=form.parameters | {"prompt_cache_key": self._thread},
             framing="codex-lite/1" if form.lite else "codex/1",
         )
+        if form.later.has_instructions_field:
+            request = request.model_copy(update={"framing": "responses/1"})
         if self._public:
             public = to_public(frame(request).body).body
             parameters = {key: public[key] for key in request.parameters if key in public}

@@ -97,6 +97,8 @@ class Later(Record):
 
     wordings: tuple[FormPart, ...] = ()
     """What Codex writes around tool output, skills, summaries and messages between agents."""
+    has_instructions_field: bool = False
+    """Whether the instructions go in that field of the body, as they did before they became a message."""
     output_limit: int = 10_000
     limit_in_tokens: bool = True
     compacts_at: int | None = None

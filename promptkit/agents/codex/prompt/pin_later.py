@@ -142,6 +142,7 @@ class _Lessons:
 
     def from_agents(self, stage: Rehearsal) -> None:
         root, after = stage.requests["root"], stage.requests["after"][0]["input"]
+        self.fields["has_instructions_field"] = "instructions" in root[0]
         file = re.escape(str(stage.workspace / ".agents" / "skills" / SKILL / "SKILL.md"))
         skill = _text(root[0]["input"][-1])
         self._learn("a skill", skill, path=file, name=SKILL, text=re.escape(SKILL_TEXT))
