@@ -87,7 +87,8 @@ def _swaps(old: list[str], new: list[str]) -> Iterator[tuple[_Swap, tuple[int, i
     def shapes(lines: list[str]) -> list[str]:
         return [re.sub(r"[\w.-]*\d[\w.-]*", "0", line) for line in lines]
 
-    for operation, start, end, new_start, new_end in SequenceMatcher(None, shapes(old), shapes(new), False).get_opcodes():
+    matcher = SequenceMatcher(None, shapes(old), shapes(new), autojunk=False)
+    for operation, start, end, new_start, new_end in matcher.get_opcodes():
         if operation == "equal" or end - start == new_end - new_start:
             for before, line in zip(old[start:end], range(new_start, new_end), strict=True):
                 theirs, ours = _WORD.split(before), _WORD.split(new[line])

@@ -20,13 +20,15 @@ def pytest_addoption(parser: "pytest.Parser") -> None:
 
 def pytest_configure(config: "pytest.Config") -> None:
     config.addinivalue_line(
-        "markers", "promptkit(run=PATH, accept=PATH): the run that promptkit_run plays, and the differences it accepts."
+        "markers", "promptkit(run=PATH, accept=PATH): the run to play, and the differences to accept."
     )
 
 
 @pytest.fixture
 def promptkit_run(
-    request: "pytest.FixtureRequest", monkeypatch: "pytest.MonkeyPatch", tmp_path_factory: "pytest.TempPathFactory"
+    request: "pytest.FixtureRequest",
+    monkeypatch: "pytest.MonkeyPatch",
+    tmp_path_factory: "pytest.TempPathFactory",
 ) -> Iterator["PlayedRun"]:
     """Play this test's stored run at the SDKs' base URLs, and fail the test if its requests differ."""
     from promptkit.testing.run import judged_run
