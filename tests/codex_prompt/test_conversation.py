@@ -21,7 +21,22 @@ from tests.support.real_codex import ScriptedCodex, run_script, say
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="runs POSIX commands")
 
-SERVERS = {"my-stub": {"command": sys.executable, "args": [mcp_stub.__file__], "required": True}}
+PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+RESULTS = {
+    "empty": {"content": []},
+    "long": {"content": [{"type": "text", "text": "word " * 11000}]},
+    "mixed": {
+        "content": [
+            {"type": "image", "data": PIXEL, "mimeType": "image/png"},
+            {"type": "resource_link", "uri": "x://y", "name": "y"},
+        ]
+    },
+    "plain": {"content": [{"type": "text", "text": "Hello."}]},
+    "structured": {"content": [], "structuredContent": {"sum": 3}},
+}
+SERVERS = {
+    "my-stub": {"command": sys.executable, "args": [mcp_stub.__file__, json.dumps(RESULTS)], "required": True}
+}
 SEALED = {"type": "compaction", "encrypted_content": "sealed"}
 THOUGHT = {"type": "reasoning", "summary": [], "encrypted_content": "hm", "status": "completed"}
 RUN_SPECIFIC = re.compile(
@@ -154,7 +169,7 @@ def test_script_output_is_headed_and_cut(pinned, codex_binary, tmp_path):
     mine.add_script_result(calls[5], mine.command_result("1\n2\n3\n", exit_code=3))
     mine.add_script_result(calls[6], mine.command_result(printed("seq 999"), max_output_tokens=9))
     mine.add_script_result(calls[7], mine.command_result(printed("seq 200000"))["output"][500_000:530_000])
-    mine.add_script_result(calls[8], prompt.mcp_tools[0])
+    mine.add_script_result(calls[8], prompt.mcp_tools[3])
     mine.add_script_result(calls[9], "soon", cell="9")
     native.check(mine.request())
 
@@ -165,8 +180,7 @@ def test_direct_tools_and_a_written_summary(pinned, codex_binary, tmp_path):
         call("exec_command", cmd="seq 30000", max_output_tokens=50000, login=False),
         call("exec_command", cmd="seq 300000", max_output_tokens=20, login=False),
         call("exec_command", cmd="sleep 9", yield_time_ms=250, login=False),
-        call("plain", "mcp__my_stub"),
-        call("structured", "mcp__my_stub"),
+        *(call(name, "mcp__my_stub") for name in RESULTS),
         run_script("*** Begin Patch\n*** Add File: b\n+b\n*** End Patch", "patch") | {"name": "apply_patch"},
         {"type": "tool_search_call", "call_id": "s", "execution": "client", "arguments": {"query": "plain"}},
     ]
@@ -183,10 +197,10 @@ def test_direct_tools_and_a_written_summary(pinned, codex_binary, tmp_path):
     mine.add_command_result(calls[1], printed("seq 30000"))
     mine.add_command_result(calls[2], printed("seq 300000"))
     mine.add_command_result(calls[3], "", session=7)
-    mine.add_mcp_result(calls[4], {"content": [{"type": "text", "text": "promptkit"}]})
-    mine.add_mcp_result(calls[5], {"content": [], "structuredContent": {"promptkit": 1}})
-    mine.add_patch_result(calls[6], "Success. Updated the following files:\nA b\n")
-    mine.add_search_result(calls[7], ["mcp__my_stub.plain"])
+    for mcp_call in calls[4:-2]:
+        mine.add_mcp_result(mcp_call, RESULTS[mcp_call["name"]])
+    mine.add_patch_result(calls[-2], "Success. Updated the following files:\nA b\n")
+    mine.add_search_result(calls[-1], ["mcp__my_stub.plain"])
     native.check(mine.request())
     mine.add(say("Done."))
     native.check(mine.compaction_request(local=True))

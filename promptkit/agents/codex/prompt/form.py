@@ -101,6 +101,7 @@ class Later(Record):
     """Whether the instructions go in that field of the body, as they did before they became a message."""
     output_limit: int = 10_000
     limit_in_tokens: bool = True
+    image_detail: str = "high"
     compacts_at: int | None = None
     context_follows_summary: bool = False
     local_compaction: LocalCompaction | None = None

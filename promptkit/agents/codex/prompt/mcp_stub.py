@@ -1,27 +1,25 @@
-"""An MCP server on standard input and output, through which a pin sees how Codex words a tool's result."""
+"""An MCP server on standard input and output, through which a pin sees how Codex words a tool's result.
+
+Its argument is a JSON object with each tool's result, by the tool's name.
+"""
 
 import json
 import sys
 
-_TEXT = {"content": [{"type": "text", "text": "promptkit"}]}
-_RESULTS = {"plain": _TEXT, "structured": _TEXT | {"structuredContent": {"promptkit": 1}}}
-_TOOLS = [
-    {"name": name, "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}
-    for name in _RESULTS
-]
-
 if __name__ == "__main__":
+    results = json.loads(sys.argv[1])
+    tool = {"inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}
     for request in map(json.loads, sys.stdin):
         given = request.get("params") or {}
-        results = {
+        answers = {
             "initialize": {
                 "protocolVersion": given.get("protocolVersion"),
                 "capabilities": {"tools": {}},
                 "serverInfo": {"name": "promptkit", "version": "1"},
             },
-            "tools/list": {"tools": _TOOLS},
-            "tools/call": _RESULTS.get(given.get("name", "")),
+            "tools/list": {"tools": [{"name": name, **tool} for name in results]},
+            "tools/call": results.get(given.get("name")),
         }
         if "id" in request:
-            answer = {"jsonrpc": "2.0", "id": request["id"], "result": results.get(request["method"], {})}
+            answer = {"jsonrpc": "2.0", "id": request["id"], "result": answers.get(request["method"], {})}
             print(json.dumps(answer), flush=True)

@@ -67,16 +67,18 @@ def command_text(form: Form, output: str, limit: int | None, call: JsonObject) -
 
 
 def of_mcp_tool(form: Form, call: JsonObject, result: JsonObject, seconds: float) -> Json:
+    """It is cut to the size that history keeps, and so history cuts the mark of that cut out again."""
     if (structured := result.get("structuredContent")) is not None:
-        return worded(form, "structured MCP output", seconds=seconds, text=_tool_text(structured, call))
+        text = worded(form, "structured MCP output", seconds=seconds, text=_tool_text(structured, call))
+        return _cut(text, _history_budget(form))
     parts = text_parts(worded(form, "MCP output", seconds=seconds))
     for block in as_objects(result.get("content")):
         if block.get("type") == "image":
             url = f"data:{block.get('mimeType')};base64,{block.get('data')}"
-            parts.append({"type": "input_image", "image_url": url, "detail": "high"})
+            parts.append({"type": "input_image", "image_url": url, "detail": form.later.image_detail})
         else:
             parts += text_parts(_tool_text(block.get("text") if block.get("type") == "text" else block, call))
-    return parts if len(parts) > 1 else parts[0]["text"]
+    return _cut(parts, _history_budget(form))
 
 
 def of_patch(form: Form, call: JsonObject, output: str, seconds: float) -> Text:
@@ -87,8 +89,7 @@ def result_item(form: Form, call: JsonObject, output: Json) -> JsonObject:
     """The item that answers a call, within the size that Codex keeps in history."""
     if isinstance(output, str):
         output = _tool_text(output, call) or ""
-    limit = math.ceil(form.later.output_limit * _ALLOWANCE)
-    kept = _cut(output, Budget(limit, form.later.limit_in_tokens))
+    kept = _cut(output, _history_budget(form))
     return {"type": f"{call['type']}_output", "call_id": call["call_id"], "output": kept}
 
 
@@ -98,6 +99,10 @@ def chunk_id() -> str:
 
 def tokens_in(text: str) -> int:
     return Budget(0).cost(_size(text))
+
+
+def _history_budget(form: Form) -> Budget:
+    return Budget(math.ceil(form.later.output_limit * _ALLOWANCE), form.later.limit_in_tokens)
 
 
 def _cut(output: Json, budget: Budget) -> Json:

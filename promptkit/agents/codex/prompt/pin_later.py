@@ -40,6 +40,10 @@ _LINES, _MANY_LINES = 7_000, 200_000
 _REST = r"(?s:promptkit\n.*)"
 _TENTHS, _SECONDS = r"\d+\.\d(?!\d)", r"\d+\.\d{4}"
 _FULL_SHARE = 0.9
+_MCP_RESULTS = {
+    "plain": {"content": [{"type": "text", "text": "promptkit"}]},
+    "structured": {"content": [], "structuredContent": {"promptkit": 1}},
+}
 _CHILDREN = (("fresh", "fresh", ""), ("fork", "fork", "root"), ("fork of a child", "deeper", "fresh"))
 """Each kind of child, its role, and the role that it inherits from."""
 
@@ -55,7 +59,11 @@ def pin_later(binary: Path, form: Form, setting: ToolSetting, model: JsonObject)
     plain = replace(setting, provider_name="other", sandbox="danger-full-access", approval_policy="never")
     with rehearsal() as stage:
         stage.roles = {"root": lessons.run_scripts if lessons.has_scripts else lessons.call_tools}
-        stub = {"command": sys.executable, "args": ["-I", mcp_stub.__file__], "required": True}
+        stub = {
+            "command": sys.executable,
+            "args": ["-I", mcp_stub.__file__, compact(_MCP_RESULTS).decode()],
+            "required": True,
+        }
         perform(binary, stage, plain, {} if lessons.has_scripts else {"stub": stub})
         lessons.from_summary(stage)
     policy, window = as_object(model.get("truncation_policy")), model.get("context_window")
@@ -65,6 +73,7 @@ def pin_later(binary: Path, form: Form, setting: ToolSetting, model: JsonObject)
         output_limit=policy.get("limit") or 10_000,
         limit_in_tokens=policy.get("mode") == "tokens",
         compacts_at=min(filter(None, sizes), default=None),
+        image_detail="original" if model.get("supports_image_detail_original") else "high",
         mcp_servers=tuple(servers),
         **lessons.fields,
     )
@@ -110,7 +119,7 @@ class _Lessons:
             {"cmd": _printing(_MANY_LINES), "max_output_tokens": 20},
         )
         calls = [function_call("exec_command", {**command, "login": False}) for command in commands]
-        calls += [function_call(name, {}, "mcp__stub") for name in ("plain", "structured")]
+        calls += [function_call(name, {}, "mcp__stub") for name in _MCP_RESULTS]
         calls.append(custom_call("apply_patch", "*** Begin Patch\n*** Add File: a\n+a\n*** End Patch"))
         body = yield calls
         done, running, long, longest, plain, structured, patch = (output_of(call, body)[0] for call in calls)
