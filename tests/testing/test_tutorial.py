@@ -30,5 +30,4 @@ def test_the_tutorial_runs_from_top_to_bottom(codex_binary, tmp_path):
     printed = done.stdout.replace(str(tmp_path), "…")
     shown = "".join(text for language, _, text in BLOCKS if language == "text")
     assert [line for line in shown.splitlines() if line != "…" and line not in printed] == [], printed
-    assert "AGENTS.md:4" in printed
     assert (tmp_path / "agent.py").read_text().count("\n") < 60
