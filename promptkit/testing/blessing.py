@@ -19,8 +19,8 @@ _Swap = tuple[str, str]
 
 def blessed(stored: Sequence[JsonObject], played: Sequence[JsonObject], scratch: Path) -> str:
     """The text of a run with the requests that were played and the replies that were stored."""
-    calls = _with_stored_replies(stored, played)
-    wanted = write_journal(calls, scratch / "blessed.jsonl")
+    exchanges = _with_stored_replies(stored, played)
+    wanted = write_journal(exchanges, scratch / "blessed.jsonl")
 
     def agrees(text: str) -> bool:
         try:
@@ -28,32 +28,34 @@ def blessed(stored: Sequence[JsonObject], played: Sequence[JsonObject], scratch:
         except InputError:
             return False
 
-    return _with_old_values(to_yaml(stored).split("\n"), to_yaml(calls).split("\n"), agrees)
+    return _with_old_values(to_yaml(stored).split("\n"), to_yaml(exchanges).split("\n"), agrees)
 
 
 def _with_stored_replies(stored: Sequence[JsonObject], played: Sequence[JsonObject]) -> list[JsonObject]:
     """In the stored order, since concurrent threads arrive in any."""
     places: dict[bytes, list[int]] = defaultdict(list)
-    for place, call in enumerate(stored):
-        places[_reply_key(call)].append(place)
+    for place, exchange in enumerate(stored):
+        places[_reply_key(exchange)].append(place)
     ordered, place = [], -1
-    for call in played:
-        if waiting := places[_reply_key(call)]:
+    for exchange in played:
+        if waiting := places[_reply_key(exchange)]:
             place = waiting.pop(0)
             old = stored[place]
-            if old.get("url", "").rpartition("/")[2] == call.get("url", "").rpartition("/")[2]:
-                call = call | {"url": old.get("url")}  # the provider's address, and not the player's
-            headers = {name: value for name, value in call.get("headers", {}).items() if name != "user-agent"}
+            if old.get("url", "").rpartition("/")[2] == exchange.get("url", "").rpartition("/")[2]:
+                exchange = exchange | {"url": old.get("url")}  # the provider's address, and not the player's
+            headers = {
+                name: value for name, value in exchange.get("headers", {}).items() if name != "user-agent"
+            }
             agent = {name: value for name, value in old.get("headers", {}).items() if name == "user-agent"}
-            call = call | {"headers": dict(sorted((headers | agent).items())), "reply": old["reply"]}
-        ordered.append((place, call))
-    if any("steers" in call["reply"] for call in stored):  # these refer to requests by their numbers
-        return [call for _, call in ordered]
-    return [call for _, call in sorted(ordered, key=lambda pair: pair[0])]
+            exchange = exchange | {"headers": dict(sorted((headers | agent).items())), "reply": old["reply"]}
+        ordered.append((place, exchange))
+    if any("steers" in exchange["reply"] for exchange in stored):  # these refer to requests by their numbers
+        return [exchange for _, exchange in ordered]
+    return [exchange for _, exchange in sorted(ordered, key=lambda pair: pair[0])]
 
 
-def _reply_key(call: JsonObject) -> bytes:
-    reply = call["reply"]
+def _reply_key(exchange: JsonObject) -> bytes:
+    reply = exchange["reply"]
     return compact([reply.get("response_id"), reply.get("error")])
 
 

@@ -19,7 +19,7 @@ from promptkit.serving.player import Player
 from promptkit.serving.proxy import Proxy
 from promptkit.spending.bill import cache_breaks
 from promptkit.testing.blessing import blessed
-from promptkit.testing.stored import SUFFIX, calls_in, read_run, to_yaml, write_journal
+from promptkit.testing.stored import SUFFIX, exchanges_in, read_run, to_yaml, write_journal
 
 _FLAG = "--promptkit-record"
 _LONGEST_NAME = 100
@@ -65,16 +65,16 @@ class PlayedRun:
         __tracebackhide__ = True
         self.close()
         # The usage that is played back belongs to the recorded requests, so only these requests may speak.
-        calls = calls_in(self.journal)
-        for call in calls:
-            call["reply"] = {
-                name: value for name, value in call["reply"].items() if name not in ("usage", "details")
+        exchanges = exchanges_in(self.journal)
+        for exchange in exchanges:
+            exchange["reply"] = {
+                name: value for name, value in exchange["reply"].items() if name not in ("usage", "details")
             }
-        if not calls:
+        if not exchanges:
             raise MismatchError("the test made no model request, so there is no cache to keep")
         breaks = [
             f"thread {thread.info.id}, request {one.index} ({one.cause}): {one.explanation}"
-            for thread in read(write_journal(calls, self._scratch / "cache.jsonl")).threads
+            for thread in read(write_journal(exchanges, self._scratch / "cache.jsonl")).threads
             for one in cache_breaks(thread)
             if one.state == "broken" and not {one.cause, *one.also} <= set(allowed)
         ]
@@ -97,7 +97,7 @@ class PlayedRun:
                 return (
                     f"{self._path}: {error}\n{self._advice(needs_replies=bool(result.only_second))}".strip()
                 )
-            if not (played := calls_in(self.journal)):
+            if not (played := exchanges_in(self.journal)):
                 return f"{self._path} was not changed, since the test made no model request."
             write_file(self._path, blessed(self._stored, played, self._scratch))
         return None
@@ -105,11 +105,11 @@ class PlayedRun:
     def _store_new(self) -> str | None:
         if problems := list(self._server.problems):
             return f"{self._path} was not stored: {problems[0].cause}"
-        if not (calls := calls_in(self.journal)):
+        if not (exchanges := exchanges_in(self.journal)):
             return (
                 f"{self._path} was not stored: no model request came. Is the client made after the fixture?"
             )
-        write_file(self._path, to_yaml(calls))
+        write_file(self._path, to_yaml(exchanges))
         return None
 
     def _advice(self, *, needs_replies: bool) -> str:

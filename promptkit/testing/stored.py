@@ -29,9 +29,9 @@ _LINES_TAG = "!lines"
 _NEEDS_QUOTES = re.compile(r"[^\n -~\xa0-\u2027\u202a-\ud7ff\ue000-\ufefe\uff00-\ufffd\U00010000-\U0010fffe]")
 
 
-def calls_in(journal: StrPath) -> list[JsonObject]:
+def exchanges_in(journal: StrPath) -> list[JsonObject]:
     """Each request of a journal, whole, with its `reply`."""
-    calls = []
+    exchanges = []
     for wire in index_wires(journal, Problems()).values():
         sent, reply = msgspec.to_builtins(wire.record), msgspec.to_builtins(wire.reply) or {}
         sent["headers"] = {
@@ -43,25 +43,25 @@ def calls_in(journal: StrPath) -> list[JsonObject]:
             raise InputError(
                 f"request {wire.record.wire} cannot be stored: {error}", journal, wire.line
             ) from None
-        call = {name: sent[name] for name in _SENT if sent.get(name)}
-        call |= {"body": body, "reply": {name: reply[name] for name in _REPLIED if name in reply}}
-        calls.append(loads(compact(call)))
-    return calls
+        exchange = {name: sent[name] for name in _SENT if sent.get(name)}
+        exchange |= {"body": body, "reply": {name: reply[name] for name in _REPLIED if name in reply}}
+        exchanges.append(loads(compact(exchange)))
+    return exchanges
 
 
-def write_journal(calls: Sequence[JsonObject], path: Path) -> Path:
+def write_journal(exchanges: Sequence[JsonObject], path: Path) -> Path:
     lines: list[JsonObject] = [{"promptkit_journal": 1}]
-    for number, call in enumerate(calls, 1):
-        sent = {name: call[name] for name in _SENT if name in call}
-        lines.append({"type": "wire", "wire": number, **sent, "text": compact(call["body"]).decode()})
-        if call.get("reply"):
-            lines.append({"type": "reply", "wire": number, **call["reply"]})
+    for number, exchange in enumerate(exchanges, 1):
+        sent = {name: exchange[name] for name in _SENT if name in exchange}
+        lines.append({"type": "wire", "wire": number, **sent, "text": compact(exchange["body"]).decode()})
+        if exchange.get("reply"):
+            lines.append({"type": "reply", "wire": number, **exchange["reply"]})
     write_file(path, b"".join(compact(line) + b"\n" for line in lines))
     return path
 
 
-def to_yaml(calls: Sequence[JsonObject]) -> str:
-    requests = [_shortened(call, calls[:place]) for place, call in enumerate(calls)]
+def to_yaml(exchanges: Sequence[JsonObject]) -> str:
+    requests = [_shortened(exchange, exchanges[:place]) for place, exchange in enumerate(exchanges)]
     document = {"promptkit_run": VERSION, "requests": requests}
     return _HEADING + yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1 << 30)
 
@@ -80,35 +80,35 @@ def from_yaml(text: str, path: Path) -> list[JsonObject]:
         raise InputError(f"is not usable YAML: {error}", path) from None
     if document.get("promptkit_run") != VERSION:
         raise InputError(f"is not a stored run: it lacks `promptkit_run: {VERSION}`", path)
-    calls: list[JsonObject] = []
+    exchanges: list[JsonObject] = []
     try:
         for request in document["requests"]:
-            calls.append(_whole(request, calls))
+            exchanges.append(_whole(request, exchanges))
     except (LookupError, TypeError, ValueError, AttributeError):
         cause = "it needs an `api` and a `body`, or must be `like` an earlier request"
-        raise InputError(f"request {len(calls) + 1} cannot be read: {cause}", path) from None
-    return calls
+        raise InputError(f"request {len(exchanges) + 1} cannot be read: {cause}", path) from None
+    return exchanges
 
 
 def _items_key(body: JsonObject) -> str:
     return "messages" if "messages" in body else "input"
 
 
-def _shortened(call: JsonObject, earlier: Sequence[JsonObject]) -> JsonObject:
-    body, key = call["body"], _items_key(call["body"])
+def _shortened(exchange: JsonObject, earlier: Sequence[JsonObject]) -> JsonObject:
+    body, key = exchange["body"], _items_key(exchange["body"])
     likeness = [(_shared_size(body, one["body"]), place) for place, one in enumerate(earlier)]
     size, place = max(likeness, default=(0, 0))
     if not size:
-        return call
+        return exchange
     model = earlier[place]
     short: JsonObject = {"like": place + 1}
     if keeps := len(list(_shared_items(body, model["body"]))):
         short["keeps"] = keeps
-    short |= {name: call.get(name) for name in _SENT if call.get(name) != model.get(name)}
+    short |= {name: exchange.get(name) for name in _SENT if exchange.get(name) != model.get(name)}
     if gone := [name for name in model["body"] if name not in body]:
         short["without"] = gone
     own = {name: value for name, value in body.items() if not _repeats(model["body"], name, value)}
-    return short | {"body": own | ({key: body[key][keeps:]} if keeps else {}), "reply": call["reply"]}
+    return short | {"body": own | ({key: body[key][keeps:]} if keeps else {}), "reply": exchange["reply"]}
 
 
 def _whole(request: JsonObject, earlier: Sequence[JsonObject]) -> JsonObject:
@@ -120,8 +120,8 @@ def _whole(request: JsonObject, earlier: Sequence[JsonObject]) -> JsonObject:
     if keeps := request.get("keeps"):
         key = _items_key(body)
         body[key] = model["body"][key][:keeps] + request["body"][key]
-    call = {name: value for name in _SENT if (value := request.get(name, model.get(name)))}
-    return {"api": call["api"]} | call | {"body": body, "reply": dict(request.get("reply") or {})}
+    exchange = {name: value for name in _SENT if (value := request.get(name, model.get(name)))}
+    return {"api": exchange["api"]} | exchange | {"body": body, "reply": dict(request.get("reply") or {})}
 
 
 def _repeats(body: JsonObject, name: str, value: Json) -> bool:

@@ -4,9 +4,9 @@ import datetime
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self, get_args
 
+from promptkit.agents.codex.prompt.context import WorkspacePrompt
 from promptkit.agents.codex.prompt.conversation import CodexConversation
 from promptkit.agents.codex.prompt.form import Form, load_form, save_form
-from promptkit.agents.codex.prompt.place import Place
 from promptkit.agents.codex.prompt.slots import machine_slots
 from promptkit.records.errors import StrPath, UnsupportedError
 from promptkit.records.request import Request
@@ -97,8 +97,8 @@ class CodexPrompt:
         are included only with a `codex_home`. The date, time zone and shell default to this machine's.
         """
         _check_choice("framing", framing, get_args(_Framing))
-        place = Place(self._form, workspace, codex_home, machine_slots(date, timezone, shell))
-        return CodexConversation(place, thread, public=framing == "responses")
+        prompt = WorkspacePrompt(self._form, workspace, codex_home, machine_slots(date, timezone, shell))
+        return CodexConversation(prompt, thread, public=framing == "responses")
 
     def request(
         self,

@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import Any
 
 from promptkit.agents.codex.prompt import outputs
+from promptkit.agents.codex.prompt.context import WorkspacePrompt, message, text_parts
 from promptkit.agents.codex.prompt.form import ChildForm
-from promptkit.agents.codex.prompt.place import Place, message, text_parts
 from promptkit.agents.codex.prompt.slots import tool_origin, worded
 from promptkit.agents.codex.rebuild.truncation import Budget, truncate_output
 from promptkit.apis.content import parsed_object
@@ -45,12 +45,12 @@ class CodexConversation:
     """What other agents call it, such as `/root/review`."""
     nickname: str
 
-    def __init__(self, place: Place, thread: str, *, public: bool) -> None:
+    def __init__(self, prompt: WorkspacePrompt, thread: str, *, public: bool) -> None:
         self.name, self.nickname = "/root", ""
-        self._place, self._form, self._thread, self._public = place, place.form, thread, public
+        self._prompt, self._form, self._thread, self._public = prompt, prompt.form, thread, public
         self._own = ChildForm(tools=self._form.tools, messages=self._form.messages)
         self._tools = self._own.tools
-        self._entries = list(map(_Entry, place.context(self._own.messages)))
+        self._entries = list(map(_Entry, prompt.context(self._own.messages)))
         self._children: list[CodexConversation] = []
         self._is_child = self._lacks_context = False
         self._answered = 0
@@ -63,7 +63,7 @@ class CodexConversation:
 
     def add_user(self, text: str | Text) -> None:
         """Add what a user typed, and then each skill that it names as `$name`."""
-        skills = self._place.invoked_skills(str(text))
+        skills = self._prompt.invoked_skills(str(text))
         if self._lacks_context:
             self._restore_context(before_last_request=not self._form.later.context_follows_summary)
         typed = Text.of(text, Origin(kind="user", label="task")) if isinstance(text, str) else text
@@ -208,7 +208,7 @@ class CodexConversation:
             raise UnsupportedError(f"a child with its own `{override}` needs a prompt pinned for that")
         by_path = self._form.find("a task") is not None
         inherits = arguments.get("fork_turns") != "none" if by_path else bool(arguments.get("fork_context"))
-        child = CodexConversation(self._place, self._thread, public=self._public)
+        child = CodexConversation(self._prompt, self._thread, public=self._public)
         child._is_child, child.nickname = True, nickname
         child.name = f"{self.name}/{arguments.get('task_name')}" if by_path else str(uuid.uuid4())
         child._own = self._child_form("fresh")
@@ -218,7 +218,7 @@ class CodexConversation:
             child._entries = self._inherited(with_calls=added.inherits_calls)
         else:
             added, child._tools, child._entries = child._own, child._own.tools, []
-        child._entries += map(_Entry, self._place.context(added.messages))
+        child._entries += map(_Entry, self._prompt.context(added.messages))
         task = as_text(arguments.get("message"))
         if by_path:
             child._entries.append(
@@ -283,7 +283,7 @@ class CodexConversation:
         ]
         asked = [place for place, entry in enumerate(self._entries) if entry.is_request]
         place = (asked[-1] if asked else 0) if before_last_request else len(self._entries)
-        self._entries[place:place] = map(_Entry, self._place.context(self._own.messages, agents))
+        self._entries[place:place] = map(_Entry, self._prompt.context(self._own.messages, agents))
         self._lacks_context, self._answered = False, len(self._entries)
 
     def _child_form(self, kind: str) -> ChildForm:

@@ -8,8 +8,8 @@ import os
 import re
 from collections.abc import Sequence
 
+from promptkit.agents.codex.prompt.context import text_parts
 from promptkit.agents.codex.prompt.form import Form
-from promptkit.agents.codex.prompt.place import text_parts
 from promptkit.agents.codex.prompt.slots import worded
 from promptkit.agents.codex.rebuild.truncation import BYTES_PER_TOKEN, Budget, truncate_output
 from promptkit.apis.content import parsed_object

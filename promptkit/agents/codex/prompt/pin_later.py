@@ -13,10 +13,10 @@ from functools import partial
 from pathlib import Path
 
 from promptkit.agents.codex.prompt import mcp_stub
+from promptkit.agents.codex.prompt.context import ENVIRONMENT
 from promptkit.agents.codex.prompt.form import ChildForm, Form, FormPart, Later, LocalCompaction, SkillFile
 from promptkit.agents.codex.prompt.outputs import KEPT_BYTES
 from promptkit.agents.codex.prompt.pin import form_message, form_part, labelled_texts, parameters_of, slotted
-from promptkit.agents.codex.prompt.place import ENVIRONMENT
 from promptkit.agents.codex.prompt.rehearsal import (
     ANSWER,
     SKILL,

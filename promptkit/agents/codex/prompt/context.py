@@ -24,7 +24,7 @@ _INVOKED_ORDER = (Scope.PROJECT, Scope.USER, Scope.SYSTEM)
 _logger = logging.getLogger("promptkit")
 
 
-class Place:
+class WorkspacePrompt:
     def __init__(self, form: Form, workspace: StrPath, codex_home: StrPath | None, machine: Slots) -> None:
         self.form = form
         self._workspace = Path(workspace).resolve()
