@@ -293,3 +293,15 @@ def test_the_survey_agrees_with_the_reader_however_the_file_grew(tmp_path_factor
     assert sorted((one.response_id or "", one.tokens or ()) for one in share.requests) == sorted(
         (one.response_id or "", one.usage.tokens() if one.usage else ()) for one in read
     )
+
+
+def test_a_recorded_call_for_another_purpose_is_a_side_request(tmp_path):
+    turn(Script(), "One.").save(tmp_path)
+    calls = Script(start=10, agentId="model-calls", isSidechain=True)
+    calls.attach("model_call", source="title", sent={"model": "claude-haiku-4-5"})
+    calls.attach("model_call", source="title", came={"usage": {"input_tokens": 5, "output_tokens": 3}})
+    calls.save(tmp_path, "main/subagents/model-calls/calls.jsonl.record")
+    thread = pk.read(tmp_path).thread()
+    (side,) = thread.side_requests()
+    assert (len(thread.requests()), side.model, side.usage.output) == (1, "claude-haiku-4-5", 3)
+    assert pk.usage(tmp_path).total.usage.output == 10

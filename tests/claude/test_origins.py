@@ -180,3 +180,11 @@ def test_a_skill_restored_after_a_compaction_leads_to_its_folder(tmp_path):
     script.attach("invoked_skills", f"Earlier:\n{content}", skills=[skill])
     script.reply("Done.")
     assert named(script.open(tmp_path), "twice") == ("file", "skill tally", "/orchard/tally/SKILL.md")
+
+
+def test_a_compaction_hook_is_named_within_the_commands_output(tmp_path):
+    script = current()
+    said = "Compacted\nPreCompact [sh save.sh] completed successfully: Saved it."
+    script.say(f"<local-command-stdout>{said}</local-command-stdout>")
+    script.reply("Done.")
+    assert named(script.open(tmp_path), "Saved it.")[1] == "hook sh save.sh"

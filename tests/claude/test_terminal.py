@@ -180,3 +180,58 @@ def test_a_compaction_after_a_switch_of_model_is_assumed_to_use_the_new_one(tmp_
     script.reply("Second.")
     rebuilt = script.open(tmp_path).rebuild(2)
     assert (rebuilt.body["model"], "/model" in rebuilt.assumed) == ("claude-haiku-4-5", True)
+
+
+def test_a_note_saved_beside_a_running_tool_waits_for_the_next_prompt_too(tmp_path):
+    thread = old_turn(side=lambda script: script.say("Renamed.", isMeta=True)).open(tmp_path)
+    assert thread.rebuild(2).body["messages"][2] == user(result("a", "ok"))
+    assert thread.rebuild(3).body["messages"][2] == user(result("a", "ok"), "Renamed.")
+
+
+def test_a_stop_hooks_context_follows_a_reply_as_a_users_message(tmp_path):
+    script = Script(version="2.1.217", model="claude-opus-4-8")
+    script.say("One.")
+    script.reply("First.")
+    script.attach("hook_additional_context", content=["Go on."], hookEvent="Stop")
+    script.reply("Second.")
+    rebuilt = script.open(tmp_path).rebuild()
+    assert rebuilt.body["messages"][2:] == [{"role": "user", "content": None}]
+    assert rebuilt.excerpts == {"/messages/2/content": (None, "Go on.", None)}
+
+
+def test_a_snapshots_cache_boundary_divides_the_system_prompt(tmp_path):
+    script = current(version="2.1.283")
+    script.say("One.")
+    sections = ["Be", "brief.", "__SYSTEM_PROMPT_DYNAMIC_BOUNDARY__", "In March."]
+    script.attach("prompt_snapshot", systemPrompt=sections, cliPrefix="Hi.")
+    script.reply("Done.")
+    assert script.open(tmp_path).rebuild().body["system"] == [
+        text("Hi."),
+        text("Be\n\nbrief."),
+        text("In March."),
+    ]
+
+
+def test_a_model_without_per_turn_effort_is_not_told_that_of_an_earlier_one(tmp_path):
+    script = current(version="2.1.283", model="claude-opus-5-5")
+    script.say("One.")
+    script.reply("First.", perTurnEffort="low")
+    script.model = "claude-opus-4-8"
+    script.say("Two.")
+    script.reply("Second.")
+    roles = [message["role"] for message in script.open(tmp_path).rebuild().body["messages"]]
+    assert roles == ["user", "assistant", "user"]
+
+
+@pytest.mark.parametrize("is_logged", [True, False])
+def test_a_reply_that_only_thought_is_passed_over(tmp_path, is_logged):
+    script = current()
+    script.say("One.")
+    script.reply(thinking("Hm."), requestId="one")
+    script.say("Say something.", isMeta=True)
+    if is_logged:
+        script.log(user(OPENING, "One.\n", "Say something."), betas=["cache-diagnosis-2026-04-07"])
+    script.reply("First.")
+    rebuilt = script.open(tmp_path).rebuild()
+    assert rebuilt.body["diagnostics"] == ({"previous_message_id": None} if is_logged else None)
+    assert ("/messages/0" in rebuilt.assumed) != is_logged

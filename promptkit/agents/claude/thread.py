@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -12,10 +13,11 @@ from promptkit.agents.claude.rebuild.body import Builder
 from promptkit.agents.claude.rebuild.drafts import RequestDraft
 from promptkit.agents.claude.rebuild.request_log import digest_of
 from promptkit.agents.claude.transcript import events
-from promptkit.agents.claude.transcript.entries import Narrator
+from promptkit.agents.claude.transcript.entries import Marks, Narrator
 from promptkit.agents.claude.transcript.index import Index
 from promptkit.agents.claude.transcript.lineage import thread_info
-from promptkit.agents.claude.transcript.points import RequestPoint, Rewrites, rewrites_before
+from promptkit.agents.claude.transcript.points import Rewrites, rewrites_before
+from promptkit.agents.claude.transcript.requests import Request
 from promptkit.agents.claude.transcript.session import Family, Transcript
 from promptkit.agents.claude.transcript.tree import abandoned, context
 from promptkit.agents.claude.transcript.wording import attached_files, attachment_of
@@ -23,7 +25,7 @@ from promptkit.files.places import RecordReader
 from promptkit.records.errors import Problems
 from promptkit.records.rebuilt import DigestCheck, Rebuilt, RequestInfo
 from promptkit.records.thread import Thread
-from promptkit.records.transcript import Checkpoint, Entry, Steer, parse_time
+from promptkit.records.transcript import Checkpoint, Entry, Steer, parse_time, unix_time
 from promptkit.records.usage import ExtraUsage, usage_of
 from promptkit.records.values import JsonObject, as_text
 
@@ -46,21 +48,33 @@ class ClaudeThread(Thread):
         self._transcript = transcript
         self._lock = threading.Lock()
         self._latest: tuple[int, RequestDraft] | None = None
+        self._narrator: Narrator | None = None
 
     def entries(self) -> Iterator[Entry]:
+        self._narrator = Narrator(
+            self._transcript.index, RecordReader(self._transcript.problems), self._marks()
+        )
+        return self._narrator.entries()
+
+    def read_on(self) -> Sequence[Entry] | None:
+        with self._lock:
+            if not self._narrator or not self._transcript.read_on():
+                return None
+            self._latest = None
+            for answer in ("_builder", "_tracer", "_requests"):
+                vars(self).pop(answer, None)
+            return self._narrator.go_on(self._marks())
+
+    def _marks(self) -> Marks:
         transcript = self._transcript
-        requests = {
-            outcome: number
-            for number, point in enumerate(transcript.points, 1)
-            if (outcome := point.reply or point.boundary)
-        }
-        index, records = transcript.index, RecordReader(transcript.problems)
-        return Narrator(index, records, transcript.own_from, requests, abandoned(index)).entries()
+        points = enumerate(transcript.points, 1)
+        requests = {outcome: number for number, point in points if (outcome := point.reply or point.boundary)}
+        return Marks(transcript.own_from, requests, abandoned(transcript.index))
 
     def opening(self, count: int) -> list[Entry]:
         problems = self._transcript.problems
         index = Index(self._transcript.parts, problems, limit=(count + 10) * _RECORDS_PER_ENTRY)
-        entries = list(islice(Narrator(index, RecordReader(problems), 0, {}, set()).entries(), count))
+        entries = list(islice(Narrator(index, RecordReader(problems), Marks()).entries(), count))
         for entry in entries:
             if entry.kind == "tool_call":
                 entry.status = None  # its result may lie further on
@@ -68,6 +82,12 @@ class ClaudeThread(Thread):
 
     def requests(self) -> Sequence[RequestInfo]:
         return self._requests
+
+    def side_requests(self) -> Sequence[RequestInfo]:
+        return [
+            _request_info(number, request, request.model, unix_time(request.time), ())
+            for number, request in enumerate(self._transcript.side_requests, 1)
+        ]
 
     def _request_count(self) -> int:
         return len(self._transcript.points)
@@ -141,20 +161,27 @@ class ClaudeThread(Thread):
     def _requests(self) -> list[RequestInfo]:
         points = self._transcript.points
         with self._building() as builder:
-            models = [
-                point.request.model if point.request.answered else builder.model(point) for point in points
+            return [
+                _request_info(
+                    number,
+                    point.request,
+                    point.request.model if point.request.answered else builder.model(point),
+                    parse_time(point.time),
+                    after,
+                )
+                for number, (point, after) in enumerate(zip(points, rewrites_before(points), strict=True), 1)
             ]
-        return list(map(_request_info, range(1, len(points) + 1), points, models, rewrites_before(points)))
 
 
-def _request_info(number: int, point: RequestPoint, model: str | None, after: Rewrites) -> RequestInfo:
-    request = point.request
+def _request_info(
+    number: int, request: Request, model: str | None, time: datetime | None, after: Rewrites
+) -> RequestInfo:
     return RequestInfo(
         index=number,
         purpose=request.purpose,
         model=model,
         response_id=request.response_id,
-        time=parse_time(point.time),
+        time=time,
         usage=usage_of(request.tokens) if request.tokens else None,
         after=after,
         service=request.service,

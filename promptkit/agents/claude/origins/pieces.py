@@ -53,6 +53,7 @@ _STYLE_SECTION = re.compile(r"# Output Style: (.+)\n")
 _LIST_ENTRY = re.compile(r"^- (\S+?)(?:: |:?$)", re.MULTILINE)
 _HOOK_ERROR = re.compile(r"(\w+:\S+) hook (?:blocking )?error: (?:\[(.+?)\]: )?")
 _HOOK_FEEDBACK = re.compile(r"(\w+) hook feedback:\n")
+_COMPACTION_HOOK = re.compile(r"(?:Pre|Post)Compact \[(.{1,2000}?)\] [a-z ]{1,30}: ([^\x1b<]+)")
 _NEARBY_LINES = 50
 
 
@@ -129,6 +130,9 @@ class Namer:
             named := self._expansion(line, record, text) or self._feedback(line, text)
         ):
             return named
+        if label == "command output":
+            hooks = [_hook(found[2], found[1], line) for found in _COMPACTION_HOOK.finditer(text)]
+            return Piece((text,), at_line(line, "runtime", label), hooks)
         if label:
             return _piece(text, at_line(line, "tool" if label == "shell output" else "runtime", label))
         if line.sidechain and not line.parent:

@@ -110,6 +110,11 @@ def _shifting_messages(
                 yield at, "This version attaches files after a compaction without saving them."
             elif line.kind is Kind.REPLY and reply and not all(map(index.results.get, reply.tool_calls)):
                 yield at, "A tool call has no result; Claude Code drops such a call or makes a result up."
+            elif line.kind is not Kind.REPLY and _only_thought(line.parent):
+                yield (
+                    at,
+                    "A reply that only thought is left out, and its neighbours may not have been joined.",
+                )
             elif line.held_back and reply and line.order < reply.last.order:
                 yield at - 1, "A command that was run while a reply streamed may have split that reply."
         if message.may_shift:
@@ -120,6 +125,10 @@ def _shifting_messages(
         # It may have carried more or fewer of the newest lines.
         last_reply = max((at for at, message in enumerate(messages) if _is_reply(message)), default=0)
         yield last_reply, "The transcript does not say which lines the request for a summary carried."
+
+
+def _only_thought(line: Node | None) -> bool:
+    return bool(line and line.kind is Kind.REPLY and line.reply and not line.reply.says_something)
 
 
 def _with_neighbours(messages: Sequence[MessageDraft], at: int) -> range:

@@ -52,7 +52,7 @@ class Builder:
         lines, style, hashes = self._carried(point), self._style(point), self._hashes(point)
         gaps = [line for line in (*lines, point.reply and point.reply.first) if line and line.bridged]
         messages = self._conversation.messages(lines, style, self._effort(point))
-        if point.request.purpose != "turn":
+        if point.request.purpose == "compaction":
             messages = self._as_last_sent(messages)
         elif hashes and not gaps:  # across a gap, the log would hide that a line is missing
             messages = reconcile(messages, hashes, self._log, self.records)
@@ -201,9 +201,6 @@ class Builder:
         )
 
     def _add_prefix(self, draft: RequestDraft, point: RequestPoint) -> None:
-        if point.request.purpose == "side":
-            draft.body.update(system=None, tools=None)
-            return
         logged = draft.logged
         if point.request.purpose == "compaction" and (turn := self._turn_near(point)) and turn.logged:
             logged = self.records.at(turn.logged)  # it shares the turn's prefix, to hit its cache
@@ -241,6 +238,7 @@ class Builder:
                 draft.body["diagnostics"] = None
                 draft.lack(["/diagnostics"])
             return
-        replies = (line.reply.request for line in reversed(lines) if line.kind is Kind.REPLY and line.reply)
-        previous = next((reply.response_id for reply in replies if reply and reply.request_id), None)
+        replies = (line.reply for line in reversed(lines) if line.kind is Kind.REPLY)
+        said = (reply.request for reply in replies if reply and reply.says_something)
+        previous = next((request.response_id for request in said if request and request.request_id), None)
         draft.body.setdefault("diagnostics", {"previous_message_id": previous})

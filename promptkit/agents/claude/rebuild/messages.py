@@ -30,7 +30,7 @@ class Conversation:
         turns = list(_turns(lines))
         prompted = max((at for at, turn in enumerate(turns) if _has_prompt(turn[0])), default=-1)
         for number, (between, reply, spoken) in enumerate(turns):
-            wanted = reply.effort if reply else effort
+            wanted = reply.effort if reply and effort else effort
             change = wanted if wanted != stated else None
             stated = wanted or stated
             is_running = number > prompted

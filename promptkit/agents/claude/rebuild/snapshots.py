@@ -1,6 +1,7 @@
 """Prompt snapshots: the system prompt and tools, in versions that save them as attachments."""
 
 from bisect import bisect_left
+from itertools import groupby
 
 from promptkit.agents.claude.rebuild.drafts import RequestDraft
 from promptkit.agents.claude.transcript.attachments import text_block, texts_in
@@ -37,20 +38,22 @@ class Snapshots:
 
     def add_prefix(self, draft: RequestDraft, order: int) -> None:
         draft.prefix_place, snapshot = self.at(order)
-        prompt, tools = "\n\n".join(self.sections(order)), as_objects(snapshot.get("tools"))
+        sections, tools = self.sections(order), as_objects(snapshot.get("tools"))
         draft.body.update(system=None, tools=None)
-        if not prompt:
+        if not sections:
             draft.notes.append(
                 "This transcript holds neither the system prompt nor the tools; a capture does."
             )
         elif "cliPrefix" not in snapshot:
             draft.excerpts["/system"] = (
                 None,
-                *(piece for part in self.sections(order) for piece in (part, None)),
+                *(piece for part in sections for piece in (part, None)),
             )
             draft.notes.append("The snapshot of the system prompt lacks its opening and the tools.")
         else:
-            draft.body["system"] = [text_block(as_text(snapshot["cliPrefix"])), text_block(prompt)]
+            runs = groupby(filter(None, texts_in(snapshot["systemPrompt"])), _CACHE_BOUNDARY.__eq__)
+            blocks = ["\n\n".join(run) for is_boundary, run in runs if not is_boundary]
+            draft.body["system"] = list(map(text_block, [as_text(snapshot["cliPrefix"]), *blocks]))
             if all("schema" in tool for tool in tools):
                 draft.body["tools"] = [tool["schema"] for tool in tools]
             # Rebuilt bodies leave out the billing block, so a narrower pointer would be off by one.

@@ -220,9 +220,12 @@ class UserTurn:
     def _system_turn(self, effort: str | None) -> list[MessageDraft]:
         if not self._system and not (effort and self._style.system_turns):
             return []
-        text = _joined(self._system.values(), "\n\n")
+        text, role = _joined(self._system.values(), "\n\n"), "system"
+        if not self._drafts and not effort:  # a system turn may not follow a reply
+            keeps_form = isinstance(text, Excerpt) or keeps_reminder_tags(self._style.model)
+            text, role = text if keeps_form else tagged(as_text(text)), "user"
         content = text if isinstance(text, Excerpt) else [text_block(text)] if self._system else []
-        draft = MessageDraft({"role": "system", "content": content}, list(self._system))
+        draft = MessageDraft({"role": role, "content": content}, list(self._system))
         if effort:
             draft.message["output_config"] = {"effort": effort}
         if unfamiliar := self._unfamiliar.intersection(self._system):

@@ -24,37 +24,66 @@ _LEVELS: Mapping[str, EntryKind] = {"error": "error", "warning": "warning"}
 _FINAL_STOPS = ("end_turn", "stop_sequence", "refusal")
 
 
-@dataclass
-class Narrator:
-    """Tells one pass over a transcript."""
+@dataclass(frozen=True, slots=True)
+class Marks:
+    """What only the whole tree tells about its lines."""
 
-    index: Index
-    records: RecordReader
-    own_from: int
+    own_from: int = 0
     """The order of the first line that is not inherited."""
-    requests: Mapping[Reply | Node, int]
+    requests: Mapping[Reply | Node, int] = field(default_factory=dict)
     """The number of the request behind each reply and each compaction."""
-    abandoned: Set[Node]
-    _tools: dict[str, str] = field(default_factory=dict)
-    _system_prompt: str = ""
+    abandoned: Set[Node] = frozenset()
+
+
+class Narrator:
+    """Tells one pass over a transcript, and can go on with it as the index grows."""
+
+    def __init__(self, index: Index, records: RecordReader, marks: Marks) -> None:
+        self.index, self.records, self.marks = index, records, marks
+        self._has_main_line = not all(node.sidechain for node in index.nodes)
+        self._told = 0
+        self._turn: str | None = None
+        self._tools: dict[str, str] = {}
+        self._open_calls: dict[str, Entry] = {}
+        self._ended: set[Reply] = set()
+        self._system_prompt = ""
 
     def entries(self) -> Iterator[Entry]:
-        turn = None
-        has_main_line = not all(node.sidechain for node in self.index.nodes)
-        for node in self.index.nodes:
+        """The entries of the lines that it has not told yet."""
+        for node in self.index.nodes[self._told :]:
             # Version 1 saves a sub-agent's lines among those of its parent.
-            inline = has_main_line and node.sidechain
+            inline = self._has_main_line and node.sidechain
             for entry in self._tell(node, self.records.at(node)):
                 if entry.kind == "user" and node.kind is Kind.PROMPT and not inline:
-                    turn = node.uuid
+                    self._turn = node.uuid
                 if inline and entry.kind == "turn_end":
                     continue
                 if inline and entry.kind in ("user", "assistant"):
                     entry.label = "sub-agent"
-                entry.turn, entry.time = turn, parse_time(node.time)
+                entry.turn, entry.time = self._turn, parse_time(node.time)
                 entry.path, entry.line = str(node.path), node.line
-                entry.inherited, entry.rolled_back = node.order < self.own_from, node in self.abandoned
+                entry.inherited = node.order < self.marks.own_from
+                entry.rolled_back = node in self.marks.abandoned
                 yield entry
+            self._told += 1
+        self.records.release()
+
+    def go_on(self, marks: Marks) -> list[Entry] | None:
+        """The entries of new lines, or None if these change what was told. Open calls learn of results."""
+        new = self.index.nodes[self._told :]
+        if (
+            marks.own_from != self.marks.own_from
+            or marks.abandoned - set(new) != self.marks.abandoned
+            or not self.marks.requests.items() <= marks.requests.items()
+            or any(node.kind is Kind.REPLY and node.reply in self._ended for node in new)
+            or (not self._has_main_line and not all(node.sidechain for node in new))
+        ):
+            return None
+        self.marks = marks
+        for call_id in self._open_calls.keys() & self.index.results.keys():
+            call = self._open_calls.pop(call_id)
+            call.status, call.child = None, self.index.children.get(call_id)
+        return list(self.entries())
 
     def _tell(self, node: Node, record: JsonObject) -> Iterator[Entry]:
         if node.kind is Kind.REPLY and node.reply:
@@ -72,7 +101,11 @@ class Narrator:
         trigger = as_text(self.index.compactions[node].get("trigger"))
         text = f"Conversation compacted ({trigger})" if trigger else "Conversation compacted"
         return Entry(
-            kind="checkpoint", text=text, label="compaction", request=self.requests.get(node), item=record
+            kind="checkpoint",
+            text=text,
+            label="compaction",
+            request=self.marks.requests.get(node),
+            item=record,
         )
 
     def _reply(self, node: Node, reply: Reply, record: JsonObject) -> Iterator[Entry]:
@@ -81,10 +114,14 @@ class Narrator:
                 if not reply.request and entry.kind == "assistant":
                     entry.kind, entry.label = "context", "stand-in reply"
                 elif reply.request:
-                    entry.request, entry.response_id = self.requests.get(reply), reply.request.response_id
+                    entry.request, entry.response_id = (
+                        self.marks.requests.get(reply),
+                        reply.request.response_id,
+                    )
                     entry.model = reply.request.model
                 yield entry
         if node is reply.last and reply.stop_reason in _FINAL_STOPS and reply.request:
+            self._ended.add(reply)
             yield Entry(kind="turn_end", text="", status="completed")
 
     def _block_entries(self, role: str, block: JsonObject) -> Iterator[Entry]:
@@ -93,7 +130,7 @@ class Narrator:
             if entry.kind == "tool_call":
                 self._tools[call_id] = entry.label
                 if block["type"] == "tool_use" and call_id not in self.index.results:
-                    entry.status = "open"
+                    entry.status, self._open_calls[call_id] = "open", entry
             elif entry.kind == "tool_result":
                 entry.label = self._tools.get(call_id, "")
             entry.child, entry.item = self.index.children.get(call_id), block

@@ -1,7 +1,7 @@
 """One pass over a thread's files: its tree of lines, its replies and its request log, as places."""
 
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from sys import intern
@@ -18,6 +18,7 @@ from promptkit.agents.claude.transcript.lines import (
 )
 from promptkit.agents.claude.transcript.nodes import Kind, Mark, Node, Reply
 from promptkit.agents.claude.transcript.requests import Request, RequestFinder
+from promptkit.agents.claude.transcript.tail import Tail
 from promptkit.records.errors import Problems
 from promptkit.records.values import JsonObject, as_object, as_text
 
@@ -67,10 +68,49 @@ class Index:
         self._awaits_reply = False
         """Whether no reply has followed the last compaction yet."""
         self._problems = problems if limit is None else Problems()
-        finder = RequestFinder()
-        self.requests = finder.progress.requests
-        for order, found in enumerate(islice(self._in_tree_order(_read(parts, finder, problems)), limit)):
-            self._take(found, order)
+        self._missing_parents: set[str] = set()
+        self._overtaken = ""
+        """The time of the last reply that was saved before the rest of a compaction."""
+        self._finder = RequestFinder()
+        self.requests = self._finder.progress.requests
+        self._count = 0
+        self._tail = Tail(parts[0].path) if len(parts) == 1 and not parts[0].shares_file else None
+        for part in parts:
+            lines = self._found(part.path, lines_of(part, TreeLine, problems), problems)
+            self._take_all(islice(self._in_tree_order(lines), limit))
+
+    def read_on(self) -> bool:
+        """Take in the lines that were added. False if they, or the file, need a fresh reading."""
+        added = self._tail.added(TreeLine, self._problems) if self._tail else None
+        if not self._tail or added is None or any(self._unsettles(row) for _, _, _, row in added):
+            return False
+        self._take_all(self._in_tree_order(self._found(self._tail.path, added, self._problems)))
+        return True
+
+    def _unsettles(self, row: TreeLine) -> bool:
+        """Whether a line belongs before some that were taken already, or to another session."""
+        is_overdue = row.uuid and "" < (row.timestamp or "") <= self._overtaken
+        is_foreign = row.session_id and row.session_id != self._session
+        return bool(is_overdue or is_foreign or row.uuid in self._missing_parents)
+
+    def _found(
+        self, file: str, lines: Iterable[tuple[int, int, int, TreeLine]], problems: Problems
+    ) -> Iterator[_Found]:
+        path = Path(file)
+        unknown: Counter[str] = Counter()
+        line = offset = length = 0
+        for line, offset, length, row in lines:
+            if row.type not in KNOWN_TYPES:
+                unknown[row.type or "(none)"] += 1
+            yield _Found((path, line, offset, length), row, self._finder.take(row))
+        problems.count_unknown(path, unknown)
+        if self._tail and length:
+            self._tail.mark(line, offset + length)
+
+    def _take_all(self, lines: Iterable[_Found]) -> None:
+        for found in lines:
+            self._take(found, self._count)
+            self._count += 1
 
     def _in_tree_order(self, lines: Iterator[_Found]) -> Iterator[_Found]:
         """The lines with each parent before its children. A quick reply can be saved before its prompt."""
@@ -169,11 +209,12 @@ class Index:
             self._boundary, self._summary, self._awaits_reply = node, None, True
             self._before_boundary = previous
         elif self._passes_over_compaction(row):
-            node.parent = previous
+            node.parent, self._overtaken = previous, node.time
         elif node.parent_uuid:
             node.parent = self._standing_for(self.by_uuid.get(node.parent_uuid, previous), previous)
             if node.parent_uuid not in self.by_uuid:
                 node.bridged = True
+                self._missing_parents.add(node.parent_uuid)
                 remedy = "joined it to the line before" if node.parent else "the conversation starts here"
                 cause = f"the parent {node.parent_uuid} is missing; {remedy}"
                 self._problems.add(cause, node.path, node.line)
@@ -242,23 +283,13 @@ class Index:
         """A slash command run in mid-turn, and an older `Stop` hook's line, await the next prompt."""
         above = node.parent
         if node.kind is Kind.ATTACHMENT and row.attachment:
-            node.held_back = row.attachment.hook_event in _STOP_HOOKS and not row.rendered
+            stops = node.subtype == "hook_blocking_error" and row.attachment.hook_event in _STOP_HOOKS
+            node.held_back = stops and not row.rendered
         elif node.kind is Kind.META and above and (reply := above.reply):
             goes_on = reply.request and reply.stop_reason in (None, "tool_use")
             is_command = node.subtype == "local_command" or (above.held_back and above.kind is Kind.META)
-            if goes_on and is_command:
+            if goes_on and (is_command or (above.kind is Kind.REPLY and reply.tool_calls)):
                 node.reply, node.held_back = reply, True
-
-
-def _read(parts: Sequence[Header], finder: RequestFinder, problems: Problems) -> Iterator[_Found]:
-    for part in parts:
-        path = Path(part.path)
-        unknown: Counter[str] = Counter()
-        for line, offset, length, row in lines_of(part, TreeLine, problems):
-            if row.type not in KNOWN_TYPES:
-                unknown[row.type or "(none)"] += 1
-            yield _Found((path, line, offset, length), row, finder.take(row))
-        problems.count_unknown(path, unknown)
 
 
 def _kind(row: TreeLine, blocks: list[Block]) -> Kind:

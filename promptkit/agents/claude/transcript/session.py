@@ -20,7 +20,7 @@ from promptkit.agents.claude.transcript.lineage import (
     sessions_at_hand,
 )
 from promptkit.agents.claude.transcript.nodes import Kind, Node
-from promptkit.agents.claude.transcript.points import RequestPoint, list_points, read_calls
+from promptkit.agents.claude.transcript.points import RecordedCall, RequestPoint, list_points, read_calls
 from promptkit.agents.claude.transcript.requests import Request, calls_of, own_requests
 from promptkit.records.errors import Problems
 
@@ -73,22 +73,38 @@ class Transcript:
     @cached_property
     def all_points(self) -> list[RequestPoint]:
         """Every request in the order sent, inherited ones included."""
-        header = self.header
-        files = self._family.call_files.get(header.session)
-        if not files and (path := file_beside(header, header.session, f"{header.session}/{CALLS_FILE}")):
-            files = list(read_headers([path], self.problems))
-        calls = read_calls(files or (), self.problems)
-        made = {request: calls[request] for request in calls_of(header.agent, calls)}
-        return list_points(self.index, self._own_requests, made)
+        summaries = {request: call for request, call in self._calls.items() if request.purpose != "side"}
+        return list_points(self.index, self._own_requests, summaries)
+
+    @property
+    def side_requests(self) -> list[Request]:
+        return [request for request in self._calls if request.purpose == "side"]
 
     @cached_property
     def points(self) -> list[RequestPoint]:
         """The thread's own requests."""
         return [point for point in self.all_points if point.is_own]
 
+    def read_on(self) -> bool:
+        """Take in what was added to the file. False if it has to be read afresh."""
+        if not self.index.read_on():
+            return False
+        for answer in ("own_from", "all_points", "points", "_calls", "_own_requests"):
+            vars(self).pop(answer, None)
+        return True
+
     def lines_after(self, line: Node) -> Iterator[Node]:
         nodes = self.index.nodes
         return islice(nodes, bisect_right(nodes, line.order, key=lambda node: node.order), None)
+
+    @cached_property
+    def _calls(self) -> dict[Request, RecordedCall]:
+        header = self.header
+        files = self._family.call_files.get(header.session)
+        if not files and (path := file_beside(header, header.session, f"{header.session}/{CALLS_FILE}")):
+            files = list(read_headers([path], self.problems))
+        calls = read_calls(files or (), self.problems)
+        return {request: calls[request] for request in calls_of(header.agent, calls)}
 
     @cached_property
     def _originals(self) -> list[Parts]:
