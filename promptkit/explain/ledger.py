@@ -21,7 +21,7 @@ from promptkit.explain.hits import reported
 from promptkit.explain.outlines import Position, Tracker, pointers_in
 from promptkit.explain.pieces import Piece
 from promptkit.explain.sizing import Basis, Sized, Sizer, Slot, apportion
-from promptkit.explain.visits import visits
+from promptkit.explain.visits import identical_length, visits
 from promptkit.records.errors import PromptkitError
 from promptkit.records.rebuilt import RequestInfo
 from promptkit.records.text import Origin
@@ -145,12 +145,13 @@ class Ledger:
         for request in self.requests:
             if sized := self.sized.get(request.index):
                 if sized.slots is not summed:
-                    totals, summed, done = Counter(), sized.slots, 0
-                _add_by_kind(totals, summed[done : sized.length])
+                    kept = min(done, identical_length(summed, sized.slots))
+                    totals.subtract(_by_kind(summed[kept:done]))
+                    summed, done = sized.slots, kept
+                totals.update(_by_kind(summed[done : sized.length]))
                 done, layer = sized.length, totals
             else:
-                layer = Counter()
-                _add_by_kind(layer, self._slots(request.index) if request.index in self._positions else [])
+                layer = _by_kind(self._slots(request.index) if request.index in self._positions else [])
             layers.append({kind: tokens for kind, tokens in layer.items() if tokens})
         return layers
 
@@ -232,10 +233,12 @@ def is_tool_text(piece: Piece, origin: Origin) -> bool:
     return piece.role in ("call", "tool")
 
 
-def _add_by_kind(totals: Counter[str], slots: list[Slot]) -> None:
+def _by_kind(slots: list[Slot]) -> Counter[str]:
+    totals = Counter[str]()
     for piece, tokens, _ in slots:
         if piece.role in UNPLACED:
             totals[piece.role] += tokens
         else:
             for origin, share in by_origin(piece, tokens):
                 totals[origin.kind] += share
+    return totals

@@ -17,7 +17,7 @@ from promptkit.apis.parts import (
     place_in,
     same,
 )
-from promptkit.explain.visits import is_held_by_server
+from promptkit.explain.visits import identical_length, is_held_by_server
 from promptkit.records.pointers import join, split, within
 from promptkit.records.values import Json, JsonObject, as_object, compact
 
@@ -105,9 +105,10 @@ class Prefix:
             yield from self._first("history", join(name), self.earlier.get(name), self.later.get(name))
             return
         earlier = items_of(self.earlier)
-        for index, before in enumerate(earlier):
+        self.shared_items = identical_length(earlier, items)
+        for index, before in enumerate(earlier[self.shared_items :], self.shared_items):
             after = items[index] if index < len(items) else None
-            if before is not after and not _reads_alike(before, after):
+            if not _reads_alike(before, after):
                 if index == len(earlier) - 1:
                     after = _cut_to_length(after, before)
                 pointer = join(name, index)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from itertools import groupby
 from typing import Literal, NamedTuple
@@ -10,11 +10,11 @@ from typing import Literal, NamedTuple
 from promptkit.apis.parts import items_field, items_of
 from promptkit.explain.blame import Blame, Tracer, finder, main_origin, searched_texts
 from promptkit.explain.doubts import unreadable_places
-from promptkit.explain.visits import visits
-from promptkit.records.rebuilt import Rebuilt, RequestInfo
+from promptkit.explain.visits import shared_length, visits
+from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.text import Origin
 from promptkit.records.thread import Thread
-from promptkit.records.values import Json
+from promptkit.records.values import Json, JsonObject
 
 LineState = Literal["reached", "cut", "missing", "unknown"]
 
@@ -63,28 +63,15 @@ class _Fate(NamedTuple):
 def life_of(thread: Thread, text: str, tracer: Tracer | None = None) -> list[Stretch]:
     """The requests of a thread that held a text, whatever its case and spacing, and those that did not."""
     search, stretches = _Search(finder(text)), list[Stretch]()
-    previous: RequestInfo | None = None
-    for request, rebuilt, length in visits(thread, [r for r in thread.requests() if r.purpose != "side"]):
-        held, unknown = search.first_holder(rebuilt) < length, search.unknown
-        after = request.after[0] if request.after else None
-        if previous and not after and stretches[-1].held == held:
-            start = stretches.pop()
-            first, after, origins = start.first, start.after, start.origins
+    for request, rebuilt, length in visits(
+        thread, [each for each in thread.requests() if each.purpose != "side"]
+    ):
+        held, after = search.first_holder(rebuilt) < length, request.after[0] if request.after else None
+        if stretches and not after and stretches[-1].held == held:
+            stretches[-1] = replace(stretches[-1], last=request.index)
         else:
-            found = (tracer or Tracer()).blame(thread, request.index).find(text) if held else []
-            first, origins = request.index, tuple(dict.fromkeys(span.origin for span in found))
-        stretches.append(
-            Stretch(
-                first=first,
-                last=request.index,
-                held=held,
-                after=after,
-                origins=origins,
-                unknown=() if held else unknown,
-            )
-        )
-        previous = request
-    return stretches
+            stretches.append(Stretch(first=request.index, last=request.index, held=held, after=after))
+    return [_explained(thread, text, stretch, tracer or Tracer()) for stretch in stretches]
 
 
 def lines_reached(blamed: Blame, content: str) -> list[FileLines]:
@@ -104,27 +91,38 @@ def lines_reached(blamed: Blame, content: str) -> list[FileLines]:
     return list(_runs(blamed, lines, wanted, fates, _Fate("unknown" if could_hide else "missing")))
 
 
+def _explained(thread: Thread, text: str, stretch: Stretch, tracer: Tracer) -> Stretch:
+    if not stretch.held:
+        return replace(stretch, unknown=tuple(unreadable_places(thread.rebuild(stretch.last))))
+    found = tracer.blame(thread, stretch.first).find(text)
+    return replace(stretch, origins=tuple(dict.fromkeys(span.origin for span in found)))
+
+
 class _Search:
     """Looks through each item once, though many bodies hold it."""
 
     def __init__(self, pattern: re.Pattern[str]) -> None:
-        self.unknown: tuple[str, ...] = ()
-        self._pattern, self._first = pattern, 0
+        self._pattern = pattern
         self._rebuilt: Rebuilt | None = None
-        self._seen: dict[int, tuple[Json, bool]] = {}
+        self._fields: JsonObject = {}
+        self._items: list[Json] = []
+        self._in_fields, self._first = False, 0
 
     def first_holder(self, rebuilt: Rebuilt) -> int:
         """The place of the first item that holds the text: -1 for a field, and past the end for none."""
         if rebuilt is not self._rebuilt:
             body = rebuilt.body_with_excerpts()
             items = items_of(body)
-            seen = [self._seen.get(id(item)) or (item, self._holds(item)) for item in items]
-            self._seen = {id(pair[0]): pair for pair in seen}
-            self._first = next((at for at, (_, holds) in enumerate(seen) if holds), len(items))
-            if self._holds(body | {items_field(body): []} if items else body):
-                self._first = -1
-            self._rebuilt, self.unknown = rebuilt, tuple(unreadable_places(rebuilt))
-        return self._first
+            fields = body | {items_field(body): []} if items else body
+            if fields != self._fields:
+                self._in_fields = self._holds(fields)
+            shared = shared_length(self._items, items)
+            if self._first >= shared:
+                self._first = next(
+                    (at for at in range(shared, len(items)) if self._holds(items[at])), len(items)
+                )
+            self._rebuilt, self._fields, self._items = rebuilt, fields, items
+        return -1 if self._in_fields else self._first
 
     def _holds(self, value: Json) -> bool:
         return any(self._pattern.search(text) for _, text in searched_texts(value))

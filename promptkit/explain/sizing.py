@@ -65,8 +65,9 @@ class Sizer:
         self._estimator = Estimator({})
         self._last: Position | None = None
         self._slots: list[Slot] = []
-        self._is_stale = False
-        """Whether the slots no longer stand for the start of the context."""
+        self._is_rewritten = False
+        """Whether the request at hand does more than add to the last one."""
+        self._resized: set[Piece] = set()
 
     def size(self, position: Position, usage: Usage, estimator: Estimator, *, searches: bool) -> Sized:
         """`searches` says that the provider ran a tool for its answer, and counted the results as input."""
@@ -81,26 +82,45 @@ class Sizer:
         if not self._size_beside_search(position, rest, growth, searches=searches):
             self._size_rest(position, reply, rest, growth)
         self._passing += [piece for piece in rest if piece.role == "reasoning"]
-        before_dropped = takewhile(lambda slot: slot.piece not in dropped, self._slots if dropped else ())
-        dropped_from = sum(slot.tokens for slot in before_dropped)
-        if self._is_stale:
-            self._slots, new = [], position.pieces()
-        self._slots += self._with_followers(new)
+        dropped_from = self._lay_out(position, new, usage.input)
         self._last = position
         return Sized(self._slots, len(self._slots), sum(dropped.values()), dropped_from)
+
+    def _lay_out(self, position: Position, new: list[Piece], total: int) -> int:
+        """Bring the slots up to date, and count the tokens before the first that changed its size."""
+        resized, self._resized = self._resized.difference(new), set()
+        if self._is_rewritten:
+            self._slots = self._with_followers(position.pieces())
+        elif new:
+            self._slots = [*self._slots] if resized else self._slots
+            self._slots += self._with_followers(new)
+        else:
+            end = position.outline[position.length - 1]
+            at = next(at for at in reversed(range(len(self._slots))) if self._slots[at].piece is end)
+            self._slots = self._slots[:at] + self._with_followers([end])
+        at = len(self._slots)
+        while resized and at:
+            at -= 1
+            piece = self._slots[at].piece
+            self._slots[at] = self.sizes[piece]
+            total -= self.sizes[piece].tokens
+            resized.discard(piece)
+        return total
 
     def _added(self, position: Position, usage: Usage) -> tuple[list[Piece], int]:
         """The pieces that have no size yet, and the tokens that the others do not account for."""
         last = self._last
         before = reported(last.request) if last else None
-        self._is_stale = not (last and last.outline is position.outline and last.length <= position.length)
-        if last and before and not self._is_stale:
+        self._is_rewritten = not (
+            last and last.outline is position.outline and last.length <= position.length
+        )
+        if last and before and not self._is_rewritten:
             new = position.outline[last.length : position.length]
             if not any(piece in self.sizes for piece in new):
                 return new, usage.input - before.input
         if "compaction" in position.request.after:
             self._followers.clear()
-        self._is_stale, pieces = True, position.pieces()
+        self._is_rewritten, pieces = True, position.pieces()
         kept = self._with_followers(piece for piece in pieces if piece in self.sizes)
         self._passing = [
             piece
@@ -155,7 +175,8 @@ class Sizer:
             return {}
         dropped = {piece: self.sizes[piece].tokens for piece in self._passing}
         self.sizes.update((piece, Slot(piece, 0, "measured")) for piece in dropped)
-        self._passing, self._is_stale = [], True
+        self._resized.update(dropped)
+        self._passing = []
         return dropped
 
     def _size_beside_search(
@@ -233,7 +254,6 @@ class Sizer:
         )
         self.sizes[follower] = Slot(follower, tokens, "divided")
         self._followers[end] = (*self._followers.get(end, ()), follower)
-        self._is_stale = True
         return follower
 
     def _with_followers(self, pieces: Iterable[Piece]) -> list[Slot]:
@@ -243,7 +263,7 @@ class Sizer:
     def _rescale(self, pieces: list[Piece], change: int) -> None:
         shares = apportion(self._tokens(pieces) + change, [self.sizes[piece].tokens for piece in pieces])
         self.sizes.update((p, Slot(p, tokens, "divided")) for p, tokens in zip(pieces, shares, strict=True))
-        self._is_stale = True
+        self._resized.update(pieces)
 
     def _divide(self, pieces: list[Piece], total: int, *, is_counted: bool = True) -> None:
         if len(pieces) == 1:

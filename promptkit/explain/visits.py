@@ -6,7 +6,8 @@ whose ends do not bear that out is halved until they do.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import compress, count, pairwise
+from operator import is_not
 from typing import NamedTuple
 
 from promptkit.apis.parts import as_read, is_billing, items_of
@@ -53,10 +54,15 @@ def is_reply(item: Json) -> bool:
     return kind == "reasoning" or kind.endswith("_call")
 
 
+def identical_length(earlier: Sequence[object], later: Sequence[object]) -> int:
+    """How many leading members are the very same objects. It is asked so often that it has no loop."""
+    return next(compress(count(), map(is_not, earlier, later)), min(len(earlier), len(later)))
+
+
 def shared_length(earlier: Sequence[Json], later: Sequence[Json]) -> int:
     """How many leading items are equal."""
-    pairs = enumerate(zip(earlier, later, strict=False))
-    return next((at for at, (a, b) in pairs if a is not b and a != b), min(len(earlier), len(later)))
+    end = min(len(earlier), len(later))
+    return next((at for at in range(identical_length(earlier, later), end) if earlier[at] != later[at]), end)
 
 
 def is_held_by_server(body: JsonObject) -> bool:

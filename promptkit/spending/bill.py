@@ -19,7 +19,7 @@ from promptkit.records.text import Origin
 from promptkit.records.thread import Thread
 from promptkit.secrets.replacing import Secrets
 from promptkit.spending.accounts import Account, Call, Loss, Name, SourceKey, Sum, rank, usd
-from promptkit.spending.positions import Tariff, charge
+from promptkit.spending.positions import Meter, Tariff
 
 Takes = Callable[[RequestInfo], bool]
 
@@ -122,12 +122,11 @@ class Bill:
 
     @cached_property
     def _sums(self) -> dict[Piece, Sum]:
-        sized = self.ledger.sized
-        return charge(
-            (sized[request.index], request.usage.input, self._tariffs[request.index])
-            for request in self._taken
-            if request.usage and request.index in sized
-        )
+        meter = Meter()
+        for request in self._taken:
+            if request.usage and (sized := self.ledger.sized.get(request.index)):
+                meter.add(sized, request.usage.input, self._tariffs[request.index])
+        return meter.sums()
 
     def _tariff(self, request: RequestInfo) -> Tariff | None:
         rates = self.prices.rates_of(request) if request.usage else None

@@ -1,11 +1,13 @@
 """Price tokens by where they stand in a request: first come the cache's reads, then its writes."""
 
-from collections.abc import Iterable
+from collections import defaultdict
 from functools import lru_cache
-from itertools import groupby
+
+from msgspec import Struct
 
 from promptkit.explain.pieces import Piece
-from promptkit.explain.sizing import Sized
+from promptkit.explain.sizing import Sized, Slot
+from promptkit.explain.visits import identical_length
 from promptkit.prices.rates import Rates
 from promptkit.records.usage import Usage
 from promptkit.spending.accounts import Sum
@@ -34,38 +36,63 @@ class Tariff:
         return cost
 
 
-def charge(requests: Iterable[tuple[Sized, int, Tariff | None]]) -> dict[Piece, Sum]:
-    """Each piece's tokens, cost and number of requests, over requests given with their input and tariff.
+class _Owed(Struct, gc=False):
+    requests: int = 0
+    priced: int = 0
+    rate: int = 0
+    """The sum of those requests' first rates."""
+    extra: int = 0
+    """What this slot alone paid beyond them."""
 
-    Every token is first charged the rate of the request's start, which needs one sweep for all requests
-    that share their slots. Only the end of each request, which paid other rates, is gone through singly.
+
+class Meter:
+    """Sums each piece's tokens, cost and number of requests, over requests that are added in order.
+
+    Every token is first charged the rate of its request's start. That is noted at the request's last slot
+    and handed down to the others when they leave. Only the end, which paid other rates, is gone through.
     """
-    sums: dict[Piece, Sum] = {}
-    for _, group in groupby(requests, key=lambda request: id(request[0].slots)):
-        sharing = list(group)
-        slots = sharing[0][0].slots[: sharing[-1][0].length]
-        ending, rates, extra = ([0] * len(slots) for _ in range(3))
-        for sized, position, tariff in sharing:
-            at = sized.length - 1
-            ending[at] += 1
-            if tariff:
-                rates[at] += tariff.first_rate
-                paid = tariff.input
-                while at >= 0 and paid != position * tariff.first_rate:
-                    tokens = slots[at].tokens
-                    position -= tokens
-                    paid, through = tariff.up_to(position), paid
-                    extra[at] += through - paid - tokens * tariff.first_rate
-                    at -= 1
-        is_priced = any(tariff for _, _, tariff in sharing)
-        count = rate = 0
-        for at in reversed(range(len(slots))):
-            piece, tokens, _ = slots[at]
-            count, rate = count + ending[at], rate + rates[at]
-            if tokens:
-                total = sums.get(piece) or sums.setdefault(piece, Sum())
-                total.add(tokens * count, tokens * rate + extra[at] if is_priced else None, count)
-    return sums
+
+    def __init__(self) -> None:
+        self._sums = defaultdict[Piece, Sum](Sum)
+        self._slots: list[Slot] = []
+        self._owed: list[_Owed] = []
+
+    def add(self, sized: Sized, sent: int, tariff: Tariff | None) -> None:
+        if sized.slots is not self._slots:
+            self._settle(identical_length(self._slots, sized.slots))
+            self._slots = sized.slots
+        self._owed += (_Owed() for _ in range(sized.length - len(self._owed)))
+        at = sized.length - 1
+        self._owed[at].requests += 1
+        if not tariff:
+            return
+        self._owed[at].priced += 1
+        self._owed[at].rate += tariff.first_rate
+        position, paid = sent, tariff.input
+        while at >= 0 and paid != position * tariff.first_rate:
+            tokens = sized.slots[at].tokens
+            position -= tokens
+            paid, through = tariff.up_to(position), paid
+            self._owed[at].extra += through - paid - tokens * tariff.first_rate
+            at -= 1
+
+    def sums(self) -> dict[Piece, Sum]:
+        self._settle(0)
+        return dict(self._sums)
+
+    def _settle(self, kept: int) -> None:
+        """Charge all slots but the first `kept`."""
+        while len(self._owed) > kept:
+            owed = self._owed.pop()
+            piece, tokens, _ = self._slots[len(self._owed)]
+            if tokens and owed.requests:
+                cost = tokens * owed.rate + owed.extra if owed.priced else None
+                self._sums[piece].add(tokens * owed.requests, cost, owed.requests)
+            if self._owed:
+                before = self._owed[-1]
+                before.requests += owed.requests
+                before.priced += owed.priced
+                before.rate += owed.rate
 
 
 @lru_cache(maxsize=256)
