@@ -18,7 +18,7 @@ import click
 from benchmarks import jobs
 from benchmarks.jobs import Agreement, History, Limit, Result
 
-_SUITES = ("archive", "spending", "small-files", "render", "replay", "journals", "viewer", "help")
+_SUITES = ("archive", "spending", "small-files", "render", "replay", "journals", "viewer", "proxy", "help")
 _NEEDING_PEERS = {"archive", "spending", "small-files"}
 _FULL_SIZE = 900_000_000
 _FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
@@ -98,6 +98,10 @@ class _Bench:
         (file,) = _generated(self.data, megabytes=300, threads=1).rglob("*.jsonl")
         click.echo("\nThe viewer, on one thread of 300 MB")
         yield subprocess.run([sys.executable, "-m", "benchmarks.viewer", file]).returncode == 0
+
+    def proxy(self) -> Iterator[bool]:
+        click.echo("\nThe proxy, on requests of 100 KB")
+        yield subprocess.run([sys.executable, "-m", "benchmarks.proxy"]).returncode == 0
 
     def help(self) -> Iterator[bool]:
         yield _print("Start-up", jobs.start_up(self.runs), bounded=True)

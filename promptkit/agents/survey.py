@@ -87,6 +87,8 @@ class ThreadUsage:
     results: list[ToolResult]
     by_turn: bool = False
     """Whether each spend is a whole turn, as in a journal that shows no requests."""
+    is_captured: bool = False
+    """Whether it is known only from its traffic, so that the agent's own account of it comes first."""
     agent_totals: list[AgentTotal] = field(default_factory=list)
     """What exceeds the requests of the same period is reported as `unitemized`."""
     depends_on: tuple[str, ...] = ()

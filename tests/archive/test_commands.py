@@ -3,6 +3,7 @@ import os
 from datetime import UTC, datetime, timedelta, timezone
 from pathlib import Path
 
+import httpx2
 import pytest
 
 import promptkit as pk
@@ -201,6 +202,44 @@ def test_a_capture_counts_only_where_there_is_no_history(cli, tmp_path):
     assert listed(cli, tmp_path) == ["t1"]
     spending(tmp_path)
     assert listed(cli, tmp_path) == [uuid7(1)]
+
+
+def journal_of(path, thread, tokens):
+    reply = {"id": "resp_1", "object": "response", "output": [], "usage": counters(tokens)}
+    request = pk.Request(model="gpt-6-luna", input=[{"role": "user", "content": "Hi."}])
+    with pk.Recorder(path) as recorder:
+        recorder.record(
+            request,
+            sent=json.dumps(pk.frame(request).body),
+            received=json.dumps(reply),
+            thread=recorder.thread(thread),
+        )
+
+
+def test_of_two_histories_with_one_id_the_one_left_out_is_named(tmp_path):
+    Transcript().user("Hi.").reply("a", 800).save(tmp_path)
+    journal_of(tmp_path / "run.jsonl", "s1", 100)
+    report = pk.usage(tmp_path)
+    assert (report.total.usage.input, report.total.complete) == (800, False)
+    assert [Path(problem.path).name for problem in report.problems] == ["run.jsonl"]
+
+
+def test_history_outranks_the_traffic_that_a_journal_holds_of_it(tmp_path):
+    thread = spending(tmp_path, ("2026-10-18T10:00:00Z", counters(800)))
+    reply = {"id": "resp_1", "object": "response", "output": [], "usage": counters(100)}
+    transport = httpx2.MockTransport(lambda _: httpx2.Response(200, json=reply))
+    with (
+        pk.Recorder(tmp_path / "proxy.jsonl") as recorder,
+        httpx2.Client(event_hooks=recorder.hooks(), transport=transport) as client,
+    ):
+        client.post(
+            "http://model.test/v1/responses",
+            json={"model": "m", "input": []},
+            headers={"thread-id": thread, "originator": "codex_exec"},
+        )
+    assert list(pk.usage(tmp_path / "proxy.jsonl").threads) == [thread]
+    report = pk.usage(tmp_path)
+    assert (report.total.usage.input, report.total.complete, report.problems) == (800, True, ())
 
 
 def test_show_is_uncut_and_marks_what_a_reader_could_mistake(cli, tmp_path):

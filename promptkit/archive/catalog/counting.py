@@ -127,6 +127,7 @@ def _summary(share: ThreadUsage, buckets: list[Bucket], damaged: bool) -> Summar
         paths=info.paths,
         damaged=damaged,
         by_turn=share.by_turn,
+        is_captured=share.is_captured,
         buckets=buckets,
     )
 

@@ -81,6 +81,7 @@ class Summary(Struct, array_like=True, gc=False):
     paths: tuple[str, ...]
     damaged: bool
     by_turn: bool
+    is_captured: bool
     buckets: list[Bucket]
 
 

@@ -123,7 +123,7 @@ def open_catalog(path: StrPath | None, problems: Problems, progress: Progress | 
             if family.unreadable and not family.threads and roots == [Path(problem.path or "")]:
                 raise InputError(problem.cause, problem.path, problem.line)
             problems.add(problem.cause, problem.path, problem.line)
-    threads, accounts = _best_accounts(families)
+    threads, accounts = _best_accounts(families, problems)
     if not threads:
         raise no_history(_found(roots, families))
     for agent in agents().values():
@@ -131,7 +131,6 @@ def open_catalog(path: StrPath | None, problems: Problems, progress: Progress | 
             if id in threads:
                 threads[id].title = title_of([title])
     whole = whole and not any(family.unreadable for family in families)
-    whole = not _report_namesakes(accounts, problems) and whole
     captures = sum(len(family.stamps) for family in set(every_family).difference(families))
     return Catalog(roots, threads, accounts, problems, whole, store, captures)
 
@@ -151,24 +150,6 @@ def _current_families(
     return families, file if store.is_on_disk else None
 
 
-def _report_namesakes(accounts: dict[str, list[Family]], problems: Problems) -> bool:
-    """Whether two histories hold different threads of one id, of which only one can be listed."""
-    found = False
-    for id, families in accounts.items():
-        if len(families) > 1:
-            held = (
-                family.threads or () for family in dict.fromkeys(families) if family.format in histories()
-            )
-            namesakes = [thread for threads in held for thread in threads if thread.id == id]
-            for other in namesakes[1:]:
-                if other.buckets != namesakes[0].buckets:
-                    first, found = namesakes[0].paths[0], True
-                    problems.add(
-                        f"its thread {id} is left out, as {first} holds another of that id", other.paths[0]
-                    )
-    return found
-
-
 def open_families(families: list[Family], sources: Sources, problems: Problems) -> dict[str, Thread]:
     history = open_found(_found([Path(min(families[0].stamps))], families), sources, problems)
     return {thread.info.id: thread for thread in history.threads}
@@ -186,15 +167,31 @@ def _stamps(roots: list[Path], problems: Problems) -> dict[str, Stamp]:
     return stamps
 
 
-def _best_accounts(families: list[Family]) -> tuple[dict[str, Summary], dict[str, list[Family]]]:
-    """Each thread counts once: from history, else from a protocol journal, else from a capture."""
+def _best_accounts(
+    families: list[Family], problems: Problems
+) -> tuple[dict[str, Summary], dict[str, list[Family]]]:
+    """Each thread counts once: from history, else from a protocol log, else from a capture."""
     threads: dict[str, Summary] = {}
     accounts: dict[str, list[Family]] = {}
-    for formats in (histories(), PROTOCOLS, CAPTURES):
-        for family in families:
-            for thread in (family.threads or ()) if family.format in formats else ():
-                threads.setdefault(thread.id, thread)
-                accounts.setdefault(thread.id, []).append(family)
+    saved = histories()
+    for formats in (saved, PROTOCOLS, CAPTURES):
+        held = [
+            (one, family) for family in families if family.format in formats for one in family.threads or ()
+        ]
+        for thread, family in sorted(held, key=lambda pair: pair[0].is_captured):
+            best = threads.setdefault(thread.id, thread)
+            accounts.setdefault(thread.id, []).append(family)
+            if (
+                best is not thread
+                and formats is saved
+                and not thread.is_captured
+                and best.buckets != thread.buckets
+            ):
+                best.damaged = True
+                problems.add(
+                    f"its thread {thread.id} is left out, as {best.paths[0]} holds another of that id",
+                    thread.paths[0],
+                )
     latest_first = sorted(threads.values(), key=lambda thread: (-(thread.updated or 0), thread.id))
     return {thread.id: thread for thread in latest_first}, accounts
 

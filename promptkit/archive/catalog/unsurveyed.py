@@ -40,7 +40,9 @@ def _share_of(thread: Thread) -> ThreadUsage:
     """Usage comes from the thread's requests, or where it has none, from the ends of its turns."""
     from promptkit.protocols.transcript import UNCOUNTED
 
-    share = ThreadUsage(thread.info, title_of([thread.title()]), None, [], [])
+    share = ThreadUsage(
+        thread.info, title_of([thread.title()]), None, [], [], is_captured=thread.basis == "capture"
+    )
     turns: list[RequestUsage] = []
     requests = (*thread.requests(), *thread.side_requests())
     model, time = requests[0].model if requests else None, seconds_of(thread.info.started)
