@@ -12,7 +12,7 @@ from promptkit.records.text import Origin
 if TYPE_CHECKING:  # a repeated `promptkit context` has no time to import it
     from promptkit.explain.ledger import LedgerItem, RequestContext
 
-_KINDS = {
+KIND_NAMES = {
     "upstream": "the agent's own text",
     "template": "templates",
     "file": "files",
@@ -43,7 +43,7 @@ class Branch:
 
 def request_tree(filled: "RequestContext") -> list[Branch]:
     """The largest first at each level. The top level adds up to the request's input."""
-    levels = (lambda item: _KINDS[item.origin.kind], _source_of)
+    levels = (lambda item: KIND_NAMES[item.origin.kind], _source_of)
     branches = [
         *_grouped(filled.items, levels),
         Branch(name="unsaved (sent, but not in history)", tokens=filled.unsaved),
@@ -62,7 +62,7 @@ def source_name(origin: Origin) -> str:
     for one, many in _PLURALS.items():
         if label.startswith(one):
             return many + label.removeprefix(one)
-    return _NAMES.get(label) or label or file_of(origin) or _KINDS[origin.kind]
+    return _NAMES.get(label) or label or file_of(origin) or KIND_NAMES[origin.kind]
 
 
 def call_name(tool: str, detail: str) -> str:
