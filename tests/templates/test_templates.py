@@ -200,3 +200,9 @@ def test_a_large_template_is_no_runaway(render):
     source = "{{ book }}{% for a, b in rows %}{{ loop.index }}/{{ loop.length }} {{ (a, b) }}\n{% endfor %}"
     text = render(source, book="word " * 2_000_000, rows=[(1, 2)] * 5_000)
     assert str(text).endswith("\n5000/5000 (1, 2)\n")
+
+
+def test_a_template_that_computes_for_too_long_is_refused(render, monkeypatch):
+    monkeypatch.setattr("promptkit.framing.templates.limits.MAX_SECONDS", 0.05)
+    with pytest.raises(InputError, match="computes for more than"):
+        render("{% for a in range(9999) %}{{ book | wordcount }}{% endfor %}", book="word " * 99_999)

@@ -5,15 +5,17 @@ The few operations that can make a huge value in one go are paid for before they
 """
 
 import re
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import wraps
 from typing import Any
 
 from jinja2 import TemplateRuntimeError
 
-MAX_STEPS = 1_000_000
+MAX_STEPS, MAX_SECONDS = 1_000_000, 3
 _STEP = 100
 INCLUDE = 20 * _STEP
 
@@ -23,26 +25,32 @@ _COUNTING = frozenset({"batch", "slice", "round", "generate_lorem_ipsum"})
 _WIDTH = re.compile(r"(?:%[-+ #0]*|\{[^{}]*:[^{}\d]*)(\d*)(?:\.(\d+))?")
 _LONGEST_NUMBER = 1 << 16  # bits
 
-_left: ContextVar[list[int] | None] = ContextVar("budget", default=None)
+
+@dataclass(slots=True)
+class _Budget:
+    left: int
+    deadline: float
+    """In the thread's processor time, for filters that work long and make little."""
+
+
+_budget: ContextVar[_Budget | None] = ContextVar("budget", default=None)
 
 
 @contextmanager
 def budget() -> Iterator[None]:
-    token = _left.set([MAX_STEPS * _STEP])
+    token = _budget.set(_Budget(MAX_STEPS * _STEP, time.thread_time() + MAX_SECONDS))
     try:
         yield
     finally:
-        _left.reset(token)
+        _budget.reset(token)
 
 
 def spend(size: int = 0) -> None:
-    if left := _left.get():
-        left[0] -= _STEP + size
-        if left[0] < 0:
-            raise TemplateRuntimeError(
-                f"the template runs away: it takes more than {MAX_STEPS:,} steps, where {_STEP} characters "
-                "of text count as one"
-            )
+    if current := _budget.get():
+        current.left -= _STEP + size
+        if current.left < 0:
+            limit = f"{MAX_STEPS:,} steps, where {_STEP} characters of text count as one"
+            raise TemplateRuntimeError(f"the template runs away: it takes more than {limit}")
 
 
 def each(members: Iterable[Any]) -> Iterator[Any]:
@@ -52,6 +60,8 @@ def each(members: Iterable[Any]) -> Iterator[Any]:
 
 
 def paid_for(value: Any) -> Any:
+    if (current := _budget.get()) and time.thread_time() > current.deadline:
+        raise TemplateRuntimeError(f"the template runs away: it computes for more than {MAX_SECONDS} seconds")
     spend(len(value) if isinstance(value, str | bytes | list | tuple) else 0)
     return value
 
