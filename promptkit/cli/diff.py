@@ -1,16 +1,32 @@
 """`promptkit diff`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from promptkit.cli.differences import as_json_value, full_option, print_lines
+from promptkit.cli.figures import usage_json
+from promptkit.cli.filters import prices_option
 from promptkit.cli.options import FILE, json_option, reported_problems, source_options
-from promptkit.cli.output import print_json
+from promptkit.cli.output import print_json, print_table, say
 from promptkit.compare.diff.result import diff_lines
 from promptkit.compare.diff.run import diff_reporting
 from promptkit.compare.parity.run import parity_reporting
 from promptkit.records.sources import Sources
+from promptkit.records.values import JsonObject
+from promptkit.wording.figures import dollars
+from promptkit.wording.printable import printable_name
+
+if TYPE_CHECKING:
+    from promptkit.compare.diff.stat import Stat
+
+_TOKEN_ROWS = {
+    "input": "input",
+    "  cached": "cached_input",
+    "  cache write": "cache_write",
+    "output": "output",
+}
 
 
 @click.command("diff")
@@ -18,11 +34,21 @@ from promptkit.records.sources import Sources
 @click.argument("b")
 @click.option("--parity", is_flag=True, help="Mask run-specific values, to check B against the native A.")
 @click.option("--accept", type=FILE, help="A TOML file of accepted differences. Implies --parity.")
+@click.option("--stat", is_flag=True, help="Set requests, tokens, cache share and cost side by side instead.")
+@prices_option
 @source_options
 @full_option
 @json_option
 def command(
-    a: str, b: str, parity: bool, accept: Path | None, sources: Sources, full: bool, as_json: bool
+    a: str,
+    b: str,
+    parity: bool,
+    accept: Path | None,
+    stat: bool,
+    prices: Path | None,
+    sources: Sources,
+    full: bool,
+    as_json: bool,
 ) -> None:
     """Compare two requests, runs or pinned versions.
 
@@ -35,14 +61,21 @@ def command(
 
     Exits with 0 if nothing differs, 1 if something does, and 2 on unusable input.
     With --parity it exits with 3 if nothing differs but some part is unknown.
+    --stat compares no text, and exits with 0.
 
     \b
     Examples:
       promptkit diff run@3 run@4
+      promptkit diff --stat native/ mine.jsonl
       promptkit diff 0.169.0@gpt-6-luna 0.177.3@gpt-6-luna
       promptkit diff --parity native.har@1 mine.jsonl@1 --accept accepted.toml
     """
     gated = parity or accept is not None
+    if stat and gated:
+        raise click.UsageError("--stat compares no text, so it does not go with --parity or --accept.")
+    if stat:
+        _print_stats((a, b), prices, sources, as_json)
+        return
     if gated:
         found = parity_reporting(b, a, accept, sources, reported_problems())
     else:
@@ -54,3 +87,44 @@ def command(
     else:
         print_lines(diff_lines(found, full=full))
     click.get_current_context().exit(1 if found.differs else 3 if gated and found.unknown else 0)
+
+
+def _print_stats(operands: tuple[str, str], price_file: Path | None, sources: Sources, as_json: bool) -> None:
+    from promptkit.compare.diff.stat import stat_of
+    from promptkit.prices.costs import Prices
+
+    prices, problems = Prices(price_file), reported_problems()
+    first, second = (stat_of(operand, prices, sources, problems) for operand in operands)
+    if as_json:
+        print_json({"first": _stat_json(first), "second": _stat_json(second)})
+        return
+    are_complete = first.complete and second.complete
+    rows = [
+        ["requests", f"{first.requests:,}", f"{second.requests:,}", f"{second.requests - first.requests:+,}"]
+    ]
+    for title, name in _TOKEN_ROWS.items():
+        old, new = getattr(first.usage, name), getattr(second.usage, name)
+        figures = [
+            f"{count:,}" if stat.complete else f"{count:,}+" for count, stat in ((old, first), (new, second))
+        ]
+        rows.append([title, *figures, f"{new - old:+,}" if are_complete else "?"])
+    shares = [stat.cache_share for stat in (first, second)]
+    points = "?" if shares[0] is None or shares[1] is None else f"{100 * (shares[1] - shares[0]):+.1f} points"
+    rows.append(["cache share", *("?" if share is None else f"{share:.1%}" for share in shares), points])
+    change = "?"
+    if are_complete and first.cost_usd is not None and second.cost_usd is not None:
+        saved = first.cost_usd - second.cost_usd
+        change = ("-" if saved > 0 else "+") + dollars(abs(saved))
+    rows.append(
+        ["cost", *(dollars(stat.cost_usd, complete=stat.complete) for stat in (first, second)), change]
+    )
+    say(f"A: {printable_name(first.name)}")
+    say(f"B: {printable_name(second.name)}")
+    print_table(["", "A", "B", "B - A"], rows, right=(1, 2, 3))
+    if not are_complete:
+        say("A figure that ends in + is a lower bound, since the tokens of some requests are not known.")
+
+
+def _stat_json(stat: "Stat") -> JsonObject:
+    counts = {"name": stat.name, "requests": stat.requests, "usage": usage_json(stat.usage, stat.cost_usd)}
+    return counts | {"cache_share": stat.cache_share, "complete": stat.complete}

@@ -1,10 +1,15 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 import promptkit as pk
+from promptkit.compare.diff import versions
 from promptkit.compare.diff.run import diff_requests
 from promptkit.fixtures import EXAMPLE
+from promptkit.inventory import probe
+from promptkit.inventory.lock import builtin_lock, write_lock
+from promptkit.inventory.upstream import Upstream
 from tests.support.invented import InventedThread, body, conversation, message, posted, write_har
 from tests.support.shared import SHARED, needs_shared
 
@@ -124,4 +129,90 @@ def test_a_damaged_line_is_among_the_results_problems(tmp_path):
     damaged = tmp_path / "run.jsonl"
     damaged.write_bytes(EXAMPLE.read_bytes() + b"{broken\n")
     for found in (pk.diff(EXAMPLE, damaged), pk.parity(damaged, EXAMPLE)):
-        assert {problem.path for problem in found.problems} == {str(damaged)}
+        assert (str(damaged), 40) in [(problem.path, problem.line) for problem in found.problems]
+
+
+def lock(path, release, models, keep=lambda pin: True):
+    """A release's lock as `import codex --model` would write it."""
+    whole = builtin_lock(release)
+    pins = [pin for pin in whole.pins if keep(pin) and (not pin.models or set(pin.models) & set(models))]
+    renamed = [replace(pin, name=pin.name.partition("@")[0]) for pin in pins] if len(models) == 1 else pins
+    facts = tuple(model for model in whole.models if model["slug"] in models)
+    write_lock(replace(whole, models=facts, pins=tuple(renamed)), path)
+    return path
+
+
+@pytest.mark.parametrize("keep", [lambda pin: True, lambda pin: pin.area != "compaction" and not pin.probed])
+def test_a_lock_of_one_model_or_fewer_texts_does_not_differ_from_its_own_release(tmp_path, keep):
+    narrow = lock(tmp_path / "luna.lock", "0.169.0", ["gpt-6-luna"], keep)
+    for found in (pk.diff(narrow, "0.169.0"), pk.diff("0.169.0", narrow)):
+        assert not found.differs
+        assert any(note.startswith("Not compared, since a lock file") for note in found.notes)
+    assert "/instructions/gpt-6-luna" in [change.pointer for change in pk.diff(narrow, "0.177.3").changes]
+
+
+def test_a_template_that_is_stored_otherwise_but_sent_alike_is_no_change():
+    found = pk.diff("0.169.0@gpt-6-luna", "0.177.3")
+    pointers = [change.pointer for change in found.changes]
+    assert "/tools/exec-introduction" not in pointers
+    assert {"/tools/declared/exec", "/tools/web-run-description"} <= set(pointers)
+    assert any("tools/exec-introduction" in note for note in found.notes)
+
+
+def test_a_probe_compares_whole_first_requests(tmp_path, monkeypatch):
+    skills = {"old": "Skills: prune, graft.", "new": "Skills: prune."}
+    upstream = Upstream(models=[{"slug": "wren", "base_instructions": "Tend the orchard."}])
+    monkeypatch.setattr(versions, "locate_binary", lambda source: source)
+    monkeypatch.setattr(versions, "read_binary", lambda binary: upstream)
+
+    def probe_request(binary, setting, scratch, workspace):
+        context = message(f"<cwd>{workspace}</cwd>", id=binary.name)
+        return body(message(skills[binary.name], "developer"), context, prompt_cache_key=binary.name)
+
+    monkeypatch.setattr(probe, "probe_request", probe_request)
+    (change,) = pk.diff("old@wren", "new", sources=pk.Sources(probe=True)).changes
+    assert (change.pointer, change.after) == ("/input/0/content/0/text", "Skills: prune.")
+
+
+def test_saved_text_is_shown_and_compared_where_its_wording_is_unknown():
+    def request(*items, saved):
+        pointer = f"/input/{len(items)}/content/0/text"
+        thread = InventedThread(
+            [body(*items, message(None))], unknown=(pointer,), excerpts={pointer: (saved, None)}
+        )
+        return thread.rebuild(1)
+
+    (added,) = pk.diff(body("a"), request("a", saved="12 apples")).changes
+    assert added.after == message("12 apples[…]")
+    assert not pk.diff(body("12 apples, and a reminder"), request(saved="12 apples")).differs
+    assert pk.diff(body("13 apples, and a reminder"), request(saved="12 apples")).differs
+    assert pk.diff(request(saved="13 apples"), request(saved="12 apples")).differs
+
+
+def test_stat_sets_two_runs_side_by_side(tmp_path, cli):
+    def run(name, *cached):
+        entries = [posted(each | {"model": "wren"}) for each in conversation(len(cached))]
+        for number, (entry, tokens) in enumerate(zip(entries, cached, strict=True)):
+            usage = {
+                "input_tokens": 1000,
+                "input_tokens_details": {"cached_tokens": tokens},
+                "output_tokens": 10,
+            }
+            reply = {"id": f"r{number}", "status": "completed", "output": [], "usage": usage}
+            entry["response"]["content"]["text"] = json.dumps(reply)
+        return write_har(tmp_path / name, entries)
+
+    runs = run("a.har", 0, 800), run("b.har", 0, 0, 0)
+    first, second = json.loads(cli("diff", "--stat", *runs, "--json").stdout).values()
+    assert (first["requests"], first["cache_share"], second["usage"]["input"]) == (2, 0.4, 3000)
+    assert first["usage"]["cost_usd"] is None
+    rows = [line.split() for line in cli("diff", "--stat", f"{runs[0]}@2", runs[1]).stdout.splitlines()]
+    assert ["input", "1,000", "3,000", "+2,000"] in rows
+    assert ["cache", "share", "80.0%", "0.0%", "-80.0", "points"] in rows
+
+
+def test_stat_agrees_with_usage(cli):
+    first = json.loads(cli("diff", "--stat", EXAMPLE, EXAMPLE, "--json").stdout)["first"]
+    total = json.loads(cli("usage", EXAMPLE, "--json").stdout)["total"]
+    assert first["usage"] == {key: total[key] for key in first["usage"]}
+    assert first["usage"]["cost_usd"]

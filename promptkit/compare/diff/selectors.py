@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Union
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from promptkit.records.wire import Wire
 
 Operand = Union[StrPath, JsonObject, Rebuilt, "Request", "Wire"]
+
+LAST = -1
 
 _REQUEST = re.compile(r"(?:(?P<thread>.+):)?(?P<number>\d{1,6}|last)")
 
@@ -97,7 +99,6 @@ def rebuilt_requests(thread: Thread) -> list[Pending]:
     return [
         Pending(partial(side_of_request, thread, request.index, origins), request.index)
         for request in thread.requests()
-        if request.purpose != "side"
     ]
 
 
@@ -108,36 +109,49 @@ def side_of_request(thread: Thread, index: int, origins: ThreadOrigins) -> Side:
     return Side.of_rebuilt(thread.rebuild(index), name, origins.of_request(index))
 
 
+def select(history: History, source: str, selector: str | None) -> tuple[Sequence[Thread], int | None]:
+    """The threads that a selector names, and the number if it names one request. The last is `LAST`."""
+    if not selector:
+        return history.threads, None
+    if request := _REQUEST.fullmatch(selector):
+        number = LAST if request["number"] == "last" else int(request["number"])
+        return [_thread(history, source, request["thread"])], number
+    return [_thread(history, source, selector.removesuffix(":"))], None
+
+
+def _thread(history: History, source: str, id: str | None) -> Thread:
+    try:
+        return history.thread(id)
+    except InputError as error:
+        raise InputError(error.cause.replace("--thread", "@THREAD:N"), source) from error
+
+
 def _selected(opened: Opened, source: str, selector: str | None) -> Run:
-    history, request = opened.history, _REQUEST.fullmatch(selector or "")
+    history = opened.history
 
     def named(thread: Thread) -> list[Pending]:
         start = f"{source}@" if len(history.threads) == 1 else f"{source}@{thread.info.id}:"
-        return [
-            replace(each, name=each.name or f"{start}{each.number}") for each in opened.requests_of(thread)
-        ]
+        requests = opened.requests_of(thread)
+        return [replace(each, name=each.name or f"{start}{each.number}") for each in requests]
 
-    def chosen(id: str | None) -> Thread:
-        try:
-            return history.thread(id)
-        except InputError as error:
-            raise InputError(error.cause.replace("--thread", "@THREAD:N"), source) from error
-
-    def one(thread: Thread, number: int | None) -> Pending:
-        fitting = [each for each in named(thread) if number in (None, each.number)]
+    def one(thread: Thread, number: int) -> Pending:
+        fitting = [each for each in named(thread) if number in (LAST, each.number)]
         if not fitting:
-            thread.rebuild(number)  # it says which requests there are
-            raise InputError(f"thread {thread.info.id} has no such request in its conversation", source)
+            thread.rebuild(None if number == LAST else number)  # it says which requests there are
+            raise InputError(f"no capture holds that request of thread {thread.info.id}", source)
         return fitting[-1]
 
-    if request:
-        number = None if request["number"] == "last" else int(request["number"])
-        return _single(one(chosen(request["thread"]), number))
-    threads = [chosen(selector.removesuffix(":"))] if selector else history.threads
+    threads, number = select(history, source, selector)
+    if number is not None:
+        return _single(one(threads[0], number))
     requests = {thread.info.id: listed for thread in threads if (listed := named(thread))}
     if not requests:
         raise InputError("holds no model request", source)
-    return Run(requests, lambda: one(threads[0] if selector else chosen(None), None), is_single=False)
+    return Run(
+        requests,
+        lambda: one(threads[0] if selector else _thread(history, source, None), LAST),
+        is_single=False,
+    )
 
 
 def _single(request: Pending) -> Run:

@@ -2,11 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from promptkit.apis.content import LABELS
 from promptkit.compare.changes import Change, ChangeKind
 from promptkit.compare.diff.result import Diff, RequestDiff
 from promptkit.compare.diff.selectors import Operand, split_selector
@@ -15,19 +17,30 @@ from promptkit.compare.sides import Side
 from promptkit.files.streams import read_start
 from promptkit.inventory.binary import locate_binary
 from promptkit.inventory.catalog import match_model, model_facts
-from promptkit.inventory.lock import Lock, Pin, builtin_lock, builtin_releases, read_lock
+from promptkit.inventory.lock import (
+    Lock,
+    Pin,
+    builtin_lock,
+    builtin_releases,
+    fingerprint,
+    fingerprints_of,
+    read_lock,
+)
 from promptkit.inventory.pinning import pin_passages
 from promptkit.inventory.upstream import Upstream, read_binary, read_catalog
 from promptkit.records.errors import InputError
+from promptkit.records.pointers import strings
 from promptkit.records.sources import Sources
 from promptkit.records.text import Origin
-from promptkit.records.values import JsonObject, text_hash
+from promptkit.records.values import JsonObject, as_objects, compact, loads, text_hash
+from promptkit.wording.phrases import some
 
 _NUMBER = re.compile(r"\d+\.\d+\.\d+")
 _OPENING = re.compile(rb'\s*\{(?:\s*"(promptkit_lock)"|[^{\[]*"models"\s*:\s*\[)')
 _HASH = "sha256:"
 _NO_TEXT = (
-    "Hashes stand where no text is at hand: name two binaries to see the words, and add --probe for tools."
+    "Hashes stand where no text is at hand. Name two binaries to see the words, and add --probe to "
+    "compare their whole first requests."
 )
 _NO_TOOLS = "Tools were not compared, since one side has no pins for them: name two binaries and add --probe."
 
@@ -62,21 +75,13 @@ def _is_builtin_model(release: str, slug: str | None) -> bool:
 
 
 def diff_versions(first: Version, second: Version, sources: Sources) -> Diff:
-    """A model that only one side names holds for both."""
+    """A model that only one side names holds for both. A probe adds the difference of the first requests."""
     old, new = _Pinned(first, first.model or second.model), _Pinned(second, second.model or first.model)
-    tools_pinned = all(any(pin.probed for pin in side.pins.values()) for side in (old, new))
-    only_catalog = "catalog" in (old.lock.source, new.lock.source)
-    for side in (old, new):
-        side.keep(tools=tools_pinned and not sources.probe, templates=not only_catalog)
-    pins = list(_pin_changes(old, new, _texts_by_hash(old, new, sources)))
-    facts = Series().compare(Side(old.facts), Side(new.facts)).changes
-    tools = Series().compare(old.probe(sources), new.probe(sources)).changes if sources.probe else ()
-    changes = (*pins, *tools, *(replace(change, subject="model fact") for change in facts))
-    notes = [_NO_TEXT] if any(str(change.before or change.after).startswith(_HASH) for change in pins) else []
-    notes += [] if tools_pinned or sources.probe else [_NO_TOOLS]
-    return Diff(
-        requests=(RequestDiff(first=old.title, second=new.title, changes=changes),), notes=tuple(notes)
-    )
+    sent = Series().compare(old.probe(sources), new.probe(sources)).changes if sources.probe else ()
+    comparison = _PinComparison(old, new, _texts_by_hash(old, new, sources))
+    changes = (*sent, *comparison.pin_changes(), *comparison.fact_changes())
+    request = RequestDiff(first=old.title, second=new.title, changes=changes)
+    return Diff(requests=(request,), notes=tuple(comparison.notes))
 
 
 class _Pinned:
@@ -85,36 +90,184 @@ class _Pinned:
     def __init__(self, version: Version, slug: str | None) -> None:
         self.version = version
         self.upstream, self.lock = _open(version)
-        self.slug: str | None = None
-        self.facts: JsonObject = {"models": {model["slug"]: model for model in self.lock.models}}
-        used = list(self.lock.pins)
-        if slug:
-            model, used = self.lock.used_by(slug)
-            self.slug, self.facts = model["slug"], {"model": model}
+        self.slug: str | None = self.lock.used_by(slug)[0]["slug"] if slug else None
+        self.models = {model["slug"]: model for model in self.lock.models}
         self.title = f"{self.lock.title} {self.slug or ''}".strip()
-        self.pins = {self._role(pin): pin for pin in used}
+        self.probed_lines: set[str] | None = None
+        self._lines = {pin.sha256: set(lines) for pin in self.lock.pins if (lines := fingerprints_of(pin))}
+        self.declared = self.lines_of(pin for pin in self.lock.pins if pin.probed)
+        """The fingerprints of the lines in the tools that it is known to send."""
 
-    def keep(self, *, tools: bool, templates: bool) -> None:
-        """Leave out the kinds of pin that the other side cannot have."""
-        self.pins = {
-            role: pin
-            for role, pin in self.pins.items()
-            if (tools if pin.probed else templates or pin.pointer)
+    @property
+    def may_lack_models(self) -> bool:
+        """A lock file does not say whether it was imported for some models only."""
+        release = self.lock.release or ""
+        known = builtin_lock(release).models if release in builtin_releases() else None
+        return self.version.kind == "lock" and (known is None or len(known) > len(self.models))
+
+    def pins_of(self, slug: str | None) -> dict[str, Pin]:
+        """What a model can be sent, by the name under which each pin meets its counterpart."""
+        used = [pin for pin in self.lock.pins if not pin.models or slug in pin.models]
+        return {
+            "instructions" if pin.name == f"instructions/{slug}" else pin.name.partition("@")[0]: pin
+            for pin in sorted(
+                used, key=lambda pin: bool(pin.models)
+            )  # a model's own text comes last, and wins
         }
 
-    def probe(self, sources: Sources) -> Side:
-        from promptkit.inventory.probe import ToolSetting, probe_tools
+    def lines_of(self, pins: Iterable[Pin | None]) -> set[str]:
+        return {line for pin in pins if pin for line in self._lines.get(pin.sha256, ())}
 
+    def probe(self, sources: Sources) -> Side:
         if self.version.kind != "binary" or not self.slug:
             raise InputError(f"--probe needs BINARY@MODEL on both sides, and {self.version.name} is not that")
-        setting = ToolSetting(model=self.slug, provider_name=sources.provider_name or "OpenAI")
-        return Side({"tools": probe_tools(Path(self.version.source), setting)})
+        body = _first_request(Path(self.version.source), self.slug, sources.provider_name or "OpenAI")
+        self.probed_lines = {fingerprint(line) for _, text in strings(body) for line in text.split("\n")}
+        return Side(body)
 
-    def _role(self, pin: Pin) -> str:
-        """The name under which a pin meets its counterpart, which may be another model's."""
-        if not self.slug:
-            return pin.name
-        return "instructions" if pin.name == f"instructions/{self.slug}" else pin.name.partition("@")[0]
+
+class _PinComparison:
+    """Compares model by model, since the name of a pin depends on which other models its source has."""
+
+    def __init__(self, old: _Pinned, new: _Pinned, texts: Mapping[str, str]) -> None:
+        self._old, self._new, self._texts = old, new, texts
+        self.notes: list[str] = []
+        self._is_one_release = old.lock.release is not None and old.lock.release == new.lock.release
+        self._slugs = [slug for slug in old.models | new.models if self._can_compare(slug)]
+        self._left_out: dict[str, None] = {}
+
+    def pin_changes(self) -> list[Change]:
+        """Each change once, however many models it holds for."""
+        old, new = self._old, self._new
+        models = (
+            [(old.slug, new.slug)] if old.slug else [(slug, slug) for slug in self._slugs] or [(None, None)]
+        )
+        found: dict[tuple[str, str | None, str | None], Change] = {}
+        for old_slug, new_slug in models:
+            for role, before, after in self._differing(old_slug, new_slug):
+                pin = after or before
+                name = role if old.slug or not pin else pin.name
+                key = role, before and before.sha256, after and after.sha256
+                found.setdefault(key, self._change(f"/{name}", before, after))
+        if any(str(change.before or change.after).startswith(_HASH) for change in found.values()):
+            self.notes.append(_NO_TEXT)
+        if self._left_out:
+            names = some(list(self._left_out))
+            self.notes.append(f"Stored otherwise, with no other change in what is sent by default: {names}.")
+        if not old.slug and (
+            lacking := [slug for slug in old.models | new.models if slug not in self._slugs]
+        ):
+            self.notes.append(f"Not compared, since a lock file has no pins for them: {some(lacking)}.")
+        self.notes = list(dict.fromkeys(self.notes))
+        return list(found.values())
+
+    def fact_changes(self) -> list[Change]:
+        ours, theirs = (
+            {"model": side.models[side.slug]}
+            if side.slug
+            else {"models": {slug: side.models[slug] for slug in self._slugs if slug in side.models}}
+            for side in (self._old, self._new)
+        )
+        changes = Series().compare(Side(ours), Side(theirs)).changes
+        return [replace(change, subject="model fact") for change in changes if self._counts(change.kind)]
+
+    def _can_compare(self, slug: str) -> bool:
+        return all(slug in side.models or not side.may_lack_models for side in (self._old, self._new))
+
+    def _counts(self, kind: ChangeKind) -> bool:
+        """Within one release and model, what only one source holds is what the other did not record."""
+        is_one_source = self._is_one_release and self._old.slug == self._new.slug
+        return kind not in ("added", "removed") or not is_one_source
+
+    def _differing(
+        self, old_slug: str | None, new_slug: str | None
+    ) -> Iterator[tuple[str, Pin | None, Pin | None]]:
+        old, new = self._old, self._new
+        ours, theirs = old.pins_of(old_slug), new.pins_of(new_slug)
+        is_shared = old_slug in old.models and new_slug in new.models
+        is_probed = old.probed_lines is not None
+        has_tools = all(any(pin.probed for pin in pins.values()) for pins in (ours, theirs))
+        if is_shared and not (has_tools or is_probed):
+            self.notes.append(_NO_TOOLS)
+        for role in ours | theirs:
+            before, after = ours.get(role), theirs.get(role)
+            present = [pin for pin in (before, after) if pin]
+            if any(pin.probed for pin in present) and (is_probed or not has_tools):
+                continue
+            # The same text under another name has moved; a model that only one side has may use any.
+            others = (
+                (theirs if before else ours).values() if is_shared else (new if before else old).lock.pins
+            )
+            is_elsewhere = len(present) == 1 and any(pin.sha256 == present[0].sha256 for pin in others)
+            if not is_elsewhere and self._is_change(role, before, after):
+                yield role, before, after
+
+    def _is_change(self, role: str, before: Pin | None, after: Pin | None) -> bool:
+        old, new = self._old, self._new
+        if (before and after and before.sha256 == after.sha256) or not self._counts(_kind(before, after)):
+            return False
+        is_template = not all(pin.pointer or pin.probed for pin in (before, after) if pin)
+        if is_template and "catalog" in (old.lock.source, new.lock.source):
+            return False
+        lines = old.lines_of([before]), new.lines_of([after])
+        if self._is_in_first_requests(*lines):
+            return False
+        if is_template and role.startswith("tools/") and _sends_the_same(*lines, old.declared, new.declared):
+            self._left_out[role] = None
+            return False
+        return True
+
+    def _is_in_first_requests(self, ours: set[str], theirs: set[str]) -> bool:
+        """Whether the probed requests show a text already, and as it is really sent."""
+        shown = (ours & (self._old.probed_lines or set())), (theirs & (self._new.probed_lines or set()))
+        return 2 * sum(map(len, shown)) > len(ours) + len(theirs)
+
+    def _change(self, pointer: str, before: Pin | None, after: Pin | None) -> Change:
+        present = [pin for pin in (before, after) if pin]
+        readable = all(pin.sha256 in self._texts for pin in present)
+        values = [
+            pin and (self._texts[pin.sha256] if readable else _HASH + pin.sha256) for pin in (before, after)
+        ]
+        return Change(
+            kind=_kind(before, after),
+            pointer=pointer,
+            new_pointer=pointer,
+            before=values[0],
+            after=values[1],
+            subject=" to ".join(f"{pin.utf16_length:,}" for pin in present) + " UTF-16 units",
+            origin=Origin(
+                kind="upstream", source=(self._new if after else self._old).lock.locate(present[-1])
+            ),
+        )
+
+
+def _first_request(binary: Path, model: str, provider_name: str) -> JsonObject:
+    """What a new thread sends in an empty folder, without what would differ between any two probes."""
+    from promptkit.inventory.probe import ToolSetting, probe_request
+
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        scratch = Path(folder).resolve()
+        sent = probe_request(binary, ToolSetting(model=model, provider_name=provider_name), scratch, scratch)
+    body: JsonObject = loads(compact(sent).replace(compact(str(scratch))[1:-1], b"/scratch"))
+    items = [
+        {key: item[key] for key in item if key not in ("id", LABELS)} for item in as_objects(body["input"])
+    ]
+    return body | {"input": items, "prompt_cache_key": None}
+
+
+def _kind(before: Pin | None, after: Pin | None) -> ChangeKind:
+    return "changed" if before and after else "added" if after else "removed"
+
+
+def _sends_the_same(
+    ours: set[str], theirs: set[str], declared_before: set[str], declared_after: set[str]
+) -> bool:
+    """Whether a template of tool text is in use, and no line that it lost or gained left or joined the tools.
+
+    A release may cut such a template into pieces and still send the same words.
+    """
+    is_in_use = bool(ours & declared_before and theirs & declared_after)
+    return is_in_use and not (ours ^ theirs) & (declared_before ^ declared_after)
 
 
 def _open(version: Version) -> tuple[Upstream | None, Lock]:
@@ -144,23 +297,3 @@ def _texts_by_hash(old: _Pinned, new: _Pinned, sources: Sources) -> dict[str, st
     return {
         text_hash(passage.text): passage.text for source in at_hand if source for passage in source.passages()
     }
-
-
-def _pin_changes(old: _Pinned, new: _Pinned, texts: Mapping[str, str]) -> Iterator[Change]:
-    for role in old.pins | new.pins:
-        before, after = old.pins.get(role), new.pins.get(role)
-        if before and after and before.sha256 == after.sha256:
-            continue
-        present = [pin for pin in (before, after) if pin]
-        readable = all(pin.sha256 in texts for pin in present)
-        values = [pin and (texts[pin.sha256] if readable else _HASH + pin.sha256) for pin in (before, after)]
-        kind: ChangeKind = "changed" if before and after else "added" if after else "removed"
-        yield Change(
-            kind=kind,
-            pointer=f"/{role}",
-            new_pointer=f"/{role}",
-            before=values[0],
-            after=values[1],
-            subject=" to ".join(f"{pin.utf16_length:,}" for pin in present) + " UTF-16 units",
-            origin=Origin(kind="upstream", source=(new if after else old).lock.locate(present[-1])),
-        )
