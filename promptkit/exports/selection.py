@@ -53,7 +53,7 @@ def files_of(catalog: Catalog, threads: Sequence[ListedThread], *, is_whole: boo
         files |= dict.fromkeys(map(Path, catalog.threads[id].paths), catalog.accounts[id][0].format)
     for root in catalog.roots if is_whole else ():
         for format, paths in find(root, catalog.problems).files.items():
-            files |= dict.fromkeys(paths, format)
+            files.update((path, format) for path in paths)
     return files
 
 

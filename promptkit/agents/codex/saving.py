@@ -98,7 +98,7 @@ def _write_settings(run: RecordedRun, metas: Sequence[JsonObject], traced: Mappi
     layers = [
         path for path in _config_files(home, flags, Path(as_text(metas[0].get("cwd")))) if path.is_file()
     ]
-    config = reduce(_merged, map(readable_config, layers), {})
+    config: JsonObject = reduce(_merged, map(readable_config, layers), {})
     # Older versions keep their profiles inside `config.toml`.
     profile = next(_profiles(flags), as_text(config.pop("profile", None)))
     inner = as_object(as_object(config.pop("profiles", None)).get(profile))

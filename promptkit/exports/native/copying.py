@@ -77,7 +77,7 @@ class _Copy:
         """Copy a file with its side files. One that cannot be read is a problem, and costs no other."""
         try:
             agent = agents().get(format or "")
-            own = agent and agent.copy(path, threads, self._secrets.hide if self._secrets else None)
+            own = agent.copy(path, threads, self._secrets.hide if self._secrets else None) if agent else None
             if own is not None:  # it is whole without side files, such as a database's log
                 self.write(path, [own])
                 return

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from promptkit.exports.parquet.thread_rows import Row
 from promptkit.exports.source import Source
 from promptkit.records.thread import Thread
+from promptkit.records.values import JsonObject
 from promptkit.spending.accounts import usd
 from promptkit.spending.bill import Bill
 
@@ -15,7 +16,7 @@ def ledger_rows(thread: Thread, source: Source) -> Iterator[Row]:
     shared = {"thread_requests": len(bill.ledger.requests)}
     for charge in bill.charges():
         origin = charge.origin
-        row = {
+        row: JsonObject = {
             "role": charge.role,
             "kind": origin and origin.kind,
             "label": origin and source.text(origin.label),
