@@ -109,7 +109,9 @@ class Masker:
             return part
         author, plain = _author_of(item), dict(item)
         if has_id and as_text(item.get("id")) and item.get("type") != "item_reference":
-            self._whole(plain.pop("id"), "item-ids", "/id", "")
+            # A client may give its own items new ids in a child or after a compaction. No server has
+            # issued those, so they only have to stay in place.
+            self._whole(plain.pop("id"), "item-ids", "/id", "", is_name=author == "model")
         if has_id and isinstance(item.get(LABELS), dict):
             del plain[LABELS]
             part.rules.add("item-labels")
@@ -135,11 +137,11 @@ class Masker:
                 masked[key] = self._texts(value, author, place)
         return masked
 
-    def _whole(self, value: Json, mask: str, pointer: str, token: str) -> Json:
+    def _whole(self, value: Json, mask: str, pointer: str, token: str, *, is_name: bool = True) -> Json:
         """An empty or missing value is a loss, and no other run's value."""
         if not as_text(value).strip():
             return value
-        self._part.hidden.append(Hidden(mask, pointer, value))
+        self._part.hidden.append(Hidden(mask, pointer, value, is_name))
         self._part.rules.add(mask)
         return token
 
