@@ -22,6 +22,7 @@ from promptkit.testing.blessing import blessed
 from promptkit.testing.stored import SUFFIX, exchanges_in, read_run, to_yaml, write_journal
 
 _FLAG = "--promptkit-record"
+_PLAYED = "stored.jsonl"
 _LONGEST_NAME = 100
 
 
@@ -43,7 +44,7 @@ class PlayedRun:
         self._server: Player | Proxy
         if path.exists():
             self._stored = read_run(path) if self._is_ours else []
-            played = write_journal(self._stored, scratch / "stored.jsonl") if self._is_ours else path
+            played = write_journal(self._stored, scratch / _PLAYED) if self._is_ours else path
             self._server = Player(played, accept=accept, journal=self.journal)
         elif records and self._is_ours:
             self._server = Proxy(self.journal)
@@ -94,9 +95,7 @@ class PlayedRun:
             result.raise_for_mismatch()
         except MismatchError as error:
             if not (self._records and passed and self._is_ours and not result.only_second):
-                return (
-                    f"{self._path}: {error}\n{self._advice(needs_replies=bool(result.only_second))}".strip()
-                )
+                return self._report(str(error), needs_replies=bool(result.only_second))
             if not (played := exchanges_in(self.journal)):
                 return f"{self._path} was not changed, since the test made no model request."
             write_file(self._path, blessed(self._stored, played, self._scratch))
@@ -112,12 +111,16 @@ class PlayedRun:
         write_file(self._path, to_yaml(exchanges))
         return None
 
-    def _advice(self, *, needs_replies: bool) -> str:
+    def _report(self, drift: str, *, needs_replies: bool) -> str:
         if not self._is_ours:
-            return ""
+            return f"{self._path}: {drift}"
+        line = re.escape(str(self._scratch / _PLAYED)) + r":(\d+)"
+        drift = re.sub(line, lambda found: f"{self._path.name} request {int(found[1]) // 2}", drift)
         if needs_replies:
-            return f"To get the replies that it lacks, delete the file and run `pytest {_FLAG}`."
-        return f"If the change is meant, bless it with `pytest {_FLAG}`."
+            advice = "To get the replies that it lacks, delete the file and run"
+        else:
+            advice = "If the change is meant, bless it with"
+        return f"{self._path}: {drift}\n{advice} `pytest {_FLAG}`."
 
 
 class _Judge:

@@ -50,13 +50,16 @@ def exchanges_in(journal: StrPath) -> list[JsonObject]:
 
 
 def write_journal(exchanges: Sequence[JsonObject], path: Path) -> Path:
-    lines: list[JsonObject] = [{"promptkit_journal": 1}]
+    """Request n stands on line 2n."""
+    lines = [compact({"promptkit_journal": 1})]
     for number, exchange in enumerate(exchanges, 1):
         sent = {name: exchange[name] for name in _SENT if name in exchange}
-        lines.append({"type": "wire", "wire": number, **sent, "text": compact(exchange["body"]).decode()})
-        if exchange.get("reply"):
-            lines.append({"type": "reply", "wire": number, **exchange["reply"]})
-    write_file(path, b"".join(compact(line) + b"\n" for line in lines))
+        reply = exchange.get("reply")
+        lines.append(
+            compact({"type": "wire", "wire": number, **sent, "text": compact(exchange["body"]).decode()})
+        )
+        lines.append(compact({"type": "reply", "wire": number, **reply}) if reply else b"")
+    write_file(path, b"\n".join([*lines, b""]))
     return path
 
 

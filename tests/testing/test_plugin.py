@@ -88,7 +88,9 @@ def test_a_run_is_recorded_once_and_then_played_with_no_provider(suite):
 def test_drift_fails_the_test_and_blessing_it_changes_one_line(recorded):
     before = STORED.read_text()
     Path("rules.md").write_text(RULES.replace("whole cents", "floats"))
-    assert re.search(r"floats.*bless it with", recorded.run(passes=False), re.DOTALL)
+    assert re.search(
+        r"floats.*--- test_it.yaml request 3.*bless it with", recorded.run(passes=False), re.DOTALL
+    )
     assert STORED.read_text() == before
 
     recorded.run("--promptkit-record", passes=True)

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from promptkit import InputError
+from promptkit.testing.blessing import blessed
 from promptkit.testing.stored import from_yaml, to_yaml
 
 TEXTS = st.text(
@@ -60,3 +61,22 @@ def test_a_text_stands_once_with_a_line_for_each_of_its_own():
 def test_a_damaged_file_is_refused_with_its_cause(text, cause):
     with pytest.raises(InputError, match=cause):
         from_yaml(text, Path("run.yaml"))
+
+
+def test_blessing_keeps_the_values_that_differ_from_run_to_run(tmp_path):
+    def run(folder, seconds, rule):
+        context = f"<environment_context>\n  <cwd>{folder}</cwd>\n</environment_context>"
+        items = [
+            {"role": "user", "content": context},
+            {"type": "function_call", "call_id": "c", "name": "run", "arguments": "{}"},
+            {
+                "type": "function_call_output",
+                "call_id": "c",
+                "output": f"Wall time: {seconds} seconds\nOutput:\n",
+            },
+        ]
+        body = {"model": "m", "instructions": f"Be brief.\nKeep {rule} files.", "input": items}
+        return [{"api": "responses", "body": body, "reply": {"status": 200, "response_id": "r"}}]
+
+    text = blessed(run("/tmp/one-1", 0.1, 3), run("/tmp/one-2", 2.5, 4), tmp_path)
+    assert text == to_yaml(run("/tmp/one-1", 0.1, 4))
