@@ -30,9 +30,14 @@ class Outline(msgspec.Struct):
         """The id of the response whose context the server is to put before this request's own items."""
         return as_text(self.previous_response_id or as_object(self.thread).get("previous_message_id"))
 
+    def first_items(self, count: int) -> list[JsonObject]:
+        return as_objects([loads(bytes(item)) for item in self._items()[:count]])
+
     def last_items(self, count: int) -> list[JsonObject]:
-        items = self.messages or (self.input if isinstance(self.input, list) else [])
-        return as_objects([loads(bytes(item)) for item in items[-count:]])
+        return as_objects([loads(bytes(item)) for item in self._items()[-count:]])
+
+    def _items(self) -> list[msgspec.Raw]:
+        return self.messages or (self.input if isinstance(self.input, list) else [])
 
 
 LISTS = ("input", "messages", "tools")

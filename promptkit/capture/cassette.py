@@ -7,7 +7,7 @@ from pathlib import Path
 import yaml
 
 from promptkit.apis.replies import parse_reply
-from promptkit.capture.damage import Damage, may_be_lost
+from promptkit.capture.damage import Damage, lost_at
 from promptkit.capture.exchange import Exchange, header_map, posted_to, status_of
 from promptkit.files.compression import body_text
 from promptkit.files.streams import read_whole
@@ -37,16 +37,14 @@ def read_exchanges(path: Path, problems: Problems) -> Iterator[Exchange]:
         if exchange := _exchange(as_object(interaction), f"{path} interaction {number}", problems):
             yield exchange
     for loss in damage.losses():
-        yield Exchange(source=str(path), unreadable=may_be_lost(loss.cause))
+        yield lost_at(str(path), loss.cause)
 
 
 def _exchange(interaction: JsonObject, source: str, problems: Problems) -> Exchange | None:
     request, response = as_object(interaction.get("request")), as_object(interaction.get("response"))
     url = as_text(request.get("uri") or request.get("url"))
     if not url or not response:  # YAML that is cut short is often still valid
-        return Exchange(
-            source=source, unreadable=may_be_lost("the interaction lacks its URL or its response")
-        )
+        return Exchange(source=source, unreadable="the interaction lacks its URL or its response")
     exchange = posted_to(url, source, request.get("headers"))
     if exchange is None or as_text(request.get("method")).upper() not in ("POST", ""):
         return None

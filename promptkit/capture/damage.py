@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Container, Iterable
 from pathlib import Path
 
+from promptkit.capture.exchange import Exchange
 from promptkit.files.streams import open_forward
 from promptkit.records.errors import Problem, Problems
 
@@ -44,5 +45,6 @@ class Damage(Problems):
         return [problem for problem in losses if problem.line not in harmless]
 
 
-def may_be_lost(cause: str) -> str:
-    return f"the capture is damaged here, and may have lost a request: {cause}"
+def lost_at(source: str, cause: str) -> Exchange:
+    """Stands for whatever requests some damage has cost. Whoever found the damage reports it."""
+    return Exchange(source=source, unreadable=f"the capture is damaged here ({cause})", is_damage=True)

@@ -1,11 +1,13 @@
-"""Tell which conversation a request belongs to when it names none: the one that it continues."""
+"""Tell which conversation a request belongs to when it does not say: the one that it continues."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 
+from promptkit.agents.agent import Sender
 from promptkit.apis.content import text_of
+from promptkit.apis.outline import outline_of
 from promptkit.apis.parts import is_billing
 from promptkit.apis.registry import item_entries, output_items
 from promptkit.apis.responses import input_items
@@ -16,6 +18,8 @@ from promptkit.records.wire import Wire
 
 _UNMISTAKABLE = 80
 """A reply of this many characters is not given twice by chance, as "Yes" may be."""
+_ITEMS_BEFORE_REPLY = 8
+"""A shorter reply counts only if what it answered is this close before it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +60,23 @@ class Grouping:
         """Threads by the id of a response or of a conversation that the server keeps."""
         self._by_reply: dict[Hashable, list[_Asked]] = defaultdict(list)
         self._by_start: dict[int, _Asked] = {}
+        self._delegated: dict[str, dict[str, str]] = defaultdict(dict)
+        """By named thread, the prompts that it gave to sub-agents, each with an id for that child."""
+
+    def placed(self, sender: Sender, wire: Wire) -> Sender:
+        """A request's sender, with its thread. Some agents name only the parent in a sub-agent's requests."""
+        if not sender.thread:
+            return replace(sender, thread=self.thread_of(wire))
+        prompts = self._delegated[sender.thread]
+        given = [as_text(as_object(block.get("input")).get("prompt")) for block in wire.output]
+        if not (prompts or any(given)):
+            return sender
+        opening = [entry.text for entry in _backwards(wire, outline_of(wire.text).first_items(1))]
+        for prompt in given:
+            if prompt and prompt not in opening:
+                prompts[prompt] = "capture-" + text_hash(f"{wire.response_id} {prompt}")[:12]
+        child = next((prompts[text] for text in opening if text in prompts), None)
+        return replace(sender, thread=child, parent=sender.thread) if child else sender
 
     def continued_by(self, wire: Wire) -> str | None:
         """The thread that a request continues, if any."""
@@ -88,23 +109,25 @@ class Grouping:
         thread = self._by_handle.get(read.conversation or read.previous)
         if thread or read.conversation:
             return thread
-        answered = self._answered_in(wire, read.items, read.instructions, read.start)
-        return answered or self._extended(read.start, len(read.items))
+        return self._answered_in(wire, read) or self._extended(read.start, len(read.items))
 
-    def _answered_in(self, wire: Wire, items: list[JsonObject], instructions: int, start: int) -> str | None:
+    def _answered_in(self, wire: Wire, read: _Read) -> str | None:
         """The thread of the latest reply that a request carries."""
-        for entry in _backwards(wire, items):
-            key = _reply_key(entry)
-            if not (candidates := self._by_reply.get(key)):
-                continue
-            if entry.kind == "assistant" and len(entry.text) < _UNMISTAKABLE and entry.item is not items[0]:
-                carried = {entry_key(one) for one in _backwards(wire, items)}
-                candidates = [asked for asked in candidates if asked.last in carried]
-            if candidates:  # of equals, the latest
-                return max(
-                    reversed(candidates),
-                    key=lambda asked: (asked.start == start, asked.instructions == instructions),
-                ).thread
+        for place in reversed(range(len(read.items))):
+            for entry in _backwards(wire, read.items[place : place + 1]):
+                candidates = self._by_reply.get(_reply_key(entry), [])
+                if candidates and place and entry.kind == "assistant" and len(entry.text) < _UNMISTAKABLE:
+                    before = read.items[max(0, place - _ITEMS_BEFORE_REPLY) : place]
+                    carried = set(map(entry_key, _backwards(wire, before)))
+                    candidates = [asked for asked in candidates if asked.last in carried]
+                if candidates:  # of equals, the latest
+                    return max(
+                        reversed(candidates),
+                        key=lambda asked: (
+                            asked.start == read.start,
+                            asked.instructions == read.instructions,
+                        ),
+                    ).thread
         return None
 
     def _extended(self, start: int, length: int) -> str | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from promptkit.apis.content import parsed_object
 from promptkit.apis.replies import parse_reply
 from promptkit.apis.responses import is_text_delta
-from promptkit.capture.damage import may_be_lost
+from promptkit.capture.damage import lost_at
 from promptkit.capture.exchange import Exchange, header_map, posted_to, status_of
 from promptkit.capture.sockets import Frame, socket_exchanges
 from promptkit.files.compression import body_text
@@ -31,15 +31,16 @@ def read_exchanges(path: Path, problems: Problems) -> Iterator[Exchange]:
             damage = f"invalid JSON ({error.cause})"
             if not number:
                 raise InputError(f"{damage} before the first entry ends", path, error.line) from None
-            cause = may_be_lost(f"{damage}; nothing after entry {number} was read")
-            yield Exchange(source=location(path, error.line), unreadable=cause)
+            cause = f"{damage}; nothing after entry {number} was read"
+            problems.add(cause, path, error.line)
+            yield lost_at(location(path, error.line), cause)
 
 
 def _exchanges(entry: JsonObject, source: str, problems: Problems) -> Iterator[Exchange]:
     request, response = as_object(entry.get("request")), as_object(entry.get("response"))
     url, method = as_text(request.get("url")), as_text(request.get("method")).upper()
     if not url:
-        yield Exchange(source=source, unreadable=may_be_lost("the entry has no request URL"))
+        yield Exchange(source=source, unreadable="the entry has no request URL")
     exchange = posted_to(url, source, request.get("headers"))
     if exchange is None:
         return

@@ -7,7 +7,7 @@ from pathlib import Path
 from promptkit.apis.model_api import Reply
 from promptkit.apis.outline import outline_of
 from promptkit.apis.responses import input_items
-from promptkit.capture.damage import Damage, may_be_lost
+from promptkit.capture.damage import Damage, lost_at
 from promptkit.capture.exchange import UNANSWERED, Exchange
 from promptkit.journal.records import WireReply
 from promptkit.journal.wires import Sent, index_wires
@@ -40,7 +40,7 @@ def read_exchanges(path: Path, problems: Problems) -> Iterator[Exchange]:
     lost = damage.lost_requests(path, ("wire",), (sent.line for sent in wires.values()))
     # A reply without its wire tells of a line that is gone altogether.
     for loss in lost or [loss for loss in damage.losses() if "no earlier line" in loss.cause]:
-        yield Exchange(source=location(path, loss.line), unreadable=may_be_lost(loss.cause))
+        yield lost_at(location(path, loss.line), loss.cause)
 
 
 def _exchange(sent: Sent, source: str) -> Exchange:
@@ -102,9 +102,3 @@ def _steering_input(sent: Sent, wires: Mapping[int, Sent]) -> tuple[JsonObject, 
     except (KeyError, ValueError):
         return None
     return tuple(item for steer in steers for item in input_items(steer.get("input")))
-
-
-def read_wires(path: StrPath, problems: Problems):  # type: ignore[no-untyped-def]
-    from promptkit.capture import reader
-
-    return reader.read_wires("journal", path, problems)

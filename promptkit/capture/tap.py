@@ -8,7 +8,7 @@ from pathlib import Path
 
 from promptkit.apis.registry import APIS
 from promptkit.apis.replies import CUT_SHORT, Reply, parse_reply, streamed_reply
-from promptkit.capture.damage import Damage, may_be_lost
+from promptkit.capture.damage import Damage, lost_at
 from promptkit.capture.exchange import Exchange, posted_to, status_of
 from promptkit.capture.sockets import Frame, socket_exchanges
 from promptkit.files.lines import read_objects
@@ -28,14 +28,14 @@ def read_exchanges(path: Path, problems: Problems) -> Iterator[Exchange]:
     for source, record in _records(path, damage):
         yield from _exchanges(record, source)
     for loss in damage.lost_requests(path):
-        yield Exchange(source=location(path, loss.line), unreadable=may_be_lost(loss.cause))
+        yield lost_at(location(path, loss.line), loss.cause)
 
 
 def _exchanges(record: JsonObject, source: str) -> Iterator[Exchange]:
     request, response = as_object(record.get("request")), as_object(record.get("response"))
     path, method, body = as_text(request.get("path")), request.get("method"), request.get("body")
     if not path:
-        yield Exchange(source=source, unreadable=may_be_lost("the record names no request path"))
+        yield Exchange(source=source, unreadable="the record names no request path")
     url = as_text(record.get("upstream_base_url")).rstrip("/") + path
     exchange = posted_to(url, source, request.get("headers"))
     if exchange is None or method not in ("POST", "WEBSOCKET"):

@@ -22,7 +22,7 @@ from promptkit.records.text import Origin, Span
 from promptkit.records.thread import Thread, ThreadInfo
 from promptkit.records.transcript import Entry
 from promptkit.records.usage import cache_miss_of, extra_usage, priced_by
-from promptkit.records.values import JsonObject, as_object, compact, loads, text_hash
+from promptkit.records.values import JsonObject, as_object, compact, loads
 from promptkit.records.wire import Wire
 
 
@@ -213,7 +213,8 @@ def _by_thread(format: str, path: Path, problems: Problems) -> Iterator[tuple[st
         if wire.request or not (_is_in_conversation(wire) or _was_billed(wire)):
             continue
         if _is_in_conversation(wire) and (sender.thread or not wire.unreadable):
-            latest = sender.thread or grouping.thread_of(wire), sender
+            placed = grouping.placed(sender, wire)
+            latest = placed.thread or "", placed
             known.add(latest[0])
             yield from ((*latest, waiting) for _, waiting in early)
             early.clear()
@@ -247,7 +248,7 @@ def _was_billed(wire: Wire) -> bool:
 
 def _identity(wire: Wire) -> Hashable:
     """A gateway may give many responses one id, so the id alone does not tell a copy."""
-    return wire.response_id, wire.time, text_hash(wire.text), hash(compact(wire.output))
+    return wire.response_id, wire.time, hash(wire.text), hash(compact(wire.output))
 
 
 def _info(id: str, format: str, sender: Sender, first: Wire) -> ThreadInfo:

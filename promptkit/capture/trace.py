@@ -9,7 +9,7 @@ import msgspec
 from promptkit.apis.content import parsed_object
 from promptkit.apis.replies import CUT_SHORT, Reply
 from promptkit.apis.responses import input_items
-from promptkit.capture.damage import Damage, may_be_lost
+from promptkit.capture.damage import Damage, lost_at
 from promptkit.capture.exchange import Exchange
 from promptkit.capture.payloads import Payloads
 from promptkit.files.lines import scan
@@ -62,7 +62,7 @@ def read_exchanges(path: Path, problems: Problems) -> Iterator[Exchange]:
     unstarted = len(ends.keys() - started)  # each of these stands for one lost line
     read = (number for number, line in lines if line.payload.type in _STARTS)
     for loss in damage.lost_requests(path, _STARTS, read)[unstarted:]:
-        yield Exchange(source=location(path, loss.line), unreadable=may_be_lost(loss.cause))
+        yield lost_at(location(path, loss.line), loss.cause)
 
 
 def _fill(

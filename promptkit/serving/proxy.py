@@ -73,7 +73,7 @@ class Proxy(LoopbackServer):
 
     @property
     def requests(self) -> int:
-        """How many model requests it has seen."""
+        """How many model requests it has seen; once it is closed, less those that it could not write."""
         return self._recording.requests
 
     def __enter__(self) -> Self:

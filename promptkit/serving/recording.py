@@ -14,6 +14,7 @@ from promptkit.apis.replies import read_reply
 from promptkit.apis.responses import input_items, is_text_delta
 from promptkit.files.compression import body_text
 from promptkit.journal.records import Header
+from promptkit.journal.wires import index_wires
 from promptkit.recorder.attempts import Attempt, begin_attempt
 from promptkit.recorder.lanes import Lanes
 from promptkit.recorder.log import Log
@@ -51,6 +52,10 @@ class Recording:
             self.log.file.close()
         except OSError as error:
             lost = self.log.file.unwritten
+            if lost:
+                self.requests = (
+                    len(index_wires(self.log.path, Problems())) if lost < self.log.file.lines else 0
+                )
             harm = f"lost its last {lost} records" if lost else "may not have reached the disk"
             self.log.report(f"{harm}: {error.strerror or error}")
 

@@ -47,7 +47,8 @@ def read_run(path: StrPath, sources: Sources, problems: Problems) -> Recorded:
 def _read(format: Format, path: Path, problems: Problems) -> Recorded:
     grouping, recorded = Grouping(), []
     for sender, wire in read_senders_and_wires(format, path, problems):
-        thread = sender.thread or (grouping.thread_of(wire) if wire.purpose in ("turn", "compaction") else "")
+        is_in_conversation = wire.purpose in ("turn", "compaction")
+        thread = (grouping.placed(sender, wire) if is_in_conversation else sender).thread or ""
         # The program is given what stands in for a withheld text, so that is what it has to send back.
         recorded.append((thread, wire.model_copy(update={"withheld": (), "thread": thread})))
     return recorded

@@ -145,7 +145,7 @@ def test_one_bad_entry_costs_only_itself(tmp_path):
     wires, problems = read(write_har(tmp_path, broken, 7, empty, post(BODY)))
     assert [bool(wire.unreadable) for wire in wires] == [True, True, True, False]
     assert "entry 1: a request cannot be read: its body is damaged" in problems[0]
-    assert "entry 2: a request cannot be read: the capture is damaged here" in problems[1]
+    assert "entry 2: a request cannot be read: the entry has no request URL" in problems[1]
     assert "entry 3: a request cannot be read: its body was not captured" in problems[2]
 
 

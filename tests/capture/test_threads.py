@@ -62,6 +62,16 @@ def test_a_sub_agent_is_a_child_and_side_requests_are_no_thread(tmp_path):
     assert (spawn.info.relation, spawn.info.parent, shown(spawn)[0][0]) == ("spawn", "s1", "context")
 
 
+def test_a_sub_agent_that_names_only_its_parent_is_told_by_its_prompt(tmp_path):
+    def ask(text, *output):
+        body = {"messages": [{"role": "user", "content": text}], "tools": [{"input_schema": {}}]}
+        return post(body, json.dumps({"id": text, "content": output}), path="/v1/messages", headers=CLAUDE)
+
+    calls = [{"type": "tool_use", "name": "Agent", "input": {"prompt": text}} for text in ("Look.", "Go.")]
+    root, child = promptkit.read(write_har(tmp_path, ask("Go.", *calls), ask("Look."), ask("Go."))).threads
+    assert (len(root.requests()), child.info.parent, shown(child)) == (2, "s1", [("user", "Look.")])
+
+
 def test_chat_tool_calls_pair_with_their_results(tmp_path):
     call = {"role": "assistant", "tool_calls": [{"id": "c", "function": {"name": "f", "arguments": "{}"}}]}
     messages = [{"role": "user", "content": "a"}, call, {"role": "tool", "tool_call_id": "c", "content": "3"}]

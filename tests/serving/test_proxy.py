@@ -198,6 +198,7 @@ def test_a_full_disk_breaks_no_request_and_loses_nothing_that_was_written(proxy,
         monkeypatch.setattr(JournalFile, "_write_waiting", full)
         assert json.loads(post(proxy).read())["id"] == "r2"
     assert [wire.response_id for wire in read(path)[0]] == ["r1"]
+    assert proxy.requests == 1
     assert causes(proxy)[-1] == "lost its last 2 records: No space left on device"
 
 
