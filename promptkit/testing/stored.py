@@ -64,6 +64,7 @@ def write_journal(exchanges: Sequence[JsonObject], path: Path) -> Path:
 
 
 def to_yaml(exchanges: Sequence[JsonObject]) -> str:
+    exchanges = [_whole(exchange, ()) for exchange in exchanges]  # in one order, with no empty field
     requests = [_shortened(exchange, exchanges[:place]) for place, exchange in enumerate(exchanges)]
     document = {"promptkit_run": VERSION, "requests": requests}
     return _HEADING + yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1 << 30)
