@@ -121,17 +121,17 @@ def label(part: Json) -> str:
     return f"{kind} {name_of(part)}".strip()
 
 
-def text_of(part: Json) -> str:
-    """The readable text of an item or block, for excerpts and sizes."""
+def prose_of(part: Json) -> str:
+    """Only the words in an item or block, for excerpts and sizes. `content.text_of` also names its media."""
     if isinstance(part, str):
         return part
     if isinstance(part, list):
-        return "\n".join(filter(None, map(text_of, part)))
+        return "\n".join(filter(None, map(prose_of, part)))
     fields = as_object(part)
     if fields.get("type") == "tool_use":
         return compact(fields.get("input")).decode()
     calls = [call.get("function") for call in as_objects(fields.get("tool_calls"))]
-    return text_of([*(fields[key] for key in _TEXT_KEYS if fields.get(key)), *calls])
+    return prose_of([*(fields[key] for key in _TEXT_KEYS if fields.get(key)), *calls])
 
 
 def place_in(body: JsonObject, pointer: str) -> str:
@@ -161,3 +161,6 @@ def common_prefix(first: str, second: str) -> int:
         else:
             high = middle - 1
     return low
+
+
+text_of = prose_of
