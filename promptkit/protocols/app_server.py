@@ -9,7 +9,7 @@ from promptkit.protocols.rpc import OpenRequests, error_text
 from promptkit.protocols.transcript import Transcript
 from promptkit.protocols.translator import Translator
 from promptkit.records.transcript import Entry, EntryKind, unix_time
-from promptkit.records.usage import Usage, codex_usage
+from promptkit.records.usage import Usage, codex_usage, service_of
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 
 _TEXT_DELTAS: dict[str, EntryKind] = {
@@ -29,6 +29,7 @@ class AppServer(Translator):
         super().__init__(format)
         self._requests = OpenRequests()
         self._inputs: dict[tuple[str, int], Entry] = {}
+        self._terms: dict[str, JsonObject] = defaultdict(dict)
         self._totals: dict[str, set[Usage]] = defaultdict(set)
         self._early_warnings: list[str] = []
         self._latest: Transcript | None = None
@@ -58,6 +59,8 @@ class AppServer(Translator):
             entry = transcript.submit(text, files, steering=method == "turn/steer")
             self._inputs[message.path, message.line] = entry
             transcript.model = as_text(params.get("model")) or transcript.model
+            if method == "turn/start":
+                self._configure(transcript, params, for_turn=params.get("serviceTierForTurn"))
         elif method.startswith("item/"):
             self._item_event(transcript, method, params)
         elif method.startswith("turn/"):
@@ -92,8 +95,17 @@ class AppServer(Translator):
         elif method in ("thread/settings/updated", "model/rerouted"):
             model = as_object(params.get("threadSettings")).get("model") or params.get("toModel")
             transcript.model = as_text(model) or transcript.model
+            self._configure(transcript, as_object(params.get("threadSettings")))
         elif method == "error":
             transcript.add("warning" if params.get("willRetry") else "error", error_text(params.get("error")))
+
+    def _configure(self, transcript: Transcript, settings: JsonObject, for_turn: object = None) -> None:
+        """Settings hold until they are changed. `for_turn` is a tier that holds for one turn alone."""
+        terms = self._terms[transcript.info.id]
+        terms |= {key: settings[key] for key in ("serviceTier", "modelProvider") if key in settings}
+        tier = as_text(for_turn or terms.get("serviceTier")).replace("fast", "priority")
+        provider = as_text(terms.get("modelProvider"))
+        transcript.service = service_of(tier, provider=provider)
 
     def _count(self, transcript: Transcript, params: JsonObject) -> None:
         """Totals are sent again unchanged, and a fork or a resumed thread starts with an old one."""
@@ -133,6 +145,7 @@ class AppServer(Translator):
         if transcript.info.parent:
             self._totals[transcript.info.id] |= self._totals[transcript.info.parent]
         transcript.model = as_text(result.get("model")) or transcript.model
+        self._configure(transcript, result)
         sources = text_of(result.get("instructionSources")).split("\n")
         transcript.instruction_files += filter(None, sources)
         if not any(entry.turn for entry in transcript.entries):
@@ -169,6 +182,7 @@ class AppServer(Translator):
             child = self._thread(id)
             child.describe(relation="spawn", parent=parent.info.id, project=parent.info.project)
             child.model = child.model or as_text(item.get("model")) or None
+            self._configure(child, self._terms[parent.info.id])
             self._totals[id] |= self._totals[parent.info.id]
 
     def _warn(self, params: JsonObject) -> None:

@@ -6,7 +6,7 @@ from promptkit.protocols.messages import Message
 from promptkit.protocols.transcript import UNCOUNTED, Transcript
 from promptkit.protocols.translator import Translator
 from promptkit.records.transcript import Entry
-from promptkit.records.usage import Usage, anthropic_usage
+from promptkit.records.usage import anthropic_usage, extra_usage, priced_by
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 
 # Partial messages are all repeated whole, and the rest is progress.
@@ -149,9 +149,13 @@ class ClaudeStream(Translator):
 def _result(session: Transcript, event: JsonObject) -> None:
     """Its `usage` is the turn's own. Assistant events carry only the count at the start of a reply."""
     session.begin_turn()
-    usage, reason = anthropic_usage(as_object(event.get("usage"))), as_text(event.get("terminal_reason"))
-    if usage != Usage():
-        session.spend(usage)
+    reported, reason = as_object(event.get("usage")), as_text(event.get("terminal_reason"))
+    session.spend(anthropic_usage(reported))
+    _, session.service = priced_by(event, {})
+    if extra_usage(reported):  # only the turn's last reply lists its steps
+        session.add(
+            "notice", "The stream leaves out an advisor's or a declined attempt's tokens.", label=UNCOUNTED
+        )
     if reason == "aborted_streaming":
         session.add("notice", "The stream leaves out an interrupted reply's tokens.", label=UNCOUNTED)
     if reason.startswith("aborted"):

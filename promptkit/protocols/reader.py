@@ -17,6 +17,7 @@ from promptkit.records.errors import InputError, Problems
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
 from promptkit.records.transcript import Entry, Steer
+from promptkit.records.usage import Service
 
 _TRANSLATORS: dict[Format, Callable[[Format], Translator]] = {
     Format.APP_SERVER: AppServer,
@@ -37,6 +38,10 @@ class ProtocolThread(Thread):
 
     def entries(self) -> Iterator[Entry]:
         return map(replace, self._transcript.entries)
+
+    def service_of(self, turn: str | None) -> Service | None:
+        """The tier, speed, region and provider that served a turn; None for the standard ones."""
+        return self._transcript.services.get(turn or "")
 
     def steers(self) -> Sequence[Steer]:
         return [

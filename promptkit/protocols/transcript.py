@@ -7,7 +7,7 @@ from typing import Any
 from promptkit.protocols.messages import Message
 from promptkit.records.thread import ThreadInfo
 from promptkit.records.transcript import Entry, EntryKind
-from promptkit.records.usage import Usage
+from promptkit.records.usage import Service, Usage
 
 UNCOUNTED = "uncounted usage"
 """The label of a notice that a model was asked something whose tokens the log does not report."""
@@ -30,6 +30,10 @@ class Transcript:
         self.steers: list[Entry] = []
         self.instruction_files: list[str] = []
         self.model: str | None = None
+        self.service: Service | None = None
+        """The terms of the running turn, or of the next one."""
+        self.services: dict[str, Service | None] = {}
+        """Those of each turn that has ended, by its id."""
         self.turn: str | None = None
         """The running turn's id."""
         self._cursor = cursor
@@ -83,13 +87,15 @@ class Transcript:
             entry.turn = entry.turn or self.turn
 
     def spend(self, usage: Usage) -> None:
-        self._usage = usage + (self._usage or Usage())
+        if usage.input or usage.output:  # a gateway that knows no counts reports zeros
+            self._usage = usage + (self._usage or Usage())
 
     def end_turn(self, status: str) -> None:
         """A stopped turn loses the steering that it had not delivered; a completed one leaves it waiting."""
         if not self.turn:
             return
         self.add("turn_end", "", status=status, usage=self._usage)
+        self.services[self.turn] = self.service
         self.turn, self._usage = None, None
         self._texts.clear()
         self._undelivered = [entry for entry in self._undelivered if entry.steering]

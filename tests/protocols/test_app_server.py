@@ -168,3 +168,19 @@ def test_stray_values_never_crash(tmp_path_factory, messages):
     with contextlib.suppress(InputError):
         for thread in opened(tmp_path_factory.mktemp("journal"), *messages).threads:
             assert all(isinstance(entry.text, str) for entry in thread.entries())
+
+
+def test_each_turn_has_the_tier_that_was_in_force(tmp_path):
+    def run(id, **settings):
+        return (
+            ask(id, "turn/start", input=text("Go."), **settings),
+            turn("inProgress", id),
+            turn("completed", id),
+        )
+
+    opening = {"id": 0, "result": {"thread": {"id": "t"}, "modelProvider": "ollama", "serviceTier": "fast"}}
+    messages = [*run("1"), *run("2", serviceTierForTurn="flex"), *run("3"), *run("4", serviceTier=None)]
+    thread = opened(tmp_path, opening, *messages).thread()
+    services = [thread.service_of(id) for id in "1234"]
+    assert [service.tier for service in services] == ["priority", "flex", "priority", None]
+    assert {service.provider for service in services} == {"ollama"}

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 
 from promptkit.records.errors import InputError
-from promptkit.records.usage import Usage
+from promptkit.records.usage import Service, Usage
 from tests.capture.mutations import mutations
 from tests.protocols.journals import opened, outline, spent
 
@@ -106,3 +106,15 @@ def test_stray_values_never_crash(tmp_path_factory, messages):
     with contextlib.suppress(InputError):
         for thread in opened(tmp_path_factory.mktemp("journal"), *messages).threads:
             assert all(isinstance(entry.text, str) for entry in thread.entries())
+
+
+def test_a_turn_has_the_speed_that_its_result_states_and_zeros_are_no_usage(tmp_path):
+    def result(**usage):
+        return {"type": "result", "subtype": "success", "session_id": "s", "usage": usage}
+
+    thread = opened(tmp_path, result(output_tokens=5, speed="fast"), result(output_tokens=0)).thread()
+    ends = [entry for entry in thread.entries() if entry.kind == "turn_end"]
+    assert [(end.usage, thread.service_of(end.turn)) for end in ends] == [
+        (Usage(output=5), Service(speed="fast")),
+        (None, None),
+    ]
