@@ -36,7 +36,7 @@ def command(
 ) -> None:
     """Browse threads, and see what the model saw at any point.
 
-    With no PATH, your Codex and Claude Code history is listed. A PATH that holds one run opens
+    With no PATH, your agents' history is listed. A PATH that holds one run opens
     on its transcript. Press ? for the keys and q to quit. No history file is ever changed.
 
     \b

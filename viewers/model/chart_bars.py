@@ -1,4 +1,4 @@
-"""The context chart: one bar a request, stacked by origin, over rows for the cache and for events."""
+"""The context chart: bars stacked by origin, over rows for the cache and for events."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -12,58 +12,54 @@ from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import Line, line
 from promptkit.viewers.model.drawing.words import amount, percent
 
-REST = "not traced"
-"""Reported tokens beyond the estimate of the text: images, encrypted reasoning, unknown parts."""
-LAYERS = {**look.ORIGINS, REST: look.FAINT}
-LETTERS = dict(zip(LAYERS, "#TFMRU=o?.", strict=True))
+PENDING = "pending"
+"""The one layer of a bar whose tokens have not been traced yet."""
+LAYERS = {**look.ORIGINS, "unsaved": look.FAINT, "unexplained": look.BAD, PENDING: look.MUTED}
+LETTERS = dict(zip(LAYERS, "#TFMRU=o?.!░", strict=True))
 """What stands for each layer where there is no colour."""
 MARKS = {
     "compaction": ("◆", look.CHECKPOINT),
     "rollback": ("↶", look.WARNING),
-    "cache break": ("✗", look.BAD),
+    "cache loss": ("✗", look.BAD),
 }
 
 AXIS = 8
 _ROWS_BELOW, _ROWS_PER_TICK = 3, 3
-_NARROWEST, _WIDEST = 2, 9
+WIDEST = 9
+"""The most columns that a bar and the gap after it take."""
 _EIGHTHS = "_▁▂▃▄▅▆▇█"
 
 
 @dataclass(frozen=True)
 class Bar:
     request: RequestInfo
-    estimates: Mapping[str, float] | None
-    """Estimated tokens by origin, once the request has been traced."""
-    breaks_cache: bool
+    tokens: Mapping[str, int] | None
+    """By origin, once that has been worked out."""
+    cached: float | None
+    """The share that was read from the cache; None where history has no usage."""
+    events: Sequence[str]
 
     @property
     def size(self) -> float:
         usage = self.request.usage
-        return usage.input if usage and usage.input else sum((self.estimates or {}).values())
+        return usage.input if usage and usage.input else sum((self.tokens or {}).values())
 
     def layers(self) -> dict[str, float]:
-        """Tokens by origin that add up to the size. An estimate is scaled down to it, but never up."""
-        estimates = self.estimates or {}
-        total = sum(estimates.values())
-        scale = min(1, self.size / total) if total else 0
-        return {
-            **{kind: estimates.get(kind, 0) * scale for kind in look.ORIGINS},
-            REST: max(0, self.size - total),
-        }
-
-    def events(self) -> list[str]:
-        return [*self.request.after, *["cache break"] * self.breaks_cache]
-
-
-def pitch_for(count: int, width: int) -> int:
-    """The columns that a bar and the gap after it take."""
-    return min(max((width - AXIS) // max(count, 1), _NARROWEST), _WIDEST)
+        """Tokens by origin that add up to the size, also where an unexplained fall is among them."""
+        shown = {kind: max(0, (self.tokens or {}).get(kind, 0)) for kind in LAYERS}
+        total = sum(shown.values())
+        return (
+            {kind: tokens * self.size / total for kind, tokens in shown.items()}
+            if total
+            else {PENDING: self.size}
+        )
 
 
 def chart_rows(
     bars: Sequence[Bar], selected: int, *, top: float, pitch: int, height: int, colour: bool
 ) -> list[Line]:
     rows = max(1, height - _ROWS_BELOW)
+    width, gap = (pitch - 1, " ") if pitch > 1 else (1, "")
     columns = [_cells(bar, top, rows, colour) for bar in bars]
     ticks = _ticks(top, rows)
     drawn = []
@@ -72,17 +68,17 @@ def chart_rows(
         for bar, cells in zip(bars, columns, strict=True):
             if row < len(cells):
                 glyph, style = cells[row]
-                segments += line((glyph * (pitch - 1), style), " ")
+                segments += line((glyph * width, style), gap)
             else:
                 guide = "┊" if bar.request.index == selected else ""
-                segments += line((guide.center(pitch - 1), look.ACCENT), " ")
+                segments += line((guide.center(width), look.ACCENT), gap)
         drawn.append(segments)
     return [
         *drawn,
         [*_axis("request"), *_numbers(bars, selected, pitch)],
         [*_axis("cached"), *(part for bar in bars for part in _cached(bar, pitch))],
         [
-            *_axis("events" * any(map(Bar.events, bars))),
+            *_axis("events" * any(bar.events for bar in bars)),
             *(part for bar in bars for part in _events(bar, pitch)),
         ],
     ]
@@ -120,8 +116,8 @@ def _cells(bar: Bar, top: float, rows: int, colour: bool) -> list[tuple[str, Sty
     for lower, upper in ((layer(2 * row), layer(2 * row + 1)) for row in range(rows)):
         if lower is None:
             break
-        if not colour:
-            cells.append((LETTERS[lower], look.PLAIN))
+        if not colour or lower == PENDING:
+            cells.append((LETTERS[lower], look.MUTED if colour else look.PLAIN))
         elif upper is None:
             cells.append(("▄", LAYERS[lower]))
         else:
@@ -132,34 +128,34 @@ def _cells(bar: Bar, top: float, rows: int, colour: bool) -> list[tuple[str, Sty
 
 def _numbers(bars: Sequence[Bar], selected: int, pitch: int) -> Line:
     """As many request numbers as fit, and always the selected one."""
-    if not bars:
+    indexes = [bar.request.index for bar in bars]
+    if selected not in indexes:
         return []
-    digits = len(str(bars[-1].request.index))
+    digits = len(str(indexes[-1]))
     every = 1 if digits < pitch else 5 if digits < 4 * pitch else 10
-    labels = (str(bar.request.index) if bar.request.index % every == 0 else "" for bar in bars)
-    text = ""
-    start = (selected - bars[0].request.index) * pitch
+    start = indexes.index(selected) * pitch
     chosen = f"▲{selected}".center(pitch - 1)
     if start + len(chosen) > len(bars) * pitch:
-        chosen, start = f"{selected}▲", start - len(str(selected))
-    for number, label in enumerate(labels):
-        place = number * pitch
-        if label and (place + len(label) < start or place >= start + len(chosen) + 1):
+        chosen, start = f"{selected}▲", max(0, start - len(str(selected)))
+    text, are_consecutive = "", indexes[-1] - indexes[0] < len(bars)
+    for number, index in enumerate(indexes):
+        place, label = number * pitch, str(index)
+        is_clear = place + len(label) < start or start + len(chosen) < place <= len(bars) * pitch - len(label)
+        if is_clear and (index if are_consecutive else number) % every == 0:
             text = text.ljust(place) + label.center(pitch - 1)
     before, after = text[:start].ljust(start), text[start + len(chosen) :]
     return line((before, look.MUTED), (chosen, look.KEY), (after, look.MUTED))
 
 
 def _cached(bar: Bar, pitch: int) -> Line:
-    usage = bar.request.usage
-    if not usage or not usage.input:
-        return line(("?".center(pitch - 1) + " ", look.MUTED))
-    share = min(max(usage.cached_input / usage.input, 0), 1)
-    text = percent(share, 1) if pitch >= len("100%") else _EIGHTHS[round(share * 8)] * (pitch - 1)
+    if bar.cached is None:
+        return line(("?".center(pitch - 1).ljust(pitch), look.MUTED))
+    share = min(max(bar.cached, 0), 1)
+    text = percent(share, 1) if pitch > len("100%") else _EIGHTHS[round(share * 8)] * max(1, pitch - 1)
     return line((text.center(pitch - 1).ljust(pitch), look.GOOD if share >= 0.5 else look.WARNING))
 
 
 def _events(bar: Bar, pitch: int) -> Line:
-    marks = [MARKS[event] for event in bar.events()][:pitch]
+    marks = [MARKS[event] for event in bar.events][:pitch]
     left = max(0, (pitch - 1 - len(marks)) // 2)
     return line(" " * left, *marks, " " * (pitch - left - len(marks)))

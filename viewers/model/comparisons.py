@@ -11,7 +11,7 @@ from promptkit.apis.parts import label, text_of
 from promptkit.compare.changes import Change
 from promptkit.compare.diff.run import diff_requests
 from promptkit.compare.wording import change_lines
-from promptkit.explain.cache import CacheBreak, cache_break
+from promptkit.explain.cache import CacheBreak, with_origin
 from promptkit.records.thread import Thread
 from promptkit.records.values import pretty
 from promptkit.viewers.model.drawing import look
@@ -27,6 +27,7 @@ from promptkit.viewers.model.drawing.blocks import (
     section,
 )
 from promptkit.viewers.model.drawing.words import amount, joined, percent, short_place
+from promptkit.wording.figures import dollars
 from promptkit.wording.phrases import counted, some
 
 _ID_OR_LABEL = re.compile(rf"/input/\d+/(id$|{LABELS})")
@@ -50,6 +51,8 @@ def cache_block(answer: CacheBreak) -> Block:
     cause = f": {answer.cause}" if answer.cause else ""
     usage, origin = answer.usage, answer.origin
     cached = f"{percent(usage.cached_input, usage.input)} of {amount(usage.input)} cached" if usage else ""
+    if answer.lost_tokens:
+        cached = joined(f"{amount(answer.lost_tokens)} lost", dollars(answer.lost_usd))
     details = (
         answer.pointer
         and f"First change at {answer.pointer}" + f", character {answer.offset}" * bool(answer.offset),
@@ -67,9 +70,9 @@ def cache_block(answer: CacheBreak) -> Block:
     )
 
 
-def diff_document(thread: Thread, index: int, base: int | None) -> Document:
+def diff_document(thread: Thread, answer: CacheBreak, base: int | None) -> Document:
     """Against request `base` or, with none, the previous one."""
-    answer = cache_break(thread, index)
+    answer, index = with_origin(thread, answer), answer.index
     earlier = base or index - 1
     if not earlier:
         return Listed(cache_block(answer))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from promptkit.agents.discovery import find, histories, roots_of
+from promptkit.agents.registry import agents
 from promptkit.files.folders import walk
 from promptkit.files.formats import CAPTURES, Format
 from promptkit.reading import History, match_id, open_found
@@ -114,10 +115,11 @@ class Library:
 
     def _home(self) -> Path | None:
         """The folder of an agent's home in which a file's parents and children would lie."""
-        for folder in self.path.resolve().parents if self.path else ():
-            if folder.name in ("sessions", "archived_sessions") or folder.parent.name == "projects":
-                return folder
-        return None
+        if self.path is None:
+            return None
+        path = self.path.resolve()
+        homes = filter(None, (agent.home_of(path) for agent in agents().values()))
+        return next((folder for home in homes for folder in home.history if folder in path.parents), None)
 
 
 def _list(path: Path | None, progress: Progress | None = None) -> tuple[dict[str, "ListedThread"], Problems]:

@@ -1,4 +1,4 @@
-"""A thread that is being looked at: read in the background, and again whenever its files grow."""
+"""A thread that is being looked at: read in the background, and read on whenever its files grow."""
 
 import gc
 import os
@@ -17,12 +17,14 @@ from promptkit.wording.printable import one_line
 
 if TYPE_CHECKING:
     from promptkit.compare.replay.report import Verdict
+    from promptkit.viewers.model.costs import Costs
 
 Result = TypeVar("Result")
 Opened = tuple[Thread, Problems]
 
 _OPENING_ENTRIES = 60
-_LARGE_BYTES = 10 << 20
+_LARGE_BYTES = 64 << 20
+"""Past this size, tokens are counted only when a page asks for them."""
 _REST_PER_SECOND_READ = 2
 """A large file that never stops growing may take at most a third of the time."""
 
@@ -38,7 +40,14 @@ class OpenThread:
         """None until they are known; a new sequence each time the thread is read again."""
         self.verdicts: dict[int, list[Verdict]] | str | None = None
         """Each request's verdicts, the worst first, or why there are none; None until it is replayed."""
+        self.costs: Costs | None = None
+        """None until they are counted. They may lag behind a thread that grows."""
         self.failure: Exception | None = None
+        self.costs_failure: Exception | None = None
+        self._counted: tuple[Thread, Costs] | None = None
+        """Belongs to the lane, where it is dropped as the thread grows."""
+        self._costed: Sequence[RequestInfo] | None = None
+        self._count_not_before = 0.0
         self.following = True
         self.grown = False
         self._title = title
@@ -55,6 +64,10 @@ class OpenThread:
             own = (entry.text for entry in prompts if not (entry.inherited or entry.text.startswith("<")))
             self._title = one_line(next(own, ""), 80)
         return self._title or self.info.id
+
+    @property
+    def is_large(self) -> bool:
+        return sum(size for size, _ in self._stamp) > _LARGE_BYTES
 
     @property
     def loading(self) -> bool:
@@ -80,15 +93,52 @@ class OpenThread:
         """As `ask`, for a generator function."""
         self._workers.stream(self, slot, answers(self._thread), each, failed)
 
+    def costs_of(self, thread: Thread) -> "Costs":
+        """From within a question."""
+        from promptkit.viewers.model.costs import Costs
+
+        if self._counted is None or self._counted[0] is not thread:
+            self._counted = thread, Costs(thread)
+        return self._counted[1]
+
+    def want_costs(self) -> None:
+        """Count the tokens once the transcript has been read, and again if there are more requests."""
+        is_due = self.requests is not self._costed and time.monotonic() >= self._count_not_before
+        if is_due and self.transcript.complete and not self._workers.running((self, "costs")):
+            self._costed = self.requests
+            self.ask(
+                (self, "costs"), self.costs_of, partial(self._set_costs, time.monotonic()), self._costs_failed
+            )
+
     def keep_up(self) -> None:
-        """Read on once the opening has been drawn, and read again if a file has changed."""
+        """Read on once the opening has been drawn, and whenever a file has changed."""
         if self._workers.running((self, "read")):
             return
         if not self._started:
             self._read()
         elif self.following and time.monotonic() >= self._not_before and self._file_stamp() != self._stamp:
             self._stamp = self._file_stamp()
-            self._workers.run(self, (self, "read"), self._reopen, self._reopened, self._failed)
+            self._workers.run(self, (self, "read"), self._catch_up, self._caught_up, self._failed)
+
+    def _catch_up(self) -> list[Step] | Opened:
+        """The steps that were added or, where the thread cannot read on, the thread opened anew."""
+        self._counted = None
+        added = self._thread.read_on() if self.transcript.complete and not self._thread.companions else None
+        if added is None:
+            return self._reopen()
+        return [
+            step for batch in self.transcript.batches(added, self.transcript.entry_count) for step in batch
+        ]
+
+    def _caught_up(self, news: list[Step] | Opened) -> None:
+        self.grown, self.failure, self.verdicts = True, None, None
+        if isinstance(news, list):
+            self.transcript.extend(news)
+            self._read_requests()
+        else:
+            self._thread, self.problems = news
+            self.info = self._thread.info
+            self._read()
 
     def _read_opening(self) -> None:
         def stored(thread: Thread) -> list[Step]:
@@ -96,14 +146,8 @@ class OpenThread:
 
         self.ask((self, "read"), stored, self.transcript.extend, self._failed)
 
-    def _reopened(self, opened: Opened) -> None:
-        self._thread, self.problems = opened
-        self.info, self.grown = self._thread.info, True
-        self.failure = self.verdicts = None
-        self._read()
-
     def _read(self) -> None:
-        if self.grown or sum(size for size, _ in self._stamp) > _LARGE_BYTES:
+        if self.grown or self.is_large:
             gc.collect()  # readers hold cycles, so earlier readings would pile up
         self._started = time.monotonic()
         fresh = Transcript()
@@ -112,6 +156,9 @@ class OpenThread:
             yield from fresh.batches(thread.entries())
 
         self.ask_each((self, "read"), batches, partial(self._extend, fresh), self._failed)
+        self._read_requests()
+
+    def _read_requests(self) -> None:
         self.ask((self, "requests"), lambda thread: list(thread.requests()), self._set_requests, self._failed)
 
     def _set_requests(self, requests: Sequence[RequestInfo]) -> None:
@@ -121,23 +168,31 @@ class OpenThread:
         fresh.extend(batch)
         if not batch:
             fresh.complete = True
-            now = time.monotonic()
-            spent = now - self._started
-            self._not_before = now + spent * _REST_PER_SECOND_READ if spent > 1 else 0
+            self._not_before = _after_a_rest(self._started)
         # What is on screen stays until the new reading has caught up with it.
         if fresh.complete or fresh.entry_count >= self.transcript.entry_count:
             fresh.depth, fresh.verbatim = self.transcript.depth, self.transcript.verbatim
             self.transcript = fresh
 
+    def _set_costs(self, started: float, costs: "Costs") -> None:
+        self.costs, self.costs_failure, self._count_not_before = costs, None, _after_a_rest(started)
+
+    def _costs_failed(self, error: Exception) -> None:
+        self.costs_failure = error
+
     def _failed(self, error: Exception) -> None:
         self.failure = error
 
     def _file_stamp(self) -> list[tuple[int, int]]:
+        paths = [path for thread in (self._thread, *self._thread.companions) for path in thread.info.paths]
         stamps = []
-        for path in (
-            path for thread in (self._thread, *self._thread.companions) for path in thread.info.paths
-        ):
+        for path in (*paths, *(f"{path}-wal" for path in paths)):  # a database grows in its log
             with suppress(OSError):
                 status = os.stat(path)
                 stamps.append((status.st_size, status.st_mtime_ns))
         return stamps
+
+
+def _after_a_rest(started: float) -> float:
+    now = time.monotonic()
+    return now + (now - started) * _REST_PER_SECOND_READ if now - started > 1 else 0

@@ -46,7 +46,8 @@ class Origins(Document):
         if piece.kind == "settings":
             return Block(bodies=[Body(piece.text, "arguments", fold=3)], above=above)
         if piece.kind == "unknown":
-            why = f"  {piece.pointer}: history does not hold it"
+            lacks = "the wording marked […]" if piece.pointer in self._texts else "it"
+            why = f"  {piece.pointer}: history does not hold {lacks}"
             heading = line(("? unknown", look.WARNING + look.STRONG), (why, look.MUTED))
             return Block(heading=heading, above=above, place=piece.pointer)
         if piece.origin is None:

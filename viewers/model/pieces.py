@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Literal, NamedTuple
 
-from promptkit.apis.parts import INSTRUCTION_FIELDS, ITEM_FIELDS, label, tools_of, value_at
+from promptkit.apis.parts import INSTRUCTION_FIELDS, ITEM_FIELDS, label, tools_of
 from promptkit.explain.blame import Blame
+from promptkit.explain.doubts import assumed_places
 from promptkit.records.pointers import join, resolve, split, within
 from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.text import Origin, Span
@@ -57,14 +58,14 @@ def pieces_of(blamed: Blame) -> Iterator[Piece]:
         steps = split(span.pointer)
         for pointer in {join(*steps[:1]), join(*steps[:2])}:
             spans[pointer].append(span)
-    tools = {tool.pointer: tool.name for tool in tools_of(rebuilt.body)}
-    doubted = _doubted_places(rebuilt)
+    tools = {tool.pointer: tool.name for tool in tools_of(blamed.body)}
+    doubted = assumed_places(rebuilt)
 
     def is_setting(part: Part) -> bool:
         return split(part.pointer)[0] not in _READ_BY_MODEL and part.pointer not in spans
 
     previous = ""
-    for settings, parts in groupby(parts_of(rebuilt.body), is_setting):
+    for settings, parts in groupby(parts_of(blamed.body), is_setting):
         if settings:
             text = "\n".join(_setting(part, rebuilt) for part in parts)
             yield Piece(kind="settings", pointer="", text=text, title="settings")
@@ -111,7 +112,7 @@ def _of_part(
         pieces += (
             Piece(kind="unknown", pointer=pointer, text="\n".join(rebuilt.notes)) for pointer in unknown
         )
-        pieces.sort(key=lambda piece: _wire_position(rebuilt.body, piece.pointer))
+        pieces.sort(key=lambda piece: _wire_position(blamed.body, piece.pointer))
     return pieces or [Piece(kind="opaque", pointer=part.pointer, text=compact(part.value).decode())]
 
 
@@ -155,13 +156,6 @@ def _setting(part: Part, rebuilt: Rebuilt) -> str:
         if within(pointer, [part.pointer]) and (name, value) != ("unknown", "unknown")
     ]
     return f"{split(part.pointer)[0]}: {value}" + f"  ({', '.join(caveats)})" * bool(caveats)
-
-
-def _doubted_places(rebuilt: Rebuilt) -> list[str]:
-    """A field whose only alternative is itself is in doubt just at the places listed inside it."""
-    others = rebuilt.alternatives.items()
-    settled = {place for place, other in others if other and other == value_at(rebuilt.body, place)}
-    return [place for place in rebuilt.assumed if place not in settled]
 
 
 def _how_known(pointer: str, probed: Sequence[str], doubted: Sequence[str]) -> str:

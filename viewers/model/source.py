@@ -88,7 +88,7 @@ def _from_file(path: str, number: int, piece: Piece) -> Block:
         ):
             return Block(bodies=[Body(pretty(record), "json")], above=section("Saved record"))
         lines += islice(stream, end - number - 1 + _LINES_AROUND)
-    rows = [raw.decode("utf-8-sig", "replace").rstrip("\r\n") for raw in lines]
+    rows = [raw.decode("utf-8", "replace").rstrip("\r\n") for raw in lines]
     pieces = [
         (f"{row}\n", look.PLAIN if number <= at < end else look.MUTED) for at, row in enumerate(rows, first)
     ]

@@ -1,6 +1,8 @@
 """How each kind of transcript entry is drawn."""
 
 from collections.abc import Sequence
+from decimal import Decimal
+from typing import NamedTuple
 
 from rich.style import Style
 
@@ -10,6 +12,8 @@ from promptkit.viewers.model.calls import Call, is_patch, read_call
 from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import GAP, INDENT, Block, Body, Line, line
 from promptkit.viewers.model.drawing.words import amount, local_time
+from promptkit.wording.figures import dollars
+from promptkit.wording.marks import marks_of
 from promptkit.wording.printable import one_line
 
 _USER, _MODEL, _TOOL = (look.ORIGINS[kind] for kind in ("user", "model", "tool"))
@@ -29,11 +33,34 @@ _HEADINGS: dict[EntryKind, tuple[str, Style]] = {
 }
 _BODY_STYLES = {"reasoning": look.ASIDE, "context": look.MUTED, "notice": look.MUTED, "error": look.BAD}
 _FOLDS = {"user": 20, "assistant": None, "plan": None, "error": 10}
-_STATUSES = {"failed": look.BAD, "cancelled": look.WARNING, "stopped": look.WARNING, "open": look.WARNING}
-_STEERING_STYLES = {"committed": look.GOOD, "failed": look.BAD}
+_SIGNS = {"rolled_back": "↶ ", "steering": "↳ ", "child": "→ "}
+_STEERING_STYLES: dict[str | None, Style] = {"committed": look.GOOD, "failed": look.BAD}
+
+StepKey = tuple[str, str]
+"""An entry's kind, with its call's id or its file and line."""
 
 
-def step_block(entry: Entry, results: Sequence[Entry], *, settled: bool, verbatim: bool = False) -> Block:
+class StepCost(NamedTuple):
+    """A step's size in the context, and what it cost over all the requests that carried it."""
+
+    tokens: int
+    cost: Decimal | None
+
+
+def key_of(entry: Entry) -> StepKey:
+    if entry.call_id:
+        return "tool_call", entry.call_id
+    return entry.kind, location(entry.path, entry.line)
+
+
+def step_block(
+    entry: Entry,
+    results: Sequence[Entry],
+    *,
+    settled: bool,
+    verbatim: bool = False,
+    cost: StepCost | None = None,
+) -> Block:
     """An entry with its results. Until the transcript is `settled`, a result may yet come."""
     marks = _marks(entry, results)
     subject, remark = None, ""
@@ -49,6 +76,9 @@ def step_block(entry: Entry, results: Sequence[Entry], *, settled: bool, verbati
         label = _label(entry)
         heading = line((title, style + look.STRONG), (label and f"  {label}", style))
         bodies = [_body(entry, verbatim), *map(_result, results)]
+    if cost and cost.tokens:
+        price = f" {dollars(cost.cost)}" if cost.cost is not None else ""
+        marks += line(f"{amount(cost.tokens)} tok{price}  ")
     request = f"request {entry.request}  " if entry.request else ""
     time = local_time(entry.time, "%b %d %H:%M:%S" if entry.kind == "user" else "%H:%M:%S")
     return Block(
@@ -98,16 +128,15 @@ def _result(result: Entry) -> Body:
 
 
 def _marks(entry: Entry, results: Sequence[Entry]) -> Line:
-    marks = []
-    if entry.inherited:
-        marks.append(("inherited", look.CODE))
-    if entry.rolled_back:
-        marks.append(("↶ rolled back", look.WARNING))
-    if entry.steering:
-        marks.append((f"↳ steering: {entry.steering}", _STEERING_STYLES.get(entry.steering, look.WARNING)))
-    status = results[-1].status if results else entry.status
-    if status in _STATUSES:
-        marks.append((status, _STATUSES[status]))
-    if any(part.child for part in (entry, *results)):
-        marks.append(("→ child thread", look.KEY))
-    return line(*((f"{text}  ", style) for text, style in marks))
+    styles = {"inherited": look.CODE, "child": look.KEY, "steering": _STEERING_STYLES.get(entry.steering)}
+    marks = [
+        (f"{_SIGNS.get(mark.kind, '')}{'child thread' if mark.kind == 'child' else mark.text}  ", mark)
+        for mark in marks_of(entry, results)
+        if mark.text not in ("completed", "unknown")
+    ]
+    return line(
+        *(
+            (text, look.BAD if mark.text == "failed" else styles.get(mark.kind) or look.WARNING)
+            for text, mark in marks
+        )
+    )

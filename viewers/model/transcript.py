@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right, insort
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from itertools import islice
@@ -10,7 +10,7 @@ from operator import attrgetter
 
 from promptkit.records.transcript import Entry, EntryKind
 from promptkit.viewers.model.drawing.blocks import Block, Document
-from promptkit.viewers.model.steps import prompt_block, step_block
+from promptkit.viewers.model.steps import StepCost, StepKey, key_of, prompt_block, step_block
 from promptkit.viewers.model.store import EntryStore
 
 _BATCH = 300
@@ -48,6 +48,8 @@ class Step:
     request: int | None
     call_id: str | None
     names_child: bool
+    identity: int
+    """The hash of its `StepKey`, which is far smaller than the key."""
     results: tuple["Step", ...] = ()
 
 
@@ -63,14 +65,15 @@ class Transcript(Document):
         """The steps that are the thread's own checkpoints."""
         self.spawns: list[int] = []
         """The steps that name a child thread."""
+        self.costs: Mapping[StepKey, StepCost] = {}
         self.entry_count = 0
         self.complete = False
         self._store = EntryStore()
         self._calls: dict[str, int] = {}
 
-    def batches(self, entries: Iterable[Entry]) -> Iterator[list[Step]]:
+    def batches(self, entries: Iterable[Entry], first: int = 0) -> Iterator[list[Step]]:
         """Store entries, on a worker. An empty batch marks the end."""
-        steps = (self._stored(entry, position) for position, entry in enumerate(entries))
+        steps = (self._stored(entry, position) for position, entry in enumerate(entries, first))
         while batch := list(islice(steps, _BATCH)):
             yield batch
         yield []
@@ -108,7 +111,9 @@ class Transcript(Document):
 
     def block(self, index: int) -> Block:
         entry, *results = self.entries(index)
-        block = step_block(entry, results, settled=self.complete, verbatim=self.verbatim)
+        block = step_block(
+            entry, results, settled=self.complete, verbatim=self.verbatim, cost=self.costs.get(key_of(entry))
+        )
         follows_another = any(map(self.shows, range(index - 1, -1, -1)))
         return block if follows_another else replace(block, above=())
 
@@ -126,6 +131,10 @@ class Transcript(Document):
                 return index
         return None
 
+    def step_of_key(self, key: StepKey) -> int | None:
+        wanted = hash(key)
+        return next((index for index, step in enumerate(self.steps) if step.identity == wanted), None)
+
     def step_of_request(self, request: int) -> int | None:
         """The first step that this request or a later one produced."""
         return next((index for index, step in enumerate(self.steps) if (step.request or 0) >= request), None)
@@ -140,7 +149,9 @@ class Transcript(Document):
             depth = min(depth, Depth.TOOLS)
         request = entry.request if entry.kind != "user" else None
         key = self._store.add(entry)
-        return Step(key, position, entry.kind, depth, request, entry.call_id, bool(entry.child))
+        return Step(
+            key, position, entry.kind, depth, request, entry.call_id, bool(entry.child), hash(key_of(entry))
+        )
 
 
 class Outline(Document):

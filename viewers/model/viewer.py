@@ -3,23 +3,22 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from promptkit.records.errors import Problem, PromptkitError
 from promptkit.viewers.model.library import Library
+from promptkit.viewers.model.navigator import Question, Tab
 from promptkit.viewers.model.open_thread import Opened, OpenThread
 from promptkit.viewers.model.pages.help import HelpPage, WarningsPage
-from promptkit.viewers.model.pages.page import Actions, Page, Question
+from promptkit.viewers.model.pages.page import Actions, Page
 from promptkit.viewers.model.pages.search import SearchPage
 from promptkit.viewers.model.pages.thread_page import ThreadPage
 from promptkit.viewers.model.pages.threads import FamilyPage, ThreadsPage
 from promptkit.viewers.model.pages.transcript import TranscriptPage
+from promptkit.viewers.model.steps import StepKey
 from promptkit.viewers.model.workers import Workers
 from promptkit.wording.phrases import counted
 from promptkit.wording.printable import printable
-
-if TYPE_CHECKING:
-    from promptkit.viewers.model.pages.inspector import Tab
 
 SomePage = TypeVar("SomePage", bound=ThreadPage)
 
@@ -146,7 +145,16 @@ class Viewer:
         if request:
             page.seek_request(request)
 
-    def show_request(self, thread: OpenThread, index: int | None, tab: "Tab | None" = None) -> None:
+    def show_step(self, thread: OpenThread, key: StepKey, request: int | None) -> None:
+        """A transcript of its own, so that going back returns to the list. With no such step, the request."""
+        if (index := thread.transcript.step_of_key(key)) is None:
+            self.show_request(thread, request, Tab.ORIGINS)
+            return
+        page = TranscriptPage(self, thread)
+        self.pages.append(page)
+        page.seek_step(index)
+
+    def show_request(self, thread: OpenThread, index: int | None, tab: Tab | None = None) -> None:
         from promptkit.viewers.model.pages.inspector import InspectorPage
 
         self._thread_page(InspectorPage, thread).show(index, tab)
@@ -155,6 +163,11 @@ class Viewer:
         from promptkit.viewers.model.pages.chart import ChartPage
 
         self._thread_page(ChartPage, thread).show(index)
+
+    def show_sources(self, thread: OpenThread) -> None:
+        from promptkit.viewers.model.pages.sources import SourcesPage
+
+        self._thread_page(SourcesPage, thread)
 
     def show_hits(self, text: str) -> None:
         self._push_once(SearchPage(self, text.strip()))

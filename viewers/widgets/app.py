@@ -13,7 +13,7 @@ from textual.screen import Screen
 from textual.widgets import Input, Static
 
 from promptkit.viewers.model.keys import COMMANDS
-from promptkit.viewers.model.pages.page import Question
+from promptkit.viewers.model.navigator import Question
 from promptkit.viewers.model.viewer import Viewer
 from promptkit.viewers.widgets import clipboard
 from promptkit.viewers.widgets.chart import ChartView

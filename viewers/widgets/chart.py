@@ -4,6 +4,7 @@ from textual import events
 
 from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import Line, line
+from promptkit.viewers.model.drawing.words import joined
 from promptkit.viewers.widgets.frame import Changed, Drawn, framed
 
 
@@ -16,7 +17,7 @@ class ChartView(Drawn):
         return framed(
             chart.rows(width - 2, height - 2, colour=colour),
             (width, height),
-            title=[*line(("Input tokens by origin", look.KEY)), *chart.marks()],
+            title=[*line((joined("Input tokens", chart.extent()), look.KEY)), *chart.marks()],
             status=(chart.legend(colour=colour), []),
             focused=True,
         )

@@ -21,6 +21,7 @@ class PaneView(Drawn):
         super().__init__(viewer, role)
         self._role = role
         self._rows: list[Row] = []
+        self._header_rows = 0
         self._dragging = False
 
     @property
@@ -32,11 +33,13 @@ class PaneView(Drawn):
         page, pane = self.viewer.page, self.pane
         if pane is None:
             return []
-        pane.resize(width - 4, height - 2)
+        self._header_rows = int(bool(pane.document.header()))
+        pane.resize(width - 4, height - 2 - self._header_rows)
         self._rows = pane.rows()
         focused = pane is page.focused
         return framed(
-            [self._with_cursor(row, focused) for row in self._rows],
+            [[*line(" "), *pane.document.header()]] * self._header_rows
+            + [self._with_cursor(row, focused) for row in self._rows],
             (width, height),
             title=self._title(pane, focused),
             status=self._status(pane, width) if pane is page.main else ([], []),
@@ -45,7 +48,7 @@ class PaneView(Drawn):
         )
 
     def on_click(self, event: events.Click) -> None:
-        pane, number = self.pane, event.y - 1
+        pane, number = self.pane, event.y - 1 - self._header_rows
         if pane is None or "command" in event.style.meta or event.x == self.size.width - 1:
             return
         self.viewer.page.focused = pane

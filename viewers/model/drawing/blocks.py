@@ -18,6 +18,7 @@ from promptkit.wording.printable import printable
 Line = list[Segment]
 
 _LONGEST_PIECE = 1000
+_METER = 12
 
 
 def line(*pieces: str | tuple[str, Style]) -> Line:
@@ -28,6 +29,12 @@ def line(*pieces: str | tuple[str, Style]) -> Line:
         for text, style in styled
         if text
     ]
+
+
+def meter(part: float, whole: float, style: Style) -> tuple[str, Style]:
+    """A bar of fixed width for a share."""
+    halves = round(2 * _METER * min(max(part / whole, 0), 1)) if whole else 0
+    return ("━" * (halves // 2) + "╸" * (halves % 2)).ljust(_METER), style
 
 
 def plain(segments: Sequence[Segment]) -> str:
@@ -112,6 +119,10 @@ class Document(ABC):
 
     @abstractmethod
     def block(self, index: int) -> Block: ...
+
+    def header(self) -> Line:
+        """The names of its columns, which stay in view."""
+        return []
 
     def shows(self, index: int) -> bool:
         return True

@@ -7,7 +7,7 @@ from pathlib import PureWindowsPath
 def amount(count: float) -> str:
     """A count in at most five characters: 950, 12.3k, 240k, 1.2M."""
     for size, unit in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
-        if count >= size * 0.9995:
+        if abs(count) >= size * 0.9995:
             scaled = count / size
             return f"{scaled:.1f}{unit}" if scaled < 99.95 else f"{scaled:.0f}{unit}"
     return f"{count:.0f}"

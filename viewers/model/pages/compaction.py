@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 from rich.style import Style
 
@@ -13,12 +12,10 @@ from promptkit.records.thread import Thread
 from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import Block, Body, Line, Listed, line, notice, section, titled
 from promptkit.viewers.model.drawing.words import amount, joined
+from promptkit.viewers.model.navigator import Navigator
 from promptkit.viewers.model.open_thread import OpenThread
 from promptkit.viewers.model.pages.thread_page import ThreadPage
 from promptkit.wording.phrases import counted
-
-if TYPE_CHECKING:
-    from promptkit.viewers.model.viewer import Viewer
 
 
 class CompactionPage(ThreadPage):
@@ -31,7 +28,7 @@ class CompactionPage(ThreadPage):
         ("back", "back"),
     )
 
-    def __init__(self, viewer: "Viewer", thread: OpenThread) -> None:
+    def __init__(self, viewer: Navigator, thread: OpenThread) -> None:
         super().__init__(viewer, thread)
         self.number = 1
         self._asked: int | None = None

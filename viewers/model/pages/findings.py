@@ -1,29 +1,52 @@
-"""What is worth a look in one thread: steering messages, compactions and cache breaks."""
+"""What is worth a look in one thread: what cost the most, then compactions and steering messages."""
 
-from collections.abc import Iterator, Sequence
+import os
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from decimal import Decimal
 from functools import partial
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import NamedTuple
 
-from promptkit.explain.cache import cache_break
 from promptkit.explain.compaction import compaction
 from promptkit.explain.steering import steering
+from promptkit.exports.markdown import code, fenced
 from promptkit.records.rebuilt import RequestInfo
-from promptkit.records.thread import Thread
+from promptkit.records.thread import Thread, ThreadInfo
+from promptkit.secrets.replacing import Secrets
 from promptkit.viewers.model.comparisons import cache_block
+from promptkit.viewers.model.costs import Costs, name_of, step_of
 from promptkit.viewers.model.drawing import look
-from promptkit.viewers.model.drawing.blocks import INDENT, Block, Body, Line, Listed, line, notice, section
-from promptkit.viewers.model.drawing.words import local_time
+from promptkit.viewers.model.drawing.blocks import (
+    INDENT,
+    Block,
+    Body,
+    Line,
+    Listed,
+    line,
+    notice,
+    plain,
+    section,
+)
+from promptkit.viewers.model.drawing.words import amount, joined, local_time
+from promptkit.viewers.model.navigator import Navigator, Tab
 from promptkit.viewers.model.open_thread import OpenThread
 from promptkit.viewers.model.pages.compaction import account, tally
-from promptkit.viewers.model.pages.inspector import Tab
+from promptkit.viewers.model.pages.page import Actions
 from promptkit.viewers.model.pages.thread_page import ThreadPage
+from promptkit.wording.figures import dollars
+from promptkit.wording.phrases import counted
 
-if TYPE_CHECKING:
-    from promptkit.viewers.model.viewer import Viewer
+_LEADING = 10
 
-Finding = tuple[Block, int | None]
-"""A block, and the request that it is about."""
+
+class Finding(NamedTuple):
+    block: Block
+    request: int | None = None
+    command: str = ""
+    """The promptkit command that shows it too, without its path and thread."""
+    cost: Decimal = Decimal()
 
 
 class FindingsPage(ThreadPage):
@@ -31,25 +54,29 @@ class FindingsPage(ThreadPage):
     hints = (
         ("open", "open"),
         ("previous next", "section"),
+        ("copy", "copy as Markdown"),
+        ("sources", "costs"),
         ("chart", "context"),
         ("transcript", "transcript"),
         ("back", "back"),
     )
 
-    def __init__(self, viewer: "Viewer", thread: OpenThread) -> None:
+    def __init__(self, viewer: Navigator, thread: OpenThread) -> None:
         super().__init__(viewer, thread)
         self._findings: list[Finding] = []
         self._shown: list[Finding] = []
         self._asked: Sequence[RequestInfo] | None = None
-        self._checked = 0
 
     def status(self) -> Line:
         if not self.viewer.workers.running((self, "findings")):
             return []
-        return line((f"checking… {self._checked:,} of {len(self.requests):,} requests", look.WARNING))
+        return line(("checking…", look.WARNING))
 
     def request(self) -> int | None:
-        return self._shown[self.main.cursor][1] if self.main.cursor < len(self._shown) else None
+        return self._shown[self.main.cursor].request if self.main.cursor < len(self._shown) else None
+
+    def actions(self) -> Actions:
+        return {**super().actions(), "copy": self._copy_finding}
 
     def sync(self) -> None:
         if self.thread.requests is None:
@@ -65,32 +92,63 @@ class FindingsPage(ThreadPage):
     def _draw(self) -> None:
         if self._findings != self._shown:
             self._shown = self._findings.copy()
-            self.main.show(Listed(*(block for block, _ in self._shown)), keep_place=True)
+            self.main.show(Listed(*(finding.block for finding in self._shown)), keep_place=True)
 
-    def _add(self, finding: Finding | None) -> None:
-        if finding:
-            self._findings.append(finding)
+    def _add(self, finding: Finding) -> None:
+        self._findings.append(finding)
 
     def _fail(self, error: Exception) -> None:
-        self._add((notice(self.viewer.explain(error), look.BAD), None))
+        self._add(Finding(notice(self.viewer.explain(error), look.BAD)))
 
-    def _search(self, thread: Thread) -> Iterator[Finding | None]:
-        """The findings, section by section. None lets other jobs have their turn."""
-        no_breaks = "None shows in the parts of the requests that are known."
-        if len(thread.requests()) < 2:
-            no_breaks = "There are no two requests to compare."
-        sections = (
-            ("Steering", self._steers, "No message sent during a turn is on record."),
-            ("Compactions", self._compactions, "No replacement of the context is on record."),
-            ("Cache breaks", self._breaks, no_breaks),
+    def _copy_finding(self) -> None:
+        finding = self._shown[self.main.cursor] if self.main.cursor < len(self._shown) else None
+        self.viewer.copy(
+            _markdown(finding, self.thread.info, self.viewer.library.path)
+            if finding and finding.command
+            else ""
         )
+
+    def _search(self, thread: Thread) -> Iterator[Finding]:
+        costs = self.thread.costs_of(thread)
+        ranked = sorted([*self._losses(costs), *self._results(costs)], key=lambda finding: -finding.cost)
+        sections: list[tuple[str, Iterable[Finding], str]] = [
+            ("Most expensive", ranked[:_LEADING], "No cache loss or tool result is on record."),
+            ("Compactions", self._compactions(thread), "No replacement of the context is on record."),
+            ("Steering", self._steers(thread), "No message sent during a turn is on record."),
+            ("Less expensive", ranked[_LEADING:], ""),
+        ]
         for number, (title, findings, none) in enumerate(sections):
             above = section(title, first=not number)
-            for finding in findings(thread):
-                yield finding and (replace(finding[0], above=above), finding[1])
-                above = [] if finding else above
-            if above:
-                yield notice(none, above=above), None
+            for finding in findings:
+                yield finding._replace(block=replace(finding.block, above=above))
+                above = []
+            if above and none:
+                yield Finding(notice(none, above=above))
+
+    def _losses(self, costs: Costs) -> Iterator[Finding]:
+        for answer in costs.cache:
+            if answer.state in ("broken", "missed"):
+                opens = partial(self.viewer.show_request, self.thread, answer.index, Tab.DIFF)
+                block = replace(cache_block(answer), target=opens)
+                yield Finding(
+                    block, answer.index, f"cache --request {answer.index}", answer.lost_usd or Decimal()
+                )
+
+    def _results(self, costs: Costs) -> Iterator[Finding]:
+        for charge in [charge for charge in costs.charges if charge.role == "result" and charge.call_id][
+            :_LEADING
+        ]:
+            first = charge.first_request
+            told = f"{charge.tokens:,} tokens, sent with {counted(charge.requests, 'request')}"
+            block = Block(
+                heading=line((f"▸ {name_of(charge)}", look.ORIGINS["tool"] + look.STRONG)),
+                aside=line(
+                    (joined(f"{amount(charge.carried)} carried", dollars(charge.cost_usd)), look.MUTED)
+                ),
+                bodies=[Body(f"{told}, from request {first} on.", rail=INDENT)],
+                target=partial(self.viewer.show_step, self.thread, step_of(charge), first),
+            )
+            yield Finding(block, first, "context", charge.cost_usd or Decimal())
 
     def _steers(self, thread: Thread) -> Iterator[Finding]:
         for steer in steering(thread):
@@ -107,7 +165,7 @@ class FindingsPage(ThreadPage):
                 bodies=[Body(steer.text, rail=INDENT, fold=3)],
                 target=opens if steer.request else None,
             )
-            yield block, steer.request
+            yield Finding(block, steer.request, "steering")
 
     def _compactions(self, thread: Thread) -> Iterator[Finding]:
         for checkpoint in thread.checkpoints():
@@ -118,11 +176,16 @@ class FindingsPage(ThreadPage):
                 bodies=[Body(account(found), style=look.MUTED, rail=INDENT)],
                 target=partial(self.viewer.show_compaction, self.thread, found.index),
             )
-            yield block, found.next_request
+            yield Finding(block, found.next_request, "compaction")
 
-    def _breaks(self, thread: Thread) -> Iterator[Finding | None]:
-        for index in range(2, len(thread.requests()) + 1):
-            answer = cache_break(thread, index)
-            self._checked = index
-            opens = partial(self.viewer.show_request, self.thread, index, Tab.DIFF)
-            yield None if answer.state == "intact" else (replace(cache_block(answer), target=opens), index)
+
+def _markdown(finding: Finding, info: ThreadInfo, path: Path | None) -> str:
+    """For a bug report, so without secrets and without the user's own folder."""
+    block, (name, *flags) = finding.block, finding.command.split()
+    place = shlex.quote(os.path.relpath(path)) if path else ""
+    command = " ".join(filter(None, ["promptkit", name, place, "--thread", shlex.quote(info.id), *flags]))
+    told = "\n".join(filter(None, [joined(plain(block.heading), plain(block.aside)), block.text().rstrip()]))
+    facts = [f"- Thread: {code(info.id)} ({code(joined(info.agent, info.version))})"]
+    facts += [f"- Request: {finding.request}"] if finding.request else []
+    text = "\n\n".join([fenced(told), "\n".join(facts), "To reproduce:", fenced(command)])
+    return Secrets().hide(text).replace(str(Path.home()) + os.sep, f"~{os.sep}") + "\n"

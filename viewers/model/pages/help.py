@@ -1,22 +1,19 @@
 """The pages that are about the viewer and its reading, not about a thread."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from promptkit.records.errors import Problem, location
 from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import GAP, INDENT, Block, Body, Listed, line, notice, section
 from promptkit.viewers.model.keys import GROUPS
+from promptkit.viewers.model.navigator import Navigator
 from promptkit.viewers.model.pages.page import Page
-
-if TYPE_CHECKING:
-    from promptkit.viewers.model.viewer import Viewer
 
 
 class HelpPage(Page):
     hints = (("down up", "scroll"), ("find", "find"), ("back", "back"))
 
-    def __init__(self, viewer: "Viewer") -> None:
+    def __init__(self, viewer: Navigator) -> None:
         super().__init__(viewer, "Keys")
         rows = [
             Block(
@@ -34,7 +31,7 @@ class HelpPage(Page):
 class WarningsPage(Page):
     hints = (("copy_place", "copy place"), ("find", "find"), ("back", "back"))
 
-    def __init__(self, viewer: "Viewer", problems: Iterable[Problem]) -> None:
+    def __init__(self, viewer: Navigator, problems: Iterable[Problem]) -> None:
         super().__init__(viewer, "Warnings")
         blocks = [
             Block(

@@ -1,10 +1,8 @@
 """The request inspector: one request at a time, in five tabs."""
 
 from collections.abc import Sequence
-from enum import IntEnum
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from promptkit.compare.replay.report import Verdict
 from promptkit.records.rebuilt import RequestInfo
@@ -16,29 +14,19 @@ from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import Document, Line, Listed, line, notice
 from promptkit.viewers.model.drawing.pane import Pane
 from promptkit.viewers.model.drawing.words import joined
+from promptkit.viewers.model.navigator import Navigator, Question, Tab
 from promptkit.viewers.model.open_thread import OpenThread
 from promptkit.viewers.model.origins import Origins
-from promptkit.viewers.model.pages.page import Actions, Question
+from promptkit.viewers.model.pages.page import Actions
 from promptkit.viewers.model.pages.thread_page import ThreadPage
 from promptkit.viewers.model.pieces import Piece
 from promptkit.viewers.model.request_list import RequestList, request_summary
 from promptkit.viewers.model.source import source_document
 
-if TYPE_CHECKING:
-    from promptkit.viewers.model.viewer import Viewer
-
 _NO_CAPTURE = (
     "No capture is at hand. Name one with --capture, or open a folder that holds both the history and a "
     "capture, such as `promptkit record` writes."
 )
-
-
-class Tab(IntEnum):
-    ORIGINS = 0
-    DIFF = 1
-    FRAMING = 2
-    JSON = 3
-    RECORDED = 4
 
 
 class InspectorPage(ThreadPage):
@@ -58,7 +46,7 @@ class InspectorPage(ThreadPage):
         ("copy_request", "copy JSON"),
     )
 
-    def __init__(self, viewer: "Viewer", thread: OpenThread) -> None:
+    def __init__(self, viewer: Navigator, thread: OpenThread) -> None:
         super().__init__(viewer, thread)
         self.side = self._list = Pane("Requests", viewer.explain)
         self._source = Pane("Source", viewer.explain, cursor_shown=False)
@@ -140,7 +128,7 @@ class InspectorPage(ThreadPage):
         if tab == Tab.ORIGINS:
             return Origins(thread, index)
         if tab == Tab.DIFF:
-            return diff_document(thread, index, self._base)
+            return diff_document(thread, self.thread.costs_of(thread).cache[index - 1], self._base)
         if tab == Tab.FRAMING:
             return framing_document(thread.rebuild(index))
         if tab == Tab.JSON:

@@ -1,7 +1,6 @@
 """What all pages share: panes, movement, folding, copying and finding."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -9,25 +8,14 @@ from typing import TYPE_CHECKING
 from promptkit.viewers.model.drawing.blocks import Line, plain, search_pattern
 from promptkit.viewers.model.drawing.pane import Pane
 from promptkit.viewers.model.drawing.words import percent
+from promptkit.viewers.model.navigator import Navigator, Question
 
 if TYPE_CHECKING:
     from promptkit.viewers.model.chart import Chart
-    from promptkit.viewers.model.viewer import Viewer
 
 Actions = dict[str, Callable[[], None]]
 
 _BLOCKS_PER_STEP = 500
-
-
-@dataclass(frozen=True)
-class Question:
-    """A line of text that the user is asked for."""
-
-    label: str
-    answered: Callable[[str], None]
-    typed: Callable[[str], None] = lambda _: None
-    """Called at each change, and with nothing when the question is called off."""
-    initial: str = ""
 
 
 class Page:
@@ -41,7 +29,7 @@ class Page:
     detail_needs_width = False
     """Whether the detail is left out on a narrow screen, where it would go below the main pane."""
 
-    def __init__(self, viewer: "Viewer", title: str) -> None:
+    def __init__(self, viewer: Navigator, title: str) -> None:
         self.viewer = viewer
         self.main = self.focused = Pane(title, viewer.explain)
         self.side: Pane | None = None

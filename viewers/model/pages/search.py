@@ -17,6 +17,7 @@ from promptkit.viewers.model.drawing.blocks import (
     section,
 )
 from promptkit.viewers.model.drawing.words import joined, local_time
+from promptkit.viewers.model.navigator import Navigator
 from promptkit.viewers.model.pages.page import Page
 from promptkit.viewers.model.thread_tree import project_name
 from promptkit.wording.phrases import counted
@@ -24,7 +25,6 @@ from promptkit.wording.printable import one_line
 
 if TYPE_CHECKING:
     from promptkit.archive.search.hits import Hit
-    from promptkit.viewers.model.viewer import Viewer
 
 _MOST_HITS = 1000
 
@@ -32,7 +32,7 @@ _MOST_HITS = 1000
 class SearchPage(Page):
     hints = (("open", "open"), ("previous next", "thread"), ("search", "search again"), ("back", "back"))
 
-    def __init__(self, viewer: "Viewer", text: str) -> None:
+    def __init__(self, viewer: Navigator, text: str) -> None:
         super().__init__(viewer, "Hits")
         self._text = text
         self._hits = Listed()

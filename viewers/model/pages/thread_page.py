@@ -3,23 +3,22 @@
 import re
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from promptkit.records.rebuilt import RequestInfo
 from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import Line, line
 from promptkit.viewers.model.drawing.words import joined
+from promptkit.viewers.model.navigator import Navigator, Question
 from promptkit.viewers.model.open_thread import OpenThread
-from promptkit.viewers.model.pages.page import Actions, Page, Question
+from promptkit.viewers.model.pages.page import Actions, Page
+from promptkit.wording.figures import dollars
 from promptkit.wording.phrases import counted
-
-if TYPE_CHECKING:
-    from promptkit.viewers.model.viewer import Viewer
 
 _NARROW = 100
 _NUMBER = re.compile(r"\s*\d{1,6}\s*")
 _NO_REQUESTS = (
-    "This thread holds no model request of its own. A protocol journal records what an agent told its "
+    "This thread holds no model request of its own. A protocol log records what an agent told its "
     "client, not what it sent to the model; a fork that was never continued has only inherited requests."
 )
 
@@ -27,7 +26,7 @@ _NO_REQUESTS = (
 class ThreadPage(Page):
     title: ClassVar[str]
 
-    def __init__(self, viewer: "Viewer", thread: OpenThread) -> None:
+    def __init__(self, viewer: Navigator, thread: OpenThread) -> None:
         super().__init__(viewer, self.title)
         self.thread = thread
 
@@ -44,7 +43,10 @@ class ThreadPage(Page):
         agent = f"{info.agent} {info.version or ''}".strip() if self.main.width > _NARROW else None
         model = requests[-1].model if requests else None
         count = None if requests is None else counted(len(requests), "request")
-        return line((joined(agent, model, count), look.MUTED))
+        costs, cost = self.thread.costs, None
+        if costs and costs.report.cost_usd:
+            cost = dollars(costs.report.cost_usd, complete=costs.is_complete)
+        return line((joined(agent, model, count, cost), look.MUTED))
 
     def keep_up(self) -> None:
         self.thread.keep_up()
@@ -56,6 +58,7 @@ class ThreadPage(Page):
             "transcript": lambda: viewer.show_transcript(thread, self.request()),
             "inspect": lambda: viewer.show_request(thread, self.request()),
             "chart": lambda: viewer.show_chart(thread, self.request()),
+            "sources": partial(viewer.show_sources, thread),
             "findings": partial(viewer.show_findings, thread),
             "go_to": partial(viewer.ask, Question("Request number or thread id", self._go_to)),
             "parent": self._open_parent,
@@ -70,6 +73,13 @@ class ThreadPage(Page):
         if self.thread.requests is not None:
             return _NO_REQUESTS
         return self.viewer.explain(self.thread.failure) if self.thread.failure else "Reading the thread…"
+
+    def why_no_costs(self) -> str:
+        if self.thread.costs_failure:
+            return self.viewer.explain(self.thread.costs_failure)
+        if self.thread.costs and not self.thread.costs.charges:
+            return "History holds no token counts for this thread."
+        return "Counting the tokens…"
 
     def request_number(self, answer: str) -> int | None:
         """The request that the user named, or None once they have been told which there are."""

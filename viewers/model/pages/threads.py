@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from decimal import Decimal
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -11,14 +12,15 @@ from promptkit.viewers.model.drawing.blocks import Block, Body, Line, Listed, li
 from promptkit.viewers.model.drawing.pane import Pane
 from promptkit.viewers.model.drawing.words import amount, joined
 from promptkit.viewers.model.library import Library, Progress
-from promptkit.viewers.model.pages.page import Actions, Page, Question
+from promptkit.viewers.model.navigator import Navigator, Question
+from promptkit.viewers.model.pages.page import Actions, Page
 from promptkit.viewers.model.steps import step_block
-from promptkit.viewers.model.thread_tree import ThreadTree
+from promptkit.viewers.model.thread_tree import SORTS, ThreadTree
+from promptkit.wording.figures import dollars
 from promptkit.wording.phrases import counted
 
 if TYPE_CHECKING:
     from promptkit.archive.listing import ListedThread
-    from promptkit.viewers.model.viewer import Viewer
 
 _NO_MATCH = "No title, project, model or id holds that. Enter searches the transcripts for it."
 _PREVIEW_ENTRIES = 60
@@ -30,34 +32,40 @@ class ThreadsPage(Page):
     hints: tuple[tuple[str, str], ...] = (
         ("open", "open"),
         ("find", "filter"),
+        ("sort", "sort"),
         ("search", "search all"),
         ("fold", "fold children"),
         ("go_to", "go to id"),
     )
     detail_needs_width = True
 
-    def __init__(self, viewer: "Viewer") -> None:
+    def __init__(self, viewer: Navigator) -> None:
         super().__init__(viewer, "Threads")
         self.detail = self._preview = Pane("Preview", viewer.explain, cursor_shown=False)
         self.main.say("Looking for threads…")
         self._threads: Sequence[ListedThread] = ()
         self._tree: ThreadTree | None = None
-        self._filter = ""
+        self._filter, self._sort = "", "updated"
         self._folded: set[str] = set()
         self._previewed: ListedThread | None = None
         self._listed_at = self._not_before = 0.0
 
     def summary(self) -> Line:
         path = self.viewer.library.path
-        return line((path.resolve().name if path else "your Codex and Claude Code history", look.MUTED))
+        return line((path.resolve().name if path else "your agents' history", look.MUTED))
 
     def status(self) -> Line:
         if self._tree is None:
             return []
-        total = counted(len(self._threads), "thread")
-        if self._filter:
-            return line((f"“{self._filter}”: {self._tree.match_count:,} of {total}", look.WARNING))
-        return line((total, look.MUTED))
+        shown, count = self._tree.matching, counted(len(self._threads), "thread")
+        priced = [thread.cost_usd for thread in shown if thread.cost_usd is not None]
+        is_whole = len(priced) == len(shown) and all(thread.complete for thread in shown)
+        totals = joined(
+            f"“{self._filter}”: {len(shown):,} of {count}" if self._filter else count,
+            f"{amount(sum(thread.usage.input + thread.usage.output for thread in shown))} tokens",
+            dollars(sum(priced, Decimal()) if priced else None, complete=is_whole),
+        )
+        return line((totals, look.WARNING if self._filter else look.MUTED))
 
     def keep_up(self) -> None:
         workers, slot = self.viewer.workers, (self, "list")
@@ -84,6 +92,7 @@ class ThreadsPage(Page):
             "find": partial(
                 self.viewer.ask, Question("Filter", self._accept_filter, self._set_filter, self._filter)
             ),
+            "sort": self._next_sort,
             "find_next": partial(self.main.move, 1),
             "find_previous": partial(self.main.move, -1),
         }
@@ -121,7 +130,9 @@ class ThreadsPage(Page):
 
     def _grow_tree(self, *, keep_selection: bool = True) -> None:
         selected = self._selected() if keep_selection else None
-        self._tree = tree = ThreadTree(self._threads, self._filter, self._folded, lambda: self.main.width)
+        self._tree = tree = ThreadTree(
+            self._threads, self._filter, self._folded, lambda: self.main.width, self._sort
+        )
         if not tree:
             self.main.say(_NO_MATCH if self._filter else "No thread is listed here.")
             return
@@ -131,6 +142,12 @@ class ThreadsPage(Page):
         index = ids.index(selected.id) if selected and selected.id in ids else first_match
         if index != self.main.cursor:
             self.main.select(index)
+
+    def _next_sort(self) -> None:
+        names = list(SORTS)
+        self._sort = names[(names.index(self._sort) + 1) % len(names)]
+        if self._threads:
+            self._grow_tree(keep_selection=False)
 
     def _set_filter(self, words: str) -> None:
         if words.strip() != self._filter:
@@ -173,7 +190,7 @@ class FamilyPage(ThreadsPage):
 
     hints = (("open", "open"), ("find", "filter"), ("back", "back"))
 
-    def __init__(self, viewer: "Viewer", id: str) -> None:
+    def __init__(self, viewer: Navigator, id: str) -> None:
         super().__init__(viewer)
         self.main.title, self._id = "Family", id
 

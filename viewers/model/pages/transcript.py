@@ -2,18 +2,15 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import Line, line, search_pattern
 from promptkit.viewers.model.drawing.pane import Pane
+from promptkit.viewers.model.navigator import Navigator
 from promptkit.viewers.model.open_thread import OpenThread
 from promptkit.viewers.model.pages.page import Actions
 from promptkit.viewers.model.pages.thread_page import ThreadPage
 from promptkit.viewers.model.transcript import Depth, Outline, Transcript
-
-if TYPE_CHECKING:
-    from promptkit.viewers.model.viewer import Viewer
 
 _NEWEST = 500
 _RELATIONS = {"root": "", "fork": "Fork: ", "spawn": "Child: "}
@@ -25,6 +22,7 @@ class TranscriptPage(ThreadPage):
     hints = (
         ("fold", "unfold"),
         ("depth", "depth"),
+        ("sources", "costs"),
         ("chart", "context"),
         ("findings", "findings"),
         ("back", "back"),
@@ -36,7 +34,7 @@ class TranscriptPage(ThreadPage):
         ("copy", "copy"),
     )
 
-    def __init__(self, viewer: "Viewer", thread: OpenThread) -> None:
+    def __init__(self, viewer: Navigator, thread: OpenThread) -> None:
         super().__init__(viewer, thread)
         self.side = self._outline = Pane("Prompts", viewer.explain)
         self._shown: tuple[Transcript | None, int, bool] = (None, 0, False)
@@ -89,8 +87,19 @@ class TranscriptPage(ThreadPage):
         if index != self.request():
             self._sought = lambda transcript: transcript.step_of_request(index)
 
+    def seek_step(self, index: int) -> None:
+        self._sought = lambda _: index
+
+    def keep_up(self) -> None:
+        super().keep_up()
+        if self.thread.costs is None and not self.thread.is_large:
+            self.thread.want_costs()
+
     def sync(self) -> None:
-        transcript = self.thread.transcript
+        transcript, costs = self.thread.transcript, self.thread.costs
+        if costs and transcript.costs is not costs.steps:
+            transcript.costs = costs.steps
+            self.main.redraw()
         if not transcript:
             self._show_nothing()
             return
