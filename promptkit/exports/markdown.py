@@ -31,7 +31,7 @@ _SPAN_WIDTH = 500
 
 def markdown(listed: ListedThread, source: Source) -> Iterator[bytes]:
     facts = "".join(f"- {name}: {value}\n" for name, value in _facts(listed, source))
-    yield f"# Thread {_code(listed.id)}\n\n{facts}\n".encode()
+    yield f"# Thread {code(listed.id)}\n\n{facts}\n".encode()
     for entry in source.entries(source.open(listed)):
         if entry.kind != "turn_end" or entry.status != "completed" or entry.text:
             yield _section(entry).encode()
@@ -45,7 +45,7 @@ def _facts(listed: ListedThread, source: Source) -> Iterator[tuple[str, str]]:
         "Project": listed.project,
         "Forked from" if listed.relation == "fork" else "Spawned by": listed.parent,
     }
-    yield from ((name, _code(source.text(value))) for name, value in recorded.items() if value)
+    yield from ((name, code(source.text(value))) for name, value in recorded.items() if value)
     if listed.started:
         yield "Started", _time(listed.started)
     if any(response.usage for response in source.responses[listed.id]):
@@ -56,21 +56,21 @@ def _facts(listed: ListedThread, source: Source) -> Iterator[tuple[str, str]]:
         )
         yield (
             "Own cost",
-            "unpriced" if listed.cost_usd is None else at_least + _code(dollars(listed.cost_usd)),
+            "unpriced" if listed.cost_usd is None else at_least + code(dollars(listed.cost_usd)),
         )
 
 
 def _section(entry: Entry) -> str:
     level = "##" if entry.kind in ("user", "checkpoint") else "###"
-    heading = f"{level} {_HEADINGS[entry.kind]} {_code(entry.label)}".rstrip()
+    heading = f"{level} {_HEADINGS[entry.kind]} {code(entry.label)}".rstrip()
     marks = [
         entry.time and _time(entry.time),
         entry.request and f"request {entry.request}",
-        entry.call_id and _code(entry.call_id),
-        *(_code(mark.text) if mark.kind in ("status", "child") else mark.text for mark in marks_of(entry)),
+        entry.call_id and code(entry.call_id),
+        *(code(mark.text) if mark.kind in ("status", "child") else mark.text for mark in marks_of(entry)),
         *map(_code, entry.files),
     ]
-    blocks = (heading, " · ".join(str(mark) for mark in marks if mark), entry.text and _fenced(entry.text))
+    blocks = (heading, " · ".join(str(mark) for mark in marks if mark), entry.text and fenced(entry.text))
     return "".join(f"{block}\n\n" for block in blocks if block)
 
 
@@ -78,12 +78,12 @@ def _time(time: datetime) -> str:
     return time.isoformat(" ", "seconds").replace("+00:00", " UTC")
 
 
-def _fenced(text: str) -> str:
+def fenced(text: str) -> str:
     fence, lines = _delimiter(text, 3), printable(text).removesuffix("\n")
     return f"{fence}text\n{lines}\n{fence}"
 
 
-def _code(text: str) -> str:
+def code(text: str) -> str:
     line = one_line(text, _SPAN_WIDTH)
     if not line:
         return ""

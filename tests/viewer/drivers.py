@@ -20,6 +20,8 @@ TOUR = (
     "tab_4",
     "tab_5",
     "chart",
+    "zoom_in",
+    "sources",
     "findings",
     "warnings",
 )

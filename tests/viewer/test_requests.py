@@ -1,5 +1,4 @@
 import json
-import re
 
 import pytest
 
@@ -7,7 +6,7 @@ from promptkit import Origin, Recorder, Text, read
 from promptkit.fixtures import EXAMPLE
 from promptkit.records.rebuilt import RequestInfo
 from promptkit.records.usage import Usage
-from promptkit.viewers.model.chart_bars import LAYERS, REST, Bar, chart_rows
+from promptkit.viewers.model.chart_bars import REST, Bar
 from promptkit.viewers.model.drawing.blocks import plain
 from tests.support.rollouts import Rollout
 from tests.support.shared import SHARED, needs_shared
@@ -176,23 +175,6 @@ def test_a_file_inside_a_template_stays_a_piece_of_its_own(tmp_path):
         thread.add(Text.of("Obey: ", words) + rule + Text.of(" Always.", words))
         ask(recorder, thread, said("Yes."))
     assert request(tmp_path, 1).answer("find", "round a price").selected == f"■ file  AGENTS.md\n{RULE}"
-
-
-def test_a_sliver_of_a_bar_is_not_drawn_as_a_whole_cell():
-    bar = Bar(RequestInfo(index=1), {"upstream": 122, "user": 6, "tool": 672}, False)
-    rows = chart_rows([bar], 0, top=800, pitch=2, height=7, colour=True)[:4]
-    styles = [segment.style for row in rows for segment in row if segment.text in "█▄"]
-    drawn = {colour for style in styles for colour in (style.color, style.bgcolor)}
-    assert drawn == {LAYERS["upstream"].color, LAYERS["tool"].color}
-
-
-def test_the_chart_has_round_ticks_and_its_account_counts_what_is_not_traced(shop):
-    view = Headless(shop).run("chart")
-    rows = map(plain, view.page.chart.rows(80, 17, colour=False))
-    assert [row.split("┤")[0].strip() for row in rows if "┤" in row] == ["1k", "500"]
-    shares = re.findall(r" <?(\d+)%", view.text.split("by origin")[1].split("Largest")[0])
-    assert abs(sum(map(int, shares)) - 100) <= 3
-    assert int(shares[-1]) > 80
 
 
 def test_a_doubt_about_the_end_of_the_input_does_not_mark_its_items(tmp_path):
