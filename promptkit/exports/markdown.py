@@ -68,7 +68,7 @@ def _section(entry: Entry) -> str:
         entry.request and f"request {entry.request}",
         entry.call_id and code(entry.call_id),
         *(code(mark.text) if mark.kind in ("status", "child") else mark.text for mark in marks_of(entry)),
-        *map(_code, entry.files),
+        *map(code, entry.files),
     ]
     blocks = (heading, " · ".join(str(mark) for mark in marks if mark), entry.text and fenced(entry.text))
     return "".join(f"{block}\n\n" for block in blocks if block)

@@ -92,7 +92,7 @@ async def test_help_palette_theme_and_quit(shop):
         await user.app.workers.wait_for_complete()
         await user.press("enter")
         await user.settle()
-        assert "Input tokens by origin" in user.screen
+        assert "Input tokens" in user.screen
         await user.pilot.press("q")
     assert user.app.return_code == 0
 

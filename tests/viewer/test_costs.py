@@ -11,7 +11,7 @@ from promptkit.viewers.model.chart import Chart
 from promptkit.viewers.model.chart_bars import LAYERS, Bar, chart_rows
 from promptkit.viewers.model.drawing.blocks import plain
 from tests.agents.pi_sessions import PiSession, call, text
-from tests.exports.credentials import GITHUB
+from tests.exports.credentials import KEY
 from tests.viewer.drivers import Headless
 
 
@@ -21,7 +21,7 @@ def costly(tmp_path):
     session = PiSession("costly-thread")
     session.system()
     session.user("Read the log.")
-    session.reply(call() | {"arguments": {"path": f"log-{GITHUB}.txt"}}, tokens=(0, 1000, 0, 50))
+    session.reply(call() | {"arguments": {"path": f"log-{KEY}.txt"}}, tokens=(0, 1000, 0, 50))
     session.result(text("A line of the log.\n" * 15_000))
     session.reply("It is long.", tokens=(0, 90_050, 1000, 10))
     session.user("And?")
@@ -112,7 +112,7 @@ def test_a_copied_finding_is_redacted_markdown_with_a_command_that_runs(costly, 
     view.viewer.clipboard = copied.append
     view.run("copy")
     (markdown,) = copied
-    assert GITHUB not in markdown
+    assert KEY not in markdown
     assert "- Thread: `costly-thread` (`pi`)" in markdown and f"- Request: {request_number}" in markdown
     command = shlex.split(markdown.split("\n")[-3])
     assert command[0] == "promptkit" and cli(*command[1:]).exit_code == 0

@@ -47,7 +47,7 @@ async def test_open_request_4_and_trace_a_sentence_to_agents_md(shop):
 @in_event_loop
 async def test_find_why_the_cache_missed(shop):
     async with job(shop) as user:
-        await user.press("f", "right", "right", "enter")
+        await user.press("f", "enter")
         assert "Request 3 broke the cache: tools changed" in user.screen
         assert "added browse" in user.screen
         assert "+ tool browse" in user.screen
@@ -67,7 +67,7 @@ async def test_see_what_a_compaction_dropped(shop):
 @in_event_loop
 async def test_see_whether_a_steering_message_reached_the_model(shop):
     async with job(shop) as user:
-        await user.press("f")
+        await user.press("f", "right", "right")
         rows = user.screen.split("\n")
         outcomes = {
             steer: rows[row - 1]
@@ -94,7 +94,7 @@ async def test_see_whether_a_steering_message_reached_the_model(shop):
         ),
         (
             "multi-turn",
-            ["f", "right", "right", "enter"],
+            ["f", "/", ["broke the cache"], "enter", "enter"],
             ["Request 5 broke the cache", "from medium to high"],
         ),
         ("compaction", ["f", "right", "enter"], ["Dropped", "− custom_tool_call exec"]),

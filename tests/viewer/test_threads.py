@@ -55,7 +55,7 @@ def test_threads_that_name_each_other_as_parent_are_all_listed(two_runs):
         replace(second, parent=first.id),
         replace(third, parent=third.id),
     ]
-    assert len(ThreadTree(looped, "", (), lambda: 100)) == 3
+    assert len(ThreadTree(looped, "", (), lambda: 100, "cost")) == 3
 
 
 def test_with_no_path_the_users_own_history_is_listed():
@@ -85,7 +85,7 @@ def test_a_thread_is_opened_by_part_of_its_id(two_runs):
 
 
 def test_a_relative_outside_the_path_is_found_in_its_home(tmp_path):
-    project = tmp_path / "projects" / "garden"
+    project = tmp_path / "projects" / "-home-dev-garden"
     write_claude(project, "Prune the roses.", "Pruned.", session=OTHER)
     view = Headless(write_claude(project, "Water the ferns.", "Done."))
     assert "Pruned." in view.answer("go_to", OTHER).text

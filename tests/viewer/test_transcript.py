@@ -5,6 +5,7 @@ import weakref
 import pytest
 
 from promptkit import Entry
+from promptkit.agents.claude.thread import ClaudeThread
 from promptkit.viewers.model.calls import read_call
 from promptkit.viewers.model.drawing.blocks import plain
 from promptkit.viewers.model.drawing.pane import Pane
@@ -164,7 +165,22 @@ def test_a_growing_file_is_followed_only_from_its_end(tmp_path):
     assert "seven" not in view.settle().text
 
 
-def test_a_file_that_was_slow_to_read_is_followed_after_a_rest(tmp_path, clock):
+def test_a_growing_file_is_read_on_and_not_opened_anew(tmp_path):
+    path = write_claude(tmp_path, "one", "two")
+    view = Headless(path)
+    transcript = view.page.thread.transcript
+    grow(path, "three", "four", start=2)
+    assert "four" in view.settle().text and view.page.thread.transcript is transcript
+    assert len(view.run("chart").page.chart.layers) == 2
+
+
+@pytest.fixture
+def cannot_read_on(monkeypatch):
+    """As after a rollback, or for a format that has to be read whole."""
+    monkeypatch.setattr(ClaudeThread, "read_on", lambda self: None)
+
+
+def test_a_file_that_was_slow_to_read_is_followed_after_a_rest(tmp_path, clock, cannot_read_on):
     path = write_claude(tmp_path, "one", "two")
     view = Headless(path)
     grow(path, "three", "four", start=2)
@@ -189,7 +205,7 @@ def test_a_file_that_vanishes_stays_on_screen_with_the_cause(tmp_path):
     assert "no such file" in plain(view.page.status())
 
 
-def test_an_earlier_reading_is_let_go_when_the_file_has_grown(tmp_path):
+def test_an_earlier_reading_is_let_go_when_the_file_has_grown(tmp_path, cannot_read_on):
     path = write_claude(tmp_path, "one", "two")
     view = Headless(path)
     reader = view.page.thread._thread

@@ -21,7 +21,7 @@ from promptkit.wording.printable import one_line
 if TYPE_CHECKING:
     from promptkit.archive.listing import ListedThread
 
-_WIDTHS_FROM = {"project": 72, "tokens": 100, "requests": 88, "model": 120}
+_WIDTHS_FROM = {"project": 72, "tokens": 88, "model": 100, "requests": 120}
 """The width of pane from which each column that can be left out is shown."""
 _WIDEST_COLUMN = 17
 _DEEPEST_DRAWN = 8
