@@ -2,7 +2,7 @@
 
     python -m benchmarks.viewer PATH
 
-PATH holds one run. Linux and macOS only. The exit status is 1 if a bound is not met.
+PATH holds one run. Linux only. The exit status is 1 if a bound is not met.
 """
 
 import argparse
@@ -10,6 +10,7 @@ import os
 import pty
 import re
 import select
+import shutil
 import statistics
 import subprocess
 import sys
@@ -18,6 +19,7 @@ import termios
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import promptkit
 
@@ -34,7 +36,8 @@ class Empty(App):
 Empty().run()
 """
 ROUNDS = 5
-MOST_START_RATIO, MOST_MEGABYTES = 2, 200
+MOST_START_RATIO, MOST_MEGABYTES, MOST_READ_RATIO = 2, 200, 4
+ADDED_BYTES = 1 << 20
 PATIENCE_SECONDS = 60
 BACK = "\x7f"
 ABSENT_WORD = "quillwortless"
@@ -70,6 +73,9 @@ class Terminal:
     def wait_until_still(self) -> None:
         while self._read(2):
             self.output = ""
+
+    def bytes_read(self) -> int:
+        return int(Path(f"/proc/{self.process.pid}/io").read_text().split()[1])
 
     def quit(self) -> float:
         """End the program, and return the most megabytes that it, or any one child of it, held."""
@@ -119,13 +125,34 @@ def use(arguments: list[str], text: str) -> tuple[list[float], float, float]:
         for keys, drawn in (
             ("Gi", "■ "),
             ("2", "From request"),
-            ("c", "Tokens by origin"),
-            ("f", "Compactions"),
+            ("c", "What fills it"),
+            ("$", "Single items"),
+            ("f", "Most expensive"),
             (f"s{ABSENT_WORD}\r", "No thread holds"),
         ):
             terminal.press(keys, drawn)
             terminal.wait_until_still()
         return delays, loaded, terminal.quit()
+
+
+def follow(source: Path, text: str) -> tuple[int, int]:
+    """Add the end of a file while the viewer runs. Returns the bytes that were added, and those read."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(shutil.copy(source, folder))
+        with path.open("r+b") as stream:
+            stream.seek(max(path.stat().st_size - ADDED_BYTES, path.stat().st_size // 2))
+            stream.readline()
+            end, added = stream.tell(), stream.read()
+            stream.truncate(end)
+        with running("-m", "promptkit", "view", str(path)) as terminal:
+            terminal.wait_for(text)
+            terminal.wait_until_still()
+            before = terminal.bytes_read()
+            with path.open("ab") as stream:
+                stream.write(added)
+            terminal.wait_for("live")
+            terminal.wait_until_still()
+            return len(added), terminal.bytes_read() - before
 
 
 def main() -> int:
@@ -134,7 +161,8 @@ def main() -> int:
     )
     parser.add_argument("path")
     path = parser.parse_args().path
-    prompt = next(entry for entry in promptkit.read(path).thread().opening(60) if entry.kind == "user")
+    thread = promptkit.read(path).thread()
+    prompt = next(entry for entry in thread.opening(60) if entry.kind == "user")
     text, view = " ".join(prompt.text.split()[:3]), ["-m", "promptkit", "view", path]
 
     rounds = [(first_screen(["-c", EMPTY_APP], "ready"), first_screen(view, text)) for _ in range(ROUNDS)]
@@ -147,10 +175,12 @@ def main() -> int:
         f"keys            median {statistics.median(delays) * 1000:.0f} ms, worst {max(delays) * 1000:.0f} ms"
     )
     print(f"whole thread    {loaded:.1f} s, while {len(delays)} keys were pressed")
-    print(
-        f"peak memory     {megabytes:.0f} MB, after the inspector, the chart, the findings and a first search"
+    print(f"peak memory     {megabytes:.0f} MB, after every page and a first search")
+    added, read = follow(Path(thread.info.paths[-1]), text)
+    print(f"following       {read / 1e6:.1f} MB read for {added / 1e6:.1f} MB added")
+    return int(
+        viewer / empty > MOST_START_RATIO or megabytes > MOST_MEGABYTES or read > MOST_READ_RATIO * added
     )
-    return int(viewer / empty > MOST_START_RATIO or megabytes > MOST_MEGABYTES)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,6 @@ from promptkit import Origin, Recorder, Text, read
 from promptkit.fixtures import EXAMPLE
 from promptkit.records.rebuilt import RequestInfo
 from promptkit.records.usage import Usage
-from promptkit.viewers.model.chart_bars import REST, Bar
 from promptkit.viewers.model.drawing.blocks import plain
 from tests.support.rollouts import Rollout
 from tests.support.shared import SHARED, needs_shared
