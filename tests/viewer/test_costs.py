@@ -73,6 +73,12 @@ def test_a_bar_looks_pending_until_its_tokens_are_traced():
     assert "░" not in drawn(chart) and "U" in drawn(chart)
 
 
+def test_a_bar_keeps_the_reported_height_when_the_count_fell_unexplained():
+    request = RequestInfo(index=1, usage=pk.Usage(input=20))
+    layers = Bar(request, {"user": 30, "tool": 10, "unexplained": -20}, None, ()).layers()
+    assert {kind: tokens for kind, tokens in layers.items() if tokens} == {"user": 15, "tool": 5}
+
+
 def test_a_sliver_of_a_bar_is_not_drawn_as_a_whole_cell():
     bar = Bar(RequestInfo(index=1), {"upstream": 122, "user": 6, "tool": 672}, None, ())
     rows = chart_rows([bar], 0, top=800, pitch=2, height=7, colour=True)[:4]

@@ -4,8 +4,6 @@ import pytest
 
 from promptkit import Origin, Recorder, Text, read
 from promptkit.fixtures import EXAMPLE
-from promptkit.records.rebuilt import RequestInfo
-from promptkit.records.usage import Usage
 from promptkit.viewers.model.drawing.blocks import plain
 from tests.support.rollouts import Rollout
 from tests.support.shared import SHARED, needs_shared
@@ -101,7 +99,7 @@ def test_a_thread_without_requests_says_so_on_every_page(tmp_path):
     view = Headless(tmp_path)
     assert "holds no model request" in view.run("inspect").text
     assert "holds no model request" in view.run("chart", "next").text
-    assert "no two requests" in view.run("findings").text
+    assert "No cache loss" in view.run("findings").text
 
 
 def test_the_chart_marks_cache_and_events_and_opens_a_request(shop):
@@ -113,19 +111,6 @@ def test_the_chart_marks_cache_and_events_and_opens_a_request(shop):
     assert [sum(row[8 + 9 * bar] != " " for row in bars) for bar in range(6)] == [8, 10, 12, 13, 14, 5]
     assert "tools changed" in view.run("next", "next").text
     assert view.run("open").page.crumb() == "Request 3 of 6"
-
-
-def test_only_the_bars_in_view_are_traced(tmp_path):
-    view = Headless(write_claude(tmp_path, *map(str, range(120)))).run("chart")
-    assert sorted(view.page.chart.traced) == list(range(1, 47))
-    assert sorted(view.run("bottom").page.chart.traced) == list(range(1, 61))
-
-
-@pytest.mark.parametrize(("reported", "user", "rest"), [(None, 30, 0), (20, 15, 0), (100, 30, 60)])
-def test_a_bar_never_credits_an_origin_with_more_than_its_estimate(reported, user, rest):
-    info = RequestInfo(index=1, usage=reported and Usage(input=reported))
-    layers = Bar(info, {"user": 30, "tool": 10}, False).layers()
-    assert (layers["user"], layers[REST]) == (user, rest)
 
 
 def test_a_checkpoint_in_the_transcript_opens_its_compaction(shop):

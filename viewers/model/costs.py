@@ -6,7 +6,6 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from promptkit.explain.tree import call_name, source_name
-from promptkit.records.thread import Thread
 from promptkit.spending.bill import Bill, Charge
 from promptkit.spending.reports import summed
 from promptkit.viewers.model.steps import StepCost, StepKey
@@ -24,18 +23,16 @@ class Source(NamedTuple):
 
 
 class Costs:
-    """Made on the thread's lane, in one pass. Only `bill` may go back to the thread."""
+    """Plain figures, which keep no thread in memory."""
 
-    def __init__(self, thread: Thread) -> None:
-        self.bill = Bill(thread)
-        self.layers = self.bill.ledger.layers()
-        self.cache = self.bill.cache_breaks()
-        self.report = summed([(thread.info.id, self.bill.account())])
+    def __init__(self, bill: Bill) -> None:
+        thread = bill.ledger.thread
+        self.layers = bill.ledger.layers()
+        self.cache = bill.cache_breaks()
+        self.report = summed([(thread.info.id, bill.account())])
         is_partial = any(request.partial for request in thread.requests())
         self.is_complete = not (self.report.missing or self.report.unpriced or is_partial)
-        self.charges = sorted(
-            self.bill.charges(), key=lambda charge: (-(charge.cost_usd or 0), -charge.carried)
-        )
+        self.charges = sorted(bill.charges(), key=lambda charge: (-(charge.cost_usd or 0), -charge.carried))
         """The costliest first."""
         self.sources = _sources(self.charges)
         by_step = defaultdict(list)

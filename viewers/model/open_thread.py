@@ -17,6 +17,7 @@ from promptkit.wording.printable import one_line
 
 if TYPE_CHECKING:
     from promptkit.compare.replay.report import Verdict
+    from promptkit.spending.bill import Bill
     from promptkit.viewers.model.costs import Costs
 
 Result = TypeVar("Result")
@@ -44,7 +45,7 @@ class OpenThread:
         """None until they are counted. They may lag behind a thread that grows."""
         self.failure: Exception | None = None
         self.costs_failure: Exception | None = None
-        self._counted: tuple[Thread, Costs] | None = None
+        self._counted: tuple[Bill, Costs] | None = None
         """Belongs to the lane, where it is dropped as the thread grows."""
         self._costed: Sequence[RequestInfo] | None = None
         self._count_not_before = 0.0
@@ -93,13 +94,18 @@ class OpenThread:
         """As `ask`, for a generator function."""
         self._workers.stream(self, slot, answers(self._thread), each, failed)
 
-    def costs_of(self, thread: Thread) -> "Costs":
+    def counted(self, thread: Thread) -> "tuple[Bill, Costs]":
         """From within a question."""
+        from promptkit.spending.bill import Bill
         from promptkit.viewers.model.costs import Costs
 
-        if self._counted is None or self._counted[0] is not thread:
-            self._counted = thread, Costs(thread)
-        return self._counted[1]
+        if self._counted is None or self._counted[0].ledger.thread is not thread:
+            bill = Bill(thread)
+            self._counted = bill, Costs(bill)
+        return self._counted
+
+    def costs_of(self, thread: Thread) -> "Costs":
+        return self.counted(thread)[1]
 
     def want_costs(self) -> None:
         """Count the tokens once the transcript has been read, and again if there are more requests."""

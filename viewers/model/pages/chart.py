@@ -114,8 +114,8 @@ class ChartPage(ThreadPage):
         self.thread.want_costs()
 
     def _account(self, thread: Thread, index: int) -> Listed:
-        costs = self.thread.costs_of(thread)
-        filled = costs.bill.ledger.request(index)
+        bill, costs = self.thread.counted(thread)
+        filled = bill.ledger.request(index)
         kinds = request_tree(filled)
         total = sum(kind.tokens for kind in kinds)
         styles = {name: LAYERS[kind] for kind, name in KIND_NAMES.items()}

@@ -45,7 +45,9 @@ class ThreadPage(Page):
         count = None if requests is None else counted(len(requests), "request")
         costs, cost = self.thread.costs, None
         if costs and costs.report.cost_usd:
-            cost = dollars(costs.report.cost_usd, complete=costs.is_complete)
+            cost = dollars(
+                costs.report.cost_usd, complete=costs.is_complete and len(costs.layers) == len(self.requests)
+            )
         return line((joined(agent, model, count, cost), look.MUTED))
 
     def keep_up(self) -> None:
