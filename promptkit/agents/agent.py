@@ -17,6 +17,7 @@ if TYPE_CHECKING:  # a warm `ls` or `search` has no time to import these
     from promptkit.records.rebuilt import Api
 
 Purpose = Literal["turn", "compaction", "warmup", "side"]
+ToolKinds = Mapping[str, Literal["command", "edit", "search"]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +46,7 @@ class Environment:
     thread: dict[str, str] = field(default_factory=dict)
     turns: dict[str, dict[str, str]] = field(default_factory=dict)
     """By turn id."""
+    is_archived: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +88,8 @@ class Agent(ABC):
     """As in `--agent`, `ThreadInfo.agent` and `ThreadInfo.format`."""
     title: ClassVar[str]
     """Its files, for messages: "Claude Code transcripts"."""
+    tool_kinds: ClassVar[ToolKinds] = {}
+    """Its tools that run a command, edit a file or search the web, by name."""
 
     @abstractmethod
     def homes(self) -> Sequence[Home]:

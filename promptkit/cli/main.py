@@ -80,10 +80,10 @@ class _LazyGroup(click.Group):
             ctx.exit(_PIPE_CLOSED)
         except KeyboardInterrupt:
             ctx.exit(_INTERRUPTED)
-        except click.UsageError as error:
-            if not isinstance(error, click.exceptions.NoArgsIsHelpError):  # whose message is the help
-                error.message = printable_name(error.message)  # it may quote a file's name
+        except click.exceptions.NoArgsIsHelpError:
             raise
+        except click.UsageError as error:  # it may quote a file's name
+            raise click.UsageError(printable_name(error.format_message()), error.ctx) from None
         except (PromptkitError, OSError) as error:
             click.echo(f"promptkit: error: {printable_name(str(error))}", err=True)
             ctx.exit(2)

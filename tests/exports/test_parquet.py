@@ -132,3 +132,10 @@ def test_git_state_and_policies_come_from_either_agents_history(tables, tmp_path
     ]
     policies = query("SELECT approval_policy, sandbox_type FROM turns ORDER BY thread_id")
     assert policies == [("never", "read-only"), ("plan", None)]
+
+
+@pytest.mark.parametrize(("folder", "archived"), [("sessions", False), ("archived_sessions", True)])
+def test_an_archived_thread_is_marked(tables, tmp_path, folder, archived):
+    home = write_codex_home(tmp_path / "home")
+    (home / "sessions").rename(home / folder)
+    assert tables(home)("SELECT archived FROM threads") == [(archived,)]

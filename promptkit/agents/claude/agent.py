@@ -4,9 +4,9 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
-from promptkit.agents.agent import Agent, Environment, Home, RecordedRun, Sender, Surveyor
+from promptkit.agents.agent import Agent, Environment, Home, RecordedRun, Sender, Surveyor, ToolKinds
 from promptkit.agents.claude.home import BOOKKEEPING_TYPES, CALLS_FILE, NAME, named_homes, usual_homes
 from promptkit.records.errors import Problems
 from promptkit.records.sources import Sources
@@ -27,6 +27,14 @@ _PROJECTS = re.compile(r"(.*/)projects/(?:[A-Za-z]-)?-[^/]*/")
 class ClaudeCode(Agent):
     name = NAME
     title = "Claude Code transcripts"
+    tool_kinds: ClassVar[ToolKinds] = {
+        "Bash": "command",
+        "Edit": "edit",
+        "MultiEdit": "edit",
+        "NotebookEdit": "edit",
+        "Write": "edit",
+        "WebSearch": "search",
+    }
 
     def homes(self) -> Sequence[Home]:
         if named := named_homes():

@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
-from promptkit.agents.agent import Agent, Environment, Home, RecordedRun, Sender, Surveyor
+from promptkit.agents.agent import Agent, Environment, Home, RecordedRun, Sender, Surveyor, ToolKinds
 from promptkit.agents.codex.home import HISTORY_FOLDERS, NAME, codex_home, home_of
 from promptkit.files.lines import read_objects
 from promptkit.records.errors import InputError, Problems
@@ -26,6 +26,14 @@ _THREAD_NAMES = "session_index.jsonl"
 class Codex(Agent):
     name = NAME
     title = "Codex rollouts"
+    tool_kinds: ClassVar[ToolKinds] = {
+        "exec_command": "command",
+        "local_shell": "command",
+        "shell": "command",
+        "shell_command": "command",
+        "apply_patch": "edit",
+        "web_search": "search",
+    }
 
     def homes(self) -> Sequence[Home]:
         return _home(codex_home()), Home(Path.home() / ".codex")

@@ -39,7 +39,7 @@ class _Line(Struct, gc=False):
 
 
 def read_environment(thread: str, paths: Sequence[str]) -> Environment:
-    found = Environment()
+    found = Environment(is_archived="archived_sessions" in paths[-1])
     for line in lines_of(paths, _Line):
         payload = line.payload
         if line.type == "session_meta" and payload and payload.id == thread:  # a fork repeats its parent's

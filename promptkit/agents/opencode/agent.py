@@ -3,9 +3,9 @@
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
-from promptkit.agents.agent import Agent, Home, Sender
+from promptkit.agents.agent import Agent, Home, Sender, ToolKinds
 from promptkit.records.errors import Problems
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
@@ -26,6 +26,14 @@ _SUMMARY_REQUESTS = (
 class Opencode(Agent):
     name = "opencode"
     title = "opencode databases"
+    tool_kinds: ClassVar[ToolKinds] = {
+        "bash": "command",
+        "shell": "command",
+        "edit": "edit",
+        "write": "edit",
+        "apply_patch": "edit",
+        "websearch": "search",
+    }
 
     def homes(self) -> Sequence[Home]:
         usual = Path.home() / ".local" / "share"

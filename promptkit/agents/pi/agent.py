@@ -4,9 +4,9 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
-from promptkit.agents.agent import Agent, Home, Sender
+from promptkit.agents.agent import Agent, Home, Sender, ToolKinds
 from promptkit.records.errors import Problems
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
@@ -22,6 +22,7 @@ _SUMMARY_REQUESTS = ("<conversation>\n", "# Conversation\n")
 class Pi(Agent):
     name = "pi"
     title = "pi sessions"
+    tool_kinds: ClassVar[ToolKinds] = {"bash": "command", "edit": "edit", "write": "edit"}
 
     def homes(self) -> Sequence[Home]:
         usual = Path.home() / ".pi"

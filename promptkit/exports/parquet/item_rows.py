@@ -4,6 +4,7 @@ import re
 
 import msgspec
 
+from promptkit.agents.registry import agents
 from promptkit.exports.source import Step, arguments_of
 from promptkit.records.transcript import Entry
 from promptkit.records.values import JsonObject, as_object, as_text
@@ -18,10 +19,10 @@ ITEM_TYPES = {
     "plan": "plan",
     "checkpoint": "contextCompaction",
 }
+_KIND_TYPES = {"command": "commandExecution", "edit": "fileChange", "search": "webSearch"}
+# Those of all agents, since a runtime of a user's own often borrows their tools.
 _TOOL_TYPES = {
-    **dict.fromkeys(("Bash", "exec_command", "local_shell", "shell", "shell_command"), "commandExecution"),
-    **dict.fromkeys(("Edit", "MultiEdit", "NotebookEdit", "Write", "apply_patch"), "fileChange"),
-    **dict.fromkeys(("WebSearch", "web_search"), "webSearch"),
+    name: _KIND_TYPES[kind] for agent in agents().values() for name, kind in agent.tool_kinds.items()
 }
 _STATUSES = {"open": "inProgress", "cancelled": "interrupted"}
 _IN_CONTEXT = {

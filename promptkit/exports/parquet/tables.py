@@ -69,7 +69,12 @@ class Tables:
                 "responses",
                 rows.own_response(response) | {"response_id": id, "session_id": self._session(listed)},
             )
-        yield "threads", self._thread_row(listed) | self._texts(environment.thread)
+        yield (
+            "threads",
+            self._thread_row(listed)
+            | self._texts(environment.thread)
+            | {"archived": environment.is_archived},
+        )
         yield from _edges(listed, rows)
         coverage = {
             "in_window": True,
@@ -104,7 +109,6 @@ class Tables:
             "cwd": listed.project and self._source.text(listed.project),
             "title": self._source.title(listed) or None,
             "model": listed.model,
-            "archived": "archived_sessions" in listed.paths[-1],
             "tokens_used": listed.usage.input + listed.usage.output if has_usage else None,
             "rollout_path": self._source.text(listed.paths[-1]),
             "rollout_bytes": sum(os.path.getsize(path) for path in listed.paths if os.path.exists(path)),
