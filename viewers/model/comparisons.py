@@ -7,7 +7,7 @@ from dataclasses import replace
 from rich.style import Style
 
 from promptkit.apis.content import LABELS
-from promptkit.apis.parts import label, text_of
+from promptkit.apis.parts import label, prose_of
 from promptkit.compare.changes import Change
 from promptkit.compare.diff.run import diff_requests
 from promptkit.compare.wording import change_lines
@@ -102,7 +102,7 @@ def change_block(change: Change) -> Block:
         body = Body("".join(text for text, _ in edits), rail=rail, fold=12, pieces=edits)
     else:
         value = change.before if change.kind == "removed" else change.after
-        text = text_of(value) if isinstance(value, str) or label(value) else ""
+        text = prose_of(value) if isinstance(value, str) or label(value) else ""
         body = Body(text or pretty(value), None if text else "json", rail=rail, fold=4)
     moved = f" from {change.pointer}" if change.kind == "moved" else ""
     origin = change.origin
