@@ -7,7 +7,7 @@ is the same as in the request before keeps the changes that were found in it the
 import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import compress, count, islice
+from itertools import compress, count, filterfalse, islice
 
 from promptkit.apis.parts import items_field, items_of, same
 from promptkit.compare.changes import Change, Comparison
@@ -71,8 +71,8 @@ class Series:
         unpaired = [found for found in self._found if found.is_unpaired]
         gone = {found.places[0] for found in unpaired if found.change.kind != "added"}
         new = {found.places[1] for found in unpaired if found.change.kind != "removed"}
-        lefts = (left for left in range(len(self._items[0])) if left not in gone)
-        rights = (right for right in range(len(self._items[1])) if right not in new)
+        lefts = filterfalse(gone.__contains__, range(len(self._items[0])))
+        rights = filterfalse(new.__contains__, range(len(self._items[1])))
         yield from zip(lefts, rights, strict=False)
         yield from (found.places for found in unpaired if found.change.kind == "moved")
 
@@ -129,10 +129,11 @@ class Series:
 
 def common_start(items: Sequence[Json], earlier: Sequence[Json]) -> int:
     """How many leading items two lists share. A rebuilt thread shares the very objects, which is quick."""
-    for place in compress(count(), map(operator.is_not, items, earlier)):
-        if not same(items[place], earlier[place]):
-            return place
-    return min(len(items), len(earlier))
+    length = min(len(items), len(earlier))
+    start = next(compress(count(), map(operator.is_not, items, earlier)), length)
+    if same(items[start:length], earlier[start:length]):
+        return length
+    return next(place for place in range(start, length) if not same(items[place], earlier[place]))
 
 
 def _is_same_field(given: list[Json], earlier: list[Json]) -> bool:

@@ -58,6 +58,8 @@ class ThreadMasks:
         self._requests = _Request(), _Request()
         self._first_sent: dict[tuple[int, str, int], str] = {}
         """By a native item's position, mask and ordinal: the value that first stood there in my run."""
+        self._consistent: set[Places] = set()
+        """The pairs of items that need no second look."""
 
     def mask(self, native: Side, mine: Side) -> tuple[Side, Side]:
         sides, maskers = (native, mine), self._counterparts.maskers
@@ -72,7 +74,9 @@ class ThreadMasks:
                 self._counterparts.meet_folders(mask, *pair)
         if len(maskers[0].folders) > known:
             kept = [0, 0]
-        self._first_sent = {key: value for key, value in self._first_sent.items() if key[0] < kept[0]}
+        if kept != [len(request.items) for request in self._requests]:
+            self._first_sent = {key: value for key, value in self._first_sent.items() if key[0] < kept[0]}
+            self._consistent = {pair for pair in self._consistent if pair[0] < kept[0] and pair[1] < kept[1]}
         native, mine = map(_mask, sides, maskers, self._requests, kept)
         return native, mine
 
@@ -82,11 +86,12 @@ class ThreadMasks:
         for name, part in native.fields.items():
             if name in mine.fields:
                 yield from self._in_part(part, mine.fields[name], join(name), join(name), -1)
-        for left, right in paired_items:
-            ours, theirs = native.masked_items[left], mine.masked_items[right]
-            if ours.hidden and theirs.hidden:
-                at, new_at = join(native.items_field, left), join(mine.items_field, right)
-                yield from self._in_part(ours, theirs, at, new_at, left)
+        for left, right in sorted(set(paired_items) - self._consistent):
+            at, new_at = join(native.items_field, left), join(mine.items_field, right)
+            found = list(self._in_part(native.masked_items[left], mine.masked_items[right], at, new_at, left))
+            if not found:
+                self._consistent.add((left, right))
+            yield from found
 
     def _in_part(
         self, native: Masked, mine: Masked, at: str, new_at: str, item: int

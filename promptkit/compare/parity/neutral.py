@@ -29,6 +29,8 @@ def neutral(body: JsonObject) -> JsonObject:
 
 def may_lack(part: str, body: JsonObject, unknown: Sequence[str]) -> bool:
     """Whether the `tools` or the `instructions` of the neutral form may lie in an unknown place."""
+    if not unknown:
+        return False
     field = items_field(body)
     if part == "tools":
         has_own_field = "tools" in body
