@@ -47,4 +47,4 @@ class Damage(Problems):
 
 def lost_at(source: str, cause: str) -> Exchange:
     """Stands for whatever requests some damage has cost. Whoever found the damage reports it."""
-    return Exchange(source=source, unreadable=f"the capture is damaged here ({cause})", is_damage=True)
+    return Exchange(source=source, unreadable=f"the capture is damaged here ({cause})", warns=False)

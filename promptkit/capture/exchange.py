@@ -36,8 +36,8 @@ class Exchange:
     source: str
     unreadable: str | None = None
     """Why the request cannot be read, or why one may be lost at this place."""
-    is_damage: bool = False
-    """Whether it only marks a place where requests may be lost."""
+    warns: bool = True
+    """False where the cause is reported elsewhere, or is in the nature of the format."""
     url: str = ""
     headers: Mapping[str, str] = field(default_factory=dict)
     """Under lower-case names. Like the URL they may hold credentials, so no wire carries them."""

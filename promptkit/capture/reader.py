@@ -83,7 +83,7 @@ class Traffic:
             source=exchange.source,
             **addressing(exchange.url, exchange.headers, outline.anthropic_beta),
         )
-        if unreadable and not exchange.is_damage:
+        if unreadable and exchange.warns:
             self._problems.add(f"a request cannot be read: {unreadable}", wire.source)
         elif wire.carried is None:
             self._problems.add(f"continues {outline.continues()}, which the capture lacks", wire.source)

@@ -20,13 +20,14 @@ from promptkit.records.usage import codex_usage
 from promptkit.records.values import Json, as_object, as_objects, as_text
 
 _STARTS = ("inference_started", "compaction_request_started")
-_ENDS = ("inference_completed", "inference_failed", "inference_cancelled")
+_ENDS = ("inference_completed", "inference_failed", "inference_cancelled", "compaction_request_completed")
 
 
 class _Event(msgspec.Struct):
     type: str
     thread_id: str | None = None
     inference_call_id: str | None = None
+    compaction_request_id: str | None = None
     response_id: str | None = None
     error: Any = None
     reason: Any = None
@@ -34,6 +35,10 @@ class _Event(msgspec.Struct):
     warmup_context_payload: Any = None
     response_payload: Any = None
     partial_response_payload: Any = None
+
+    @property
+    def call(self) -> str | None:
+        return self.compaction_request_id or self.inference_call_id
 
 
 class _Line(msgspec.Struct):
@@ -46,18 +51,18 @@ def read_exchanges(path: Path, problems: Problems) -> Iterator[Exchange]:
     damage = Damage(problems)
     with open_decoded(path, damage) as stream:
         lines = [(number, line) for number, _, _, line in scan(stream, path, damage, _Line)]
-    ends = {line.payload.inference_call_id: line.payload for _, line in lines if line.payload.type in _ENDS}
-    started = {line.payload.inference_call_id for _, line in lines if line.payload.type in _STARTS}
+    ends = {line.payload.call: line.payload for _, line in lines if line.payload.type in _ENDS}
+    started = {line.payload.call for _, line in lines if line.payload.type in _STARTS}
     with Payloads(path.parent, problems) as payloads:
         for number, line in lines:
             event = line.payload
-            if event.type in _STARTS or (event.type in _ENDS and event.inference_call_id not in started):
+            if event.type in _STARTS or (event.type in _ENDS and event.call not in started):
                 exchange = Exchange(
                     source=location(path, number),
                     headers={"originator": "codex", "thread-id": event.thread_id or line.thread_id or ""},
                     time=unix_time(line.wall_time_unix_ms, per_second=1000),
                 )
-                _fill(exchange, event, ends.get(event.inference_call_id), payloads, problems)
+                _fill(exchange, event, ends.get(event.call), payloads, problems)
                 yield exchange
     unstarted = len(ends.keys() - started)  # each of these stands for one lost line
     read = (number for number, line in lines if line.payload.type in _STARTS)
@@ -68,20 +73,18 @@ def read_exchanges(path: Path, problems: Problems) -> Iterator[Exchange]:
 def _fill(
     exchange: Exchange, event: _Event, end: _Event | None, payloads: Payloads, problems: Problems
 ) -> None:
-    if event.type == "compaction_request_started":
+    if event.type.startswith("compaction"):
         # Its payload has the items before framing, and settings that were never sent.
-        exchange.url, exchange.unreadable = (
-            "/responses/compact",
-            "Codex traces a compaction only in outline",
-        )
-        return
-    try:
-        if event.type in _ENDS:
-            raise InputError("the trace holds only its end")
-        exchange.text = payloads.text(event.request_payload)
-        exchange.held = _warmed(payloads, event.warmup_context_payload, exchange.text)
-    except InputError as error:
-        exchange.unreadable = f"its payload is missing: {error}"
+        exchange.url, exchange.warns = "/responses/compact", False
+        exchange.unreadable = "Codex traces a compaction only in outline"
+    elif event.type in _ENDS:
+        exchange.unreadable = "the trace holds only its end"
+    else:
+        try:
+            exchange.text = payloads.text(event.request_payload)
+            exchange.held = _warmed(payloads, event.warmup_context_payload, exchange.text)
+        except InputError as error:
+            exchange.unreadable = f"its payload is missing: {error}"
     try:
         exchange.reply = _reply(payloads, end)
     except InputError as error:

@@ -120,7 +120,9 @@ class RecordedFrames:
     def sent(self, text: str) -> None:
         def write() -> None:
             event = parsed_object(text)
-            self._recording.requests += event.get("type") == "response.create"
+            self._recording.requests += (
+                event.get("type") == "response.create" and event.get("generate") is not False
+            )
             items = input_items(event.get("input"))
             self._lanes.send(text, event, items, None, url=self._url, headers=self._headers)
 

@@ -86,9 +86,12 @@ def test_an_untraced_warm_up_is_supplied_by_its_context(tmp_path):
 
 
 def test_the_outline_of_a_compaction_is_not_taken_for_its_request(tmp_path):
-    path = write_trace(tmp_path, False, {"type": "compaction_request_started", "request_payload": BODY})
-    (wire,), _ = read(path)
+    sealed, call = {"type": "compaction", "encrypted_content": "sealed"}, {"compaction_request_id": "c"}
+    start = {"type": "compaction_request_started", "request_payload": BODY, **call}
+    end = {"type": "compaction_request_completed", "response_payload": {"output_items": [sealed]}, **call}
+    (wire,), problems = read(write_trace(tmp_path, False, start, end))
     assert (wire.purpose, wire.body(), bool(wire.unreadable)) == ("compaction", {}, True)
+    assert (wire.output, wire.error, problems) == ((sealed,), None, [])
 
 
 def test_a_missing_payload_costs_only_its_request(tmp_path):
