@@ -50,7 +50,8 @@ def files_of(catalog: Catalog, threads: Sequence[ListedThread], *, is_whole: boo
     """The files that the threads need. A whole export also takes captures and protocol logs."""
     files: Files = {}
     for id in with_ancestors(catalog, threads):
-        files |= dict.fromkeys(map(Path, catalog.threads[id].paths), catalog.accounts[id][0].format)
+        if format := catalog.accounts[id][0].format:
+            files |= dict.fromkeys(map(Path, catalog.threads[id].paths), format)
     for root in catalog.roots if is_whole else ():
         for format, paths in find(root, catalog.problems).files.items():
             files.update((path, format) for path in paths)

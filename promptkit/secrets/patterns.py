@@ -35,10 +35,12 @@ _TOKENS = {
     "sendgrid-key": [r"SG\.[\w-]{20,}\.[\w-]{30,}"],
     "jwt": [r"eyJ[\w-]{8,2048}+\.eyJ[\w-]{8,}+\.[\w-]{8,}"],
 }
-# A token inside a word or inside base64 is chance. It may follow an escape, a colour or a diff's minus.
+# A token inside a word or inside base64 is chance. It may follow an escape or a colour, and a short name
+# may be joined to it, as in `log-sk-…`.
 _WORD_START = re.compile(
-    r"(?:^|[^\w-]|\\[nrt]|\\u[\da-fA-F]{4}|%[\dA-F]{2}|\[[\d;]*[mK]|(?:^|\s|\\n|\")-)\Z", re.ASCII
+    r"(?:[^\w-]|\\[nrt]|\\u[\da-fA-F]{4}|%[\dA-F]{2}|\[[\d;]*[mK])(?:[\w-]{0,32}[-_])?\Z", re.ASCII
 )
+_LOOK_BACK = 64
 _TOKEN_PATTERNS = [(kind, re.compile(form, re.ASCII)) for kind, forms in _TOKENS.items() for form in forms]
 
 _ESCAPE = (
@@ -103,7 +105,7 @@ def find_secrets(text: str) -> Iterator[Finding]:
     """Findings may overlap. Those that know their kind best come first."""
     for kind, pattern in _TOKEN_PATTERNS:
         for found in pattern.finditer(text):
-            if _WORD_START.search(text[max(found.start() - 12, 0) : found.start()]):
+            if _WORD_START.search(" " + text[max(found.start() - _LOOK_BACK, 0) : found.start()]):
                 yield Finding(*found.span(), kind)
     for block in _KEY_BLOCK.finditer(text):
         yield from _key_lines(text, block)

@@ -210,3 +210,14 @@ def test_a_random_value_under_a_name_that_may_be_a_keys_is_hidden(text, is_secre
 def test_an_id_or_a_word_under_such_a_name_stays():
     text = '{"session_key": "0199aa11-2222-7333-8444-555566667777", "issue_key": "SHOP-1234"}'
     assert Secrets().hide(text) == text
+
+
+@pytest.mark.parametrize("kind", TOKENS)
+@pytest.mark.parametrize("before", ["log-", "/tmp/deploy_key_", "\\n-"])
+def test_a_key_that_is_joined_to_a_name_is_hidden(kind, before):
+    assert TOKENS[kind] not in Secrets().hide(f"{before}{TOKENS[kind]}.txt")
+
+
+def test_the_form_of_a_key_deep_inside_base64_is_chance():
+    encoded = f"{noise('before', 200)}-{TOKENS['openai-key']}"
+    assert Secrets().hide(encoded) == encoded
