@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import fields, is_dataclass
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 import click
 
+from promptkit.cli.figures import decimal_json
 from promptkit.cli.output import say, styled
 from promptkit.compare.wording import Line
 from promptkit.records.values import Json
@@ -35,6 +37,8 @@ def as_json_value(result: object) -> Json:
         return {name: as_json_value(getattr(result, name)) for name in names}
     if isinstance(result, tuple):
         return [as_json_value(inner) for inner in result]
+    if isinstance(result, Decimal):
+        return decimal_json(result)
     if isinstance(result, datetime):
         return result.isoformat()
     return result.model_dump() if hasattr(result, "model_dump") else result
