@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import zip_longest
 
-from promptkit.apis.parts import label, text_of
+from promptkit.apis.parts import label, prose_of
 from promptkit.records.values import Json, as_object, compact
 
 Pair = tuple[int | None, int | None]
@@ -17,7 +17,7 @@ def fingerprint(part: Json) -> Hashable:
     """What a part says, without the ids and markers that differ between copies of it."""
     if not isinstance(part, dict):
         return compact(part)
-    said = text_of(part) or compact([part.get(key) for key in _PAYLOAD_KEYS])
+    said = prose_of(part) or compact([part.get(key) for key in _PAYLOAD_KEYS])
     return label(part), said
 
 

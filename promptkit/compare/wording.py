@@ -6,7 +6,7 @@ A line is a list of pieces, each with a tone that a terminal may colour.
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Literal
 
-from promptkit.apis.parts import label, text_of
+from promptkit.apis.parts import label, prose_of
 from promptkit.compare.changes import Change
 from promptkit.compare.words import Piece, hunks
 from promptkit.records.values import Json, compact
@@ -89,7 +89,7 @@ def _marked(piece: Piece, full: bool) -> Piece:
 def _excerpt(value: Json, full: bool) -> str:
     if full:
         return compact(value).decode()
-    said = text_of(value) if isinstance(value, dict) and label(value) else ""
+    said = prose_of(value) if isinstance(value, dict) and label(value) else ""
     return one_line(said or compact(value).decode(), _EXCERPT)
 
 

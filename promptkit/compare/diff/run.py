@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 
-from promptkit.apis.parts import items_of, text_of
+from promptkit.apis.parts import items_of, prose_of
 from promptkit.compare.changes import refusing_deep_nesting
 from promptkit.compare.diff.result import Diff, RequestDiff
 from promptkit.compare.diff.selectors import Operand, Pending, Run, open_run, side_of_request
@@ -84,4 +84,4 @@ def _task(requests: list[Pending]) -> Hashable:
     """What a thread's first request asks for: the end of its last message that is no instruction."""
     items = as_objects(items_of(requests[0].side().body))
     asked = next((item for item in reversed(items) if item.get("role") not in ("system", "developer")), {})
-    return text_of(asked).rpartition("\n")[2]
+    return prose_of(asked).rpartition("\n")[2]

@@ -10,7 +10,7 @@ from promptkit.apis.parts import (
     is_tool_item,
     items_field,
     items_of,
-    text_of,
+    prose_of,
     tools_of,
     value_at,
 )
@@ -53,7 +53,7 @@ def _instructions(body: JsonObject) -> str:
     if not given:
         first = as_object(value_at(body, join(items_field(body), _first_message(body))))
         given = first.get("content") if first.get("role") in ("system", "developer") else None
-    return "\n\n".join(text_of(block) for block in as_objects(as_blocks(given)) if not is_billing(block))
+    return "\n\n".join(prose_of(block) for block in as_objects(as_blocks(given)) if not is_billing(block))
 
 
 def _schema(tool: Tool) -> JsonObject:
