@@ -95,7 +95,7 @@ async def test_see_whether_a_steering_message_reached_the_model(shop):
         (
             "multi-turn",
             ["f", "/", ["broke the cache"], "enter", "enter"],
-            ["Request 5 broke the cache", "from medium to high"],
+            ["broke the cache: model", "The model changed from"],
         ),
         ("compaction", ["f", "right", "enter"], ["Dropped", "− custom_tool_call exec"]),
         ("steer", [":", ["01a2ac4b-de24"], "enter", "f"], ["No request carried it", "timezone risk"]),
