@@ -69,6 +69,8 @@ class Judged:
     identity: Hashable
     """The same for its request in any capture of the same traffic."""
     has_failed: bool
+    sealed: str = ""
+    """The encrypted result of a compaction, which tells it where Codex's trace has no response id."""
 
 
 def captures_in(found: Found, problems: Problems) -> list[Capture]:
@@ -137,7 +139,9 @@ def _judged(capture: Capture, position: int, wire: "Wire", paired: Paired | None
     else:
         verdict = replace(verdict, notes=(_why_unverifiable(capture, wire, courses),))
     identity = (verdict.thread, verdict.index) if paired else _identity(wire)
-    return Judged(capture, position, verdict, identity, has_failed(wire))
+    results = (item for item in wire.output if item.get("type") in ("compaction", "compaction_summary"))
+    sealed = "".join(str(item.get("encrypted_content")) for item in results)
+    return Judged(capture, position, verdict, identity, has_failed(wire), sealed)
 
 
 def _why_unverifiable(capture: Capture, wire: "Wire", courses: Courses) -> str:
@@ -162,7 +166,7 @@ def _merged(captures: list[list[Judged]]) -> list[Judged]:
         attempts: Counter[Hashable] = Counter()
         earlier = dict(by_response_id)
         for judged in results:
-            response = judged.result.thread, judged.result.response_id
+            response = judged.result.thread, judged.sealed or judged.result.response_id
             attempts[judged.identity] += 1
             key = earlier.pop(response, (judged.identity, attempts[judged.identity]))
             if judged.result.response_id:
