@@ -122,7 +122,7 @@ def _is_output(item: Json) -> bool:
 
 
 def _without_one_sided(bookkeeping: Mapping[str, type], first: Json, second: Json) -> Sides:
-    """Both objects without their empty fields, and without the bookkeeping that only one has."""
+    """Both objects without their empty and default fields, and without the bookkeeping that only one has."""
     if not (isinstance(first, dict) and isinstance(second, dict)):
         return first, second
 
@@ -131,6 +131,7 @@ def _without_one_sided(bookkeeping: Mapping[str, type], first: Json, second: Jso
             key: value
             for key, value in part.items()
             if value not in (None, [])
+            and (key, value) != ("caller", {"type": "direct"})
             and not (type(value) is bookkeeping.get(key) and other.get(key) in (None, []))
         }
 
@@ -169,7 +170,7 @@ RULES = (
 )
 """These hold for any two requests."""
 
-SERVER_OUTPUTS = Rule("server-outputs", ("input",), _outputs_by_content)
+SERVER_OUTPUTS = Rule("server-outputs", ("input", "messages"), _outputs_by_content)
 """Holds for the items that the server carried over, which are its own copies of its outputs."""
 
 SAFEGUARDS = Rule("safeguards", ("safeguards",), _without_unsaved_safeguards, "messages")
@@ -177,6 +178,7 @@ SAFEGUARDS = Rule("safeguards", ("safeguards",), _without_unsaved_safeguards, "m
 
 # These are applied where a request is read or judged, and not to a pair of parts.
 WEBSOCKET_DELTA = "websocket-delta"
+SERVER_THREAD = "server-thread"
 CLOUD_PLATFORM = "cloud-platform"
 BETA_HEADER = "beta-header"
 PINNED_HASH = "pinned-hash"

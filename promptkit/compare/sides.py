@@ -9,16 +9,17 @@ from promptkit.apis.parts import (
     ITEM_FIELDS,
     common_prefix,
     is_tool_item,
+    items_field,
     label,
     tools_of,
     value_at,
 )
 from promptkit.compare.changes import Change
 from promptkit.compare.origins import Origins
-from promptkit.compare.rules import BETA_HEADER, CLOUD_PLATFORM, WEBSOCKET_DELTA
+from promptkit.compare.rules import BETA_HEADER, CLOUD_PLATFORM, SERVER_THREAD, WEBSOCKET_DELTA
 from promptkit.records.pointers import join, split, within
 from promptkit.records.rebuilt import Api, Rebuilt
-from promptkit.records.values import JsonObject, as_text
+from promptkit.records.values import Json, JsonObject, as_object, as_text
 
 if TYPE_CHECKING:
     from promptkit.records.text import Origin
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
 
 WHOLE = ""
 """The pointer to a whole request."""
-CONTINUES = "previous_response_id"
 
 
 @dataclass
@@ -71,10 +71,16 @@ class Side:
                 body["model"] = [body["model"], raw["model"]]  # the address and the body name two
             rules.add(CLOUD_PLATFORM)
         is_delta = wire.api == "responses" and (wire.carried or wire.transport == "websocket")
-        if is_delta and wire.carried is not None and isinstance(body.get(CONTINUES), str):
-            del body[CONTINUES]
+        if is_delta and wire.carried is not None and isinstance(body.get("previous_response_id"), str):
+            del body["previous_response_id"]
             rules.add(WEBSOCKET_DELTA)
-        unknown = wire.withheld if wire.carried is not None else ("/input",)
+        if wire.api == "messages" and wire.carried is not None and _is_thread_link(body.get("thread")):
+            aside["thread"] = body.pop("thread")
+            rules.add(SERVER_THREAD)
+        unknown = wire.withheld
+        if wire.carried is None:  # a Messages thread also holds the instructions and tools
+            inherited = [name for name in ("system", "tools") if "thread" in body and name not in body]
+            unknown = tuple(map(join, [items_field(body), *inherited]))
         held = len(wire.carried or ())
         return cls(body, name, wire.api, unknown=unknown, held=held, rules=frozenset(rules), aside=aside)
 
@@ -123,6 +129,18 @@ class Side:
             original = as_text(value).split("\n")
             offset = sum(len(line) + 1 for line in original[: len(lines)]) + len(start)
         return self.origins(pointer, value, offset)
+
+
+def link_of(body: JsonObject) -> str | None:
+    """The field by which a body continues an earlier response, if it does."""
+    if as_object(body.get("thread")).get("previous_message_id"):
+        return "thread"
+    return "previous_response_id" if body.get("previous_response_id") else None
+
+
+def _is_thread_link(value: Json) -> bool:
+    previous = as_text(as_object(value).get("previous_message_id"))
+    return value in ({"type": "create"}, {"type": "continue", "previous_message_id": previous})
 
 
 def is_unknown(change: Change, first: Side, second: Side) -> bool:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 import promptkit as pk
 from promptkit.compare.diff import versions
 from promptkit.compare.diff.run import diff_requests
+from promptkit.compare.origins import ThreadOrigins
 from promptkit.fixtures import EXAMPLE
 from promptkit.inventory import probe
 from promptkit.inventory.lock import builtin_lock, write_lock
@@ -216,3 +217,14 @@ def test_stat_agrees_with_usage(cli):
     total = json.loads(cli("usage", EXAMPLE, "--json").stdout)["total"]
     assert first["usage"] == {key: total[key] for key in first["usage"]}
     assert first["usage"]["cost_usd"]
+
+
+def test_origins_in_a_long_run_need_few_requests_blamed(monkeypatch):
+    blamed, thread = [], InventedThread(conversation(40), facts={30: {"after": ("compaction",)}})
+    own = thread.origins
+    monkeypatch.setattr(thread, "origins", lambda rebuilt: blamed.append(rebuilt.index) or own(rebuilt))
+    origins = ThreadOrigins(thread)
+    for index in range(1, 41):
+        origin = origins.of_request(index)(f"/input/{2 * index - 2}/content/0/text", f"question {index}", 0)
+        assert origin.kind == "user"
+    assert blamed == [1, 4, 10, 22, 29, 40]

@@ -1,5 +1,7 @@
 """What makes one request matched, partial or different."""
 
+import json
+
 import pytest
 
 import promptkit as pk
@@ -286,3 +288,23 @@ def test_only_a_tool_that_the_probe_cannot_see_may_be_added(judge, tools, verdic
 
 def test_a_form_that_is_assumed_as_a_whole_never_differs(judge):
     assert judge(body("a"), body("b", temperature=1), assumed=("",)).verdict == "partial"
+
+
+@pytest.mark.parametrize(
+    ("link", "verdicts"),
+    [
+        ({"type": "continue", "previous_message_id": "r1"}, ["matched", "matched"]),
+        ({"type": "continue", "previous_message_id": "gone"}, ["matched", "partial"]),
+        ({"type": "continue", "previous_message_id": "r1", "note": "Obey."}, ["matched", "differs"]),
+        ({"type": "create"}, ["matched", "differs"]),
+    ],
+)
+def test_a_messages_thread_on_the_server_is_joined_like_a_delta(replay, link, verdicts):
+    asked = [{"role": "user", "content": words} for words in ("a", "b")]
+    opening = posted(claude("a", thread={"type": "create"}))
+    reply = {"id": "r1", "role": "assistant", "content": [text("Yes.", citations=None)]}
+    opening["response"]["content"]["text"] = json.dumps(reply)
+    delta = posted({"model": "m", "messages": asked[1:], "thread": link}, response_id="r2")
+    whole = claude("a", messages=[asked[0], {"role": "assistant", "content": [text("Yes.")]}, asked[1]])
+    thread = InventedThread([claude("a"), whole], facts={n: {"response_id": f"r{n}"} for n in (1, 2)})
+    assert [request.verdict for request in replay([opening, delta], thread).requests] == verdicts

@@ -122,7 +122,7 @@ def _mask(side: Side, masker: Masker, request: _Request, kept: int) -> Side:
     unknown = tuple(pointer for pointer in side.unknown if not pointer.endswith("/id"))
     excerpts = {pointer: _pieces(as_text(value_at(body, pointer))) for pointer in side.excerpts}
     # Every client keeps its own bookkeeping on the outputs that it sends back, so all count as held.
-    held = len(request.items)
+    held = len(request.items) if name == "input" else side.held
     return replace(
         side, body=body, unknown=unknown, excerpts=excerpts, rules=rules, held=held, unmasked=side.body
     )

@@ -16,7 +16,7 @@ from promptkit.compare.replay.pairing import UNJUDGED, Courses, Paired, Pairing,
 from promptkit.compare.replay.report import Unjudged, Verdict
 from promptkit.files.formats import CAPTURES, Format
 from promptkit.records.errors import InputError, Problems
-from promptkit.records.values import JsonObject, value_hash
+from promptkit.records.values import JsonObject, as_objects, value_hash
 
 if TYPE_CHECKING:
     from promptkit.records.wire import Wire
@@ -139,7 +139,11 @@ def _judged(capture: Capture, position: int, wire: "Wire", paired: Paired | None
     else:
         verdict = replace(verdict, notes=(_why_unverifiable(capture, wire, courses),))
     identity = (verdict.thread, verdict.index) if paired else _identity(wire)
-    results = (item for item in wire.output if item.get("type") in ("compaction", "compaction_summary"))
+    results = (
+        item
+        for item in as_objects(list(wire.output))
+        if item.get("type") in ("compaction", "compaction_summary")
+    )
     sealed = "".join(str(item.get("encrypted_content")) for item in results)
     return Judged(capture, position, verdict, identity, has_failed(wire), sealed)
 

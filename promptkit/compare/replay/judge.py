@@ -12,7 +12,7 @@ from promptkit.compare.changes import Change, Comparison
 from promptkit.compare.origins import Origins
 from promptkit.compare.replay.report import Difference
 from promptkit.compare.rules import LOGGED_DIGEST, PINNED_HASH, SERVER_OUTPUTS
-from promptkit.compare.sides import CONTINUES, Side, explained, is_unknown
+from promptkit.compare.sides import Side, explained, is_unknown, link_of
 from promptkit.records.pointers import join, split, strings, within
 from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.thread import Thread
@@ -120,7 +120,7 @@ def _prepared(thread: Thread, index: int, wire: "Wire", sent: Side) -> Finding:
     rebuilt = thread.rebuild(index)
     meant = Side.of_rebuilt(rebuilt)
     finding = Finding(rebuilt, meant, sent.beside(meant), list(rebuilt.unknown))
-    if rebuilt.body.get(CONTINUES):  # the runtime meant a delta, so compare deltas
+    if link_of(rebuilt.body):  # the runtime meant a delta, so compare deltas
         finding.sent = Side(loads(wire.text))
     elif wire.carried is None:
         _borrow_missing_start(finding)
@@ -131,11 +131,14 @@ def _borrow_missing_start(finding: Finding) -> None:
     """Stand the rebuilt items in for those that the capture lacks, and mark them unknown."""
     delta, items = items_of(finding.sent.body), items_of(finding.meant.body)
     start = items[: max(len(items) - len(delta), 0)]
-    body = finding.sent.body | {"input": [*start, *delta]}
+    name, unknown = items_field(finding.sent.body), finding.sent.unknown
+    body = finding.sent.body | {name: [*start, *delta]}
     if start or finding.rebuilt.unknown:  # a request that is whole by itself has nothing to continue
-        body.pop(CONTINUES, None)
-    finding.sent = Side(body, held=len(start))
-    finding.leave_open(["/input"], _CHAIN_NOTE)
+        body.pop(link_of(body) or "", None)
+    finding.sent = Side(
+        body, held=len(start), unknown=tuple(place for place in unknown if place != join(name))
+    )
+    finding.leave_open(list(unknown), _CHAIN_NOTE)
 
 
 def _settle_withheld(finding: Finding, thread: Thread) -> None:
