@@ -235,3 +235,15 @@ def test_a_reply_that_only_thought_is_passed_over(tmp_path, is_logged):
     rebuilt = script.open(tmp_path).rebuild()
     assert rebuilt.body["diagnostics"] == ({"previous_message_id": None} if is_logged else None)
     assert ("/messages/0" in rebuilt.assumed) != is_logged
+
+
+def test_messages_typed_in_mid_turn_stay_the_users_where_they_are_marked_so(tmp_path):
+    script = current(version="2.1.283", model="claude-opus-4-8")
+    script.say("One.")
+    script.reply(call("a"), stop="tool_use")
+    script.result("a", "ok")
+    for words in ("Also pears.", "And plums."):
+        script.attach("queued_command", words, prompt=words, humanTurn=True)
+    script.reply("Done.")
+    last = script.open(tmp_path).rebuild().body["messages"][-1]
+    assert last == user(result("a", "ok"), "Also pears.\n", "And plums.")

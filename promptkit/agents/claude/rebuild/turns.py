@@ -166,9 +166,10 @@ class UserTurn:
         role = record.get("renderedRole") or ("user" if line.subtype in USER_ATTACHMENTS else "system")
         if style.system_turns and role == "system":
             blocks = [block for part in parts for block in part]
-            if style.rules.steers_as_user and is_steer(attachment_of(record)):
-                parts = [[_without_tags(block) for block in part] for part in parts]
-            elif all(block.get("type") == "text" for block in blocks):
+            if self._stays_with_user(attachment_of(record)):
+                self._say(list(map(_without_tags, blocks)), line)
+                return
+            if all(block.get("type") == "text" for block in blocks):
                 text = _joined((_text_in(_without_tags(block)) for block in blocks), "\n")
                 keeps_tags = isinstance(text, str) and keeps_reminder_tags(style.model)
                 self._system[line] = tagged(as_text(text)) if keeps_tags else text
@@ -180,6 +181,9 @@ class UserTurn:
             self._drafts += [MessageDraft({"role": "user", "content": part}, [line]) for part in parts]
         if line in self._unfamiliar:
             self._drafts[-1].assumptions["/content"] = _UNFAMILIAR
+
+    def _stays_with_user(self, attachment: JsonObject) -> bool:
+        return is_steer(attachment) and bool(self._style.rules.steers_as_user or attachment.get("humanTurn"))
 
     def _wording(self, line: Node, record: JsonObject) -> list[list[JsonObject]]:
         if "rendered" in record:

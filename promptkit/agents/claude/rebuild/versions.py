@@ -35,7 +35,7 @@ class Version:
     summarises_kept_lines: bool = False
     """Whether a request for a summary also carries the lines that the compaction will keep."""
     steers_as_user: bool = False
-    """Whether a mid-turn message stays in the user's turn even where reminders do not."""
+    """Whether every mid-turn message stays in the user's turn, and not only one that is marked so."""
 
 
 CHANGES: dict[tuple[int, ...], dict[str, Any]] = {
