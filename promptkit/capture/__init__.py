@@ -1,6 +1,9 @@
 """Captured model traffic.
 
-Each format's module (`har`, `tap`, `trace`, `cassette`) yields an `exchange` for every attempt, with its
-reply parsed by `replies`. `reader` makes wires of them: it joins deltas to what they continue, and asks
-`senders` whose request each is. `threads` shows wires as transcripts where no history was saved.
+Each format's module (`har`, `tap`, `trace`, `dump`, `cassette`, `journal`) yields an `exchange` for every
+attempt at a request, readable or not. `reader` makes wires of them, and joins deltas to what they continue:
+
+    wires = read_wires("har", "wire.har", problems)
+
+`threads` shows wires as transcripts where no history was saved, and `grouping` tells their conversations.
 """

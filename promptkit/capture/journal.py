@@ -64,7 +64,7 @@ def _exchange(sent: Sent, source: str) -> Exchange:
         thread=record.thread or reply.thread,
         parent=record.start.parent if record.start else None,
         request=record.request or reply.request,
-        attempt=record.attempt,
+        attempt=record.attempt if record.request or record.attempt > 1 else None,
         purpose=record.purpose,
     )
     try:

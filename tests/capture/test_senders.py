@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from promptkit.agents.codex.sender import pointed_at
 from tests.capture.traffic import CLAUDE, CODEX, post, read, user, write_har
 
 TOOLS = [{"name": "Read", "input_schema": {}}]
@@ -65,3 +66,13 @@ def test_purpose_is_told_from_the_request(tmp_path, entry, purpose):
 )
 def test_the_thread_is_the_one_that_the_sender_names(tmp_path, entry, thread):
     assert read(write_har(tmp_path, entry))[0][0].thread == thread
+
+
+def test_codex_is_pointed_at_an_address_with_each_of_its_providers(tmp_path, monkeypatch):
+    monkeypatch.setenv("CODEX_HOME", str(tmp_path))
+    (tmp_path / "work.config.toml").write_text('[model_providers.saved]\nbase_url = "https://model.test"\n')
+    given = ["bin/codex", "exec", "-c", "model_providers.typed.name='T'"]
+    keys = ("openai_base_url", "model_providers.saved.base_url", "model_providers.typed.base_url")
+    flags = [word for key in keys for word in ("-c", f'{key}="URL"')]
+    assert pointed_at([*given, "--", "Go."], "URL") == [*given, *flags, "--", "Go."]
+    assert pointed_at(["node", "codex"], "URL") == ["node", "codex"]

@@ -221,6 +221,13 @@ def test_nothing_outside_the_two_base_urls_is_forwarded(proxy, upstream, asked):
     assert upstream.heard == []
 
 
+def test_a_programs_own_retry_is_known_as_one(proxy, upstream, path):
+    upstream.answers.append(whole({"error": {"message": "Wait."}}, 429))
+    with proxy:
+        assert [post(proxy).status for _ in range(2)] == [429, 200]
+    assert [(wire.attempt, wire.refused) for wire in read(path)[0]] == [(1, True), (2, False)]
+
+
 def test_a_redirect_is_the_clients_to_follow(proxy, upstream):
     upstream.answers.append(Answer([], 307, {"location": f"{upstream.url}/elsewhere"}))
     with proxy:
