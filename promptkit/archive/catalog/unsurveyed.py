@@ -38,6 +38,7 @@ def read_shares(told: str, paths: list[Path], problems: Problems) -> Iterator[Th
 
 def _share_of(thread: Thread) -> ThreadUsage:
     """Usage comes from the thread's requests, or where it has none, from the ends of its turns."""
+    from promptkit.protocols.reader import ProtocolThread
     from promptkit.protocols.transcript import UNCOUNTED
 
     share = ThreadUsage(
@@ -56,6 +57,7 @@ def _share_of(thread: Thread) -> ThreadUsage:
             share.results.append(ToolResult("", None, None, time, model, text_size(entry.text)))
         elif entry.kind == "turn_end" or entry.label == UNCOUNTED:
             turns.append(_request_usage(time, model, entry.usage))
+            turns[-1].service = thread.service_of(entry.turn) if isinstance(thread, ProtocolThread) else None
     for request in requests:
         if not request.refused:
             share.requests += _billed(request)
