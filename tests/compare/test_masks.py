@@ -154,3 +154,27 @@ def test_an_accepted_extra_id_does_not_shift_those_after_it(tmp_path):
 def test_a_previous_response_id_must_be_on_both_sides_or_neither():
     assert pk.parity(body("a", previous_response_id="r"), body("a")).differs
     assert pk.parity(body("a", previous_response_id="r"), body("a", previous_response_id="s")).matched
+
+
+@pytest.mark.parametrize(
+    ("named", "mentioned"),
+    [
+        (
+            "- `r0` = `{}/skills/.system`",
+            '<hook_prompt hook_run_id="stop:1:{}/hooks.json">Go on.</hook_prompt>',
+        ),
+        (
+            "- `r1` = `{}/.agents/skills`",
+            "<skill>\n<name>prune</name>\n<path>{}/SKILL.md</path>\nPrune.</skill>",
+        ),
+        ("Your notes are at `{}/projects/-a/memory/`.", "[Image: source: {}/image.png]"),
+        ("<cwd>\n{}\n</cwd>", '<image name=[Image #1] path="{}/a.png">'),
+        ("<env>\n  Working directory: {}\n</env>", "Instructions from: {}/AGENTS.md\nBe brief."),
+        ("Be brief.", "# AGENTS.md instructions for /a\n\nTidy.\n## Skills\n(file: {}/skills/.system/a)"),
+        ("<cwd>{}</cwd>", "<user_shell_command>\n<command>pwd</command>\n<result>\n{}\n</result>"),
+    ],
+)
+def test_a_folder_that_the_agent_names_is_masked_in_what_it_sends_in_the_user_s_name(named, mentioned):
+    assert agrees(
+        lambda path: [message(named.format(path), "developer"), mentioned.format(path)], "/x/a", "/y"
+    )

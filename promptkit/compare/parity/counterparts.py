@@ -69,8 +69,8 @@ class ThreadMasks:
         ]
         ours, theirs = (folders_named(side.body, items_of(side.body)[min(kept) :]) for side in sides)
         known = len(maskers[0].folders)
-        for mask in ours:
-            for pair in zip(ours[mask], theirs[mask], strict=False):
+        for (mask, natives), (_, mines) in zip(ours, theirs, strict=True):
+            for pair in zip(natives, mines, strict=False):
                 self._counterparts.meet_folders(mask, *pair)
         if len(maskers[0].folders) > known:
             kept = [0, 0]

@@ -21,7 +21,7 @@ _REFERENCE_KEYS = ("call_id", "tool_use_id", "tool_call_id")
 _CALL_TYPES = ("tool_use", "server_tool_use", "mcp_tool_use", "function", "custom")
 _SEALED_KEYS = {"thinking": "signature", "redacted_thinking": "data"}
 _BLOCK_LISTS = ("content", "output", "tool_calls")
-_TOKEN = re.compile(r"<(?:workspace|codex home|date|time|id|uuid)(?: \d+)?>")
+_TOKEN = re.compile(r"<(?:workspace|codex home|claude home|date|time|id|uuid)(?: \d+)?>")
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,8 +152,9 @@ class Masker:
             return [self._texts(inner, author, f"{pointer}/{at}") for at, inner in enumerate(value)]
         if not isinstance(value, str):
             return value
-        start, end, author = _untyped_part(value, author)
-        return value[:start] + self._text(value[start:end], author, pointer) + value[end:]
+        for start, end, writer in reversed(_untyped_parts(value, author)):
+            value = value[:start] + self._text(value[start:end], writer, pointer) + value[end:]
+        return value
 
     def _text(self, text: str, author: Author, pointer: str) -> str:
         if len(text) < 2:
@@ -188,15 +189,12 @@ class Masker:
         return text[found.start() : found.start(1)] + mask.token + text[found.end(1) : found.end()]
 
 
-def folders_named(body: JsonObject, items: Iterable[Json]) -> dict[str, list[str]]:
-    """For each mask, the folders that a body's instructions and some of its items name."""
+def folders_named(body: JsonObject, items: Iterable[Json]) -> Iterator[tuple[str, list[str]]]:
+    """For each way to name a folder, its mask and the folders that the instructions and some items name."""
     texts = list(_context_texts(body, items))
-    return {
-        mask: list(
-            dict.fromkeys(name for text in texts for pattern in patterns for name in pattern.findall(text))
-        )
-        for mask, patterns in places.FOLDERS.items()
-    }
+    for mask, patterns in places.FOLDERS.items():
+        for pattern in patterns:
+            yield mask, list(dict.fromkeys(name for text in texts for name in pattern.findall(text)))
 
 
 def _context_texts(body: JsonObject, items: Iterable[Json]) -> Iterator[str]:
@@ -204,9 +202,8 @@ def _context_texts(body: JsonObject, items: Iterable[Json]) -> Iterator[str]:
     for item in as_objects(list(items)):
         texts = [as_text(block.get("text")) for block in as_objects(as_blocks(item.get("content")))]
         for text in texts if not _is_typed(item) else ():
-            start, end, author = _untyped_part(text, _author_of(item))
-            if author == "runtime":
-                yield text[start:end]
+            parts = _untyped_parts(text, _author_of(item))
+            yield from (text[start:end] for start, end, author in parts if author == "runtime")
 
 
 def _author_of(item: JsonObject) -> Author:
@@ -225,14 +222,14 @@ def _is_typed(item: JsonObject) -> bool:
     return as_object(item.get(LABELS)).get("content_item_kinds") == ["user.text"]
 
 
-def _untyped_part(text: str, author: Author) -> tuple[int, int, Author]:
-    """The start, end and author of the part of a text that no user wrote. It may be empty."""
+def _untyped_parts(text: str, author: Author) -> list[tuple[int, int, Author]]:
+    """The start, end and author of each part of a text that no user wrote."""
     if author != "user":
-        return 0, len(text), author
+        return [(0, len(text), author)]
     for pattern, writer in places.NOT_TYPED.items():
         if found := pattern.match(text):
-            return *found.span(1), writer
-    return 0, 0, author
+            return [(*found.span(group), writer) for group, part in enumerate(found.groups(), 1) if part]
+    return []
 
 
 @cache

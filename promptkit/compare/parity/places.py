@@ -11,6 +11,7 @@ Author = Literal["user", "instructions", "runtime", "tool", "model"]
 """Who wrote a text. What a user wrote is never masked."""
 
 _PATH = r"((?:/|[A-Za-z]:[\\/]|\\\\)[^<>;|\n]+?)"
+_QUOTED_PATH = r"((?:/|[A-Za-z]:)[^`(;\n]+?)"
 _NUMBER = r"(\d+(?:\.\d+)?(?:e-?\d+)?)"
 
 
@@ -23,14 +24,18 @@ _NOT_TYPED: dict[str, Author] = {
     r"((?:<system-reminder>.*?</system-reminder>\s*)+)": "runtime",
     r"(<subagent_notification>.*</subagent_notification>)": "tool",
     r"(<task-notification>.*</task-notification>)": "tool",
-    r"# AGENTS\.md instructions for ([^\n]+)": "runtime",
+    r"# AGENTS\.md instructions for ([^\n]+)(?:.*(\n## Skills\n.*))?": "runtime",
+    r"Instructions from: ([^\n]+)": "runtime",
+    r'<hook_prompt hook_run_id="([^"\n]+)">': "runtime",
+    r'<image name=[^\n]* path="([^"\n]+)">\Z': "runtime",
+    r"\[Image: source: ([^\n]+)\]\Z": "runtime",
     r"<skill>\n<name>[^\n]*\n<path>([^\n]+)": "runtime",
     r"<user_shell_command>.*?</command>\n<result>\n(.*)": "tool",
     r"(<bash-stdout>.*)": "tool",
     r"This session is being continued from a previous(.*)": "runtime",
 }
 NOT_TYPED = {re.compile(source, re.DOTALL): author for source, author in _NOT_TYPED.items()}
-"""What an agent sends in the user's name. Each is matched at the start of a text."""
+"""What an agent sends in the user's name. Each is matched at the start of a text, and gives it as groups."""
 
 FOLDERS = {
     "workspace": _patterns(
@@ -38,8 +43,13 @@ FOLDERS = {
         rf"<env>\n *Working directory: {_PATH}$",
         rf"^ - Primary working directory: {_PATH}$",
         rf"^Current working directory: {_PATH}\Z",
+        rf"(?:`|file: ){_QUOTED_PATH}[/\\]\.agents[/\\]skills\b",
     ),
-    "codex-home": _patterns(r"(?:`|file: )((?:/|[A-Za-z]:)[^`(;\n]+?)[/\\]skills[/\\]\.system\b"),
+    "codex-home": _patterns(rf"(?:`|file: ){_QUOTED_PATH}[/\\]skills[/\\]\.system\b"),
+    "claude-home": _patterns(
+        rf" at `{_QUOTED_PATH}[/\\]projects[/\\][\w-]+[/\\]memory\b",
+        rf"^Contents of {_PATH}[/\\]CLAUDE\.md \(user's private",
+    ),
 }
 """How the instructions or the runtime name a folder."""
 
