@@ -1,1 +1,1 @@
-"""Find files, tell their format and read their lines, whatever state they are in."""
+"""Find, read and write files, whatever state they are in."""
