@@ -120,6 +120,8 @@ def _arrival(runs: Sequence[FileLines], name: str, blamed: Blame) -> str:
         sentence += (
             f" What arrived {how} at line {arrived[-1].last:,}, {arrived[-1].end:,} bytes into the file."
         )
+        if arrived[-1].state == "cut" and arrived[-1].origin and arrived[-1].origin.kind == "file":
+            sentence += " The agent cut it at its size limit: shorten the file, or raise the limit."
     return sentence
 
 

@@ -204,15 +204,6 @@ class CacheWatch:
         return [expiry, *findings]
 
 
-def cache_break(thread: Thread, index: int) -> CacheBreak:
-    """The answer for one request, from it and its predecessor alone."""
-    watch = CacheWatch()
-    for number in range(max(1, index - 1), index + 1):
-        rebuilt = thread.rebuild(number)
-        answer = watch.judge(Visit(thread.requests()[number - 1], rebuilt, len(items_of(rebuilt.body))))
-    return with_origin(thread, answer)
-
-
 def with_origin(thread: Thread, answer: CacheBreak) -> CacheBreak:
     """The answer with the origin of the text at which the request breaks."""
     if not (answer.pointer and answer.pointer.startswith(TEXT_FIELDS)) or answer.after is None:

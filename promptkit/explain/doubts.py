@@ -30,11 +30,15 @@ def assumed_places(rebuilt: Rebuilt) -> list[str]:
 
 
 def is_assumed(rebuilt: Rebuilt, places: Iterable[str], pointer: str, text: str) -> bool:
-    """Whether a text lies in one of the assumed `places`, and would not be there either way."""
+    """Whether a text lies in one of the assumed `places`, and would not be there either way.
+
+    Of a message's `content` only the arrangement is ever assumed, and not the texts in it.
+    """
     others = rebuilt.alternatives
     return any(
         within(pointer, [place]) and text not in (held for _, held in strings(others.get(place)))
         for place in places
+        if not place.endswith("/content")
     )
 
 

@@ -10,6 +10,7 @@ from promptkit.explain.presence import life_of, lines_reached
 from promptkit.fixtures import CHECKPOINT
 from tests.explain.provider import Conversation
 from tests.support.invented import InventedThread, body, tool
+from tests.support.real_codex import ScriptedCodex, say
 from tests.support.rollouts import Rollout
 
 RULE = "Never touch the vendored code."
@@ -118,3 +119,18 @@ def test_the_command_names_the_compaction_that_dropped_a_text(cli):
 def test_only_a_text_that_is_in_doubt_counts_as_assumed(doubts, marked):
     rebuilt = InventedThread([body("a", instructions="Be brief.")], **doubts).rebuild()
     assert is_assumed(rebuilt, assumed_places(rebuilt), "/instructions", "Be brief.") == marked
+
+
+def test_a_real_codex_cuts_a_long_agents_md_at_32_kib(cli, codex_binary, tmp_path):
+    with ScriptedCodex(codex_binary, tmp_path) as codex:
+        rules = codex.workspace / "AGENTS.md"
+        rules.write_text("".join(f"Rule {number:04}: weigh each basket twice.\n" for number in range(1_000)))
+        codex.replies.append([say("Noted.")])
+        with codex.app_server() as server:
+            server.run_turn(server.request("thread/start", cwd=str(codex.workspace))["thread"]["id"], "Go.")
+    result = cli("blame", codex.home / "sessions", "--file", rules, "--json")
+    runs = [
+        (run["first"], run["last"], run["state"], run["end"]) for run in json.loads(result.stdout)["lines"]
+    ]
+    assert runs == [(1, 910, "reached", 32_760), (911, 911, "cut", 32_768), (912, 1_000, "missing", 36_000)]
+    assert result.exit_code == 1
