@@ -6,11 +6,12 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from promptkit.apis.readable import readable_texts
 from promptkit.records.errors import Problems, StrPath
-from promptkit.records.pointers import join, within
+from promptkit.records.pointers import join
 from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.text import UNKNOWN, Origin, OriginKind, Span
 from promptkit.records.thread import Thread
@@ -60,9 +61,12 @@ class Blame:
         """The origin of one character. For a pointer to an item or a tool, that of its first text."""
         tiles = self._tiles.get(pointer)
         if tiles is None:
-            below = (span.origin for span in self.spans if within(span.pointer, [pointer]))
-            return next(below, UNKNOWN)
+            return next((span.origin for span in self.spans_within(pointer)), UNKNOWN)
         return tiles[max(0, bisect_right(tiles, offset, key=lambda span: span.start) - 1)].origin
+
+    def spans_within(self, pointer: str) -> list[Span]:
+        """The spans of the text at a pointer, or of all texts below it."""
+        return self._tiles.get(pointer) or self._below.get(pointer, [])
 
     def find(self, text: str) -> list[Span]:
         """Each place that holds `text`, whatever its case and spacing: one span for each origin there."""
@@ -101,6 +105,15 @@ class Blame:
             )
             shares.append(share)
         return sorted(shares, key=lambda share: -share.characters)
+
+    @cached_property
+    def _below(self) -> dict[str, list[Span]]:
+        below: dict[str, list[Span]] = {}
+        for pointer, tiles in self._tiles.items():
+            while pointer:
+                pointer = pointer.rpartition("/")[0]
+                below.setdefault(pointer, []).extend(tiles)
+        return below
 
     def _origin_around(self, pointer: str) -> Origin:
         """The origin of the nearest text in the same tool or item."""
@@ -151,7 +164,7 @@ def searched_texts(value: Json) -> Iterator[tuple[str, str]]:
 
 def main_origin(blamed: Blame, pointer: str, offset: int) -> Origin | None:
     """The origin of the character at a place or, if the place is no text, of most of the text below it."""
-    below = [span for span in blamed.spans if within(span.pointer, [pointer])]
+    below = blamed.spans_within(pointer)
     if pointer not in blamed.texts:
         return max(below, key=lambda span: span.end - span.start).origin if below else None
     span = next((span for span in below if offset < span.end), below[-1])

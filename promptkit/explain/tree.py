@@ -80,6 +80,8 @@ def _item_name(item: "LedgerItem") -> str:
     if item.tool:
         return call_name(item.tool, item.detail)
     listed = item.origin.label.partition(" list: ")[2]
+    if item.origin.kind == "mcp":
+        return listed or item.origin.label
     return listed or (
         file_of(item.origin) if item.origin.kind == "file" else f"from request {item.first_request}"
     )
