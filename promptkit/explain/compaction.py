@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 
-from promptkit.apis.parts import as_read, is_tool_item, label, text_of, tools_of
+from promptkit.apis.parts import as_read, is_tool_item, label, prose_of, tools_of
 from promptkit.records.thread import Thread
 from promptkit.records.transcript import Checkpoint
 from promptkit.records.values import JsonObject, value_hash
@@ -79,5 +79,5 @@ def _marked(items: list[tuple[str, JsonObject]], survivors: Counter[str]) -> lis
 
 def _text(item: JsonObject) -> str:
     return (
-        ", ".join(tool.name for tool in tools_of({"input": [item]})) if is_tool_item(item) else text_of(item)
+        ", ".join(tool.name for tool in tools_of({"input": [item]})) if is_tool_item(item) else prose_of(item)
     )

@@ -4,6 +4,7 @@ A piece keeps its length and a hash, and not its text, so a whole thread's piece
 """
 
 import re
+import string
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 from typing import Literal
@@ -31,6 +32,7 @@ _IMAGE, _DOCUMENT, _LOADED_TOOL = (1_000, 12_000), (2_000, 1_000_000), (400, 5_0
 _HOSTED_RESULT, _SEALED_SUMMARY, _WORDING = (0, 100_000), (1_000, 100_000), (80, 10_000)
 _TEXT_KEYS = ("text", "thinking", "refusal", "content", "output", "summary")
 _CALL_KEYS = ("arguments", "input", "action", "code", "queries", "operation")
+_WORD_CHARACTERS = string.ascii_letters + string.digits + "_-+="
 _TELLING_ARGUMENTS = (
     "command",
     "cmd",
@@ -255,7 +257,10 @@ def _detail(arguments: JsonObject, text: str) -> str:
         told = patched[1]
     elif isinstance(told, list):
         told = " ".join(map(str, told))
-    return " ".join(str(told)[: 2 * _EXCERPT].split())[:_EXCERPT]
+    line = " ".join(str(told)[: 2 * _EXCERPT].split())
+    if len(line) <= _EXCERPT and len(str(told)) <= 2 * _EXCERPT:
+        return line
+    return line[:_EXCERPT].rstrip(_WORD_CHARACTERS)  # half a key could no longer be recognised and hidden
 
 
 def _bytes(text: str) -> int:

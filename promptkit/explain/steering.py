@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from promptkit.apis.parts import items_of, text_of
+from promptkit.apis.parts import items_of, prose_of
 from promptkit.records.thread import Thread
 from promptkit.records.transcript import Steer
 from promptkit.records.values import as_object
@@ -47,7 +47,7 @@ def _first_carrier(thread: Thread, steer: Steer, earlier: list[Steer]) -> int | 
     previous = 0
     for request in thread.requests():
         items = items_of(thread.rebuild(request.index).body)
-        count = sum(as_object(item).get("role") == "user" and steer.text in text_of(item) for item in items)
+        count = sum(as_object(item).get("role") == "user" and steer.text in prose_of(item) for item in items)
         # The request that a steer interrupts cannot be the first, and a later one cannot predate the steer.
         too_early = request.index < max(start, 2) or bool(
             request.time and steer.time and request.time < steer.time
