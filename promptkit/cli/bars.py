@@ -1,18 +1,15 @@
-"""What `context`, `cache` and `blame` share: ranked rows with bars, figures, and results as JSON."""
+"""What `context`, `cache` and `blame` share: ranked rows with bars, and their figures."""
 
 import shutil
 import textwrap
 from collections.abc import Sequence
-from dataclasses import fields, is_dataclass
 from decimal import Decimal
 from typing import NamedTuple
 
 import click
 
-from promptkit.cli.figures import decimal_json
 from promptkit.cli.options import PATH
 from promptkit.cli.output import say, styled
-from promptkit.records.values import Json
 from promptkit.wording.printable import one_line
 
 files_option = click.option(
@@ -86,17 +83,6 @@ def amount(tokens: int) -> str:
 def share(part: float, whole: float) -> str:
     fraction = part / whole if whole else 0
     return "<1%" if 0 < abs(fraction) < 0.005 else f"{fraction:.0%}"
-
-
-def as_json(result: object) -> Json:
-    """A library result under the names of its fields, with money as decimal strings."""
-    if is_dataclass(result):
-        return {field.name: as_json(getattr(result, field.name)) for field in fields(result)}
-    if isinstance(result, tuple):
-        return [as_json(inner) for inner in result]
-    if isinstance(result, Decimal):
-        return decimal_json(result)
-    return result.model_dump() if hasattr(result, "model_dump") else result
 
 
 def _bar(fraction: float) -> str:

@@ -10,8 +10,9 @@ import click
 
 from promptkit.archive.catalog.threads import open_catalog
 from promptkit.archive.filters import Filter
-from promptkit.cli.bars import Row, amount, as_json, money, print_ranked, print_wrapped, share
+from promptkit.cli.bars import Row, amount, money, print_ranked, print_wrapped, share
 from promptkit.cli.context import print_caveats
+from promptkit.cli.differences import as_json_value
 from promptkit.cli.figures import short_ids
 from promptkit.cli.filters import filter_options, load_catalog, prices_option
 from promptkit.cli.options import PATH, json_option, open_history, source_options
@@ -82,7 +83,7 @@ def command(
     catalog = load_catalog(path)
     counted_up = report(catalog, chosen, prices, show_progress, sources=sources)
     if output["as_json"]:
-        print_json({key: as_json(getattr(counted_up, key)) for key in _SUMMARY_KEYS})
+        print_json({key: as_json_value(getattr(counted_up, key)) for key in _SUMMARY_KEYS})
         return
     _print_causes(counted_up)
     if losses := counted_up.losses[: None if full else _LISTED]:
@@ -131,7 +132,7 @@ def _show_thread(
     if json or request or full:
         answers = [with_origin(opened, answer) for answer in answers]
     if json:
-        print_json({"thread": opened.info.id, "requests": as_json(tuple(answers))})
+        print_json({"thread": opened.info.id, "requests": as_json_value(tuple(answers))})
     elif request:
         _print_answer(answers[0], full=full, with_difference=True)
     else:

@@ -10,7 +10,8 @@ import click
 
 from promptkit.archive.catalog.threads import Catalog
 from promptkit.archive.filters import Filter
-from promptkit.cli.bars import Row, amount, as_json, files_option, money, print_ranked, print_wrapped, share
+from promptkit.cli.bars import Row, amount, files_option, money, print_ranked, print_wrapped, share
+from promptkit.cli.differences import as_json_value
 from promptkit.cli.figures import short_ids
 from promptkit.cli.filters import filter_options, load_catalog, prices_option
 from promptkit.cli.options import PATH, json_option, open_history, reported_problems, source_options
@@ -84,7 +85,7 @@ def command(
     counted_up = report(catalog, chosen, prices, show_progress, sources=sources, files=files)
     if output["as_json"]:
         standing = _never_used(counted_up) if unused else counted_up.standing
-        print_json(as_json(replace(counted_up, standing=tuple(standing))))
+        print_json(as_json_value(replace(counted_up, standing=tuple(standing))))
     elif not counted_up.requests:
         say("History holds the usage of no request here, so there is nothing to account for.")
     elif unused:
@@ -109,7 +110,7 @@ def _show_request(
 
     filled = Ledger(thread, Tracer(files, reported_problems())).request(request)
     if json:
-        print_json(as_json(filled))
+        print_json(as_json_value(filled))
         return
     tree = request_tree(filled)
     total = sum(branch.tokens for branch in tree)

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from promptkit.cli.bars import as_json, print_wrapped
+from promptkit.cli.bars import print_wrapped
+from promptkit.cli.differences import as_json_value
 from promptkit.cli.output import note, print_json, print_table, say
 from promptkit.explain.blame import Blame, Tracer, finder, searched_texts
 from promptkit.explain.doubts import in_words, unreadable_places
@@ -44,7 +45,7 @@ def show_life(thread: Thread, text: str, tracer: Tracer, *, json: bool) -> int:
     if not stretches:
         raise InputError(f"thread {thread.info.id} holds no model request of its own", thread.info.paths[0])
     if json:
-        print_json({"thread": thread.info.id, "stretches": as_json(tuple(stretches))})
+        print_json({"thread": thread.info.id, "stretches": as_json_value(tuple(stretches))})
     else:
         print_wrapped(_fate(stretches), bold=True)
         rows = [
@@ -64,7 +65,7 @@ def show_file(blamed: Blame, file: Path, *, json: bool) -> int:
         raise InputError("holds no text to look for", file)
     runs = lines_reached(blamed, content)
     if json:
-        lines = as_json(tuple(runs))
+        lines = as_json_value(tuple(runs))
         print_json({"thread": rebuilt.thread, "index": rebuilt.index, "file": str(file), "lines": lines})
     else:
         print_wrapped(_arrival(runs, file.name, blamed), bold=True)
