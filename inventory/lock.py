@@ -6,7 +6,7 @@ A lock describes one source. The built-in inventory is one lock for each known r
 import base64
 import hashlib
 import re
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -129,6 +129,7 @@ def write_lock(lock: Lock, path: Path) -> None:
     write_file(path, b"{\n" + b",\n".join(fields) + b"\n}\n", private=False)
 
 
+@lru_cache(maxsize=256)
 def version_key(release: str) -> tuple[int, ...]:
     """Major, minor and patch, for ordering. A pre-release counts as its release."""
     return tuple(int(number) for number in re.findall(r"\d{1,9}", release)[:3])

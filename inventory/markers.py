@@ -11,6 +11,7 @@ class Marker(NamedTuple):
     opening: str
     title: str
     path: str
+    is_fixed: bool = False
 
 
 def marker_for(kind: str, text: str = "") -> Marker | None:

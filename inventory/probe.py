@@ -116,7 +116,7 @@ def declared_tools(body: JsonObject) -> list[JsonObject]:
 
 
 def _config(setting: ToolSetting) -> JsonObject:
-    left_out = {} if setting.start_mcp_servers else {"mcp_servers": {}}
+    left_out: JsonObject = {} if setting.start_mcp_servers else {"mcp_servers": {}}
     config = dict(_dotted({**setting.config, **left_out}))
     if setting.stand_in_server:
         config["mcp_servers.stand_in"] = {"command": sys.executable, "args": ["-c", _STAND_IN_SERVER]}

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 TABLE_FILE = Path(__file__).with_name("templates.toml")
+_TOOLS_FOLDER = "codex-rs/core/src/tools"
 
 # Rust keeps strings unterminated and side by side; any of these bytes means that a text has ended.
 _NOT_TEXT = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
@@ -39,7 +40,11 @@ def table() -> Table:
 def tool_path(name: str) -> str:
     """The upstream file that declares a native tool, named with or without its namespace."""
     bare = re.split(r"\.|__", name)[-1]
-    return next((path for path, names in table().tools.items() if bare in names), "codex-rs/core/src/tools")
+    return next((path for path, names in table().tools.items() if bare in names), _TOOLS_FOLDER)
+
+
+def is_native_tool(name: str) -> bool:
+    return tool_path(name) != _TOOLS_FOLDER
 
 
 def cut_template(template: Template, data: bytes) -> str | None:

@@ -2,8 +2,11 @@
 
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
+from typing import TypeVar, cast
 
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.values import JsonObject, as_object, as_text
@@ -18,6 +21,7 @@ _BUILT_IN_PROVIDERS = {
 }
 _NETWORK_PATH = re.compile(r"[/\\]{2}(?!\?\\[A-Za-z]:)")
 _MAX_BYTES = 1 << 20
+_Read = TypeVar("_Read")
 
 
 def codex_home() -> Path:
@@ -25,23 +29,13 @@ def codex_home() -> Path:
 
 
 def home_of(rollout: Path) -> Path | None:
-    return next(
-        (folder.parent for folder in rollout.absolute().parents if folder.name in HISTORY_FOLDERS), None
-    )
+    return _home_around(os.path.dirname(os.path.abspath(rollout)))
 
 
-def read_config(home: Path | None, problems: Problems) -> JsonObject:
-    """The settings, with the default profile's laid over them."""
-    from promptkit.files.text import read_toml
-
-    if home is None or not (path := home / "config.toml").is_file():
-        return {}
-    try:
-        config = read_toml(path)
-    except InputError as error:
-        problems.add(f"ignored this configuration, which {error.cause}", path, error.line)
-        return {}
-    return config | as_object(as_object(config.get("profiles")).get(as_text(config.get("profile"))))
+@lru_cache(maxsize=1024)
+def _home_around(folder: str) -> Path | None:
+    folders = (Path(folder), *Path(folder).parents)
+    return next((one.parent for one in folders if one.name in HISTORY_FOLDERS), None)
 
 
 def provider_name(id: str, config: JsonObject) -> str | None:
@@ -65,6 +59,28 @@ def project_config_files(home: Path, config: JsonObject, cwd: str | Path) -> lis
 def is_local_file(path: str | Path) -> bool:
     """Paths come from a transcript, so none may lead to another machine or a device."""
     return not _NETWORK_PATH.match(str(path)) and os.path.isabs(path) and os.path.isfile(path)
+
+
+def read_while_unchanged(
+    path: Path, read: Callable[[Path, float], _Read], problems: Problems
+) -> _Read | None:
+    """What `read` makes of a file and its time of change. All threads of a home share one reading."""
+    if not is_local_file(path):
+        return None
+    status = os.stat(path)
+    result = _read_once(path, read, status.st_mtime, status.st_size, status.st_ctime_ns)
+    if isinstance(result, InputError):
+        problems.add(f"ignored this file: {result.cause}", path, result.line)
+        return None
+    return cast(_Read, result)
+
+
+@lru_cache(maxsize=64)
+def _read_once(path: Path, read: Callable[[Path, float], object], modified: float, *stamp: int) -> object:
+    try:
+        return read(path, modified)
+    except InputError as error:
+        return error
 
 
 def text_as_codex_reads(path: str | Path | None) -> str:

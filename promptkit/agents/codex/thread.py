@@ -76,6 +76,7 @@ class CodexThread(Thread):
                 saved=draft.saved,
                 added=draft.added,
                 setup=setup,
+                models=tuple(dict.fromkeys(filter(None, (rebuilt.body["model"], *self._timeline.models)))),
                 host_tools=host_tools(point, setup, self._rollouts),
                 instruction_files=self._instruction_files,
             )

@@ -1,7 +1,7 @@
 """Split Codex's AGENTS.md message between the files in it.
 
-History holds no paths, only the working directory. A file is named only if a journal lists it, or if a
-file on disk still holds that very text.
+History holds no paths, only the working directory. A file is named if a protocol log lists it, if it
+still holds that very text, or as changed if no other can be meant.
 """
 
 import ntpath
@@ -9,7 +9,7 @@ import posixpath
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from promptkit.agents.codex.home import text_as_codex_reads
+from promptkit.agents.codex.home import is_local_file, text_as_codex_reads
 from promptkit.agents.codex.origins.pieces import Piece
 from promptkit.inventory.lock import version_key
 from promptkit.records.text import Origin
@@ -57,11 +57,16 @@ def _origin(label: str, listed: Sequence[str], place: str) -> Origin:
 
 
 def _by_file(text: str, paths: Sequence[str], rest: Origin, framing: Origin) -> Iterator[Piece]:
-    position = 0
-    for path, line, start, end in _held_by(text, paths):
+    held, position, label = list(_held_by(text, paths)), 0, rest.label
+    # If one file is left over in these folders, the text that none holds was that one's.
+    folders = {_folder_of(path) for path, *_ in held}
+    changed = [path for path in paths if _folder_of(path) not in folders and is_local_file(path)]
+    if len(changed) == 1:
+        rest = Origin(kind="file", source=f"{changed[0]}:1", label=f"{rest.label}, changed since the run")
+    for path, line, start, end in held:
         gap = text[position:start]
         yield gap, rest if gap.strip() else framing
-        yield text[start:end], Origin(kind="file", source=f"{path}:{line}", label=rest.label)
+        yield text[start:end], Origin(kind="file", source=f"{path}:{line}", label=label)
         position = end
     yield text[position:], rest if text[position:].strip() else framing
 

@@ -6,21 +6,21 @@ events around a message tell whether a person typed it.
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import partial
 
 from promptkit.agents.codex.header import subagent_of, turn_predates
-from promptkit.agents.codex.home import read_config
 from promptkit.agents.codex.origins.declarations import Declarations, mcp_server
 from promptkit.agents.codex.origins.evidence import Evidence
 from promptkit.agents.codex.origins.fragments import Fragments
 from promptkit.agents.codex.origins.pieces import Piece, Topic, by_groups, runtime, spans_of, split_by, whole
 from promptkit.agents.codex.origins.recogniser import recogniser_for
+from promptkit.agents.codex.origins.user_files import UserFiles
 from promptkit.agents.codex.rollout.context import SavedItem
-from promptkit.agents.codex.rollout.messages import labels_of
-from promptkit.apis.content import LABELS
+from promptkit.agents.codex.rollout.messages import DEVELOPER_INSTRUCTIONS, labels_of
+from promptkit.apis.content import LABELS, parsed_object
 from promptkit.apis.readable import readable_texts
 from promptkit.records import pointers
-from promptkit.records.errors import Problems, location
+from promptkit.records.errors import location
 from promptkit.records.text import Origin, Span
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 
@@ -29,9 +29,15 @@ Traced = Iterator[tuple[str, Iterable[Piece]]]
 _INSTRUCTIONS = Topic("base instructions", "codex-rs/models-manager/models.json")
 _HISTORY = Topic("filled-in history", "codex-rs/core/src/context_manager/normalize.rs")
 _ENVELOPE = Topic("agent message header", "codex-rs/core/src/context/inter_agent_message.rs")
+_INIT_COMMAND = Topic("command /init", "codex-rs/tui/prompt_for_init_command.md")
 _AGENT_MESSAGE = re.compile(r"Message Type: (.*)\nTask name: (.*)\nSender: (.*)\nPayload:\n((?s:.*))")
 _CUT_MARK = re.compile(r"…\d+ (?:tokens|chars) truncated…|\A\[omitted \d+ text items \.\.\.\]\Z")
 _SCRIPTED_MCP_CALL = re.compile(r"\btools\.(mcp__\w+)")
+_RESOURCE_CALL = re.compile(r"\btools\.read_mcp_resource\((\{[^{}]*\})")
+_RESOURCE_FIELD = re.compile(r"""\b(server|uri)["']?\s*:\s*["']([^"']+)""")
+_LISTED_MCP_TOOL = re.compile(r'"name": ?"(mcp__\w+)",\s*"description": ?"((?:[^"\\]|\\.)*+)"')
+_BLOCKED_BY_HOOK = re.compile(r"(?:Script error:\n)?[\w ]{1,30} blocked by PreToolUse hook: (.*)", re.DOTALL)
+_HOOK_PROMPT = re.compile(r'<hook_prompt hook_run_id="(\w+):\d+:([^"]*)">')
 _OUTPUT_LABELS = {"message": "reply", "tool_search_call": "tool search", "web_search_call": "web search"}
 _PART = re.compile(r"/content/(\d+)/")
 
@@ -45,17 +51,15 @@ class _Tracer:
     def __init__(self, evidence: Evidence) -> None:
         self._evidence, self._body = evidence, evidence.rebuilt.body
         self._header = location(evidence.setup.header.path, 1)
-        self._recogniser = recogniser_for(
-            evidence.setup.release, evidence.setup.home, as_text(self._body.get("model"))
+        self._recogniser, self._files = (
+            recogniser_for(evidence.setup, evidence.models),
+            UserFiles(evidence.setup),
         )
-        self._declarations = Declarations(self._recogniser, evidence.host_tools, self._header)
-        self._fragments = Fragments(evidence, self._recogniser, self._declarations)
-        self._config_path = str(evidence.setup.home / "config.toml") if evidence.setup.home else ""
+        self._declarations = Declarations(self._recogniser, self._files, evidence.host_tools, self._header)
+        self._fragments = Fragments(evidence, self._recogniser, self._declarations, self._files)
         self._result_labels: dict[str, str] = {}
-
-    @cached_property
-    def _config(self) -> JsonObject:
-        return read_config(self._evidence.setup.home, Problems())  # the rebuild has reported any fault in it
+        self._hook_events: tuple[str, ...] = ("SessionStart",)
+        """The events whose hooks can have written at the place that tracing has reached."""
 
     def request(self) -> Traced:
         if instructions := as_text(self._body.get("instructions")):
@@ -67,6 +71,7 @@ class _Tracer:
                 yield from self._declarations.pieces(item["tools"], f"{pointer}/tools")
             elif saved := self._evidence.saved.get(pointer):
                 yield from self._saved_item(pointer, item, saved)
+                self._hook_events = _hook_events_after(saved, self._hook_events)
             else:
                 reason = self._evidence.added.get(pointer)
                 yield from (
@@ -79,9 +84,8 @@ class _Tracer:
             as_object(self._evidence.setup.meta.get("base_instructions")).get("provenance")
         )
         if provenance.get("type") == "custom":
-            return self._recogniser.whole_pins(
-                text, Origin(kind="user", source=self._header, label="custom instructions")
-            )
+            custom = self._files.custom_instructions(text, self._header)
+            return [(text, custom)] if custom.kind == "file" else self._recogniser.whole_pins(text, custom)
         if provenance.get("type") == "model":
             label = f"instructions/{as_text(provenance.get('model'))}"
             return self._recogniser.split(
@@ -92,8 +96,11 @@ class _Tracer:
     def _added(self, text: str, reason: str | None) -> Iterable[Piece]:
         if reason == "instructions":
             return self._instructions(text)
-        if reason == "compaction-request" and text == self._config.get("compact_prompt"):
-            return [(text, Origin(kind="user", source=self._config_path, label="custom compaction prompt"))]
+        if reason == "compaction-request" and (
+            custom := self._files.setting("compact_prompt", text, "custom compaction prompt")
+            or self._files.named_by("experimental_compact_prompt_file", text)
+        ):
+            return [(text, custom)]
         if reason == "aborted-output":
             return [(text, self._recogniser.framing(_HISTORY))]
         return self._recogniser.split(text, Topic(reason or ""))
@@ -120,6 +127,12 @@ class _Tracer:
     def _tool_result(self, text: str, item: JsonObject, source: str, was_rewritten: bool) -> Iterable[Piece]:
         label = self._result_labels.get(as_text(item.get("call_id")), "tool result")
         result = Origin(kind="tool", source=source, label=label)
+        if item.get("name") == "goal_objective":
+            return [(text, Origin(kind="user", source=source, label="goal"))]
+        if blocked := _BLOCKED_BY_HOOK.fullmatch(text):
+            return by_groups(blocked, result, whole(self._files.hook(("PreToolUse",), source)))
+        if label.startswith("result of exec") and not was_rewritten:
+            return split_by(_LISTED_MCP_TOOL, text, partial(_listed_mcp_tool, result), whole(result))
         if not was_rewritten:
             return [(text, result)]
         if _CUT_MARK.search(text):
@@ -142,16 +155,21 @@ class _Tracer:
         if kind.startswith("user.") or (not kind and saved.typed_by_user):
             if self._is_parents_task(saved):
                 return [(text, Origin(kind="model", source=source, label="message from another agent"))]
-            return [(text, Origin(kind="user", source=source, label="message"))]
+            return [(text, self._typed(text, kind, source))]
         if kind == "model.base_instructions":
             return self._instructions(text)
-        if kind == "generic.developer_instructions" or provenance.get("type") == "developer_instructions":
-            return [(text, Origin(kind="user", source=source, label="developer instructions"))]
-        if not kind and text == self._config.get("developer_instructions"):
-            return [(text, Origin(kind="user", source=self._config_path, label="developer instructions"))]
+        is_developers = kind == DEVELOPER_INSTRUCTIONS or provenance.get("type") == "developer_instructions"
+        if is_developers or not kind:
+            label = "developer instructions"
+            if (configured := self._files.setting("developer_instructions", text, label)) or is_developers:
+                return [(text, configured or Origin(kind="user", source=source, label=label))]
+        if found := _HOOK_PROMPT.match(text):
+            event = found[1].title().replace("_", "")
+            return [(text, self._files.hook((event,), source, found[2]))]
         if provenance.get("hook") is True or kind.startswith("hooks.") or text.startswith("<hook_prompt "):
-            return [(text, runtime("hook output", source))]
-        if saved.metadata.get("client_authored") is True or kind.startswith("additional_content."):
+            return [(text, self._files.hook(self._hook_events, source))]
+        by_host = saved.metadata.get("client_authored") is True or kind.startswith("additional_content.")
+        if by_host or (not kind and text.startswith("<app-context>")):
             return [(text, runtime("added by the host", source))]
         if kind in ("", "compaction.summary") and saved.item.get("role") == "user":
             summary = Origin(kind="model", source=source, label="compaction summary")
@@ -159,6 +177,13 @@ class _Tracer:
             if kind or pieces[0][1].label == "compaction/summary-prefix":
                 return pieces
         return self._fragments.split(text, kind, source)
+
+    def _typed(self, text: str, kind: str, source: str) -> Origin:
+        """A slash command is saved as the text that it stands for."""
+        if self._recogniser.is_pin(text, "turn/init-command"):
+            return self._recogniser.framing(_INIT_COMMAND)
+        label = "goal" if kind == "user.goal" else "message"
+        return self._files.custom_prompt(text) or Origin(kind="user", source=source, label=label)
 
     def _is_parents_task(self, saved: SavedItem) -> bool:
         """A spawned thread gets its task in the user's role, after any history that it inherited."""
@@ -185,9 +210,34 @@ def _saved_text(saved: SavedItem, pointer: str) -> object:
         return None
 
 
+def _hook_events_after(saved: SavedItem, before: tuple[str, ...]) -> tuple[str, ...]:
+    """History does not say which hook wrote a message, but each event has its place in a turn."""
+    kind = as_text(saved.item.get("type"))
+    if saved.typed_by_user:
+        return ("UserPromptSubmit",)
+    if kind.endswith(("_call", "_output")):
+        return ("PreToolUse", "PostToolUse")
+    return (
+        ("SessionStart",)
+        if saved.item.get("role") == "assistant" or kind.startswith("compaction")
+        else before
+    )
+
+
+def _listed_mcp_tool(result: Origin, found: re.Match[str]) -> Iterable[Piece]:
+    """A script can print the declarations of tools, which are their server's text."""
+    declared = Origin(kind="mcp", source=f"MCP server {mcp_server(found[1])}", label=found[1])
+    return by_groups(found, result, whole(declared))
+
+
 def _result_label(call: JsonObject) -> str:
     """A result is the tool's; the label names any MCP server that the call, or its script, went to."""
     name = as_text(call.get("name")) or as_text(call.get("type")).removesuffix("_call")
-    scripted = _SCRIPTED_MCP_CALL.findall(as_text(call.get("input"))) if name == "exec" else []
+    script = as_text(call.get("input")) if name == "exec" else ""
+    scripted = _SCRIPTED_MCP_CALL.findall(script)
     servers = sorted(set(filter(None, map(mcp_server, (as_text(call.get("namespace")), name, *scripted)))))
+    resources = [dict(_RESOURCE_FIELD.findall(arguments)) for arguments in _RESOURCE_CALL.findall(script)]
+    if name == "read_mcp_resource":
+        resources.append(parsed_object(call.get("arguments")))
+    servers += [f"{one['server']}, {one['uri']}" for one in resources if {"server", "uri"} <= one.keys()]
     return f"result of {name}" + (f" (MCP server {', '.join(servers)})" if servers else "")

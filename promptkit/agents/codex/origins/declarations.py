@@ -1,13 +1,14 @@
 """Who declared each tool: Codex itself, an MCP server, or the program that hosts Codex."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 
 from promptkit.agents.codex.origins.pieces import Piece, Topic, by_groups, runtime, split_by, whole
 from promptkit.agents.codex.origins.recogniser import Recogniser
+from promptkit.agents.codex.origins.user_files import UserFiles
 from promptkit.apis.readable import readable_texts
-from promptkit.inventory.templates import tool_path
+from promptkit.inventory.templates import is_native_tool, tool_path
 from promptkit.records.text import Origin
 from promptkit.records.values import Json, as_object, as_objects, as_text
 
@@ -18,6 +19,8 @@ _SECTION = re.compile(r"^(?:## (\S+)\n(?=(?:(?!### `).*\n)*?### `\1)|### `([^`\n
 _SIGNATURE = re.compile(r"(?:exec tool declaration:\n)?```ts\ndeclare const tools.*?\n```\s*\Z", re.DOTALL)
 _SHARED_TYPES = re.compile(r"^Shared MCP Types:\n```ts\n(.*?)\n```\s*", re.DOTALL | re.MULTILINE)
 _COMMENT = re.compile(r"^ *// (.*)$", re.MULTILINE)
+_ROLE = re.compile(r"^([\w-]+): \{\n((?:(?!- This role's |\}$).*\n)+)", re.MULTILINE)
+_BUILT_IN_ROLES = ("default", "explorer", "worker", "awaiter")
 _MODEL_LINE = re.compile(r"^- `[^`\n]+`: .* Reasoning efforts: .*\n?", re.MULTILINE)
 
 
@@ -30,8 +33,8 @@ def mcp_server(name: str) -> str | None:
 class Declarations:
     """Splits the texts of tool declarations."""
 
-    def __init__(self, recogniser: Recogniser, host_tools: Json, source: str) -> None:
-        self._recogniser = recogniser
+    def __init__(self, recogniser: Recogniser, files: UserFiles, host_tools: Json, source: str) -> None:
+        self._recogniser, self._files = recogniser, files
         self._hosted: Mapping[str, Origin] = {
             name: Origin(kind="runtime", source=source, label=f"host's tool {name}")
             for name in _host_names(host_tools)
@@ -54,12 +57,22 @@ class Declarations:
             return iter([(text, outsider)])
         topic = _topic(name)
         models = runtime("models that a sub-agent may use")
-        return split_by(
-            _MODEL_LINE,
-            text,
-            lambda found: [(found[0], models)],
-            lambda part: self._recogniser.split(part, topic),
-        )
+        rest = self._recogniser.framing(topic) if is_native_tool(name) else None
+
+        def own(part: str) -> Iterable[Piece]:
+            return self._recogniser.split(part, topic, rest)
+
+        def role(found: re.Match[str]) -> Iterable[Piece]:
+            """Codex lists its own roles and the user's alike."""
+            described = self._files.agent_descriptions.get(found[2].strip())
+            custom = Origin(kind="user", label=f"custom agent {found[1]}")
+            is_built_in = found[1] in _BUILT_IN_ROLES and not described
+            return own(found[0]) if is_built_in else [(found[0], described or custom)]
+
+        def with_roles(part: str) -> Iterable[Piece]:
+            return split_by(_ROLE, part, role, own) if name.endswith("spawn_agent") else own(part)
+
+        return split_by(_MODEL_LINE, text, lambda found: [(found[0], models)], with_roles)
 
     def _outsider(self, name: str) -> Origin | None:
         if server := mcp_server(name):
@@ -80,7 +93,7 @@ class Declarations:
         signature = _SIGNATURE.search(text)
         prose = list(self.describe(name, text[: signature.start()] if signature else text))
         topic = _topic(name)
-        is_native = any(origin.kind == "upstream" for _, origin in prose)
+        is_native = is_native_tool(name) or any(origin.kind == "upstream" for _, origin in prose)
         author = self._outsider(name) or (
             self._recogniser.framing(topic) if is_native else Origin(kind="unknown", label=topic.label)
         )

@@ -17,5 +17,7 @@ class Evidence:
     added: Mapping[str, str]
     """Those added items by pointer: tools, instructions, aborted-output or compaction-request."""
     setup: Setup
+    models: tuple[str, ...]
+    """Those that the thread has used, the request's own first."""
     host_tools: list[JsonObject]
     instruction_files: Sequence[str]

@@ -7,8 +7,9 @@ from functools import partial
 from promptkit.agents.codex.origins.agents_md import split_agents_md
 from promptkit.agents.codex.origins.declarations import Declarations
 from promptkit.agents.codex.origins.evidence import Evidence
-from promptkit.agents.codex.origins.pieces import Piece, Topic, by_groups, runtime, split_by, whole
+from promptkit.agents.codex.origins.pieces import Piece, Splitter, Topic, by_groups, runtime, split_by, whole
 from promptkit.agents.codex.origins.recogniser import Recogniser
+from promptkit.agents.codex.origins.user_files import UserFiles
 from promptkit.inventory.markers import marker_for
 from promptkit.records.text import Origin
 from promptkit.records.values import as_text
@@ -21,12 +22,24 @@ _SKILLS_IN_AGENTS_MD = re.compile(r"(?:\n\n|\A)## Skills\n(?:These skills are|A 
 _ELEMENT = re.compile(r"[ \t]*<(\w+)[^<>]*?(?:/>|>.*?</\1>)\n?", re.DOTALL)
 _SKILL = re.compile(r"<name>([^\n]*)</name>\n<path>([^\n]*)</path>\n(.*)", re.DOTALL)
 _SKILL_LINE = re.compile(
-    r"^- (?:`(\w+)` = `(.*)`|(\S+?): .*\((?:file|\w+ package|\w+ resource): (.*)\))$\n?", re.MULTILINE
+    r"^- (?:`(\w+)` = `(.*)`|(\S.*?): .*\((?:file|\w+ package|\w+ resource): (.*)\))$\n?", re.MULTILINE
 )
 _NAMESPACE_LINE = re.compile(
     r"^- ([^\s:]+)(?:: (.*))?$\n?|^(?:\w+ d|D)eferred tool namespaces:$\n?", re.MULTILINE
 )
 _LISTED = re.compile(r"^- .*\n?", re.MULTILINE)
+_APPROVED = re.compile(
+    r"(?:[\w ]{1,40} already been approved: |Approved command prefix saved:\n)((?:- \[.*\]\n?)+)"
+)
+_PREFIX = re.compile(r"- (\[.*\])\n?")
+_MEMORY_NAME = "memory_summary.md"
+_MEMORY_SUMMARY = re.compile(
+    r"^=+ MEMORY_SUMMARY BEGINS =+\n(.*)\n=+ MEMORY_SUMMARY ENDS =+$", re.DOTALL | re.MULTILINE
+)
+_MEMORY_FILE = re.compile(r"^- (.*[/\\]memory_summary\.md)", re.MULTILINE)
+_REPLACEMENT = re.compile(r"([^\n]*:)\n\n(.*)", re.DOTALL)
+_OBJECTIVE = re.compile(r"<(?:untrusted_)?objective>(.*)</(?:untrusted_)?objective>", re.DOTALL)
+_PLUGIN_LINE = re.compile(r"^- `([^`\n]+)`.*\n?", re.MULTILINE)
 _REVIEW = re.compile(
     r"\s*<context>[^<]*</context>\s*<action>review</action>\s*<results>(.*)</results>\s*", re.DOTALL
 )
@@ -36,7 +49,10 @@ _SHELL_COMMAND = re.compile(r"<command>\n?(.*?)\n?</command>\s*<result>\n?(.*?)\
 class Fragments:
     """Splits one part of an injected message, by Codex's label for it or else by how it opens."""
 
-    def __init__(self, evidence: Evidence, recogniser: Recogniser, declarations: Declarations) -> None:
+    def __init__(
+        self, evidence: Evidence, recogniser: Recogniser, declarations: Declarations, files: UserFiles
+    ) -> None:
+        self._files = files
         self._evidence, self._recogniser, self._declarations = evidence, recogniser, declarations
 
     def split(self, text: str, kind: str, source: str) -> Iterable[Piece]:
@@ -47,13 +63,15 @@ class Fragments:
         if marker and marker.kind == "agents_md.instructions" and (found := _AGENTS_MD.fullmatch(text)):
             directory = whole(runtime("working directory", source))
             return by_groups(found, framing, directory, partial(self._agents_md, found[1], framing))
-        inner = partial(self._body, marker.kind if marker else kind, topic, source)
+        upstream = partial(
+            self._recogniser.split, topic=topic, rest=framing if marker and marker.is_fixed else None
+        )
+        inner = partial(self._body, marker.kind if marker else kind, topic, upstream, source)
         wrapped = _WRAPPED.fullmatch(text) if marker or kind else None
         return by_groups(wrapped, framing, whole(framing), inner) if wrapped else inner(text)
 
-    def _body(self, kind: str, topic: Topic, source: str, text: str) -> Iterable[Piece]:
+    def _body(self, kind: str, topic: Topic, upstream: Splitter, source: str, text: str) -> Iterable[Piece]:
         framing, value = self._recogniser.framing(topic), runtime(topic.label, source)
-        upstream = partial(self._upstream, topic)
         match kind:
             case "environments.environment_context":
                 return split_by(
@@ -83,10 +101,52 @@ class Fragments:
                 )
             case "agents_md.instructions":
                 return self._agents_md(None, framing, text)
+        return self._with_users_text(kind, topic, upstream, source, text)
+
+    def _with_users_text(
+        self, kind: str, topic: Topic, upstream: Splitter, source: str, text: str
+    ) -> Iterable[Piece]:
+        """Codex's wording around what the user approved, installed or asked for."""
+        framing = self._recogniser.framing(topic)
+        match kind:
+            case "permissions.instructions" | "permissions.approved_command_prefix_saved":
+                return self._permissions(text, framing, upstream, source)
+            case "memories.instructions":
+                return split_by(_MEMORY_SUMMARY, text, partial(self._memory, framing, text), upstream)
+            case "model.instructions" if found := _REPLACEMENT.fullmatch(text):
+                return by_groups(found, framing, upstream, partial(self._new_instructions, topic, source))
+            case "goal.internal_context":
+                goal = whole(Origin(kind="user", source=source, label="goal"))
+                return split_by(_OBJECTIVE, text, lambda found: by_groups(found, framing, goal), upstream)
+            case "plugins.instructions":
+                return split_by(
+                    _PLUGIN_LINE,
+                    text,
+                    lambda found: [(found[0], runtime(f"plugin {found[1]}", source))],
+                    upstream,
+                )
         return upstream(text)
 
-    def _upstream(self, topic: Topic, text: str) -> Iterable[Piece]:
-        return self._recogniser.split(text, topic)
+    def _permissions(self, text: str, framing: Origin, upstream: Splitter, source: str) -> Iterator[Piece]:
+        def rule(found: re.Match[str]) -> list[Piece]:
+            return [(found[0], self._files.rule(found[1], source))]
+
+        def approved(found: re.Match[str]) -> Iterator[Piece]:
+            return by_groups(found, framing, lambda listed: split_by(_PREFIX, listed, rule, whole(framing)))
+
+        return split_by(_APPROVED, text, approved, upstream)
+
+    def _memory(self, framing: Origin, text: str, summary: re.Match[str]) -> Iterator[Piece]:
+        """The instructions around the summary name its file."""
+        path = _MEMORY_FILE.search(text)
+        origin = Origin(kind="file", source=f"{path[1] if path else _MEMORY_NAME}:1", label="memory summary")
+        return by_groups(summary, framing, whole(origin))
+
+    def _new_instructions(self, topic: Topic, source: str, text: str) -> Iterable[Piece]:
+        """A resume may bring a model's own instructions, or the user's."""
+        custom, pieces = self._files.custom_instructions(text, source), self._recogniser.split(text, topic)
+        known = sum(len(part) for part, origin in pieces if origin.kind == "upstream")
+        return pieces if custom.kind != "file" and 2 * known > len(text) else [(text, custom)]
 
     def _agents_md(self, directory: str | None, framing: Origin, text: str) -> Iterator[Piece]:
         """Old releases append the list of skills to the same message."""
@@ -106,9 +166,9 @@ class Fragments:
                 return [(found[0], runtime("skill roots", source))]
             root, _, below = found[4].partition("/")
             path = f"{roots[root]}/{below}" if root in roots else found[4]
-            return [(found[0], Origin(kind="file", source=f"{path}:1", label=f"skill {found[3]}"))]
+            return [(found[0], Origin(kind="file", source=f"{path}:1", label=f"skill list: {found[3]}"))]
 
-        return split_by(_SKILL_LINE, text, listed, partial(self._upstream, topic))
+        return split_by(_SKILL_LINE, text, listed, partial(self._recogniser.split, topic=topic))
 
     def _namespace(self, framing: Origin, value: Origin, found: re.Match[str]) -> Iterator[Piece]:
         return by_groups(found, framing, whole(value), partial(self._declarations.describe, found[1]))

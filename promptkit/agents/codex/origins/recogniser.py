@@ -1,28 +1,20 @@
 """Recognise upstream text: whole pins by hash, then lines by fingerprint, then passages in the binary."""
 
-import contextlib
 import re
 from collections import Counter
-from collections.abc import Iterator
-from functools import cached_property, lru_cache
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
+from promptkit.agents.codex.home import is_local_file
 from promptkit.agents.codex.origins.pieces import Piece, Topic, by_groups, runtime, split_by, whole
+from promptkit.agents.codex.origins.pins import PinIndex, Pinned, pin_index
 from promptkit.agents.codex.origins.verbatim import verbatim_passages
-from promptkit.inventory.lock import (
-    SHORTEST_LINE,
-    Lock,
-    Pin,
-    builtin_lock,
-    builtin_releases,
-    fingerprint,
-    fingerprints_of,
-)
-from promptkit.inventory.pinning import pin_passages
+from promptkit.agents.codex.rebuild.catalogs import FETCHED_CATALOG
+from promptkit.agents.codex.rebuild.setup import Setup
+from promptkit.inventory.catalog import match_model
+from promptkit.inventory.lock import SHORTEST_LINE, fingerprint
 from promptkit.inventory.release import Release
-from promptkit.inventory.upstream import Upstream, binary_strings, read_catalog
-from promptkit.records.errors import InputError, StrPath
+from promptkit.inventory.upstream import binary_strings
 from promptkit.records.text import Origin
 from promptkit.records.values import text_hash
 
@@ -41,20 +33,16 @@ _FORMATTED = re.compile(
 )
 _LINE = re.compile(r"(\s*(?:// )?)(.*\S|)(\s*)")
 _NUMBERS = re.compile(r"[\W\d]*\d[\W\d]*")
-
-
-class _Pinned(NamedTuple):
-    pin: Pin
-    source: str
-    title: str
+_MODEL_POINTER = re.compile(r"^/models/\d+")
 
 
 class Recogniser:
     """Splits text between upstream and whatever else. It remembers each text that it has split."""
 
-    def __init__(self, release: Release, home: Path | None, model: str | None) -> None:
-        self._release, self._home = release, home
-        self._slug = (release.model(model) or {}).get("slug") if model else None
+    def __init__(self, release: Release, index: PinIndex, models: tuple[str, ...]) -> None:
+        """`models` are those that the thread has used, the request's own first."""
+        self._release, self._index, self._models = release, index, models
+        self._model_of = lru_cache(maxsize=None)(self._find_model)
         self.title = f"codex {release.version or ''}".strip()
         self.split = lru_cache(maxsize=2048)(self._split)
 
@@ -64,37 +52,42 @@ class Recogniser:
 
     def whole_pins(self, text: str, rest: Origin) -> Iterator[Piece]:
         """Only complete pinned texts count as upstream: for text that someone else may have written."""
-        for part, pinned in self._cut_at_pins(text):
-            yield part, self._origin(pinned, Topic("")) if pinned else rest
+        for part, rank in self._cut_at_pins(text):
+            yield part, rest if rank is None else self._origin(rank, Topic(""))
+
+    def is_pin(self, text: str, name: str) -> bool:
+        """Whether a text is the whole of that pin, but for the white space around it."""
+        pins = (pinned.pin for pinned in self._index.pins if pinned.pin.name == name)
+        return any(text.startswith(pin.anchor) and text_hash(text.strip()) == pin.sha256 for pin in pins)
 
     def _split(self, text: str, topic: Topic, rest: Origin | None = None) -> tuple[Piece, ...]:
         rest = rest or Origin(kind="unknown", label=topic.label)
         parts = list(self._cut_at_pins(text))
-        votes = Counter[int]() if all(pinned for _, pinned in parts) else self._votes(text)
+        votes = Counter[int]() if all(rank is not None for _, rank in parts) else self._votes(text)
         pieces: list[Piece] = []
-        for part, pinned in parts:
-            if pinned:
-                pieces.append((part, self._origin(pinned, topic)))
+        for part, rank in parts:
+            if rank is not None:
+                pieces.append((part, self._origin(rank, topic)))
             elif part.isspace():
                 pieces.append((part, pieces[-1][1] if pieces else self.framing(topic)))
             else:
                 pieces += self._split_lines(part, votes, topic, rest)
         return tuple(pieces)
 
-    def _cut_at_pins(self, text: str) -> Iterator[tuple[str, _Pinned | None]]:
+    def _cut_at_pins(self, text: str) -> Iterator[tuple[str, int | None]]:
         hits = []
-        for (anchor, length), by_hash in self._by_anchor.items():
+        for (anchor, length), by_hash in self._index.by_anchor.items():
             start = text.find(anchor) if length <= len(text) else -1
             while start >= 0:
-                if pinned := by_hash.get(text_hash(text[start : start + length])):
-                    hits.append((start, start + length, pinned))
+                if ranks := by_hash.get(text_hash(text[start : start + length])):
+                    hits.append((start, start + length, self._likeliest(ranks)))
                 start = text.find(anchor, start + 1)
         position = 0
-        for start, end, pinned in sorted(hits, key=lambda hit: (hit[0], -hit[1])):
+        for start, end, rank in sorted(hits, key=lambda hit: (hit[0], -hit[1])):
             if start >= position:
                 if start > position:
                     yield text[position:start], None
-                yield text[start:end], pinned
+                yield text[start:end], rank
                 position = end
         if position < len(text):
             yield text[position:], None
@@ -103,18 +96,18 @@ class Recogniser:
         """How many of the text's characters each pin's lines would explain."""
         votes = Counter[int]()
         for line in text.split("\n"):
-            votes.update(dict.fromkeys(self._by_line.get(fingerprint(line), ()), len(line)))
+            votes.update(dict.fromkeys(self._index.by_line.get(fingerprint(line), ()), len(line)))
         return votes
 
     def _split_lines(self, text: str, votes: Counter[int], topic: Topic, rest: Origin) -> Iterator[Piece]:
-        """A line that several pins share goes to the one that explains most of the text."""
+        """A shared line goes to the pin of this release and model that explains most of the text."""
         for line in _LINE.finditer(text):
-            ranks = self._by_line.get(fingerprint(line[2]), ())
-            best = max(ranks, key=lambda rank: (self._is_own(rank), votes[rank]), default=None)
+            ranks = self._index.by_line.get(fingerprint(line[2]), ())
+            best = max(ranks, key=lambda rank: (self._fit(rank), votes[rank], -rank), default=None)
             # A short line could be anyone's, unless more of the same pin stands around it.
             is_evidence = len(line[2]) >= SHORTEST_LINE or line[2] == text
             if best is not None and (is_evidence or votes[best] >= 2 * SHORTEST_LINE):
-                yield line[0], self._origin(self._pins[best], topic)
+                yield line[0], self._origin(best, topic)
             else:
                 inner = [piece for piece in self._split_line(line[2], topic, rest) if piece[0]]
                 inner = inner or [("", rest)]
@@ -130,9 +123,9 @@ class Recogniser:
         )
 
     def _split_passage(self, text: str, topic: Topic, rest: Origin) -> Iterator[Piece]:
-        ranks = self._by_line.get(fingerprint(text)) if len(text) >= SHORTEST_LINE else None
+        ranks = self._index.by_line.get(fingerprint(text)) if len(text) >= SHORTEST_LINE else None
         if ranks or not self._release.binary:
-            yield text, self._origin(self._pins[ranks[0]], topic) if ranks else rest
+            yield text, self._origin(self._likeliest(ranks), topic) if ranks else rest
             return
         strings = binary_strings(self._release.binary)
         for part, position in verbatim_passages(text, strings.data):
@@ -143,66 +136,48 @@ class Recogniser:
                 filled_in = part != text and _NUMBERS.fullmatch(part)
                 yield part, runtime(f"value in {topic.label}") if filled_in else rest
 
-    def _origin(self, pinned: _Pinned, topic: Topic) -> Origin:
-        if pinned.pin.probed:  # declarations nest, so the topic knows better which tool this is
-            return Origin(kind="upstream", source=f"{pinned.title} {topic.path}".strip(), label=topic.label)
-        return Origin(kind="upstream", source=pinned.source, label=pinned.pin.name.partition("@")[0])
+    def _likeliest(self, ranks: Iterable[int]) -> int:
+        return max(ranks, key=lambda rank: (self._fit(rank), -rank))
 
-    def _is_own(self, rank: int) -> bool:
-        return self._pins[rank].title == self._pins[0].title
+    def _fit(self, rank: int) -> tuple[bool, bool, bool]:
+        pinned, model = self._index.pins[rank], self._model_of(rank)
+        fits = model is not None or not pinned.pin.models
+        return fits and pinned.is_own, fits, model is None or model[0] == 0
 
-    @cached_property
-    def _pins(self) -> list[_Pinned]:
-        """Every pin at hand, the likeliest first: this release before others, this model before others."""
-        pins = []
-        for lock, catalog in self._locks():
-            for pin in sorted(lock.pins, key=lambda pin: bool(pin.models) and self._slug not in pin.models):
-                pins.append(
-                    _Pinned(pin, f"{catalog}#{pin.pointer}" if catalog else lock.locate(pin), lock.title)
-                )
-        return pins
+    def _find_model(self, rank: int) -> tuple[int, str] | None:
+        """Which of the thread's models uses a pin, and its slug in that pin's catalog."""
+        pin, lock, *_ = self._index.pins[rank]
+        entries = (match_model(slug, lock.models) for slug in self._models)
+        used = ((number, entry["slug"]) for number, entry in enumerate(entries) if entry)
+        return next((model for model in used if model[1] in pin.models), None)
 
-    def _locks(self) -> Iterator[tuple[Lock, StrPath | None]]:
-        """Each source's pins, with the file's path where it is a catalog on this machine."""
-        release = self._release
-        if release.bundled:
-            yield _lock_of(release.bundled, self._slug), None  # so that pointers lead to this model's entry
-            yield _lock_of(release.bundled), None
-        yield from ((lock, None) for lock in release.locks)
-        if release.catalog:
-            yield _lock_of(release.catalog), release.sources.catalog
-        if self._home and (fetched := self._home / "models_cache.json").is_file():
-            with contextlib.suppress(InputError):
-                yield _lock_of(read_catalog(fetched)), fetched
-        if not release.bundled:  # a later release may have resumed the thread
-            yield from ((builtin_lock(other), None) for other in reversed(builtin_releases()))
-
-    @cached_property
-    def _by_anchor(self) -> dict[tuple[str, int], dict[str, _Pinned]]:
-        index: dict[tuple[str, int], dict[str, _Pinned]] = {}
-        for pinned in self._pins:
-            if pinned.pin.anchor and pinned.pin.length > 0:
-                by_hash = index.setdefault((pinned.pin.anchor, pinned.pin.length), {})
-                by_hash.setdefault(pinned.pin.sha256, pinned)
-        return index
-
-    @cached_property
-    def _by_line(self) -> dict[str, list[int]]:
-        """For each fingerprint, the positions in `_pins` of the texts that have that line."""
-        first_rank: dict[str, int] = {}
-        index: dict[str, set[int]] = {}
-        for rank, pinned in enumerate(self._pins):
-            first = first_rank.setdefault(pinned.pin.sha256, rank)
-            for mark in fingerprints_of(pinned.pin):  # of equal texts in a lock, only one has them
-                index.setdefault(mark, set()).add(first)
-        return {mark: sorted(ranks) for mark, ranks in index.items()}
+    def _origin(self, rank: int, topic: Topic) -> Origin:
+        """A pin of another model or release shows that a text is Codex's, but is not its source."""
+        pinned, (is_source, fits, _) = self._index.pins[rank], self._fit(rank)
+        pin, name = pinned.pin, pinned.pin.name.partition("@")[0]
+        if pin.probed or not fits:  # declarations nest, so the topic knows better which tool this is
+            return self.framing(topic if topic.label else Topic(pin.area))
+        if not is_source:
+            return self.framing(Topic(name, pin.path))
+        pointer = _pointer(pinned, self._model_of(rank))
+        place = str(pinned.catalog) if pinned.catalog else f"{pinned.lock.title} {pin.path or pin.name}"
+        return Origin(kind="upstream", source=place + (f"#{pointer}" if pointer else ""), label=name)
 
 
-@lru_cache(maxsize=8)
-def recogniser_for(release: Release, home: Path | None, model: str | None) -> Recogniser:
-    return Recogniser(release, home, model)
+def recogniser_for(setup: Setup, models: tuple[str, ...]) -> Recogniser:
+    paths = (setup.configuration.file("model_catalog_json"), setup.home and setup.home / FETCHED_CATALOG)
+    catalogs = tuple(path for path in paths if path and is_local_file(path))
+    index = pin_index(setup.release, catalogs, tuple(path.stat().st_ctime_ns for path in catalogs))
+    return _recogniser(setup.release, index, models)
 
 
-def _lock_of(upstream: Upstream, slug: str | None = None) -> Lock:
-    passages = (passage for passage in upstream.passages() if slug in (None, passage.model))
-    return Lock(source="binary", release=upstream.release, pins=pin_passages(passages))
+_recogniser = lru_cache(maxsize=32)(Recogniser)
+
+
+def _pointer(pinned: Pinned, model: tuple[int, str] | None) -> str:
+    """Models that share a text share its pin, whose pointer leads to the entry of only one of them."""
+    pin, slugs = pinned.pin, [entry["slug"] for entry in pinned.lock.models]
+    # A lock that was narrowed to some models no longer shows their places in the catalog.
+    if model and pin.models[0] in slugs and pin.pointer.startswith(f"/models/{slugs.index(pin.models[0])}/"):
+        return _MODEL_POINTER.sub(f"/models/{slugs.index(model[1])}", pin.pointer)
+    return pin.pointer

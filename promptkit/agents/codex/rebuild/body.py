@@ -149,7 +149,7 @@ class Rebuilder:
                 yield replace(reading, provider_name="Azure", at_azure=True), doubt
         if setup.configuration.may_have_changed and "tool_output_token_limit" in reading.config:
             yield replace(reading, config=reading.config | {"tool_output_token_limit": None}), _CONFIG_NOTE
-        if entry.rival and entry.doubt:
+        if entry.doubt and entry.rival and entry.rival != entry.facts:
             yield self._reading(point, slug, entry.rival, records_prefix), entry.doubt
         if point.turn is not self._timeline.points[0].turn:
             for version in lookalikes(setup.version):

@@ -4,19 +4,18 @@
 and last the one that it was built with. The home holds only the latest fetch.
 """
 
-import os
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from promptkit.agents.codex.home import is_local_file
+from promptkit.agents.codex.home import read_while_unchanged
 from promptkit.agents.codex.rebuild.configuration import Configuration
 from promptkit.agents.survey import seconds
 from promptkit.files.text import read_json
 from promptkit.inventory.catalog import catalog_entries, match_model
 from promptkit.inventory.lock import builtin_lock, builtin_releases, version_key
 from promptkit.inventory.release import Release
-from promptkit.records.errors import InputError, Problems
+from promptkit.records.errors import Problems
 from promptkit.records.values import JsonObject, as_text
 
 FETCHED_CATALOG = "models_cache.json"
@@ -91,40 +90,34 @@ class Catalogs:
         if self.release.knows_every_model and not self.may_be_signed_in and (built_in or not fetched):
             return Entry(built_in)
         # An entry of this very name, even from another time, says more than one that only starts the name.
-        candidates = [facts for facts in (built_in, fetched, self._of_other_release(slug)) if facts]
-        candidates.sort(key=lambda facts: facts["slug"] != slug)
-        if not candidates:
+        candidates = (built_in, fetched, _of_other_release(self.release.version, slug))
+        named = [facts for facts in candidates if facts and facts["slug"] == slug]
+        facts = named[0] if named else built_in or fetched
+        if facts is None:
             return Entry(None)
-        source = file.path if file and candidates[0] is fetched else None
-        return Entry(candidates[0], source, doubt, next(iter(candidates[1:]), None))
-
-    def _of_other_release(self, slug: str) -> JsonObject | None:
-        """From the nearest later release that has it by name, else the nearest earlier one."""
-        own = version_key(self.release.version or "")
-        later = [name for name in builtin_releases() if version_key(name) > own]
-        earlier = [name for name in builtin_releases() if version_key(name) <= own]
-        for name in (*later, *reversed(earlier)):
-            if facts := next((facts for facts in builtin_lock(name).models if facts["slug"] == slug), None):
-                return facts
-        return None
+        may_be_built_in = self.release.knows_every_model or not self.may_be_signed_in
+        rival = built_in if facts is not built_in and may_be_built_in else None
+        rival = rival or next(iter(named[1:]), None)
+        return Entry(facts, file.path if file and facts is fetched else None, doubt, rival)
 
     def _read(self, path: Path) -> _File | None:
-        if not is_local_file(path):
-            return None
-        status = os.stat(path)
-        file = _read_file(path, status.st_mtime, status.st_size, status.st_ctime_ns)
-        if isinstance(file, InputError):
-            self.problems.add(f"ignored this catalog: {file.cause}", path, file.line)
-            return None
-        return file
+        return read_while_unchanged(path, _catalog_file, self.problems)
 
 
-@lru_cache(maxsize=8)
-def _read_file(path: Path, modified: float, size: int, changed: int) -> _File | InputError:
-    try:
-        catalog = read_json(path)
-        models = catalog_entries(catalog, path)
-    except InputError as error:
-        return error
+def _catalog_file(path: Path, modified: float) -> _File:
+    catalog = read_json(path)
+    models = catalog_entries(catalog, path)
     fetched = seconds(as_text(catalog.get("fetched_at"))) if path.name == FETCHED_CATALOG else None
     return _File(path, models, fetched or modified, version_key(as_text(catalog.get("client_version"))))
+
+
+@lru_cache(maxsize=256)
+def _of_other_release(version: str | None, slug: str) -> JsonObject | None:
+    """From the nearest later release that has it by name, else the nearest earlier one."""
+    own = version_key(version or "")
+    later = [name for name in builtin_releases() if version_key(name) > own]
+    earlier = [name for name in builtin_releases() if version_key(name) < own]
+    for name in (*later, *reversed(earlier)):
+        if facts := next((facts for facts in builtin_lock(name).models if facts["slug"] == slug), None):
+            return facts
+    return None

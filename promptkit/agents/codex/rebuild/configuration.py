@@ -8,12 +8,17 @@ settings that history does show.
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
-from promptkit.agents.codex.home import is_local_file, project_config_files, text_as_codex_reads
+from promptkit.agents.codex.home import (
+    is_local_file,
+    project_config_files,
+    read_while_unchanged,
+    text_as_codex_reads,
+)
 from promptkit.files.text import read_toml
-from promptkit.records.errors import InputError, Problems
+from promptkit.records.errors import Problems
 from promptkit.records.values import Json, JsonObject, as_object, as_text
 
 Shown = Callable[[], JsonObject]
@@ -41,6 +46,8 @@ class Configuration:
     """Whether a file was written after the thread began."""
     others: Sequence[Layer] = ()
     """The profiles that the thread seems not to have begun with."""
+    folders: Sequence[Path] = ()
+    """The home, and the `.codex` folders of a trusted project."""
 
     @cached_property
     def table(self) -> JsonObject:
@@ -73,7 +80,8 @@ def read_configuration(
     default = profiles.get(as_text(base.table.get("profile"))) if base else None
     files = project_config_files(home, base.table, project) if base and project else []
     upper = [_without(one, _NOT_FOR_PROJECTS) for path in files if (one := read_layer(path, problems))]
-    if role and (agent := agent_layers([*layers, *upper], home, problems).get(role)):
+    folders = [home, *(path.parent for path in files)]
+    if role and (agent := agent_layers([*layers, *upper], folders, problems).get(role)):
         upper.append(agent)
     chosen = default
     if shown and profiles:
@@ -84,18 +92,16 @@ def read_configuration(
         layers = [
             _without(layer, _UNSHOWN) if new else layer for layer, new in zip(layers, changed, strict=True)
         ]
-    return Configuration(layers, any(changed), [one for one in profiles.values() if one is not chosen])
+    others = [one for one in profiles.values() if one is not chosen]
+    return Configuration(layers, any(changed), others, folders)
 
 
 def read_layer(path: Path, problems: Problems) -> Layer | None:
-    if not is_local_file(path):
-        return None
-    status = os.stat(path)
-    layer = _read_layer(path, status.st_mtime, status.st_size, status.st_ctime_ns)
-    if isinstance(layer, InputError):
-        problems.add(f"ignored this configuration, which {layer.cause}", path, layer.line)
-        return None
-    return layer
+    return read_while_unchanged(path, _layer, problems)
+
+
+def _layer(path: Path, modified: float) -> Layer:
+    return Layer(path, read_toml(path), modified)
 
 
 def named_file(layer: Layer, name: str) -> Path | None:
@@ -107,10 +113,10 @@ def named_file(layer: Layer, name: str) -> Path | None:
     return beside if not is_local_file(path) and is_local_file(beside) else path
 
 
-def agent_layers(layers: Sequence[Layer], home: Path, problems: Problems) -> dict[str, Layer]:
+def agent_layers(layers: Sequence[Layer], folders: Sequence[Path], problems: Problems) -> dict[str, Layer]:
     """The files of custom agents by name: those in an `agents` folder, and those that a setting names."""
     agents = {}
-    for folder in dict.fromkeys([home, *(layer.path.parent for layer in layers)]):
+    for folder in folders:
         for layer in filter(
             None, (read_layer(path, problems) for path in sorted(folder.glob("agents/*.toml")))
         ):
@@ -121,14 +127,6 @@ def agent_layers(layers: Sequence[Layer], home: Path, problems: Problems) -> dic
             if path and (found := read_layer(path, problems)):
                 agents[name] = found
     return agents
-
-
-@lru_cache(maxsize=64)
-def _read_layer(path: Path, modified: float, size: int, changed: int) -> Layer | InputError:
-    try:
-        return Layer(path, read_toml(path), modified)
-    except InputError as error:
-        return error
 
 
 def _profiles(home: Path, base: Layer | None, problems: Problems) -> dict[str, Layer]:

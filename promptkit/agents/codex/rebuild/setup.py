@@ -86,7 +86,8 @@ class Setup:
                 as_text(self.configuration.get("service_tier")),
                 self.configuration.may_have_changed,
             )
-        if not tier and self.rules.checks_tier and self.meta.get("originator") == "codex-tui":
+        may_be_unsaved = self.rules.checks_tier and not self.rules.saves_first_settings
+        if not tier and may_be_unsaved and self.meta.get("originator") == "codex-tui":
             # The terminal starts a thread at its model's own default.
             facts = self.entry(request.model, request.time).facts or {}
             tier, assumed = as_text(facts.get("default_service_tier")), True

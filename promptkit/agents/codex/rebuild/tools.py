@@ -14,6 +14,7 @@ from promptkit.agents.codex.config import TOOL_SETTINGS
 from promptkit.agents.codex.header import spawn_of
 from promptkit.agents.codex.rebuild.assumptions import differences
 from promptkit.agents.codex.rebuild.catalogs import Entry
+from promptkit.agents.codex.rebuild.configuration import agent_layers
 from promptkit.agents.codex.rebuild.draft import Draft
 from promptkit.agents.codex.rebuild.reading import Reading
 from promptkit.agents.codex.rebuild.setup import Setup
@@ -132,9 +133,9 @@ class ToolProbe:
         return servers != self._servers_to_start() if servers else self._shows_servers
 
     def _has_custom_agents(self) -> bool:
-        home, agents = self._setup.home, as_object(self._setup.configuration.get("agents"))
-        return bool(home and (home / "agents").is_dir()) or any(
-            isinstance(role, dict) for role in agents.values()
+        configuration = self._setup.configuration
+        return bool(agent_layers(configuration.layers, configuration.folders, self._setup.problems)) or any(
+            isinstance(role, dict) for role in as_object(configuration.get("agents")).values()
         )
 
     def _other_settings(

@@ -51,13 +51,15 @@ class VersionRules:
     """Classic requests carry their instructions as a developer message."""
     labels_provenance: bool = False
     """Lite requests carry `content_item_metadata`."""
+    saves_first_settings: bool = False
+    """Whether a settings event precedes even a thread's first request."""
     delivers_summaries_in_sequence: bool = False
 
 
 _SETTINGS = ("tools", "parallel_tool_calls", "reasoning", "text")
 CHANGES: dict[tuple[int, int], dict[str, object]] = {
     (0, 98): {"sends_default_effort": True},
-    (0, 110): {"sends_tier": True},
+    (0, 111): {"sends_tier": True},
     (0, 120): {"compact_endpoint_fields": _SETTINGS},
     (0, 121): {"retries_with_output": True},
     (0, 130): {"compact_endpoint_fields": (*_SETTINGS, "prompt_cache_key")},
@@ -77,7 +79,7 @@ CHANGES: dict[tuple[int, int], dict[str, object]] = {
     (0, 155): {"turn_context_has_summary": True},
     (0, 160): {"unknown_models_reason": True},
     (0, 162): {"turn_context_has_summary": False, "instructions_are_message": True},
-    (0, 164): {"labels_provenance": True},
+    (0, 164): {"labels_provenance": True, "saves_first_settings": True},
     (0, 177): {"delivers_summaries_in_sequence": True},
 }
 # Newest first: the oldest release known to write a field, the kind of line that has it, and its place there.

@@ -55,6 +55,8 @@ class Timeline:
         """The thread that a tool call started or addressed, by call id."""
         self.called: set[str] = set()
         """The names and namespaces of the tools that the model called."""
+        self.models: dict[str | None, None] = {}
+        """The models of its turns, inherited ones included, as an ordered set."""
         self.imitations: set[str] = set()
         """What a person typed that looks like Codex's own context."""
         self.unknown_types: Counter[str] = Counter()
@@ -229,7 +231,7 @@ class Timeline:
             self.unknown_types[kind] += 1
 
     def _turn_context(self, context: Payload) -> None:
-        point = self._latest
+        point, self.models[context.model] = self._latest, None
         if point and point.request.next_model and not point.settings.next_model:
             # Only now does it show what the compaction before this line was for.
             chosen = self._finder.settings
