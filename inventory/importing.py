@@ -8,7 +8,7 @@ from promptkit.inventory.binary import locate_binary
 from promptkit.inventory.catalog import model_facts, require_model
 from promptkit.inventory.checkout import Checkout
 from promptkit.inventory.lock import Lock, Pin
-from promptkit.inventory.pinning import file_hash, pin_passages
+from promptkit.inventory.pinning import file_hash, in_order, pin_passages
 from promptkit.inventory.templates import tool_path
 from promptkit.inventory.upstream import Passage, binary_strings, read_binary, read_catalog
 from promptkit.records.errors import InputError, StrPath
@@ -43,21 +43,33 @@ class UpstreamSource:
         else:
             self.upstream = self._checkout.read() if self._checkout else read_catalog(self.path)
 
-    def lock(self, slugs: Sequence[str] = ()) -> Lock:
-        """Pin all that the source holds; with `slugs`, only what those of its models use."""
+    def lock(self, slugs: Sequence[str] = (), earlier: Lock | None = None) -> Lock:
+        """Pin all that the source holds; with `slugs`, only what those of its models use.
+
+        An `earlier` lock passes on its choice of models, and its probed pins: another binary is probed anew.
+        """
+        slugs = slugs or (earlier.narrowed_to() if earlier else ())
         wanted = [require_model(slug, self.upstream.models, self.path) for slug in slugs]
         models = [model for model in self.upstream.models if not wanted or model in wanted]
         chosen = [model["slug"] for model in models]
+        sha256 = None if self._checkout else file_hash(self._binary or Path(self.path))
         passages = [passage for passage in self._passages if passage.model in (None, *chosen)]
-        if self._probe:
+        kept = [pin for pin in earlier.pins if pin.probed] if earlier else []
+        is_same = earlier and (earlier.sha256, [model["slug"] for model in earlier.models]) == (
+            sha256,
+            chosen,
+        )
+        if self._probe or (kept and self._binary and not is_same):
             passages += [passage for slug in chosen for passage in self._declarations(slug)]
+            kept = []
         return Lock(
             source="binary" if self._binary else "checkout" if self._checkout else "catalog",
             release=self.upstream.release,
             revision=self._checkout.commit if self._checkout else None,
-            sha256=None if self._checkout else file_hash(self._binary or Path(self.path)),
+            sha256=sha256,
+            chosen_models=tuple(chosen) if wanted else (),
             models=tuple(map(model_facts, models)),
-            pins=pin_passages(passages),
+            pins=in_order([*pin_passages(passages), *(pin for pin in kept if set(pin.models) & set(chosen))]),
         )
 
     def obstacle(self, pin: Pin) -> str | None:

@@ -63,6 +63,8 @@ class Lock(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     revision: str | None = None
     sha256: str | None = None
     """Of the binary or the catalog file."""
+    chosen_models: tuple[str, ...] = ()
+    """The models that it was narrowed to, if it was."""
     models: tuple[JsonObject, ...] = ()
     pins: tuple[Pin, ...] = ()
 
@@ -78,6 +80,16 @@ class Lock(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         """A model's facts, and the pins of the texts that it can be sent."""
         model = require_model(slug, self.models, self.title)
         return model, [pin for pin in self.pins if not pin.models or model["slug"] in pin.models]
+
+    def narrowed_to(self) -> tuple[str, ...]:
+        """The chosen models. The first locks did not list them, but show that the catalog had others."""
+        slugs = tuple(model["slug"] for model in self.models)
+        places = {pin.pointer.split("/")[2] for pin in self.pins if pin.pointer.startswith("/models/")}
+        whole = (
+            builtin_lock(self.release).models if self.release and self.release in builtin_releases() else ()
+        )
+        has_gaps = not places <= set(map(str, range(len(slugs)))) or len(whole) > len(slugs)
+        return self.chosen_models or (slugs if has_gaps else ())
 
     @property
     def title(self) -> str:

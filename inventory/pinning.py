@@ -17,7 +17,7 @@ _PLACEHOLDER = re.compile(r"\{\{ ?\w+ ?\}\}")
 
 
 def pin_passages(passages: Iterable[Passage]) -> tuple[Pin, ...]:
-    """One pin for each distinct text under a name, by area, the catalog's first, and then by name.
+    """One pin for each distinct text under a name.
 
     Where models differ on a text, each variant is named `NAME@MODEL` after the first to use it.
     """
@@ -45,7 +45,14 @@ def pin_passages(passages: Iterable[Passage]) -> tuple[Pin, ...]:
             )
             fingerprinted.add(text)
             pins.append(pin)
-    return tuple(sorted(pins, key=lambda pin: (AREAS.index(pin.area), not pin.pointer)))
+    return in_order(pins)
+
+
+def in_order(pins: Iterable[Pin]) -> tuple[Pin, ...]:
+    """By area, the catalog's first, and then by name."""
+    return tuple(
+        sorted(pins, key=lambda pin: (AREAS.index(pin.area), not pin.pointer, pin.name.partition("@")[0]))
+    )
 
 
 def file_hash(path: Path) -> str:

@@ -16,6 +16,8 @@ from promptkit.inventory.stub import StubServer, response_events, scratch_home
 from promptkit.records.errors import InputError
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, compact, loads, value_hash
 
+STAND_IN = "promptkit_stand_in"
+
 _SANDBOX_MODES = ("read-only", "workspace-write", "danger-full-access")
 _TASK = "promptkit probe at depth"
 _CHILD_TIMEOUT = 30
@@ -23,8 +25,9 @@ _REPLY = {"type": "message", "role": "assistant", "content": [{"type": "output_t
 _SEALED = {"type": "compaction", "encrypted_content": "sealed"}
 _STAND_IN_SERVER = """
 import json, sys
+tools = [{"name": f"tool_{n}", "inputSchema": {"type": "object"}} for n in range(int(sys.argv[1]))]
+about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "stand-in", "version": "1"}, "tools": tools}
 for request in map(json.loads, sys.stdin):
-    about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "stand-in", "version": "1"}, "tools": []}
     if "id" in request:
         result = request.get("params", {}) | about
         print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)
@@ -49,8 +52,8 @@ class ToolSetting:
     """Settings for the scratch home."""
     start_mcp_servers: bool = False
     """Without this, the MCP servers in `config` are left out."""
-    stand_in_server: bool = False
-    """Configure an MCP server with no tools, for what the presence of any server adds."""
+    stand_in_tools: int | None = None
+    """Add an MCP server of our own with this many tools, to see what the presence of any server adds."""
 
     def key(self) -> str:
         """Equal for two settings that set Codex up alike."""
@@ -118,8 +121,9 @@ def declared_tools(body: JsonObject) -> list[JsonObject]:
 def _config(setting: ToolSetting) -> JsonObject:
     left_out: JsonObject = {} if setting.start_mcp_servers else {"mcp_servers": {}}
     config = dict(_dotted({**setting.config, **left_out}))
-    if setting.stand_in_server:
-        config["mcp_servers.stand_in"] = {"command": sys.executable, "args": ["-c", _STAND_IN_SERVER]}
+    if setting.stand_in_tools is not None:
+        arguments = ["-I", "-S", "-c", _STAND_IN_SERVER, str(setting.stand_in_tools)]
+        config[f"mcp_servers.{STAND_IN}"] = {"command": sys.executable, "args": arguments, "required": True}
     config["model"] = setting.first_model or setting.model
     if setting.sandbox in _SANDBOX_MODES:
         config["sandbox_mode"] = setting.sandbox

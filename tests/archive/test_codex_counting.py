@@ -1,8 +1,12 @@
+import os
 import shutil
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import promptkit as pk
+from tests.archive.agreement import disagreements
 from tests.archive.histories import OldRollout, counters
 from tests.support.rollouts import Rollout, message, uuid7
 
@@ -10,11 +14,13 @@ SEALED = {"message": "", "replacement_history": [{"type": "compaction", "encrypt
 
 
 def inputs(home):
+    assert disagreements(home) == {}
     return {id: totals.usage.input for id, totals in pk.usage(home).threads.items()}
 
 
 def counted(rollout, home):
     total = pk.usage(rollout.save(home)).total
+    assert disagreements(home) == {}
     return total.usage.input, total.missing
 
 
@@ -164,3 +170,95 @@ def test_a_rollout_from_before_the_envelope_is_listed_with_unknown_usage(tmp_pat
     )
     (thread,) = pk.list_threads(tmp_path).threads
     assert (thread.id, thread.title, thread.requests, thread.cost_usd) == ("old", "Prune it.", 1, None)
+
+
+@pytest.mark.parametrize("after_output", [False, True])
+def test_a_stale_total_below_the_running_one_is_no_request(tmp_path, after_output):
+    rollout = OldRollout().answer(5000).answer(5100).start().user("Go on.")
+    reply, stale = message("assistant", "Done."), {"last": 5000, "total": 10_000}
+    rollout.item(reply).count(**stale) if after_output else rollout.count(**stale).item(reply)
+    assert counted(rollout.count(5200, total=15_300), tmp_path) == (15_300, 0)
+
+
+def test_a_total_that_falls_and_goes_on_from_there_is_usage(tmp_path):
+    rollout = OldRollout().answer(5000).start().item(message("assistant", "Done.")).count(300, total=4000)
+    assert counted(rollout.answer(400), tmp_path) == (5700, 0)
+
+
+def test_imported_turns_sent_no_request(tmp_path):
+    rollout = Rollout().event("task_started", turn_id="external-import-turn-1").event("user_message")
+    path = rollout.user("Hi.").item(message("assistant", "Hello.")).end().turn("More.", "Yes.").save(tmp_path)
+    assert counted(rollout, tmp_path) == (10, 0)
+    assert len(pk.read(path).thread().rebuild(1).body["input"]) == 3
+
+
+def test_a_gateway_that_reuses_one_response_id_or_counts_nothing_loses_no_request(tmp_path):
+    rollout = Rollout()
+    for tokens in (100, 100, 0):
+        rollout.start().user("Hi.").item(message("assistant", "Hello."))
+        rollout.line("token_usage_record", {"response_id": "same", "usage": counters(tokens)}).end()
+    assert counted(rollout, tmp_path) == (200, 1)
+
+
+def service(rollout, home):
+    path = rollout.save(home)
+    assert disagreements(home) == {}
+    return pk.read(path).thread().requests()[-1].service
+
+
+def choosing(tier, **meta):
+    return Rollout(**meta).event("thread_settings_applied", thread_settings={"service_tier": tier})
+
+
+@pytest.mark.parametrize(("chosen", "sent"), [("fast", "priority"), ("ultrafast", None), ("default", None)])
+def test_a_request_has_the_tier_that_was_sent(tmp_path, chosen, sent):
+    found = service(choosing(chosen).turn("a", "b"), tmp_path)
+    assert (found and found.tier) == sent
+
+
+@pytest.mark.parametrize("changed", [False, True])
+def test_a_tier_from_the_configuration_is_assumed_if_that_may_have_changed(tmp_path, changed):
+    rollout = Rollout(version="0.144.6").turn("a", "b")
+    assert service(rollout, tmp_path) is None
+    (tmp_path / "config.toml").write_text('service_tier = "fast"')
+    if not changed:
+        os.utime(tmp_path / "config.toml", (1e9, 1e9))
+    found = service(rollout, tmp_path)
+    assert (found.tier, found.assumed) == ("priority", changed)
+
+
+def test_a_fork_by_reference_keeps_the_tier_of_the_point_it_left_from(tmp_path):
+    parent = choosing("priority").turn("a", "b")
+    base = {"thread_id": parent.id, "end_ordinal_exclusive": len(parent.records)}
+    parent.event("thread_settings_applied", thread_settings={}).turn("c", "d").save(tmp_path)
+    fork = Rollout(10, forked_from_id=parent.id, history_base=base).turn("e", "f")
+    assert service(fork, tmp_path).tier == "priority"
+
+
+def test_a_request_names_a_provider_that_is_not_openai(tmp_path):
+    assert service(Rollout(model_provider="ollama").turn("a", "b"), tmp_path).provider == "ollama"
+
+
+STEPS = {
+    "start": lambda rollout: rollout.start(),
+    "end": lambda rollout: rollout.end(),
+    "abort": lambda rollout: rollout.event("turn_aborted"),
+    "prompt": lambda rollout: rollout.user("a"),
+    "reply": lambda rollout: rollout.item(message("assistant", "b")),
+    "call": lambda rollout: rollout.call("c", "ok"),
+    "count": lambda rollout: rollout.count(100 + len(rollout.records)),
+    "fall": lambda rollout: rollout.count(100, total=rollout.total // 2),
+    "tier": lambda rollout: rollout.event(
+        "thread_settings_applied", thread_settings={"service_tier": "flex"}
+    ),
+    "compact": lambda rollout: rollout.line("compacted", SEALED),
+    "roll back": lambda rollout: rollout.event("thread_rolled_back", num_turns=1),
+}
+
+
+@given(st.lists(st.sampled_from(sorted(STEPS)), max_size=25))
+def test_usage_and_the_reader_agree_on_any_order_of_lines(tmp_path_factory, steps):
+    rollout = OldRollout().start()
+    for step in steps:
+        STEPS[step](rollout)
+    assert disagreements(rollout.save(tmp_path_factory.mktemp("any"))) == {}

@@ -54,10 +54,16 @@ def test_files_on_disk_that_still_match_split_the_text(tmp_path):
     )
 
 
-def test_a_file_edited_since_is_not_named(tmp_path):
-    write(tmp_path / "AGENTS.md", "Use")
+def test_a_file_edited_since_is_named_if_no_other_can_be_meant(tmp_path):
+    edited = write(tmp_path / "AGENTS.md", "Use")
     inner = write(tmp_path / "src/AGENTS.md", "Test first.\n")
-    assert [source for *_, source in files(TEXT, str(tmp_path / "src"))[1:]] == [str(tmp_path / "src"), inner]
+    assert [place for _, *place in files(TEXT, str(tmp_path / "src"))[1:]] == [
+        ["project AGENTS.md before an edit", edited],
+        ["project AGENTS.md", inner],
+    ]
+
+    write(tmp_path / "src/AGENTS.md", "Test")
+    assert [source for *_, source in files(TEXT, str(tmp_path / "src"))[1:]] == [str(tmp_path / "src")]
 
 
 def test_a_file_that_codex_cut_short_is_named(tmp_path):

@@ -62,7 +62,7 @@ def test_unlabelled_developer_text_is_known_only_if_the_config_holds_it(traced, 
     (tmp_path / "home/config.toml").write_text('developer_instructions = "Be tidy."')
     pieces = traced(message("developer", "Be tidy."), message("developer", "Be quick."))
     assert kinds(pieces) == [("Be tidy.", "user"), ("Be quick.", "unknown")]
-    assert pieces[0][1].source.endswith("config.toml")
+    assert pieces[0][1].source.endswith("config.toml:1")
 
 
 def test_pinned_instructions_name_their_place(traced, binary):
@@ -140,7 +140,8 @@ def test_skills_name_their_files(traced):
     )
     files = of_kind(pieces, "file")
     assert {(label, source) for _, label, source in files} == {
-        ("skill graft", "/orchard/skills/graft/SKILL.md:1")
+        ("skill list: graft", "/orchard/skills/graft/SKILL.md:1"),
+        ("skill graft", "/orchard/skills/graft/SKILL.md:1"),
     }
     assert (files[0][0][:14], files[-1][0]) == ("- graft: Joins", "Bind it.")
 
@@ -222,7 +223,10 @@ def test_a_reviews_findings_are_the_reviewing_models(traced):
 @pytest.mark.parametrize(
     ("item", "label"),
     [
-        (message("user", '<hook_prompt hook_run_id="stop:1">Go on.</hook_prompt>', "unknown"), "hook output"),
+        (
+            message("user", '<hook_prompt hook_run_id="stop:1">Go on.</hook_prompt>', "unknown"),
+            "hook SessionStart",
+        ),
         (message("developer", "<app>Open tab.</app>", "additional_content.app"), "added by the host"),
     ],
 )

@@ -77,6 +77,7 @@ def test_a_result_names_the_server_that_was_called(traced):
     assert (text, origin.kind, origin.label) == ("Dry.", "tool", "result of exec (MCP server weather)")
 
 
-def test_the_fence_around_shared_types_is_codexs_whatever_they_are(traced):
+def test_wording_that_no_pin_holds_is_codexs_only_in_one_of_its_own_tools(traced):
     pieces = traced(declared(function("exec", "Shared MCP Types:\n```ts\ntype Pear = 1;\n```\n")))
-    assert [origin.kind for _, origin in pieces] == ["upstream", "unknown", "upstream"]
+    assert [origin.kind for _, origin in pieces] == ["upstream"]
+    assert [origin.kind for _, origin in traced(declared(function("stranger", "Pears.")))] == ["unknown"]

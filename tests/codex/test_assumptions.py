@@ -1,12 +1,11 @@
 """An assumption excuses what Codex could have sent instead, and nothing else."""
 
 import copy
-import json
 
 import pytest
 
 import promptkit as pk
-from tests.support.rollouts import LABELS, Rollout, message
+from tests.support.rollouts import LABELS, Rollout, message, write_har
 
 SEALED = {"type": "compaction", "encrypted_content": "sealed"}
 TOOLS = {"type": "additional_tools", "role": "developer", "tools": []}
@@ -21,16 +20,7 @@ def verdict(tmp_path):
         rebuilt = history.thread().rebuild(request)
         body = copy.deepcopy(rebuilt.body)
         edit(body)
-        entry = {
-            "request": {
-                "method": "POST",
-                "url": "http://x/v1/responses",
-                "postData": {"text": json.dumps(body)},
-            },
-            "response": {"content": {"text": json.dumps({"object": "response", "id": rebuilt.response_id})}},
-        }
-        (tmp_path / "wire.har").write_text(json.dumps({"log": {"entries": [entry]}}))
-        (found,) = pk.replay(tmp_path / "wire.har", history=history).requests
+        (found,) = pk.replay(write_har(tmp_path, body, rebuilt.response_id), history=history).requests
         assert found.paired_by == "response id"
         return "differs" if found.differences else "excused"
 

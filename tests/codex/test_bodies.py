@@ -40,13 +40,6 @@ class TestTruncation:
             "[omitted 1 text items ...]",
         ]
 
-    @pytest.mark.parametrize(("version", "sent"), [("0.150.1", ["ran", ""]), ("0.151.0", ["ran"])])
-    def test_newer_versions_drop_empty_parts(self, last, version, sent):
-        parts = [{"type": "input_text", "text": text} for text in ("ran", "")]
-        rollout = Rollout(version=version).start().user("a").call("c", parts).reply("b")
-
-        assert [part["text"] for part in last(rollout).body["input"][-1]["output"]] == sent
-
     @given(st.text(st.characters(exclude_characters="…", codec="utf-8")), st.integers(1, 20))
     def test_what_is_kept_is_a_start_and_an_end_within_the_budget(self, text, limit):
         start, *_, end = (
@@ -225,13 +218,6 @@ def test_settings_changed_during_a_turn_hold_from_the_next(tmp_path):
     ]
 
 
-@pytest.mark.parametrize(("version", "is_assumed"), [("0.150.1", False), ("0.151.0", True)])
-def test_the_tier_is_assumed_where_a_turn_can_have_its_own(last, version, is_assumed):
-    rollout = Rollout(version=version).event("thread_settings_applied", thread_settings={"model": "gpt-5.5"})
-
-    assert ("/service_tier" in last(rollout.turn("a", "b")).assumed) == is_assumed
-
-
 def test_a_configured_output_limit_replaces_the_catalogs(last, tmp_path):
     (tmp_path / "config.toml").write_text("tool_output_token_limit = 5\n")
 
@@ -260,11 +246,6 @@ def test_a_reviewer_of_approvals_has_a_cache_key_of_its_parents(last):
     rollout = Rollout(source={"subagent": {"other": "guardian"}}, parent_thread_id=uuid7(0))
 
     assert last(rollout.turn("a", "b")).body["prompt_cache_key"] == f"guardian:{uuid7(0)}"
-
-
-@pytest.mark.parametrize(("version", "sent"), [("0.144.6", "max"), ("0.160.1", "xhigh")])
-def test_ultra_on_a_model_without_max(last, version, sent):
-    assert last(Rollout(version=version).turn("a", "b", effort="ultra")).body["reasoning"]["effort"] == sent
 
 
 def test_requests_after_a_newer_codex_resumed_are_laid_out_as_by_that_one(tmp_path):

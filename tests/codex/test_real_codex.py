@@ -1,5 +1,6 @@
 """The real Codex 0.169.0 against a scripted server."""
 
+import copy
 import json
 
 import pytest
@@ -7,7 +8,13 @@ import pytest
 import promptkit as pk
 from promptkit.inventory.probe import ToolSetting, probe_tools
 from tests.support.real_codex import ScriptedCodex, run_script, say
-from tests.support.rollouts import Rollout
+from tests.support.rollouts import Rollout, write_har
+
+
+@pytest.fixture
+def probe_cache(tmp_path_factory, monkeypatch):
+    """One cache for several tests, so that Codex runs once for each setting."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "probes"))
 
 
 def start(app, codex, **params):
@@ -95,3 +102,46 @@ def test_a_probe_of_something_that_is_no_codex_says_so(tmp_path):
 
     with pytest.raises(pk.InputError, match="no such command"):
         probe_tools(impostor, ToolSetting(model="gpt-5.5"))
+
+
+@pytest.mark.parametrize(
+    ("meta", "edit", "expected"),
+    [
+        ({}, lambda tools: tools.append({"type": "function", "name": "mcp__depot__count"}), "partial"),
+        ({}, lambda tools: tools.append({"type": "namespace", "name": "image_gen", "tools": []}), "partial"),
+        ({}, lambda tools: tools.pop(), "partial"),
+        ({}, lambda tools: tools.append({"type": "function", "name": "stranger"}), "differs"),
+        ({}, lambda tools: tools[0].update(description="Other."), "differs"),
+        ({"version": "0.168.0"}, lambda tools: tools[0].update(description="Other."), "partial"),
+    ],
+    ids=["a server", "a login", "no web search", "a stranger", "a reworded tool", "another version"],
+)
+def test_the_probe_excuses_only_what_it_cannot_see(codex_binary, tmp_path, probe_cache, meta, edit, expected):
+    rollout = Rollout(**{"version": "0.169.0", "account_scoped": True, **meta}).turn("a", "b")
+    history = pk.read(rollout.save(tmp_path), pk.Sources(codex=codex_binary, probe=True))
+    rebuilt = history.thread().rebuild()
+    body = copy.deepcopy(rebuilt.body)
+    edit(body["tools"])
+
+    (found,) = pk.replay(write_har(tmp_path, body, rebuilt.response_id), history=history).requests
+
+    assert found.verdict == expected
+
+
+def test_importing_again_keeps_the_model_and_the_probed_pins(codex_binary, tmp_path, probe_cache, cli):
+    lock, catalog = tmp_path / "lock", tmp_path / "models.json"
+    catalog.write_text(json.dumps({"models": [{"slug": "gpt-5.5"}, {"slug": "other"}]}))
+
+    def imported(*options):
+        assert cli("import", "codex", "--output", lock, *options).exit_code == 0
+        stored = json.loads(lock.read_text())
+        return len(stored["models"]), [pin for pin in stored.get("pins", ()) if pin.get("probed")]
+
+    first = imported("--codex", codex_binary, "--model", "gpt-5.5", "--probe")
+    written = lock.read_bytes()
+
+    assert first[0] == 1 and first[1]
+    assert imported("--codex", codex_binary) == first and lock.read_bytes() == written
+    assert imported("--catalog", catalog) == first
+    assert imported("--codex", codex_binary) == first and lock.read_bytes() == written
+    assert imported("--catalog", catalog, "--fresh") == (2, [])

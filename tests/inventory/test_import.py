@@ -121,3 +121,16 @@ def test_bad_input_exits_2_with_its_cause(cli, binary, tmp_path, arguments, caus
     assert cause in result.stderr
     assert (tmp_path / "notes").read_text() == "{\nmine"
     assert not (tmp_path / "promptkit.lock").exists()
+
+
+def test_a_lock_that_does_not_list_its_chosen_model_keeps_it_too(cli, binary, tmp_path):
+    lock = tmp_path / "narrow.lock"
+    cli("import", "codex", "--codex", binary, "--model", "apple-mini", "--output", lock)
+    stored = json.loads(lock.read_text())
+    assert stored.pop("chosen_models") == ["apple-mini"]
+    lock.write_text(json.dumps(stored))
+
+    result = cli("import", "codex", "--codex", binary, "--output", lock)
+
+    assert [model["slug"] for model in json.loads(lock.read_text())["models"]] == ["apple-mini"]
+    assert "--fresh" in result.stderr

@@ -26,6 +26,16 @@ def texts(body):
     ]
 
 
+def write_har(folder, body, response_id):
+    """A capture of one request."""
+    request = {"method": "POST", "url": "http://x/v1/responses", "postData": {"text": json.dumps(body)}}
+    response = {"content": {"text": json.dumps({"object": "response", "id": response_id})}}
+    (folder / "wire.har").write_text(
+        json.dumps({"log": {"entries": [{"request": request, "response": response}]}})
+    )
+    return folder / "wire.har"
+
+
 class Rollout:
     """Methods append lines and chain. The default model takes top-level instructions and tools."""
 
@@ -56,8 +66,10 @@ class Rollout:
     def user(self, text):
         return self.item(message("user", text, "user.text", id="msg_1"))
 
-    def usage(self, tokens=10):
-        reported = {"input_tokens": tokens, "output_tokens": 1}
+    def usage(self, tokens=10, cached=0):
+        reported = {"input_tokens": tokens, "output_tokens": 1} | (
+            {"cached_input_tokens": cached} if cached else {}
+        )
         if self._total is not None:  # before usage records
             self._total += tokens
             total = reported | {"input_tokens": self._total}

@@ -17,7 +17,7 @@ from promptkit.agents.codex.rollout.files import Rollouts
 from promptkit.agents.codex.rollout.lineage import Relatives, read_timeline
 from promptkit.agents.codex.rollout.steps import Step, context_steps
 from promptkit.agents.codex.rollout.timeline import Timeline
-from promptkit.agents.codex.rollout.transcript import content_text, transcript
+from promptkit.agents.codex.rollout.transcript import Transcript, content_text
 from promptkit.inventory.release import installed_codex
 from promptkit.records.errors import Problems
 from promptkit.records.rebuilt import Rebuilt, RequestInfo
@@ -41,16 +41,25 @@ class CodexThread(Thread):
         self._files, self._relatives, self._sources = files, relatives, sources
         self._rollouts = Rollouts(problems)
         self._rebuilders: dict[str | None, Rebuilder] = {}
+        self._transcript: Transcript | None = None
         self._last_draft: tuple[int, Draft] | None = None
 
     def entries(self) -> Iterator[Entry]:
-        return transcript(self._timeline, self._rollouts)
+        self._transcript = Transcript(self._timeline, self._rollouts)
+        return self._transcript.entries()
+
+    def read_on(self) -> Sequence[Entry] | None:
+        added = self._transcript.read_on() if self._transcript else None
+        self._rebuilders, self._last_draft = {}, None
+        for answer in ("_upgrades", "_requests", "_checkpoints"):
+            vars(self).pop(answer, None)
+        return added
 
     def opening(self, count: int) -> list[Entry]:
         start = read_timeline(
             self._files[:1], self._relatives, self._rollouts, line_limit=count * _LINES_PER_ENTRY
         )
-        return list(islice(transcript(start, self._rollouts), count))
+        return list(islice(Transcript(start, self._rollouts).entries(), count))
 
     def requests(self) -> Sequence[RequestInfo]:
         return self._requests

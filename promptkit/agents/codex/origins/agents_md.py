@@ -1,7 +1,7 @@
 """Split Codex's AGENTS.md message between the files in it.
 
 History holds no paths, only the working directory. A file is named if a protocol log lists it, if it
-still holds that very text, or as changed if no other can be meant.
+still holds that very text, or as edited if no other can be meant.
 """
 
 import ntpath
@@ -62,7 +62,7 @@ def _by_file(text: str, paths: Sequence[str], rest: Origin, framing: Origin) -> 
     folders = {_folder_of(path) for path, *_ in held}
     changed = [path for path in paths if _folder_of(path) not in folders and is_local_file(path)]
     if len(changed) == 1:
-        rest = Origin(kind="file", source=f"{changed[0]}:1", label=f"{rest.label}, changed since the run")
+        rest = Origin(kind="file", source=f"{changed[0]}:1", label=f"{rest.label} before an edit")
     for path, line, start, end in held:
         gap = text[position:start]
         yield gap, rest if gap.strip() else framing

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from promptkit.agents.codex.header import subagent_of, turn_predates
+from promptkit.agents.codex.header import spawn_of, subagent_of, turn_predates
 from promptkit.agents.codex.origins.declarations import Declarations, mcp_server
 from promptkit.agents.codex.origins.evidence import Evidence
 from promptkit.agents.codex.origins.fragments import Fragments
@@ -58,7 +58,8 @@ class _Tracer:
         self._declarations = Declarations(self._recogniser, self._files, evidence.host_tools, self._header)
         self._fragments = Fragments(evidence, self._recogniser, self._declarations, self._files)
         self._result_labels: dict[str, str] = {}
-        self._hook_events: tuple[str, ...] = ("SessionStart",)
+        is_child = bool(spawn_of(evidence.setup.meta))
+        self._hook_events: tuple[str, ...] = ("SubagentStart",) if is_child else ("SessionStart",)
         """The events whose hooks can have written at the place that tracing has reached."""
 
     def request(self) -> Traced:

@@ -24,7 +24,7 @@ from promptkit.agents.codex.rollout.messages import labels_of, message_text
 from promptkit.agents.codex.rollout.steps import RequestPoint
 from promptkit.records.errors import InputError
 from promptkit.records.pointers import resolve
-from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
+from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, compact
 
 if TYPE_CHECKING:
     from promptkit.inventory.probe import ToolSetting
@@ -36,6 +36,8 @@ _OPTIONAL = (
 """The tools that an account, a client or a flag adds or removes with no trace in history."""
 _LISTING_OTHERS = ("exec", "tool_search", "spawn_agent")
 """The tools whose descriptions list other tools, custom agents or an account's models."""
+_SEARCH_OPTIONS = ("external_web_access", "filters", "user_location", "search_context_size")
+"""What flags and settings choose about the web search."""
 
 _OPTIONAL_NOTE = (
     "The probe cannot see the tools that a login, the terminal, an MCP server or a flag adds or removes."
@@ -64,7 +66,10 @@ class ToolProbe:
             draft.notes.append(obstacle)
             return None
         self._shows_servers = self._shows_servers or any(map(_announces_mcp_tools, context))
-        answer = self._probe(self._setting(point, slug or "", entry, reading))
+        setting = self._setting(point, slug or "", entry, reading)
+        answer = self._probe(replace(setting, stand_in_tools=1) if self._lacks_servers() else setting)
+        if not isinstance(answer, InputError) and _names_stand_in(answer):
+            answer = self._probe(replace(setting, stand_in_tools=0))
         if isinstance(answer, InputError):
             draft.notes.append(f"The probe for tools failed: {answer}")
             return None
@@ -97,8 +102,10 @@ class ToolProbe:
         draft.unseen_tools += _OPTIONAL
         sees_all = not (self._lacks_servers() or setup.may_be_signed_in or self._has_custom_agents())
         for name, (place, _) in ours.items():
-            if any(fnmatchcase(name, pattern) for pattern in _OPTIONAL):
-                draft.assume([place], _OPTIONAL_NOTE, **({} if name == "web_search" else {"otherwise": None}))
+            if _is_optional(name):
+                draft.assume([place], _OPTIONAL_NOTE, otherwise=None)
+            if name == "web_search":
+                draft.assume(f"{place}/{option}" for option in _SEARCH_OPTIONS)
             if name.rpartition(".")[2] in _LISTING_OTHERS and not sees_all:
                 draft.assume([f"{place}/description", f"{place}/parameters"], _OPTIONAL_NOTE)
         for setting in self._other_settings(point, draft.body["model"], entry, readings):
@@ -150,7 +157,7 @@ class ToolProbe:
         for name, plan_tool, config, one in product(names, plans, configs, entries):
             reading = replace(first, provider_name=name, plan_tool=plan_tool, config=config)
             setting = self._setting(point, slug, one, reading)
-            yield from (setting, replace(setting, stand_in_server=not setting.stand_in_server))
+            yield from (replace(setting, stand_in_tools=count) for count in (None, 0, 1))
 
     def _probe(self, setting: "ToolSetting") -> list[JsonObject] | InputError:
         from promptkit.inventory.probe import probe_tools
@@ -190,7 +197,6 @@ class ToolProbe:
             catalog=str(entry.file) if entry.file else None,
             config=config,
             start_mcp_servers=bool(config["mcp_servers"]),
-            stand_in_server=self._lacks_servers(),
         )
 
 
@@ -200,13 +206,26 @@ def host_tools(point: RequestPoint, setup: Setup, rollouts: Rollouts) -> list[Js
     return as_objects(rollouts.payload(update).get("tools") if update else setup.meta.get("dynamic_tools"))
 
 
+def _is_optional(name: str) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in _OPTIONAL)
+
+
 def _allow(draft: Draft, ours: dict[str, tuple[str, JsonObject]], theirs: dict[str, JsonObject]) -> None:
     """Allow the tools of another probe in place of ours."""
     why = "Settings that history does not record decide some of the tools."
-    draft.unseen_tools += [name for name in theirs if name not in ours and name not in draft.unseen_tools]
+    draft.unseen_tools += [name for name in theirs if name not in ours and not _is_optional(name)]
     for name, (place, tool) in ours.items():
         for pointer, value in differences(tool, theirs.get(name), place):
-            draft.assume([pointer], why, otherwise=value)
+            if _names_stand_in(value):  # so it would name any other server too
+                draft.assume([pointer], _OPTIONAL_NOTE)
+            else:
+                draft.assume([pointer], why, otherwise=value)
+
+
+def _names_stand_in(value: Json) -> bool:
+    from promptkit.inventory.probe import STAND_IN
+
+    return STAND_IN.encode() in compact(value)
 
 
 def _flattened(tools: Json, pointer: str, namespace: str = "") -> Iterator[tuple[str, str, JsonObject]]:

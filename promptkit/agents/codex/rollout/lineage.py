@@ -35,6 +35,7 @@ def read_timeline(
         if line_limit is None:
             rollouts.problems.count_unknown(file.path, feeder.timeline.unknown_types)
         feeder.timeline.unknown_types.clear()
+    feeder.timeline.mark_end()
     rollouts.release()
     return feeder.timeline
 

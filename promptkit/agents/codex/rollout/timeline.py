@@ -19,7 +19,7 @@ from promptkit.agents.codex.rollout.steps import (
     context_steps,
 )
 from promptkit.files.places import Place
-from promptkit.records.values import as_object, as_text
+from promptkit.records.values import JsonObject, as_object, as_text
 
 _EVENT_ALIASES = {
     "turn_started": "task_started",
@@ -66,6 +66,8 @@ class Timeline:
         self._rewrites: tuple[Rewrite, ...] = ()
         self._turn = Turn(None)
         self._turn_id: str | None = None
+        self._last_place: Place | None = None
+        self._last_record: JsonObject = {}
 
     def start_file(self, version: str | None) -> None:
         """Requests are found file by file, as the survey finds them."""
@@ -81,7 +83,25 @@ class Timeline:
             self._event(place, payload)
         else:
             self._record(place, kind, payload)
-        self.cursor.settings = finder.settings
+        self.cursor.settings, self._last_place = finder.settings, place
+
+    def mark_end(self) -> None:
+        """Remember the last line that was fed, by which `read_on` tells that its file has only grown."""
+        self._last_record = self._rollouts.at(self._last_place) if self._last_place else {}
+
+    def read_on(self) -> bool:
+        """Feed the lines that were added to the last file. False if it has not simply grown."""
+        if not (self._last_place and self._last_record) or self.cursor.inherited:
+            return False
+        added = self._rollouts.lines_after(self._last_place, self._last_record)
+        if added is None or any(payload.type == "thread_rolled_back" for *_, payload in added):
+            return False
+        for place, line, payload in added:
+            self.feed(place, line, payload)
+        self._rollouts.problems.count_unknown(self._last_place.path, self.unknown_types)
+        self.unknown_types.clear()
+        self.mark_end()
+        return True
 
     def revert(self, cursor: Cursor, kept_steps: int) -> None:
         """Go back to an earlier cursor, undoing every step after the first `kept_steps`."""

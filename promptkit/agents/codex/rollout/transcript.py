@@ -16,45 +16,89 @@ _ECHOES: dict[str, EntryKind] = {"user_message": "user", "agent_message": "assis
 _EVENT_KINDS: dict[str, EntryKind] = {**_ECHOES, "plan": "plan", "error": "error"}
 
 
-def transcript(timeline: Timeline, rollouts: Rollouts) -> Iterator[Entry]:
-    reader = _Reader(timeline)
-    try:
-        for step in timeline.steps:
-            if reader.is_shown(step):
-                payload = {} if step.kind == "gap" else rollouts.payload(step.place)
-                for entry in reader.entries(step, payload):
-                    yield _placed(entry, step, payload)
-    finally:
-        rollouts.release()
+class Transcript:
+    """Tells a timeline's steps, and can go on as the timeline grows."""
 
-
-def _placed(entry: Entry, step: Step, payload: JsonObject) -> Entry:
-    entry.time, entry.turn, entry.item = parse_time(step.timestamp), entry.turn or step.turn, payload
-    entry.inherited, entry.rolled_back = step.inherited, step.rolled_back
-    entry.path, entry.line = str(step.place.path), step.place.line
-    if point := step.point:
-        entry.request, entry.response_id = point.index, point.request.response_id
-        entry.model = point.request.model
-    return entry
-
-
-class _Reader:
-    def __init__(self, timeline: Timeline) -> None:
-        items = [step for step in timeline.steps if step.kind == "item"]
-        self._children = timeline.children
-        self._answered = {step.call_id for step in items if step.type.endswith("_output")}
-        self._turns_with_message = {(step.turn, step.role) for step in items if step.typed or step.point}
+    def __init__(self, timeline: Timeline, rollouts: Rollouts) -> None:
+        self._timeline, self._rollouts = timeline, rollouts
+        self._told = self._noted = 0
+        self._answered: set[str | None] = set()
+        self._turns_with_message: set[tuple[str | None, str | None]] = set()
         self._tool_names: dict[str | None, str] = {}
         self._open_turn: Step | None = None
+        self._unsettled: list[tuple[Step, tuple[bool, ...], list[Entry]]] = []
+        """The steps that later lines may say more about, each with how it was told."""
 
-    def is_shown(self, step: Step) -> bool:
+    def entries(self) -> Iterator[Entry]:
+        """Those that have not been told yet."""
+        self._note_new_steps()
+        try:
+            for step in self._timeline.steps[self._told :]:
+                entries = []
+                if self._is_shown(step):
+                    payload = {} if step.kind == "gap" else self._rollouts.payload(step.place)
+                    entries = [self._placed(entry, step, payload) for entry in self._entries(step, payload)]
+                self._told += 1
+                if self._is_unsettled(step, entries):
+                    self._unsettled.append((step, self._manner(step), entries))
+                yield from entries
+        finally:
+            self._rollouts.release()
+
+    def read_on(self) -> list[Entry] | None:
+        """The entries of new lines. Earlier ones get their status and ids; None if more of one changes."""
+        if self._told < len(self._timeline.steps) or not self._timeline.read_on():
+            return None
+        self._note_new_steps()
+        for step, manner, entries in self._unsettled:
+            if manner != self._manner(step):
+                return None
+            for entry in entries:
+                self._settle(entry, step)
+        self._unsettled = [told for told in self._unsettled if self._is_unsettled(told[0], told[2])]
+        return list(self.entries())
+
+    def _note_new_steps(self) -> None:
+        steps = self._timeline.steps
+        for step in steps[max(self._noted - 1, 0) :]:  # an event may show that the last one was typed
+            if step.kind == "item" and step.type.endswith("_output"):
+                self._answered.add(step.call_id)
+            elif step.kind == "item" and (step.typed or step.point):
+                self._turns_with_message.add((step.turn, step.role))
+        self._noted = len(steps)
+
+    def _is_unsettled(self, step: Step, entries: list[Entry]) -> bool:
+        """Only open calls and the latest steps are kept, so that a long thread is not held in memory."""
+        is_recent = step.requests_before + 1 >= len(self._timeline.points)
+        return is_recent or any(entry.status == "open" for entry in entries)
+
+    def _manner(self, step: Step) -> tuple[bool, ...]:
+        return self._is_shown(step), step.typed, step.steers
+
+    def _is_shown(self, step: Step) -> bool:
         """Events repeat messages, and are shown only where the message itself was not saved."""
         if step.kind == "event" and step.type in _ECHOES:
             return (step.turn, _ECHOES[step.type]) not in self._turns_with_message
         # A local compaction's reply is shown once, as its checkpoint.
         return not (step.kind == "item" and step.point and step.point.request.compaction)
 
-    def entries(self, step: Step, payload: JsonObject) -> list[Entry]:
+    def _placed(self, entry: Entry, step: Step, payload: JsonObject) -> Entry:
+        entry.time, entry.turn, entry.item = parse_time(step.timestamp), entry.turn or step.turn, payload
+        entry.inherited, entry.rolled_back = step.inherited, step.rolled_back
+        entry.path, entry.line = str(step.place.path), step.place.line
+        self._settle(entry, step)
+        return entry
+
+    def _settle(self, entry: Entry, step: Step) -> None:
+        """Fill in what only later lines tell."""
+        if point := step.point:
+            entry.request, entry.response_id = point.index, point.request.response_id
+            entry.model = point.request.model
+        if entry.kind == "tool_call":
+            entry.status = "completed" if step.call_id is None or step.call_id in self._answered else "open"
+            entry.child = self._timeline.children.get(step.call_id or "")
+
+    def _entries(self, step: Step, payload: JsonObject) -> list[Entry]:
         if step.kind == "gap":
             return [Entry(kind="warning", text="The file that this thread continues is missing.")]
         if step.kind == "checkpoint":
@@ -74,8 +118,6 @@ class _Reader:
     def _tool_call(self, step: Step, call: JsonObject) -> list[Entry]:
         entry, *plans = call_entries(call, step.call_id)
         self._tool_names[step.call_id] = entry.label
-        entry.status = "completed" if step.call_id is None or step.call_id in self._answered else "open"
-        entry.child = self._children.get(step.call_id or "")
         return [entry, *plans]
 
     def _event(self, step: Step, event: JsonObject) -> list[Entry]:

@@ -1,0 +1,217 @@
+"""Which catalog and which configuration a request is rebuilt from, and when that is only assumed."""
+
+import json
+import os
+
+import pytest
+
+import promptkit as pk
+from tests.support.rollouts import LABELS, Rollout, message
+from tests.support.upstream import template_text, write_binary
+
+BEFORE, AFTER = "2026-01-01T00:00:00Z", "2026-02-01T00:00:00Z"
+SIGNED_IN = {"account_scoped": True, "creator_account_id": "account"}
+PLANNING = {"text": "Prune.\n## Plan tool\nList steps.\n", "provenance": {"type": "model"}}
+
+
+@pytest.fixture
+def home(tmp_path):
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def write(home):
+    """Write a file in the home, as it was before the thread began unless it is `changed`."""
+
+    def write(name, content, changed=False):
+        (path := home / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content if isinstance(content, str) else json.dumps(content))
+        if not changed:
+            os.utime(path, (1e9, 1e9))
+        return path
+
+    return write
+
+
+@pytest.fixture
+def last(home):
+    return lambda rollout, **sources: pk.read(rollout.save(home), pk.Sources(**sources)).thread().rebuild()
+
+
+def catalog(effort, slug="gpt-5.5", **about):
+    return {"models": [{"slug": slug, "default_reasoning_level": effort}], **about}
+
+
+def effort(request):
+    return request.body["reasoning"]["effort"], "/reasoning/effort" in request.assumed
+
+
+def verbosity(request):
+    return request.body["text"]["verbosity"]
+
+
+def hello(**meta):
+    return Rollout(**{"account_scoped": True, **meta}).turn("a", "b")
+
+
+class TestCatalogs:
+    @pytest.mark.parametrize(
+        ("fetched_at", "version", "meta", "expected"),
+        [
+            (BEFORE, "0.160.1", SIGNED_IN, ("xhigh", False)),
+            (AFTER, "0.160.1", SIGNED_IN, ("xhigh", True)),
+            (AFTER, "0.177.3", SIGNED_IN, ("medium", True)),
+            (AFTER, "0.160.1", {}, ("medium", False)),
+        ],
+        ids=["as fetched", "fetched again", "by another version", "with an API key"],
+    )
+    def test_a_fetched_entry_overrules_the_built_in_one(
+        self, last, write, fetched_at, version, meta, expected
+    ):
+        write("models_cache.json", catalog("xhigh", fetched_at=fetched_at, client_version=version))
+
+        assert effort(last(hello(**meta))) == expected
+
+    def test_an_effort_that_history_states_is_never_in_doubt(self, last):
+        assert effort(last(Rollout(**SIGNED_IN).turn("a", "b", effort="high"))) == ("high", False)
+
+    @pytest.mark.parametrize("changed", [False, True])
+    def test_a_configured_catalog_overrules_the_fetched_one(self, last, write, changed):
+        write("models_cache.json", catalog("xhigh", fetched_at=BEFORE))
+        write("config.toml", 'model_catalog_json = "/gone/mine.json"')
+        write("mine.json", catalog("low"), changed)
+
+        assert effort(last(hello(**SIGNED_IN))) == ("low", changed)
+        assert effort(last(hello(), catalog=write("given.json", catalog("high")))) == ("high", False)
+
+    def test_a_model_newer_than_its_release_has_its_own_entry_and_not_that_of_its_prefix(self, last):
+        request = last(Rollout(version="0.125.0").start().user("a").call("c", "x" * 20_000).reply("b"))
+
+        assert request.body["input"][-1]["output"] == "x" * 20_000
+
+    @pytest.mark.parametrize("medium", ["image", "audio"])
+    def test_a_medium_that_the_model_lacks_becomes_codexs_own_placeholder(self, last, tmp_path, medium):
+        labels = {"content_item_kinds": [f"user.{medium}"]}
+        item = {"type": "message", "role": "user", "content": [{"type": f"input_{medium}"}], LABELS: labels}
+        placeholder = template_text(f"turn/{medium}-placeholder")
+        models = json.dumps({"models": [{"slug": "gpt-5.5", "input_modalities": ["text"]}]}, indent=2)
+        binary = write_binary(tmp_path / "codex", placeholder, catalog=models)
+
+        (sent,) = last(Rollout().start().item(item).reply("b"), codex=binary).body["input"]
+
+        assert sent["content"] == [{"type": "input_text", "text": placeholder}]
+        assert sent[LABELS]["content_item_kinds"][0].endswith(".unsupported")
+
+
+class TestLayers:
+    WORK = 'model_verbosity = "high"\ndeveloper_instructions = "Be tidy."'
+
+    @pytest.mark.parametrize(("told", "expected"), [("Be tidy.", "high"), ("Be quick.", "medium")])
+    def test_a_profile_counts_if_history_shows_its_settings(self, last, write, told, expected):
+        write("config.toml", 'model_verbosity = "medium"')
+        write("work.config.toml", self.WORK)
+        rollout = Rollout().item(message("developer", told, "generic.developer_instructions"))
+
+        assert verbosity(last(rollout.turn("a", "b"))) == expected
+
+    def test_the_default_profile_of_an_old_home_counts(self, last, write):
+        write("config.toml", 'profile = "work"\nprofiles.work.model_verbosity = "high"')
+
+        assert verbosity(last(hello())) == "high"
+
+    @pytest.mark.parametrize(("trust", "expected"), [("trusted", "high"), ("untrusted", "medium")])
+    def test_a_trusted_projects_innermost_file_wins(self, last, write, home, trust, expected):
+        project = home / "project"
+        write("config.toml", f"model_verbosity = 'medium'\nprojects.'{project}'.trust_level = '{trust}'")
+        write("project/.git", "")
+        write("project/.codex/config.toml", 'model_verbosity = "low"')
+        write("project/src/.codex/config.toml", 'model_verbosity = "high"')
+
+        assert verbosity(last(hello(cwd=str(project / "src")))) == expected
+
+    def test_a_custom_agent_has_its_own_settings(self, last, write):
+        write("agents/any.toml", 'name = "auditor"\nmodel_verbosity = "high"')
+
+        assert [verbosity(last(hello(agent_role=role))) for role in ("auditor", "worker")] == ["high", "low"]
+
+    @pytest.mark.parametrize(("changed", "expected"), [(False, "high"), (True, "low")])
+    def test_a_newer_file_that_history_contradicts_is_not_believed(self, last, write, changed, expected):
+        write("config.toml", 'model_verbosity = "high"\nmodel_reasoning_summary = "detailed"', changed)
+        rollout = Rollout().event("thread_settings_applied", thread_settings={"model": "gpt-5.5"})
+
+        assert verbosity(last(rollout.turn("a", "b"))) == expected
+
+    def test_a_configured_plan_tool_may_have_been_off(self, last, write):
+        write("config.toml", "tools.update_plan.enabled = true")
+
+        request = last(hello(base_instructions=PLANNING))
+
+        assert (request.body["instructions"], request.alternatives["/instructions"]) == (
+            PLANNING["text"],
+            "Prune.\n",
+        )
+
+    @pytest.mark.parametrize("changed", [False, True])
+    def test_a_file_that_may_have_changed_leaves_cuts_and_the_provider_in_doubt(self, last, write, changed):
+        write("config.toml", 'tool_output_token_limit = 5\nmodel_providers.mine.name = "OpenAI"', changed)
+
+        request = last(Rollout(model_provider="mine").start().user("a").call("c", "x" * 40).reply("b"))
+
+        assert request.alternatives.get("/input/2/output") == ("x" * 40 if changed else None)
+        assert (f"/input/0/{LABELS}" in request.assumed) == changed
+
+    def test_a_limit_that_may_since_have_been_removed_leaves_long_outputs_in_doubt(self, last, write):
+        write("config.toml", "", changed=True)
+
+        request = last(Rollout().start().user("a").call("c", "x" * 20_000).call("d", "short").reply("b"))
+
+        assert [place for place in request.assumed if place.endswith("output")] == ["/input/2/output"]
+
+    def test_a_damaged_file_is_reported_with_its_line(self, home, write):
+        write("config.toml", "\nmodel = ")
+        history = pk.read(hello().save(home))
+
+        assert verbosity(history.thread().rebuild()) == "low"
+        assert [problem.path for problem in history.problems] == [str(home / "config.toml")]
+
+
+class TestResumes:
+    def two_turns(self, cached):
+        rollout = (
+            Rollout(version="0.160.1").start().user("a").item(message("assistant", "b")).usage(5000).end()
+        )
+        return rollout.start().user("c").item(message("assistant", "d")).usage(5100, cached=cached)
+
+    @pytest.mark.parametrize(("cached", "assumed"), [(4992, False), (0, True), (2000, True)])
+    def test_instructions_are_certain_while_the_cache_shows_them_unchanged(self, last, cached, assumed):
+        assert ("/instructions" in last(self.two_turns(cached)).assumed) == assumed
+
+    def test_a_file_of_other_instructions_puts_later_turns_in_doubt(self, last, write):
+        write("config.toml", 'model_instructions_file = "mine.md"')
+
+        assert "/instructions" in last(self.two_turns(4992)).assumed
+        assert "/instructions" not in last(hello()).assumed
+
+
+@pytest.mark.parametrize(("installed", "is_read"), [("0.160.1", True), ("0.160.2", False)])
+def test_the_installed_codex_is_read_if_it_is_the_threads_version(
+    last, tmp_path, monkeypatch, installed, is_read
+):
+    prompt = template_text("compaction/prompt")
+    write_binary(tmp_path / "bin/codex", prompt, release=installed).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+
+    request = last(hello().start().line("compacted", {"message": "Gist.", "replacement_history": []}))
+
+    assert request.body["input"][-1]["content"][0]["text"] == (prompt if is_read else None)
+
+
+@pytest.mark.parametrize(
+    "provider", ['name = "azure"', 'name = "Mine", base_url = "https://x.openai.azure.com"']
+)
+def test_old_versions_have_azure_store_and_send_it_ids_that_they_do_not_save(last, write, provider):
+    write("config.toml", f"model_providers.mine = {{ {provider} }}")
+
+    request = last(Rollout(version="0.120.0", model_provider="mine").turn("a", "b").turn("c", "d"))
+
+    assert (request.body["store"], request.unknown) == (True, ("/input/1/id", "/tools"))
