@@ -161,6 +161,3 @@ def common_prefix(first: str, second: str) -> int:
         else:
             high = middle - 1
     return low
-
-
-text_of = prose_of
