@@ -105,7 +105,8 @@ def command(
         raise click.exceptions.Exit(show_life(opened, find, tracer, json=as_json))
     blamed = tracer.blame(opened, request)
     if file:
-        raise click.exceptions.Exit(show_file(blamed, file, json=as_json))
+        sent = opened.requests()[blamed.rebuilt.index - 1].time
+        raise click.exceptions.Exit(show_file(blamed, file, sent, json=as_json))
     found = blamed.find(find) if find else blamed.spans
     chosen = [span for span in found if not kinds or span.origin.kind in kinds]
     filled = Ledger(opened, tracer).request(blamed.rebuilt.index) if summary else None

@@ -1,6 +1,7 @@
 """The answers of `promptkit blame` to whether some text reached the model. Each gives its exit status."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
 
 from promptkit.cli.bars import print_wrapped
@@ -59,7 +60,7 @@ def show_life(thread: Thread, text: str, tracer: Tracer, *, json: bool) -> int:
     return _CANNOT_TELL if any(stretch.unknown for stretch in stretches) else _ABSENT
 
 
-def show_file(blamed: Blame, file: Path, *, json: bool) -> int:
+def show_file(blamed: Blame, file: Path, sent: datetime | None, *, json: bool) -> int:
     content, rebuilt = read_text(file), blamed.rebuilt
     if not content.strip():
         raise InputError("holds no text to look for", file)
@@ -75,6 +76,8 @@ def show_file(blamed: Blame, file: Path, *, json: bool) -> int:
         say()
         print_table(("LINES", "", "AS"), rows)
     states = {run.state for run in runs}
+    if states != {"reached"} and sent and file.stat().st_mtime > sent.timestamp():
+        note(f"{file.name} was written after this request, so it may have been different then.")
     return _ABSENT if states & {"cut", "missing"} else _CANNOT_TELL if "unknown" in states else _HELD
 
 
@@ -122,7 +125,7 @@ def _arrival(runs: Sequence[FileLines], name: str, blamed: Blame) -> str:
             f" What arrived {how} at line {arrived[-1].last:,}, {arrived[-1].end:,} bytes into the file."
         )
         if arrived[-1].state == "cut" and arrived[-1].origin and arrived[-1].origin.kind == "file":
-            sentence += " The agent cut it at its size limit: shorten the file, or raise the limit."
+            sentence += " That is how an agent's limit on the size of such files shows."
     return sentence
 
 

@@ -18,6 +18,7 @@ from promptkit.records.values import Json, JsonObject
 
 LineState = Literal["reached", "cut", "missing", "unknown"]
 
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _LINE_NUMBER = re.compile(r"\s*\d+(?:\t|→|: |\| )")
 _TELLING_LENGTH = 24
 """Shorter runs of equal lines turn up by chance."""
@@ -76,7 +77,7 @@ def life_of(thread: Thread, text: str, tracer: Tracer | None = None) -> list[Str
 
 def lines_reached(blamed: Blame, content: str) -> list[FileLines]:
     """Which lines of a file's content a request holds, in the file's own place or in a tool's result."""
-    lines = content.removesuffix("\n").split("\n")
+    lines = _LINE.findall(content)
     wanted = {number: " ".join(line.split()) for number, line in enumerate(lines) if line.strip()}
     fates: dict[int, _Fate] = {}
     of_files = {span.pointer for span in blamed.spans if span.origin.kind == "file"}
@@ -130,7 +131,7 @@ class _Search:
 
 def _matched(wanted: dict[int, str], pointer: str, text: str) -> Iterator[tuple[int, _Fate]]:
     numbers, ours, known = list(wanted), list(wanted.values()), set(wanted.values())
-    found = list(re.finditer(r"[^\n]*\S[^\n]*", text)) if len(text) else []
+    found = [line for line in _LINE.finditer(text) if not line[0].isspace()]
     theirs = [_as_in_file(line[0], known) for line in found]
     if known.isdisjoint(theirs):
         return
@@ -165,12 +166,14 @@ def _runs(
     for _, group in groupby(enumerate(by_line), key=lambda pair: (pair[1].state, pair[1].pointer)):
         (first, fate), *others = group
         last, start = others[-1][0] if others else first, position
-        position += sum(len(line.encode()) + 1 for line in lines[first : last + 1])
+        position += sum(len(line.encode()) for line in lines[first : last + 1])
         yield FileLines(
             first=first + 1,
             last=last + 1,
             state=fate.state,
-            end=start + len(fate.kept.rstrip("\ufffd").encode("utf-8", "replace")) if fate.kept else position,
+            end=start + len(fate.kept.rstrip("\r\n").rstrip("\ufffd").encode("utf-8", "replace"))
+            if fate.kept
+            else position,
             pointer=fate.pointer,
             origin=main_origin(blamed, fate.pointer, fate.offset) if fate.pointer else None,
         )

@@ -74,9 +74,10 @@ def test_a_file_that_was_cut_shows_the_line_and_the_byte():
     assert lines_reached(pk.blame(talk.thread()), RULES)[1].end == 221
 
 
-def test_a_file_is_found_with_other_line_ends_and_behind_a_tool_s_line_numbers():
+@pytest.mark.parametrize("end", ["\r\n", "\r"])
+def test_a_file_is_found_with_other_line_ends_and_behind_a_tool_s_line_numbers(end):
     numbered = "".join(f"{number:>6}\t{line}\n" for number, line in enumerate(RULES.splitlines(), 1))
-    assert fates(Conversation().say(text=numbered), RULES.replace("\n", "\r\n")) == [(1, 8, "reached")]
+    assert fates(Conversation().say(text=numbered), RULES.replace("\n", end)) == [(1, 8, "reached")]
 
 
 def test_a_short_line_that_turns_up_elsewhere_is_not_the_file_s():
@@ -93,6 +94,7 @@ def test_the_command_says_where_a_file_breaks_off(cli, tmp_path):
     rollout = Rollout().turn(RULES[:100], "Noted.").save(tmp_path)
     result = cli("blame", rollout, "--file", tmp_path / "AGENTS.md")
     assert result.exit_code == 1
+    assert "was written after this request" in result.stderr
     assert "breaks off at line 3, 103 bytes into the file." in " ".join(result.stdout.split())
 
 
