@@ -20,7 +20,7 @@ _SETTINGS = (
     "Limits and thinking settings follow pi's own catalog; your settings or another version may differ."
 )
 _UNSAVED_SETTINGS: dict[Api, tuple[str, ...]] = {
-    "messages": ("max_tokens", "thinking", "output_config", "thread", "fallbacks", "temperature"),
+    "messages": ("max_tokens", "thinking", "output_config", "fallbacks", "temperature"),
     "responses": (
         *("max_output_tokens", "reasoning", "include", "text", "service_tier", "temperature"),
         *("prompt_cache_key", "prompt_cache_retention", "prompt_cache_options"),
