@@ -1,6 +1,5 @@
 """Find the files under a path or in the agents' homes. A format is told from content, never from a name."""
 
-import codecs
 import os
 from dataclasses import dataclass, field
 from itertools import islice
@@ -86,7 +85,7 @@ def detect(path: StrPath) -> str | None:
         start = read_start(path, size)
         if told := format_from_start(start, Path(path)):
             return told
-        is_whole = len(start) < size - len(codecs.BOM_UTF8)
+        is_whole = len(start) < size
         lines, _, unfinished = (start, b"", b"") if is_whole else start.rpartition(b"\n")
         tried = 0
         for record in islice(first_objects(lines), _RECORDS_TRIED):

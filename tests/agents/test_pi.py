@@ -271,3 +271,12 @@ def test_every_recorded_turn_matches(case):
     ]
     assert set(turns) == {"matched"}
     assert pk.usage(case / "home").total.usage.input == truth["usage_total"]["input"]
+
+
+def test_a_native_copy_of_one_thread_never_takes_an_unrelated_one_along(session, cli, tmp_path):
+    other = PiSession("s2", minute=5)
+    other.user("A private matter.")
+    path = write_lines(tmp_path / "joined" / "all.jsonl", [*session.lines, *other.lines])
+    done = cli("export", path, "--thread", "s1", "--format", "native", "-o", tmp_path / "out")
+    assert done.exit_code == 2 and "also holds thread s2" in done.stderr and not (tmp_path / "out").exists()
+    assert cli("export", path, "--format", "native", "-o", tmp_path / "out").exit_code == 0

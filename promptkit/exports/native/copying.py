@@ -52,11 +52,18 @@ def copy_files(
 ) -> list[Path]:
     """Each file keeps its place below its root, or in its home."""
     bases = [_base(root, catalog.roots) for root in catalog.roots]
+    families = {catalog.root(id) for id in threads}
+    strangers = {
+        Path(path): id
+        for id, one in catalog.threads.items()
+        if catalog.root(id) not in families
+        for path in one.paths
+    }
     with filling(output) as folder:
         copy = _Copy(folder, bases, secrets, catalog.problems)
         for path, format in files.items():
             meter.reach(path)
-            copy.add(path, format, threads)
+            copy.add(path, format, threads, strangers.get(path))
         if not copy.places:
             raise InputError("no file could be copied", catalog.roots[0])
         for path, text in _settings(files, bases):
@@ -73,14 +80,23 @@ class _Copy:
         self.places: dict[Path, Path] = {}
         """The original of each file in the copy."""
 
-    def add(self, path: Path, format: str | None, threads: Collection[str]) -> None:
-        """Copy a file with its side files. One that cannot be read is a problem, and costs no other."""
+    def add(
+        self, path: Path, format: str | None, threads: Collection[str], stranger: str | None = None
+    ) -> None:
+        """Copy a file with its side files. One that cannot be read is a problem, and costs no other.
+
+        `stranger` is a thread in the file that has nothing to do with those chosen.
+        """
         try:
             agent = agents().get(format or "")
             own = agent.copy(path, threads, self._secrets.hide if self._secrets else None) if agent else None
             if own is not None:  # it is whole without side files, such as a database's log
                 self.write(path, [own])
                 return
+            if stranger:
+                raise InputError(
+                    f"it also holds thread {stranger}, which was not chosen; choose another format", path
+                )
             chunks = rewritten_file(path, format, self._secrets, self._problems, Masker())
             self.write(path, chunks or _bytes_of(path), compress=chunks is not None)
         except InputError as error:
