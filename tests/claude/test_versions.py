@@ -52,8 +52,10 @@ def unsaved_in_agents(version, folder):
     return "once" if reminded("Explore")[0] else "once if it can delegate"
 
 
-def may_ask_diagnostics(version, folder):
-    return "/diagnostics" in rebuilt(after_a_call(Script(version=version)), folder).unknown
+def later_settings(version, folder):
+    return {"/diagnostics", "/fallbacks"} <= set(
+        rebuilt(after_a_call(Script(version=version)), folder).unknown
+    )
 
 
 def calls_last(version, folder):
@@ -106,7 +108,7 @@ RULES = [
     (100, tool_hooks_apart, False, True),
     (100, unsaved_in_agents, "never", "once"),
     (101, saves_reminders, False, True),
-    (119, may_ask_diagnostics, False, True),
+    (119, later_settings, False, True),
     (150, unsaved_in_agents, "once", "never"),
     (178, unsaved_in_agents, "never", "once if it can delegate"),
     (178, calls_last, False, True),

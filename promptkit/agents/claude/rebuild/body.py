@@ -56,8 +56,13 @@ class Builder:
             messages = self._as_last_sent(messages)
         elif hashes and not gaps:  # across a gap, the log would hide that a line is missing
             messages = reconcile(messages, hashes, self._log, self.records)
-        draft = self._with_everything_else(messages, point)
-        self._add_diagnostics(draft, lines, point, style)
+        draft = RequestDraft(messages=messages, logged=self.records.at(point.logged) if point.logged else {})
+        draft.body = {"model": style.model, "messages": [message.message for message in messages]}
+        self._add_prefix(draft, point)
+        self._add_diagnostics(draft, lines, point)
+        self._add_settings(draft, point, style)
+        draft.lack(join(key) for key, value in draft.body.items() if value is None)
+        draft.body = with_cache_markers(draft.body | {"stream": True}, draft.logged)
         assumptions.mark_unknown_text(draft)
         if hashes and hashes == [message.hash for message in messages]:
             self._check_digest(draft)
@@ -94,16 +99,6 @@ class Builder:
             for message, draft in zip(messages, drafts, strict=True)
             if draft.lines or message["content"]
         ]
-
-    def _with_everything_else(self, messages: list[MessageDraft], point: RequestPoint) -> RequestDraft:
-        draft = RequestDraft(messages=messages, logged=self.records.at(point.logged) if point.logged else {})
-        draft.body = {"model": self.model(point), "messages": [message.message for message in messages]}
-        draft.assume(["/stream"])
-        self._add_prefix(draft, point)
-        self._add_settings(draft, point)
-        draft.lack(join(key) for key, value in draft.body.items() if value is None)
-        draft.body = with_cache_markers(draft.body | {"stream": True}, draft.logged)
-        return draft
 
     def _hashes(self, point: RequestPoint) -> list[str] | None:
         return self._log.hashes(point.logged) if point.logged else None
@@ -210,15 +205,16 @@ class Builder:
             self._snapshots.add_prefix(draft, point.order)
         draft.body.update((key, value) for key, value in shape.items() if key not in draft.body)
 
-    def _add_settings(self, draft: RequestDraft, point: RequestPoint) -> None:
+    def _add_settings(self, draft: RequestDraft, point: RequestPoint, style: Style) -> None:
+        draft.assume(["/stream"])
         settings = self._asked(point)
         if point.call:
             turn = self._asked(self._turn_near(point))
             borrowed = {key: value for key, value in turn.items() if key not in settings}
-            settings = {key: settings[key] for key in _SETTINGS if key in settings} | borrowed
+            settings = {key: settings[key] for key in (*_SETTINGS, *turn) if key in settings} | borrowed
             draft.assume(join(key) for key in borrowed if key != "betas")
         elif not settings:
-            settings = dict.fromkeys(_SETTINGS)
+            settings = dict.fromkeys(_SETTINGS + style.rules.later_settings)
             if point.request.service and point.request.service.speed:
                 settings["speed"] = point.request.service.speed
         draft.body.update(
@@ -229,16 +225,11 @@ class Builder:
         if not (is_echoed or point.logged or point.call) and draft.body["model"]:
             draft.assume(["/model"])
 
-    def _add_diagnostics(
-        self, draft: RequestDraft, lines: list[Node], point: RequestPoint, style: Style
-    ) -> None:
+    def _add_diagnostics(self, draft: RequestDraft, lines: list[Node], point: RequestPoint) -> None:
         """Talking to Anthropic, Claude Code names the last reply, to be told why the cache was missed."""
         if not (self._has_beta(point, _CACHE_DIAGNOSIS) or point.request.cache_miss):
-            if style.rules.may_ask_diagnostics and not self._asked(point):
-                draft.body["diagnostics"] = None
-                draft.lack(["/diagnostics"])
             return
         replies = (line.reply for line in reversed(lines) if line.kind is Kind.REPLY)
         said = (reply.request for reply in replies if reply and reply.says_something)
         previous = next((request.response_id for request in said if request and request.request_id), None)
-        draft.body.setdefault("diagnostics", {"previous_message_id": previous})
+        draft.body["diagnostics"] = {"previous_message_id": previous}

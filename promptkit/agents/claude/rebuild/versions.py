@@ -20,8 +20,8 @@ class Version:
     """How often a sub-agent's tool results are followed by a reminder that leaves no line."""
     tool_hooks_apart: bool = False
     """Whether what a hook adds around a tool call is sent as user text until the next prompt."""
-    may_ask_diagnostics: bool = False
-    """Whether a request can name the reply before it, to be told why the cache was missed."""
+    later_settings: tuple[str, ...] = ()
+    """The settings that a request can have beyond those of every version."""
     calls_last: bool = False
     """Whether a reply's tool calls are moved behind its texts."""
     wraps_notices: bool | None = False
@@ -42,7 +42,7 @@ CHANGES: dict[tuple[int, ...], dict[str, Any]] = {
     (2, 1, 80): {"ends_joined_text": True},
     (2, 1, 100): {"tool_hooks_apart": True, "unsaved_in_agents": "once"},
     (2, 1, 101): {"saves_reminders": True},
-    (2, 1, 119): {"may_ask_diagnostics": True},
+    (2, 1, 119): {"later_settings": ("diagnostics", "fallbacks")},
     (2, 1, 150): {"unsaved_in_agents": "never"},
     (2, 1, 178): {"unsaved_in_agents": "once if it can delegate", "calls_last": True},
     (2, 1, 179): {"wraps_notices": None},
