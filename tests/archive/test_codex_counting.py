@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import promptkit as pk
 from tests.archive.agreement import disagreements
 from tests.archive.histories import OldRollout, counters
-from tests.support.rollouts import Rollout, message, uuid7
+from tests.support.rollouts import LABELS, Rollout, message, uuid7
 
 SEALED = {"message": "", "replacement_history": [{"type": "compaction", "encrypted_content": "x"}]}
 
@@ -237,6 +237,14 @@ def test_a_fork_by_reference_keeps_the_tier_of_the_point_it_left_from(tmp_path):
 
 def test_a_request_names_a_provider_that_is_not_openai(tmp_path):
     assert service(Rollout(model_provider="ollama").turn("a", "b"), tmp_path).provider == "ollama"
+
+
+def test_a_resume_may_choose_another_provider(tmp_path):
+    rollout = Rollout(model_provider="ollama").turn("a", "b")
+    rollout.event("thread_settings_applied", thread_settings={"model_provider_id": "openai"}).turn("c", "d")
+    assert service(rollout, tmp_path) is None
+    thread = pk.read(tmp_path).thread()
+    assert [LABELS in thread.rebuild(index).body["input"][0] for index in (1, 2)] == [False, True]
 
 
 STEPS = {

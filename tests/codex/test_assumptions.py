@@ -155,3 +155,16 @@ def test_no_retry_is_supposed_where_a_response_begins_once_or_sequences_tell(ver
     numbered.item(THOUGHT, sampled_through_sequence=1).item(THOUGHT, sampled_through_sequence=1).usage()
 
     assert [verdict(rollout, append(THOUGHT)) for rollout in (once, numbered)] == ["differs", "differs"]
+
+
+@pytest.mark.parametrize(
+    ("edit", "expected"),
+    [
+        (lambda body: body.update(input=[THOUGHT, HALF_SAID, THOUGHT, body["input"][1]]), "excused"),
+        (lambda body: body.update(input=[THOUGHT, HALF_SAID, body["input"][1], THOUGHT]), "differs"),
+    ],
+)
+def test_any_items_may_stand_where_a_missing_file_had_them(verdict, edit, expected):
+    rollout = Rollout(history_base={"thread_id": "gone", "end_ordinal_exclusive": 1})
+
+    assert verdict(rollout.turn("a", "b"), edit) == expected

@@ -257,7 +257,7 @@ def test_requests_after_a_newer_codex_resumed_are_laid_out_as_by_that_one(tmp_pa
 
     assert ("instructions" in before.body, "instructions" in after.body) == (True, False)
     assert texts(after.body) == ["Be useful.", "a", "b", "c"]
-    assert "A newer Codex resumed this thread; by its lines it is read as 0.168.0." in after.notes
+    assert "Another Codex resumed this thread; by its lines it is read as 0.168.0." in after.notes
     assert [place for place in after.assumed if place.endswith(LABELS)] == [
         f"/input/{n}/{LABELS}" for n in (0, 2)
     ]

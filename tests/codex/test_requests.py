@@ -165,13 +165,14 @@ class TestLineage:
         assert inputs(thread) == [["a", "b", "c"]]
         assert [entry.inherited for entry in thread.entries() if entry.kind == "user"] == [True, False]
 
-    def test_a_missing_base_makes_the_input_unknown_and_warns(self, tmp_path):
+    def test_a_missing_base_makes_only_the_first_items_unknown_and_warns(self, tmp_path):
         base = {"thread_id": uuid7(1), "end_ordinal_exclusive": 5}
         history = pk.read(Rollout(10, history_base=base).turn("c", "d").save(tmp_path))
 
         request = history.thread().rebuild()
 
-        assert request.body["input"] is None and "/input" in request.unknown
+        assert request.body["input"][0] is None and "/input/0" in request.unknown
+        assert [span.origin.kind for span in pk.blame(history.thread()).find("c")] == ["user"]
         assert [f"{uuid7(1)}, which is missing" in str(problem) for problem in history.problems] == [True]
 
     def test_bases_that_form_a_loop_end(self, tmp_path):
@@ -179,7 +180,7 @@ class TestLineage:
             base = {"thread_id": uuid7(other), "end_ordinal_exclusive": 99}
             Rollout(own, history_base=base).turn("a", "b").save(tmp_path)
 
-        assert "/input" in pk.read(tmp_path).thread(uuid7(1)).rebuild().unknown
+        assert "/input/0" in pk.read(tmp_path).thread(uuid7(1)).rebuild().unknown
 
     def test_a_fork_by_copy_owns_only_its_later_turns_even_without_its_parent(self, opened):
         parent = Rollout().turn("a", "b")

@@ -19,6 +19,7 @@ MODEL = {
 LITE = MODEL | {"slug": "pear", "use_responses_lite": True}
 SHELL_RESULT = json.dumps({"output": "hi", "metadata": {"exit_code": 0, "duration_seconds": 1}})
 PLANNING = {"text": "Prune.\n## Plan tool\nList steps.\n", "provenance": {"type": "model"}}
+GONE = {"thread_id": "gone", "end_ordinal_exclusive": 1}
 RULES = {}
 
 
@@ -85,6 +86,7 @@ rule(164, "labels_provenance", False, True, model="pear")(
 rule(164, "saves_first_settings", "flex", None, model="plum", originator="codex-tui")(
     lambda *on: hello(*on).body.get("service_tier")
 )
+rule(164, "records_prefix", 4, 2, model="pear", history_base=GONE)(lambda *on: len(hello(*on).body["input"]))
 rule(177, "delivers_summaries_in_sequence", False, True)(lambda *on: "stream_options" in hello(*on).body)
 
 
@@ -160,7 +162,7 @@ def bare_turn(rollout, kind=None, place=""):
 def read_as(rollout, tmp_path):
     thread = pk.read(rollout.save(tmp_path)).thread()
     notes = (thread.rebuild(request.index).notes for request in thread.requests())
-    return [next((note.split()[-1][:-1] for note in own if "newer Codex" in note), None) for own in notes]
+    return [next((note.split()[-1][:-1] for note in own if "Another Codex" in note), None) for own in notes]
 
 
 @pytest.mark.parametrize(("line", "version"), NEWER_LINES.items())
@@ -175,6 +177,14 @@ def test_a_field_that_the_first_turn_has_is_the_threads_own(tmp_path):
     line = ("token_usage_record", "model")
 
     assert read_as(bare_turn(bare_turn(Rollout(version="0.175.0"), *line), *line), tmp_path) == [None, None]
+
+
+def test_the_loss_of_a_field_shows_an_older_codex_until_it_returns(tmp_path):
+    rollout = Rollout(version="0.177.3")
+    for field in ("model", "response_id", "model"):
+        bare_turn(rollout, "token_usage_record", field)
+
+    assert read_as(rollout, tmp_path) == [None, "0.153.0", None]
 
 
 def test_what_a_newer_codex_with_the_same_lines_would_send_is_allowed_after_the_first_turn(tmp_path):

@@ -1,12 +1,10 @@
-"""Codex rollout files, from lines to requests.
+"""Codex, from its rollout files to the requests that it sent.
 
-1. `reader` groups files into threads by their `header`; `rollout` reads their lines.
-2. `lineage` feeds a thread's lines, inherited ones first, to a `timeline`. That yields `steps`, and
-   `calls` finds the requests among them.
-3. `rebuild` fills a `draft` for one call: its `context` as the `items` to send, then `tools`,
-   `parameters`, what `compaction` appends, and last its `doubts`. What a file does not show comes
-   from the thread's `setup`: its `home`, its `models` and its row in `eras`.
-4. `origins` traces each text of the result, from the `evidence` that the draft kept.
+1. `rollout` reads the files. Its `requests` module holds the rules of where a request begins and ends, for
+   both the `timeline`, which keeps each step of the context, and the faster `survey`, which only counts.
+2. `rebuild` builds the `body` of one request. What a rollout does not show comes from the thread's `setup`:
+   its `configuration`, its `catalogs` and its row in `versions`.
+3. `origins` traces each text of the result.
 
-`thread` ties these together. `survey` counts usage without any of them, for speed.
+`thread` ties these together for one thread, `surveyor` for many, and `agent` is all that others see.
 """

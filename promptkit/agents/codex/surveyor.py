@@ -4,6 +4,7 @@ A copy is told by lineage and turn. Figures decide only in files too old to name
 only against an ancestor, since siblings can have equal figures of their own.
 """
 
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO, TypeVar
@@ -83,15 +84,15 @@ class _Billing:
 
     def of(self, request: SavedRequest, inherited_tier: str | None) -> RequestUsage:
         request.chosen_tier = request.chosen_tier or inherited_tier
-        kind = (request.model, request.next_model, request.chosen_tier)
+        kind = (request.model, request.next_model, request.provider, request.chosen_tier)
         if kind not in self._known:
             self._known[kind] = self._setup.billed_as(request)
         request.model, request.service = self._known[kind]
         return request
 
     def files_read(self) -> tuple[str, ...]:
-        is_unstated = any(tier is None for _, _, tier in self._known)
-        return (str(self._setup.home / "config.toml"),) if is_unstated and self._setup.home else ()
+        is_unstated = any(tier is None for *_, tier in self._known)
+        return (os.path.join(self._setup.home, "config.toml"),) if is_unstated and self._setup.home else ()
 
 
 def _inherited_tier(file: Header, elders: list[Header], surveys: Mapping[Path, CodexSurvey]) -> str | None:
@@ -111,7 +112,9 @@ class _Past:
         self._turns = {turn for elder in elders for turn in elder.turns}
         self._keys = {key for elder in elders for key in elder.totals}
         if file.copied_from:
-            self._keys.update(step.key for elder in elders for step in (*elder.found, *elder.results))
+            self._keys.update(
+                step.key for elder in elders for step in (*elder.found, *elder.lost, *elder.results)
+            )
 
     def own(self, steps: list[_Step]) -> list[_Step]:
         may_copy = self._file.copied_from or self._file.own_from_ordinal is not None

@@ -11,7 +11,7 @@ from promptkit.agents.codex.rebuild.body import Rebuilder
 from promptkit.agents.codex.rebuild.draft import Draft
 from promptkit.agents.codex.rebuild.setup import Setup
 from promptkit.agents.codex.rebuild.tools import host_tools
-from promptkit.agents.codex.rebuild.versions import upgrades
+from promptkit.agents.codex.rebuild.versions import resumed_by
 from promptkit.agents.codex.rollout.context import Context, shown_settings
 from promptkit.agents.codex.rollout.files import Rollouts
 from promptkit.agents.codex.rollout.lineage import Relatives, read_timeline
@@ -40,7 +40,7 @@ class CodexThread(Thread):
         super().__init__(thread_info(files))
         self._files, self._relatives, self._sources = files, relatives, sources
         self._rollouts = Rollouts(problems)
-        self._rebuilders: dict[str | None, Rebuilder] = {}
+        self._rebuilders: dict[tuple[str | None, str | None], Rebuilder] = {}
         self._transcript: Transcript | None = None
         self._last_draft: tuple[int, Draft] | None = None
 
@@ -51,7 +51,7 @@ class CodexThread(Thread):
     def read_on(self) -> Sequence[Entry] | None:
         added = self._transcript.read_on() if self._transcript else None
         self._rebuilders, self._last_draft = {}, None
-        for answer in ("_upgrades", "_requests", "_checkpoints"):
+        for answer in ("_versions", "_requests", "_checkpoints"):
             vars(self).pop(answer, None)
         return added
 
@@ -123,19 +123,21 @@ class CodexThread(Thread):
         return read_meta(self._files[0].path, self._rollouts.problems)
 
     @cached_property
-    def _upgrades(self) -> list[str | None]:
-        return list(upgrades(self._timeline.points, self.info.version, self._rollouts))
+    def _versions(self) -> list[str | None]:
+        return resumed_by(self._timeline.points, self.info.version, self._rollouts)
 
     def _rebuilder(self, index: int) -> Rebuilder:
-        upgrade = self._upgrades[index - 1]
-        if upgrade not in self._rebuilders:
+        """One for each version and provider that has served the thread."""
+        key = version, provider = self._versions[index - 1], self._timeline.points[index - 1].request.provider
+        if key not in self._rebuilders:
             sources = self._sources
             if not sources.codex:
-                sources = replace(sources, codex=installed_codex(upgrade or self.info.version))
+                sources = replace(sources, codex=installed_codex(version or self.info.version))
             shown = cache(partial(shown_settings, self._timeline.points[0], self._rollouts))
-            setup = Setup(self._files[0], self._meta, self._rollouts.problems, sources, upgrade, shown)
-            self._rebuilders[upgrade] = Rebuilder(setup, self._timeline, self._rollouts)
-        return self._rebuilders[upgrade]
+            meta = self._meta | ({"model_provider": provider} if provider else {})
+            setup = Setup(self._files[0], meta, self._rollouts.problems, sources, version, shown)
+            self._rebuilders[key] = Rebuilder(setup, self._timeline, self._rollouts)
+        return self._rebuilders[key]
 
     @cached_property
     def _instruction_files(self) -> Sequence[str]:

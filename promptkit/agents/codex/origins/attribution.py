@@ -66,7 +66,7 @@ class _Tracer:
         if instructions := as_text(self._body.get("instructions")):
             yield "/instructions", self._instructions(instructions)
         yield from self._declarations.pieces(self._body.get("tools"), "/tools")
-        for index, item in enumerate(as_objects(self._body.get("input"))):
+        for index, item in enumerate(map(as_object, self._body["input"])):
             pointer = f"/input/{index}"
             if "tools" in item:
                 yield from self._declarations.pieces(item["tools"], f"{pointer}/tools")

@@ -101,14 +101,16 @@ def assume_items_before(draft: Draft, certain: Sequence[Step], why: str) -> None
     draft.assume_inside("input", earlier or ["/input/0"], why)
 
 
-def assume_upgrade(draft: Draft, version: str) -> None:
+def assume_other_version(draft: Draft, version: str) -> None:
     """A newer version labels the messages that an older one saved bare, and those that it adds."""
     relabelled = [
         f"/input/{number}/{LABELS}"
         for number, item in enumerate(draft.body["input"])
-        if item.get("type") == "message" and (f"/input/{number}" in draft.added or not labels_of(item))
+        if item
+        and item.get("type") == "message"
+        and (f"/input/{number}" in draft.added or not labels_of(item))
     ]
-    why = f"A newer Codex resumed this thread; by its lines it is read as {version}."
+    why = f"Another Codex resumed this thread; by its lines it is read as {version}."
     draft.assume(["/stream_options", *relabelled], why)
 
 

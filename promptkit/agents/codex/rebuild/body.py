@@ -24,7 +24,6 @@ from promptkit.agents.codex.rollout.steps import RequestPoint, Step, context_ste
 from promptkit.agents.codex.rollout.timeline import Timeline
 from promptkit.apis.content import LABELS
 from promptkit.framing.codex import Layout, native_body
-from promptkit.records.pointers import within
 from promptkit.records.values import Json, JsonObject, as_object, as_text
 
 _ROLLBACK_NOTE = "A rollback undid a compaction, after which Codex is known to lose context."
@@ -45,7 +44,10 @@ class Rebuilder:
         slug = setup.model_called(point.request) if point.request.compaction else point.settings.model
         slug = slug or point.request.model
         entry = setup.entry(slug, point.request.time)
-        records_prefix = any(saved.item.get("type") == "additional_tools" for saved in context)
+        lost = [None] if self._context.begins_with_gap else []  # stands for any number of items
+        records_prefix = any(saved.item.get("type") == "additional_tools" for saved in context) or bool(
+            lost and setup.rules.records_prefix and (entry.facts or {}).get("use_responses_lite")
+        )
         reading = self._reading(point, slug, entry.facts, records_prefix)
         others = list(self._other_readings(point, slug, entry, reading, records_prefix))
         draft = Draft(notes=list(setup.release.notes))
@@ -60,6 +62,7 @@ class Rebuilder:
             if not (records_prefix and reading.lite):
                 draft.body = self._prefix(point, slug, reading, tools)
             sent, items = self._converter.items(context, style)
+            draft.body["input"] += lost
             draft.first_item = len(draft.body["input"])
             draft.body["input"] += items
             add_parameters(draft, point, setup, reading, style, self._cache_key(reading))
@@ -202,10 +205,8 @@ class Rebuilder:
         self, draft: Draft, point: RequestPoint, entry: Entry, reading: Reading, others: list[Reading]
     ) -> None:
         setup, parts = self.setup, list(_prefix_parts(draft))
-        for number in range(draft.first_item):
-            draft.added[f"/input/{number}"] = (
-                "tools" if "tools" in draft.body["input"][number] else "instructions"
-            )
+        for number, item in enumerate(filter(None, draft.body["input"][: draft.first_item])):
+            draft.added[f"/input/{number}"] = "tools" if "tools" in item else "instructions"
         instructions, tools = (
             [pointer for pointer, part, _ in parts if part == name] for name in ("instructions", "tools")
         )
@@ -233,18 +234,20 @@ class Rebuilder:
         if draft.body["model"] is None:
             draft.lack(["/model"])
         assumptions.assume_cuts(draft, limit_may_have_changed=self.setup.configuration.may_have_changed)
-        if self.setup.upgrade:
-            assumptions.assume_upgrade(draft, self.setup.upgrade)
+        if self.setup.resumed_by:
+            assumptions.assume_other_version(draft, self.setup.resumed_by)
         steps = context_steps(point.head)
         if point.state.doubtful_steps is not None:
             assumptions.assume_items_before(draft, steps[point.state.doubtful_steps :], _ROLLBACK_NOTE)
         start = next(iter(steps), None)
         if start in self._context.inferred:
             assumptions.assume_items_before(draft, steps[1:], _CHECKPOINT_NOTE)
-        if start and start.kind == "gap":
-            draft.body["input"], draft.saved, draft.added = None, {}, {}
-            draft.unknown = [pointer for pointer in draft.unknown if not within(pointer, ["/input"])]
-            draft.lack(["/input"], "The file that this thread continues is missing, so its input is unknown.")
+        if self._context.begins_with_gap:
+            lost = f"/input/{draft.first_item - 1}"
+            draft.lack(
+                [lost], "The file that this thread continues is missing, so its first items are unknown."
+            )
+            draft.assume_inside("input", [lost])
 
 
 def _declares_tools(point: RequestPoint, reading: Reading) -> bool:
@@ -262,7 +265,7 @@ def _prefix_parts(draft: Draft) -> Iterator[tuple[str, str, Json]]:
     """Pointer, part and value of everything that the instructions and the tools decide."""
     body = draft.body
     yield from ((f"/{part}", part, body[part]) for part in ("instructions", "tools") if part in body)
-    for number, item in enumerate(body["input"][: draft.first_item]):
+    for number, item in enumerate(filter(None, body["input"][: draft.first_item])):
         part = "tools" if "tools" in item else "instructions"
         if part == "tools":
             yield f"/input/{number}/tools", part, item["tools"]

@@ -63,7 +63,7 @@ def _assume_oldest_items(draft: Draft, sent: list[SentItem], excess: float) -> N
 def _replace_trailing_outputs(draft: Draft, excess: int, setup: Setup) -> None:
     """From the end, tool outputs give way to one sentence until the context fits."""
     items, sentence = draft.body["input"], setup.release.text(_OVERFLOW_OUTPUT)
-    for number in reversed(range(len(items))):
+    for number in reversed(range(draft.first_item, len(items))):
         if items[number].get("type") not in TRUNCATED_OUTPUTS:
             break
         pointer, output = f"/input/{number}/output", items[number].get("output")

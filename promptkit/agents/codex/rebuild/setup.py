@@ -32,13 +32,13 @@ class Setup:
         meta: JsonObject,
         problems: Problems,
         sources: Sources = _BUILT_IN_ONLY,
-        upgrade: str | None = None,
+        resumed_by: str | None = None,
         shown: Shown | None = None,
     ) -> None:
-        """`upgrade` is the version that resumed the thread, once a newer one has."""
+        """`resumed_by` is the version that has taken over the thread, if another has."""
         self.header, self.meta, self.problems = header, meta, problems
-        self.sources, self.upgrade, self._shown = sources, upgrade, shown
-        self.version = upgrade or header.version
+        self.sources, self.resumed_by, self._shown = sources, resumed_by, shown
+        self.version = resumed_by or header.version
         self.rules = version_rules(self.version)
         self.provider_id = as_text(meta.get("model_provider")) or "openai"
 
@@ -98,7 +98,9 @@ class Setup:
         model, (tier, assumed) = self.model_called(request), self.chosen_tier(request)
         if tier and (facts := self.entry(model, request.time).facts):
             tier = sent_tier(tier, facts, self.rules)
-        return model, service_of(tier, provider=self.provider_id, assumed=assumed and bool(tier))
+        return model, service_of(
+            tier, provider=request.provider or self.provider_id, assumed=assumed and bool(tier)
+        )
 
     @cached_property
     def _catalogs(self) -> "Catalogs":

@@ -4,9 +4,11 @@ Each row holds from its version on, so an unknown version is read as the nearest
 resumes a thread saves no version of its own, but the fields that it adds to its lines betray it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import pairwise
+from typing import NamedTuple
 
 from promptkit.agents.codex.rollout.files import Rollouts
 from promptkit.agents.codex.rollout.steps import RequestPoint, Turn
@@ -51,6 +53,8 @@ class VersionRules:
     """Classic requests carry their instructions as a developer message."""
     labels_provenance: bool = False
     """Lite requests carry `content_item_metadata`."""
+    records_prefix: bool = False
+    """Whether a Lite thread saves its tools and instructions as its first items."""
     saves_first_settings: bool = False
     """Whether a settings event precedes even a thread's first request."""
     delivers_summaries_in_sequence: bool = False
@@ -79,28 +83,40 @@ CHANGES: dict[tuple[int, int], dict[str, object]] = {
     (0, 155): {"turn_context_has_summary": True},
     (0, 160): {"unknown_models_reason": True},
     (0, 162): {"turn_context_has_summary": False, "instructions_are_message": True},
-    (0, 164): {"labels_provenance": True, "saves_first_settings": True},
+    (0, 164): {"labels_provenance": True, "saves_first_settings": True, "records_prefix": True},
     (0, 177): {"delivers_summaries_in_sequence": True},
 }
-# Newest first: the oldest release known to write a field, the kind of line that has it, and its place there.
+
+
+class Sign(NamedTuple):
+    """A field that shows a release."""
+
+    version: str
+    """The oldest that is known to write it."""
+    line: str
+    pointer: str
+    is_constant: bool = False
+    """Whether every line of that kind has it, so that its loss shows an older release."""
+
+
 SIGNS = (
-    ("0.177.3", "token_usage_record", "/payload/model"),
-    ("0.177.3", "thread_settings_applied", "/payload/thread_settings/guardian_retention"),
-    ("0.177.3", "world_state", "/payload/state/model_catalog_change"),
-    ("0.168.0", "output", "/metadata/sampled_through_sequence"),
-    ("0.164.0", "prompt", f"/payload/{LABELS}/content_item_metadata"),
-    ("0.162.0", "task_started", "/payload/turn_attribution"),
-    ("0.162.0", "task_complete", "/payload/root_turn_id"),
-    ("0.160.1", "prompt", "/metadata/user_input_order"),
-    ("0.155.0", "turn_context", "/payload/disabled_plugin_ids"),
-    ("0.153.0", "token_usage_record", "/payload"),
-    ("0.151.0", "prompt", f"/payload/{LABELS}/content_item_kinds"),
-    ("0.148.0", "prompt", f"/payload/{LABELS}/create_time"),
-    ("0.145.0", "task_complete", "/payload/started_at"),
-    ("0.144.6", "turn_context", "/payload/approvals_reviewer"),
-    ("0.143.0", "world_state", "/payload"),
-    ("0.139.0", "turn_context", "/payload/multi_agent_version"),
-    ("0.125.0", "turn_context", "/payload/permission_profile"),
+    Sign("0.177.3", "token_usage_record", "/payload/model", is_constant=True),
+    Sign("0.177.3", "thread_settings_applied", "/payload/thread_settings/guardian_retention"),
+    Sign("0.177.3", "world_state", "/payload/state/model_catalog_change"),
+    Sign("0.168.0", "output", "/metadata/sampled_through_sequence"),
+    Sign("0.164.0", "prompt", f"/payload/{LABELS}/content_item_metadata"),
+    Sign("0.162.0", "task_started", "/payload/turn_attribution"),
+    Sign("0.162.0", "task_complete", "/payload/root_turn_id", is_constant=True),
+    Sign("0.160.1", "prompt", "/metadata/user_input_order"),
+    Sign("0.155.0", "turn_context", "/payload/disabled_plugin_ids", is_constant=True),
+    Sign("0.153.0", "token_usage_record", "/payload"),
+    Sign("0.151.0", "prompt", f"/payload/{LABELS}/content_item_kinds"),
+    Sign("0.148.0", "prompt", f"/payload/{LABELS}/create_time"),
+    Sign("0.145.0", "task_complete", "/payload/started_at"),
+    Sign("0.144.6", "turn_context", "/payload/approvals_reviewer"),
+    Sign("0.143.0", "world_state", "/payload"),
+    Sign("0.139.0", "turn_context", "/payload/multi_agent_version"),
+    Sign("0.125.0", "turn_context", "/payload/permission_profile", is_constant=True),
 )
 
 
@@ -119,41 +135,53 @@ def version_rules(version: str | None) -> VersionRules:
 def lookalikes(version: str | None) -> tuple[str, ...]:
     """The later versions with other rules whose lines have no field that this one's lack."""
     own = version_key(version or "")[:2]
-    signed = [later for sign in SIGNS if (later := version_key(sign[0])[:2]) > own]
+    signed = [later for sign in SIGNS if (later := version_key(sign.version)[:2]) > own]
     rows = (row for row in CHANGES if any(own) and own < row and all(row < later for later in signed))
     return tuple(f"{major}.{minor}.0" for major, minor in rows)
 
 
-def upgrades(
+def resumed_by(
     points: Sequence[RequestPoint], started_by: str | None, rollouts: Rollouts
-) -> Iterator[str | None]:
-    """For each request, the version that made it, as far as its lines show one newer than the thread's."""
-    known, upgrade, turn = version_key(started_by or ""), None, None
-    native: set[tuple[str, str, str]] = set()
-    for point in points:
-        if point.turn is not turn and any(known):
-            signs = {sign for sign in SIGNS if version_key(sign[0])[:2] > known[:2]} - native
-            shown = _shown(signs, point.turn, rollouts)
-            if turn is None:  # a release may write a field sooner than it is known to
-                native, shown = shown, set()
-            newest = max([point.turn.version or "", *(sign[0] for sign in shown)], key=version_key)
-            if version_key(newest) > known:
-                known, upgrade = version_key(newest), newest
-        turn = point.turn
-        yield upgrade
+) -> list[str | None]:
+    """For each request, the version that made it, where its lines show another than the thread's own."""
+    turns = list(dict.fromkeys(point.turn for point in points))
+    if len(turns) < 2 or not started_by or not any(version_key(started_by)):
+        return [None] * len(points)
+    # A release may write a field sooner than it is known to, so those of the first turn show nothing newer.
+    native = _shown(SIGNS, turns[0], rollouts)
+    versions, version = {turns[0]: started_by}, started_by
+    for before, turn in pairwise(turns):
+        if (
+            turn.version != before.version and turn.version
+        ):  # a revert begins a file with a version of its own
+            version = turn.version
+        version = versions[turn] = _version_of(turn, version, started_by, native, rollouts)
     rollouts.release()
+    return [None if versions[point.turn] == started_by else versions[point.turn] for point in points]
 
 
-def _shown(signs: set[tuple[str, str, str]], turn: Turn, rollouts: Rollouts) -> set[tuple[str, str, str]]:
-    records = {
-        kind: rollouts.record(turn.samples[kind])
-        for kind in {sign[1] for sign in signs} & turn.samples.keys()
-    }
-    shown = set()
+def _version_of(turn: Turn, latest: str, started_by: str, native: list[Sign], rollouts: Rollouts) -> str:
+    """`latest` is the version of the turn before."""
+    known = version_key(latest)[:2]
+    if newer := _shown([sign for sign in SIGNS if version_key(sign.version)[:2] > known], turn, rollouts):
+        shown = [sign.version for sign in newer if sign not in native]
+        return max(latest, started_by if newer[0] in native else "", *shown, key=version_key)
+    due = [sign for sign in native if sign.is_constant and sign.line in turn.samples][:1]
+    if due and not _shown(due, turn, rollouts):
+        older = _shown(SIGNS[SIGNS.index(due[0]) :], turn, rollouts)
+        return older[0].version if older else latest
+    return latest
+
+
+def _shown(signs: Sequence[Sign], turn: Turn, rollouts: Rollouts) -> list[Sign]:
+    """Those of the signs that a turn's lines have, newest first."""
+    lines = {sign.line for sign in signs} & turn.samples.keys()
+    records = {line: rollouts.record(turn.samples[line]) for line in lines}
+    shown = []
     for sign in signs:
-        value = records.get(sign[1])
-        for name in split(sign[2]):
+        value = records.get(sign.line)
+        for name in split(sign.pointer):
             value = as_object(value).get(name)
         if value is not None:
-            shown.add(sign)
+            shown.append(sign)
     return shown

@@ -33,13 +33,16 @@ class Context:
     def __init__(self, rollouts: Rollouts, imitations: Container[str] = ()) -> None:
         self._rollouts, self._imitations = rollouts, imitations
         self._loaded: dict[Step, list[SavedItem]] = {}
+        self.begins_with_gap = False
+        """Whether the start of the last context lay in a file that is missing."""
         self.inferred: set[Step] = set()
         """The checkpoints that saved only a summary, so that the rest had to be worked out."""
 
     def at(self, head: Step | None) -> list[SavedItem]:
-        """What can be had of the context; its start is missing if it begins with a gap."""
-        loaded = self._loaded
-        self._loaded = {step: loaded.get(step) or self._load(step) for step in context_steps(head)}
+        """What can be had of the context."""
+        loaded, steps = self._loaded, context_steps(head)
+        self.begins_with_gap = bool(steps) and steps[0].kind == "gap"
+        self._loaded = {step: loaded.get(step) or self._load(step) for step in steps}
         self._rollouts.release()
         return [saved for items in self._loaded.values() for saved in items if saved.item]
 

@@ -87,6 +87,7 @@ class Metadata(Struct, gc=False):
 
 class AppliedSettings(Struct, gc=False):
     model: Any = None
+    model_provider_id: Any = None
     reasoning_effort: Any = None
     reasoning_summary: Any = None
     service_tier: Any = None

@@ -38,12 +38,15 @@ class Settings(Struct, frozen=True, kw_only=True, array_like=True, gc=False):
     summary: str | None = None
     tier: str | None = None
     """None until a line states it."""
+    provider: str | None = None
+    """A resume may choose another than the thread began with."""
 
 
 class SavedRequest(RequestUsage, array_like=True, gc=False):
     """A request as one file shows it. Its `service` takes the catalog too, and is left for later."""
 
     chosen_tier: str | None = None
+    provider: str | None = None
     compaction: Literal["local", "remote"] | None = None
     next_model: str | None = None
     """For a compaction, the model that the thread was switching to."""
@@ -145,7 +148,7 @@ class RequestFinder(Struct, array_like=True, gc=False):
         """A new request, known so far only by the running total before it."""
         key, time, settings = total_key(self.total) + "+", seconds(self.timestamp), self.settings
         request = SavedRequest(key, self.turn, self.ordinal, time, settings.model or settings.next_model)
-        request.chosen_tier = settings.tier
+        request.chosen_tier, request.provider = settings.tier, settings.provider
         self.found.append(request)
         self.running = self.silent = self.count_due = True
         self.attempted = self.awaits_reply = self.receiving = False
@@ -220,6 +223,7 @@ class RequestFinder(Struct, array_like=True, gc=False):
             effort=self.settings.effort if self.in_turn else as_text(applied.reasoning_effort) or None,
             summary=as_text(applied.reasoning_summary) or None,
             tier=as_text(applied.service_tier) or "default",
+            provider=as_text(applied.model_provider_id) or None,
         )
 
     def _checkpoint(self, checkpoint: Payload) -> None:

@@ -71,7 +71,8 @@ class Timeline:
 
     def start_file(self, version: str | None) -> None:
         """Requests are found file by file, as the survey finds them."""
-        self._finder = RequestFinder(settings=self.cursor.settings, totals=self._finder.totals)
+        settings = structs.replace(self.cursor.settings, provider=None)  # each file's first line names it
+        self._finder = RequestFinder(settings=settings, totals=self._finder.totals)
         self._turn = Turn(version)
 
     def feed(self, place: Place, line: Line, payload: Payload) -> None:
