@@ -4,7 +4,9 @@ import datetime
 import html
 import os
 import re
+import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import cast
 
@@ -136,7 +138,15 @@ def _local_timezone() -> str:
 
 
 def _login_shell() -> str:
-    return "powershell" if os.name == "nt" else Path(os.environ.get("SHELL") or "bash").name
+    """Codex takes the account's shell, whatever `SHELL` says, if it is one that it knows."""
+    if sys.platform == "win32":
+        return "powershell"
+    import pwd
+
+    with suppress(KeyError):
+        if (name := Path(pwd.getpwuid(os.getuid()).pw_shell).name) in ("bash", "zsh", "sh"):
+            return name
+    return "zsh" if sys.platform == "darwin" else "bash"
 
 
 def _runtime(text: str, label: str) -> Text:
