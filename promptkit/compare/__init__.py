@@ -1,12 +1,13 @@
 """Compare requests: with the wire, with each other and with another runtime's.
 
-`changes` finds what differs between two bodies, after the `rules` and an `alignment` of their lists;
-`subjects` says what each change is in and where its text came from. Three jobs stand on these:
+`changes` finds what differs between two bodies, after the `rules` and an `alignment` of their lists.
+`sides` says what is known of each body, and `origins` where a changed text came from. `wording` puts
+a change into lines, with the word diff of `words`. Three packages stand on these:
 
-- `replay`: `pairing` finds each wire's request, `judge` excuses what history cannot tell, and
-  `digests` serves where there is no capture. The result is a `report`.
-- `diff`: of `operands` (requests and runs) or pinned `versions`. The result is a `request_diff`.
-- `parity`: a diff after `masks` and `accepted` differences, in a `neutral` form across providers.
+- `replay` holds each captured request against its reconstruction from history.
+- `diff` compares two requests, runs or Codex versions.
+- `parity` is a diff of what two runs sent, under masks and accepted differences.
 
-`wording` and `diff_wording` put results into lines, with the word diff of `words`.
+    for change in pk.diff("run@3", "run@4").changes:
+        print(change.kind, change.pointer, change.origin)
 """

@@ -39,6 +39,7 @@ class Side:
     origins: Origins | None = None
     unknown: tuple[str, ...] = ()
     excerpts: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
+    assumed: tuple[str, ...] = ()
     is_rebuilt: bool = False
     held: int = 0
     """For an expanded delta, how many leading items the server carried over."""
@@ -55,7 +56,8 @@ class Side:
     @classmethod
     def of_rebuilt(cls, rebuilt: Rebuilt, name: str = "", origins: Origins | None = None) -> "Side":
         body = rebuilt.body_with_excerpts()
-        return cls(body, name, rebuilt.api, origins, rebuilt.unknown, rebuilt.excerpts, is_rebuilt=True)
+        gaps = rebuilt.unknown, rebuilt.excerpts, rebuilt.assumed
+        return cls(body, name, rebuilt.api, origins, *gaps, is_rebuilt=True)
 
     @classmethod
     def of_wire(cls, wire: "Wire", name: str = "") -> "Side":

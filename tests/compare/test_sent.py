@@ -6,7 +6,16 @@ import pytest
 
 import promptkit as pk
 from promptkit.compare.parity.live import LiveGate
-from tests.support.invented import body, conversation, message, posted, socket, tool, write_har
+from tests.support.invented import (
+    InventedThread,
+    body,
+    conversation,
+    message,
+    posted,
+    socket,
+    tool,
+    write_har,
+)
 from tests.support.rollouts import Rollout
 
 MEANT = {"model": "m", "instructions": "Be brief.", "input": [{"role": "user", "content": "Hello."}]}
@@ -144,3 +153,14 @@ def test_arriving_requests_are_judged_one_by_one_with_the_masks_of_the_whole_run
     reworded, rekeyed = gate.judge(recorded[1], arriving(edited, "another")).changes
     assert (reworded.origin.kind, rekeyed.subject) == ("user", "setting (inconsistent cache-key)")
     assert gate.result(missing=recorded[2:]).only_first == (recorded[2].source,)
+
+
+def test_the_gate_says_what_it_only_assumed_and_what_it_set_aside(tmp_path):
+    rebuilt = InventedThread([body("a")], assumed=("/store",)).rebuild()
+    counting = posted(body("a"))
+    counting["request"]["url"] += "/input_tokens"
+    mine = write_har(tmp_path / "mine.har", [counting, posted(body("a"))])
+    assert pk.parity(mine, rebuilt).notes == (
+        f"Not compared: 1 side request in {mine}.",
+        "Compared at assumed values, which only a capture can confirm: /store.",
+    )

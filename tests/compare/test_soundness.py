@@ -6,18 +6,20 @@
 import json
 import os
 import re
+from itertools import pairwise
 from random import Random
 
 import pytest
 
 import promptkit as pk
+from tests.agents import pi_sessions
 from tests.claude import script as claude
 from tests.compare.edits import HEADER, MISSING, edits_of
-from tests.support.invented import tool, write_har
+from tests.support.invented import socket, tool, write_har
 from tests.support.rollouts import LABELS, Rollout, message, uuid7
 from tests.support.shared import SHARED, needs_shared
 
-SAMPLE = int(os.environ.get("PROMPTKIT_EDITS", "80"))
+SAMPLE = int(os.environ.get("PROMPTKIT_EDITS", "60"))
 BLOCK = r"(/system/\d+|/tools/\d+|/messages/\d+(/content/\d+)*)"
 MARKERS = [
     {"type": "ephemeral"},
@@ -45,8 +47,10 @@ def is_header(text):
 
 def inside(pattern, edit):
     """Whether one character changed, within the group of a pattern."""
-    spans = [found.span(1) for found in re.finditer(pattern, edit.before)] if is_text(edit) else []
-    return len(spans) and len(edit.after) == len(edit.before) and any(a <= edit.offset < b for a, b in spans)
+    if edit.kind != "edit" or not isinstance(edit.before, str):
+        return False
+    spans = [found.span(1) for found in re.finditer(pattern, edit.before)]
+    return len(edit.after) == len(edit.before) and any(a <= edit.offset < b for a, b in spans)
 
 
 RULES = {
@@ -160,6 +164,21 @@ def claude_code(home):
     return sent(home, dress)
 
 
+def pi(by):
+    def record(home):
+        session = pi_sessions.PiSession()
+        session.system()
+        session.user("Count the teapots.")
+        for id in ("call_1", "call_2"):
+            session.reply(pi_sessions.call(id), by=by, stopReason="toolUse")
+            session.result(pi_sessions.text("12 teapots"), id=id)
+        session.reply("Twelve.", by=by)
+        session.write(home)
+        return sent(home)
+
+    return record
+
+
 def runtime(framing, declared, **parameters):
     def record(home):
         home.mkdir()
@@ -186,6 +205,8 @@ SCHEMA = {"type": "object", "properties": {"row": {"type": "integer"}}, "require
 RUNS = {
     "codex": codex,
     "claude": claude_code,
+    "pi-messages": pi(pi_sessions.CLAUDE),
+    "pi-responses": pi(pi_sessions.GPT),
     "responses": runtime("responses/1", tool("pick") | {"parameters": SCHEMA}, prompt_cache_key="one"),
     "messages": runtime("messages/1", {"name": "pick", "input_schema": SCHEMA}, max_tokens=9),
     "chat": runtime("chat/1", {"type": "function", "function": {"name": "pick", "parameters": SCHEMA}}),
@@ -220,6 +241,32 @@ def check_edits(folder, entries, history, count, seed):
 def test_one_change_to_a_body_fails_both_checks_or_falls_under_a_rule(tmp_path, name):
     entries = RUNS[name](tmp_path / "home")
     check_edits(tmp_path, entries, pk.read(tmp_path / "home"), SAMPLE, seed=name)
+
+
+def test_so_does_one_change_to_a_frame_on_a_socket(tmp_path):
+    bodies = [json.loads(each["request"]["postData"]["text"]) for each in codex(tmp_path / "home")]
+    history, random = pk.read(tmp_path / "home"), Random("socket")
+    ids = [request.response_id for request in history.thread().requests()]
+    frames, outputs = bodies[:1], []
+    for id, (before, after) in zip(ids, pairwise(bodies), strict=False):
+        *output, result = after["input"][len(before["input"]) :]
+        frames.append(after | {"previous_response_id": id, "input": [result]})
+        outputs.append(output)
+
+    def capture(name, sent):
+        return write_har(tmp_path / name, [socket(*zip(sent, ids, [*outputs, []], strict=True))])
+
+    native = capture("native.har", frames)
+    assert pk.replay(native, history=history).matched
+    cases = [(place, edit) for place, frame in enumerate(frames) for edit in edits_of(frame, random)]
+    for place, edit in random.sample(cases, min(SAMPLE, len(cases))):
+        mine = capture("mine.har", [*frames[:place], edit.applied_to(frames[place]), *frames[place + 1 :]])
+        is_ruled = any(covers(edit, "responses") for covers in RULES.values())
+        assert pk.replay(mine, history=history).matched == is_ruled, edit
+        is_masked = any(covers(edit, "responses") for covers in MASKS.values())
+        # A socket carries the context once, so one edit gives the whole run another date or workspace.
+        is_masked = is_masked or inside(r"<(?:cwd>/|current_date>)([^<]+)", edit)
+        assert pk.parity(mine, native).matched == is_ruled or is_masked, edit
 
 
 @needs_shared

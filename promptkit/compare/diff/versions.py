@@ -147,7 +147,7 @@ class _PinComparison:
             for role, before, after in self._differing(old_slug, new_slug):
                 pin = after or before
                 name = role if old.slug or not pin else pin.name
-                key = role, before and before.sha256, after and after.sha256
+                key = role, before.sha256 if before else None, after.sha256 if after else None
                 found.setdefault(key, self._change(f"/{name}", before, after))
         if any(str(change.before or change.after).startswith(_HASH) for change in found.values()):
             self.notes.append(_NO_TEXT)

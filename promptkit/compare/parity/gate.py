@@ -14,6 +14,7 @@ from promptkit.compare.parity.neutral import may_lack, neutral
 from promptkit.compare.parity.places import FOLDERS
 from promptkit.compare.parity.public import in_public_layout, layouts_differ
 from promptkit.compare.sides import WHOLE, Side, explained, is_unknown
+from promptkit.compare.wording import WHOLE_REQUEST
 from promptkit.wording.phrases import some
 
 PUBLIC_FRAMING = "public-framing"
@@ -34,6 +35,7 @@ class Gate:
         self._used: set[Acceptance] = set()
         self._was_inconsistent = False
         self._unconfirmed: list[str] = []
+        self._assumed: dict[str, None] = {}
 
     def start_thread(self) -> Callable[[Side, Side], RequestDiff]:
         """A function that compares one native thread's requests with mine, in order."""
@@ -45,12 +47,16 @@ class Gate:
             notes.append(
                 f"The capture lacks these requests, or holds them damaged: {some(self._unconfirmed)}."
             )
+        if self._assumed:
+            places = some([pointer or WHOLE_REQUEST for pointer in self._assumed])
+            notes.append(f"Compared at assumed values, which only a capture can confirm: {places}.")
         unused = [entry for entry in self.accepted if entry not in self._used]
         return notes + [f"Accepted, but not found: {entry.reason}" for entry in unused]
 
     def _compare(self, masks: ThreadMasks, series: Series, native: Side, mine: Side) -> RequestDiff:
         unconfirmed = [side.name for side in (native, mine) if not (side.is_confirmed and side.body)]
         self._unconfirmed += unconfirmed
+        self._assumed |= dict.fromkeys(native.assumed + mine.assumed)
         rules: set[str] = set()
         extra: list[Change] = []
         if layouts_differ(native, mine):

@@ -68,6 +68,7 @@ _TEXT_MASKS = (
     _TextMask("date", places.DATES, "<date>", ("instructions", "runtime")),
     _TextMask("uuids", places.UUIDS_IN_PATHS, "<uuid>", ("instructions",)),
     _TextMask("uuids", places.UUIDS, "<uuid>", ("runtime", "tool", "model")),
+    _TextMask("call-ids", places.CALL_IDS, "<id>", ("runtime", "tool")),
     _TextMask("process-ids", places.SESSION_IDS, "<id>", ("tool",)),
     _TextMask("process-ids", places.SESSION_ARGUMENTS, "<id>", ("model",)),
     _TextMask("process-ids", places.CHUNK_IDS, "<id>", ("tool",), is_name=False),

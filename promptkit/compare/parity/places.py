@@ -10,8 +10,8 @@ from typing import Literal
 Author = Literal["user", "instructions", "runtime", "tool", "model"]
 """Who wrote a text. What a user wrote is never masked."""
 
-_PATH = r"((?:/|[A-Za-z]:[\\/]|\\\\)[^<>;|\n]+?)"
-_QUOTED_PATH = r"((?:/|[A-Za-z]:)[^`(;\n]+?)"
+_PATH = r"((?:/|[A-Za-z]:[\\/]|\\\\)[^<>;|\n]{1,500}?)"
+_QUOTED_PATH = r"((?:/|[A-Za-z]:)[^`(;\n]{1,500}?)"
 _NUMBER = r"(\d+(?:\.\d+)?(?:e-?\d+)?)"
 
 
@@ -23,7 +23,7 @@ _NOT_TYPED: dict[str, Author] = {
     r"(<environment_context>.*?</environment_context>)": "runtime",
     r"((?:<system-reminder>.*?</system-reminder>\s*)+)": "runtime",
     r"(<subagent_notification>.*</subagent_notification>)": "tool",
-    r"(<task-notification>.*</task-notification>)": "tool",
+    r"(?:\[SYSTEM NOTIFICATION.*?)?(<task-notification>.*</task-notification>)": "tool",
     r"# AGENTS\.md instructions for ([^\n]+)(?:.*(\n## Skills\n.*))?": "runtime",
     r"Instructions from: ([^\n]+)": "runtime",
     r'<hook_prompt hook_run_id="([^"\n]+)">': "runtime",
@@ -31,7 +31,8 @@ _NOT_TYPED: dict[str, Author] = {
     r"\[Image: source: ([^\n]+)\]\Z": "runtime",
     r"<skill>\n<name>[^\n]*\n<path>([^\n]+)": "runtime",
     r"<user_shell_command>.*?</command>\n<result>\n(.*)": "tool",
-    r"(<bash-stdout>.*)": "tool",
+    r"(<(?:bash|local-command)-stdout>.*)": "tool",
+    r"Base directory for this skill: ([^\n]+)": "runtime",
     r"This session is being continued from a previous(.*)": "runtime",
 }
 NOT_TYPED = {re.compile(source, re.DOTALL): author for source, author in _NOT_TYPED.items()}
@@ -72,6 +73,7 @@ SESSION_IDS = _patterns(
     rf"{_HEADER}Process running with session ID (\d+)$", rf'{_RESULT}"session_id": ?(\d+)'
 )
 SESSION_ARGUMENTS = _patterns(r'\bsession_id"?: ?(\d+)\b')
+CALL_IDS = _patterns(r"<tool-use-id>([\w-]+)</tool-use-id>")
 AGENT_IDS = _patterns(r"(?:^agentId: |<task-id>)(\w{7,})")
 
 _UUID = r"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\b"

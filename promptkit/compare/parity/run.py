@@ -40,4 +40,4 @@ def parity_reporting(
     first = open_run(native, "native", sources, problems, sent.open)
     found = diff_runs(first, open_run(mine, "mine", sources, problems, sent.open), gate.start_thread)
     departures = tuple(sent.departures.values())
-    return replace(found, departures=departures, notes=tuple(gate.notes()), problems=tuple(problems))
+    return replace(found, departures=departures, notes=(*sent.notes, *gate.notes()), problems=tuple(problems))

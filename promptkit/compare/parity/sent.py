@@ -12,12 +12,13 @@ from promptkit.compare.diff.selectors import Opened, Pending, open_rebuilt, rebu
 from promptkit.compare.origins import Origins, ThreadOrigins
 from promptkit.compare.replay.captures import Capture, Judged, captures_in, judge_captures
 from promptkit.compare.replay.pairing import Courses
-from promptkit.compare.replay.report import Verdict
+from promptkit.compare.replay.report import Unjudged, Verdict
 from promptkit.compare.sides import Side
 from promptkit.reading import History, open_files
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
+from promptkit.wording.phrases import counted
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,12 +41,18 @@ class SentRuns:
     def __init__(self) -> None:
         self.departures: dict[str, Verdict] = {}
         """By source, the requests that are not what their record says."""
+        self.notes: list[str] = []
 
     def open(self, found: Found, sources: Sources, problems: Problems) -> Opened:
         saved = open_files(found, histories(), sources, problems)
         judged = judge_captures(captures_in(found, problems), Courses(saved, search_all=True))
         if not judged:
             return open_rebuilt(found, sources, problems)
+        sides = [
+            each for each in judged if isinstance(each.result, Unjudged) and each.result.purpose == "side"
+        ]
+        if sides:
+            self.notes.append(f"Not compared: {counted(len(sides), 'side request')} in {found.roots[0]}.")
         by_thread: dict[Thread, list[Attempt]] = {thread: [] for thread in saved}
         for attempt in attempts_of(judged, saved, sources, problems):
             by_thread.setdefault(attempt.thread, []).append(attempt)

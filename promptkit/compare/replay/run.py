@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from promptkit.agents.discovery import Found, accepted_histories, find, histories
 from promptkit.agents.registry import agents
+from promptkit.compare.changes import refusing_deep_nesting
 from promptkit.compare.replay.captures import captures_in, judge_captures
 from promptkit.compare.replay.digests import check_digests
 from promptkit.compare.replay.pairing import Courses
@@ -53,7 +54,8 @@ def replay_reporting(
             raise _no_capture(found)
         return Report(requests=digests, problems=tuple(problems))
     courses = _evidence(found, history, sources, problems)
-    results = [judged.result for judged in judge_captures(captures, courses)]
+    with refusing_deep_nesting(capture):
+        results = [judged.result for judged in judge_captures(captures, courses)]
     requests = tuple(result for result in results if isinstance(result, Verdict))
     other = tuple(result for result in results if isinstance(result, Unjudged))
     if not requests and not other:
