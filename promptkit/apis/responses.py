@@ -9,6 +9,7 @@ from promptkit.apis.model_api import Address, ModelApi, Reply, ReplyStream
 from promptkit.records.transcript import Entry
 from promptkit.records.usage import Usage, openai_usage
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
+from promptkit.wording.printable import printable_name
 
 _DELTA = re.compile(r'\{\s*"type":\s*"response\.[\w.]+\.delta"')
 _CALL_STREAMS = {
@@ -50,7 +51,7 @@ class Responses(ModelApi):
             yield Entry(kind="checkpoint", text=ENCRYPTED)
         elif kind == "additional_tools":
             names = (as_text(tool.get("name") or tool.get("type")) for tool in as_objects(item.get("tools")))
-            yield Entry(kind="context", label="tools", text=", ".join(names))
+            yield Entry(kind="context", label="tools", text=printable_name(", ".join(names)))
         else:
             yield Entry(kind="context", label=kind, text=text_of(item.get("content") or item))
 
