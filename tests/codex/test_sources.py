@@ -4,8 +4,11 @@ import json
 import os
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import promptkit as pk
+from promptkit.agents.codex.config import SETTINGS
 from tests.support.rollouts import LABELS, Rollout, message
 from tests.support.upstream import template_text, write_binary
 
@@ -215,3 +218,36 @@ def test_old_versions_have_azure_store_and_send_it_ids_that_they_do_not_save(las
     request = last(Rollout(version="0.120.0", model_provider="mine").turn("a", "b").turn("c", "d"))
 
     assert (request.body["store"], request.unknown) == (True, ("/input/1/id", "/tools"))
+
+
+@pytest.mark.parametrize(
+    ("folder", "is_own_home", "is_read"),
+    [("home", False, True), ("away", True, True), ("away", False, False)],
+)
+def test_only_ones_own_home_can_bring_an_outside_file_into_a_request(
+    last, write, home, monkeypatch, folder, is_own_home, is_read
+):
+    path = write(f"../{folder}/prompt.md", "Sum it up.\n")
+    write("config.toml", f"experimental_compact_prompt_file = '{path}'")
+    if is_own_home:
+        monkeypatch.setenv("CODEX_HOME", str(home))
+
+    request = last(hello().start().line("compacted", {"message": "Gist.", "replacement_history": []}))
+
+    assert request.body["input"][-1]["content"][0]["text"] == ("Sum it up." if is_read else None)
+
+
+NAMES = (*SETTINGS, "profiles", "projects", "hooks", "mcp_servers", "model_providers")
+JUNK = ("7", "true", '""', '"\\u0000"', "[1]", "{ a = 1 }", "{ a = { name = 1 } }", "2026-01-01")
+
+
+@given(st.dictionaries(st.sampled_from(NAMES), st.sampled_from(JUNK), max_size=6))
+def test_a_setting_of_the_wrong_type_never_raises(tmp_path_factory, settings):
+    home = tmp_path_factory.mktemp("junk")
+    (home / "config.toml").write_text("".join(f"{name} = {value}\n" for name, value in settings.items()))
+    rollout = hello(model_provider="a", cwd="/orchard", agent_role="a").start()
+    rollout.item(message("developer", "Hooked.", "hooks.additional_context"))
+
+    blamed = pk.blame(pk.read(rollout.line("compacted", {"message": "Gist."}).save(home)).thread())
+
+    assert json.dumps(blamed.rebuilt.body) and blamed.find("Hooked.")

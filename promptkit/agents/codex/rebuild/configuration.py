@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
 from promptkit.agents.codex.home import (
+    codex_home,
     is_local_file,
     project_config_files,
     read_while_unchanged,
@@ -64,8 +65,12 @@ class Configuration:
         return next(filter(None, (named_file(layer, name) for layer in reversed(self.layers))), None)
 
     def text(self, name: str, file_setting: str) -> str | None:
-        """A text that is set either in place or by a file."""
-        return as_text(self.get(name)).strip() or text_as_codex_reads(self.file(file_setting)).strip() or None
+        """A text that is set in place or by a file. Someone else's home cannot name a file outside itself."""
+        file = self.file(file_setting)
+        if file and self.folders[0] != codex_home().absolute():
+            is_inside = Path(os.path.realpath(file)).is_relative_to(os.path.realpath(self.folders[0]))
+            file = file if is_inside else None
+        return as_text(self.get(name)).strip() or text_as_codex_reads(file).strip() or None
 
 
 def read_configuration(
