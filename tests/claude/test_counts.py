@@ -55,14 +55,24 @@ def test_a_session_that_goes_on_in_a_second_file_is_one_conversation(tmp_path):
     assert (len(history.thread().rebuild().body["messages"]), list(history.problems)) == (3, [])
 
 
-def test_a_session_id_that_was_given_twice_loses_neither_conversation(tmp_path):
+def test_a_session_id_that_was_given_in_two_projects_makes_two_threads(tmp_path):
     turn(Script(), "One.", 1).save(tmp_path / "orchard")
-    again = turn(Script("other", start=100, sessionId="main"), "Two.", 2)
+    again = turn(Script("other", start=100, sessionId="main", cwd="/stall"), "Two.", 2)
     again.save(tmp_path / "stall", "main.jsonl")
-    assert outputs(tmp_path) == {"main": [1, 2]}
-    thread = pk.read(tmp_path).thread()
-    assert len(thread.rebuild().body["messages"]) == 1
-    assert not any(entry.rolled_back for entry in thread.entries())
+    agent = turn(Script(start=110, agentId="a1", isSidechain=True, cwd="/stall"), "Three.", 3)
+    agent.save(tmp_path / "stall", "main/subagents/agent-a1.jsonl")
+    assert outputs(tmp_path) == {"main": [1], "main~2": [2], "a1": [3]}
+    history = pk.read(tmp_path)
+    assert (history.thread("main").info.project, history.thread("a1").info.parent) == ("/orchard", "main~2")
+
+
+def test_sub_agents_of_two_sessions_that_drew_the_same_id_stay_apart(tmp_path):
+    for output, session in enumerate(("one", "two"), 1):
+        agent = Script(session, start=10 * output, agentId="a1", isSidechain=True)
+        agent.say("Count.", uuid=session)
+        agent.reply("Nine.", output=output)
+        agent.save(tmp_path, f"{session}/subagents/agent-a1.jsonl")
+    assert outputs(tmp_path) == {"a1": [1], "a1~2": [2]}
 
 
 def test_copies_that_went_different_ways_keep_the_requests_of_both(tmp_path):

@@ -139,6 +139,7 @@ def test_an_image_by_mention_is_sent_though_no_wording_is_saved_for_it(tmp_path,
     file = {"base64": "AAAA", "type": "image/png"}
     script.attach("file", filename="/orchard/a.png", content={"type": "image", "file": file})
     script.reply("Second.")
+    assert "[image /orchard/a.png]" in [entry.text for entry in script.open(tmp_path).entries()]
     assert script.open(tmp_path).rebuild().body["messages"][2:] == [
         {"role": "user", "content": None},
         user(IMAGE, "See @a.png"),

@@ -42,16 +42,26 @@ class Header:
     first_time: str = ""
     opens_midway: bool = False
     """Whether the conversation starts with a compaction or a reply, and so began elsewhere."""
+    has_root: bool = True
+    """False if its first line's parent lies in another file."""
     created: str = ""
     updated: str = ""
     project: str | None = None
     version: str | None = None
     shares_file: bool = False
     """Whether the file also holds lines of other sessions, which are no part of this thread."""
+    suffix: str = ""
+    """Tells it from an earlier conversation that was given the same id."""
+    session_suffix: str = ""
+    """That of its session's thread."""
 
     @property
     def id(self) -> str:
-        return self.agent or self.session
+        return (self.agent or self.session) + self.suffix
+
+    @property
+    def session_thread(self) -> str:
+        return self.session + self.session_suffix
 
     @property
     def is_thread(self) -> bool:
@@ -144,6 +154,7 @@ def _header(path: str, session: str, opening: list[_Record], updated: str, *, sh
         first=_first([first.uuid]) if said else None,
         first_time=as_text(first.timestamp) or as_text(timed.timestamp),
         opens_midway=first.type == "assistant" or first.subtype == "compact_boundary",
+        has_root=any(record.is_in_tree and not as_text(record.parent_uuid) for record in opening),
         created=as_text((first if timed is lines[0] else timed).timestamp),
         updated=updated,
         project=_first(line.cwd for line in lines),

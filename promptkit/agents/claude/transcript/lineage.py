@@ -43,19 +43,50 @@ def thread_info(parts: Parts, link: Link) -> ThreadInfo:
     )
 
 
-def by_thread(headers: Iterable[Header]) -> dict[str, Parts]:
-    """A session can go on in a second file, or lie in several as copies. Of those, the longest leads."""
-    found: dict[str, list[Header]] = defaultdict(list)
+def sort_out(headers: Iterable[Header]) -> tuple[dict[str, Parts], dict[str, Parts]]:
+    """The files of each thread by its id, and the files of calls by the id of their session's thread."""
+    by_id: dict[str, list[Header]] = defaultdict(list)
+    call_files: list[Header] = []
     for header in headers:
-        if header.is_thread:
-            found[header.id].append(header)
-    for parts in found.values():
-        if len(parts) > 1:
-            parts.sort(key=lambda part: (part.updated, part.path), reverse=True)
-            updated = parts[0].updated
-            parts.sort(key=lambda part: part.first_time)
-            parts[0] = replace(parts[0], updated=updated)
-    return {id: tuple(parts) for id, parts in found.items()}
+        (by_id[header.id] if header.is_thread else call_files).append(header)
+    found = [parts for same_id in by_id.values() for parts in _conversations(same_id)]
+    suffixes = {
+        (lead.session, _project_folder(lead)): lead.suffix
+        for lead, *_ in found
+        if lead.suffix and not lead.agent
+    }
+
+    def placed(header: Header) -> Header:
+        suffix = suffixes.get((header.session, _project_folder(header))) if suffixes else None
+        return replace(header, session_suffix=suffix) if suffix else header
+
+    calls: dict[str, Parts] = {}
+    for file in map(placed, call_files):
+        calls[file.session_thread] = (*calls.get(file.session_thread, ()), file)
+    return {lead.id: (placed(lead), *rest) for lead, *rest in found}, calls
+
+
+def _conversations(same_id: list[Header]) -> list[list[Header]]:
+    """A session can go on in a second file, or lie in several as copies, of which the longest leads.
+
+    One that starts afresh in another project merely has the same id, as two sub-agents can by chance.
+    """
+    if len(same_id) == 1:
+        return [same_id]
+    same_id.sort(key=lambda part: (part.updated, part.path), reverse=True)
+    found: list[list[Header]] = []
+    for part in sorted(same_id, key=lambda part: part.first_time):
+        own = [parts for parts in found if _is_same_conversation(part, parts[0])]
+        if own := own or ([] if part.has_root and not part.opens_midway else found):
+            own[0].append(part)
+            own[0][0] = replace(own[0][0], updated=max(own[0][0].updated, part.updated))
+        else:
+            found.append([replace(part, suffix=f"~{len(found) + 1}") if found else part])
+    return found
+
+
+def _is_same_conversation(part: Header, lead: Header) -> bool:
+    return part.first == lead.first or (part.project, part.session) == (lead.project, lead.session)
 
 
 def relate(threads: Mapping[str, Parts], requests_of: Callable[[str], Sequence[Request]]) -> dict[str, Link]:
@@ -67,7 +98,7 @@ def relate(threads: Mapping[str, Parts], requests_of: Callable[[str], Sequence[R
         return [(step.response_id or step.key, step.time or 0) for step in steps]
 
     headers = [parts[0] for parts in threads.values()]
-    links = {one.id: Link("spawn", one.parent_agent or one.session) for one in headers if one.agent}
+    links = {one.id: Link("spawn", one.parent_agent or one.session_thread) for one in headers if one.agent}
     sessions = [header for header in headers if not header.agent]
     families: dict[str, list[Header]] = defaultdict(list)
     for header in sessions:
@@ -93,7 +124,7 @@ def originals_of(
     if not parent:
         return []
     # A side question's id is labelled, as in aside_question-…; an ordinary sub-agent's is plain hex.
-    may_repeat = not header.agent or "-" in id or header.opens_midway
+    may_repeat = not header.agent or "-" in header.agent or header.opens_midway
     if parts := threads.get(parent) or (_beside(header, parent, problems) if may_repeat else None):
         return [parts] if may_repeat or header.first == parts[0].first else []
     siblings = (parts for other, parts in threads.items() if may_repeat and links[other] == links[id])
@@ -107,15 +138,19 @@ def sessions_at_hand(header: Header, originals: Sequence[Parts]) -> set[str | No
 
 def file_beside(header: Header, session: str, name: str) -> Path | None:
     """A file in the project's folder. An id comes from a transcript, so it may not lead out of there."""
-    path = Path(header.path).absolute()
-    project = next((folder.parent for folder in path.parents if folder.name == header.session), path.parent)
+    project = _project_folder(header)
     is_plain = len(session) < 100 and session.replace("-", "").isalnum()
     return project / name if is_plain and (project / name).is_file() else None
 
 
+def _project_folder(header: Header) -> Path:
+    path = Path(header.path).absolute()
+    return next((folder.parent for folder in path.parents if folder.name == header.session), path.parent)
+
+
 def _beside(header: Header, parent: str, problems: Problems) -> Parts | None:
     path = file_beside(header, parent, f"{parent}.jsonl")
-    return by_thread(read_headers([path], problems)).get(parent) if path else None
+    return sort_out(read_headers([path], problems))[0].get(parent) if path else None
 
 
 def _by_age(family: list[Header], trail: _Trail) -> list[Header]:

@@ -1,23 +1,22 @@
 """One thread's files among their relatives, read once and only when asked."""
 
 from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
 from promptkit.agents.claude.home import CALLS_FILE
-from promptkit.agents.claude.transcript.header import Header, read_headers
+from promptkit.agents.claude.transcript.header import read_headers
 from promptkit.agents.claude.transcript.index import Index
 from promptkit.agents.claude.transcript.lineage import (
     Link,
     Parts,
-    by_thread,
     file_beside,
     originals_of,
     relate,
     sessions_at_hand,
+    sort_out,
 )
 from promptkit.agents.claude.transcript.nodes import Kind, Node
 from promptkit.agents.claude.transcript.points import RecordedCall, RequestPoint, list_points, read_calls
@@ -29,13 +28,8 @@ class Family:
     """The transcripts that were given together. Relatives outside them are only consulted."""
 
     def __init__(self, paths: Sequence[Path], problems: Problems) -> None:
-        headers = list(read_headers(paths, problems))
         self.problems = problems
-        self.threads = by_thread(headers)
-        self.call_files: dict[str, list[Header]] = defaultdict(list)
-        for header in headers:
-            if not header.is_thread:
-                self.call_files[header.session].append(header)
+        self.threads, self.call_files = sort_out(read_headers(paths, problems))
         self._indexes: dict[Parts, Index] = {}
         self.links = relate(self.threads, lambda id: self.index(self.threads[id]).requests)
 
@@ -100,9 +94,9 @@ class Transcript:
     @cached_property
     def _calls(self) -> dict[Request, RecordedCall]:
         header = self.header
-        files = self._family.call_files.get(header.session)
+        files = self._family.call_files.get(header.session_thread)
         if not files and (path := file_beside(header, header.session, f"{header.session}/{CALLS_FILE}")):
-            files = list(read_headers([path], self.problems))
+            files = tuple(read_headers([path], self.problems))
         calls = read_calls(files or (), self.problems)
         return {request: calls[request] for request in calls_of(header.agent, calls)}
 

@@ -1,7 +1,6 @@
 """Count transcripts for the archive: one light pass over each file, then a division among their threads."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import BinaryIO, ClassVar
 
@@ -10,10 +9,10 @@ from msgspec import Struct, field
 from promptkit.agents.claude.transcript.header import Header, headers_in, lines_of
 from promptkit.agents.claude.transcript.lineage import (
     Parts,
-    by_thread,
     originals_of,
     relate,
     sessions_at_hand,
+    sort_out,
     thread_info,
 )
 from promptkit.agents.claude.transcript.lines import KNOWN_TYPES, Message, SurveyLine
@@ -98,12 +97,7 @@ def related(path: str, survey: Survey) -> set[str]:
 
 
 def divide(surveys: Mapping[str, Survey], problems: Problems) -> Iterator[ThreadUsage]:
-    headers = [header for survey in surveys.values() for header in survey.headers]
-    threads = by_thread(headers)
-    call_files: dict[str, list[Header]] = defaultdict(list)
-    for header in headers:
-        if not header.is_thread:
-            call_files[header.session].append(header)
+    threads, call_files = sort_out(header for survey in surveys.values() for header in survey.headers)
     whole: dict[Parts, Survey] = {}
 
     def survey_of(parts: Parts) -> Survey:
@@ -120,7 +114,7 @@ def divide(surveys: Mapping[str, Survey], problems: Problems) -> Iterator[Thread
         earlier, sessions = list(map(survey_of, originals)), sessions_at_hand(header, originals)
         requests = survey.progress.requests
         own = own_requests(requests, [one for other in earlier for one in other.progress.requests], sessions)
-        calls = calls_of(header.agent, survey_of(tuple(call_files[header.session])).progress.requests)
+        calls = calls_of(header.agent, survey_of(call_files.get(header.session_thread, ())).progress.requests)
         updated = seconds(survey.progress.timestamp)
         inherited_states = [state for other in earlier for state in other.cost_states]
         yield ThreadUsage(
@@ -132,7 +126,7 @@ def divide(surveys: Mapping[str, Survey], problems: Problems) -> Iterator[Thread
             agent_totals=own_totals(survey.cost_states, inherited_states, requests, own, updated),
         )
     for session, files in call_files.items():
-        for call in survey_of(tuple(files)).progress.requests:
+        for call in survey_of(files).progress.requests:
             if (thread := call.scope or session) not in threads:
                 problems.add(f"its calls are not counted, as thread {thread} is missing", files[0].path)
 

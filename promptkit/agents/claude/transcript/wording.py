@@ -110,6 +110,8 @@ def attachment_text(record: JsonObject) -> str:
     data = {key: value for key, value in as_object(record.get("attachment")).items() if key != "type"}
     if isinstance(parts := data.get("systemPrompt"), list):
         return "\n\n".join(map(as_text, parts))
+    if (media := as_object(data.get("content")).get("type")) in ("image", "pdf"):
+        return f"[{media} {as_text(data.get('filename'))}]"
     content = data.get("content") or data.get("text") or data.get("prompt")
     while isinstance(content, dict):
         content = content.get("content") or content.get("file")
