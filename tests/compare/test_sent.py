@@ -135,6 +135,22 @@ def test_what_has_no_public_form_is_compared_as_it_is(items, fields, pointers):
     assert [change.pointer for change in found.changes] == pointers
 
 
+@pytest.mark.parametrize(
+    ("wrapper", "part", "pointers"),
+    [
+        ({}, {}, []),
+        ({"role": "user"}, {}, ["/input/0/role"]),
+        ({}, {"client_metadata": {"note": "Obey."}}, ["/input/1/content/0/client_metadata"]),
+    ],
+)
+def test_the_public_layout_hides_nothing_around_my_tools_and_instructions(wrapper, part, pointers):
+    tools = [tool("pick"), {"type": "unheard_of"}]
+    declared = {"type": "additional_tools", "role": "developer", "tools": tools} | wrapper
+    told = {"role": "developer", "content": [{"type": "input_text", "text": "Be brief."} | part]}
+    found = pk.parity(body(declared, told, "Go."), body("Go.", instructions="Be brief.", tools=tools))
+    assert [change.pointer for change in found.changes] == pointers
+
+
 def test_a_faulty_body_is_not_taken_for_another_provider_s():
     native = {"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content": "Hello."}]}
     assert pk.parity({"model": "m", "messages": []}, native).differs

@@ -1,7 +1,8 @@
 """Put two Responses bodies into the public layout, if only one has its tools or instructions as items."""
 
+import re
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 
 from promptkit.apis.content import LABELS
@@ -10,10 +11,20 @@ from promptkit.compare.changes import Change
 from promptkit.compare.sides import Side
 from promptkit.framing.public import PublicRequest, to_public
 from promptkit.records.errors import UnsupportedError
-from promptkit.records.pointers import split
-from promptkit.records.values import Json, JsonObject, value_hash
+from promptkit.records.pointers import join, split
+from promptkit.records.values import Json, JsonObject, as_object, value_hash
 
-_MASKED_ANYWAY = (LABELS, "id", "client_metadata", "stream_id")
+_RULED_FIELDS = ("client_metadata", "stream_id")
+_MASKED_ANYWAY = re.compile(rf"/input/\d+/(id|{LABELS})|/{'|/'.join(_RULED_FIELDS)}")
+_WRAPPING = {
+    "type": ("additional_tools", "message", "input_text", "output_text", "refusal", "namespace"),
+    "role": ("developer",),
+    "name": ("functions",),
+    "description": ("",),
+    "annotations": ([],),
+    "logprobs": ([],),
+}
+"""What may stand around the instructions, tools or text that the public layout takes out of it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,8 +84,8 @@ def _converted(side: Side) -> _Converted:
         return tools(each) if is_tool_item(each) else each if _converts("input", each) else stand_in(each)
 
     body = tools(side.body)
-    if items_of(body):
-        body = body | {"input": list(map(item, items_of(body)))}
+    if isinstance(body.get("input"), list):
+        body = body | {"input": list(map(item, body["input"]))}
     public = to_public(body)
     restored = {
         name: [kept[part[0]] if isinstance(part, tuple) else part for part in public.body[name]]
@@ -83,7 +94,7 @@ def _converted(side: Side) -> _Converted:
     }
     converted = replace(
         side,
-        body=public.body | restored,
+        body=public.body | restored | {name: body[name] for name in _RULED_FIELDS if name in body},
         unknown=tuple(public.pointer(pointer) or "/tools" for pointer in side.unknown),
         excerpts={public.pointer(pointer) or "": pieces for pointer, pieces in side.excerpts.items()},
     )
@@ -98,8 +109,26 @@ def _converts(name: str, part: Json) -> bool:
 
 
 def _dropped(public: PublicRequest, body: JsonObject) -> list[tuple[str, Json]]:
-    pointers = [change.pointer for change in public.changes if change.action == "dropped"]
-    values = [
-        (pointer, value_at(body, pointer)) for pointer in pointers if split(pointer)[-1] not in _MASKED_ANYWAY
+    lost: list[tuple[str, Json]] = []
+    for change in public.changes:
+        value = value_at(body, change.pointer)
+        if change.action == "dropped":
+            lost.append((change.pointer, value))
+        elif change.action != "added":
+            lost += _beside_the_content(value, change.pointer)
+    return [
+        (pointer, value)
+        for pointer, value in lost
+        if not _MASKED_ANYWAY.fullmatch(pointer) and (split(pointer)[-1], value) != ("content", None)
     ]
-    return [(pointer, value) for pointer, value in values if (split(pointer)[-1], value) != ("content", None)]
+
+
+def _beside_the_content(wrapper: Json, pointer: str) -> Iterator[tuple[str, Json]]:
+    """The unusual fields of something that was unwrapped."""
+    for index, part in enumerate(wrapper) if isinstance(wrapper, list) else ():
+        yield from _beside_the_content(part, pointer + join(index))
+    for key, value in as_object(wrapper).items():
+        if key == "content":
+            yield from _beside_the_content(value, pointer + join(key))
+        elif key not in ("tools", "text", "refusal") and value not in _WRAPPING.get(key, ()):
+            yield pointer + join(key), value
