@@ -42,11 +42,14 @@ def analyse(
     shape: type[Result],
     prices_file: StrPath | None = None,
     progress: Progress | None = None,
+    *,
+    fuller_job: str | None = None,
 ) -> Iterator[tuple[str, Result]]:
     """The id and result of each chosen thread, in no set order. One that cannot be read is a problem.
 
     `job` is "module:function", so that it is imported only if it has to run. It is called with a
     `Thread`, the `Prices`, and a test of whether a `RequestInfo` counts, and returns a `shape`.
+    A cached result of `fuller_job` serves as well.
     """
     with closing(Store(cache_file(catalog.roots))) as store:
         prices = load_prices(store, prices_file)
@@ -59,9 +62,11 @@ def analyse(
         for thread in chosen.threads(catalog):
             family, narrowed = catalog.accounts[thread.id][0], _narrowed(chosen, thread)
             if narrowed.period() is None:  # else it would seldom be asked for again
-                state = (job, thread.id, narrowed.model, overrides, state_of(family))
-                keys[thread.id] = f"{family.key}\0{digest(state)}"
-                if packed := store.get(keys[thread.id]):
+                state = (thread.id, narrowed.model, overrides, state_of(family))
+                keys[thread.id], fuller = (
+                    f"{family.key}\0{digest((name, state))}" for name in (job, fuller_job)
+                )
+                if packed := store.get(keys[thread.id]) or (fuller_job and store.get(fuller)):
                     yield thread.id, unpack(packed, shape)
                     continue
             tasks.setdefault(family, _Task(job, family, {}, prices)).threads[thread.id] = narrowed
@@ -100,7 +105,7 @@ def _run(task: _Task) -> _Outcome:
         opened = open_families([task.family], Sources(), Problems())
     except InputError:
         opened = {}
-    for id, narrowed in task.threads.items():
+    for id, narrowed in reversed(task.threads.items()):  # parents first, since a fork builds on its parent
         try:
             if id not in opened:
                 raise InputError(f"no longer holds thread {id}", task.family.key)

@@ -28,7 +28,7 @@ def read_shares(told: str, paths: list[Path], problems: Problems) -> Iterator[Th
             from promptkit.capture.threads import open_threads
 
             threads = open_threads(told, paths, Sources(), problems)
-        yield from [_share_of(thread) for thread in threads]
+        yield from [thread_usage(thread) for thread in threads]
     except InputError as error:
         if len(paths) == 1:
             problems.add(error.cause, error.path or paths[0], error.line)
@@ -36,7 +36,7 @@ def read_shares(told: str, paths: list[Path], problems: Problems) -> Iterator[Th
             yield from (share for path in paths for share in read_shares(told, [path], problems))
 
 
-def _share_of(thread: Thread) -> ThreadUsage:
+def thread_usage(thread: Thread) -> ThreadUsage:
     """Usage comes from the thread's requests, or where it has none, from the ends of its turns."""
     from promptkit.protocols.reader import ProtocolThread
     from promptkit.protocols.transcript import UNCOUNTED
