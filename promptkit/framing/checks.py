@@ -14,32 +14,34 @@ from promptkit.records.rebuilt import Api
 from promptkit.records.sdk_objects import sdk_json
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
 
-Owners = dict[Api, set[str]]
-"""The names that each API has."""
+Foreign = dict[Api, set[str]]
+"""For each API, the names that only the others have."""
 
 
-def _owners(responses: str, chat: str, messages: str) -> Owners:
-    return {"responses": set(responses.split()), "chat": set(chat.split()), "messages": set(messages.split())}
+def _foreign(responses: str, chat: str, messages: str) -> Foreign:
+    """From the names that each API has."""
+    own: dict[Api, str] = {"responses": responses, "chat": chat, "messages": messages}
+    return {api: set(" ".join(own.values()).split()) - set(names.split()) for api, names in own.items()}
 
 
-_MESSAGE_FIELDS = _owners(
+_MESSAGE_FIELDS = _foreign(
     responses=f"id status phase {LABELS}",
     chat="name refusal annotations audio function_call reasoning reasoning_content reasoning_details",
     messages="clear_at output_config",
 )
-_PART_FIELDS = _owners(
+_PART_FIELDS = _foreign(
     responses="annotations logprobs prompt_cache_breakpoint audio_url",
     chat="prompt_cache_breakpoint input_audio",
     messages="cache_control citations",
 )
-_PART_TYPES = _owners(
+_PART_TYPES = _foreign(
     responses="""input_text output_text input_image input_file input_audio input_video_reference refusal
         summary_text reasoning_text encrypted_content""",
     chat="text image_url file input_audio refusal",
     messages="""text image document search_result thinking redacted_thinking tool_use tool_result
         container_upload compaction fallback tool_addition tool_removal tool_reference mcp_tool_listing""",
 )
-_TOOL_FIELDS = _owners(
+_TOOL_FIELDS = _foreign(
     responses="parameters output_schema defer_loading allowed_callers",
     chat="",
     messages="cache_control input_examples eager_input_streaming defer_loading allowed_callers",
@@ -54,7 +56,7 @@ _LONGEST_NAME: dict[Api, int] = {"responses": 128, "chat": 64, "messages": 128}
 
 def without_empty_foreign_fields(api: Api, item: JsonObject) -> JsonObject:
     """A message without what another API's reply carries and no model reads, such as `refusal: null`."""
-    if "role" not in item or "type" in item:
+    if "type" in item:
         return item
     item = as_object(_without_empty(api, item, _MESSAGE_FIELDS))
     if not isinstance(item.get("content"), list | tuple):
@@ -84,7 +86,7 @@ def check_item(api: Api, model: str, item: JsonObject, *, converted: bool) -> No
     for part in _parts(item):
         kind = str(part.get("type"))
         is_hosted_tool = kind.endswith(("_tool_use", "_tool_result"))
-        if api != "messages" if is_hosted_tool else _is_foreign(api, kind, _PART_TYPES):
+        if api != "messages" if is_hosted_tool else kind in _PART_TYPES[api]:
             raise UnsupportedError(f"it has no part of type {kind!r}")
         _check_fields(api, model, part, _PART_FIELDS)
         if converted and api == "messages" and kind == "text" and not str(part["text"]).strip():
@@ -157,23 +159,18 @@ def _check_name(api: Api, name: Json) -> None:
         )
 
 
-def _check_fields(api: Api, model: str, value: JsonObject, owners: Owners) -> None:
-    # Gateways that serve other makers' models as Chat Completions read Anthropic's cache markers.
-    is_gateway = api == "chat" and ("/" in model or "claude" in model)
-    for name in value:
-        if _is_foreign(api, name, owners) and not (is_gateway and name == "cache_control"):
+def _check_fields(api: Api, model: str, value: JsonObject, foreign: Foreign) -> None:
+    for name in sorted(foreign[api].intersection(value)):
+        # Gateways that serve other makers' models as Chat Completions read Anthropic's cache markers.
+        if not (name == "cache_control" and api == "chat" and ("/" in model or "claude" in model)):
             raise UnsupportedError(f"it has no equivalent of the field {name!r}")
 
 
-def _without_empty(api: Api, value: Json, owners: Owners) -> Json:
-    if not isinstance(value, dict):
+def _without_empty(api: Api, value: Json, foreign: Foreign) -> Json:
+    if not isinstance(value, dict) or foreign[api].isdisjoint(value):
         return value
     return {
         name: inner
         for name, inner in value.items()
-        if not (_is_foreign(api, name, owners) and (name in BOOKKEEPING or says_nothing(inner)))
+        if not (name in foreign[api] and (name in BOOKKEEPING or says_nothing(inner)))
     }
-
-
-def _is_foreign(api: Api, name: str, owners: Owners) -> bool:
-    return name not in owners[api] and any(name in names for names in owners.values())

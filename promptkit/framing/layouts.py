@@ -4,6 +4,7 @@ Journals name their framing and are replayed through it, so what a version makes
 never changes. A new layout is a new version.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from promptkit.framing.checks import check_item, check_pairing, check_tool, without_empty_foreign_fields
@@ -17,7 +18,7 @@ from promptkit.records.rebuilt import ITEMS_KEY, Api
 from promptkit.records.request import Request
 from promptkit.records.sdk_objects import sdk_json
 from promptkit.records.text import Text
-from promptkit.records.values import JsonObject, as_object, as_text
+from promptkit.records.values import Json, JsonObject, as_object, as_text
 
 CALL_OPTIONS = ("extra_headers", "extra_query", "timeout", "user_profile_id", "workspace_id")
 """Arguments that the official SDKs keep out of the body. They may hold credentials."""
@@ -57,11 +58,16 @@ def lay_out(request: Request) -> Framed:
 
 def tidied(request: Request) -> Request:
     """The request that `frame` lays out, and so the one that a journal must hold."""
-    if not isinstance(request, Request):
-        raise InputError(f"expected a promptkit.Request, not a {type(request).__name__}")
-    api = _api_of(request)
-    items = tuple(without_empty_foreign_fields(api, sdk_json(item)) for item in request.input)
-    return request.model_copy(update={"input": items})
+    api = api_of(request)
+    items = [
+        without_empty_foreign_fields(api, item) if "role" in item else item for item in _plain(request.input)
+    ]
+    return request.model_copy(update={"input": tuple(items)})
+
+
+def _plain(items: Iterable[Json]) -> list[JsonObject]:
+    """`model_copy` puts an SDK's objects into a request as they are."""
+    return [item if type(item) is dict else sdk_json(item) for item in items]
 
 
 def as_sent(framed: Framed) -> Framed:
@@ -79,14 +85,16 @@ def as_sent(framed: Framed) -> Framed:
     return Framed(api=framed.api, body=body | extra, texts=texts)
 
 
-def _api_of(request: Request) -> Api:
+def api_of(request: Request) -> Api:
+    if not isinstance(request, Request):
+        raise InputError(f"expected a promptkit.Request, not a {type(request).__name__}")
     if request.framing not in _APIS:
         raise UnsupportedError(f"unknown framing {request.framing!r}; there are: {', '.join(_APIS)}")
     return _APIS[request.framing]
 
 
 def _lay_out(request: Request, *, checked: bool) -> Framed:
-    public = _frame_public(_api_of(request), request, checked)
+    public = _frame_public(api_of(request), request, checked)
     return _frame_codex(request, public) if request.framing.startswith("codex") else public
 
 
@@ -155,7 +163,7 @@ def _items(api: Api, request: Request, checked: bool) -> list[JsonObject]:
     items: list[JsonObject] = []
     any_converted, place = False, "its input"
     try:
-        for index, item in enumerate(map(sdk_json, request.input)):
+        for index, item in enumerate(_plain(request.input)):
             place, before = f"input[{index}]", len(items)
             converted = append_item(api, items, item)
             any_converted |= converted

@@ -22,7 +22,10 @@ def _flatten(value: object, path: tuple[str | int, ...], texts: dict[str, Text])
     if isinstance(value, str):
         return str.__str__(value)  # the characters alone, also of an enum member
     if isinstance(value, dict | Mapping):
-        return {str(key): _flatten(inner, (*path, key), texts) for key, inner in value.items()}
+        return {
+            str(key): inner if type(inner) is str else _flatten(inner, (*path, key), texts)
+            for key, inner in value.items()
+        }
     if isinstance(value, list | tuple):
         return [_flatten(inner, (*path, index), texts) for index, inner in enumerate(value)]
     if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):

@@ -98,7 +98,7 @@ def begin_attempt(
     """Write a wire without its credentials. `details` are further fields of its record."""
     url = log.masker.url(url).partition("?")[0].partition("#")[0]
     details |= {"url": url or None, "headers": log.masker.headers(headers)}
-    text = log.masker.traffic_text(sent)
+    text = log.masked_body(api, sent, call.thread if call else details.get("thread"))
     if call:
         call.attempts += 1
         call.failed = False

@@ -10,6 +10,7 @@ from weakref import WeakSet
 
 import msgspec
 
+from promptkit.apis.content import parsed_object
 from promptkit.journal.file import JournalFile
 from promptkit.journal.pieces import PieceStore
 from promptkit.journal.records import Captured, Event, Header, Part, WireSent
@@ -17,11 +18,14 @@ from promptkit.journal.state import JournalState, read_state
 from promptkit.journal.wires import index_wires
 from promptkit.recorder.names import Names, Start
 from promptkit.records.errors import Problem, Problems, StrPath, UnsupportedError
-from promptkit.records.values import compact, loads, text_hash
+from promptkit.records.rebuilt import ITEMS_KEY, Api
+from promptkit.records.values import Json, compact, loads, text_hash
 from promptkit.secrets.masking import Masker
 
 _SHARED_BYTES = 512
 """Parts this large are stored once and then repeated by hash."""
+
+_BUSY_THREADS = 16
 
 _logger = logging.getLogger("promptkit")
 
@@ -37,6 +41,7 @@ class Log:
         self.server_steers: set[tuple[str, int]] = set()
         """The steers, by thread and number, that went to a server and so are not the runtime's to commit."""
         self.masker = Masker()
+        self._clean_items: dict[str | None, list[Json]] = {}
         self.file = JournalFile(path, self.problems)
         earlier: dict[str, Start] = {}
         if self.file.lines:
@@ -80,6 +85,20 @@ class Log:
         if known and known.value == part.value:
             return Part(hash=digest)
         return Part(value=part.value, origins=part.origins, hash=digest)
+
+    def masked_body(self, api: Api, text: str, thread: str | None) -> str:
+        """A body without its credentials. Items that the thread's last body held were searched then."""
+        body, key = parsed_object(text), ITEMS_KEY[api]
+        items, clean = body.get(key), self._clean_items.pop(thread, [])
+        if not isinstance(items, list):
+            return self.masker.traffic_text(text)
+        unseen = body | {key: items[len(clean) :]} if items[: len(clean)] == clean else body
+        if self.masker.traffic(unseen) is not unseen:
+            return self.masker.traffic_text(text)
+        self._clean_items[thread] = items
+        if len(self._clean_items) > _BUSY_THREADS:
+            del self._clean_items[next(iter(self._clean_items))]
+        return text
 
     def report(self, cause: str) -> None:
         self.problems.add(cause, self.path)

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from typing import Any, Protocol, Self, overload
 
 from promptkit.apis.replies import parse_reply
-from promptkit.framing.layouts import frame, lay_out, tidied
+from promptkit.framing.layouts import api_of, frame
 from promptkit.framing.plain import flatten
 from promptkit.journal.records import Header, Purpose, ResponseEnded, ThreadStart
 from promptkit.recorder.attempts import Call, begin_attempt
@@ -122,7 +122,7 @@ class Recorder:
         """
         self._check_own(thread)
         with self._log.guarding("a request"):
-            api, text = lay_out(tidied(request)).api, _text(sent)
+            api, text = api_of(request), _text(sent)
             if not text.lstrip().startswith("{"):
                 raise ValueError("`sent` is not a JSON object; decompress it if need be")
             attempt = begin_attempt(self._log, api, text, self._begin(request, api, thread, purpose))

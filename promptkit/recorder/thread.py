@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
-from promptkit.framing.layouts import tidied
+from promptkit.framing.layouts import lay_out, tidied
 from promptkit.journal.origins import to_part, with_texts
 from promptkit.journal.records import (
     ContextCheckpoint,
@@ -146,7 +146,12 @@ class RecordedThread:
         """Bring the thread in line with a request, record that it is made, and return its number."""
         log, state = self._log, self._state
         request = expanded(log, without_call_options(tidied(request)))
-        self._amend(context_change(log, state.context, request.input))
+        change = context_change(log, state.context, request.input)
+        # A request that its framing cannot lay out could never be rebuilt. Its old items have passed before.
+        is_same_framing = request.framing == state.settings.framing and bool(state.requests)
+        seen = state.requests[-1].carried.length if is_same_framing else 0
+        lay_out(request.model_copy(update={"input": request.input[_unchanged(change, seen) :]}))
+        self._amend(change)
         if settings := settings_change(log, state, request):
             log.write(settings)
         log.write(RequestMade(thread=self.id, request=len(state.requests) + 1, purpose=purpose))
@@ -162,6 +167,12 @@ class RecordedThread:
         else:
             record = ContextCheckpoint if drops_history(self._state, change) else ContextEdit
             self._log.write(record(thread=self.id, context=change))
+
+
+def _unchanged(change: list[Part | Range], limit: int) -> int:
+    """How many leading items stay as they were, up to `limit`."""
+    first = change[0] if change else (0, 0)
+    return min(first[1], limit) if isinstance(first, tuple) and first[0] == 0 else 0
 
 
 def start_thread(log: Log, name: str | None, **fields: Any) -> RecordedThread:

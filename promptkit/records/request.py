@@ -30,4 +30,4 @@ class Request(Record):
         """Runtimes append a response's output items to their input as the SDK gave them."""
         if not isinstance(values, list | tuple):
             return values
-        return list(map(sdk_json, values))
+        return [value if type(value) is dict else sdk_json(value) for value in values]

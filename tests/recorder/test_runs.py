@@ -80,3 +80,10 @@ def test_a_hosted_tools_token_is_masked_wherever_it_turns_up(recorder, path):
 
     assert "planted" not in path.read_text() and "ledger" in path.read_text()
     assert recorder.thread().context()[1] == found
+
+
+def test_a_token_is_masked_in_every_body_that_repeats_it(recorder, path):
+    declared = {"type": "additional_tools", "tools": [{"type": "mcp", "authorization": "planted-value-1"}]}
+    for items in ([user("a")], [user("a"), declared], [user("a"), declared, user("b")], [declared]):
+        exchange(recorder, items)
+    assert not [wire for wire in wires(path) if "planted" in wire.text]
