@@ -4,8 +4,8 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from promptkit.agents.codex.header import Header, files_by_thread, read_header
 from promptkit.agents.codex.home import HISTORY_FOLDERS, home_of
+from promptkit.agents.codex.rollout.header import Header, files_by_thread, read_header
 from promptkit.agents.codex.thread import CodexThread
 from promptkit.files.folders import walk
 from promptkit.records.errors import InputError, Problems

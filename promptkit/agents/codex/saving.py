@@ -19,8 +19,8 @@ from promptkit.agents.codex.config import (
     readable_config,
     shared_files,
 )
-from promptkit.agents.codex.header import header_of, read_meta
 from promptkit.agents.codex.home import HISTORY_FOLDERS, codex_home, project_config_files, provider_name
+from promptkit.agents.codex.rollout.header import header_of, read_meta
 from promptkit.agents.saving import copy_from_home
 from promptkit.files.folders import walk
 from promptkit.files.lines import read_objects

@@ -11,7 +11,8 @@ from typing import BinaryIO, TypeVar
 
 from msgspec.structs import replace
 
-from promptkit.agents.codex.header import (
+from promptkit.agents.codex.rebuild.setup import Setup
+from promptkit.agents.codex.rollout.header import (
     Header,
     files_by_thread,
     header_of,
@@ -20,7 +21,6 @@ from promptkit.agents.codex.header import (
     thread_info,
     turn_predates,
 )
-from promptkit.agents.codex.rebuild.setup import Setup
 from promptkit.agents.codex.rollout.requests import SavedRequest
 from promptkit.agents.codex.rollout.survey import CodexSurvey
 from promptkit.agents.survey import RequestUsage, Step, ThreadUsage, seconds

@@ -6,7 +6,6 @@ from functools import cache, cached_property, partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from promptkit.agents.codex.header import Header, read_meta, thread_info
 from promptkit.agents.codex.rebuild.body import Rebuilder
 from promptkit.agents.codex.rebuild.draft import Draft
 from promptkit.agents.codex.rebuild.setup import Setup
@@ -14,6 +13,7 @@ from promptkit.agents.codex.rebuild.tools import host_tools
 from promptkit.agents.codex.rebuild.versions import resumed_by
 from promptkit.agents.codex.rollout.context import Context, shown_settings
 from promptkit.agents.codex.rollout.files import Rollouts
+from promptkit.agents.codex.rollout.header import Header, read_meta, thread_info
 from promptkit.agents.codex.rollout.lineage import Relatives, read_timeline
 from promptkit.agents.codex.rollout.steps import Step, context_steps
 from promptkit.agents.codex.rollout.timeline import Timeline

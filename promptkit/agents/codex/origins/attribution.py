@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from promptkit.agents.codex.header import spawn_of, subagent_of, turn_predates
 from promptkit.agents.codex.origins.declarations import Declarations, mcp_server
 from promptkit.agents.codex.origins.evidence import Evidence
 from promptkit.agents.codex.origins.fragments import Fragments
@@ -16,6 +15,7 @@ from promptkit.agents.codex.origins.pieces import Piece, Topic, by_groups, runti
 from promptkit.agents.codex.origins.recogniser import recogniser_for
 from promptkit.agents.codex.origins.user_files import UserFiles
 from promptkit.agents.codex.rollout.context import SavedItem
+from promptkit.agents.codex.rollout.header import spawn_of, subagent_of, turn_predates
 from promptkit.agents.codex.rollout.messages import DEVELOPER_INSTRUCTIONS, labels_of
 from promptkit.apis.content import LABELS, parsed_object
 from promptkit.apis.readable import readable_texts

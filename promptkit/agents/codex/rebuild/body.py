@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
-from promptkit.agents.codex.header import subagent_of
 from promptkit.agents.codex.home import provider_name
 from promptkit.agents.codex.rebuild import assumptions
 from promptkit.agents.codex.rebuild.catalogs import Entry
@@ -19,6 +18,7 @@ from promptkit.agents.codex.rebuild.tools import ToolProbe
 from promptkit.agents.codex.rebuild.versions import lookalikes, version_rules
 from promptkit.agents.codex.rollout.context import Context, SavedItem
 from promptkit.agents.codex.rollout.files import Rollouts
+from promptkit.agents.codex.rollout.header import subagent_of
 from promptkit.agents.codex.rollout.lines import is_model_output
 from promptkit.agents.codex.rollout.steps import RequestPoint, Step, context_steps
 from promptkit.agents.codex.rollout.timeline import Timeline

@@ -4,10 +4,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from promptkit.agents.codex.header import Header, spawn_of
 from promptkit.agents.codex.home import home_of
 from promptkit.agents.codex.rebuild.configuration import Configuration, Shown, read_configuration
 from promptkit.agents.codex.rebuild.versions import VersionRules, version_rules
+from promptkit.agents.codex.rollout.header import Header, spawn_of
 from promptkit.agents.codex.rollout.requests import SavedRequest
 from promptkit.agents.survey import seconds_of
 from promptkit.records.errors import Problems

@@ -11,7 +11,6 @@ from itertools import product
 from typing import TYPE_CHECKING
 
 from promptkit.agents.codex.config import TOOL_SETTINGS
-from promptkit.agents.codex.header import spawn_of
 from promptkit.agents.codex.rebuild.assumptions import differences
 from promptkit.agents.codex.rebuild.catalogs import Entry
 from promptkit.agents.codex.rebuild.configuration import agent_layers
@@ -20,6 +19,7 @@ from promptkit.agents.codex.rebuild.reading import Reading
 from promptkit.agents.codex.rebuild.setup import Setup
 from promptkit.agents.codex.rollout.context import SavedItem
 from promptkit.agents.codex.rollout.files import Rollouts
+from promptkit.agents.codex.rollout.header import spawn_of
 from promptkit.agents.codex.rollout.messages import labels_of, message_text
 from promptkit.agents.codex.rollout.steps import RequestPoint
 from promptkit.records.errors import InputError

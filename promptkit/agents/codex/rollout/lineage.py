@@ -6,8 +6,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Protocol
 
-from promptkit.agents.codex.header import Base, Header, turn_predates
 from promptkit.agents.codex.rollout.files import Line, Payload, Rollouts
+from promptkit.agents.codex.rollout.header import Base, Header, turn_predates
 from promptkit.agents.codex.rollout.requests import TURN_STARTS
 from promptkit.agents.codex.rollout.timeline import Cursor, Timeline
 from promptkit.files.places import Place
