@@ -12,15 +12,15 @@ def disagreements(path):
     """By thread, the answered requests that only `usage` has, and those that only the reader has."""
     catalog = open_catalog(path, Problems())
     counted = {
-        share.info.id: _counted(share) for share, _ in catalog.shares(catalog.threads) if not share.by_turn
+        used.info.id: _counted(used) for used, _ in catalog.usages(catalog.threads) if not used.by_turn
     }
     read = {thread.info.id: Counter(_read(thread)) for thread in pk.read(path).threads}
     pairs = {id: (counted.get(id, Counter()), read.get(id, Counter())) for id in {*counted, *read}}
     return {id: (list(one - other), list(other - one)) for id, (one, other) in pairs.items() if one != other}
 
 
-def _counted(share):
-    answered = (request for request in share.requests if request.tokens)
+def _counted(used):
+    answered = (request for request in used.requests if request.tokens)
     return Counter((one.model, one.service, usage_of(one.tokens)) for one in answered)
 
 

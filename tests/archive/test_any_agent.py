@@ -97,5 +97,5 @@ def test_a_change_in_the_log_alone_reaches_every_answer(tmp_path, database, name
 def test_an_unchanged_database_is_not_read_again(tmp_path, database, monkeypatch):
     expected = inputs(tmp_path)
     pk.search("pear", tmp_path)
-    monkeypatch.delattr(unsurveyed, "read_shares")
+    monkeypatch.delattr(unsurveyed, "read_usages")
     assert inputs(tmp_path) == expected

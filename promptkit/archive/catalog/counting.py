@@ -37,16 +37,16 @@ def count(files: list[FileSurvey[Any]], *, apart: bool = False) -> Family:
     if not is_surveyed and (agent := agents().get(family.format or "")):
         beside = (side for file in files for side in (f"{file.path}-wal", *agent.side_files(Path(file.path))))
         family.side_files = {str(path): side_stamp(str(path)) for path in beside}
-    shares = shares_of(files, problems)
-    held = {path for share in shares for path in share.info.paths}
+    usages = usages_of(files, problems)
+    held = {path for used in usages for path in used.info.paths}
     damaged = {file.path for file in files if file.damage}
     if not is_surveyed:  # a reader reports a lost line with its number, and a lost file without
         lost = (problem.path for problem in problems if problem.line or problem.path not in held)
         damaged.update(family.stamps.keys() & lost)
-    family.settings = {path: side_stamp(path) for share in shares for path in share.depends_on}
+    family.settings = {path: side_stamp(path) for used in usages for path in used.depends_on}
     family.threads = [
-        _summary(share, buckets_of(share, apart=apart) + rest, not damaged.isdisjoint(share.info.paths))
-        for share, rest in zip(shares, unitemized(shares), strict=True)
+        _summary(used, buckets_of(used, apart=apart) + rest, not damaged.isdisjoint(used.info.paths))
+        for used, rest in zip(usages, unitemized(usages), strict=True)
     ]
     family.problems, family.unreadable = list(problems), bool(damaged - held)
     if (
@@ -61,36 +61,36 @@ def load_surveys(stored: Mapping[str, bytes | None]) -> list[FileSurvey[Any]]:
     return [unpack_survey(packed) if packed else survey_file(path) for path, packed in stored.items()]
 
 
-def shares_of(files: list[FileSurvey[Any]], problems: Problems) -> list[ThreadUsage]:
+def usages_of(files: list[FileSurvey[Any]], problems: Problems) -> list[ThreadUsage]:
     for file in files:
         file.report(problems)
     told = files[0].format
     if told is None:
         return []
     if told not in surveyors():
-        from promptkit.archive.catalog.unsurveyed import read_shares
+        from promptkit.archive.catalog.unsurveyed import read_usages
 
-        shares = list(read_shares(told, [Path(file.path) for file in files], problems))
+        usages = list(read_usages(told, [Path(file.path) for file in files], problems))
     else:
         surveys = {file.path: file.survey for file in files if file.format == told}
-        shares = list(surveyors()[told].divide(surveys, problems))
-    for share in shares:
-        for request in share.requests:
+        usages = list(surveyors()[told].divide(surveys, problems))
+    for used in usages:
+        for request in used.requests:
             if (tokens := request.tokens) and not tokens[0]:  # a gateway that does not count says 0
                 request.tokens, request.partial = tokens if tokens[4] else None, True
-    return shares
+    return usages
 
 
-def buckets_of(share: ThreadUsage, *, apart: bool = False) -> list[Bucket]:
+def buckets_of(used: ThreadUsage, *, apart: bool = False) -> list[Bucket]:
     """Sum a thread's requests and tool results. With `apart`, only those of one time and size go together."""
     requests: defaultdict[Hashable, list[RequestUsage]] = defaultdict(list)
     results: defaultdict[Hashable, list[ToolResult]] = defaultdict(list)
-    for request in share.requests:
+    for request in used.requests:
         time, size = request.time, request.tokens[0] if request.tokens else 0
         if not apart:
             time, size = time and time // _BUCKET_SECONDS, bisect_left(_SIZE_LIMITS, size)
         requests[time, request.model, request.service, size].append(request)
-    for result in share.results:
+    for result in used.results:
         time = result.time
         results[time if apart else time and time // _BUCKET_SECONDS, result.model, None, 0].append(result)
     return [_bucket(requests.get(key, []), results.get(key, [])) for key in {**requests, **results}]
@@ -110,8 +110,8 @@ def _bucket(requests: list[RequestUsage], results: list[ToolResult]) -> Bucket:
     return bucket
 
 
-def _summary(share: ThreadUsage, buckets: list[Bucket], damaged: bool) -> Summary:
-    info = share.info
+def _summary(used: ThreadUsage, buckets: list[Bucket], damaged: bool) -> Summary:
+    info = used.info
     started = seconds_of(info.started)
     return Summary(
         id=info.id,
@@ -120,14 +120,14 @@ def _summary(share: ThreadUsage, buckets: list[Bucket], damaged: bool) -> Summar
         parent=info.parent,
         project=info.project,
         version=info.version,
-        title=share.title,
-        model=_last_model(share.requests),
+        title=used.title,
+        model=_last_model(used.requests),
         started=started,
-        updated=share.updated or started,
+        updated=used.updated or started,
         paths=info.paths,
         damaged=damaged,
-        by_turn=share.by_turn,
-        is_captured=share.is_captured,
+        by_turn=used.by_turn,
+        is_captured=used.is_captured,
         buckets=buckets,
     )
 

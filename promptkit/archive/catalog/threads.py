@@ -85,9 +85,9 @@ class Catalog:
             waiting.discard(id)
             yield opened.pop(id)
 
-    def shares(self, ids: Iterable[str]) -> "Iterator[tuple[ThreadUsage, Prices]]":
+    def usages(self, ids: Iterable[str]) -> "Iterator[tuple[ThreadUsage, Prices]]":
         """Threads response by response, with the prices to go by. One family is in memory at a time."""
-        from promptkit.archive.catalog.counting import load_surveys, shares_of
+        from promptkit.archive.catalog.counting import load_surveys, usages_of
         from promptkit.archive.catalog.pricing import load_prices
 
         wanted: dict[str, set[str]] = {}
@@ -100,7 +100,7 @@ class Catalog:
                     {path: store.get(path) for path in self.accounts[min(threads)][0].stamps}
                 )
                 yield from (
-                    (share, prices) for share in shares_of(files, Problems()) if share.info.id in threads
+                    (used, prices) for used in usages_of(files, Problems()) if used.info.id in threads
                 )
 
 

@@ -17,32 +17,32 @@ _MODEL_SUFFIXES = re.compile(r"(-\d{8})?(\[.*\])?$")
 """A date or a window size, which the name that was asked for and the name that answered may differ in."""
 
 
-def unitemized(shares: Sequence[ThreadUsage]) -> Iterator[list[Bucket]]:
+def unitemized(usages: Sequence[ThreadUsage]) -> Iterator[list[Bucket]]:
     """For each thread, a bucket for each model of each total that exceeds its requests."""
     spawned: defaultdict[str | None, list[ThreadUsage]] = defaultdict(list)
-    for share in shares:
-        if share.info.relation == "spawn" and not share.agent_totals:
-            spawned[share.info.parent].append(share)
-    for share in shares:
-        yield list(_buckets(share, spawned)) if share.agent_totals else []
+    for used in usages:
+        if used.info.relation == "spawn" and not used.agent_totals:
+            spawned[used.info.parent].append(used)
+    for used in usages:
+        yield list(_buckets(used, spawned)) if used.agent_totals else []
 
 
-def _buckets(share: ThreadUsage, spawned: defaultdict[str | None, list[ThreadUsage]]) -> Iterator[Bucket]:
-    members = [share]
+def _buckets(used: ThreadUsage, spawned: defaultdict[str | None, list[ThreadUsage]]) -> Iterator[Bucket]:
+    members = [used]
     for member in members:  # grows as sub-agents are found
         members += spawned.pop(member.info.id, ())
     runs: defaultdict[float, list[AgentTotal]] = defaultdict(list)
-    for total in share.agent_totals:
+    for total in used.agent_totals:
         runs[-inf if total.since is None else total.since].append(total)
     starts = sorted(runs)
     for start, next_start in zip(starts, [*starts[1:], inf], strict=True):
         saved = max(inf if total.until is None else total.until for total in runs[start])
         # A sub-agent may have worked on between its parent's last record and the saving of the total.
-        shown = _between(share.requests, start, saved)
+        shown = _between(used.requests, start, saved)
         shown += [one for member in members[1:] for one in _between(member.requests, start, next_start)]
         rests = _rests(runs[start], shown)
         if any(rest[0] or rest[4] for rest in rests):
-            time = share.updated if saved == inf else saved
+            time = used.updated if saved == inf else saved
             for total, rest in zip(runs[start], rests, strict=True):
                 yield Bucket(time, time, _name(total.model), rest, agent_total=(total.tokens, total.cost))
 

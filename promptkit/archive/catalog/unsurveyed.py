@@ -21,7 +21,7 @@ from promptkit.records.thread import Thread
 from promptkit.records.usage import Usage
 
 
-def read_shares(told: str, paths: list[Path], problems: Problems) -> Iterator[ThreadUsage]:
+def read_usages(told: str, paths: list[Path], problems: Problems) -> Iterator[ThreadUsage]:
     try:
         threads = open_files(Found([], {told: paths}), histories() | PROTOCOLS, Sources(), problems)
         if told in CAPTURES:
@@ -33,7 +33,7 @@ def read_shares(told: str, paths: list[Path], problems: Problems) -> Iterator[Th
         if len(paths) == 1:
             problems.add(error.cause, error.path or paths[0], error.line)
         else:  # one bad file must not cost the others
-            yield from (share for path in paths for share in read_shares(told, [path], problems))
+            yield from (used for path in paths for used in read_usages(told, [path], problems))
 
 
 def thread_usage(thread: Thread) -> ThreadUsage:
@@ -41,7 +41,7 @@ def thread_usage(thread: Thread) -> ThreadUsage:
     from promptkit.protocols.reader import ProtocolThread
     from promptkit.protocols.transcript import UNCOUNTED
 
-    share = ThreadUsage(
+    used = ThreadUsage(
         thread.info, title_of([thread.title()]), None, [], [], is_captured=thread.basis == "capture"
     )
     turns: list[RequestUsage] = []
@@ -52,18 +52,18 @@ def thread_usage(thread: Thread) -> ThreadUsage:
         if entry.inherited:
             continue
         if entry.kind == "user":
-            share.title = share.title or title_of([entry.text])
+            used.title = used.title or title_of([entry.text])
         elif entry.kind == "tool_result":
-            share.results.append(ToolResult("", None, None, time, model, text_size(entry.text)))
+            used.results.append(ToolResult("", None, None, time, model, text_size(entry.text)))
         elif entry.kind == "turn_end" or entry.label == UNCOUNTED:
             turns.append(_request_usage(time, model, entry.usage))
             turns[-1].service = thread.service_of(entry.turn) if isinstance(thread, ProtocolThread) else None
     for request in requests:
         if not request.refused:
-            share.requests += _billed(request)
-    share.by_turn = bool(turns) and not requests
-    share.requests, share.updated = share.requests if requests else turns, time
-    return share
+            used.requests += _billed(request)
+    used.by_turn = bool(turns) and not requests
+    used.requests, used.updated = used.requests if requests else turns, time
+    return used
 
 
 def _billed(request: RequestInfo) -> Iterator[RequestUsage]:

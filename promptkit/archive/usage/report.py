@@ -95,9 +95,9 @@ def _narrowed(catalog: Catalog, chosen: Filter, zone: tzinfo | None, by_date: bo
         from promptkit.archive.catalog.counting import buckets_of
         from promptkit.archive.catalog.pricing import price
 
-        for share, prices in catalog.shares(cut):
-            thread = threads[share.info.id]
-            buckets = buckets_of(share, apart=True) + [one for one in thread.buckets if one.agent_total]
+        for used, prices in catalog.usages(cut):
+            thread = threads[used.info.id]
+            buckets = buckets_of(used, apart=True) + [one for one in thread.buckets if one.agent_total]
             threads[thread.id] = replace(thread, buckets=buckets)
             price([threads[thread.id]], prices)
     if period is None and chosen.model is None:

@@ -24,15 +24,15 @@ class Response:
 
 def responses(catalog: Catalog, threads: Iterable[str] | None = None) -> Iterator[Response]:
     """The requests that these threads, or all, made themselves: thread by thread, in order of time."""
-    for share, prices in catalog.shares(catalog.threads if threads is None else threads):
-        for request in sorted(share.requests, key=lambda request: request.time or 0):
+    for used, prices in catalog.usages(catalog.threads if threads is None else threads):
+        for request in sorted(used.requests, key=lambda request: request.time or 0):
             usage = cost = None
             if request.tokens:
                 usage = usage_of(request.tokens)
                 rates = prices.rates(request.model, request.service, request.time, usage.input)
                 cost = rates.cost(request.tokens).total if rates else None
             yield Response(
-                thread=share.info.id,
+                thread=used.info.id,
                 id=request.response_id,
                 time=moment(request.time),
                 model=request.model,
