@@ -81,7 +81,7 @@ def command(
         _show_thread(path, chosen.thread, request, sources, prices, full=full, json=output["as_json"])
         return
     catalog = load_catalog(path)
-    counted_up = report(catalog, chosen, prices, show_progress, sources=sources)
+    counted_up = report(catalog, chosen, prices, show_progress, sources=sources, only_losses=True)
     if output["as_json"]:
         print_json({key: as_json_value(getattr(counted_up, key)) for key in _SUMMARY_KEYS})
         return
@@ -120,12 +120,12 @@ def _show_thread(
 ) -> None:
     from promptkit.explain.cache import with_origin
     from promptkit.prices.costs import Prices
-    from promptkit.spending.bill import Bill
+    from promptkit.spending.bill import UNTRACED, Bill
 
     opened = open_history(path, sources).thread(thread)
     if not opened.requests():
         raise InputError(f"thread {opened.info.id} holds no model request of its own", opened.info.paths[0])
-    bill = Bill(opened, Prices(prices))
+    bill = Bill(opened, Prices(prices), tracer=UNTRACED)
     answers = bill.cache_breaks()
     if request:
         answers = [answers[opened.rebuild(request).index - 1]]
@@ -136,7 +136,7 @@ def _show_thread(
     elif request:
         _print_answer(answers[0], full=full, with_difference=True)
     else:
-        _print_thread(summed([(opened.info.id, bill.account())]), answers, full=full)
+        _print_thread(summed([(opened.info.id, bill.losses_account())]), answers, full=full)
 
 
 def _print_thread(counted_up: ContextReport, answers: Sequence["CacheBreak"], *, full: bool) -> None:

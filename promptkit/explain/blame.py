@@ -127,11 +127,13 @@ class Tracer:
     """Gives a request's origins: the thread's own, and for the rest any of `files` that holds the text."""
 
     files: Sequence[StrPath] = ()
-    problems: Problems = field(default_factory=Problems)
+    problems: Problems = field(default_factory=Problems, compare=False)
+    is_on: bool = True
+    """Tracing takes a third of a ledger's time, and cache losses need none of it."""
 
     def spans(self, thread: Thread, rebuilt: Rebuilt) -> Sequence[Span]:
         if not self.files:
-            return thread.origins(rebuilt)
+            return thread.origins(rebuilt) if self.is_on else ()
         from promptkit.explain.crediting import credit_files
 
         known = Blame(rebuilt, thread.origins(rebuilt))

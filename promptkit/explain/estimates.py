@@ -17,6 +17,8 @@ WRITTEN = ("reply", "reasoning", "call")
 _USUAL_FRAME = 8
 _USUAL_BYTES_PER_TOKEN = 3.0
 _MOST_BYTES_PER_TOKEN = 12
+_PROSE_TO_RESULTS, _DENSEST_PROSE = 1.2, 2.5
+"""Without a sample of prose, it is taken to have longer tokens than the code and logs in results."""
 _SAMPLE_BYTES = 600
 
 
@@ -25,7 +27,7 @@ class Estimator:
 
     def __init__(self, ratios: dict[str, float]) -> None:
         self._result = ratios.get("result") or ratios.get("call") or _USUAL_BYTES_PER_TOKEN
-        self._prose = ratios.get("reply") or 1.2 * self._result
+        self._prose = ratios.get("reply") or max(_PROSE_TO_RESULTS * self._result, _DENSEST_PROSE)
         self._ratios = {"result": self._result, "call": ratios.get("call") or self._result}
 
     def of(self, piece: Piece) -> int:

@@ -30,8 +30,8 @@ from promptkit.records.thread import Thread
 UNPLACED = ("unsaved", "unexplained")
 """The roles of tokens that have no text, and so no origin."""
 
-_MEASURED = WeakKeyDictionary[Thread, Sizer]()
-"""For the forks of each open thread."""
+_MEASURED = WeakKeyDictionary[Thread, tuple[Tracer, Sizer]]()
+"""For the forks of each open thread: its pieces' sizes, and what traced them."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -105,7 +105,7 @@ class Ledger:
         self._sizer = Sizer(inherited)
         self.sized = dict(self._sizes())
         if not only:
-            _MEASURED[thread] = self._sizer
+            _MEASURED[thread] = self._tracer, self._sizer
         for index, sized in self.sized.items():
             if sized.dropped_reasoning:
                 answers[index] = watch.with_dropped_reasoning(
@@ -208,14 +208,19 @@ def _inheritance(thread: Thread, tracer: Tracer) -> Sizer | None:
     """The sizes measured in the thread that this one forked from. Each ancestor is gone through once."""
     ancestors: list[Thread] = []
     parent = thread.forked_from
-    while parent and parent is not thread and parent not in ancestors and parent not in _MEASURED:
+    while parent and parent is not thread and parent not in ancestors and not _measured(parent, tracer):
         ancestors.append(parent)
         parent = parent.forked_from
     for ancestor in reversed(ancestors):
-        _MEASURED[ancestor] = Sizer()  # stays if it cannot be read, or descends from itself
+        _MEASURED[ancestor] = tracer, Sizer()  # stays if it cannot be read, or descends from itself
         with suppress(PromptkitError):
             Ledger(ancestor, tracer)
-    return _MEASURED.get(thread.forked_from) if thread.forked_from else None
+    return _measured(thread.forked_from, tracer) if thread.forked_from else None
+
+
+def _measured(thread: Thread, tracer: Tracer) -> Sizer | None:
+    traced_by, sizer = _MEASURED.get(thread, (None, None))
+    return sizer if traced_by == tracer else None
 
 
 def by_origin(piece: Piece, amount: int) -> list[tuple[Origin, int]]:

@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 Name = tuple[str, str]
 """The category and the name of a skill, MCP server, tool or rules file."""
@@ -47,19 +47,19 @@ class Account(Struct, array_like=True):
     input: Sum
     """Its count is that of the requests with usage."""
     output: Sum
-    unsaved: Sum
-    unexplained: Sum
-    sources: list[tuple[SourceKey, Sum]]
-    standing: list[tuple[Name, Sum]]
-    """Each count is that of the requests which carried it."""
-    uses: list[tuple[Name, int]]
-    results: list[Call]
-    """Only the costliest, as with `losses`."""
     causes: list[tuple[str | None, Sum]]
     losses: list[Loss]
+    """Only the costliest, as with `results`."""
     missing: int
     """Requests that history shows without their usage."""
     unpriced: list[str | None]
+    unsaved: Sum = field(default_factory=Sum)
+    unexplained: Sum = field(default_factory=Sum)
+    sources: list[tuple[SourceKey, Sum]] = []
+    standing: list[tuple[Name, Sum]] = []
+    """Each count is that of the requests which carried it."""
+    uses: list[tuple[Name, int]] = []
+    results: list[Call] = []
 
 
 def rank(amount: Sum) -> tuple[int, int]:

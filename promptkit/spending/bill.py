@@ -7,6 +7,10 @@ from decimal import Decimal
 from functools import cached_property
 from heapq import nsmallest
 
+from msgspec import structs
+
+from promptkit.archive.catalog.families import moment
+from promptkit.archive.catalog.unsurveyed import thread_usage
 from promptkit.explain.blame import Tracer
 from promptkit.explain.cache import CacheBreak, with_origin
 from promptkit.explain.ledger import UNPLACED, Ledger, by_origin, is_tool_text
@@ -17,11 +21,14 @@ from promptkit.records.errors import StrPath
 from promptkit.records.rebuilt import RequestInfo
 from promptkit.records.text import Origin
 from promptkit.records.thread import Thread
+from promptkit.records.usage import usage_of
 from promptkit.secrets.replacing import Secrets
 from promptkit.spending.accounts import Account, Call, Loss, Name, SourceKey, Sum, rank, usd
 from promptkit.spending.positions import Meter, Tariff
 
 Takes = Callable[[RequestInfo], bool]
+
+UNTRACED = Tracer(is_on=False)
 
 _KEPT = 20
 """How many of its costliest results and losses an account keeps."""
@@ -93,6 +100,18 @@ class Bill:
                 paid = self._input(request)
                 total = sources[SourceKey("runtime", label, "", None)] if label else unplaced["unsaved"]
                 total.add(paid.tokens, paid.cost)
+        return structs.replace(
+            self.losses_account(),
+            unsaved=unplaced["unsaved"],
+            unexplained=unplaced["unexplained"],
+            sources=list(sources.items()),
+            standing=list(standing.items()),
+            uses=list(self._uses(standing).items()),
+            results=self._costliest_results(),
+        )
+
+    def losses_account(self) -> Account:
+        """An account of the totals and the cache losses alone."""
         billed = [
             (request, self._tariffs[request.index]) for request in self._taken if request.purpose != "side"
         ]
@@ -106,12 +125,6 @@ class Bill:
         return Account(
             input=sent,
             output=output,
-            unsaved=unplaced["unsaved"],
-            unexplained=unplaced["unexplained"],
-            sources=list(sources.items()),
-            standing=list(standing.items()),
-            uses=list(self._uses(standing).items()),
-            results=self._costliest_results(),
             causes=list(causes.items()),
             losses=nsmallest(_KEPT, losses, key=lambda loss: rank(loss.lost)),
             missing=sum(not (request.usage or request.refused) for request, _ in billed),
@@ -206,12 +219,18 @@ class Bill:
 
 def cache_breaks(thread: Thread, *, prices: StrPath | None = None) -> list[CacheBreak]:
     """What each of a thread's requests lost of the cache, and why. `prices` is a TOML file of overrides."""
-    return [with_origin(thread, answer) for answer in Bill(thread, Prices(prices)).cache_breaks()]
+    bill = Bill(thread, Prices(prices), tracer=UNTRACED)
+    return [with_origin(thread, answer) for answer in bill.cache_breaks()]
 
 
 def account(thread: Thread, prices: Prices, takes: Takes) -> Account:
     """The job that runs for each thread of a history."""
     return Bill(thread, prices, takes).account()
+
+
+def losses_account(thread: Thread, prices: Prices, takes: Takes) -> Account:
+    """The quicker job that is enough for cache losses."""
+    return Bill(thread, prices, takes, UNTRACED).losses_account()
 
 
 def _billed_apart(thread: Thread) -> Iterator[tuple[str, RequestInfo]]:
@@ -222,13 +241,10 @@ def _billed_apart(thread: Thread) -> Iterator[tuple[str, RequestInfo]]:
         for extra in request.extra:
             part = replace(request, model=extra.model or request.model, usage=extra.usage)
             yield _APART.get(extra.kind, "failed attempts"), part
-    if thread.requests() or thread.side_requests():
-        return
-    model, time = None, thread.info.started
-    for entry in thread.entries():  # a protocol log reports usage by turn, and holds no request
-        model, time = entry.model or model, entry.time or time
-        if (entry.usage or entry.kind == "turn_end") and not entry.inherited:
-            yield "", RequestInfo(index=0, model=model, time=time, usage=entry.usage)
+    if not (thread.requests() or thread.side_requests()):  # a protocol log reports usage only by turn
+        for turn in thread_usage(thread).requests:
+            usage, time = usage_of(turn.tokens) if turn.tokens else None, moment(turn.time)
+            yield "", RequestInfo(index=0, model=turn.model, time=time, usage=usage, service=turn.service)
 
 
 def _by_origin(piece: Piece, total: Sum) -> list[tuple[Origin, Sum]]:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 Key = TypeVar("Key")
 
+_WHOLE_JOB, _LOSSES_JOB = "promptkit.spending.bill:account", "promptkit.spending.bill:losses_account"
 _LISTED = 20
 _ADVICE: Mapping[str | None, str] = {
     "expired": "Compact before a long break, or start a new thread after one.",
@@ -199,10 +200,15 @@ def report(
     *,
     sources: Sources | None = None,
     files: Sequence[StrPath] = (),
+    only_losses: bool = False,
 ) -> ContextReport:
-    """The cache holds what history alone tells, so with other `sources` or `files` it is passed by."""
+    """The cache holds what history alone tells, so with other `sources` or `files` it is passed by.
+
+    With `only_losses`, nothing but the totals and the cache losses can be relied on.
+    """
     if not files and sources in (None, Sources()):
-        return summed(analyse(catalog, chosen, "promptkit.spending.bill:account", Account, prices, progress))
+        job, fuller = (_LOSSES_JOB, _WHOLE_JOB) if only_losses else (_WHOLE_JOB, None)
+        return summed(analyse(catalog, chosen, job, Account, prices, progress, fuller_job=fuller))
     from promptkit.explain.blame import Tracer
     from promptkit.spending.bill import Bill
 

@@ -130,6 +130,8 @@ def test_a_fork_takes_the_sizes_of_what_it_inherited_from_its_parent():
     child = fork.thread(id="t2", parent="t1")
     assert results(pk.context(child, 1))["call_1"][1] == "estimated"
     child.forked_from = talk.thread()
+    pk.cache_breaks(child.forked_from)  # which sizes the parent without tracing it
+    assert len(tokens_of(pk.context(child, 1), "message")) == 2
     assert results(pk.context(child, 1)) == {"call_1": (900, "measured")}
 
 

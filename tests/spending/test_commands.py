@@ -76,6 +76,16 @@ def test_several_threads_or_a_filter_give_the_summary_of_causes(answer):
     assert len(answer("cache", "--thread", "5c1d", "--summary")["causes"]) == 3
 
 
+def test_the_summary_is_the_same_before_and_after_context_has_filled_the_cache(
+    cli, answer, tmp_path, monkeypatch
+):
+    alone = answer("cache")
+    assert answer("context")["sources"]
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    answer("context")
+    assert answer("cache") == alone
+
+
 def test_usage_that_a_protocol_log_gives_by_turn_is_unsaved(cli, tmp_path):
     events = [
         {"type": "thread.started", "thread_id": "t"},
