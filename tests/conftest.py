@@ -1,3 +1,5 @@
+import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -25,7 +27,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(autouse=True)
 def private_homes(tmp_path_factory, monkeypatch):
-    """No test sees the developer's own history or cache."""
+    """No test sees the developer's own history, cache or Codex."""
     root = tmp_path_factory.mktemp("homes")
     for name in ("HOME", "CODEX_HOME", "CLAUDE_CONFIG_DIR", "XDG_CACHE_HOME"):
         monkeypatch.setenv(name, str(root / name.lower()))
@@ -37,6 +39,8 @@ def private_homes(tmp_path_factory, monkeypatch):
         "PI_CODING_AGENT_SESSION_DIR",
     ):
         monkeypatch.delenv(name, raising=False)
+    folders = [folder for folder in os.get_exec_path() if not shutil.which("codex", path=folder)]
+    monkeypatch.setenv("PATH", os.pathsep.join(folders))
 
 
 @pytest.fixture

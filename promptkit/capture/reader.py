@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from importlib import import_module
+from itertools import accumulate
+from operator import itemgetter
 from pathlib import Path
 
 import msgspec
@@ -35,9 +37,21 @@ def read_wires(format: str, path: StrPath, problems: Problems) -> Iterator[Wire]
     return (wire for _, wire in read_senders_and_wires(format, Path(path), problems))
 
 
-def read_senders_and_wires(format: str, path: Path, problems: Problems) -> Iterator[tuple[Sender, Wire]]:
+def read_senders_and_wires(
+    format: str, path: Path, problems: Problems, *, by_time: bool = False
+) -> Iterator[tuple[Sender, Wire]]:
+    """`by_time` puts a HAR file's entries in the order they were sent, which the format does not promise."""
     exchanges = import_module(_READERS[format]).read_exchanges(path, problems)
+    if by_time and format == Format.HAR:
+        exchanges = _by_time(list(exchanges))
     return map(Traffic(problems).wire_of, exchanges)
+
+
+def _by_time(exchanges: list[Exchange]) -> list[Exchange]:
+    """One with no time stays behind the one before it."""
+    own = (exchange.time.timestamp() if exchange.time else 0 for exchange in exchanges)
+    times = accumulate(own, lambda before, time: time or before)
+    return [exchange for _, exchange in sorted(zip(times, exchanges, strict=True), key=itemgetter(0))]
 
 
 class Traffic:

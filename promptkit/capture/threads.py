@@ -37,9 +37,8 @@ def open_threads(format: str, paths: Sequence[Path], sources: Sources, problems:
             for id, sender, wire in _by_thread(format, path, problems):
                 own[identity := _identity(wire)] += 1
                 if own[identity] > earlier[identity]:  # otherwise this file is a copy of another
-                    if (
-                        format == Format.JOURNAL and sender.agent == "sdk"
-                    ):  # each runtime chooses its own names
+                    # Each runtime chooses its own names, so those of two journals may clash.
+                    if format == Format.JOURNAL and sender.agent == "sdk":
                         parent = sender.parent and _unused(sender.parent, taken)
                         id, sender = _unused(id, taken), replace(sender, parent=parent)
                     if id not in threads:
@@ -209,7 +208,7 @@ def _by_thread(format: str, path: Path, problems: Problems) -> Iterator[tuple[st
     grouping, known = Grouping(), set[str]()
     latest: tuple[str, Sender] | None = None
     early: list[tuple[Sender, Wire]] = []
-    for sender, wire in read_senders_and_wires(format, path, problems):
+    for sender, wire in read_senders_and_wires(format, path, problems, by_time=True):
         if wire.request or not (_is_in_conversation(wire) or _was_billed(wire)):
             continue
         if _is_in_conversation(wire) and (sender.thread or not wire.unreadable):

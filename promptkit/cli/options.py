@@ -30,7 +30,8 @@ codex_option = click.option(
     "--codex",
     type=PATH,
     metavar="BINARY",
-    help="Read the catalog and templates from this Codex, without running it.",
+    help="Read the catalog and templates from this Codex, without running it.  "
+    "[default: the one on PATH, if it is the thread's version]",
 )
 catalog_option = click.option("--catalog", type=FILE, help="A Codex model catalog as JSON.")
 lock_option = click.option("--lock", type=FILE, help="Use this lock file's pins beside the built-in ones.")
@@ -45,7 +46,7 @@ _SOURCE_OPTIONS = {
     "probe": click.option(
         "--probe",
         is_flag=True,
-        help="Get tools that history lacks by running --codex against a loopback stub.",
+        help="Get tools that history lacks by running Codex against a loopback stub.",
     ),
     "probe_mcp": click.option(
         "--probe-mcp", is_flag=True, help="Probe, and let Codex start the MCP servers in the home's config."

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 import promptkit
 from promptkit.records.usage import Service
 from tests.capture.traffic import CLAUDE, CODEX, events, post, said, sse, user, write_har
@@ -165,4 +167,31 @@ def test_text_is_credited_by_role_to_the_request_that_first_carried_it(tmp_path)
         ("user", "entry 1"),
         ("model", "entry 2"),
         ("tool", "entry 2"),
+    ]
+
+
+@pytest.mark.parametrize("order", [(2, 1, 0), (1, 2, 0)])
+def test_a_har_file_is_read_in_the_order_that_it_was_sent(tmp_path, order):
+    entries = []
+    for number in range(3):
+        messages = [
+            {"role": ("user", "assistant")[n % 2], "content": f"Line {n}."} for n in range(2 * number + 1)
+        ]
+        reply = {
+            "id": f"r{number}",
+            "choices": [{"message": {"role": "assistant", "content": f"Line {2 * number + 1}."}}],
+        }
+        request = {"method": "POST", "url": "https://x.invalid/v1/chat/completions"}
+        entries.append(
+            {
+                "startedDateTime": f"2026-12-01T10:00:0{number}Z",
+                "request": request | {"postData": {"text": json.dumps({"model": "m", "messages": messages})}},
+                "response": {"status": 200, "content": {"text": json.dumps(reply)}},
+            }
+        )
+    (tmp_path / "a.har").write_text(json.dumps({"log": {"entries": [entries[place] for place in order]}}))
+    assert [request.response_id for request in promptkit.read(tmp_path).thread().requests()] == [
+        "r0",
+        "r1",
+        "r2",
     ]

@@ -90,7 +90,7 @@ class SourcesPage(ThreadPage):
         whole = sum(map(weight, ranked))
         small = [source for source in ranked if abs(weight(source)) < whole * _SMALL]
         if len(small) > 1:
-            cost = sum((source.cost or 0 for source in small), Decimal()) if report.cost_usd else None
+            cost = sum((source.cost or Decimal() for source in small), Decimal()) if report.cost_usd else None
             rest = Source(
                 f"{len(small)} sources under 1% each", "unsaved", sum(one.carried for one in small), cost
             )
