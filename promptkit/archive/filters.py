@@ -57,8 +57,7 @@ class Filter:
         return self.model is None or _model_key(self.model) in _model_key(model or "")
 
     def takes(self, request: "RequestInfo") -> bool:
-        time = request.time.timestamp() if request.time else None
-        return self.takes_model(request.model) and self.takes_time(time)
+        return self.takes_model(request.model) and self.takes_time(request.counted_at)
 
     def threads(self, catalog: Catalog) -> list[Summary]:
         """The threads that were under way in the period and match the rest, the latest first.

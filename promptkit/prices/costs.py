@@ -29,8 +29,9 @@ class Prices:
 
     def rates_of(self, request: "RequestInfo", extra: ExtraUsage | None = None) -> Rates | None:
         usage, model = (extra.usage, extra.model) if extra else (request.usage, None)
-        time = request.time.timestamp() if request.time else None
-        return self.rates(model or request.model, request.service, time, usage.input if usage else 0)
+        return self.rates(
+            model or request.model, request.service, request.counted_at, usage.input if usage else 0
+        )
 
     def rates(
         self, model: str | None, service: Service | None, time: float | None, sent: int

@@ -42,6 +42,14 @@ class RequestInfo:
     refused: bool = False
     """Whether the provider turned the attempt away, so that it used no tokens."""
     cache_miss: CacheMiss | None = None
+    reported: datetime | None = None
+    """When its usage was reported, where history tells that apart from `time`."""
+
+    @property
+    def counted_at(self) -> float | None:
+        """The moment that decides its day and its price, in seconds since 1970."""
+        time = self.reported or self.time
+        return time.timestamp() if time else None
 
     def __post_init__(self) -> None:
         if self.usage and not (self.usage.input or self.usage.output):  # a gateway's way to say nothing

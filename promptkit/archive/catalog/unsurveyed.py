@@ -67,7 +67,7 @@ def thread_usage(thread: Thread) -> ThreadUsage:
 
 
 def _billed(request: RequestInfo) -> Iterator[RequestUsage]:
-    time = seconds_of(request.time)
+    time = seconds_of(request.reported or request.time)
     own = _request_usage(time, request.model, request.usage)
     own.response_id, own.partial = request.response_id, request.partial
     for part in (
