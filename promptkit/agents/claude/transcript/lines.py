@@ -10,6 +10,7 @@ from msgspec import Struct, field
 from promptkit.agents.claude.home import BOOKKEEPING_TYPES
 from promptkit.agents.survey import Count, Part
 from promptkit.records.usage import Tokens
+from promptkit.records.values import as_object, as_text
 
 TREE_TYPES = frozenset({"user", "assistant", "attachment", "system", "progress"})
 KNOWN_TYPES = TREE_TYPES | BOOKKEEPING_TYPES
@@ -110,7 +111,7 @@ class Line(Struct, Generic[AnyBlock], rename="camel", gc=False):
 
     def written_in(self) -> str | None:
         """The session in which the line was first written, as far as it says."""
-        if isinstance(self.forked_from, dict) and isinstance(id := self.forked_from.get("sessionId"), str):
+        if self.forked_from and (id := as_text(as_object(self.forked_from).get("sessionId"))):
             return id
         return self.request_session_id or self.session_id
 

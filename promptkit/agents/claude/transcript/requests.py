@@ -67,12 +67,14 @@ class RequestFinder:
     def take(self, line: Line[Any]) -> Request | None:
         """The request that a line sends, answers or ends, if it is such a line."""
         progress, kind, message = self.progress, line.type, line.message
-        if line.timestamp and kind != "api-request-blob":
-            progress.timestamp = line.timestamp
+        if kind == "api-request-blob":
+            return None
+        progress.timestamp = line.timestamp or progress.timestamp
         if kind == "assistant" and isinstance(message, Message):
             return self._reply(line, message)
         if kind == "user" and not progress.calls:
-            progress.since = max(progress.since, _A_PROMPT if _is_prompt(line) else _TOOL_RESULTS)
+            if progress.since != _A_PROMPT:
+                progress.since = _A_PROMPT if _is_prompt(line) else _TOOL_RESULTS
         elif kind == "api-request":
             return self._logged(line)
         elif line.subtype == "api_error":
@@ -128,19 +130,25 @@ class RequestFinder:
 
     def _begin(self, line: Line[Any], message: Message[Any]) -> int:
         """The place of a new reply: that of the logged request which it answers, if there is one."""
-        place = self._by_log_id.get(line.request_ref) if line.request_ref else len(self._requests) - 1
-        waiting = self._requests[place] if place is not None and place >= 0 else None
-        if place is None or not waiting or not _is_waiting(waiting, named=bool(line.request_ref)):
+        request, place = self._new(line), self._waiting_for(line) if self._by_log_id else None
+        if place is None:
             place = len(self._requests)
-            self._requests.append(self._new(line))
-        request = self._requests[place]
-        request.key, request.scope = line.uuid or "", line.written_in()
-        request.time = seconds(self.progress.timestamp)
+            self._requests.append(request)
+        else:
+            saved, request = request, self._requests[place]
+            request.key, request.scope, request.time = saved.key, saved.scope, saved.time
         request.response_id, request.request_id = message.id, line.request_id
         request.logged_as = line.request_ref or request.logged_as
         request.answered, request.partial, request.refused = True, True, False
         self._remember(place)
         return place
+
+    def _waiting_for(self, reply: Line[Any]) -> int | None:
+        """A reply that names its request answers it even after an error, which Claude Code then retried."""
+        place = self._by_log_id.get(reply.request_ref) if reply.request_ref else len(self._requests) - 1
+        if place is None or not _is_open(request := self._requests[place]):
+            return None
+        return place if reply.request_ref or not request.refused else None
 
     def _logged(self, line: Line[Any]) -> Request | None:
         if not (line.query_source or "sdk").startswith(_TURN_SOURCES):
@@ -165,7 +173,7 @@ class RequestFinder:
         time = seconds(error.timestamp)
         for request in reversed(self._requests):
             if not (time and request.time and request.time > time):
-                return request if _is_waiting(request, named=False) else None
+                return request if _is_open(request) and not request.refused else None
         return None
 
     def _compaction(self, line: Line[Any]) -> Request:
@@ -195,10 +203,8 @@ class RequestFinder:
         return self._add(self._new(line)) if place is None else self._requests[place]
 
     def _new(self, line: Line[Any]) -> Request:
-        time = seconds(self.progress.timestamp)
-        return Request(
-            key=line.uuid or "", scope=line.written_in(), ordinal=None, time=time, model=self.progress.model
-        )
+        progress = self.progress
+        return Request(line.uuid or "", line.written_in(), None, seconds(progress.timestamp), progress.model)
 
     def _add(self, request: Request) -> Request:
         self._requests.append(request)
@@ -224,9 +230,8 @@ def _is_prompt(line: Line[Any]) -> bool:
     return not (content.startswith(_COMMAND_TAGS) if isinstance(content, str) else content[0].tool_use_id)
 
 
-def _is_waiting(request: Request, *, named: bool) -> bool:
-    """A reply that names its request answers it even after an error, which Claude Code then retried."""
-    return bool(request.logged_as) and not request.answered and (named or not request.refused)
+def _is_open(request: Request) -> bool:
+    return bool(request.logged_as) and not request.answered
 
 
 def _note_answer(request: Request, answer: Answer, tokens: Tokens | None) -> None:
