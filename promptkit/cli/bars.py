@@ -10,6 +10,7 @@ import click
 
 from promptkit.cli.options import PATH
 from promptkit.cli.output import say, styled
+from promptkit.wording.figures import dollars
 from promptkit.wording.printable import one_line
 
 files_option = click.option(
@@ -67,10 +68,10 @@ def print_wrapped(text: str, *, indent: str = "", **style: bool) -> None:
 
 
 def money(cost: Decimal | None) -> str:
-    """To the cent, so that a column lines up."""
-    if cost is None:
-        return "?"
-    return "<$0.01" if 0 < cost < Decimal("0.005") else f"{'-' if cost < 0 else ''}${abs(cost):,.2f}"
+    """To the cent, so that a column lines up, unless it is less than one."""
+    if cost is not None and cost < 0:
+        return f"-{money(-cost)}"
+    return dollars(cost) if cost is None or cost < Decimal("0.01") else f"${cost:,.2f}"
 
 
 def amount(tokens: int) -> str:

@@ -12,6 +12,7 @@ _LINE = re.compile(r":\d{1,9}$")
 _MCP_NAME = re.compile(r"\bmcp__(.+?)(?:__|\.|$)")
 _MCP_MENTION = re.compile(r"(?:MCP server|^instructions of) ([^),]+)")
 _SKILL_FILE = re.compile(r"(?<![\w.:-])([\w.:-]+)[/\\]+SKILL\.md")
+_TOOL_LABEL = re.compile(r"tool (list: )?(\S+)")
 _LOADED = re.compile(r"(?:skill |command /)(?!list$|listing$|roots$)(\S+)")
 _SCRIPTED_CALL = re.compile(r"\btools\.(\w+)\(")
 _RULES_FILE = re.compile(r"(?:AGENTS|CLAUDE|GEMINI|MEMORY)(?:\.\w+)?\.md\b|[/\\]rules[/\\].*\.mdc?$")
@@ -29,7 +30,9 @@ def subject_of(origin: Origin, declared: str = "") -> Subject | None:
     label = origin.label
     if label.startswith("skill list: "):
         return Subject("skill", label.removeprefix("skill list: "))
-    declared = declared or (label.removeprefix("tool list: ") if label.startswith("tool list: ") else "")
+    named = _TOOL_LABEL.fullmatch(label)
+    if named and (declared or named[1]):  # a tool that runs scripts describes others inside its own text
+        declared = tool_name(named[2])
     if origin.kind == "mcp" or declared.startswith("mcp__"):
         return server_in(origin.source if origin.source.startswith("MCP") else "", label, declared)
     if declared:

@@ -57,7 +57,7 @@ def source_name(origin: Origin) -> str:
     label = origin.label
     if origin.kind == "mcp" and (server := subject_of(origin)):
         return f"MCP server {server.name}"
-    if label.startswith(("skill list: ", "tool list: ")):
+    if label.startswith(("skill list: ", "tool list: ", "agent list: ")):
         return f"list of {label.partition(' ')[0]}s"
     for one, many in _PLURALS.items():
         if label.startswith(one):

@@ -172,7 +172,7 @@ class Bill:
         # A plugin's skill is listed under the plugin's name, and read from a folder without it.
         names = {(kind, name.rpartition(":")[2]): (kind, name) for kind, name in listed if kind == "skill"}
         names |= {name: name for name in listed}
-        called, shown = Counter[Name](), Counter[Name]()
+        called, shown = Counter[Name](), set[tuple[Name, int]]()
         for piece in self.ledger.pieces:
             if first.get(piece) not in self._tariffs:
                 continue
@@ -180,8 +180,8 @@ class Bill:
                 called.update(names.get(name, name) for name in piece.uses)
             elif piece.role == "input":
                 loaded = {("skill", name) for origin, _ in piece.origins if (name := skill_loaded(origin))}
-                shown.update(names.get(name, name) for name in loaded)
-        return called | shown
+                shown.update((names.get(name, name), first[piece]) for name in loaded)
+        return called | Counter(name for name, _ in shown)
 
     def _costliest_results(self) -> list[Call]:
         results = (
@@ -279,6 +279,8 @@ def _place(origin: Origin) -> str:
 def _used(origin: Origin, tool: str, subject: Subject | None) -> Name | None:
     if skill := skill_loaded(origin):
         return "skill", skill
+    if subject and subject.category == "tool":
+        return subject
     if tool and (origin.kind != "mcp" or tool.startswith("mcp__")):
         return "tool", tool
     return subject if subject and subject.category != "rules file" else None

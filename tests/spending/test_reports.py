@@ -138,3 +138,20 @@ def test_a_credential_in_a_command_does_not_reach_the_stored_account():
 def test_filters_are_refused_for_an_open_thread():
     with pytest.raises(pk.InputError, match="filters"):
         pk.context(Conversation().say().reply().thread(), agent="codex")
+
+
+def test_a_slash_command_and_the_skill_that_it_loads_are_one_use():
+    talk = Conversation().say(origin=pk.Origin(kind="runtime", label="skill list: prune")).reply()
+    talk.say(origin=pk.Origin(kind="runtime", label="command /prune"))
+    talk.say(origin=pk.Origin(kind="file", label="skill prune", source="/s/prune/SKILL.md:1")).reply()
+    assert [(each.name, each.uses) for each in pk.context(talk.thread()).standing] == [("prune", 1)]
+
+
+def test_a_tool_that_a_script_calls_is_used():
+    talk = Conversation(head=0)
+    talk.fields = {"tools": [tool("exec", "Runs a script."), tool("mcp__wiki__read")]}
+    talk.say().run(50, tool="exec", arguments="await tools.mcp__wiki__read({})").reply()
+    assert {(each.name, each.uses) for each in pk.context(talk.thread()).standing} == {
+        ("exec", 1),
+        ("wiki", 1),
+    }
