@@ -17,7 +17,7 @@ from promptkit.cli.filters import filter_options, load_catalog, prices_option
 from promptkit.cli.options import PATH, json_option, open_history, reported_problems, source_options
 from promptkit.cli.output import print_json, say
 from promptkit.cli.progress import show_progress
-from promptkit.explain.tree import Branch, call_name, request_tree, source_name
+from promptkit.explain.tree import Branch, call_name, request_tree, source_name, with_short_paths
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
 from promptkit.spending.reports import ContextReport, StandingCost, report
@@ -194,7 +194,7 @@ def _print_sources(counted_up: ContextReport, limit: int | None) -> None:
 def _print_standing(title: str, counted_up: ContextReport, standing: Sequence[StandingCost]) -> None:
     rows = [
         Row(
-            f"{each.category} {Path(each.name).name if each.category == 'rules file' else each.name}",
+            f"{each.category} {with_short_paths(each.name)}",
             _weight(counted_up, each.carried, each.cost_usd),
             (f"{each.tokens:,}", "" if each.uses is None else f"{each.uses:,}", money(each.cost_usd)),
         )

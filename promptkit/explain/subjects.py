@@ -13,6 +13,7 @@ _MCP_NAME = re.compile(r"\bmcp__(.+?)(?:__|\.|$)")
 _MCP_MENTION = re.compile(r"(?:MCP server|^instructions of) ([^),]+)")
 _SKILL_FILE = re.compile(r"(?<![\w.:-])([\w.:-]+)[/\\]+SKILL\.md")
 _TOOL_LABEL = re.compile(r"tool (list: )?(\S+)")
+_NAMESPACE = re.compile(r"(?!mcp__)(\w+?)(?:__|\.)")
 _LOADED = re.compile(r"(?:skill |command /)(?!list$|listing$|roots$)(\S+)")
 _SCRIPTED_CALL = re.compile(r"\btools\.(\w+)\(")
 _RULES_FILE = re.compile(r"(?:AGENTS|CLAUDE|GEMINI|MEMORY)(?:\.\w+)?\.md\b|[/\\]rules[/\\].*\.mdc?$")
@@ -61,6 +62,7 @@ def used_by(tool: str, arguments: JsonObject, text: str) -> tuple[Subject, ...]:
     """What a call uses: its tool, those that its script calls, their servers, and any skill."""
     tools = [tool, *(_SCRIPTED_CALL.findall(text) if not arguments and "tools." in text else ())]
     used = [Subject("tool", name) for name in tools]
+    used += (Subject("tool", found[1]) for name in tools if (found := _NAMESPACE.match(name)))
     used += filter(None, (server_in(name) for name in tools if name.startswith("mcp__")))
     if tool.lower() == "skill":
         named = as_text(arguments.get("skill") or arguments.get("name") or arguments.get("command"))

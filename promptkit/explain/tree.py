@@ -66,8 +66,13 @@ def source_name(origin: Origin) -> str:
 
 
 def call_name(tool: str, detail: str) -> str:
-    """Such as `Bash: git log -p`. Of a long path only the end is kept, which is what tells it from others."""
-    return ": ".join(filter(None, (tool or "a tool", _LONG_PATH.sub(r"…\1", detail))))
+    """Such as `Bash: git log -p`."""
+    return ": ".join(filter(None, (tool or "a tool", with_short_paths(detail))))
+
+
+def with_short_paths(text: str) -> str:
+    """Of a long path only the end is kept, which is what tells it from others."""
+    return _LONG_PATH.sub(r"…\1", text)
 
 
 def _source_of(item: "LedgerItem") -> str:
@@ -83,7 +88,9 @@ def _item_name(item: "LedgerItem") -> str:
     if item.origin.kind == "mcp":
         return listed or item.origin.label
     return listed or (
-        file_of(item.origin) if item.origin.kind == "file" else f"from request {item.first_request}"
+        with_short_paths(file_of(item.origin))
+        if item.origin.kind == "file"
+        else f"from request {item.first_request}"
     )
 
 

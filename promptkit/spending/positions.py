@@ -85,7 +85,7 @@ class Meter:
         while len(self._owed) > kept:
             owed = self._owed.pop()
             piece, tokens, _ = self._slots[len(self._owed)]
-            if tokens and owed.requests:
+            if (tokens or owed.extra) and owed.requests:
                 cost = tokens * owed.rate + owed.extra if owed.priced else None
                 self._sums[piece].add(tokens * owed.requests, cost, owed.requests)
             if self._owed:
