@@ -18,7 +18,7 @@ from promptkit.agents.claude.transcript.lines import (
 )
 from promptkit.agents.claude.transcript.nodes import Kind, Mark, Node, Reply
 from promptkit.agents.claude.transcript.requests import Request, RequestFinder
-from promptkit.agents.claude.transcript.tail import Tail
+from promptkit.files.tail import Tail
 from promptkit.records.errors import Problems
 from promptkit.records.values import JsonObject, as_object, as_text
 

@@ -1,4 +1,4 @@
-"""Read what was added to a transcript that is still being written."""
+"""Read what was added to a file of JSON lines that is still being written."""
 
 import io
 import os
