@@ -54,10 +54,15 @@ class _Read:
 class Grouping:
     """Gives the requests of one file their threads, in the order they were sent."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, splits_branches: bool = False) -> None:
+        """With `splits_branches`, a request starts a thread if another has gone on from the same reply."""
+        self._splits_branches = splits_branches
         self._ids: set[str] = set()
-        self._by_handle: dict[str, str] = {}
-        """Threads by the id of a response or of a conversation that the server keeps."""
+        self._by_handle: dict[str, _Asked] = {}
+        """Requests by the id of their response, or of a conversation that the server keeps."""
+        self._latest: dict[str, _Asked] = {}
+        self._failed: dict[int, str] = {}
+        """The threads of the requests that await a retry, by the hash of their text."""
         self._by_reply: dict[Hashable, list[_Asked]] = defaultdict(list)
         self._by_start: dict[int, _Asked] = {}
         self._delegated: dict[str, dict[str, str]] = defaultdict(dict)
@@ -80,18 +85,24 @@ class Grouping:
 
     def continued_by(self, wire: Wire) -> str | None:
         """The thread that a request continues, if any."""
-        return self._continued(wire, _Read(wire))
+        earlier = self._continued(wire, _Read(wire))
+        return earlier.thread if earlier else None
 
     def thread_of(self, wire: Wire) -> str:
         """That thread or a new one. The request and its reply are remembered."""
         read = _Read(wire)
         items, instructions, start = read.items, read.instructions, read.start
-        thread = self._continued(wire, read) or self.new_id(wire)
-        for handle in filter(None, (read.conversation, wire.response_id)):
-            self._by_handle[handle] = thread
+        earlier = self._continued(wire, read)
+        if earlier and self._splits_branches and earlier is not self._latest[earlier.thread]:
+            earlier = None
+        thread = self._failed.pop(hash(wire.text), None) or (earlier.thread if earlier else self.new_id(wire))
+        if self._splits_branches and wire.error:
+            self._failed[hash(wire.text)] = thread
         last = next(map(entry_key, _backwards(wire, items)), None)
         asked = _Asked(thread, start, instructions, last, len(items), failed=not wire.output)
-        self._by_start[start] = asked
+        self._by_start[start] = self._latest[thread] = asked
+        for handle in filter(None, (read.conversation, wire.response_id)):
+            self._by_handle[handle] = asked
         for entry in _backwards(wire, output_items(wire.api, wire.output)):
             if key := _reply_key(entry):
                 self._by_reply[key].append(asked)
@@ -105,14 +116,14 @@ class Grouping:
         self._ids.add(id)
         return id
 
-    def _continued(self, wire: Wire, read: _Read) -> str | None:
-        thread = self._by_handle.get(read.conversation or read.previous)
-        if thread or read.conversation:
-            return thread
+    def _continued(self, wire: Wire, read: _Read) -> _Asked | None:
+        earlier = self._by_handle.get(read.conversation or read.previous)
+        if earlier or read.conversation:
+            return earlier
         return self._answered_in(wire, read) or self._extended(read.start, len(read.items))
 
-    def _answered_in(self, wire: Wire, read: _Read) -> str | None:
-        """The thread of the latest reply that a request carries."""
+    def _answered_in(self, wire: Wire, read: _Read) -> _Asked | None:
+        """The request that got the latest reply that this one carries."""
         for place in reversed(range(len(read.items))):
             for entry in _backwards(wire, read.items[place : place + 1]):
                 candidates = self._by_reply.get(_reply_key(entry), [])
@@ -127,14 +138,14 @@ class Grouping:
                             asked.start == read.start,
                             asked.instructions == read.instructions,
                         ),
-                    ).thread
+                    )
         return None
 
-    def _extended(self, start: int, length: int) -> str | None:
-        """The thread of a request that this one retries, extends or shortens without carrying its reply."""
+    def _extended(self, start: int, length: int) -> _Asked | None:
+        """A request that this one retries, extends or shortens without carrying its reply."""
         earlier = self._by_start.get(start)
         if earlier and (length > earlier.length or earlier.failed or 2 < length < earlier.length):
-            return earlier.thread
+            return earlier
         return None
 
 

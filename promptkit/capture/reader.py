@@ -60,7 +60,8 @@ class Traffic:
     def __init__(self, problems: Problems) -> None:
         self._problems = problems
         self._contexts, self._masker = _Contexts(), _BodyMasker()
-        self._failures: dict[str | None, Wire] = {}
+        self._failures: dict[str, Wire] = {}
+        """By thread, or by text where none is named, since other requests may come before a retry."""
 
     def wire_of(self, exchange: Exchange) -> tuple[Sender, Wire]:
         outline, unreadable = _outline(exchange)
@@ -71,7 +72,7 @@ class Traffic:
             self._masker.headers(exchange.headers)
             self._masker.url(exchange.url)
             error = self._masker.text(error)
-        failed = self._failures.pop(sender.thread, None)
+        failed = self._failures.pop(sender.thread or text, None)
         carried, inherited = self._contexts.carried_by(exchange, outline)
         retries = failed and not unreadable and _same_request(failed.text, text)
         wire = Wire(
@@ -102,7 +103,7 @@ class Traffic:
         elif wire.carried is None:
             self._problems.add(f"continues {outline.continues()}, which the capture lacks", wire.source)
         if wire.error:
-            self._failures[sender.thread] = wire
+            self._failures[sender.thread or text] = wire
         if wire.api == "responses" or outline.thread:
             stored = wire.transport == "websocket" or outline.store is not False
             self._contexts.remember(wire, stored=stored, reread=exchange.reread)

@@ -45,7 +45,8 @@ def read_run(path: StrPath, sources: Sources, problems: Problems) -> Recorded:
 
 
 def _read(format: Format, path: Path, problems: Problems) -> Recorded:
-    grouping, recorded = Grouping(), []
+    # Branches of one conversation may run at once, and so arrive in any order.
+    grouping, recorded = Grouping(splits_branches=True), []
     for sender, wire in read_senders_and_wires(format, path, problems):
         is_in_conversation = wire.purpose in ("turn", "compaction")
         thread = (grouping.placed(sender, wire) if is_in_conversation else sender).thread or ""

@@ -81,6 +81,29 @@ def test_concurrent_threads_each_get_their_own_replies(tmp_path):
     assert player.result().matched
 
 
+@pytest.mark.parametrize("is_held_by_server", [False, True])
+def test_branches_of_one_conversation_may_arrive_in_any_order(tmp_path, is_held_by_server):
+    def branch(name, *later):
+        if is_held_by_server:
+            return [*later[1:]] or [user(name)], {"previous_response_id": f"{name}1" if later else "r0"}
+        return [user("Plan."), says("A plan."), user(name), *later], {}
+
+    def turns(name):
+        return branch(name), branch(name, says(f"{name}1"), user("And?"))
+
+    items, fields = branch("b")
+    entries = [asked([user("Plan.")], "r0", says("A plan."))]
+    for turn in (0, 1):
+        for name in "abc":
+            id, (own, link) = f"{name}{turn + 1}", turns(name)[turn]
+            entries.append(asked(own, id, says(id), **link))
+    entries.insert(1, post({"model": "m", "input": items, **fields}, '{"error": "Busy."}', status=429))
+    with Player(write_har(tmp_path, *entries)) as player:
+        ask(player, user("Plan."))
+        said = [ask(player, *own, **link).output_text for name in "cab" for own, link in turns(name)]
+    assert (said, player.result().matched) == (["c1", "c2", "a1", "a2", "b1", "b2"], True)
+
+
 def test_a_thread_that_drifts_keeps_to_its_own_replies(tmp_path):
     entries = [
         asked([user("Left.")], "l1", says("L1")),
