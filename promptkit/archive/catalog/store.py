@@ -4,7 +4,6 @@ Each set of roots has one store, and beside it a word index for each format that
 """
 
 import contextlib
-import hashlib
 import json
 import os
 import sqlite3
@@ -16,9 +15,9 @@ from pathlib import Path
 from typing import TypeVar
 
 import msgspec
+from xxhash import xxh3_64_hexdigest
 
 from promptkit.files.folders import cache_folder
-from promptkit.files.writing import PRIVATE_FOLDER, make_folder, open_private
 
 Value = TypeVar("Value")
 
@@ -71,6 +70,8 @@ def remove_database(file: Path) -> None:
 def connect(file: Path, schema: str) -> sqlite3.Connection:
     """Open a cache file, creating it for its owner alone if need be. Raises OSError or sqlite3.Error."""
     if not file.exists():
+        from promptkit.files.writing import PRIVATE_FOLDER, make_folder, open_private
+
         make_folder(file.parent)
         file.parent.chmod(PRIVATE_FOLDER)
         os.close(open_private(file, os.O_CREAT | os.O_WRONLY))  # SQLite gives its journals the same mode
@@ -192,4 +193,4 @@ def _code_digest() -> str:
 
 
 def digest(value: object) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
+    return xxh3_64_hexdigest(ascii(value).encode())

@@ -84,7 +84,10 @@ class WordIndex:
     def _stamp(self, id: str) -> str:
         """Changes with a thread's files, and when an ancestor comes or goes."""
         catalog = self._catalog
-        paths, stamps = catalog.threads[id].paths, catalog.accounts[id][0].stamps
+        thread, stamps = catalog.threads[id], catalog.accounts[id][0].stamps
+        paths = thread.paths
+        if len(paths) == 1 and paths[0] in stamps and not thread.parent:  # as most are, and soon told
+            return str(stamps[paths[0]])
         files = [stamps[path] for path in paths if path in stamps] or list(stamps.values())
         ancestors = sum(ancestor in catalog.threads for ancestor in catalog.ancestors(id))
         return f"{files}{ancestors}{paths[1:]!a}"
