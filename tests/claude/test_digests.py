@@ -1,5 +1,8 @@
+import json
+
 import pytest
 
+import promptkit as pk
 from promptkit.reading import read
 from tests.claude.script import OPENING, Script, assistant, call, current, reminder, result, sha, system, user
 
@@ -140,3 +143,16 @@ def test_what_a_logged_hash_shows_to_be_wrong_is_not_presented_as_known(
     path.write_text(script.text().replace(saved, edited))
     assumed = read(path).thread().rebuild(2).assumed
     assert (marked in assumed, "/messages/0" in assumed) == (True, False)
+
+
+def test_a_contradicted_message_is_in_doubt_yet_a_capture_still_shows_where_it_differs(tmp_path, script):
+    rebuilt = script.open(tmp_path / "clean").rebuild(2)
+    sent = {"method": "POST", "url": "http://model.test/v1/messages"}
+    sent["postData"] = {"text": json.dumps(rebuilt.body)}
+    came = {"status": 200, "content": {"text": json.dumps({"type": "message", "id": rebuilt.response_id})}}
+    capture, edited = tmp_path / "wire.har", tmp_path / "edited.jsonl"
+    capture.write_text(json.dumps({"log": {"entries": [{"request": sent, "response": came}]}}))
+    edited.write_text(script.text().replace("12 pears", "12"))
+    assert read(edited).thread().rebuild(2).alternatives == {"/messages/2": ()}
+    report = pk.replay(capture, history=edited)
+    assert [request.verdict for request in report.requests if request.index == 2] == ["differs"]

@@ -8,7 +8,6 @@ from promptkit.agents.claude.rebuild.versions import takes_system_turns
 from promptkit.agents.claude.transcript.index import Index
 from promptkit.agents.claude.transcript.nodes import Kind, Node
 from promptkit.agents.claude.transcript.points import RequestPoint
-from promptkit.records.pointers import resolve
 
 _LOST_ON_RESUME = "If the session was resumed, it lost some lines that hooks or commands added in mid-turn."
 
@@ -42,13 +41,14 @@ def mark_unlike_log(draft: RequestDraft, hashes: list[str]) -> None:
         if ours and not draft.messages[at].excerpts
     ]
     why = "The hashes in the request log show that some messages were not sent as the lines have them."
-    mark_contradicted(draft, ["/messages", *wrong] if len(ours) != len(hashes) else wrong, why)
+    if len(ours) != len(hashes):
+        draft.assume_inside("messages", ())
+    mark_contradicted(draft, wrong, why)
 
 
 def mark_contradicted(draft: RequestDraft, pointers: Sequence[str], why: str) -> None:
-    """Each is its own alternative, so that a replay still reports where the capture differs."""
-    for pointer in pointers:
-        draft.assume([pointer], why, otherwise=resolve(draft.body, pointer))
+    """Each is in doubt, yet no other value is excused, so a replay still reports where a capture differs."""
+    draft.assume(pointers, why, otherwise=())
 
 
 def mark_assumed_layout(
