@@ -8,7 +8,7 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from promptkit.cli.main import main
-from promptkit.fixtures import CHECKPOINT, EXAMPLE
+from promptkit.fixtures import CHECKPOINT, EXAMPLE, HISTORY
 from tests.promises.surface import freeze
 
 FROZEN = Path(__file__).with_name("json_keys.txt")
@@ -31,6 +31,9 @@ def json_keys(folder):
         ["blame", EXAMPLE, "--find", "whole cents"],
         ["diff", EXAMPLE, edited],
         ["cache", CHECKPOINT],
+        ["cache", HISTORY, "--summary"],
+        ["context", HISTORY],
+        ["context", EXAMPLE, "--request", "2"],
         ["compaction", CHECKPOINT],
         ["steering", EXAMPLE],
         ["ls", EXAMPLE],
