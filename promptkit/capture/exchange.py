@@ -117,6 +117,7 @@ def addressing(url: str, headers: Mapping[str, str], platform_betas: Json = None
         "platform": address.platform,
         "lifted": address.lifted | ({"betas": betas} if betas else {}),
         "counts_tokens": address.purpose == "side",
+        "compacts": address.purpose == "compaction" if url else None,
     }
 
 

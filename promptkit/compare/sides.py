@@ -50,6 +50,8 @@ class Side:
     unmasked: JsonObject | None = None
     is_api_guessed: bool = False
     """Whether it is a bare body, whose API was told from its shape."""
+    compacts: bool | None = None
+    """Whether it went to the address that compacts a conversation, if that is known."""
     is_confirmed: bool = True
     """False for a recorded request that its run's capture lacks, and that may not have been sent so."""
 
@@ -84,7 +86,8 @@ class Side:
             inherited = [name for name in ("system", "tools") if "thread" in body and name not in body]
             unknown = tuple(map(join, [items_field(body), *inherited]))
         held = len(wire.carried or ())
-        return cls(body, name, wire.api, unknown=unknown, held=held, rules=frozenset(rules), aside=aside)
+        side = cls(body, name, wire.api, unknown=unknown, held=held, rules=frozenset(rules), aside=aside)
+        return replace(side, compacts=wire.compacts)
 
     def beside(self, other: "Side") -> "Side":
         """This side with those of its fields set aside that the other has in its body."""

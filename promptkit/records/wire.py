@@ -38,6 +38,8 @@ class Wire(Record):
     """As the request itself suggests. History may know a `side` request to be a turn."""
     counts_tokens: bool = False
     """Whether it only asks for the size of a request, which is not billed."""
+    compacts: bool | None = None
+    """Whether it went to the address that compacts a conversation; None if the capture has no address."""
     thread: str | None = None
     """The thread that the sender named in headers or metadata."""
     request: int | None = None

@@ -58,6 +58,18 @@ def test_a_program_that_drifts_is_still_answered_and_the_difference_has_its_orig
     assert (first.before, first.after, first.origin.kind) == ("Go.", "Stop.", "user")
 
 
+@pytest.mark.parametrize("recorded", ["/responses", "/responses/compact"])
+def test_a_compaction_and_a_turn_differ_though_their_bodies_are_equal(tmp_path, recorded):
+    (tmp_path / "ok.toml").write_text('[[accept]]\ntool = "*"\nreason = "Ours differ."\n')
+    run = write_har(tmp_path, post({"model": "m", "input": "Go."}, '{"id": "r1"}', path=f"/v1{recorded}"))
+    with Player(run, journal=tmp_path / "new", accept=tmp_path / "ok.toml") as player:
+        openai_client(player).responses.compact(model="m", input="Go.")
+    expected = [("/responses", "/responses/compact")] if recorded == "/responses" else []
+    for result in (player.result(), pk.parity(tmp_path / "new", run)):
+        assert [(change.before, change.after) for change in result.changes] == expected
+        assert result.matched == (not expected)
+
+
 def test_missing_and_extra_requests_fail_and_an_extra_one_is_not_retried(tmp_path):
     with Player(write_har(tmp_path, *LOOP)) as player:
         ask(player, user("Go."))

@@ -58,9 +58,10 @@ class Gate:
         self._unconfirmed += unconfirmed
         self._assumed |= dict.fromkeys(native.assumed + mine.assumed)
         rules: set[str] = set()
-        extra: list[Change] = []
+        extra = _other_address(native, mine)
         if layouts_differ(native, mine):
-            native, mine, extra = in_public_layout(native, mine)
+            native, mine, unframed = in_public_layout(native, mine)
+            extra += unframed
             rules.add(PUBLIC_FRAMING)
         native, mine = masks.mask(native, mine)
         views = _neutral(native), _neutral(mine)
@@ -95,10 +96,22 @@ class Gate:
         if not self.accepted:
             return False
         side, pointer = (mine, change.new_pointer) if change.kind == "added" else (native, change.pointer)
-        tools = side.tools_at(pointer, whole=change.kind != "changed")
+        tools = side.tools_at(pointer, whole=change.kind != "changed") if pointer else []
         covering = {entry for entry in self.accepted if entry.covers(change, tools)}
         self._used |= covering
         return bool(covering)
+
+
+def _other_address(native: Side, mine: Side) -> list[Change]:
+    """The same body asks for a reply at one address, and for a compaction at the other."""
+    if {native.compacts, mine.compacts} != {True, False} or native.api != mine.api:
+        return []
+    before, after = ("/responses/compact" if side.compacts else "/responses" for side in (native, mine))
+    return [
+        Change(
+            kind="changed", pointer=WHOLE, new_pointer=WHOLE, before=before, after=after, subject="address"
+        )
+    ]
 
 
 def _are_for_one_api(native: Side, mine: Side) -> bool:
