@@ -6,7 +6,6 @@ Each function raises InputError with the file, the line where it is known, and t
 import gc
 import json
 import re
-import tomllib
 from collections.abc import Callable
 
 from promptkit.records.errors import InputError, StrPath
@@ -54,6 +53,8 @@ def read_toml(path: StrPath, *, parse_float: Callable[[str], Json] = float) -> J
 
 def parse_toml(text: str, *, parse_float: Callable[[str], Json] = float) -> JsonObject:
     """Raises ValueError for text that is not TOML or is nested too deeply."""
+    import tomllib  # a repeated `search` has no time for it
+
     try:
         if not _DEEP_KEY.search(text):
             table = tomllib.loads(text, parse_float=parse_float)

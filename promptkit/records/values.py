@@ -4,7 +4,6 @@ msgspec does the work. It rejects lone surrogates, which agents do write, so eac
 function falls back to the standard library.
 """
 
-import hashlib
 import json
 import re
 from typing import Any
@@ -50,12 +49,18 @@ def pretty(value: Json) -> str:
 
 def text_hash(text: str) -> str:
     """SHA-256 of a text's UTF-8 bytes, in hex."""
-    return hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()
+    return _sha256(text.encode("utf-8", "surrogatepass"))
 
 
 def value_hash(value: Json) -> str:
     """SHA-256 of a value's compact, key-sorted JSON, in hex."""
-    return hashlib.sha256(compact(value, sort_keys=True)).hexdigest()
+    return _sha256(compact(value, sort_keys=True))
+
+
+def _sha256(data: bytes) -> str:
+    import hashlib  # a repeated `search` has no time for it
+
+    return hashlib.sha256(data).hexdigest()
 
 
 def utf16_length(text: str) -> int:
