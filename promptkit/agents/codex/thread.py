@@ -23,7 +23,7 @@ from promptkit.records.errors import Problems
 from promptkit.records.rebuilt import Rebuilt, RequestInfo
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
-from promptkit.records.transcript import Checkpoint, Entry, Steer, parse_time
+from promptkit.records.transcript import Checkpoint, Entry, Steer, parse_time, unix_time
 from promptkit.records.usage import usage_of
 from promptkit.records.values import JsonObject, as_objects, as_text
 
@@ -160,6 +160,7 @@ class CodexThread(Thread):
                 after=point.after,
                 service=service,
                 refused=request.failed,
+                reported=unix_time(request.time),
             )
             requests.append(info)
         return requests
