@@ -26,11 +26,14 @@ _SEALED = {"type": "compaction", "encrypted_content": "sealed"}
 _STAND_IN_SERVER = """
 import json, sys
 tools = [{"name": f"tool_{n}", "inputSchema": {"type": "object"}} for n in range(int(sys.argv[1]))]
-about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "stand-in", "version": "1"}, "tools": tools}
+about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "stand-in", "version": "1"}}
 for request in map(json.loads, sys.stdin):
+    version = request.get("params", {}).get("protocolVersion")
+    results = {"initialize": about | {"protocolVersion": version}, "tools/list": {"tools": tools}}
     if "id" in request:
-        result = request.get("params", {}) | about
-        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)
+        result = results.get(request["method"])
+        answer = {"result": result} if result else {"error": {"code": -32601, "message": "No such method"}}
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}), flush=True)
 """
 
 

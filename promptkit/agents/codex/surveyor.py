@@ -91,7 +91,7 @@ class _Billing:
         return request
 
     def files_read(self) -> tuple[str, ...]:
-        is_unstated = any(tier is None for *_, tier in self._known)
+        is_unstated = self._setup.may_not_save_tier and any(tier is None for *_, tier in self._known)
         return (os.path.join(self._setup.home, "config.toml"),) if is_unstated and self._setup.home else ()
 
 

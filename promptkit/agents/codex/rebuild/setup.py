@@ -64,6 +64,10 @@ class Setup:
         tells = "account_scoped" in self.meta
         return bool(self.meta.get("creator_account_id")) or (self.provider_id == "openai" and not tells)
 
+    @property
+    def may_not_save_tier(self) -> bool:
+        return self.rules.sends_tier and not self.rules.saves_first_settings
+
     def entry(self, slug: str | None, time: float | None) -> "Entry":
         from promptkit.agents.codex.rebuild.catalogs import Entry
 
@@ -81,16 +85,15 @@ class Setup:
     def chosen_tier(self, request: SavedRequest) -> tuple[str | None, bool]:
         """The tier that was asked for, and whether that is assumed because history does not state it."""
         tier, assumed = request.chosen_tier, False
-        if tier is None and self.rules.sends_tier:
+        if tier is None and self.may_not_save_tier:
             tier, assumed = (
                 as_text(self.configuration.get("service_tier")),
                 self.configuration.may_have_changed,
             )
-        may_be_unsaved = self.rules.checks_tier and not self.rules.saves_first_settings
-        if not tier and may_be_unsaved and self.meta.get("originator") == "codex-tui":
-            # The terminal starts a thread at its model's own default.
-            facts = self.entry(request.model, request.time).facts or {}
-            tier, assumed = as_text(facts.get("default_service_tier")), True
+            if not tier and self.rules.checks_tier and self.meta.get("originator") == "codex-tui":
+                # The terminal starts a thread at its model's own default.
+                facts = self.entry(request.model, request.time).facts or {}
+                tier, assumed = as_text(facts.get("default_service_tier")), True
         return _TIER_NAMES.get(tier or "", tier), assumed
 
     def billed_as(self, request: SavedRequest) -> tuple[str | None, Service | None]:

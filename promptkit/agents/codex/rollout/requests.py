@@ -18,6 +18,19 @@ from promptkit.records.values import as_text
 TURN_STARTS = ("task_started", "turn_started")
 TURN_ENDS = ("task_complete", "turn_complete", "turn_aborted")
 PROMPTS = ("user_message", "UserMessage")
+_REVIEW_ENDS = ("exited_review_mode", "ExitedReviewMode")
+EVENTS = frozenset(
+    {
+        "token_count",
+        "thread_settings_applied",
+        "thread_rolled_back",
+        *TURN_STARTS,
+        *TURN_ENDS,
+        *PROMPTS,
+        *_REVIEW_ENDS,
+    }
+)
+"""The events that bear on requests. A reader in a hurry need pass on no others."""
 NEVER_SENT = ("ghost_snapshot", "other")
 
 _IMPORTED_TURN = "external-import-turn-"
@@ -76,11 +89,12 @@ class RequestFinder(Struct, array_like=True, gc=False):
     awaits_reply: bool = False
 
     running: bool = False
-    """Whether the last request found belongs to the running turn. The next four describe it."""
+    """Whether the last request found belongs to the running turn. The next five describe it."""
     receiving: bool = False
     silent: bool = False
     sequence: Any = None
     count_due: bool = False
+    began: Any = None
     attempted: bool = False
     """Whether a later request has gone out, which so far has left nothing but a token count."""
     just_compacted: bool = False
@@ -130,7 +144,7 @@ class RequestFinder(Struct, array_like=True, gc=False):
             self._apply(event.thread_settings or AppliedSettings())
         elif name == "thread_rolled_back":
             self._boundary()
-        elif name in ("exited_review_mode", "ExitedReviewMode"):
+        elif name in _REVIEW_ENDS:
             self.outside_requests = True
 
     def record(self, kind: str, payload: Payload) -> None:
@@ -144,10 +158,15 @@ class RequestFinder(Struct, array_like=True, gc=False):
         elif kind == "session_meta" and payload.history_base:
             self.continues = True
 
+    def date_last(self) -> None:
+        """Without usage, a request goes by its start and the running total. Most get usage, so this waits."""
+        if self.found and not (request := self.found[-1]).key:
+            request.key, request.time = total_key(self.total) + "+", request.time or seconds(self.began)
+
     def _begin(self) -> SavedRequest:
-        """A new request, known so far only by the running total before it."""
-        key, time, settings = total_key(self.total) + "+", seconds(self.timestamp), self.settings
-        request = SavedRequest(key, self.turn, self.ordinal, time, settings.model or settings.next_model)
+        self.date_last()
+        settings, self.began = self.settings, self.timestamp
+        request = SavedRequest("", self.turn, self.ordinal, None, settings.model or settings.next_model)
         request.chosen_tier, request.provider = settings.tier, settings.provider
         self.found.append(request)
         self.running = self.silent = self.count_due = True

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from msgspec import field
 
 from promptkit.agents.codex.rollout.lines import IGNORED_LINES, ITEM_TYPES, Line, Payload, Typed
-from promptkit.agents.codex.rollout.requests import PROMPTS, RequestFinder
+from promptkit.agents.codex.rollout.requests import EVENTS, PROMPTS, RequestFinder
 from promptkit.agents.survey import Content, ToolResult, seconds, text_size, title_of
 from promptkit.records.values import JsonObject, as_objects, as_text
 
@@ -49,8 +49,9 @@ class CodexSurvey(RequestFinder, tag="codex", array_like=True, gc=False):
             if payload is None:
                 self._bare_line(kind or "", line)
             elif kind == "event_msg":
-                name = payload.item.type if payload.item else payload.type
-                self.event(name, payload)
+                name = as_text(payload.item.type) if payload.item else payload.type
+                if name in EVENTS:
+                    self.event(name, payload)
                 if name == "thread_settings_applied":
                     applied = payload.thread_settings and as_text(payload.thread_settings.service_tier)
                     self.tiers.append((line.ordinal or 0, applied or "default"))
@@ -63,6 +64,7 @@ class CodexSurvey(RequestFinder, tag="codex", array_like=True, gc=False):
                 self._take_item(payload, line.metadata and line.metadata.sampled_through_sequence)
             else:
                 self._take_record(kind or "", payload)
+        self.date_last()
 
     def set_meta(self, meta: JsonObject) -> None:
         self.meta = {key: value for key, value in meta.items() if key not in _BULKY_META}

@@ -117,6 +117,7 @@ class Timeline:
         found, cursor, settings = self._finder.found, self.cursor, self._finder.settings
         if not found or (self._latest and self._latest.request is found[-1]):
             return None
+        self._finder.date_last()
         if cursor.opening is None or cursor.opening[0] != settings.model:
             cursor.opening = (settings.model, settings.effort)
         self._latest = RequestPoint(
