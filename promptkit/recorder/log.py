@@ -13,7 +13,7 @@ import msgspec
 from promptkit.apis.content import parsed_object
 from promptkit.journal.file import JournalFile
 from promptkit.journal.pieces import PieceStore
-from promptkit.journal.records import Captured, Event, Header, Part, WireSent
+from promptkit.journal.records import Captured, Event, Header, Part, WireReply, WireSent
 from promptkit.journal.state import JournalState, read_state
 from promptkit.journal.wires import index_wires
 from promptkit.recorder.names import Names, Start
@@ -68,7 +68,11 @@ class Log:
                 except ValueError as error:
                     raise UnsupportedError(f"cannot record this {_name(record)}: {error}") from None
             # The state keeps its credentials, since it gives the runtime its context.
-            if not isinstance(record, WireSent):
+            if isinstance(record, WireReply):  # its headers have passed the allow-list, and are to be kept
+                fields = loads(line)
+                headers = {"headers": fields.pop("headers")} if "headers" in fields else {}
+                line = compact(self.masker.traffic(fields) | headers)
+            elif not isinstance(record, WireSent):
                 line = self.masker.traffic_text(line.decode()).encode()
             try:
                 self.file.append(line)

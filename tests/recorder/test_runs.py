@@ -2,10 +2,11 @@
 
 import json
 
+import openai
 import pytest
 
 import promptkit as pk
-from tests.recorder.servers import says, user
+from tests.recorder.servers import says, user, whole
 from tests.support.journals import exchange, faults, verdicts, wires
 
 
@@ -87,3 +88,14 @@ def test_a_token_is_masked_in_every_body_that_repeats_it(recorder, path):
     for items in ([user("a")], [user("a"), declared], [user("a"), declared, user("b")], [declared]):
         exchange(recorder, items)
     assert not [wire for wire in wires(path) if "planted" in wire.text]
+
+
+def test_a_replys_harmless_headers_are_kept_and_not_taken_for_secrets(client, server, recorder, path):
+    kept = {"x-request-id": "req_0001", "openai-model": "gpt-6-luna"}
+    refusal = {"error": {"message": "gpt-6-luna takes no audio."}}
+    server.answers += [whole(refusal, 400, **kept, **{"set-cookie": "a=planted-1"})]
+    with pytest.raises(openai.BadRequestError):
+        client.responses.create(model="gpt-6-luna", input="Hello")
+    reply = json.loads(path.read_text().splitlines()[-1])
+    assert reply["headers"].items() >= kept.items() and "planted-1" not in path.read_text()
+    assert reply["error"] == "gpt-6-luna takes no audio."
