@@ -41,6 +41,7 @@ class PlayedRun:
         self._path, self._scratch, self._records = path, scratch, records
         self.journal = scratch / "run.jsonl"
         self._is_ours = path.suffix == SUFFIX and not (path.exists() and _is_cassette(path))
+        self._new_text: str | None = None
         self._server: Player | Proxy
         if path.exists():
             self._stored = read_run(path) if self._is_ours else []
@@ -86,10 +87,10 @@ class PlayedRun:
         self._serving.close()
 
     def _conclude(self, *, passed: bool) -> str | None:
-        """Store what is to be stored. Gives the reason to fail the test, if there is one."""
+        """Prepare what is to be stored. Gives the reason to fail the test, if there is one."""
         self.close()
         if isinstance(self._server, Proxy):
-            return self._store_new() if passed else None
+            return self._prepare_new() if passed else None
         result = self._server.result()
         try:
             result.raise_for_mismatch()
@@ -98,18 +99,22 @@ class PlayedRun:
                 return self._report(str(error), needs_replies=bool(result.only_second))
             if not (played := exchanges_in(self.journal)):
                 return f"{self._path} was not changed, since the test made no model request."
-            write_file(self._path, blessed(self._stored, played, self._scratch))
+            self._new_text = blessed(self._stored, played, self._scratch)
         return None
 
-    def _store_new(self) -> str | None:
+    def _prepare_new(self) -> str | None:
         if problems := list(self._server.problems):
             return f"{self._path} was not stored: {problems[0].cause}"
         if not (exchanges := exchanges_in(self.journal)):
             return (
                 f"{self._path} was not stored: no model request came. Is the client made after the fixture?"
             )
-        write_file(self._path, to_yaml(exchanges))
+        self._new_text = to_yaml(exchanges)
         return None
+
+    def _store(self) -> None:
+        if self._new_text is not None:
+            write_file(self._path, self._new_text)
 
     def _report(self, drift: str, *, needs_replies: bool) -> str:
         if not self._is_ours:
@@ -128,6 +133,11 @@ class _Judge:
 
     def __init__(self, run: PlayedRun) -> None:
         self._run = run
+        self.passed = True
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """A subtest or a `unittest` method fails without raising, so only its report tells."""
+        self.passed &= report.passed
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, Any, None]:
@@ -159,6 +169,8 @@ def judged_run(request: pytest.FixtureRequest, scratch: Path) -> Iterator[Played
     plugins.register(judge)
     try:
         yield run
+        if judge.passed:
+            run._store()
     finally:
         plugins.unregister(judge)
         run.close()

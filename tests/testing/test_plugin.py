@@ -126,6 +126,17 @@ def test_nothing_is_stored_for_a_test_that_fails_or_sends_nothing(body, suite):
     assert not STORED.exists()
 
 
+def test_nothing_is_stored_for_a_unittest_method_that_fails(suite):
+    Path("test_agent.py").write_text(
+        "import agent, pytest, unittest\n"
+        "@pytest.mark.usefixtures('promptkit_run')\n"
+        "class TestIt(unittest.TestCase):\n"
+        "    def test_it(self): self.assertEqual(agent.run(), 'Something else.')\n"
+    )
+    suite.run("--promptkit-record", passes=False)
+    assert not Path("runs").exists()
+
+
 def test_the_cache_assertion_names_the_request_that_breaks_the_prefix(recorded):
     recorded.write("agent.run(); promptkit_run.assert_cache_intact()")
     recorded.run(passes=True)
