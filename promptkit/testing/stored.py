@@ -23,7 +23,10 @@ SUFFIX = ".yaml"
 _HEADING = "# A run that promptkit plays to a test. `pytest --promptkit-record` brings it up to date.\n"
 _SENT = ("api", "url", "transport", "purpose", "attempt", "thread", "start", "headers")
 _REPLIED = ("status", "response_id", "output", "usage", "error", "details", "steers")
-_UNSETTLED = ("content-type", "x-request-id", "request-id")
+_UNSETTLED = re.compile(
+    r"accept.*|connection|content-.*|transfer-encoding|(x-(client-)?)?request-id|x-stainless-.*"
+)
+"""Headers that change with a body's length, a request or the SDK's version, and tell a reviewer nothing."""
 _LINES_TAG = "!lines"
 # YAML cannot show these, or a space at the end of a line, in a block of text.
 _NEEDS_QUOTES = re.compile(r"[^\n -~\xa0-\u2027\u202a-\ud7ff\ue000-\ufefe\uff00-\ufffd\U00010000-\U0010fffe]")
@@ -35,7 +38,9 @@ def exchanges_in(journal: StrPath) -> list[JsonObject]:
     for wire in index_wires(journal, Problems()).values():
         sent, reply = msgspec.to_builtins(wire.record), msgspec.to_builtins(wire.reply) or {}
         sent["headers"] = {
-            name: value for name, value in sorted(wire.record.headers.items()) if name not in _UNSETTLED
+            name: value
+            for name, value in sorted(wire.record.headers.items())
+            if not _UNSETTLED.fullmatch(name)
         }
         try:
             body = wire.body()

@@ -83,6 +83,7 @@ def test_a_run_is_recorded_once_and_then_played_with_no_provider(suite):
 
     assert len(suite.server.bodies) == 3
     assert STORED.read_text() == text and KEY not in text
+    assert text.count("headers:") == 1 and "content-length" not in text
 
 
 def test_drift_fails_the_test_and_blessing_it_changes_one_line(recorded):
