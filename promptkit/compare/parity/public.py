@@ -16,7 +16,7 @@ from promptkit.records.values import Json, JsonObject, as_object, value_hash
 
 _RULED_FIELDS = ("client_metadata", "stream_id")
 _MASKED_ANYWAY = re.compile(rf"/input/\d+/(id|{LABELS})|/{'|/'.join(_RULED_FIELDS)}")
-_WRAPPING = {
+_WRAPPING: dict[str, tuple[Json, ...]] = {
     "type": ("additional_tools", "message", "input_text", "output_text", "refusal", "namespace"),
     "role": ("developer",),
     "name": ("functions",),
