@@ -99,7 +99,7 @@ class Source:
 
     def setting(self, text: str) -> str:
         """As `text`, for a value of the environment, such as a git remote with a token in its address."""
-        return self.text(self._masker.url(text) if "://" in text else text)
+        return self.text(self._masker.url(text, keeps_path=True) if "://" in text else text)
 
     def entries(self, thread: Thread | None) -> Iterator[Entry]:
         """The transcript with its text passed through `text`. An entry's `item` is left to `json`."""

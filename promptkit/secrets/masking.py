@@ -52,6 +52,8 @@ _ADDRESS = re.compile(
     r"(?P<scheme>[\w+.-]*://)?(?(scheme)(?:(?P<user>[^/?#]*)@)?)(?P<rest>[^?#]*)(?P<query>.*)", re.S
 )
 _ADDRESS_IN_TEXT = re.compile(r"""(?:https?|wss?)://[^\s"'<>\\]+""")
+# A platform names the model in the rest of the path, and replay reads it there.
+_MODEL_STEPS = re.compile(r"(?=/models?/)")
 _QUERY_FIELD = re.compile(r"([?#&])(?:([^?#&=]*)=)?([^#&]+)")
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"', re.S)
 _ASSIGNMENT = re.compile(r"""(-{0,2}(?:[\w.-]|"[^"]*")+)(\s*=\s*)(.+)""", re.S)
@@ -108,8 +110,11 @@ class Masker:
         self._remember(f"query_{name}", {value, unquote(value)})
         return value and MASK
 
-    def url(self, url: str) -> str:
-        """An address without its user and password, and with its query masked by the allow-list."""
+    def url(self, url: str, *, keeps_path: bool = False) -> str:
+        """An address without its user and password, and with its query masked by the allow-list.
+
+        Some gateways take their key as a step of the path.
+        """
         parts = _ADDRESS.fullmatch(url)
         assert parts
         if parts["user"]:
@@ -119,7 +124,12 @@ class Masker:
             mark, name, value = found.groups()
             return mark + ("" if name is None else f"{name}=") + self.query(name or "", value)
 
-        return (parts["scheme"] or "") + parts["rest"] + _QUERY_FIELD.sub(field, parts["query"])
+        start, *model = _MODEL_STEPS.split(parts["rest"], maxsplit=1)
+        host, *steps = start.split("/")
+        keys = set() if keeps_path else set(filter(looks_generated, steps))
+        self._remember("step", keys)
+        rest = "/".join([host, *(MASK if step in keys else step for step in steps)]) + "".join(model)
+        return (parts["scheme"] or "") + rest + _QUERY_FIELD.sub(field, parts["query"])
 
     def traffic(self, value: Json) -> Json:
         """A model API's body, event, item or tool list, or any JSON around them, without its credentials.
@@ -176,6 +186,8 @@ class Masker:
             is_secret = _is_secret_setting(name, is_config) or (secret and key not in _LABELS)
             if is_secret and isinstance(inner, str) and _is_plain_setting(name):
                 masked[key] = inner and MASK
+            elif is_sensitive_table(name):
+                masked[key] = self._table(inner, is_config or bool(_CONFIG.search(name)))
             else:
                 in_config = is_config or bool(_CONFIG.search(name))
                 masked[key] = self.settings(inner, secret=is_secret, is_config=in_config)
@@ -187,6 +199,14 @@ class Masker:
             self._argument(before, word) for before, word in zip(["", *arguments], arguments, strict=False)
         ]
         return [self.without_known(word) for word in masked]  # one may repeat what a later one names
+
+    def _table(self, table: Json, is_config: bool = False) -> Json:
+        """The keys of a table of headers or variables are the user's own, so none of them is a label."""
+        if isinstance(table, dict):
+            table = table | {
+                key: self._masked(table[key]) for key in _LABELS if isinstance(table.get(key), str)
+            }
+        return self.settings(table, secret=True, is_config=is_config)
 
     def _argument(self, before: str, argument: str) -> str:
         is_flag_value = before.startswith("-") and "=" not in before and not argument.startswith("-")
@@ -239,8 +259,9 @@ class Masker:
         if is_sensitive(name) or name == "domain_secrets":
             return self.settings(value, secret=True)
         if not isinstance(value, str):
-            is_secret = is_sensitive_table(name) or may_be_sensitive(name)
-            return self.settings(value, secret=True) if is_secret else self.traffic(value)
+            if is_sensitive_table(name):
+                return self._table(value)
+            return self.settings(value, secret=True) if may_be_sensitive(name) else self.traffic(value)
         if may_be_sensitive(name) and looks_generated(value):
             return self._masked(value)
         # An image's address has no name beside it, and an MCP server's has.
@@ -250,10 +271,11 @@ class Masker:
 
     def _server_address(self, url: str) -> str:
         """Hosted MCP servers also take their key as a step of the path."""
-        steps = self.url(url).split("/")
-        return "/".join(
-            [*steps[:3], *(self._masked(step) if looks_generated(step) else step for step in steps[3:])]
-        )
+        steps = url.partition("?")[0].split("/")[3:]
+        masked = self.url(url)
+        for key in filter(looks_generated, steps):
+            masked = masked.replace(key, self._masked(key))
+        return masked
 
     def _remember(self, name: str, values: set[str]) -> None:
         if may_be_sensitive(name):

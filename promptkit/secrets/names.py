@@ -28,7 +28,9 @@ _HARMLESS = re.compile(
     r"(?:^|_)(?:(?:cache|idempotency|public|primary|foreign|sort|partition)_key"
     r"|(?:page|pagination|progress|stop|eos|bos|pad)_token)$"
 )
-_TABLE = re.compile(r"(?:^|_)(?:env|env_vars|headers|cookies|query_params|extra_query|default_query)$")
+_TABLE = re.compile(
+    r"(?:^|_)(?:env|env_vars|headers(?:_helper)?|cookies|query_params|extra_query|default_query)$"
+)
 _WORD_BREAK = re.compile(r"(?<=[a-z\d])(?=[A-Z])|[^A-Za-z\d]+")
 
 _KEPT_HEADERS = re.compile(

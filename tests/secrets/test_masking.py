@@ -28,6 +28,7 @@ SERVER = {"type": "mcp", "server_label": "ledger", "authorization": KEY}
         {"tools": [{"container": {"network_policy": {"domain_secrets": [{"name": "A", "value": KEY}]}}}]},
         {"extra_headers": {"Helicone-Auth": f"Bearer {KEY}"}},
         {"extra_query": {"sig": [KEY]}},
+        {"extra_query": {"name": KEY, "domain": KEY}},
         {"extra_body": {"aws_secret_access_key": KEY}},
         {"data_sources": [{"parameters": {"authentication": {"type": "api_key", "key": KEY}}}]},
         {"parameters": {"value": {"gatewayKey": KEY}}},
@@ -69,6 +70,17 @@ def test_an_echo_of_a_credential_in_an_error_is_masked():
     assert masker.headers({"X-Gateway": KEY, "User-Agent": "sdk"}) == {"user-agent": "sdk"}
     assert masker.text(f"{KEY} was refused") == f"{MASK} was refused"
     assert masker.traffic({"error": f"{KEY} was refused"}) == {"error": f"{MASK} was refused"}
+
+
+def test_a_key_in_a_gateways_path_is_masked_and_a_platforms_model_is_not():
+    key, model, masker = "Zq7x91Kd02mPw4vT5hLr8", "/model/claude-sonnet-4-5-20250929/invoke", Masker()
+    assert masker.url(f"https://gate.example/{key}{model}") == f"https://gate.example/{MASK}{model}"
+    assert masker.text(f"Cannot POST /{key}/v1") == f"Cannot POST /{MASK}/v1"
+
+
+def test_what_a_helper_for_headers_prints_is_masked():
+    config = json.dumps({"mcpServers": {"a": {"headersHelper": f"echo {KEY}", "env": {"name": KEY}}}})
+    assert KEY not in " ".join(Masker().command(["claude", "--mcp-config", config]))
 
 
 def test_a_query_goes_by_allow_list():
