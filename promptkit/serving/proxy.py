@@ -248,8 +248,13 @@ async def _pass_on(
     call: RecordedCall | None,
 ) -> None:
     """Pass on each piece as it arrives."""
+    # An SDK that retries hangs up on seeing the status, so an error is read before that is passed on.
+    error = await upstream.read() if call and upstream.status >= 400 else b""
+    received += error
     try:
         await response.prepare(request)
+        if error:
+            await response.write(error)
     except ConnectionError:
         raise _ClientLeftError from None
     async for chunk in upstream.content.iter_any():

@@ -166,6 +166,16 @@ def test_a_client_that_leaves_after_the_last_event_is_no_problem(proxy, upstream
     assert (causes(proxy), read(path)[0][0].error) == ([], None)
 
 
+def test_an_error_is_kept_whole_though_the_client_leaves_at_its_status(proxy, upstream, path):
+    late = threading.Event()
+    upstream.answers.append(Answer([late, b'{"error": {"message": "Slow down."}}'], 429))
+    with proxy:
+        threading.Timer(0.2, late.set).start()
+        with closing(post(proxy)) as reply:
+            assert reply.status == 429
+    assert (causes(proxy), read(path)[0][0].error) == ([], "Slow down.")
+
+
 def test_a_dead_upstream_gets_a_clear_error(path):
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))  # bound, so that no other program can take it, but not listening
