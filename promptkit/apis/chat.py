@@ -64,8 +64,10 @@ class Chat(ModelApi):
             if calls := as_objects(delta.get("tool_calls")):
                 delta["tool_calls"] = [{"index": place} | call for place, call in enumerate(calls)]
             yield chunk | {"choices": [{"index": index, "delta": delta, "finish_reason": None}]}
+            # The choice's other fields, such as `logprobs`. The SDK would count those of a first chunk twice.
+            rest = {name: value for name, value in choice.items() if name != "message"}
             reason = choice.get("finish_reason") or "stop"
-            yield chunk | {"choices": [{"index": index, "delta": {}, "finish_reason": reason}]}
+            yield chunk | {"choices": [rest | {"index": index, "delta": {}, "finish_reason": reason}]}
         if ends and response.get("error"):
             yield {"error": response["error"]}
         elif ends and as_object(request.get("stream_options")).get("include_usage"):
@@ -84,6 +86,9 @@ class _Stream(ReplyStream):
             empty = {"index": chunk.get("index", 0), "message": {"role": "assistant", "content": None}}
             choice = self._choices.setdefault(str(empty["index"]), empty)
             _merge_delta(choice["message"], as_object(chunk.get("delta")))
+            for name, tokens in as_object(chunk.get("logprobs")).items():
+                if isinstance(tokens, list):
+                    choice.setdefault("logprobs", {}).setdefault(name, []).extend(tokens)
             if chunk.get("finish_reason"):
                 choice["finish_reason"], self.ended = chunk["finish_reason"], True
 

@@ -16,6 +16,7 @@ _CALL_STREAMS = {
     "function_call": ("arguments", "response.function_call_arguments"),
     "custom_tool_call": ("input", "response.custom_tool_call_input"),
 }
+_ECHOED = ("metadata", "previous_response_id")
 _ADDRESSES = {
     "/responses": Address(api="responses"),
     "/responses/compact": Address(api="responses", purpose="compaction"),
@@ -92,6 +93,8 @@ class Responses(ModelApi):
             "parallel_tool_calls": request.get("parallel_tool_calls", True),
             "tool_choice": request.get("tool_choice", "auto"),
             "tools": [],
+            **{name: request[name] for name in _ECHOED if name in request},
+            **({"conversation": {"id": named}} if (named := _conversation_of(request)) else {}),
             **reply.details,
         }
 
@@ -106,6 +109,10 @@ class Responses(ModelApi):
             final = response | {"status": "failed"} if response.get("error") else response
             events.append({"type": f"response.{final['status']}", "response": final})
         return (event | {"sequence_number": number} for number, event in enumerate(events))
+
+
+def _conversation_of(request: JsonObject) -> str:
+    return as_text(as_object(request.get("conversation")).get("id") or request.get("conversation"))
 
 
 def _item_events(item: JsonObject) -> Iterator[JsonObject]:

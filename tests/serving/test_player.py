@@ -178,6 +178,25 @@ def test_the_sdks_stream_helpers_give_the_recorded_output(tmp_path):
     assert player.result().matched
 
 
+def test_the_logprobs_of_a_chat_stream_are_kept_and_played(tmp_path):
+    tokens = [{"token": text, "logprob": -0.5, "bytes": [ord(text)], "top_logprobs": []} for text in "ab"]
+    choices = [{"delta": {"content": each["token"]}, "logprobs": {"content": [each]}} for each in tokens]
+    chunks = [{"id": "c1", "choices": [choice]} for choice in (*choices, {"finish_reason": "stop"})]
+    question = {"model": "m", "messages": [user("a")], "logprobs": True}
+    reply = "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks)
+    run = write_har(tmp_path, post(question, reply, path="/v1/chat/completions"))
+    with Player(run) as player, openai_client(player).chat.completions.stream(**question) as stream:
+        (choice,) = stream.get_final_completion().choices
+    assert [token.model_dump() for token in choice.logprobs.content] == tokens
+
+
+def test_a_response_names_the_conversation_and_metadata_that_were_sent(tmp_path):
+    fields = {"conversation": "conv_1", "metadata": {"job": "7"}}
+    with Player(write_har(tmp_path, asked([user("Go.")], "r1", CALL, **fields))) as player:
+        answer = ask(player, user("Go."), **fields)
+    assert (answer.conversation.id, answer.metadata) == ("conv_1", {"job": "7"})
+
+
 TEXT = st.text(min_size=1, max_size=8)
 OUTPUTS = {
     "responses": TEXT.map(says) | TEXT.map(lambda text: CALL | {"arguments": text}),
