@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from importlib import import_module
-from itertools import accumulate
 from operator import itemgetter
 from pathlib import Path
 
@@ -43,15 +42,17 @@ def read_senders_and_wires(
     """`by_time` puts a HAR file's entries in the order they were sent, which the format does not promise."""
     exchanges = import_module(_READERS[format]).read_exchanges(path, problems)
     if by_time and format == Format.HAR:
-        exchanges = _by_time(list(exchanges))
+        exchanges = _by_time(exchanges)
     return map(Traffic(problems).wire_of, exchanges)
 
 
-def _by_time(exchanges: list[Exchange]) -> list[Exchange]:
+def _by_time(exchanges: Iterator[Exchange]) -> list[Exchange]:
     """One with no time stays behind the one before it."""
-    own = (exchange.time.timestamp() if exchange.time else 0 for exchange in exchanges)
-    times = accumulate(own, lambda before, time: time or before)
-    return [exchange for _, exchange in sorted(zip(times, exchanges, strict=True), key=itemgetter(0))]
+    timed, time = [], 0.0
+    for exchange in exchanges:
+        time = exchange.time.timestamp() if exchange.time else time
+        timed.append((time, exchange))
+    return [exchange for _, exchange in sorted(timed, key=itemgetter(0))]
 
 
 class Traffic:
