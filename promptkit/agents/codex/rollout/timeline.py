@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from msgspec import structs
 
-from promptkit.agents.codex.rollout.files import Line, Payload, Rollouts
+from promptkit.agents.codex.rollout.files import Line, Payload, Rollouts, placed
 from promptkit.agents.codex.rollout.lines import IGNORED_LINES, ITEM_TYPES, is_model_output
 from promptkit.agents.codex.rollout.messages import labelled_as_typed, looks_typed, message_text
 from promptkit.agents.codex.rollout.requests import NEVER_SENT, RequestFinder, Settings
@@ -19,7 +19,8 @@ from promptkit.agents.codex.rollout.steps import (
     context_steps,
 )
 from promptkit.files.places import Place
-from promptkit.records.values import JsonObject, as_object, as_text
+from promptkit.files.tail import Tail
+from promptkit.records.values import as_object, as_text
 
 _EVENT_ALIASES = {
     "turn_started": "task_started",
@@ -67,7 +68,7 @@ class Timeline:
         self._turn = Turn(None)
         self._turn_id: str | None = None
         self._last_place: Place | None = None
-        self._last_record: JsonObject = {}
+        self._tail: Tail | None = None
 
     def start_file(self, version: str | None) -> None:
         """Requests are found file by file, as the survey finds them."""
@@ -88,14 +89,17 @@ class Timeline:
 
     def mark_end(self) -> None:
         """Remember the last line that was fed, by which `read_on` tells that its file has only grown."""
-        self._last_record = self._rollouts.at(self._last_place) if self._last_place else {}
+        if last := self._last_place:
+            self._tail = Tail(str(last.path))
+            self._tail.mark(last.line, last.offset + last.length)
 
     def read_on(self) -> bool:
         """Feed the lines that were added to the last file. False if it has not simply grown."""
-        if not (self._last_place and self._last_record) or self.cursor.inherited:
+        scanned = self._tail.added(Line, self._rollouts.problems) if self._tail else None
+        if scanned is None or self._last_place is None or self.cursor.inherited:
             return False
-        added = self._rollouts.lines_after(self._last_place, self._last_record)
-        if added is None or any(payload.type == "thread_rolled_back" for *_, payload in added):
+        added = list(placed(self._last_place.path, scanned))
+        if any(payload.type == "thread_rolled_back" for *_, payload in added):
             return False
         for place, line, payload in added:
             self.feed(place, line, payload)
