@@ -278,13 +278,16 @@ def _out_of_reach(earlier: Visit, this: Visit) -> list[_Finding]:
 def _in_request(
     prefix: Prefix, previous: RequestInfo, request: RequestInfo, events: tuple[Cause, ...]
 ) -> list[_Finding]:
-    if not events and "compaction" in (previous.purpose, request.purpose):
+    summarises = "compaction" in (previous.purpose, request.purpose)
+    if not events and summarises:
         rewrite: Cause = "compaction"
     else:
         rewrite = events[0] if events else "history"
     causes: list[tuple[Cause, Parting]] = []
     for parting in prefix.partings:
-        if parting.area == "tools":
+        if summarises and parting.area in ("tools", "instructions") and _lacks_tools(prefix):
+            causes.append(("compaction", parting))
+        elif parting.area == "tools":
             causes.append(("tools reordered" if _only_reordered(prefix) else "tools changed", parting))
         else:
             causes.append((rewrite if parting.area == "history" else parting.area, parting))
@@ -292,6 +295,11 @@ def _in_request(
     return [
         _Finding(cause, "request", _sentence(cause, parting, prefix, request)) for cause, parting in causes
     ]
+
+
+def _lacks_tools(prefix: Prefix) -> bool:
+    """Whether just one of the two has tools, as when a summary is asked for under a prompt of its own."""
+    return any(tools_of(prefix.earlier)) != any(tools_of(prefix.later))
 
 
 def _tool_edits(prefix: Prefix) -> list[str]:
@@ -321,6 +329,8 @@ def _sentence(cause: Cause, parting: Parting, prefix: Prefix, request: RequestIn
         is_compaction = request.purpose == "compaction"
         subject = "This compaction request has other tools" if is_compaction else "The tools changed"
         return ": ".join(filter(None, (subject, "; ".join(_tool_edits(prefix))))) + "."
+    if cause == "compaction" and request.purpose == "compaction" and parting.area != "history":
+        return "The request for a summary has none of the thread's tools, so it shares no prefix with it."
     if cause in ("model", "settings"):
         subject = "model" if cause == "model" else f"setting {parting.pointer[1:].replace('/', '.')}"
         return f"The {subject} changed from {_value(parting.before)} to {_value(parting.after)}."

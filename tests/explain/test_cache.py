@@ -53,6 +53,17 @@ def test_a_rewritten_context_is_put_down_to_what_rewrote_it(event):
     assert (answer.cause, answer.offset, answer.shared_items, answer.origin.kind) == (event, 12, 1, "user")
 
 
+def test_a_summary_that_is_asked_for_without_tools_is_no_change_of_tools():
+    bodies = [
+        body("a", instructions="x", tools=TOOLS),
+        body("a, retold", instructions="Summarise."),
+        body("summary", instructions="x", tools=TOOLS),
+    ]
+    facts = {2: {"purpose": "compaction"}, 3: {"after": ("compaction",)}}
+    answers = pk.cache_breaks(InventedThread(bodies, facts=facts))[1:]
+    assert [(each.cause, each.also) for each in answers] == [("compaction", ())] * 2
+
+
 def test_causes_come_in_cache_order_whatever_the_key_order():
     answer = second(
         body("a", instructions="x", tools=TOOLS), body("b", instructions="y", tools=[TOOLS[0], tool("c")])
