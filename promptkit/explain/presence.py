@@ -68,6 +68,8 @@ def life_of(thread: Thread, text: str, tracer: Tracer | None = None) -> list[Str
         thread, [each for each in thread.requests() if each.purpose != "side"]
     ):
         held, after = search.first_holder(rebuilt) < length, request.after[0] if request.after else None
+        if stretches and not after and request.purpose == "compaction" and stretches[-1].held and not held:
+            continue  # it may show only a part of the context, or none that history holds
         if stretches and not after and stretches[-1].held == held:
             stretches[-1] = replace(stretches[-1], last=request.index)
         else:

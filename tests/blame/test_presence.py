@@ -34,6 +34,15 @@ def test_a_sentence_lives_from_the_request_that_brought_it_to_the_compaction_tha
     assert stretches(talk) == [(1, 2, False, None), (3, 5, True, None), (6, 7, False, "compaction")]
 
 
+def test_a_request_for_a_summary_that_does_not_show_a_sentence_has_not_dropped_it():
+    facts = {2: {"purpose": "compaction"}, 3: {"after": ("compaction",)}}
+    thread = InventedThread([body(RULE), body("Summarise."), body("A summary.")], facts=facts)
+    assert [(each.first, each.held, each.after) for each in life_of(thread, RULE)] == [
+        (1, True, None),
+        (3, False, "compaction"),
+    ]
+
+
 def test_a_sentence_that_survives_names_its_new_origin():
     talk = Conversation().say(text=RULE).reply()
     talk.items = []
