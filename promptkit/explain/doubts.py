@@ -52,7 +52,8 @@ def is_text_place(pointer: str) -> bool:
 
 def unreadable_places(rebuilt: Rebuilt) -> list[str]:
     """Where the model may have read unseen text: the unknown, the freely assumed, and sealed summaries."""
-    open_ended = [pointer for pointer in rebuilt.assumed if pointer not in rebuilt.alternatives]
+    # No alternative at all marks a place that a logged hash shows to be wrong.
+    open_ended = [pointer for pointer in rebuilt.assumed if rebuilt.alternatives.get(pointer, ()) == ()]
     sealed = [
         f"/{items_field(rebuilt.body)}/{index}/encrypted_content"
         for index, item in enumerate(items_of(rebuilt.body))
