@@ -93,13 +93,24 @@ class Cutter:
                 yield f"/{field}", Piece("unsaved", key, room=ANY_SIZE)
         yield from _declarations({"tools": body.get("tools")}, "")
         for field in ("instructions", "system"):
-            for pointer, block in _blocks(body.get(field), f"/{field}"):
-                if not is_billing(block):
-                    yield pointer, _measured("instructions", block)
+            yield from self._instructions(f"/{field}", body.get(field))
         if is_held_by_server(body):
             yield "", Piece("unsaved", ("server", self._rebuilt.index), room=ANY_SIZE)
         if isinstance(body.get(self._field), str):
             yield f"/{self._field}", _measured("input", body[self._field])
+
+    def _instructions(self, field: str, content: Json) -> Iterator[Placed]:
+        """Of a text that is known in part, that part has its size, and the rest is unsaved."""
+        excerpts = self._rebuilt.excerpts
+        for pointer, block in _blocks("" if field in excerpts else content, field):
+            piece = _measured("instructions", block)
+            holes = [hole for hole in (pointer, f"{pointer}/text") if hole in excerpts]
+            if holes:
+                self._add_excerpts(piece, holes)
+            if holes and pointer != field:
+                yield pointer, Piece("unsaved", ("wording", pointer), room=ANY_SIZE)
+            if not is_billing(block):
+                yield pointer, piece
 
     def item(self, index: int) -> Iterator[Placed]:
         item, pointer = as_object(self._items[index]), f"/{self._field}/{index}"

@@ -190,6 +190,24 @@ def test_a_text_saved_in_part_is_sized_and_its_missing_wording_is_unsaved():
     )
 
 
+@pytest.mark.parametrize(
+    ("head", "place"),
+    [
+        ({"system": [{"type": "text", "text": None}]}, "/system/0/text"),
+        ({"instructions": None}, "/instructions"),
+    ],
+)
+def test_the_saved_part_of_a_system_prompt_has_its_size(head, place):
+    body = head | {"messages": [{"role": "user", "content": "Hello."}]}
+    gaps = {"unknown": (place,), "excerpts": {place: (None, "rules " * 600, None)}}
+    filled = pk.context(InventedThread([body], facts={1: {"usage": pk.Usage(input=5_000)}}, **gaps), 1)
+    assert (filled.items[0].tokens, filled.unsaved, filled.unexplained) == (
+        pytest.approx(1_010, abs=20),
+        pytest.approx(3_980, abs=20),
+        0,
+    )
+
+
 def test_a_run_of_cache_hits_costs_two_rebuilds_however_long_it_is():
     talk = Conversation().say()
     for step in range(200):
