@@ -85,8 +85,8 @@ class _Bench:
         yield _print("One thread of 500 requests", results, bounded=True)
 
     def replay(self) -> Iterator[bool]:
-        for size in (50, 500):
-            results = jobs.replay(_generated(self.data, requests=size), self.runs)
+        for size in (50, 500):  # a capture holds promptkit's own rendering, so one that was kept may be stale
+            results = jobs.replay(_generated(self.scratch, requests=size), self.runs)
             yield _print(f"A capture of {size} requests", results, bounded=size == 500)
 
     def journals(self) -> Iterator[bool]:

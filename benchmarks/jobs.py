@@ -199,7 +199,8 @@ def render_all(folder: Path, scratch: Path, runs: int) -> Iterator[Result]:
     bodies.write_text(ours.output, encoding="utf-8")
     (peer,) = best_of(_SLOW_RUNS, _python(_DUMP_BODIES, bodies))
     yield Ratio("render --all", ours, "json.dumps", replace(peer, seconds=float(peer.output)), 3)
-    expected = json.loads((folder / "expected.json").read_bytes())["requests"]
+    (rollout,) = (folder / ".codex").rglob("*.jsonl")
+    expected = rollout.read_bytes().count(b'"token_usage_record"')
     yield Agreement("requests rendered", ours.output.count("\n"), expected)
 
 
