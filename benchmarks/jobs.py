@@ -201,7 +201,9 @@ def render_all(folder: Path, scratch: Path, runs: int) -> Iterator[Result]:
     yield Ratio("render --all", ours, "json.dumps", replace(peer, seconds=float(peer.output)), 3)
     (rollout,) = (folder / ".codex").rglob("*.jsonl")
     expected = rollout.read_bytes().count(b'"token_usage_record"')
-    yield Agreement("requests rendered", ours.output.count("\n"), expected)
+    with bodies.open("rb") as lines:
+        answered = sum(bool(json.loads(line)["response_id"]) for line in lines)
+    yield Agreement("answered requests rendered", answered, expected)
 
 
 def journals(small: Path, large: Path, scratch: Path, runs: int) -> Iterator[Result]:
