@@ -331,3 +331,13 @@ def test_a_request_that_cannot_be_compared_never_passes(tmp_path, monkeypatch):
 def test_a_run_without_requests_is_refused(tmp_path):
     with pytest.raises(pk.InputError, match="no model request to play"):
         Player(write_har(tmp_path, post({}, path="/telemetry")))
+
+
+@pytest.mark.parametrize("altered", [{"call_id": "call_other"}, {"encrypted_content": "other"}, {}])
+def test_what_a_reply_issued_must_come_back_unchanged(tmp_path, altered):
+    items = [{"type": "reasoning", "summary": [], "encrypted_content": "sealed"}, CALL, RESULT]
+    run = asked([user("Go.")], "r1", *items[:2]), asked([user("Go."), *items], "r2", says("Done."))
+    with Player(write_har(tmp_path, *run)) as player:
+        ask(player, user("Go."))
+        ask(player, user("Go."), *({key: altered.get(key, item[key]) for key in item} for item in items))
+    assert player.result().matched == (not altered)

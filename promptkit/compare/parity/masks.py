@@ -20,6 +20,7 @@ _CALLER_KEYS = ("prompt_cache_key", "safety_identifier", "user")
 _REFERENCE_KEYS = ("call_id", "tool_use_id", "tool_call_id")
 _CALL_TYPES = ("tool_use", "server_tool_use", "mcp_tool_use", "function", "custom")
 _SEALED_KEYS = {"thinking": "signature", "redacted_thinking": "data"}
+_ISSUED = ("call-ids", "encrypted-content")
 _BLOCK_LISTS = ("content", "output", "tool_calls")
 _TOKEN = re.compile(r"<(?:workspace|codex home|claude home|date|time|id|uuid)(?: \d+)?>")
 
@@ -82,6 +83,8 @@ class Masker:
 
     def __init__(self) -> None:
         self.folders: list[Folder] = []
+        self.issued: set[str] = set()
+        """Call ids and ciphertexts that both runs were given, which must come back as they are."""
         self._told: set[str] = set()
         self._agents: set[str] = set()
         self._part = Masked()
@@ -140,7 +143,7 @@ class Masker:
 
     def _whole(self, value: Json, mask: str, pointer: str, token: str, *, is_name: bool = True) -> Json:
         """An empty or missing value is a loss, and no other run's value."""
-        if not as_text(value).strip():
+        if not as_text(value).strip() or (mask in _ISSUED and value in self.issued):
             return value
         self._part.hidden.append(Hidden(mask, pointer, value, is_name))
         self._part.rules.add(mask)
@@ -188,6 +191,13 @@ class Masker:
         self._part.rules.add(mask.name)
         text = found.string
         return text[found.start() : found.start(1)] + mask.token + text[found.end(1) : found.end()]
+
+
+def issued_in(output: Iterable[Json]) -> set[str]:
+    """The call ids and ciphertexts in the items of a reply."""
+    masker = Masker()
+    hidden = (one for item in output for one in masker.item(item, has_id=False).hidden)
+    return {one.value for one in hidden if one.mask in _ISSUED}
 
 
 def folders_named(body: JsonObject, items: Iterable[Json]) -> Iterator[tuple[str, list[str]]]:
