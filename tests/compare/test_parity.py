@@ -206,3 +206,17 @@ def test_agreement_is_unknown_just_where_a_part_may_be_missing(native, unknown, 
     )
     found = pk.parity({"messages": [], "system": "Be brief."}, rebuilt).requests[0]
     assert (found.instructions_agree, found.tools_agree) == agreement
+
+
+@pytest.mark.parametrize(
+    ("field", "item"),
+    [
+        ("messages", lambda id: {"role": "system", "content": f"Serve tenant {id}."}),
+        ("input", lambda id: {"role": "developer", "content": f"Serve tenant {id}."}),
+        ("input", lambda id: {"id": id}),
+    ],
+)
+def test_an_id_counts_in_instructions_that_are_a_message_and_in_a_reference_without_a_type(field, item):
+    ids = (f"{digit * 8}-1111-4111-8111-111111111111" for digit in "12")
+    mine, native = ({"model": "m", field: [item(id), {"role": "user", "content": "Hi."}]} for id in ids)
+    assert len(pk.parity(mine, native).changes) == 1

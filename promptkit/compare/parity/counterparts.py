@@ -7,6 +7,7 @@ from promptkit.apis.parts import items_field, items_of, value_at
 from promptkit.compare.changes import Change
 from promptkit.compare.diff.series import Places, common_start
 from promptkit.compare.parity.masks import Folder, Hidden, Masked, Masker, folders_named
+from promptkit.compare.parity.neutral import instructions_item
 from promptkit.compare.sides import Side
 from promptkit.records.pointers import join
 from promptkit.records.rebuilt import GAP
@@ -114,7 +115,11 @@ def _mask(side: Side, masker: Masker, request: _Request, kept: int) -> Side:
     name = request.items_field = items_field(side.body)
     request.fields = {key: masker.field(key, value) for key, value in side.body.items()}
     request.items = items_of(side.body)
-    request.masked_items[kept:] = [masker.item(item, has_id=name == "input") for item in request.items[kept:]]
+    instructions = instructions_item(side.body)
+    request.masked_items[kept:] = [
+        masker.item(item, has_id=name == "input", is_instructions=number == instructions)
+        for number, item in enumerate(request.items[kept:], kept)
+    ]
     body = {key: part.value for key, part in request.fields.items()}
     if request.items:
         body[name] = [part.value for part in request.masked_items]

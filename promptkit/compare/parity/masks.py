@@ -106,13 +106,14 @@ class Masker:
             part.value = value
         return part
 
-    def item(self, item: Json, *, has_id: bool) -> Masked:
+    def item(self, item: Json, *, has_id: bool, is_instructions: bool) -> Masked:
         """`has_id` says whether the API gives each item an id of its own."""
         part = self._part = Masked(item)
         if not isinstance(item, dict):
             return part
-        author, plain = _author_of(item), dict(item)
-        if has_id and as_text(item.get("id")) and item.get("type") != "item_reference":
+        author, plain = "instructions" if is_instructions else _author_of(item), dict(item)
+        is_reference = item.get("type") in (None, "item_reference") and "role" not in item
+        if has_id and as_text(item.get("id")) and not is_reference:
             # A client may give its own items new ids in a child or after a compaction. No server has
             # issued those, so they only have to stay in place.
             self._whole(plain.pop("id"), "item-ids", "/id", "", is_name=author == "model")

@@ -44,15 +44,22 @@ def may_lack(part: str, body: JsonObject, unknown: Sequence[str]) -> bool:
     )
 
 
+def instructions_item(body: JsonObject) -> int | None:
+    """The position of the message that holds the instructions, in a body with no field for them."""
+    number = _first_message(body)
+    role = as_object(value_at(body, join(items_field(body), number))).get("role")
+    has_own_field = any(map(body.get, INSTRUCTION_FIELDS))
+    return number if role in ("system", "developer") and not has_own_field else None
+
+
 def _first_message(body: JsonObject) -> int:
     return next((number for number, item in enumerate(items_of(body)) if not is_tool_item(item)), 0)
 
 
 def _instructions(body: JsonObject) -> str:
     given = body.get("instructions") or body.get("system")
-    if not given:
-        first = as_object(value_at(body, join(items_field(body), _first_message(body))))
-        given = first.get("content") if first.get("role") in ("system", "developer") else None
+    if (number := instructions_item(body)) is not None:
+        given = as_object(items_of(body)[number]).get("content")
     return "\n\n".join(prose_of(block) for block in as_objects(as_blocks(given)) if not is_billing(block))
 
 
