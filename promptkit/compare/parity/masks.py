@@ -197,7 +197,7 @@ class Masker:
 def issued_in(output: Iterable[Json]) -> set[str]:
     """The call ids and ciphertexts in the items of a reply."""
     masker = Masker()
-    hidden = (one for item in output for one in masker.item(item, has_id=False).hidden)
+    hidden = (one for item in output for one in masker.item(item, has_id=False, is_instructions=False).hidden)
     return {one.value for one in hidden if one.mask in _ISSUED}
 
 
