@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from promptkit.apis.entries import message_entries
-from promptkit.apis.model_api import Address, ModelApi, Reply, ReplyStream
+from promptkit.apis.model_api import STREAM_DONE, Address, ModelApi, Reply, ReplyStream
 from promptkit.records.transcript import Entry
 from promptkit.records.usage import Usage, openai_usage
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
@@ -81,6 +81,10 @@ class _Stream(ReplyStream):
         self._choices: dict[str, JsonObject] = {}
 
     def _add(self, event: JsonObject) -> None:
+        if event == STREAM_DONE and self._choices:  # some servers end without giving a reason
+            for choice in self._choices.values():
+                choice.setdefault("finish_reason", None)
+            self.ended = True
         self._fields |= {key: event[key] for key in ("id", *Chat.detail_keys) if event.get(key)}
         for chunk in as_objects(event.get("choices")):
             empty = {"index": chunk.get("index", 0), "message": {"role": "assistant", "content": None}}

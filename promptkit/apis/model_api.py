@@ -14,6 +14,8 @@ from promptkit.records.usage import Usage
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
 
 CUT_SHORT = "the stream ended before the response did"
+STREAM_DONE: JsonObject = {"type": "[DONE]"}
+"""Stands for the last line of a Chat Completions stream, which is not JSON."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

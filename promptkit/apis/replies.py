@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from promptkit.apis.content import parsed_object
-from promptkit.apis.model_api import CUT_SHORT, Reply
+from promptkit.apis.model_api import CUT_SHORT, STREAM_DONE, Reply
 from promptkit.apis.registry import APIS
 from promptkit.apis.responses import is_text_delta
 from promptkit.files.compression import DamagedError, body_text, expanded
@@ -61,7 +61,7 @@ def _server_sent_events(text: str) -> Iterator[JsonObject]:
     for block in text.split("\n\n"):
         data = "\n".join(_DATA.findall(block))
         if data and not is_text_delta(data):
-            yield parsed_object(data)
+            yield STREAM_DONE if data == "[DONE]" else parsed_object(data)
 
 
 def _bedrock_events(text: str) -> Iterator[JsonObject]:

@@ -217,6 +217,15 @@ def test_a_reply_survives_being_written_and_read_again(api, data):
         assert (again.response_id, again.output, again.usage, again.error) == ("r", output, reply.usage, None)
 
 
+@pytest.mark.parametrize(("end", "said"), [("data: [DONE]\n\n", ["Pears."]), ("", [])])
+def test_a_chat_stream_that_is_done_is_whole_without_a_finish_reason(tmp_path, end, said):
+    question = {"model": "m", "messages": [user("a")], "stream": True}
+    reply = 'data: {"id": "c1", "choices": [{"delta": {"content": "Pears."}}]}\n\n' + end
+    with Player(write_har(tmp_path, post(question, reply, path="/v1/chat/completions"))) as player:
+        chunks = list(openai_client(player).chat.completions.create(**question))
+    assert [text for chunk in chunks if (text := chunk.choices[0].delta.content)] == said
+
+
 def test_a_recorded_failure_is_played_and_retried_only_if_it_was(tmp_path):
     def refused(text, status, **error):
         return post({"model": "m", "input": [user(text)]}, json.dumps({"error": error}), status=status)
