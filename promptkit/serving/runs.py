@@ -1,6 +1,8 @@
 """Read a recorded run for playing: every request with its reply, and its thread."""
 
 import math
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 from promptkit.agents.discovery import find
@@ -11,6 +13,7 @@ from promptkit.files.formats import ACCEPTED_CAPTURES, Format
 from promptkit.reading import open_files
 from promptkit.records.errors import InputError, Problems, StrPath
 from promptkit.records.sources import Sources
+from promptkit.records.thread import Thread
 from promptkit.serving.compactions import Recorded, insert_compactions
 
 # Where a folder holds one thread in several forms, the first of these is played. An agent's own come last.
@@ -26,15 +29,26 @@ _FULLEST_FIRST = (
 
 def read_run(path: StrPath, sources: Sources, problems: Problems) -> Recorded:
     found = find(path, problems)
+
+    @cache
+    def history() -> list[Thread]:
+        return list(open_files(found, frozenset(agents()), sources, problems))
+
+    @cache
+    def turns() -> set[str]:
+        ids = (request.response_id for saved in history() for request in saved.requests())
+        return set(filter(None, ids))
+
     run: Recorded = []
     for format in _FULLEST_FIRST:
-        files = sorted((_read(format, file, problems) for file in found.files.get(format, ())), key=_start)
+        paths = found.files.get(format, ())
+        files = sorted((_read(format, file, turns, problems) for file in paths), key=_start)
         read = [recorded for file in files for recorded in file]
         known = {name for thread, wire in run for name in (thread, wire.response_id) if name}
         repeated = {thread for thread, wire in read if thread in known or wire.response_id in known}
         if format is Format.CODEX_TRACE and read:
             traced = {thread for thread, _ in read}
-            for saved in open_files(found, frozenset(agents()), sources, problems):
+            for saved in history():
                 if saved.info.id in traced:
                     insert_compactions(read, saved)
         run += [(thread, wire) for thread, wire in read if thread not in repeated]
@@ -44,10 +58,13 @@ def read_run(path: StrPath, sources: Sources, problems: Problems) -> Recorded:
     return run
 
 
-def _read(format: Format, path: Path, problems: Problems) -> Recorded:
+def _read(format: Format, path: Path, turns: Callable[[], set[str]], problems: Problems) -> Recorded:
+    """`turns` gives the response ids that history holds. Those requests are turns, whatever they resemble."""
     # Branches of one conversation may run at once, and so arrive in any order.
     grouping, recorded = Grouping(splits_branches=True), []
     for sender, wire in read_senders_and_wires(format, path, problems):
+        if wire.purpose == "side" and wire.response_id and wire.response_id in turns():
+            wire = wire.model_copy(update={"purpose": "turn"})
         is_in_conversation = wire.purpose in ("turn", "compaction")
         thread = (grouping.placed(sender, wire) if is_in_conversation else sender).thread or ""
         # The program is given what stands in for a withheld text, so that is what it has to send back.

@@ -1,5 +1,6 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import anthropic
 import openai
@@ -280,6 +281,25 @@ def test_side_requests_are_answered_if_they_can_be_and_never_judged(tmp_path):
             client.responses.input_tokens.count(model="m", input="b")
         ask(player, user("Go."))
     assert (len(player.result().requests), player.result().matched) == (1, True)
+
+
+@pytest.mark.parametrize(("said", "matched"), [("Go.", True), ("Stop.", False)])
+def test_a_turn_that_history_knows_is_judged_though_it_resembles_a_side_request(tmp_path, said, matched):
+    session, content = "11111111-1111-4111-8111-111111111111", [{"type": "text", "text": "Done."}]
+    headers, fields = {"x-claude-code-session-id": session}, {"model": "m", "max_tokens": 9}
+    usage = {"input_tokens": 9, "output_tokens": 2}
+    reply = {"id": "m1", "role": "assistant", "model": "m", "content": content, "usage": usage}
+    common = {"sessionId": session, "version": "2.1.358", "timestamp": "2026-03-01T10:00:00Z", "cwd": "/w"}
+    lines = [
+        common | {"type": "user", "uuid": "a", "parentUuid": None, "message": user("Go.")},
+        common | {"type": "assistant", "uuid": "b", "parentUuid": "a", "message": reply},
+    ]
+    (tmp_path / f"{session}.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    asking = fields | {"messages": [user("Go.")]}
+    write_har(tmp_path, post(asking, json.dumps(reply), path="/v1/messages", headers=headers))
+    with Player(tmp_path) as player, suppress(anthropic.BadRequestError):
+        anthropic_client(player, default_headers=headers).messages.create(messages=[user(said)], **fields)
+    assert player.result().matched == matched
 
 
 def until(connection, kind):
