@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import promptkit as pk
+from promptkit.agents.opencode import sessions
 from promptkit.agents.opencode.database import snapshot
 from tests.agents.files import state_of
 from tests.agents.opencode_databases import SECRET, Database, text, tokens
@@ -173,6 +174,16 @@ def test_a_fork_and_an_upgrade_count_nothing_twice(database):
         for thread in pk.list_threads().threads
     }
     assert found == {"a": ("root", None, 101), "fork": ("fork", "a", 10), "child": ("spawn", "a", 1000)}
+
+
+def test_a_search_does_not_list_the_database_again_for_each_session(database, monkeypatch):
+    for number in range(12):
+        database.session(f"s{number}")
+        database.message(f"s{number}", "user", text("Question of " + "some length " * 500))
+    path, listed, list_sessions = database.close(), [], sessions.open_sessions
+    pk.search("Question of", path)
+    monkeypatch.setattr(sessions, "open_sessions", lambda *given: listed.append(1) or list_sessions(*given))
+    assert (len(pk.search("Question of", path).hits), len(listed)) == (12, 1)
 
 
 def test_a_write_to_the_log_is_noticed_and_no_file_is_touched(database):
