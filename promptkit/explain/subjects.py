@@ -65,7 +65,7 @@ def used_by(tool: str, arguments: JsonObject, text: str) -> tuple[Subject, ...]:
     used += (Subject("tool", found[1]) for name in tools if (found := _NAMESPACE.match(name)))
     used += filter(None, (server_in(name) for name in tools if name.startswith("mcp__")))
     if tool.lower() == "skill":
-        named = as_text(arguments.get("skill") or arguments.get("name") or arguments.get("command"))
+        named = as_text(next(filter(None, map(arguments.get, ("skill", "name", "command", "id"))), None))
         used.append(Subject("skill", named.lstrip("/")))
     elif "SKILL.md" in text:
         used += (Subject("skill", name) for name in dict.fromkeys(_SKILL_FILE.findall(text)))

@@ -153,6 +153,20 @@ def test_version_2_finds_rules_parts_and_images_that_lie_in_other_tables(databas
     assert [span.origin.source for span in pk.blame(thread).find("Never round")] == ["/shop/AGENTS.md:2"]
 
 
+def test_version_2_tells_which_listed_skill_was_never_used(database, cli):
+    database.session("a", version=2)
+    skills = [{"id": id, "name": id.title(), "description": f"How to {id}."} for id in ("order", "count")]
+    database.insert("instruction_blob", "h1", skills)
+    database.insert("instruction_state", "a", 0, {"core/skill-guidance": "h1"})
+    database.step("a", "user", text="One?")
+    called = tool(content=[text("In dozens.")]) | {"name": "skill"}
+    called["state"]["input"] = {"id": "order"}
+    database.step("a", "assistant", content=[called], tokens=tokens(900))
+    database.step("a", "assistant", tokens=tokens(950))
+    unused = cli("context", database.close(), "--unused").stdout
+    assert "skill count" in unused and "skill order" not in unused
+
+
 def test_a_fork_and_an_upgrade_count_nothing_twice(database):
     born = database.now()
     database.session("a", created=born)

@@ -69,11 +69,14 @@ def draft_of(contents: Contents, reply: Step, version: str, forms: Forms) -> Tra
 
 
 def _prompt(contents: Contents, reply: Step) -> Said | None:
-    """Version 2 keeps the rules files that its prompt has held since the last compaction."""
-    if reply.version == 1 or not contents.rules or reply.order < contents.rules_from:
+    """Version 2 keeps the skills and rules files that its prompt has held since the last compaction."""
+    saved = contents.prompt
+    if reply.version == 1 or reply.order < saved.start:
         return None
-    files = (version2.rules_piece(str(file.get("path")), str(file.get("content"))) for file in contents.rules)
-    return Said((_GAP, *(piece for file in files for piece in (file, _GAP))))
+    database = reply.source.rpartition("#")[0]
+    held = [version2.skill_piece(skill, database) for skill in saved.skills]
+    held += (version2.rules_piece(str(file.get("path")), str(file.get("content"))) for file in saved.rules)
+    return Said((_GAP, *(piece for one in held for piece in (one, _GAP)))) if held else None
 
 
 def _put_prompt(draft: TracedDraft, api: Api, prompt: Said | None) -> None:

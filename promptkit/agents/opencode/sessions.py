@@ -12,15 +12,14 @@ from promptkit.agents.opencode.steps import Step
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.thread import Relation
 from promptkit.records.usage import count_of
-from promptkit.records.values import JsonObject, as_text
+from promptkit.records.values import as_text
 
 _MESSAGES_OF = {"session": "message", "session_v2": "session_message"}
 
 
 class Contents(NamedTuple):
     by_version: dict[int, list[Step]]
-    rules_from: int
-    rules: list[JsonObject]
+    prompt: version2.SavedPrompt = version2.SavedPrompt()
 
     def steps(self) -> list[Step]:
         """Each step once. An upgrade copies version 1's steps, and either version may go on from there."""
@@ -119,10 +118,10 @@ def _contents(session: Session) -> Contents:
         with snapshot(session.path) as view:
             first = version1.read_steps(view, *place) if "session" in session.tables else []
             if "session_v2" not in session.tables:
-                return Contents({1: first, 2: []}, 0, [])
+                return Contents({1: first, 2: []})
             return Contents(
-                {1: first, 2: version2.read_steps(view, *place)}, *version2.read_rules(view, *place)
+                {1: first, 2: version2.read_steps(view, *place)}, version2.read_prompt(view, *place)
             )
     except InputError as error:
         session.problems.add(f"session {session.id} is left out: the database {error.cause}", session.path)
-        return Contents({1: [], 2: []}, 0, [])
+        return Contents({1: [], 2: []})

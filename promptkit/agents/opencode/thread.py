@@ -101,7 +101,7 @@ class OpencodeThread(Thread):
         return self._items(steps[:place], step), self._items(steps[: place + 1], step)
 
     def instruction_files(self) -> Sequence[str]:
-        return [as_text(file.get("path")) for file in self._session.contents().rules]
+        return [as_text(file.get("path")) for file in self._session.contents().prompt.rules]
 
     def _items(self, steps: list[Step], reply: Step) -> list[JsonObject]:
         draft = TracedDraft()

@@ -3,10 +3,11 @@
 import base64
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import PureWindowsPath
+from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from promptkit.agents.opencode.database import Snapshot
@@ -23,6 +24,13 @@ _RULES_FILE = re.compile(r"^Instructions from: (.+)\n", re.MULTILINE)
 _KEPT_RESULT_LENGTH = 1250
 _WORDING = Piece(None, "upstream", "wording around a summary", "opencode 2.2.5")
 _CHECKPOINT = _WORDING._replace(sha256="98bc417b198d295627a9f5c93b73b00b8bc21e4dd136b6f3792d76942e40c021")
+
+
+class SavedPrompt(NamedTuple):
+    start: int = 0
+    """The number of the first step that it applies to."""
+    skills: Sequence[JsonObject] = ()
+    rules: Sequence[JsonObject] = ()
 
 
 def read_steps(view: Snapshot, session: str, path: str, problems: Problems) -> list[Step]:
@@ -59,15 +67,16 @@ def read_steps(view: Snapshot, session: str, path: str, problems: Problems) -> l
     return steps
 
 
-def read_rules(view: Snapshot, session: str, path: str, problems: Problems) -> tuple[int, list[JsonObject]]:
-    """The rules files in the system prompt, and from which step on. Those before a compaction are lost."""
+def read_prompt(view: Snapshot, session: str, path: str, problems: Problems) -> SavedPrompt:
+    """What the system prompt has held since the last compaction. What it held before that is lost."""
     query = """SELECT epoch_start, value FROM instruction_state JOIN instruction_blob
-        ON hash = json_extract(initial_values, '$."core/instructions"') WHERE session_id = ?"""
-    for start, text in view.rows(query, session) if "instruction_state" in view.tables else ():
-        return count_of(start), as_objects(
-            row_data(f'{{"files":{text}}}', session, path, problems).get("files")
-        )
-    return 0, []
+        ON hash = json_extract(initial_values, ?) WHERE session_id = ?"""
+    start, lists = 0, {}
+    for key in ("skill-guidance", "instructions") if "instruction_state" in view.tables else ():
+        for order, text in view.rows(query, f'$."core/{key}"', session):
+            start = count_of(order)
+            lists[key] = as_objects(row_data(f'{{"list":{text}}}', session, path, problems).get("list"))
+    return SavedPrompt(start, lists.get("skill-guidance", ()), lists.get("instructions", ()))
 
 
 def is_checkpoint(step: Step) -> bool:
@@ -223,6 +232,10 @@ def _with_rules_files(text: str, source: str) -> Said:
 
 def rules_piece(path: str, text: str) -> Piece:
     return Piece(text, "file", PureWindowsPath(path).name, f"{path}:1")
+
+
+def skill_piece(skill: JsonObject, source: str) -> Piece:
+    return Piece(as_text(skill.get("description")), "file", f"skill list: {skill.get('id')}", source)
 
 
 def _attachment(file: JsonObject, blobs: Mapping[str, bytes], source: str) -> Iterator[Part]:
