@@ -83,7 +83,7 @@ class Item:
 
     @cached_property
     def as_chat(self) -> "list[Item]":
-        """A message of the Messages API as those of Chat Completions, which has no place for thinking."""
+        """A message of the Messages API as those of Chat Completions, thinking included."""
         role, content = self.tree["role"], self.tree["content"]
         blocks = content if isinstance(content, list) else [{"type": "text", "text": content}]
         results = [
@@ -94,6 +94,8 @@ class Item:
         parts = [block for block in blocks if block["type"] in ("text", "image")]
         calls = [_chat_call(block) for block in blocks if block["type"] == "tool_use"]
         message = {"role": role, "content": parts or None} | ({"tool_calls": calls} if calls else {})
+        if thoughts := [block["thinking"] for block in blocks if block["type"] == "thinking"]:
+            message["reasoning_content"] = joined("\n", thoughts)
         return [Item(tree) for tree in (*results, *([message] if parts or calls else []))]
 
 

@@ -75,6 +75,16 @@ def test_version_1_joins_neighbours_and_names_the_prompt_and_tools_unknown(datab
     assert thread.requests()[2].usage == pk.Usage(input=100, cached_input=90, output=7, reasoning=2)
 
 
+@pytest.mark.parametrize(("provider", "origins"), [("deepseek", ["thinking"]), ("anthropic", [])])
+def test_unsigned_reasoning_goes_back_to_a_chat_provider(database, provider, origins):
+    database.session("a")
+    for _ in range(2):
+        database.message("a", "user", text("One?"))
+        thought = {"type": "reasoning", "text": "Count the jars."}
+        database.message("a", "assistant", thought, text("Done."), providerID=provider)
+    assert [span.origin.label for span in pk.blame(thread_of(database)).find("the jars")] == origins
+
+
 def test_version_1_prunes_a_result_only_from_the_time_that_it_did(database):
     database.session("a")
     database.message("a", "user", text("One?"))

@@ -217,6 +217,14 @@ def test_another_api_is_shown_with_its_form_assumed(session):
     assert rebuilt.api == "chat" and "" in rebuilt.assumed
 
 
+def test_reasoning_goes_back_to_a_chat_provider(session):
+    chat = {"api": "openai-completions", "provider": "deepseek", "model": "deepseek-chat"}
+    session.reply(THOUGHT | {"thinkingSignature": "reasoning_content"}, "Done.", by=chat)
+    session.user("Two?")
+    session.reply("Done.", by=chat)
+    assert thread_of(session).rebuild().body["messages"][2]["reasoning_content"] == "Hm."
+
+
 def test_the_form_of_an_older_release_is_assumed():
     session = PiSession()
     session.system(preamble="Help the shop.")

@@ -23,7 +23,7 @@ class Forms:
         self._message = cache(_message)
         self._items = cache(_response_items)
 
-    def messages(self, turns: list[Turn], reply: Step) -> list[Item]:
+    def messages(self, turns: list[Turn], reply: Step, *, needs_signature: bool = True) -> list[Item]:
         takes_system = bool(_TAKES_SYSTEM_MESSAGES.search(reply.model or ""))
         groups: list[list[Section]] = []
         for role, turn in _in_order(turns, takes_system):
@@ -33,7 +33,7 @@ class Forms:
                 groups[-1].append((role, turn))
             else:
                 groups.append([(role, turn)])
-        return [item for group in groups if (item := self._message(tuple(group)))]
+        return [item for group in groups if (item := self._message(tuple(group), needs_signature))]
 
     def responses(self, turns: list[Turn], reply: Step) -> list[Item]:
         return [item for turn in turns for item in self._items(turn, reply.version)]
@@ -56,8 +56,10 @@ def _in_order(turns: list[Turn], takes_system: bool) -> Iterator[Section]:
     yield from waiting
 
 
-def _message(sections: tuple[Section, ...]) -> Item | None:
+def _message(sections: tuple[Section, ...], needs_signature: bool) -> Item | None:
     blocks = [block for role, turn in sections for part in turn.parts if (block := _block(part, role, turn))]
+    if needs_signature:
+        blocks = [block for block in blocks if block["type"] != "thinking" or block["signature"]]
     return Item({"role": sections[0][0], "content": blocks}) if blocks else None
 
 
@@ -78,8 +80,7 @@ def _block(part: Part, role: str, turn: Turn) -> JsonObject | None:
     if part.kind == "reasoning":
         if hidden := part.native.get("redactedData"):
             return {"type": "redacted_thinking", "data": hidden}
-        signature = part.native.get("signature")
-        return {"type": "thinking", "thinking": part.text, "signature": signature} if signature else None
+        return {"type": "thinking", "thinking": part.text, "signature": part.native.get("signature")}
     if not part.text.text:
         return None
     return _content_block(_as_update(part.text) if (turn.role, role) == ("system", "user") else part.text)

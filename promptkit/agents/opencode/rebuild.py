@@ -41,7 +41,7 @@ def turns_before(earlier: list[Step], reply: Step) -> list[Turn]:
 def conversation(turns: list[Turn], reply: Step, forms: Forms) -> list[Item]:
     if api_of(reply) == "responses":
         return forms.responses(turns, reply)
-    items = forms.messages(turns, reply)
+    items = forms.messages(turns, reply, needs_signature=api_of(reply) == "messages")
     return items if api_of(reply) == "messages" else [one for item in items for one in item.as_chat]
 
 
