@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import islice
 from typing import TYPE_CHECKING, ClassVar, Literal
@@ -108,11 +108,16 @@ class Thread(ABC):
 
     def steers(self) -> Sequence[Steer]:
         """Steering messages as this thread's own files show them."""
-        return [
-            Steer(text=entry.text, state=entry.steering, time=entry.time)
-            for entry in self.entries()
-            if entry.steering and not entry.inherited
-        ]
+        steers: list[Steer] = []
+        waiting: list[int] = []
+        for entry in self.entries():
+            if entry.steering and not entry.inherited:
+                waiting += [len(steers)] if entry.steering == "committed" else []
+                steers.append(Steer(text=entry.text, state=entry.steering, time=entry.time))
+            while waiting and entry.request and not entry.steering:  # the next reply answers what carried it
+                place = waiting.pop()
+                steers[place] = replace(steers[place], request=entry.request)
+        return steers
 
     def check_digest(self, index: int) -> "DigestCheck | None":
         """The agent's own digest of a request against the reconstruction, if it logged one."""

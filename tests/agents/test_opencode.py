@@ -99,6 +99,20 @@ def test_version_1_prunes_a_result_only_from_the_time_that_it_did(database):
     ]
 
 
+@pytest.mark.parametrize(("runs_for", "expected"), [(60_000, [("Mind the limit.", 2)]), (1, [])])
+def test_a_message_typed_while_a_tool_ran_is_steering(database, runs_for, expected):
+    database.session("a")
+    database.message("a", "user", text("One?"))
+    database.message("a", "assistant", finish="tool-calls")
+    database.connection.execute(
+        "UPDATE message SET data = json_set(data, '$.time', json_object('completed', ?))",
+        [database.now() + runs_for],
+    )
+    database.message("a", "user", text("Mind the limit."))
+    database.message("a", "assistant", text("Done."))
+    assert [(steer.text, steer.request) for steer in pk.steering(thread_of(database))] == expected
+
+
 def test_version_1_puts_the_kept_tail_after_the_summary(database):
     converse(database, "a")
     kept = database.message("a", "user", text("Two?"))

@@ -111,6 +111,16 @@ def test_a_failed_reply_leaves_the_context_and_an_open_call_is_answered(session)
     assert (missing["content"][0]["content"], stop["content"]) == ("No result provided", [text("Stop.")])
 
 
+def test_a_steer_names_the_request_that_first_carried_it(session):
+    session.reply(call())
+    session.result(text("Eleven."))
+    session.user("Mind the limit.")
+    session.reply("Done.")
+    assert [(steer.text, steer.request) for steer in pk.steering(thread_of(session))] == [
+        ("Mind the limit.", 2)
+    ]
+
+
 def test_stopping_a_tool_makes_no_request(session):
     session.reply(call())
     session.result(text("Command aborted"), failed=True)

@@ -47,10 +47,13 @@ class OpencodeThread(Thread):
 
     def entries(self) -> Iterator[Entry]:
         requests, turn = self._requests, None
+        before: Step | None = None
         for step in self._session.contents().steps():
-            entries = list(_entries(step))
-            turn = step.id if any(entry.kind == "user" for entry in entries) else turn
+            entries, steers = list(_entries(step)), before is not None and _was_running(before, step)
+            turn = step.id if not steers and any(entry.kind == "user" for entry in entries) else turn
+            before = before if steers and step.kind == "user" else step
             for entry in entries:
+                entry.steering = "committed" if steers and entry.kind == "user" else None
                 entry.time, entry.turn, entry.path = (
                     unix_time(step.created, 1000),
                     turn,
@@ -137,6 +140,13 @@ class OpencodeThread(Thread):
 
 def _is_checkpoint(step: Step) -> bool:
     return version1.is_checkpoint(step) if step.version == 1 else version2.is_checkpoint(step)
+
+
+def _was_running(reply: Step, later: Step) -> bool:
+    """Version 1 saves a message when it is typed. Version 2 does on delivery, and marks each turn's end."""
+    if reply.kind != "assistant" or reply.error or reply.data.get("finish") != "tool-calls":
+        return False
+    return reply.version == 2 or later.created < count_of(as_object(reply.data.get("time")).get("completed"))
 
 
 def _request_of(step: Step, index: int, compacted: bool) -> RequestInfo:
