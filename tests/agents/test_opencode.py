@@ -145,6 +145,17 @@ def test_version_2_sends_an_update_as_the_model_can_take_it(database, model, exp
     assert contents(thread_of(database).rebuild()) == expected
 
 
+def test_version_1_counts_each_request_of_a_message_that_holds_several(database):
+    database.session("a")
+    database.message("a", "user", text("One?"))
+    first, second = ({"type": "step-finish", "tokens": tokens(sent)} for sent in (100, 150))
+    parts = (tool(output="Eleven."), first, {"type": "step-start"}, text("Done."), second)
+    database.message("a", "assistant", *parts, tokens=tokens(150))
+    thread = thread_of(database)
+    assert [request.usage.input for request in thread.requests()] == [100, 150]
+    assert contents(thread.rebuild(2))[2] == ("user", ["Eleven."])
+
+
 def test_version_2_retells_the_steps_that_a_compaction_kept(database):
     database.session("a", version=2)
     database.step("a", "user", text="One?")

@@ -10,7 +10,7 @@ from promptkit.agents.opencode.steps import Call, Media, Part, Step, Turn, Words
 from promptkit.agents.tracing import Piece, Said, said
 from promptkit.records.errors import Problems
 from promptkit.records.usage import count_of
-from promptkit.records.values import JsonObject, as_object, as_objects, as_text
+from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
 
 _UNSENT_PARTS = ("step-start", "step-finish", "snapshot", "patch", "agent", "retry")
 _STAND_INS = {
@@ -27,27 +27,48 @@ def read_steps(view: Snapshot, session: str, path: str, problems: Problems) -> l
         parts[id].append(row_data(data, id, path, problems))
     steps = []
     query = "SELECT id, time_created, data FROM message WHERE session_id = ? ORDER BY time_created, id"
-    for id, created, text in view.rows(query, session):
-        data, source = row_data(text, id, path, problems), f"{path}#{id}"
+    messages = (
+        (id, created, place, data)
+        for id, created, text in view.rows(query, session)
+        for place, data in enumerate(_by_request(row_data(text, id, path, problems), parts[id]))
+    )
+    for id, created, place, data in messages:
+        source = f"{path}#{id}"
         role, error = as_text(data.get("role")), as_object(data.get("error"))
         step = Step(
-            id=id,
+            id=f"{id}:{place}" if place else id,
             version=1,
             kind="compaction" if data.get("summary") is True else role,
             created=count_of(created),
             source=source,
-            data=data | {"parts": parts[id]},
-            parts=[one for part in parts[id] for one in _parts(part, role, source, unknown)],
+            data=data,
+            parts=[one for part in data["parts"] for one in _parts(part, role, source, unknown)],
             model=as_text(data.get("modelID")) or None,
             provider=as_text(data.get("providerID")) or None,
             error=as_text(as_object(error.get("data")).get("message") or error.get("name")) or None,
         )
         # A command that the user ran is saved as a reply too, but no model was asked for it.
-        is_by_user = bool(step.parts) and all(part.get("type") != "step-start" for part in parts[id])
+        is_by_user = bool(step.parts) and all(part.get("type") != "step-start" for part in data["parts"])
         step.is_request = role == "assistant" and (step.usage().input > 0 or not is_by_user)
         steps.append(step)
     problems.count_unknown(path, unknown)
     return steps
+
+
+def _by_request(message: JsonObject, parts: list[JsonObject]) -> Iterator[JsonObject]:
+    """A message may hold the replies to several requests, and then has only the last one's tokens."""
+    runs: list[list[JsonObject]] = [[]]
+    tokens: dict[int, Json] = {}
+    for part in parts:
+        if part.get("type") == "step-start" and len(runs) - 1 in tokens:
+            runs.append([])
+        elif part.get("type") == "step-finish":
+            tokens[len(runs) - 1] = part.get("tokens")
+        runs[-1].append(part)
+    for place, run in enumerate(runs):
+        own = {"tokens": tokens.get(place)} if len(runs) > 1 else {}
+        ending = {} if run is runs[-1] else {"finish": "tool-calls", "error": None}
+        yield message | {"parts": run} | own | ending
 
 
 def is_checkpoint(step: Step) -> bool:
