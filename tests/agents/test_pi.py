@@ -252,6 +252,22 @@ def test_joined_files_give_each_session_once(session, tmp_path):
     assert {thread.id: thread.usage.input for thread in pk.list_threads(path).threads} == {"s1": 1, "s2": 10}
 
 
+@pytest.mark.parametrize("is_copy", [False, True])
+def test_two_files_with_one_id_lose_no_request(session, tmp_path, is_copy):
+    session.reply("Done.", tokens=(1, 0, 0, 5))
+    other = PiSession(minute=5)
+    if is_copy:
+        other.lines, other.leaf = [*session.lines], session.leaf
+    other.reply("Elsewhere.", tokens=(10, 0, 0, 5))
+    session.user("Two?")
+    session.reply("Done.", tokens=(100, 0, 0, 5))
+    for name, one in (("here", session), ("backup", session), ("elsewhere", other)):
+        one.write(tmp_path / "all" / name)
+    listed = pk.list_threads(tmp_path / "all").threads
+    assert {thread.id: thread.usage.input for thread in listed} == {"s1": 101, "s1-2": 10}
+    assert pk.read(tmp_path / "all").thread("s1").info.id == "s1"
+
+
 def _places(value):
     for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
         yield value, key

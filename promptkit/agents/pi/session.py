@@ -57,6 +57,11 @@ class Node:
     def time(self) -> datetime | None:
         return parse_time(self.record.get("timestamp"))
 
+    @property
+    def identity(self) -> tuple[str, str, datetime | None]:
+        """What tells it in any copy of its file. pi gives new ids to those of the first format."""
+        return self.type, self.role, self.time
+
     def branch(self) -> "list[Node]":
         """From the root to this entry."""
         nodes = [self]
@@ -147,9 +152,21 @@ class Session:
 
 
 def open_sessions(paths: Sequence[Path], problems: Problems) -> list[Session]:
-    """Of two copies of one session, such as a backup, the longer is the whole."""
+    """A backup adds nothing to a longer file with its id. One with entries of its own is numbered."""
     sessions: dict[str, Session] = {}
-    for session in sorted(_sessions(paths, problems), key=lambda session: len(session.lines)):
+    namesakes: dict[str, list[Session]] = {}
+    for session in sorted(_sessions(paths, problems), key=lambda one: (-len(one.lines), one.path)):
+        longer = namesakes.setdefault(session.id, [])
+        if longer:
+            held = {node.identity for other in longer for node in other.nodes}
+            copies = [node for node in session.nodes if node.identity in held]
+            if len(copies) == len(session.nodes):
+                continue
+            for node in copies:
+                node.inherited = True
+            session.parent = session.id if copies else session.parent
+            session.id = f"{session.id}-{len(longer) + 1}"
+        longer.append(session)
         sessions[session.id] = session
     for session in sessions.values():
         if session.branched_from in sessions:
