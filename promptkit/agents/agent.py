@@ -90,6 +90,8 @@ class Agent(ABC):
     """Its files, for messages: "Claude Code transcripts"."""
     tool_kinds: ClassVar[ToolKinds] = {}
     """Its tools that run a command, edit a file or search the web, by name."""
+    needs_ancestors: ClassVar[bool] = True
+    """Whether a fork or a sub-agent is whole only beside the threads that it came from."""
 
     @abstractmethod
     def homes(self) -> Sequence[Home]:

@@ -18,7 +18,7 @@ from promptkit.exports.destination import check_destination, check_replaceable, 
 from promptkit.exports.markdown import markdown
 from promptkit.exports.native.copying import check_folder, copy_files, learn_secrets
 from promptkit.exports.progress import Meter
-from promptkit.exports.selection import choose_threads, files_of, with_ancestors
+from promptkit.exports.selection import choose_threads, files_of, needed_for
 from promptkit.exports.source import Source
 from promptkit.files.writing import writing
 from promptkit.records.errors import InputError, Problems, StrPath, UnsupportedError
@@ -119,7 +119,7 @@ def export_catalog(
         check_destination(output, files)
         if format == "native":
             check_folder(output, catalog.roots)
-    ids, secrets = with_ancestors(catalog, threads), None
+    ids, secrets = needed_for(catalog, threads), None
     if redact:
         with Meter("Finding secrets", files, progress) as meter:
             secrets = learn_secrets(files, ids, catalog.problems, meter)

@@ -22,6 +22,15 @@ def with_ancestors(catalog: Catalog, threads: Iterable[ListedThread]) -> list[st
     return [id for id in dict.fromkeys(ids) if id in catalog.threads]
 
 
+def needed_for(catalog: Catalog, threads: Iterable[ListedThread]) -> list[str]:
+    """The threads, with the ancestors that they cannot be read without."""
+    ids: list[str] = []
+    for listed in threads:
+        agent = agents().get(catalog.accounts[listed.id][0].format or "")
+        ids += [listed.id] if agent and not agent.needs_ancestors else with_ancestors(catalog, [listed])
+    return list(dict.fromkeys(ids))
+
+
 def choose_threads(catalog: Catalog, chosen: Filter) -> list[ListedThread]:
     """Oldest first, with each family together and parents before their children."""
     threads = list(select(catalog, replace(chosen, thread=None)).threads)
@@ -49,7 +58,7 @@ def _spawners(catalog: Catalog, id: str) -> Iterator[str]:
 def files_of(catalog: Catalog, threads: Sequence[ListedThread], *, is_whole: bool) -> Files:
     """The files that the threads need. A whole export also takes captures and protocol logs."""
     files: Files = {}
-    for id in with_ancestors(catalog, threads):
+    for id in needed_for(catalog, threads):
         if format := catalog.accounts[id][0].format:
             files |= dict.fromkeys(map(Path, catalog.threads[id].paths), format)
     for root in catalog.roots if is_whole else ():

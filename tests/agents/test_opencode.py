@@ -283,6 +283,14 @@ def test_an_export_holds_only_the_chosen_thread(database, cli, tmp_path):
     assert contents(pk.read(copy).thread().rebuild()) == [("user", ["Question of wanted?"])]
 
 
+def test_an_export_of_a_sub_agent_leaves_its_parent_behind(database, cli, tmp_path):
+    converse(database, "private")
+    database.session("wanted", parent="private")
+    database.message("wanted", "user", text("One?"))
+    cli("export", database.close(), "--thread", "wanted", "--format", "native", "-o", tmp_path / "out")
+    assert [thread.info.id for thread in pk.read(tmp_path / "out").threads] == ["wanted"]
+
+
 @pytest.mark.parametrize("cause", ["is locked", "is damaged", "is not a SQLite database", "newer opencode"])
 def test_a_database_that_cannot_be_read_costs_only_itself(database, cli, cause):
     converse(database, "a")

@@ -26,6 +26,7 @@ _SUMMARY_REQUESTS = (
 class Opencode(Agent):
     name = "opencode"
     title = "opencode databases"
+    needs_ancestors = False
     tool_kinds: ClassVar[ToolKinds] = {
         "bash": "command",
         "shell": "command",

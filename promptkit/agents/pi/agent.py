@@ -22,6 +22,7 @@ _SUMMARY_REQUESTS = ("<conversation>\n", "# Conversation\n")
 class Pi(Agent):
     name = "pi"
     title = "pi sessions"
+    needs_ancestors = False
     tool_kinds: ClassVar[ToolKinds] = {"bash": "command", "edit": "edit", "write": "edit"}
 
     def homes(self) -> Sequence[Home]:
