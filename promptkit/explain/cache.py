@@ -168,6 +168,8 @@ class CacheWatch:
         answer = replace(hit, shared_items=prefix.shared_items, unknown=tuple(filter(prefix.covers, unknown)))
         findings = _in_request(prefix, earlier.request, request, events)
         if lost:
+            if not findings and "compaction" in events:  # history may lack the request that it follows
+                findings = [_Finding("compaction", "request", "Compaction replaced the context.")]
             findings = _from_provider(request, findings) + self._with_expiry(earlier, this, findings)
             findings = findings or _out_of_reach(earlier, this)
         return _concluded(answer, prefix, findings, self._fallback(earlier, this) if lost else "")

@@ -64,6 +64,15 @@ def test_a_summary_that_is_asked_for_without_tools_is_no_change_of_tools():
     assert [(each.cause, each.also) for each in answers] == [("compaction", ())] * 2
 
 
+def test_a_loss_after_a_compaction_is_its_doing_though_the_request_for_it_is_unknown():
+    usage = {"usage": pk.Usage(input=9_000)}
+    facts = {1: usage | {"purpose": "compaction"}, 2: usage | {"after": ("compaction",)}}
+    answer = second(
+        body(message(None)), body("A summary.", "Next?"), facts, unknown=("/input/0/content/0/text",)
+    )
+    assert (answer.state, answer.cause, answer.lost_tokens) == ("broken", "compaction", 9_000)
+
+
 def test_causes_come_in_cache_order_whatever_the_key_order():
     answer = second(
         body("a", instructions="x", tools=TOOLS), body("b", instructions="y", tools=[TOOLS[0], tool("c")])
