@@ -173,6 +173,11 @@ def test_a_compaction_keeps_its_tail_and_an_edit_changes_only_later_requests(ses
     assert thread.requests()[2].usage.input == 7
 
 
+def test_the_settings_of_a_request_for_a_summary_are_unknown_and_not_absent(session):
+    session.add("compaction", summary="So far.", firstKeptEntryId=session.reply("Done.", by=GPT))
+    assert {"/input", "/reasoning", "/max_output_tokens"} <= set(thread_of(session).rebuild().unknown)
+
+
 def test_the_output_limit_falls_as_the_window_fills(session):
     session.reply("Done.", by=HAIKU, tokens=(0, 0, 180_000, 0))
     session.user("1234567")

@@ -51,7 +51,9 @@ class Rebuilder:
             return self.context(node.parent, node.message, node.thinking or "off")
         api = api_of(model_of(self.last_reply(node)))
         draft = TracedDraft({"model": self._session.requests[node].model})
-        draft.leave_unknown([*(["system"] if api == "messages" else []), ITEMS_KEY[api]], _NO_BODY)
+        also = {"messages": ["system"], "responses": ["store"], "chat": []}[api]
+        draft.leave_unknown([*also, ITEMS_KEY[api], *_UNSAVED_SETTINGS[api]], _NO_BODY)
+        draft.body["stream"] = True
         draft.assume([""])
         return api, draft
 
