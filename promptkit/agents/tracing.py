@@ -87,16 +87,31 @@ class Item:
         role, content = self.tree["role"], self.tree["content"]
         blocks = content if isinstance(content, list) else [{"type": "text", "text": content}]
         results = [
-            {"role": "tool", "tool_call_id": block["tool_use_id"], "content": block["content"]}
+            {"role": "tool", "tool_call_id": block["tool_use_id"], "content": _chat_result(block["content"])}
             for block in blocks
             if block["type"] == "tool_result"
         ]
-        parts = [block for block in blocks if block["type"] in ("text", "image")]
+        parts = [_chat_part(block) for block in blocks if block["type"] in ("text", "image")]
         calls = [_chat_call(block) for block in blocks if block["type"] == "tool_use"]
         message = {"role": role, "content": parts or None} | ({"tool_calls": calls} if calls else {})
         if thoughts := [block["thinking"] for block in blocks if block["type"] == "thinking"]:
             message["reasoning_content"] = joined("\n", thoughts)
         return [Item(tree) for tree in (*results, *([message] if parts or calls else []))]
+
+
+def _chat_part(block: JsonObject) -> JsonObject:
+    if not (source := block.get("source")):
+        return block
+    url = source.get("url") or f"data:{source['media_type']};base64,{source['data']}"
+    return {"type": "image_url", "image_url": {"url": url}}
+
+
+def _chat_result(content: Json) -> Json:
+    if not isinstance(content, list):
+        return content
+    if all(block["type"] == "text" for block in content):
+        return joined("\n", [block["text"] for block in content])
+    return list(map(_chat_part, content))
 
 
 def _chat_call(block: JsonObject) -> JsonObject:

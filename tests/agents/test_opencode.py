@@ -343,3 +343,14 @@ def test_no_recorded_request_differs_or_is_missing(case):
     verdicts = pk.replay(case / "wire.har", history=case / "home").requests
     assert [verdict.verdict for verdict in verdicts] == ["partial"] * truth["model_requests"]
     assert pk.usage(case / "home").total.usage.input == truth["usage_total"]["input"]
+
+
+def test_a_chat_request_has_its_own_form_of_images_and_results(database):
+    database.session("a", version=2)
+    model = {"providerID": "deepseek", "id": "deepseek-chat"}
+    database.step("a", "user", text="One?", files=[{"mime": "image/png", "data": "AAAA"}])
+    database.step("a", "assistant", model=model, content=[tool(content=[text("Eleven."), text("Exit 1")])])
+    database.step("a", "assistant", model=model)
+    _, user, _, result = thread_of(database).rebuild().body["messages"]
+    assert user["content"][1] == {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+    assert result["content"] == "Eleven.\nExit 1"
