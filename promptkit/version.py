@@ -1,3 +1,3 @@
 """The release number, where any layer may read it."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
