@@ -168,8 +168,7 @@ class CacheWatch:
         answer = replace(hit, shared_items=prefix.shared_items, unknown=tuple(filter(prefix.covers, unknown)))
         findings = _in_request(prefix, earlier.request, request, events)
         if lost:
-            if not findings and "compaction" in events:  # history may lack the request that it follows
-                findings = [_Finding("compaction", "request", "Compaction replaced the context.")]
+            findings = findings or _around_summary(this, events)
             findings = _from_provider(request, findings) + self._with_expiry(earlier, this, findings)
             findings = findings or _out_of_reach(earlier, this)
         return _concluded(answer, prefix, findings, self._fallback(earlier, this) if lost else "")
@@ -261,6 +260,15 @@ def _from_provider(request: RequestInfo, findings: list[_Finding]) -> list[_Find
     return [_Finding(cause, "provider", f"The provider reported {reason}.{seen}")]
 
 
+def _around_summary(this: Visit, events: tuple[Cause, ...]) -> list[_Finding]:
+    """Where history lacks the request for a summary, no difference shows on either side of it."""
+    if "compaction" in events:
+        return [_Finding("compaction", "request", "Compaction replaced the context.")]
+    if this.request.purpose == "compaction" and not items_of(this.rebuilt.body):
+        return [_Finding("compaction", "request", "The summary was asked for apart from the conversation.")]
+    return []
+
+
 def _out_of_reach(earlier: Visit, this: Visit) -> list[_Finding]:
     """Anthropic looks for a cached prefix only so far back from a marker. Parallel calls count as one."""
     if this.rebuilt.api != "messages":
@@ -337,6 +345,7 @@ def _sentence(cause: Cause, parting: Parting, prefix: Prefix, request: RequestIn
         subject = "model" if cause == "model" else f"setting {parting.pointer[1:].replace('/', '.')}"
         return f"The {subject} changed from {_value(parting.before)} to {_value(parting.after)}."
     kept = f"the shared prefix is {prefix.shared_items:,} of {len(items_of(prefix.earlier)):,} items"
+    kept = kept if items_of(prefix.earlier) else "history lacks the request before"
     return {
         "tools reordered": "The same tools came in another order.",
         "instructions": "The instructions changed.",

@@ -73,6 +73,12 @@ def test_a_loss_after_a_compaction_is_its_doing_though_the_request_for_it_is_unk
     assert (answer.state, answer.cause, answer.lost_tokens) == ("broken", "compaction", 9_000)
 
 
+def test_an_unknown_request_for_a_summary_loses_the_cache_to_compaction():
+    usage = {"usage": pk.Usage(input=9_000)}
+    facts = {1: usage, 2: usage | {"purpose": "compaction"}}
+    assert second(body("a"), body() | {"input": None}, facts, unknown=("/input",)).cause == "compaction"
+
+
 def test_causes_come_in_cache_order_whatever_the_key_order():
     answer = second(
         body("a", instructions="x", tools=TOOLS), body("b", instructions="y", tools=[TOOLS[0], tool("c")])
