@@ -152,7 +152,8 @@ def test_a_recorded_loop_with_a_tool_call_and_a_second_turn_passes_the_gate(
 
 
 def test_the_guides_examples_run(codex_binary, tmp_path, monkeypatch, server, caplog):
-    guide = (Path(__file__).parents[2] / "docs" / "codex-prompt.md").read_text()
+    guide = (Path(__file__).parents[2] / "docs" / "pins.md").read_text("utf-8")
+    guide = guide[guide.index("## Codex's prompt in your own runtime") :]
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
     monkeypatch.setenv("OPENAI_API_KEY", "dummy")

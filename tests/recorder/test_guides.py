@@ -27,10 +27,10 @@ from tests.recorder.servers import (
 from tests.support.journals import faults, verdicts, wires
 
 DOCS = Path(__file__).parents[2] / "docs"
+RECORDING, BUILDING = (DOCS / "library.md").read_text("utf-8").split("\n## Building requests\n")
 
 
-def blocks(page, language):
-    text = (DOCS / page).read_text("utf-8")
+def blocks(text, language):
     return re.findall(rf"^```{language}(?: (\S+))?\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
@@ -56,7 +56,7 @@ def workspace(tmp_path, monkeypatch, server):
     for provider, base in (("OPENAI", "/v1"), ("ANTHROPIC", "")):
         monkeypatch.setenv(f"{provider}_BASE_URL", server.url + base)
         monkeypatch.setenv(f"{provider}_API_KEY", "dummy")
-    for name, text in (block for kind in ("jinja", "markdown", "js") for block in blocks("library.md", kind)):
+    for name, text in (block for kind in ("jinja", "markdown", "js") for block in blocks(RECORDING, kind)):
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).write_text(text, "utf-8")
     return tmp_path
@@ -71,7 +71,7 @@ def test_the_library_guide_runs_from_top_to_bottom_twice(workspace, monkeypatch,
     ]
     namespace = {}
     with socket_server(*[[created("r1")], steered] * 2) as (socket_url, _):
-        for _, code in blocks("library.md", "python") * 2:
+        for _, code in blocks(RECORDING, "python") * 2:
             with monkeypatch.context() as patch:
                 if ".connect()" in code:
                     patch.setenv("OPENAI_BASE_URL", socket_url)
@@ -104,7 +104,7 @@ def test_the_library_guide_runs_from_top_to_bottom_twice(workspace, monkeypatch,
 )
 def test_the_node_recipe_is_recorded_played_and_blamed(workspace, server, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    ((_, commands),) = blocks("library.md", "sh")
+    ((_, commands),) = blocks(RECORDING, "sh")
 
     done = subprocess.run(["sh", "-ec", commands], capture_output=True, text=True)
 
@@ -115,14 +115,14 @@ def test_the_node_recipe_is_recorded_played_and_blamed(workspace, server, monkey
 
 def test_the_examples_of_building_requests_print_what_is_shown(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    ((name, template),) = blocks("requests.md", "jinja")
+    ((name, template),) = blocks(BUILDING, "jinja")
     Path(name).parent.mkdir()
     Path(name).write_text(template, "utf-8")
-    exec("".join(code for _, code in blocks("requests.md", "python")), {})
-    assert capsys.readouterr().out == "".join(text for _, text in blocks("requests.md", "text"))
+    exec("".join(code for _, code in blocks(BUILDING, "python")), {})
+    assert capsys.readouterr().out == "".join(text for _, text in blocks(BUILDING, "text"))
 
 
 def test_the_journal_in_the_format_guide_is_valid_and_replays(tmp_path):
-    (_, text), *_ = blocks("journal.md", "jsonl")
+    (_, text), *_ = blocks((DOCS / "journal.md").read_text("utf-8"), "jsonl")
     (path := tmp_path / "run.jsonl").write_text(text, "utf-8")
     assert (verdicts(path), faults(path)) == (["matched"], [])

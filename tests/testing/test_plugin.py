@@ -173,7 +173,7 @@ def test_loading_the_plugin_imports_nothing_else():
 
 
 def test_the_guides_example_is_recorded_and_played(suite):
-    guide = (Path(__file__).parents[2] / "docs" / "pytest.md").read_text("utf-8")
+    guide = (Path(__file__).parents[2] / "docs" / "play.md").read_text("utf-8")
     Path("test_agent.py").write_text(re.search(r"```python test_agent.py\n(.*?)```", guide, re.DOTALL)[1])
     suite.run("--promptkit-record", passes=True)
     suite.run(passes=True)
