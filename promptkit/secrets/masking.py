@@ -34,7 +34,11 @@ _LONGEST_COMMAND = 1 << 16
 _RECENT_VALUES = 200
 _LABELS = ("type", "name", "methodId", "domain")
 """These say what a credential is for, and keep a masked message valid under its schema."""
-_SERVER_ADDRESSES = ("server_url", "base_url", "api_base", "endpoint")
+_SERVER_ADDRESS = re.compile(
+    r"(?:server|base)_?ur[li]$|api_?base$|endpoint$|(?:webhook|callback|proxy)(?:_?ur[li])?$", re.IGNORECASE
+)
+_PROSE = ("text", "content", "instructions", "system", "prompt", "description", "thinking", "delta", "stdout")
+"""A model reads or wrote a string under one of these keys, even if it is only an address."""
 _MODEL_DATA = ("input", "output", "args", "arguments", "action", "json", "functionResponse", "variables")
 """An object under one of these keys is what a model wrote or read, whatever its own keys are called."""
 _NEVER_CREDENTIALS = ("properties", "$defs", "definitions", "input_examples", "logprobs", "filters")
@@ -44,13 +48,17 @@ _CONFIG = re.compile(r"^args$|config|server|provider|gateway", re.IGNORECASE)
 _PLAIN_SETTING = re.compile(
     r"(?:^|[-_.])(?:model|region|version|id|session|dir|path|home|host)$", re.IGNORECASE
 )
-_HEADER_FLAGS = ("-H", "--header")
+_HEADER_FLAGS = ("-H", "--header", "--proxy-header")
+_LOGIN_FLAGS = ("-u", "-U", "--user", "--proxy-user")
 _ENVIRONMENT_FLAGS = ("-e", "--env")
+# A short flag may follow others that take no value, and its value may be joined to it: `-sSume:pass`.
+_SHORT_FLAG = re.compile(r"(-(?:[fgiIkLNsSv]*[HuUb]|[dit]*e))(.*)", re.S)
 
 _HEADER_BREAK = re.compile(r"[\s;,]+|=(?=[^=])")
 _ADDRESS = re.compile(
     r"(?P<scheme>[\w+.-]*://)?(?(scheme)(?:(?P<user>[^/?#]*)@)?)(?P<rest>[^?#]*)(?P<query>.*)", re.S
 )
+_LOGIN = re.compile(r"""\b[\w+.-]{1,32}://[^\s/?#"<>\\]+@""")
 _ADDRESS_IN_TEXT = re.compile(r"""(?:https?|wss?)://[^\s"'<>\\]+""")
 # A platform names the model in the rest of the path, and replay reads it there.
 _MODEL_STEPS = re.compile(r"(?=/models?/)")
@@ -144,7 +152,9 @@ class Masker:
             return value
         changed = {}
         for name, inner in value.items():
-            if not _is_ordinary(name):
+            if _has_login(name, inner):
+                masked = self._without_logins(self._traffic_field(name, inner, value))
+            elif not _is_ordinary(name):
                 masked = self._traffic_field(name, inner, value)
             elif isinstance(inner, _CONTAINERS):
                 masked = self.traffic(inner)
@@ -184,12 +194,13 @@ class Masker:
         for key, inner in value.items():
             name = setting if key == "value" else key
             is_secret = _is_secret_setting(name, is_config) or (secret and key not in _LABELS)
+            inner = self._without_logins(inner) if _has_login(name, inner) else inner
             if is_secret and isinstance(inner, str) and _is_plain_setting(name):
                 masked[key] = inner and MASK
             elif is_sensitive_table(name):
                 masked[key] = self._table(inner, is_config or bool(_CONFIG.search(name)))
             else:
-                in_config = is_config or bool(_CONFIG.search(name))
+                in_config = is_config or bool(_CONFIG.search(name) or _SERVER_ADDRESS.search(name))
                 masked[key] = self.settings(inner, secret=is_secret, is_config=in_config)
         return masked
 
@@ -212,6 +223,17 @@ class Masker:
         is_flag_value = before.startswith("-") and "=" not in before and not argument.startswith("-")
         if is_flag_value and may_be_sensitive(f"flag_{before}"):
             return self._masked(argument)
+        if (short := _SHORT_FLAG.fullmatch(before)) and not short[2]:
+            before = f"-{before[-1]}"
+        if (short := _SHORT_FLAG.fullmatch(argument)) and short[2] and not short[2].startswith("="):
+            value = self._argument(short[1], short[2])
+            if value != short[2]:  # if not, it may be a long flag with one dash
+                return short[1] + value
+        is_login = before in _LOGIN_FLAGS and re.match(r"[^:]*:(?!//|\\)", argument)
+        if is_flag_value and (is_login or (before == "-b" and "=" in argument)):
+            for part in argument.split(":", 1) if is_login else re.findall(r"=([^;]+)", argument):
+                self._masked(part)
+            return MASK
         if before in _HEADER_FLAGS and ":" in argument:
             name, _, value = argument.partition(":")
             return f"{name}: {self.header(name.strip(), value.strip())}"
@@ -251,7 +273,13 @@ class Masker:
             pass
         except RecursionError:
             return MASK
-        return self.text(text)
+        return self.text(self._without_logins(text))
+
+    def _without_logins(self, value: Json) -> Json:
+        """A text, or a list of texts, whose addresses have lost their users and passwords."""
+        if isinstance(value, list):
+            return list(map(self._without_logins, value))
+        return _LOGIN.sub(lambda found: self.url(found[0]), value) if isinstance(value, str) else value
 
     def _traffic_field(self, name: str, value: Json, holder: JsonObject) -> Json:
         if name in _NEVER_CREDENTIALS or (name in _MODEL_DATA and not isinstance(value, list)):
@@ -265,7 +293,8 @@ class Masker:
         if may_be_sensitive(name) and looks_generated(value):
             return self._masked(value)
         # An image's address has no name beside it, and an MCP server's has.
-        if name in _SERVER_ADDRESSES or (name == "url" and holder.get("type") == "url" and "name" in holder):
+        is_mcp_server = name == "url" and holder.get("type") == "url" and "name" in holder
+        if is_mcp_server or _SERVER_ADDRESS.search(name):
             return self._server_address(value)
         return self.without_known(value) if name in _ERRORS else value
 
@@ -313,15 +342,18 @@ def toml_value(value: Json) -> str:
 @lru_cache(maxsize=4096)
 def _is_ordinary(name: str) -> bool:
     """Whether no rule for traffic names this field, which is so of nearly all in a long conversation."""
-    is_named = name in (
-        *_NEVER_CREDENTIALS,
-        *_MODEL_DATA,
-        *_SERVER_ADDRESSES,
-        *_ERRORS,
-        "domain_secrets",
-        "url",
+    is_named = name in (*_NEVER_CREDENTIALS, *_MODEL_DATA, *_ERRORS, "domain_secrets", "url")
+    return not (
+        is_named or _SERVER_ADDRESS.search(name) or may_be_sensitive(name) or is_sensitive_table(name)
     )
-    return not (is_named or may_be_sensitive(name) or is_sensitive_table(name))
+
+
+def _has_login(name: str, value: Json) -> bool:
+    """Whether a field is an address with a user or a password, or a list that holds one."""
+    if isinstance(value, list):
+        return bool(value) and isinstance(value[0], str) and any(_has_login(name, one) for one in value)
+    is_address = isinstance(value, str) and name not in _PROSE and _LOGIN.match(value)
+    return bool(is_address) and name not in _MODEL_DATA
 
 
 def _is_plain_setting(name: str) -> bool:

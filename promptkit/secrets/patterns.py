@@ -21,7 +21,7 @@ class Finding(NamedTuple):
 # Each begins with a literal, which `re` finds many times faster than any of several alternatives.
 _TOKENS = {
     "anthropic-key": [r"sk-ant-[\w-]{20,}"],
-    "openai-key": [r"sk-(?!ant-)(?=[\w-]{0,40}[\dA-Z])[\w-]{20,}"],
+    "openai-key": [r"sk-(?!ant-)(?=[\w-]{0,40}[\dA-Z])[\w-]{20,}", r"ek_(?=[A-Za-z]{0,40}\d)[A-Za-z\d]{16,}"],
     "github-token": [r"gh[pousr]_[A-Za-z\d]{30,}", r"github_pat_\w{30,}"],
     "gitlab-token": [r"glpat-[\w-]{20,}"],
     "aws-key-id": [r"AKIA[A-Z\d]{16}(?![A-Za-z\d])", r"ASIA[A-Z\d]{16}(?![A-Za-z\d])"],

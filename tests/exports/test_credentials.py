@@ -42,6 +42,11 @@ def har():
     entries = [
         entry(),
         entry("https://login.test/token", f"grant_type=code&code={PLANTED}", login),
+        entry(
+            "https://model.test/v1/realtime/client_secrets",
+            {"session": {"model": "m"}},
+            json.dumps({"value": "ek_" + "0a1b" * 8}),
+        ),
     ]
     return json.dumps({"log": {"version": "1.2", "pages": [{"title": URL}], "entries": entries}})
 
@@ -156,3 +161,10 @@ def test_a_git_remote_loses_its_token(tmp_path):
     rollout.write_text(rollout.read_text().replace("//git.test", f"//{PLANTED}@git.test"))
     pk.export(tmp_path / "home", tmp_path / "out.parquet")
     assert "'https://git.test/repo'" in everything(tmp_path / "out.parquet")
+
+
+def test_a_client_s_short_lived_secret_is_masked_though_its_request_names_a_model(tmp_path, cli):
+    (tmp_path / "a.har").write_text(har())
+    cli("export", tmp_path / "a.har", "--format", "native", "-o", tmp_path / "out")
+    issued = json.loads((tmp_path / "out/a.har").read_text())["log"]["entries"][-1]
+    assert json.loads(issued["response"]["content"]["text"]) == {"value": MASK}

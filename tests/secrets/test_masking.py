@@ -28,6 +28,9 @@ SERVER = {"type": "mcp", "server_label": "ledger", "authorization": KEY}
         {"tools": [{"container": {"network_policy": {"domain_secrets": [{"name": "A", "value": KEY}]}}}]},
         {"extra_headers": {"Helicone-Auth": f"Bearer {KEY}"}},
         {"extra_query": {"sig": [KEY]}},
+        {"webhook_url": f"https://me:{KEY}@hooks.example/done?sig={KEY}"},
+        {"metadata": {"store": f"redis://me:{KEY}@db.example", "mirrors": [f"ftp://me:{KEY}@a.example"]}},
+        {"input": [{"content": [{"type": "input_image", "image_url": f"https://me:{KEY}@a.example/a.png"}]}]},
         {"extra_query": {"name": KEY, "domain": KEY}},
         {"extra_body": {"aws_secret_access_key": KEY}},
         {"data_sources": [{"parameters": {"authentication": {"type": "api_key", "key": KEY}}}]},
@@ -53,6 +56,7 @@ def test_credentials_in_traffic_are_masked_and_no_other_character_changes(value)
                 {"input_schema": {"properties": {"token": {"type": "string", "description": "A token."}}}}
             ]
         },
+        {"input": [{"content": f"https://me:{KEY}@a.example"}, {"output": f"https://me:{KEY}@a.example"}]},
         {"logprobs": {"content": [{"token": "Hello"}]}},
         {"type": "image", "source": {"type": "url", "url": "https://example.com/a.png?size=2"}},
     ],
@@ -96,6 +100,14 @@ def test_a_query_goes_by_allow_list():
         [f"--token={KEY}"],
         [f"STOCK_PAT={KEY}"],
         ["-e", f"ANYTHING={KEY}"],
+        [f"-eANYTHING={KEY}"],
+        [f"-HX-Anything: {KEY}"],
+        ["-sH", f"X-Anything: {KEY}"],
+        ["-u", f"me:{KEY}"],
+        [f"-sSu{KEY}:"],
+        [f"--proxy-user=me:{KEY}"],
+        ["-b", f"theme=dark; sid={KEY}"],
+        ["-c", f"curl -bsid={KEY} a.example"],
         ["--header", f"X-Anything: {KEY}"],
         ["--mcp-config", json.dumps({"mcpServers": {"a": {"env": {"ANYTHING": KEY}}}})],
         ["--mcp-config=" + json.dumps({"a": {"args": ["--api-key", KEY]}})],
@@ -121,6 +133,13 @@ def test_credentials_in_a_command_are_masked_and_remembered(command):
     assert masker.text(f"got {KEY}") == f"got {MASK}"
 
 
+@pytest.mark.parametrize("address", [f"amqp://{KEY}@a.example", f"https://me:p@{KEY}@a.example"])
+def test_an_address_loses_its_login_in_any_field_or_argument(address):
+    masker = Masker(searches_text=False)
+    assert KEY not in str(masker.settings({"params": {"remote": address}}))
+    assert KEY not in str(Masker().command(["sh", "-c", f"fetch {address}"]))
+
+
 def test_an_ordinary_command_is_kept():
     command = [
         "codex",
@@ -135,6 +154,7 @@ def test_an_ordinary_command_is_kept():
         "",
         "it's -1",
         "ls -l",
+        *["-u", "main.py", "-b", "topic", "-verbose=true", "-euo"],
     ]
     assert Masker().command(command) == command
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from promptkit.capture.exchange import header_map
+from promptkit.capture.exchange import header_map, posted_to
 from promptkit.capture.har import content_text
 from promptkit.files.compression import body_text
 from promptkit.files.json_list import BrokenJsonError, items_at
@@ -154,6 +154,9 @@ class CaptureMasker:
 def _asks_a_model(exchange: JsonObject) -> bool:
     """Other traffic, such as the refresh of a login, has no conversation to spare and is searched whole."""
     request = as_object(exchange["request"])
+    url = next((request[name] for name in _ADDRESSES if isinstance(request.get(name), str)), None)
+    if url and not posted_to(url, "", {}):  # a request for a client's secret may name a model too
+        return False
     for holder in (request, exchange):
         for body in (holder[name] for name in _BODIES if holder.get(name)):
             is_encoded = isinstance(body, bytes) or "base64" in as_object(body).values()
