@@ -45,7 +45,7 @@ def read(path: StrPath | None = None, sources: Sources | None = None) -> History
 
 
 def open_found(found: Found, sources: Sources, problems: Problems) -> History:
-    """Open each thread once, from its best account: history, else a protocol journal, else a capture."""
+    """Open each thread once, from its best account: history, else a protocol log, else a capture."""
     saved = open_files(found, histories(), sources, problems)
     # A proxy's journal may hold an agent's thread too, and the agent's own account wins.
     saved.sort(key=lambda thread: thread.basis == "history")

@@ -23,7 +23,7 @@ def command(path: Path | None, thread: str | None, sources: Sources, as_json: bo
     """Show which request first carried each message that was sent while a turn ran.
 
     It covers every thread under PATH unless --thread names one. An agent saves only what it
-    delivered, so a lost message shows only if a protocol journal lies under PATH too.
+    delivered, so a lost message shows only if a protocol log lies under PATH too.
 
     \b
     Examples:

@@ -11,7 +11,7 @@ from promptkit.records.values import as_object
 def steering(thread: Thread) -> list[Steer]:
     """Every steering message of a thread.
 
-    History holds only those that were delivered. A protocol journal beside it also knows of
+    History holds only those that were delivered. A protocol log beside it also knows of
     those that were accepted and then lost.
     """
     steers = list(thread.steers())

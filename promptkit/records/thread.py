@@ -43,7 +43,7 @@ class Thread(ABC):
 
     info: ThreadInfo
     companions: "list[Thread]"
-    """Protocol journals of this same thread, which know things that its history does not."""
+    """Protocol logs of this same thread, which know things that its history does not."""
     forked_from: "Thread | None" = None
     """The parent of a fork, if it was opened too."""
 
