@@ -13,12 +13,17 @@ from promptkit.compare.parity.counterparts import Counterparts, ThreadMasks
 from promptkit.compare.parity.neutral import may_lack, neutral
 from promptkit.compare.parity.places import FOLDERS
 from promptkit.compare.parity.public import in_public_layout, layouts_differ
+from promptkit.compare.rules import BETA_HEADER
 from promptkit.compare.sides import WHOLE, Side, explained, is_unknown
 from promptkit.compare.wording import WHOLE_REQUEST
+from promptkit.records.values import as_text
 from promptkit.wording.phrases import some
 
 PUBLIC_FRAMING = "public-framing"
 ACROSS_PROVIDERS = "across-providers"
+
+_LOGIN_BETAS = ("oauth-2025-04-20",)
+"""These only say how the client has logged in."""
 
 _INCONSISTENT_NOTE = (
     "A value marked inconsistent may differ between runs, but here it changes where the native "
@@ -63,7 +68,7 @@ class Gate:
             native, mine, unframed = in_public_layout(native, mine)
             extra += unframed
             rules.add(PUBLIC_FRAMING)
-        native, mine = masks.mask(native, mine)
+        native, mine = masks.mask(*_with_betas(native, mine))
         views = _neutral(native), _neutral(mine)
         if _are_for_one_api(native, mine):
             found = series.compare(native, mine)
@@ -112,6 +117,23 @@ def _other_address(native: Side, mine: Side) -> list[Change]:
             kind="changed", pointer=WHOLE, new_pointer=WHOLE, before=before, after=after, subject="address"
         )
     ]
+
+
+def _with_betas(native: Side, mine: Side) -> tuple[Side, Side]:
+    """Betas change what the model does, so those in the headers are compared as a field, in any order."""
+    given = [side.body.get("betas", side.aside.get("betas")) for side in (native, mine)]
+    if not (any(given) and all(isinstance(betas, list) for betas in given)):
+        return native, mine
+    native, mine = (
+        replace(
+            side,
+            body=side.body
+            | {"betas": sorted((one for one in betas if one not in _LOGIN_BETAS), key=as_text)},
+            rules=side.rules | {BETA_HEADER},
+        )
+        for side, betas in zip((native, mine), given, strict=True)
+    )
+    return native, mine
 
 
 def _are_for_one_api(native: Side, mine: Side) -> bool:
