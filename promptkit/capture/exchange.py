@@ -86,8 +86,12 @@ def sender_of(exchange: Exchange, outline: Outline) -> Sender:
         return replace(sender, purpose=exchange.purpose)
     if address and address.purpose != "turn":
         return replace(sender, purpose=address.purpose)
-    if outline.generate is False:
-        return replace(sender, purpose="warmup")
+    if outline.generate is False or sender.purpose == "warmup":
+        # Only a WebSocket has warm-ups. Over HTTP the same body is a request like any other.
+        is_frame = exchange.transport == "websocket" or (
+            outline.type == "response.create" and not exchange.url
+        )
+        return replace(sender, purpose="warmup" if is_frame else "turn")
     if any(item.get("type") == "compaction_trigger" for item in outline.last_items(1)):
         return replace(sender, purpose="compaction")
     # With no body to go by, it may have been a turn.

@@ -102,7 +102,7 @@ def test_a_thread_read_from_a_capture_is_no_evidence(tmp_path):
 
 
 def test_a_replay_that_judges_nothing_does_not_succeed(replay):
-    report = replay([posted(body(generate=False))], InventedThread(BODIES))
+    report = replay([socket((body(generate=False), "warm", []))], InventedThread(BODIES))
     assert (report.requests, report.exit_status) == ((), 3)
     with pytest.raises(pk.MismatchError, match="No request was checked"):
         report.raise_for_mismatch()

@@ -81,6 +81,15 @@ def test_missing_and_extra_requests_fail_and_an_extra_one_is_not_retried(tmp_pat
     assert (player.result().only_second, player.result().matched) == (("request 3",), False)
 
 
+def test_a_request_over_http_is_never_a_warm_up(tmp_path):
+    with Player(write_har(tmp_path, LOOP[0]), journal=tmp_path / "new") as player:
+        ask(player, user("Go."))
+        with pytest.raises(openai.BadRequestError):
+            ask(player, user("More."), extra_body={"generate": False})
+    assert not player.result().matched
+    assert not pk.parity(tmp_path / "new", write_har(tmp_path, LOOP[0])).matched
+
+
 def test_concurrent_threads_each_get_their_own_replies(tmp_path):
     def turns(name):
         return [user(name)], [user(name), says("On it."), user("And?")]
