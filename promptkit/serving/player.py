@@ -1,6 +1,7 @@
 """Answer a program's requests from a recorded run, and judge each under the parity gate."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import count
@@ -32,6 +33,14 @@ from promptkit.serving.server import LoopbackServer, error_body, is_websocket, j
 
 _NO_RETRY = {"x-should-retry": "false"}
 _RETRY_AT_ONCE = {"x-should-retry": "true", "retry-after-ms": "1"}
+
+# An SDK refuses to start without the first of its variables, unless another is set.
+_KEY_VARIABLES = (
+    ("OPENAI_API_KEY",),
+    ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
+)
+_KEY_KIND = re.compile(r"sk-(ant-[a-z]{3}\d\d-)?")
+"""Some agents shape their requests by the kind of key, so that much of it stays."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,13 +88,13 @@ class Player(LoopbackServer):
         """How many model requests have arrived, warm-ups apart."""
 
     def environment(self) -> dict[str, str]:
-        """The base URLs, and a made-up key for each SDK that would otherwise refuse to start."""
-        logins = {
-            "OPENAI_API_KEY": (),
-            "ANTHROPIC_API_KEY": ("ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
-        }
-        lacking = [name for name, others in logins.items() if not any(map(os.environ.get, (name, *others)))]
-        return super().environment() | dict.fromkeys(lacking, "not-a-key")
+        """The base URLs, and made-up keys, so that a program that goes elsewhere cannot spend real ones."""
+        keys = {}
+        for names in _KEY_VARIABLES:
+            for name in [name for name in names if os.environ.get(name)] or names[:1]:
+                kind = _KEY_KIND.match(os.environ.get(name, ""))
+                keys[name] = f"{kind[0] if kind else ''}not-a-key"
+        return super().environment() | keys
 
     def result(self) -> Diff:
         """How the requests so far differ from the run's, and which of either have no counterpart."""

@@ -379,3 +379,17 @@ def test_what_a_reply_issued_must_come_back_unchanged(tmp_path, altered):
         ask(player, user("Go."))
         ask(player, user("Go."), *({key: altered.get(key, item[key]) for key in item} for item in items))
     assert player.result().matched == (not altered)
+
+
+def test_a_played_program_never_gets_a_real_key(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-real")
+    monkeypatch.setenv("CLAUDE_CODE_OAUTH_TOKEN", "sk-ant-oat01-real")
+    for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"):
+        monkeypatch.delenv(name, raising=False)
+    with Player(write_har(tmp_path, *LOOP)) as player:
+        keys = {name: value for name, value in player.environment().items() if "URL" not in name.upper()}
+    assert (keys["OPENAI_API_KEY"], keys["CLAUDE_CODE_OAUTH_TOKEN"]) == (
+        "sk-not-a-key",
+        "sk-ant-oat01-not-a-key",
+    )
+    assert "ANTHROPIC_API_KEY" not in keys
