@@ -50,10 +50,10 @@ def open_found(found: Found, sources: Sources, problems: Problems) -> History:
     # A proxy's journal may hold an agent's thread too, and the agent's own account wins.
     saved.sort(key=lambda thread: thread.basis == "history")
     threads = {thread.info.id: thread for thread in saved}
-    for journal in open_files(found, PROTOCOLS, sources, problems):
-        best = threads.setdefault(journal.info.id, journal)
-        if best is not journal:
-            best.companions.append(journal)
+    for log in open_files(found, PROTOCOLS, sources, problems):
+        best = threads.setdefault(log.info.id, log)
+        if best is not log:
+            best.companions.append(log)
     for thread in threads.values():
         if thread.info.relation == "fork":
             thread.forked_from = threads.get(thread.info.parent or "")

@@ -86,7 +86,7 @@ class ThreadUsage:
     requests: list[RequestUsage]
     results: list[ToolResult]
     by_turn: bool = False
-    """Whether each spend is a whole turn, as in a journal that shows no requests."""
+    """Whether each request stands for a whole turn, as in a protocol log that counts only by turn."""
     is_captured: bool = False
     """Whether it is known only from its traffic, so that the agent's own account of it comes first."""
     agent_totals: list[AgentTotal] = field(default_factory=list)

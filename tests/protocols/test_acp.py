@@ -8,7 +8,7 @@ from promptkit.protocols.transcript import UNCOUNTED
 from promptkit.records.errors import InputError
 from promptkit.records.usage import Usage
 from tests.capture.mutations import mutations
-from tests.protocols.journals import opened, outline, spent
+from tests.protocols.logs import opened, outline, spent
 
 
 def ask(id, method, **params):
@@ -122,7 +122,7 @@ def test_loading_gives_partial_history_and_no_new_activity(tmp_path):
 @given(mutations([*LOAD, *VERSION_1, *VERSION_2]))
 def test_stray_values_never_crash(tmp_path_factory, messages):
     with contextlib.suppress(InputError):
-        for thread in opened(tmp_path_factory.mktemp("journal"), *messages).threads:
+        for thread in opened(tmp_path_factory.mktemp("log"), *messages).threads:
             assert all(isinstance(entry.text, str) for entry in thread.entries())
 
 

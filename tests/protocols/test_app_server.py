@@ -7,7 +7,7 @@ import promptkit
 from promptkit.records.errors import InputError
 from promptkit.records.usage import Usage
 from tests.capture.mutations import mutations
-from tests.protocols.journals import opened, outline, spent
+from tests.protocols.logs import opened, outline, spent
 
 
 def event(method, thread="t", **params):
@@ -103,7 +103,7 @@ def test_a_turn_gives_text_plans_tools_files_and_warnings(tmp_path):
         ([STEER, {"id": 3, "error": {"message": "no turn"}}], "failed"),
     ],
 )
-def test_steering_has_the_last_state_that_the_journal_shows(tmp_path, messages, state):
+def test_steering_has_the_last_state_that_the_log_shows(tmp_path, messages, state):
     steers = opened(tmp_path, *START, *messages).thread().steers()
     assert [(steer.text, steer.state) for steer in steers] == [("Left.", state)]
 
@@ -157,16 +157,16 @@ def test_unknown_items_are_counted(tmp_path):
     ]
 
 
-def test_a_copied_journal_counts_once(tmp_path):
+def test_a_copied_log_counts_once(tmp_path):
     opened(tmp_path, *START, *WORK)
-    (tmp_path / "copy").write_bytes((tmp_path / "journal.jsonl").read_bytes())
+    (tmp_path / "copy").write_bytes((tmp_path / "log.jsonl").read_bytes())
     assert spent(promptkit.read(tmp_path).thread()) == [Usage(output=5)]
 
 
 @given(mutations([*START, RUNNING, STEER, ACCEPTED, DELIVERED, *WORK]))
 def test_stray_values_never_crash(tmp_path_factory, messages):
     with contextlib.suppress(InputError):
-        for thread in opened(tmp_path_factory.mktemp("journal"), *messages).threads:
+        for thread in opened(tmp_path_factory.mktemp("log"), *messages).threads:
             assert all(isinstance(entry.text, str) for entry in thread.entries())
 
 

@@ -1,4 +1,4 @@
-"""Journals of real agents, against what their scripted server knows."""
+"""Logs of real agents, against what their scripted server knows."""
 
 import json
 
@@ -25,7 +25,7 @@ def check(case):
 
 
 @shared_cases("recordings/**/app-server.jsonl")
-def test_app_server_journals_also_give_lineage_and_steering(case):
+def test_app_server_logs_also_give_lineage_and_steering(case):
     truth, history = check(case)
     links = {(thread.info.id, thread.info.relation) for thread in history.threads}
     assert links == {(thread["id"], thread["relation"]) for thread in truth["threads"]}
@@ -35,16 +35,16 @@ def test_app_server_journals_also_give_lineage_and_steering(case):
 
 
 @shared_cases("recordings/**/exec.jsonl")
-def test_exec_journals(case):
+def test_exec_logs(case):
     check(case)
 
 
 @shared_cases("recordings/**/stream.jsonl")
-def test_stream_json_journals(case):
+def test_stream_json_logs(case):
     check(case)
 
 
 @shared_cases("recordings/**/acp.jsonl")
-def test_acp_journals_also_give_the_prompts(case):
+def test_acp_logs_also_give_the_prompts(case):
     truth, history = check(case)
     assert [entry.text for entry in history.thread().entries() if entry.kind == "user"] == truth["user_texts"]

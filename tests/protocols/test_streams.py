@@ -8,7 +8,7 @@ from hypothesis import given
 from promptkit.records.errors import InputError
 from promptkit.records.usage import Service, Usage
 from tests.capture.mutations import mutations
-from tests.protocols.journals import opened, outline, spent
+from tests.protocols.logs import opened, outline, spent
 
 
 def run(*events):
@@ -104,7 +104,7 @@ def test_an_interrupted_turn_is_stopped_and_its_usage_is_not_zero_but_unknown(tm
 @given(mutations(EXEC) | mutations(DELEGATION))
 def test_stray_values_never_crash(tmp_path_factory, messages):
     with contextlib.suppress(InputError):
-        for thread in opened(tmp_path_factory.mktemp("journal"), *messages).threads:
+        for thread in opened(tmp_path_factory.mktemp("log"), *messages).threads:
             assert all(isinstance(entry.text, str) for entry in thread.entries())
 
 

@@ -21,5 +21,5 @@ def start(folder, script, *arguments, env=None):
 
 
 def records(folder):
-    (journal,) = folder.glob("relay-*.jsonl")
-    return [json.loads(line) for line in journal.read_bytes().splitlines()]
+    (log,) = folder.glob("relay-*.jsonl")
+    return [json.loads(line) for line in log.read_bytes().splitlines()]

@@ -21,7 +21,7 @@ def problems():
 
 
 @pytest.fixture
-def journal(tmp_path, problems):
+def log(tmp_path, problems):
     return relay_log.RelayLog(tmp_path / "relay-1.jsonl", Masks(["agent"], {}), problems)
 
 
@@ -29,24 +29,24 @@ def contents(folder):
     return [record.get("text") or record["omitted"] for record in records(folder)[1:-1]]
 
 
-def test_a_line_over_the_limit_is_named_and_the_next_is_kept(journal, problems, tmp_path, monkeypatch):
+def test_a_line_over_the_limit_is_named_and_the_next_is_kept(log, problems, tmp_path, monkeypatch):
     monkeypatch.setattr(relay_log, "MAX_LINE_BYTES", 1 << 20)
     for data in (b"a" * 900_000, b"a" * 900_000 + b"\nne", b"xt\n"):
-        journal.observe("agent", data)
-    journal.close(0)
+        log.observe("agent", data)
+    log.close(0)
     omitted = "1800000 bytes from the agent: the line is over the limit of 1 MiB"
     assert contents(tmp_path) == [omitted, "next"]
     assert [problem.cause for problem in problems] == [f"the relay left out {omitted}"]
 
 
-def test_a_stalled_disk_drops_bytes_and_never_blocks(journal, tmp_path, monkeypatch):
+def test_a_stalled_disk_drops_bytes_and_never_blocks(log, tmp_path, monkeypatch):
     monkeypatch.setattr(relay_log, "MAX_BACKLOG_BYTES", 10)
-    disk, write = threading.Event(), journal._write
-    monkeypatch.setattr(journal, "_write", lambda record: disk.wait() and write(record))
+    disk, write = threading.Event(), log._write
+    monkeypatch.setattr(log, "_write", lambda record: disk.wait() and write(record))
     for data in (b"first\n", b"dropped\n", b"x\ny\n"):
-        journal.observe("agent", data)
+        log.observe("agent", data)
     disk.set()
-    journal.close(0)
+    log.close(0)
     assert contents(tmp_path) == [
         "first",
         "9 bytes from the agent: they came faster than they could be saved",
@@ -54,14 +54,14 @@ def test_a_stalled_disk_drops_bytes_and_never_blocks(journal, tmp_path, monkeypa
     ]
 
 
-def test_a_full_disk_is_reported_and_never_raised(journal, problems, monkeypatch):
+def test_a_full_disk_is_reported_and_never_raised(log, problems, monkeypatch):
     def full(record):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(journal, "_write", full)
-    journal.observe("agent", b"one\n")
-    journal.close(0)
-    journal.observe("agent", b"two\n")
+    monkeypatch.setattr(log, "_write", full)
+    log.observe("agent", b"one\n")
+    log.close(0)
+    log.observe("agent", b"two\n")
     (problem,) = problems
     assert "No space left on device); the rest of the run is left out" in problem.cause
 
@@ -103,7 +103,7 @@ def test_a_login_commands_input_is_never_kept():
     assert Masks(["codex", "login", "--with-api-key"], {}).line("abc") == MASK
 
 
-def test_a_version_1_journal_opens():
+def test_a_version_1_log_opens():
     history = promptkit.read(STORED)
     thread = history.thread()
     assert [(entry.kind, entry.text) for entry in thread.entries()] == [

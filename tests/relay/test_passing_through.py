@@ -69,7 +69,7 @@ def test_part_of_a_line_passes_at_once_and_a_handled_signal_reaches_the_command(
 
 
 @posix_only
-def test_death_by_a_signal_is_passed_on_after_the_journal_is_closed(tmp_path):
+def test_death_by_a_signal_is_passed_on_after_the_log_is_closed(tmp_path):
     with start(tmp_path, "import os, time; os.write(1, b'.'); time.sleep(60)") as process:
         process.stdout.read(1)
         process.terminate()

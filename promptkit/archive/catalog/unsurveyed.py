@@ -1,4 +1,4 @@
-"""Count journals and captures, which have no survey, by reading them as threads."""
+"""Count journals, protocol logs and captures, which have no survey, by reading them as threads."""
 
 from collections.abc import Iterator
 from pathlib import Path

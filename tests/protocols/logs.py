@@ -1,4 +1,4 @@
-"""Write small invented protocol journals, and read them back."""
+"""Write small invented protocol logs, and read them back."""
 
 import json
 
@@ -11,7 +11,7 @@ def write(path, messages):
 
 
 def opened(folder, *messages):
-    return promptkit.read(write(folder / "journal.jsonl", messages))
+    return promptkit.read(write(folder / "log.jsonl", messages))
 
 
 def outline(thread):
