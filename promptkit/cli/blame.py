@@ -25,8 +25,8 @@ from promptkit.cli.options import (
 from promptkit.cli.output import note, print_json, print_table, say, styled
 from promptkit.cli.presence import report_absence, show_file, show_life
 from promptkit.cli.render import print_notes
+from promptkit.explain.assumptions import assumed_places, in_words, is_assumed, is_text_place
 from promptkit.explain.blame import Blame, Share, Tracer
-from promptkit.explain.doubts import assumed_places, in_words, is_assumed, is_text_place
 from promptkit.explain.ledger import Ledger, RequestContext
 from promptkit.records import pointers
 from promptkit.records.sources import Sources
@@ -170,9 +170,9 @@ def _print_lines(blamed: Blame, spans: Sequence[Span]) -> None:
         if span.origin.source:
             numbers.setdefault(span.origin.source, len(numbers) + 1)
     width = len(str(len(numbers))) + 2
-    doubts = _doubts(blamed)
+    mark_for = _assumption_marks(blamed)
     for pointer, group in groupby(spans, key=lambda span: span.pointer):
-        say(styled(_heading(blamed, pointer), bold=True) + doubts(pointer))
+        say(styled(_heading(blamed, pointer), bold=True) + mark_for(pointer))
         text, line, counted = blamed.texts[pointer], 1, 0
         for span in group:
             source = f"[{numbers[span.origin.source]}]" if span.origin.source else ""
@@ -190,7 +190,7 @@ def _print_lines(blamed: Blame, spans: Sequence[Span]) -> None:
 
 
 def _print_matches(blamed: Blame, spans: Sequence[Span]) -> None:
-    doubts = _doubts(blamed)
+    mark_for = _assumption_marks(blamed)
     for span in spans:
         text, origin = blamed.texts.get(span.pointer) or _name_at(blamed, span.pointer), span.origin
         line = text.count("\n", 0, span.start) + 1
@@ -198,7 +198,7 @@ def _print_matches(blamed: Blame, spans: Sequence[Span]) -> None:
         after = text[span.end : span.end + _CONTEXT].partition("\n")[0]
         found = styled(one_line(text[span.start : span.end], 200), bold=True)
         say(f"{_margin(origin)} {styled(one_line(_nearby(origin.source), 400))}")
-        say(styled(f"  in {_heading(blamed, span.pointer)}, line {line}") + doubts(span.pointer))
+        say(styled(f"  in {_heading(blamed, span.pointer)}, line {line}") + mark_for(span.pointer))
         say(f"  {styled(before)}{found}{styled(after)}")
 
 
@@ -243,7 +243,7 @@ def _explain_gaps(blamed: Blame) -> None:
         print_notes(rebuilt.notes)
 
 
-def _doubts(blamed: Blame) -> Callable[[str], str]:
+def _assumption_marks(blamed: Blame) -> Callable[[str], str]:
     """Gives the mark for a text that is in doubt."""
     assumed = assumed_places(blamed.rebuilt)
 

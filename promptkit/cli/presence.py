@@ -7,8 +7,8 @@ from pathlib import Path
 from promptkit.cli.bars import print_wrapped
 from promptkit.cli.differences import as_json_value
 from promptkit.cli.output import note, print_json, print_table, say
+from promptkit.explain.assumptions import in_words, unreadable_places
 from promptkit.explain.blame import Blame, Tracer, finder, searched_texts
-from promptkit.explain.doubts import in_words, unreadable_places
 from promptkit.explain.presence import FileLines, Stretch, life_of, lines_reached
 from promptkit.files.text import read_text
 from promptkit.records.errors import InputError

@@ -11,8 +11,8 @@ from decimal import Decimal
 from typing import Literal, NamedTuple
 
 from promptkit.apis.parts import as_blocks, common_prefix, items_of, same, tools_of, without_cache_markers
+from promptkit.explain.assumptions import TEXT_FIELDS, assumed_places, in_words
 from promptkit.explain.blame import blame, main_origin
-from promptkit.explain.doubts import TEXT_FIELDS, assumed_places, in_words
 from promptkit.explain.hits import is_full_hit, lifetime, lost_tokens, reported
 from promptkit.explain.prefix import Parting, Prefix
 from promptkit.explain.visits import Visit, extends
@@ -255,8 +255,8 @@ def _from_provider(request: RequestInfo, findings: list[_Finding]) -> list[_Find
     cause = _REASONS[reason]
     if cause == "history" and any(finding.cause == "compaction" for finding in findings):
         cause = "compaction"
-    kin = (cause, "rollback") if cause == "history" else (cause,)
-    seen = next((f" {finding.sentence}" for finding in findings if finding.cause in kin), "")
+    related = (cause, "rollback") if cause == "history" else (cause,)
+    seen = next((f" {finding.sentence}" for finding in findings if finding.cause in related), "")
     return [_Finding(cause, "provider", f"The provider reported {reason}.{seen}")]
 
 

@@ -8,8 +8,8 @@ from itertools import groupby
 from typing import Literal, NamedTuple
 
 from promptkit.apis.parts import items_field, items_of
+from promptkit.explain.assumptions import unreadable_places
 from promptkit.explain.blame import Blame, Tracer, finder, main_origin, searched_texts
-from promptkit.explain.doubts import unreadable_places
 from promptkit.explain.visits import shared_length, visits
 from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.text import Origin

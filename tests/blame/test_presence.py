@@ -5,7 +5,7 @@ import json
 import pytest
 
 import promptkit as pk
-from promptkit.explain.doubts import assumed_places, in_words, is_assumed, unreadable_places
+from promptkit.explain.assumptions import assumed_places, in_words, is_assumed, unreadable_places
 from promptkit.explain.presence import life_of, lines_reached
 from promptkit.fixtures import CHECKPOINT
 from tests.explain.provider import Conversation
@@ -117,7 +117,7 @@ def test_the_command_names_the_compaction_that_dropped_a_text(cli):
 
 
 @pytest.mark.parametrize(
-    ("doubts", "marked"),
+    ("assumptions", "marked"),
     [
         ({"assumed": ("/instructions",)}, True),
         ({"assumed": ("",)}, False),
@@ -127,8 +127,8 @@ def test_the_command_names_the_compaction_that_dropped_a_text(cli):
         ),
     ],
 )
-def test_only_a_text_that_is_in_doubt_counts_as_assumed(doubts, marked):
-    rebuilt = InventedThread([body("a", instructions="Be brief.")], **doubts).rebuild()
+def test_only_a_text_that_is_in_doubt_counts_as_assumed(assumptions, marked):
+    rebuilt = InventedThread([body("a", instructions="Be brief.")], **assumptions).rebuild()
     assert is_assumed(rebuilt, assumed_places(rebuilt), "/instructions", "Be brief.") == marked
 
 

@@ -7,8 +7,8 @@ from itertools import groupby
 from typing import Literal, NamedTuple
 
 from promptkit.apis.parts import INSTRUCTION_FIELDS, ITEM_FIELDS, label, tools_of
+from promptkit.explain.assumptions import assumed_places
 from promptkit.explain.blame import Blame
-from promptkit.explain.doubts import assumed_places
 from promptkit.records.pointers import join, resolve, split, within
 from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.text import Origin, Span
