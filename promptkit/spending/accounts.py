@@ -28,7 +28,7 @@ class SourceKey(Struct, array_like=True, frozen=True, gc=False):
     """The tool, server or skill whose uses count for it."""
 
 
-class Call(Struct, array_like=True, gc=False):
+class CarriedResult(Struct, array_like=True, gc=False):
     tool: str
     detail: str
     call_id: str | None
@@ -59,7 +59,7 @@ class Account(Struct, array_like=True):
     standing: list[tuple[Name, Sum]] = []
     """Each count is that of the requests which carried it."""
     uses: list[tuple[Name, int]] = []
-    results: list[Call] = []
+    results: list[CarriedResult] = []
 
 
 def rank(amount: Sum) -> tuple[int, int]:

@@ -23,7 +23,7 @@ from promptkit.records.text import Origin
 from promptkit.records.thread import Thread
 from promptkit.records.usage import usage_of
 from promptkit.secrets.replacing import Secrets
-from promptkit.spending.accounts import Account, Call, Loss, Name, SourceKey, Sum, rank, usd
+from promptkit.spending.accounts import Account, CarriedResult, Loss, Name, SourceKey, Sum, rank, usd
 from promptkit.spending.positions import Meter, Tariff
 
 Takes = Callable[[RequestInfo], bool]
@@ -183,7 +183,7 @@ class Bill:
                 shown.update((names.get(name, name), first[piece]) for name in loaded)
         return called | Counter(name for name, _ in shown)
 
-    def _costliest_results(self) -> list[Call]:
+    def _costliest_results(self) -> list[CarriedResult]:
         results = (
             (piece, part)
             for piece, total in self._sums.items()
@@ -193,7 +193,9 @@ class Bill:
         )
         first, hide = self.ledger.first_requests, Secrets().hide  # an account is stored
         return [
-            Call(piece.name, hide(piece.detail), piece.call_id, first[piece], part.tokens // part.count, part)
+            CarriedResult(
+                piece.name, hide(piece.detail), piece.call_id, first[piece], part.tokens // part.count, part
+            )
             for piece, part in nsmallest(_KEPT, results, key=lambda pair: rank(pair[1]))
         ]
 

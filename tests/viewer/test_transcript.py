@@ -6,7 +6,7 @@ import pytest
 
 from promptkit import Entry
 from promptkit.agents.claude.thread import ClaudeThread
-from promptkit.viewers.model.calls import read_call
+from promptkit.viewers.model.calls import read_arguments
 from promptkit.viewers.model.drawing.blocks import plain
 from promptkit.viewers.model.drawing.pane import Pane
 from promptkit.viewers.model.library import Library
@@ -78,7 +78,7 @@ def test_each_special_step_is_marked_in_words(entry, heading):
     ],
 )
 def test_a_call_is_readable_and_keeps_every_argument(arguments, texts):
-    assert read_call(json.dumps(arguments)).texts == texts
+    assert read_arguments(json.dumps(arguments)).texts == texts
 
 
 def test_one_key_steps_the_depth_and_the_place_is_kept(shop):

@@ -11,25 +11,25 @@ _SUBJECTS = (*_COMMANDS, "file_path", "pattern", "path", "query", "url", "descri
 _MOST_LINE_PAIRS = 1_000_000  # matching more would hold up the keys
 
 
-class Call(NamedTuple):
+class Arguments(NamedTuple):
     texts: list[tuple[str, str | None]]
     """Every argument, the main one first, as text with its syntax."""
     purpose: str = ""
     """What the model said the call was for."""
 
 
-def read_call(text: str) -> Call:
+def read_arguments(text: str) -> Arguments:
     try:
         arguments = loads(text) if text.lstrip().startswith("{") else None
     except (ValueError, RecursionError):
         arguments = None
     if not isinstance(arguments, dict) or not arguments:
-        return Call([(text, _free_syntax(text))])
+        return Arguments([(text, _free_syntax(text))])
     texts = _main_arguments(arguments)
     purpose = arguments.pop("description") if texts and isinstance(arguments.get("description"), str) else ""
     if rest := "\n".join(f"{key}: {_argument(value)}" for key, value in arguments.items()):
         texts.append((rest, "patch" if is_patch(rest) else "arguments"))
-    return Call(texts, purpose)
+    return Arguments(texts, purpose)
 
 
 def is_patch(text: str) -> bool:

@@ -8,7 +8,7 @@ from rich.style import Style
 
 from promptkit.records.errors import location
 from promptkit.records.transcript import Entry, EntryKind
-from promptkit.viewers.model.calls import Call, is_patch, read_call
+from promptkit.viewers.model.calls import Arguments, is_patch, read_arguments
 from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import GAP, INDENT, Block, Body, Line, line
 from promptkit.viewers.model.drawing.words import amount, local_time
@@ -65,7 +65,7 @@ def step_block(
     marks = _marks(entry, results)
     subject, remark = None, ""
     if entry.kind == "tool_call":
-        call = Call([(entry.text, None)]) if verbatim else read_call(entry.text)
+        call = Arguments([(entry.text, None)]) if verbatim else read_arguments(entry.text)
         heading, remark = line((f"▸ {entry.label or 'tool'}", _TOOL + look.STRONG)), call.purpose
         subject, *bodies = (Body(text, syntax, rail=INDENT, fold=10) for text, syntax in call.texts)
         bodies += map(_result, results)

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from promptkit.agents.codex.rebuild.body import Rebuilder
-from promptkit.agents.codex.rebuild.draft import Draft
+from promptkit.agents.codex.rebuild.draft import CodexDraft
 from promptkit.agents.codex.rebuild.setup import Setup
 from promptkit.agents.codex.rebuild.tools import host_tools
 from promptkit.agents.codex.rebuild.versions import resumed_by
@@ -42,7 +42,7 @@ class CodexThread(Thread):
         self._rollouts = Rollouts(problems)
         self._rebuilders: dict[tuple[str | None, str | None], Rebuilder] = {}
         self._transcript: Transcript | None = None
-        self._last_draft: tuple[int, Draft] | None = None
+        self._last_draft: tuple[int, CodexDraft] | None = None
 
     def entries(self) -> Iterator[Entry]:
         self._transcript = Transcript(self._timeline, self._rollouts)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import groupby
 
-from promptkit.agents.opencode.steps import Call, Media, Part, Step, Turn, Words
+from promptkit.agents.opencode.steps import Media, Part, Step, ToolCall, Turn, Words
 from promptkit.agents.tracing import Item, Said, said, said_throughout
 from promptkit.records.values import Json, JsonObject, as_text, compact
 
@@ -51,7 +51,7 @@ def _in_order(turns: list[Turn], takes_system: bool) -> Iterator[Section]:
             yield from waiting
             waiting = []
             yield "assistant", turn
-            if any(isinstance(part, Call) for part in turn.parts):
+            if any(isinstance(part, ToolCall) for part in turn.parts):
                 yield "user", turn
     yield from waiting
 
@@ -64,7 +64,7 @@ def _message(sections: tuple[Section, ...], needs_signature: bool) -> Item | Non
 
 
 def _block(part: Part, role: str, turn: Turn) -> JsonObject | None:
-    if isinstance(part, Call):
+    if isinstance(part, ToolCall):
         id = re.sub(r"[^a-zA-Z0-9_-]", "_", part.id)
         if role == "assistant":
             given = said_throughout(part.input, "model", f"call to {part.name}", part.source)
@@ -102,7 +102,7 @@ def _content_block(content: Said | Media) -> JsonObject:
     return {"type": "image" if content.mime.startswith("image/") else "document", "source": source}
 
 
-def _lone_text(call: Call) -> Said | None:
+def _lone_text(call: ToolCall) -> Said | None:
     return call.result[0] if len(call.result) == 1 and isinstance(call.result[0], Said) else None
 
 
@@ -111,7 +111,9 @@ def _response_items(turn: Turn, version: int) -> list[Item]:
     if turn.role == "assistant":
         return [Item(item) for item in _reply_items(turn, version)]
     contents = [
-        part.text if isinstance(part, Words) else part for part in turn.parts if not isinstance(part, Call)
+        part.text if isinstance(part, Words) else part
+        for part in turn.parts
+        if not isinstance(part, ToolCall)
     ]
     if turn.role == "system":
         return [Item(typed | {"role": "developer", "content": content}) for content in contents]
@@ -120,7 +122,7 @@ def _response_items(turn: Turn, version: int) -> list[Item]:
 
 
 def _reply_items(turn: Turn, version: int) -> Iterator[JsonObject]:
-    def id_of(part: Words | Call) -> JsonObject:
+    def id_of(part: Words | ToolCall) -> JsonObject:
         return (
             {"id": part.native["itemId"]} if version == 2 and turn.is_own and "itemId" in part.native else {}
         )
@@ -128,7 +130,7 @@ def _reply_items(turn: Turn, version: int) -> Iterator[JsonObject]:
     # Each paragraph of one reasoning item is saved as a part of its own.
     for _, run in groupby(turn.parts, lambda part: _reasoning_id(part) or id(part)):
         part, *rest = run
-        if isinstance(part, Call):
+        if isinstance(part, ToolCall):
             arguments = said(compact(part.input).decode(), "model", f"call to {part.name}", part.source)
             call = {"call_id": part.id, "name": part.name, "arguments": arguments}
             yield {"type": "function_call"} | id_of(part) | call
@@ -139,7 +141,7 @@ def _reply_items(turn: Turn, version: int) -> Iterator[JsonObject]:
             item |= {"phase": part.native["phase"]} if turn.is_own and part.native.get("phase") else {}
             yield item | ({"type": "message", "status": "completed"} if version == 2 else {}) | id_of(part)
     for call_part in turn.parts:
-        if isinstance(call_part, Call):
+        if isinstance(call_part, ToolCall):
             output: Json = _lone_text(call_part) or list(map(_input_part, call_part.result))
             yield {"type": "function_call_output", "call_id": call_part.id, "output": output}
 

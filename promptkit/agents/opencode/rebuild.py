@@ -3,7 +3,7 @@
 from promptkit.agents.opencode import version1, version2
 from promptkit.agents.opencode.forms import Forms
 from promptkit.agents.opencode.sessions import Contents
-from promptkit.agents.opencode.steps import Call, Media, Step, Turn, Words
+from promptkit.agents.opencode.steps import Media, Step, ToolCall, Turn, Words
 from promptkit.agents.tracing import Item, Piece, Said, TracedDraft, said
 from promptkit.records.rebuilt import ITEMS_KEY, Api
 from promptkit.records.values import as_object, as_objects
@@ -94,7 +94,7 @@ def _has_known_form(earlier: list[Step], turns: list[Turn], reply: Step, version
     release = tuple(int(number) for number in version.split(".")[:2] if number.isdecimal())
     is_old = release[:1] == (reply.version,) and release < _KNOWN_FROM[reply.version]
     parts = [part for turn in turns for part in turn.parts]
-    media = (one for part in parts for one in (part.result if isinstance(part, Call) else [part]))
+    media = (one for part in parts for one in (part.result if isinstance(part, ToolCall) else [part]))
     has_document = any(isinstance(one, Media) and not one.mime.startswith("image/") for one in media)
     return reply.provider in ("anthropic", "openai") and not (
         is_old or has_document or any(map(_is_unusual, earlier))

@@ -27,7 +27,7 @@ class Media:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Call:
+class ToolCall:
     id: str
     name: str
     input: Json
@@ -40,7 +40,7 @@ class Call:
     child: str | None = None
 
 
-Part = Words | Media | Call
+Part = Words | Media | ToolCall
 
 
 @dataclass(eq=False, slots=True, kw_only=True)

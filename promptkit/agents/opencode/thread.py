@@ -8,7 +8,7 @@ from promptkit.agents.opencode import version1, version2
 from promptkit.agents.opencode.forms import Forms
 from promptkit.agents.opencode.rebuild import api_of, conversation, draft_of, turns_before
 from promptkit.agents.opencode.sessions import Session
-from promptkit.agents.opencode.steps import Call, Media, Part, Step
+from promptkit.agents.opencode.steps import Media, Part, Step, ToolCall
 from promptkit.agents.tracing import Said, TracedDraft
 from promptkit.apis.content import ENCRYPTED
 from promptkit.records.errors import InputError
@@ -184,7 +184,7 @@ def _entries(step: Step) -> Iterator[Entry]:
 
 
 def _part_entries(part: Part) -> Iterator[Entry]:
-    if isinstance(part, Call):
+    if isinstance(part, ToolCall):
         given = as_object(part.input)
         path = as_text(given.get("filePath") or given.get("path"))
         call = Entry(kind="tool_call", text=compact(part.input).decode(), label=part.name, call_id=part.id)

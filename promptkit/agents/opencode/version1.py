@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from promptkit.agents.opencode.database import Snapshot
-from promptkit.agents.opencode.steps import Call, Media, Part, Step, Turn, Words, row_data
+from promptkit.agents.opencode.steps import Media, Part, Step, ToolCall, Turn, Words, row_data
 from promptkit.agents.tracing import Piece, Said, said
 from promptkit.records.errors import Problems
 from promptkit.records.usage import count_of
@@ -123,7 +123,7 @@ def _reply_turn(step: Step, is_own: bool, cleared: frozenset[str]) -> Turn:
     parts: list[Part] = []
     is_signed = any(isinstance(part, Words) and "signature" in part.native for part in step.parts)
     for part in step.parts:
-        if isinstance(part, Call) and part.id in cleared:
+        if isinstance(part, ToolCall) and part.id in cleared:
             part = replace(
                 part, result=(said("[Old tool result content cleared]", "runtime", "pruned result"),)
             )
@@ -159,10 +159,12 @@ def _parts(part: JsonObject, role: str, source: str, unknown: Counter[str]) -> I
         unknown[kind] += 1
 
 
-def _call(part: JsonObject, source: str, native: JsonObject) -> Call:
+def _call(part: JsonObject, source: str, native: JsonObject) -> ToolCall:
     name, state = as_text(part.get("tool")), as_object(part.get("state"))
     told = as_object(state.get("metadata"))
-    call = Call(as_text(part.get("callID")), name, state.get("input"), source, (), "completed", False, native)
+    call = ToolCall(
+        as_text(part.get("callID")), name, state.get("input"), source, (), "completed", False, native
+    )
     call = replace(call, child=as_text(told.get("sessionId")) or None)
     if state.get("status") == "completed":
         attached = map(_media, as_objects(state.get("attachments")))
@@ -177,7 +179,7 @@ def _call(part: JsonObject, source: str, native: JsonObject) -> Call:
     )
 
 
-def _result(text: str, call: Call, told: JsonObject) -> Said:
+def _result(text: str, call: ToolCall, told: JsonObject) -> Said:
     """A read brings the rules files of its folder along at its end."""
     pieces = [Piece(text, "tool", f"result of {call.name}", call.source)]
     for path in told["loaded"] if isinstance(told.get("loaded"), list) else ():

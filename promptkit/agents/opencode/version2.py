@@ -11,7 +11,7 @@ from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from promptkit.agents.opencode.database import Snapshot
-from promptkit.agents.opencode.steps import Call, Media, Part, Step, Turn, Words, row_data
+from promptkit.agents.opencode.steps import Media, Part, Step, ToolCall, Turn, Words, row_data
 from promptkit.agents.tracing import Piece, Said, joined, said
 from promptkit.records.errors import Problems
 from promptkit.records.text import OriginKind
@@ -271,7 +271,7 @@ def _reply_part(part: JsonObject, blobs: Mapping[str, bytes], source: str) -> Pa
         return Words(said(text, "model", "reply", source), "assistant", native=native)
     name, state = as_text(part.get("name")), as_object(part.get("state"))
     child = as_text(as_object(state.get("metadata")).get("sessionID")) or None
-    call = Call(
+    call = ToolCall(
         as_text(part.get("id")), name, state.get("input"), source, (), "completed", False, native, child
     )
     if state.get("status") == "completed":
@@ -287,7 +287,7 @@ def _reply_part(part: JsonObject, blobs: Mapping[str, bytes], source: str) -> Pa
     return replace(call, result=(result,), status="cancelled" if was_stopped else "failed", is_error=True)
 
 
-def _content(part: JsonObject, call: Call, blobs: Mapping[str, bytes]) -> Said | Media:
+def _content(part: JsonObject, call: ToolCall, blobs: Mapping[str, bytes]) -> Said | Media:
     if part.get("type") == "text":
         return said(as_text(part.get("text")), "tool", f"result of {call.name}", call.source)
     mime = as_text(part.get("mime"))

@@ -6,7 +6,7 @@ A replay excuses any change at an assumed place, so each assumption names as lit
 from collections.abc import Iterator, Sequence
 
 from promptkit.agents.codex.rebuild.catalogs import Entry
-from promptkit.agents.codex.rebuild.draft import Draft
+from promptkit.agents.codex.rebuild.draft import CodexDraft
 from promptkit.agents.codex.rebuild.items import TRUNCATED_OUTPUTS, media_in
 from promptkit.agents.codex.rebuild.reading import SMALLEST_BUDGET
 from promptkit.agents.codex.rebuild.setup import Setup
@@ -21,7 +21,7 @@ from promptkit.secrets.placeholders import holds_placeholder
 _CATALOG_SETTINGS = ("/parallel_tool_calls", "/reasoning", "/include", "/stream_options", "/service_tier")
 
 
-def assume_differences(draft: Draft, other: Draft, why: str) -> None:
+def assume_differences(draft: CodexDraft, other: CodexDraft, why: str) -> None:
     """Wherever another reading gives another body, allow that one's value too."""
     body, other_body = dict(draft.body), dict(other.body)
     ours, theirs = body.pop("input"), other_body.pop("input")
@@ -58,7 +58,7 @@ def differences(ours: Json, theirs: Json, pointer: str = "") -> Iterator[tuple[s
 
 
 def assume_catalog(
-    draft: Draft, point: RequestPoint, setup: Setup, entry: Entry, *, layout_is_saved: bool
+    draft: CodexDraft, point: RequestPoint, setup: Setup, entry: Entry, *, layout_is_saved: bool
 ) -> None:
     """Doubt the defaults of an entry that may have been another; with none, all that one decides."""
     if entry.facts is None:
@@ -82,7 +82,7 @@ def assume_catalog(
                 draft.assume(["/stream_options"])
 
 
-def assume_cuts(draft: Draft, *, limit_may_have_changed: bool) -> None:
+def assume_cuts(draft: CodexDraft, *, limit_may_have_changed: bool) -> None:
     """Doubt where Codex cut a long tool output, if its limit or its text is no longer what it was."""
     for pointer, saved in draft.saved.items():
         if not (whole := saved.item.get("output")):
@@ -94,14 +94,14 @@ def assume_cuts(draft: Draft, *, limit_may_have_changed: bool) -> None:
             draft.assume([f"{pointer}/output"], "The configured limit on tool output may have been another.")
 
 
-def assume_items_before(draft: Draft, certain: Sequence[Step], why: str) -> None:
+def assume_items_before(draft: CodexDraft, certain: Sequence[Step], why: str) -> None:
     """Doubt the saved items that the context holds besides those of its last, `certain` steps."""
     lines = {(step.place.path, step.place.line) for step in certain}
     earlier = [pointer for pointer, saved in draft.saved.items() if (saved.path, saved.line) not in lines]
     draft.assume_inside("input", earlier or ["/input/0"], why)
 
 
-def assume_other_version(draft: Draft, version: str) -> None:
+def assume_other_version(draft: CodexDraft, version: str) -> None:
     """A newer version labels the messages that an older one saved bare, and those that it adds."""
     relabelled = [
         f"/input/{number}/{LABELS}"
@@ -114,14 +114,14 @@ def assume_other_version(draft: Draft, version: str) -> None:
     draft.assume(["/stream_options", *relabelled], why)
 
 
-def assume_retry(draft: Draft, resent: Sequence[JsonObject]) -> None:
+def assume_retry(draft: CodexDraft, resent: Sequence[JsonObject]) -> None:
     """Items that were finished before a stream broke stay in history, and the retry carries them."""
     why = "The response may be two attempts, the second of which also carried the first one's output."
     for number, item in enumerate(resent, len(draft.body["input"])):
         draft.assume_inside("input", [f"/input/{number}"], why, otherwise=item)
 
 
-def _assume_layout(draft: Draft, why: str | None) -> None:
+def _assume_layout(draft: CodexDraft, why: str | None) -> None:
     """Lite moves the instructions and the tools to the start of the input."""
     start = [f"/input/{number}" for number in range(max(draft.first_item, 1))]
     draft.assume_inside("input", start, why)

@@ -8,7 +8,7 @@ from promptkit.agents.codex.home import provider_name
 from promptkit.agents.codex.rebuild import assumptions
 from promptkit.agents.codex.rebuild.catalogs import Entry
 from promptkit.agents.codex.rebuild.compaction import finish_compaction_request
-from promptkit.agents.codex.rebuild.draft import Draft
+from promptkit.agents.codex.rebuild.draft import CodexDraft
 from promptkit.agents.codex.rebuild.instructions import base_instructions, first_unproven_prefix
 from promptkit.agents.codex.rebuild.items import OWN_PROVENANCE, Converter, SentItem
 from promptkit.agents.codex.rebuild.parameters import add_parameters
@@ -37,7 +37,7 @@ class Rebuilder:
         self._context, self._converter = Context(rollouts, timeline.imitations), Converter()
         self._probe = ToolProbe(setup, rollouts, timeline.called)
 
-    def draft(self, point: RequestPoint) -> Draft:
+    def draft(self, point: RequestPoint) -> CodexDraft:
         setup = self.setup
         context = self._context.at(self._carried_up_to(point))
         # A usage record may name the model that answered, which need not be the one asked for.
@@ -50,13 +50,13 @@ class Rebuilder:
         )
         reading = self._reading(point, slug, entry.facts, records_prefix)
         others = list(self._other_readings(point, slug, entry, reading, records_prefix))
-        draft = Draft(notes=list(setup.release.notes))
+        draft = CodexDraft(notes=list(setup.release.notes))
         has_prefix = not (records_prefix and reading.lite)
         tools: list[JsonObject] | None = []
         if has_prefix and _declares_tools(point, reading):
             tools = self._probe.tools(point, slug, entry, reading, context, draft)
 
-        def build(draft: Draft, reading: Reading) -> list[SentItem]:
+        def build(draft: CodexDraft, reading: Reading) -> list[SentItem]:
             style = reading.style(point.state, setup.release)
             draft.body = {"model": slug, "input": []}
             if not (records_prefix and reading.lite):
@@ -75,7 +75,7 @@ class Rebuilder:
         if has_prefix:
             self._account_for_prefix(draft, point, entry, reading, [other for other, _ in others])
         for other, why in others:
-            alternative = Draft()
+            alternative = CodexDraft()
             build(alternative, other)
             assumptions.assume_differences(draft, alternative, why)
         if point.restart and reading.rules.retries_with_output and not point.request.compaction:
@@ -188,7 +188,7 @@ class Rebuilder:
         session = as_text(meta.get("session_id"))
         return session if session and reading.rules.cache_key_is_session else header.thread
 
-    def _account_for_items(self, draft: Draft, sent: list[SentItem], reading: Reading) -> None:
+    def _account_for_items(self, draft: CodexDraft, sent: list[SentItem], reading: Reading) -> None:
         for number, (saved, item, gaps) in enumerate(sent, draft.first_item):
             pointer = f"/input/{number}"
             if saved is None:
@@ -202,7 +202,7 @@ class Rebuilder:
                 draft.lack([f"{pointer}/id"], "This version sends Azure ids of items that it does not save.")
 
     def _account_for_prefix(
-        self, draft: Draft, point: RequestPoint, entry: Entry, reading: Reading, others: list[Reading]
+        self, draft: CodexDraft, point: RequestPoint, entry: Entry, reading: Reading, others: list[Reading]
     ) -> None:
         setup, parts = self.setup, list(_prefix_parts(draft))
         for number, item in enumerate(filter(None, draft.body["input"][: draft.first_item])):
@@ -230,7 +230,7 @@ class Rebuilder:
     def _first_unproven_prefix(self) -> int:
         return first_unproven_prefix(self._timeline.points, self.setup)
 
-    def _account_for_history(self, draft: Draft, point: RequestPoint) -> None:
+    def _account_for_history(self, draft: CodexDraft, point: RequestPoint) -> None:
         if draft.body["model"] is None:
             draft.lack(["/model"])
         assumptions.assume_cuts(draft, limit_may_have_changed=self.setup.configuration.may_have_changed)
@@ -261,7 +261,7 @@ def _is_from_model(saved: SavedItem) -> bool:
     return is_model_output(as_text(saved.item.get("type")), saved.item.get("role"))
 
 
-def _prefix_parts(draft: Draft) -> Iterator[tuple[str, str, Json]]:
+def _prefix_parts(draft: CodexDraft) -> Iterator[tuple[str, str, Json]]:
     """Pointer, part and value of everything that the instructions and the tools decide."""
     body = draft.body
     yield from ((f"/{part}", part, body[part]) for part in ("instructions", "tools") if part in body)

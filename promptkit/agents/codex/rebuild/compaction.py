@@ -1,6 +1,6 @@
 """What Codex does to a compaction request and never saves."""
 
-from promptkit.agents.codex.rebuild.draft import Draft
+from promptkit.agents.codex.rebuild.draft import CodexDraft
 from promptkit.agents.codex.rebuild.items import TRUNCATED_OUTPUTS, SentItem
 from promptkit.agents.codex.rebuild.reading import Reading
 from promptkit.agents.codex.rebuild.setup import Setup
@@ -17,7 +17,7 @@ _OVERFLOW_NOTE = "Whether Codex shortened this compaction request turns on an es
 
 
 def finish_compaction_request(
-    draft: Draft, point: RequestPoint, setup: Setup, reading: Reading, sent: list[SentItem]
+    draft: CodexDraft, point: RequestPoint, setup: Setup, reading: Reading, sent: list[SentItem]
 ) -> None:
     items, window = draft.body["input"], point.state.context_window
     estimate = _tokens([draft.body.get("instructions"), items])
@@ -36,7 +36,7 @@ def finish_compaction_request(
     draft.added[pointer] = "compaction-request"
 
 
-def _prompt(draft: Draft, pointer: str, setup: Setup) -> JsonObject:
+def _prompt(draft: CodexDraft, pointer: str, setup: Setup) -> JsonObject:
     configuration, pointer = setup.configuration, f"{pointer}/content/0/text"
     text = configuration.text("compact_prompt", "experimental_compact_prompt_file")
     if text is None and (file := configuration.file("experimental_compact_prompt_file")):
@@ -48,7 +48,7 @@ def _prompt(draft: Draft, pointer: str, setup: Setup) -> JsonObject:
     return {"type": "message", "role": "user", "content": [{"type": "input_text", "text": text}]}
 
 
-def _assume_oldest_items(draft: Draft, sent: list[SentItem], excess: float) -> None:
+def _assume_oldest_items(draft: CodexDraft, sent: list[SentItem], excess: float) -> None:
     """Each time that the server refuses the request, the oldest item goes, and a call takes its output."""
     oldest, calls = [], set[str]()
     for number, (_, item, _) in enumerate(sent, draft.first_item):
@@ -60,7 +60,7 @@ def _assume_oldest_items(draft: Draft, sent: list[SentItem], excess: float) -> N
     draft.assume_inside("input", oldest, _OVERFLOW_NOTE, otherwise=None)
 
 
-def _replace_trailing_outputs(draft: Draft, excess: int, setup: Setup) -> None:
+def _replace_trailing_outputs(draft: CodexDraft, excess: int, setup: Setup) -> None:
     """From the end, tool outputs give way to one sentence until the context fits."""
     items, sentence = draft.body["input"], setup.release.text(_OVERFLOW_OUTPUT)
     for number in reversed(range(draft.first_item, len(items))):

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 from promptkit.agents.codex.rollout.context import SavedItem
 from promptkit.inventory.release import Release
-from promptkit.records import draft
+from promptkit.records.draft import Draft
 
 
 @dataclass
-class Draft(draft.Draft):
+class CodexDraft(Draft):
     saved: dict[str, SavedItem] = field(default_factory=dict)
     added: dict[str, str] = field(default_factory=dict)
     first_item: int = 0

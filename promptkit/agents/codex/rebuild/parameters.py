@@ -1,6 +1,6 @@
 """The fields of a request besides its instructions, tools and input."""
 
-from promptkit.agents.codex.rebuild.draft import Draft
+from promptkit.agents.codex.rebuild.draft import CodexDraft
 from promptkit.agents.codex.rebuild.items import Style
 from promptkit.agents.codex.rebuild.reading import Reading
 from promptkit.agents.codex.rebuild.setup import Setup, sent_tier
@@ -13,7 +13,7 @@ _SEQUENTIAL_SUMMARIES = {"reasoning_summary_delivery": "sequential_cutoff"}
 
 
 def add_parameters(
-    draft: Draft, point: RequestPoint, setup: Setup, reading: Reading, style: Style, cache_key: str
+    draft: CodexDraft, point: RequestPoint, setup: Setup, reading: Reading, style: Style, cache_key: str
 ) -> None:
     model = reading.model
     parameters: JsonObject = {
@@ -39,7 +39,7 @@ def add_parameters(
 
 
 def _model_parameters(
-    point: RequestPoint, reading: Reading, model: JsonObject, style: Style, draft: Draft
+    point: RequestPoint, reading: Reading, model: JsonObject, style: Style, draft: CodexDraft
 ) -> JsonObject:
     reasoning = _reasoning(point, reading, model, style, draft)
     parallel = (
@@ -65,7 +65,7 @@ def _model_parameters(
 
 
 def _reasoning(
-    point: RequestPoint, reading: Reading, model: JsonObject, style: Style, draft: Draft
+    point: RequestPoint, reading: Reading, model: JsonObject, style: Style, draft: CodexDraft
 ) -> JsonObject | None:
     if not model.get("supports_reasoning_summaries", True):
         return None

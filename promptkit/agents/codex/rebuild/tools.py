@@ -14,7 +14,7 @@ from promptkit.agents.codex.config import TOOL_SETTINGS
 from promptkit.agents.codex.rebuild.assumptions import differences
 from promptkit.agents.codex.rebuild.catalogs import Entry
 from promptkit.agents.codex.rebuild.configuration import agent_layers
-from promptkit.agents.codex.rebuild.draft import Draft
+from promptkit.agents.codex.rebuild.draft import CodexDraft
 from promptkit.agents.codex.rebuild.reading import Reading
 from promptkit.agents.codex.rebuild.setup import Setup
 from promptkit.agents.codex.rollout.context import SavedItem
@@ -59,7 +59,7 @@ class ToolProbe:
         entry: Entry,
         reading: Reading,
         context: list[SavedItem],
-        draft: Draft,
+        draft: CodexDraft,
     ) -> list[JsonObject] | None:
         """The tools, or None with a note that says why not."""
         if obstacle := self._obstacle() if slug else "History does not name the model to probe.":
@@ -77,7 +77,7 @@ class ToolProbe:
 
     def assume(
         self,
-        draft: Draft,
+        draft: CodexDraft,
         pointers: Sequence[str],
         point: RequestPoint,
         entry: Entry,
@@ -210,7 +210,7 @@ def _is_optional(name: str) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in _OPTIONAL)
 
 
-def _allow(draft: Draft, ours: dict[str, tuple[str, JsonObject]], theirs: dict[str, JsonObject]) -> None:
+def _allow(draft: CodexDraft, ours: dict[str, tuple[str, JsonObject]], theirs: dict[str, JsonObject]) -> None:
     """Allow the tools of another probe in place of ours."""
     why = "Settings that history does not record decide some of the tools."
     draft.unseen_tools += [name for name in theirs if name not in ours and not _is_optional(name)]
