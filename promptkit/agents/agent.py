@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Literal, Protocol
 
 from promptkit.records.errors import Problems
 from promptkit.records.sources import Sources
-from promptkit.records.thread import Thread
+from promptkit.records.thread import Purpose, Thread
 from promptkit.records.values import JsonObject
 
 if TYPE_CHECKING:  # a warm `ls` or `search` has no time to import these
@@ -16,7 +16,6 @@ if TYPE_CHECKING:  # a warm `ls` or `search` has no time to import these
     from promptkit.apis.outline import Outline
     from promptkit.records.rebuilt import Api
 
-Purpose = Literal["turn", "compaction", "warmup", "side"]
 ToolKinds = Mapping[str, Literal["command", "edit", "search"]]
 
 

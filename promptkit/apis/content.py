@@ -13,6 +13,11 @@ _FILE_KEYS = ("path", "file_path", "notebook_path", "uri")
 _MARKS = {"completed": "x", "in_progress": "~", "inProgress": "~"}
 
 
+def blocks_of(content: Json) -> list[JsonObject]:
+    """Content as blocks: a string stands for one text block."""
+    return [{"type": "text", "text": content}] if isinstance(content, str) else as_objects(content)
+
+
 def text_of(content: Json) -> str:
     """A string, a block or a list of them as text. Media are named in brackets; the unfamiliar is JSON."""
     if isinstance(content, list):

@@ -14,8 +14,8 @@ from promptkit.apis.model_api import CUT_SHORT, Address, Reply
 from promptkit.apis.outline import Outline
 from promptkit.apis.registry import address_of
 from promptkit.records.rebuilt import Api
+from promptkit.records.thread import Purpose
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
-from promptkit.records.wire import Purpose
 
 UNANSWERED = "no response was recorded"
 

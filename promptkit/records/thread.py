@@ -16,6 +16,7 @@ if TYPE_CHECKING:  # a warm `ls` or `search` needs neither, and has no time to i
     from promptkit.records.text import Span
 
 Relation = Literal["root", "fork", "spawn"]
+Purpose = Literal["turn", "compaction", "warmup", "side"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -8,10 +8,9 @@ from pydantic import Field
 
 from promptkit.records.rebuilt import ITEMS_KEY, Api
 from promptkit.records.text import Record
+from promptkit.records.thread import Purpose
 from promptkit.records.usage import Usage
 from promptkit.records.values import JsonObject, loads
-
-Purpose = Literal["turn", "compaction", "warmup", "side"]
 
 
 class Wire(Record):

@@ -7,10 +7,11 @@ and from wording at the start of a block of the last user message.
 import re
 from collections.abc import Mapping
 
-from promptkit.agents.agent import Purpose, Sender
+from promptkit.agents.agent import Sender
 from promptkit.agents.claude.home import NAME
 from promptkit.apis.content import parsed_object
 from promptkit.apis.outline import Outline, user_texts
+from promptkit.records.thread import Purpose
 from promptkit.records.values import as_object, as_objects, as_text
 
 _COMPACTION = re.compile(

@@ -13,6 +13,7 @@ from promptkit.records.values import JsonObject, as_object, as_text
 
 NAME = "codex"
 HISTORY_FOLDERS = ("sessions", "archived_sessions")
+INSTRUCTION_FILES = ("AGENTS.override.md", "AGENTS.md")
 _BUILT_IN_PROVIDERS = {
     "openai": "OpenAI",
     "ollama": "gpt-oss",

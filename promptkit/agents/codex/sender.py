@@ -8,11 +8,12 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from promptkit.agents.agent import Purpose, Sender
+from promptkit.agents.agent import Sender
 from promptkit.agents.codex.config import readable_config
 from promptkit.agents.codex.home import NAME, codex_home
 from promptkit.apis.content import parsed_object
 from promptkit.apis.outline import Outline, user_texts
+from promptkit.records.thread import Purpose
 from promptkit.records.values import JsonObject, as_object, as_text
 
 _KINDS: dict[str, Purpose] = {"compaction": "compaction", "prewarm": "warmup", "memory": "side"}

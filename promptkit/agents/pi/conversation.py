@@ -7,9 +7,10 @@ from typing import Literal
 
 from promptkit.agents.pi.session import Node, Session
 from promptkit.agents.tracing import Piece, Said, said
+from promptkit.apis.content import blocks_of
 from promptkit.records.errors import location
 from promptkit.records.text import OriginKind
-from promptkit.records.values import Json, JsonObject, as_objects, as_text
+from promptkit.records.values import Json, JsonObject, as_text
 
 # The sentence with which pi 1.11.0 introduces each kind of summary (core/messages.js), and its last tag.
 _SUMMARY_WORDING = {
@@ -113,10 +114,6 @@ class Conversations:
 def sendable(text: Json) -> str:
     """pi drops the halves of characters that a cut has left."""
     return _LONE_SURROGATES.sub("", as_text(text))
-
-
-def blocks_of(content: Json) -> list[JsonObject]:
-    return [{"type": "text", "text": content}] if isinstance(content, str) else as_objects(content)
 
 
 def shell_text(run: JsonObject) -> str:

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import PureWindowsPath
 
-from promptkit.agents.pi.conversation import Message, blocks_of, sendable
+from promptkit.agents.pi.conversation import Message, sendable
 from promptkit.agents.tracing import Piece, Said, joined, said
+from promptkit.apis.content import blocks_of
 from promptkit.records.values import as_object
 
 _RULES_FILE = re.compile(

@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import cached_property
 
 from promptkit.agents.pi import prompt
-from promptkit.agents.pi.conversation import Message, blocks_of, shell_text
+from promptkit.agents.pi.conversation import Message, shell_text
 from promptkit.agents.pi.rebuild import Rebuilder
 from promptkit.agents.pi.session import Node, Session
-from promptkit.apis.content import ENCRYPTED, text_of
+from promptkit.apis.content import ENCRYPTED, blocks_of, text_of
 from promptkit.records.rebuilt import ITEMS_KEY, Rebuilt, RequestInfo
 from promptkit.records.text import Span
 from promptkit.records.thread import Thread, ThreadInfo

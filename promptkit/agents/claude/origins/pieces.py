@@ -17,7 +17,6 @@ from promptkit.agents.claude.transcript.nodes import Kind, Mark, Node
 from promptkit.agents.claude.transcript.session import Transcript
 from promptkit.agents.claude.transcript.wording import (
     attachment_of,
-    blocks_of,
     injected_as,
     is_steer,
     message_blocks,
@@ -27,7 +26,7 @@ from promptkit.agents.claude.transcript.wording import (
     summary_in,
     untagged,
 )
-from promptkit.apis.content import parsed_object, text_of
+from promptkit.apis.content import blocks_of, parsed_object, text_of
 from promptkit.files.places import RecordReader
 from promptkit.records.errors import location
 from promptkit.records.text import Origin, OriginKind

@@ -13,13 +13,12 @@ from promptkit.agents.claude.rebuild.turns import is_blank, is_thinking
 from promptkit.agents.claude.transcript.nodes import Kind, Node
 from promptkit.agents.claude.transcript.wording import (
     REMINDER,
-    blocks_of,
     injected_as,
     message_blocks,
     rendered_blocks,
     untagged,
 )
-from promptkit.apis.content import text_of
+from promptkit.apis.content import blocks_of, text_of
 from promptkit.files.places import RecordReader
 from promptkit.records.errors import location
 from promptkit.records.values import JsonObject, as_object, as_text

@@ -5,7 +5,7 @@ from functools import cached_property
 from promptkit.agents.claude.rebuild.drafts import logged_hash
 from promptkit.agents.claude.transcript.index import Index
 from promptkit.agents.claude.transcript.nodes import Mark
-from promptkit.agents.claude.transcript.wording import blocks_of
+from promptkit.apis.content import blocks_of
 from promptkit.files.places import RecordReader
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
 

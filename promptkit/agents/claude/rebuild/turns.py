@@ -19,13 +19,12 @@ from promptkit.agents.claude.transcript.nodes import Kind, Node, Reply
 from promptkit.agents.claude.transcript.wording import (
     REMINDER,
     attachment_of,
-    blocks_of,
     is_steer,
     message_blocks,
     tagged,
     untagged,
 )
-from promptkit.apis.content import text_of
+from promptkit.apis.content import blocks_of, text_of
 from promptkit.files.places import RecordReader
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 

@@ -2,8 +2,8 @@
 
 import re
 
-from promptkit.apis.content import text_of
-from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, pretty
+from promptkit.apis.content import blocks_of, text_of
+from promptkit.records.values import JsonObject, as_object, as_objects, as_text, pretty
 
 INTERRUPTED = "[Request interrupted by user"
 REMINDER = "<system-reminder>"
@@ -29,11 +29,6 @@ _INJECTED = {
     _SKILL: "skill",
 }
 _OPENINGS = tuple(_INJECTED)
-
-
-def blocks_of(content: Json) -> list[JsonObject]:
-    """Content as blocks: a string stands for one text block."""
-    return [{"type": "text", "text": content}] if isinstance(content, str) else as_objects(content)
 
 
 def message_blocks(record: JsonObject) -> list[JsonObject]:

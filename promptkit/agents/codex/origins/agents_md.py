@@ -9,13 +9,12 @@ import posixpath
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from promptkit.agents.codex.home import is_local_file, text_as_codex_reads
+from promptkit.agents.codex.home import INSTRUCTION_FILES, is_local_file, text_as_codex_reads
 from promptkit.agents.codex.origins.pieces import Piece
 from promptkit.inventory.lock import version_key
 from promptkit.records.text import Origin
 
 _SEPARATOR = "\n\n--- project-doc ---\n\n"
-_FILE_NAMES = ("AGENTS.override.md", "AGENTS.md")
 _DIRECTORY_MEANS_PROJECT = (0, 144)
 """Older releases name the working directory even when only the home has a file."""
 
@@ -33,8 +32,10 @@ def split_agents_md(
     folders = _folders_down_to(directory) if directory else []
     listed_project = [path for path in listed if _folder_of(path) in folders]
     listed_global = [path for path in listed if path not in listed_project]
-    global_files = listed_global or ([str(home / name) for name in _FILE_NAMES] if home else [])
-    project_files = listed_project or [_join(folder, name) for folder in folders for name in _FILE_NAMES]
+    global_files = listed_global or ([str(home / name) for name in INSTRUCTION_FILES] if home else [])
+    project_files = listed_project or [
+        _join(folder, name) for folder in folders for name in INSTRUCTION_FILES
+    ]
     of_home = _origin("global AGENTS.md", listed_global, "the Codex home")
     of_project = _origin("project AGENTS.md", listed_project, directory or "the project")
     first, separator, second = text.partition(_SEPARATOR)

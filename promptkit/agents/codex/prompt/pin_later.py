@@ -31,6 +31,7 @@ from promptkit.agents.codex.prompt.rehearsal import (
     rehearsal,
 )
 from promptkit.agents.codex.prompt.workspace import Scope, skills_under
+from promptkit.agents.codex.rollout.messages import message_text
 from promptkit.apis.content import LABELS, parsed_object
 from promptkit.inventory.probe import ToolSetting, declared_tools
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, compact, loads
@@ -153,7 +154,7 @@ class _Lessons:
         root, after = stage.requests["root"], stage.requests["after"][0]["input"]
         self.fields["has_instructions_field"] = "instructions" in root[0]
         file = re.escape(str(stage.workspace / ".agents" / "skills" / SKILL / "SKILL.md"))
-        skill = _text(root[0]["input"][-1])
+        skill = message_text(root[0]["input"][-1])
         self._learn("a skill", skill, path=file, name=SKILL, text=re.escape(SKILL_TEXT))
         self.fields["skill_files"] = [
             SkillFile(name=one.name, path=one.path, text=(one.root / one.path).read_bytes().decode())
@@ -168,9 +169,9 @@ class _Lessons:
 
     def from_summary(self, stage: Rehearsal) -> None:
         asking, after = stage.requests["root"][-1], stage.requests["after"][0]
-        summary = next((text for text in map(_text, after["input"]) if ANSWER in text), "")
+        summary = next((text for text in map(message_text, after["input"]) if ANSWER in text), "")
         if self._learn("a summary", summary, text=ANSWER):
-            self._learn("a request for a summary", _text(asking["input"][-1]))
+            self._learn("a request for a summary", message_text(asking["input"][-1]))
             usual = parameters_of(after)
             changed = {key: value for key, value in parameters_of(asking).items() if usual.get(key) != value}
             has_tools = bool(declared_tools(asking))
@@ -208,10 +209,12 @@ class _Lessons:
     def _learn_mail(self, stage: Rehearsal, root: list[JsonObject], after: list[JsonObject]) -> None:
         agent, task = re.escape(self._agents[0]), stage.requests["fresh"][0]["input"][-1]
         answer = next(
-            _text(item) for item in root if item.get("role") != "assistant" and ANSWER in _text(item)
+            message_text(item)
+            for item in root
+            if item.get("role") != "assistant" and ANSWER in message_text(item)
         )
         if task["type"] == "agent_message":
-            self._learn("a task", _text(task), agent=agent, parent="/root", text=f"{TASK} fresh")
+            self._learn("a task", message_text(task), agent=agent, parent="/root", text=f"{TASK} fresh")
             self._learn("an answer", answer, agent=agent, parent="/root", text=ANSWER)
         else:
             self._learn("an answer", answer, agent=agent, json_text=ANSWER)
@@ -295,7 +298,3 @@ def _printing(lines: int) -> str:
 def _labels(item: JsonObject) -> list[str]:
     labels: list[str] = as_object(item.get(LABELS)).get("content_item_kinds") or []
     return labels
-
-
-def _text(item: JsonObject) -> str:
-    return "".join(as_text(part.get("text")) for part in as_objects(item.get("content")))

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import yaml
 
+from promptkit.agents.codex.home import INSTRUCTION_FILES
 from promptkit.records.text import Origin, Text
 from promptkit.records.values import JsonObject, as_object, as_text, compact
 
-_INSTRUCTION_FILES = ("AGENTS.override.md", "AGENTS.md")
 _PROJECT_INSTRUCTION_BYTES = 32 << 10
 _SKILL_DEPTH = 6
 _LONGEST_NAME, _LONGEST_DESCRIPTION = 64, 1024
@@ -51,7 +51,7 @@ class Skill:
 
 
 def global_instructions(codex_home: Path) -> Text:
-    for path in (codex_home / name for name in _INSTRUCTION_FILES):
+    for path in (codex_home / name for name in INSTRUCTION_FILES):
         if path.is_file() and (text := path.read_bytes().decode("utf-8", "replace").strip()):
             return Text.of(text, Origin(kind="file", source=f"{path}:1", label="global AGENTS.md"))
     return Text()
@@ -61,7 +61,7 @@ def project_instructions(workspace: Path) -> list[Text]:
     """One file a folder, from the repository's root down to the workspace, within one byte budget."""
     texts, budget = [], _PROJECT_INSTRUCTION_BYTES
     for folder in _project_folders(workspace):
-        path = next((folder / name for name in _INSTRUCTION_FILES if (folder / name).is_file()), None)
+        path = next((folder / name for name in INSTRUCTION_FILES if (folder / name).is_file()), None)
         data = path.read_bytes()[:budget] if path else b""
         if data.strip():
             budget -= len(data)
