@@ -17,7 +17,7 @@ from promptkit.cli.filters import filter_options, load_catalog, prices_option
 from promptkit.cli.options import PATH, json_option, open_history, reported_problems, source_options
 from promptkit.cli.output import print_json, say
 from promptkit.cli.progress import show_progress
-from promptkit.explain.tree import Branch, call_name, request_tree, source_name, with_short_paths
+from promptkit.explain.tree import UNSAVED, Branch, call_name, request_tree, source_name, with_short_paths
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
 from promptkit.spending.reports import ContextReport, StandingCost, report
@@ -169,7 +169,7 @@ def _print_report(counted_up: ContextReport, catalog: Catalog, *, full: bool) ->
 def _print_sources(counted_up: ContextReport, limit: int | None) -> None:
     parts = [
         ("output (what the model wrote)", counted_up.output.tokens, counted_up.output.cost_usd),
-        ("unsaved (sent, but not in history)", counted_up.unsaved.carried, counted_up.unsaved.cost_usd),
+        (UNSAVED, counted_up.unsaved.carried, counted_up.unsaved.cost_usd),
         ("unexplained", counted_up.unexplained.carried, counted_up.unexplained.cost_usd),
         *((source_name(source.origin), source.carried, source.cost_usd) for source in counted_up.sources),
     ]

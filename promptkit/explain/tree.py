@@ -23,6 +23,7 @@ KIND_NAMES = {
     "tool": "tool results",
     "unknown": "of unknown origin",
 }
+UNSAVED = "unsaved (sent, but not in history)"
 _LONG_PATH = re.compile(r"(?<![^\s\"'=])(?:[A-Z]:|~)?(?:[/\\][^\s/\\]+){2,}((?:[/\\][^\s/\\]+){2})")
 _PLURALS = {"result of ": "results of ", "call to ": "calls to "}
 _NAMES = {
@@ -46,15 +47,17 @@ def request_tree(filled: "RequestContext") -> list[Branch]:
     levels = (lambda item: KIND_NAMES[item.origin.kind], _source_of)
     branches = [
         *_grouped(filled.items, levels),
-        Branch(name="unsaved (sent, but not in history)", tokens=filled.unsaved),
+        Branch(name=UNSAVED, tokens=filled.unsaved),
         Branch(name="unexplained", tokens=filled.unexplained),
     ]
     return _ranked(branches)
 
 
-def source_name(origin: Origin) -> str:
+def source_name(origin: Origin, *, is_declaration: bool = False) -> str:
     """What to call all the text of an origin. A list of skills or tools is one source, as is a server."""
     label = origin.label
+    if is_declaration and origin.kind != "mcp":
+        return "tool declarations"
     if origin.kind == "mcp" and (server := subject_of(origin)):
         return f"MCP server {server.name}"
     if label.startswith(("skill list: ", "tool list: ", "agent list: ")):
@@ -76,9 +79,7 @@ def with_short_paths(text: str) -> str:
 
 
 def _source_of(item: "LedgerItem") -> str:
-    return (
-        "tool declarations" if item.is_declaration and item.origin.kind != "mcp" else source_name(item.origin)
-    )
+    return source_name(item.origin, is_declaration=item.is_declaration)
 
 
 def _item_name(item: "LedgerItem") -> str:

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import NamedTuple
 
-from promptkit.explain.tree import call_name, source_name
+from promptkit.explain.tree import UNSAVED, call_name, source_name
 from promptkit.spending.bill import Bill, Charge
 from promptkit.spending.reports import summed
 from promptkit.viewers.model.steps import StepCost, StepKey
 
-_UNPLACED = {"unsaved": "unsaved (sent, but not in history)", "unexplained": "unexplained"}
+_UNPLACED = {"unsaved": UNSAVED, "unexplained": "unexplained"}
 _ENTRY_KINDS = {"reply": "assistant", "reasoning": "reasoning"}
 
 
@@ -67,8 +67,7 @@ def name_of(charge: Charge) -> str:
 def _source_name(charge: Charge) -> str:
     if charge.origin is None:
         return _UNPLACED[charge.role]
-    is_built_in = charge.role == "tool" and charge.origin.kind != "mcp"
-    return "tool declarations" if is_built_in else source_name(charge.origin)
+    return source_name(charge.origin, is_declaration=charge.role == "tool")
 
 
 def _sources(charges: list[Charge]) -> list[Source]:
