@@ -13,6 +13,7 @@ from promptkit.files.lines import MAX_LINE_BYTES, first_objects
 from promptkit.files.streams import read_start
 from promptkit.records.errors import InputError, Problems, StrPath
 from promptkit.records.values import JsonObject
+from promptkit.wording.phrases import counted
 
 _START_BYTES = (4 << 10, 256 << 10, 16 << 20, MAX_LINE_BYTES)
 _RECORDS_TRIED = 50
@@ -28,14 +29,13 @@ class Found:
 
     def describe(self) -> str:
         """What is there, for an error that says what was wanted instead."""
-        parts = [f"{len(paths)} {name} file{'s' * (len(paths) > 1)}" for name, paths in self.files.items()]
+        parts = [counted(len(paths), f"{name} file") for name, paths in self.files.items()]
         if self.unrecognised and self.unrecognised == self.roots:
             return "an empty file" if not self.roots[0].stat().st_size else "a file in no known format"
         if self.unrecognised:
             names = ", ".join(path.name for path in self.unrecognised[:3])
-            parts.append(
-                f"{len(self.unrecognised)} unrecognised ({names}{', …' * (len(self.unrecognised) > 3)})"
-            )
+            more = ", …" if len(self.unrecognised) > 3 else ""
+            parts.append(f"{len(self.unrecognised)} unrecognised ({names}{more})")
         return ", ".join(parts) or "no files"
 
 

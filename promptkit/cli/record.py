@@ -53,7 +53,7 @@ def command(folder: Path, proxy: bool, agent: tuple[str, ...]) -> None:
         note(f"recorded {recording.log}; the command saved no history that promptkit could find")
     if count := recording.compactions:
         note(
-            f"replay cannot check this run's {count} compaction request{'s' * (count > 1)}, since Codex "
+            f"replay cannot check this run's {counted(count, 'compaction request')}, since Codex "
             "leaves those out of its trace; the requests after a compaction are checked"
         )
     end_like(recording.status)

@@ -13,6 +13,7 @@ from promptkit.protocols.messages import protocol_of, read_messages
 from promptkit.protocols.schemas import Schemas, generate_schemas
 from promptkit.records.errors import InputError, Problem, Problems
 from promptkit.records.values import JsonObject
+from promptkit.wording.phrases import counted
 
 
 @click.command("validate")
@@ -84,6 +85,6 @@ def _print(result: JsonObject) -> None:
     errors = result["errors"]
     for error in errors:
         say(styled(str(Problem(error["cause"], result["path"], error["line"]))))
-    verdict = f"{len(errors)} error{'s' * (len(errors) > 1)}" if errors else "valid"
+    verdict = counted(len(errors), "error") if errors else "valid"
     unchecked = f" ({result['unchecked']} unchecked: no schema applies)" if result["unchecked"] else ""
     say(f"{styled(result['path'])}: {styled(verdict, fg='red' if errors else 'green')}{unchecked}")

@@ -18,6 +18,7 @@ from promptkit.files.streams import open_forward
 from promptkit.files.text import TOO_DEEP, is_too_deep
 from promptkit.records.errors import Problems, StrPath
 from promptkit.records.values import Json, JsonObject, json_fault, loads
+from promptkit.wording.phrases import counted
 
 MAX_LINE_BYTES = 512 << 20
 
@@ -189,7 +190,7 @@ def _pieces(raw: bytes, warn: Callable[[str], None]) -> list[tuple[int, int, Jso
     found = [(left, right - left, loads(raw[left:right])) for left, right in _whole_records(raw)]
     damage = "NUL bytes" if b"\0" in raw else f"invalid JSON ({cause})"
     if found:
-        warn(f"{damage}; recovered {len(found)} whole record{'s' * (len(found) > 1)} from the line")
+        warn(f"{damage}; recovered {counted(len(found), 'whole record')} from the line")
     else:
         warn(f"skipped a line with {damage}" if raw.endswith(b"\n") else "skipped an unfinished last line")
     return found
