@@ -44,7 +44,9 @@ def command(path: Path | None, thread: str | None, sources: Sources, full: bool,
 def _print_compaction(compaction: Compaction, full: bool) -> None:
     facts = [f"asked for by request {compaction.request}"] if compaction.request else []
     carrier = f"request {compaction.next_request}" if compaction.next_request else "no request"
-    facts += [f"first carried by {carrier}", *["later rolled back"] * compaction.rolled_back]
+    facts.append(f"first carried by {carrier}")
+    if compaction.rolled_back:
+        facts.append("later rolled back")
     if compaction.index > 1:
         say()
     say(styled(f"Compaction {compaction.index}", bold=True) + f": {', '.join(facts)}")
@@ -62,15 +64,14 @@ def _print_compaction(compaction: Compaction, full: bool) -> None:
 
 def _print_items(title: str, items: Sequence[ContextItem], full: bool, colour: str | None) -> None:
     characters = counted(sum(len(item.text) for item in items), "readable character")
-    say(
-        styled(f"  {title} {counted(len(items), 'item')}", fg=colour, bold=True)
-        + f", {characters}" * bool(items)
-    )
+    heading = styled(f"  {title} {counted(len(items), 'item')}", fg=colour, bold=True)
+    say(f"{heading}, {characters}" if items else heading)
     listed = items if full else items[:_MAX_LISTED]
     width = max((len(item.kind) for item in listed), default=0)
     for item in listed:
         text = item.text.replace("\n", "\n" + " " * (width + 6)) if full else one_line(item.text, 70)
-        text = text or "(encrypted)" * bool(item.item.get("encrypted_content"))
+        if not text and item.item.get("encrypted_content"):
+            text = "(encrypted)"
         say(styled(f"    {item.kind:{width}}  {text}".rstrip()))
     if rest := Counter(item.kind for item in items[len(listed) :]):
         kinds = ", ".join(f"{kind} ({count})" for kind, count in rest.most_common())

@@ -108,7 +108,7 @@ def _show(lock: Lock, name: str, source: dict[str, Any], as_json: bool) -> None:
         }
         for title, value in fields.items():
             say(styled(f"{title:<10}", bold=True) + styled(one_line(value, 400)))
-        note(f"pins hold no text; add --codex BINARY{' --probe' * pin.probed} to print it.")
+        note(f"pins hold no text; add --codex BINARY{' --probe' if pin.probed else ''} to print it.")
     elif sys.stdout.isatty():
         say(styled_lines(text.removesuffix("\n")))
     else:  # byte for byte, so that the output has the pinned hash

@@ -59,9 +59,11 @@ def _print_hits(hits: Iterable[Hit], wanted: str, catalog: Catalog, zone: tzinfo
     for id, in_thread in groupby(hits, key=lambda hit: hit.thread):
         thread = catalog.threads[id]
         about = "  ".join(filter(None, (thread.agent, thread.project, thread.title)))
-        say("\n" * found + f"{styled(one_line(id, 100), fg='magenta', bold=True)}  {one_line(about, 100)}")
+        if found:
+            say()
+        say(f"{styled(one_line(id, 100), fg='magenta', bold=True)}  {one_line(about, 100)}")
         for hit in in_thread:
-            what = " ".join(filter(None, (hit.kind, hit.label, "(rolled back)" * hit.rolled_back)))
+            what = " ".join(filter(None, (hit.kind, hit.label, "(rolled back)" if hit.rolled_back else "")))
             heading = one_line(f"{clock(hit.time, zone)} {what}", 100)
             say(f"  {styled(heading, fg='cyan')}  {styled(location(hit.path, hit.line), dim=True)}")
             start, end = locate(wanted, hit.excerpt) or (0, 0)

@@ -61,7 +61,7 @@ def _text_lines(before: str, after: str, full: bool) -> Iterator[Line]:
         for number, piece in enumerate(hunk.pieces, 1):
             tone, text = _marked(piece, full)
             ends_line = tone != "same" and piece[1].endswith("\n") and number < len(hunk.pieces)
-            first, *rest = (text + "\n" * ends_line).split("\n")
+            first, *rest = (text + "\n" if ends_line else text).split("\n")
             line.append((tone, first))
             for following in rest:
                 yield line

@@ -67,7 +67,7 @@ def json_document(rebuilt: Rebuilt) -> Document:
 
     blocks = []
     for number, (key, value) in enumerate(rebuilt.body.items(), 1):
-        start = "{\n" * (number == 1) + f"  {pretty(key)}: "
+        start = ("{\n" if number == 1 else "") + f"  {pretty(key)}: "
         end = "\n}" if number == len(rebuilt.body) else ","
         if key not in _LISTS or not isinstance(value, list) or not value:
             blocks.append(partial(block, join(key), start, value, end, 2))
@@ -117,7 +117,10 @@ def framing_document(rebuilt: Rebuilt) -> Document:
 
 
 def _reason(action: str, reason: str, count: int) -> Body:
-    pieces = [(f"{action:<8}", look.WARNING), (reason + f" ({count} times)" * (count > 1), look.PLAIN)]
+    pieces = [
+        (f"{action:<8}", look.WARNING),
+        (f"{reason} ({count} times)" if count > 1 else reason, look.PLAIN),
+    ]
     return Body("".join(text for text, _ in pieces), rail=INDENT, pieces=pieces)
 
 
@@ -128,7 +131,7 @@ def recorded_document(rebuilt: Rebuilt, verdicts: Sequence[Verdict]) -> Document
         verdict.unknown and f"Unknown: {some(verdict.unknown)}",
         verdict.rules and f"Rules applied: {', '.join(verdict.rules)}",
         verdict.paired_by
-        and f"Paired by {verdict.paired_by}" + ", which is a guess" * (verdict.paired_by == "order"),
+        and f"Paired by {verdict.paired_by}" + (", which is a guess" if verdict.paired_by == "order" else ""),
         len(verdicts) > 1 and f"Sent {len(verdicts)} times: {', '.join(each.verdict for each in verdicts)}",
         *verdict.notes,
     )

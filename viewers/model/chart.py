@@ -98,7 +98,9 @@ class Chart:
             requests, key=lambda one: (one.index == self.selected, one.usage.input if one.usage else 0)
         )
         happened = {
-            event for one in requests for event in (*one.after, "cache loss" * (one.index in self.losses))
+            event
+            for one in requests
+            for event in (*one.after, "cache loss" if one.index in self.losses else "")
         }
         counted = [one.usage for one in requests if one.usage and one.usage.input]
         return Bar(

@@ -78,7 +78,7 @@ def chart_rows(
         [*_axis("request"), *_numbers(bars, selected, pitch)],
         [*_axis("cached"), *(part for bar in bars for part in _cached(bar, pitch))],
         [
-            *_axis("events" * any(bar.events for bar in bars)),
+            *_axis("events" if any(bar.events for bar in bars) else ""),
             *(part for bar in bars for part in _events(bar, pitch)),
         ],
     ]

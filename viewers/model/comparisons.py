@@ -55,7 +55,7 @@ def cache_block(answer: CacheBreak) -> Block:
         cached = joined(f"{amount(answer.lost_tokens)} lost", dollars(answer.lost_usd))
     details = (
         answer.pointer
-        and f"First change at {answer.pointer}" + f", character {answer.offset}" * bool(answer.offset),
+        and f"First change at {answer.pointer}" + (f", character {answer.offset}" if answer.offset else ""),
         origin and joined(f"From {origin.kind}", origin.label, short_place(origin.source, 60)),
         answer.also and f"Also: {', '.join(answer.also)}",
     )

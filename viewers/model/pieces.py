@@ -72,7 +72,11 @@ def pieces_of(blamed: Blame) -> Iterator[Piece]:
             continue
         for part in parts:
             field = split(part.pointer)[0]
-            title = (label(part.value) or "item") if field in ITEM_FIELDS else field * (field != previous)
+            title = (
+                (label(part.value) or "item")
+                if field in ITEM_FIELDS
+                else ("" if field == previous else field)
+            )
             first, *rest = _of_part(part, spans[part.pointer], tools, blamed, doubted)
             yield from (replace(first, title=title), *rest)
             previous = field
@@ -155,7 +159,7 @@ def _setting(part: Part, rebuilt: Rebuilt) -> str:
         for pointer in pointers
         if within(pointer, [part.pointer]) and (name, value) != ("unknown", "unknown")
     ]
-    return f"{split(part.pointer)[0]}: {value}" + f"  ({', '.join(caveats)})" * bool(caveats)
+    return f"{split(part.pointer)[0]}: {value}" + (f"  ({', '.join(caveats)})" if caveats else "")
 
 
 def _how_known(pointer: str, probed: Sequence[str], doubted: Sequence[str]) -> str:

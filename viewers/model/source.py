@@ -52,7 +52,9 @@ def source_document(piece: Piece, folder: Path) -> Listed:
         Block(
             heading=line((f"■ {joined(filler.kind, filler.label)}", look.ORIGINS[filler.kind])),
             subject=Body(text, rail=INDENT),
-            bodies=[Body(filler.source * (filler.source != origin.source), style=look.MUTED, rail=INDENT)],
+            bodies=[
+                Body("" if filler.source == origin.source else filler.source, style=look.MUTED, rail=INDENT)
+            ],
             place=filler.source,
         )
         for text, filler in piece.values

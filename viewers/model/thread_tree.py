@@ -110,7 +110,10 @@ class ThreadTree(Document):
 
     def header(self) -> Line:
         names = (
-            (self._cell(name, "▼" * (name == self._sort) + name.upper()), look.clickable(look.STRONG, "sort"))
+            (
+                self._cell(name, f"▼{name.upper()}" if name == self._sort else name.upper()),
+                look.clickable(look.STRONG, "sort"),
+            )
             for name in self._columns()
         )
         return spread(line(("THREAD", look.STRONG)), line(*names), self._width())

@@ -86,7 +86,7 @@ def turns(earlier: list[Step], reply: Step) -> list[Turn]:
         if step.kind == "user":
             reminded = step is last_user and (agent == "plan" or (agent == "build" and planned))
             sent = [part for part in step.parts if not (isinstance(part, Words) and part.kind == "notice")]
-            found.append(Turn("user", (*sent, *[_REMINDER] * reminded)))
+            found.append(Turn("user", (*sent, _REMINDER) if reminded else tuple(sent)))
         elif step.kind in ("assistant", "compaction") and not _is_dropped(step):
             cleared = frozenset(_cleared_calls(step, reply.created))
             found.append(_reply_turn(step, step.shares_model(reply), cleared))

@@ -78,7 +78,7 @@ class Rebuilder:
         if not any(message.role == "system" for message in saved):
             prompts = {
                 "messages": ["system"],
-                "responses": ["instructions"] * ("codex" in model.api),
+                "responses": ["instructions"] if "codex" in model.api else [],
                 "chat": [],
             }
             draft.leave_unknown([*prompts[api], "tools"], _NO_PROMPT)

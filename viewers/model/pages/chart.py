@@ -146,7 +146,7 @@ def _is_marked(answer: CacheBreak) -> bool:
 
 
 def _rows(branch: Branch, total: int, style: Style, depth: int) -> Iterator[Block]:
-    tokens = "~" * branch.is_estimated + amount(branch.tokens)
+    tokens = ("~" if branch.is_estimated else "") + amount(branch.tokens)
     figures = f"{tokens:>7} {percent(branch.tokens, total):>4} "
     name = (f" {'  ' * depth}{branch.name}", look.PLAIN if depth else look.STRONG)
     yield Block(heading=line(figures, meter(branch.tokens, total, style), name))

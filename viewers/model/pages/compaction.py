@@ -99,5 +99,5 @@ def _item_block(item: ContextItem, sign: str, style: Style) -> Block:
 
 def _kinds(items: Sequence[ContextItem]) -> str:
     kinds = Counter(item.kind for item in items).most_common()
-    commonest = ", ".join(f"{count} {kind}" for kind, count in kinds[:2]) + ", …" * (len(kinds) > 2)
+    commonest = ", ".join(f"{count} {kind}" for kind, count in kinds[:2]) + (", …" if len(kinds) > 2 else "")
     return joined(counted(len(items), "item"), commonest)

@@ -77,7 +77,7 @@ class SearchPage(Page):
             title, project = (listed.title, project_name(listed.project)) if listed else ("", "")
             room = max(1, self.main.width * 2 // 3)
             above = section(one_line(title or hit.thread, room), project, first=not self._hits)
-        kind = joined(hit.kind.replace("_", " "), hit.label, "rolled back" * hit.rolled_back)
+        kind = joined(hit.kind.replace("_", " "), hit.label, "rolled back" if hit.rolled_back else "")
         block = Block(
             heading=line((kind, look.ACCENT)),
             aside=line((local_time(hit.time, "%b %d %H:%M"), look.MUTED)),
