@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,11 +10,12 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO, Literal, get_args
 
+from promptkit.agents.discovery import detect, homes
+from promptkit.agents.registry import agents
 from promptkit.archive.catalog.threads import Catalog, open_catalog
 from promptkit.archive.catalog.workers import Progress
 from promptkit.archive.filters import Filter
 from promptkit.archive.listing import ListedThread
-from promptkit.exports.destination import check_destination, check_replaceable, file_name
 from promptkit.exports.markdown import markdown
 from promptkit.exports.native.copying import check_folder, copy_files, learn_secrets
 from promptkit.exports.progress import Meter
@@ -22,6 +23,7 @@ from promptkit.exports.selection import choose_threads, files_of, needed_for
 from promptkit.exports.source import Source
 from promptkit.files.writing import writing
 from promptkit.records.errors import InputError, Problems, StrPath, UnsupportedError
+from promptkit.records.values import text_hash
 
 ExportFormat = Literal["markdown", "atif", "parquet", "native"]
 Document = Callable[[ListedThread], Iterator[bytes]]
@@ -39,6 +41,7 @@ _DOCUMENT = re.compile(
 )
 """How the Markdown and the ATIF that promptkit writes begin."""
 _DOCUMENT_START = 4 << 20
+_SAFE_NAME = re.compile(r"[a-z\d][a-z\d_-]{7,99}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -193,3 +196,34 @@ def _write_documents(
 def _is_document(path: Path) -> bool:
     with open(path, "rb") as file:
         return _DOCUMENT.match(file.read(_DOCUMENT_START)) is not None
+
+
+def check_destination(output: Path, inputs: Iterable[Path]) -> None:
+    """Refuse a place that belongs to an agent."""
+    around = {agent.home_of(file) for file in inputs for agent in agents().values()}
+    filled = {place for home in around if home for place in home.history}
+    for home in {home.root for home in homes()} | filled:
+        if output.resolve().is_relative_to(home.resolve()):
+            raise InputError(f"lies inside {home}, which belongs to an agent; write elsewhere", output)
+
+
+def check_replaceable(targets: Iterable[Path], is_export: Callable[[Path], bool], *, force: bool) -> None:
+    """Refuse, before anything is written, to replace a file that is not an earlier export.
+
+    `force` allows that, but history and captures are never replaced.
+    """
+    for path in targets:
+        if not path.is_file() or not path.stat().st_size:
+            continue
+        if held := detect(path):
+            raise InputError(f"is a {held} file, which an export never overwrites", path)
+        if not force and not is_export(path):
+            raise InputError("exists and is not an earlier export; give --force to replace it", path)
+
+
+def file_name(thread_id: str, suffix: str) -> str:
+    """A name of its own on any file system, for an id that came from a transcript."""
+    if _SAFE_NAME.fullmatch(thread_id):
+        return thread_id + suffix
+    readable = re.sub(r"[^\w-]", "_", thread_id[:60], flags=re.ASCII).lstrip("-")
+    return f"{readable}-{text_hash(thread_id)[:8]}{suffix}"

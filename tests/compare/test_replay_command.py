@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import promptkit as pk
-from promptkit.compare.replay.digests import check_digests
+from promptkit.compare.replay.run import check_digests
 from promptkit.fixtures import EXAMPLE
 from promptkit.records.rebuilt import DigestCheck
 from tests.support.invented import InventedThread, body, posted, write_har

@@ -6,7 +6,7 @@ import pytest
 
 import promptkit as pk
 from promptkit.exports import export as exporting
-from promptkit.exports.destination import file_name
+from promptkit.exports.export import file_name
 from tests.exports.homes import FORK, ROOT, write_codex_home, write_project
 
 

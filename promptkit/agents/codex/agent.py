@@ -49,7 +49,7 @@ class Codex(Agent):
         return (record.get("type") in _LINE_TYPES and "payload" in record) or _predates_envelope(record)
 
     def open(self, paths: Sequence[Path], sources: Sources, problems: Problems) -> list[Thread]:
-        from promptkit.agents.codex.reader import open_threads
+        from promptkit.agents.codex.thread import open_threads
 
         return open_threads(paths, sources, problems)
 

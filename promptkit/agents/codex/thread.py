@@ -1,11 +1,14 @@
 """A Codex thread."""
 
+import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from promptkit.agents.codex.home import HISTORY_FOLDERS, home_of
 from promptkit.agents.codex.rebuild.body import Rebuilder
 from promptkit.agents.codex.rebuild.draft import CodexDraft
 from promptkit.agents.codex.rebuild.setup import Setup
@@ -13,13 +16,14 @@ from promptkit.agents.codex.rebuild.tools import host_tools
 from promptkit.agents.codex.rebuild.versions import resumed_by
 from promptkit.agents.codex.rollout.context import Context, shown_settings
 from promptkit.agents.codex.rollout.files import Rollouts
-from promptkit.agents.codex.rollout.header import Header, read_meta, thread_info
+from promptkit.agents.codex.rollout.header import Header, files_by_thread, read_header, read_meta, thread_info
 from promptkit.agents.codex.rollout.lineage import Relatives, read_timeline
 from promptkit.agents.codex.rollout.steps import Step, context_steps
 from promptkit.agents.codex.rollout.timeline import Timeline
 from promptkit.agents.codex.rollout.transcript import Transcript, content_text
+from promptkit.files.folders import walk
 from promptkit.inventory.release import installed_codex
-from promptkit.records.errors import Problems
+from promptkit.records.errors import InputError, Problems
 from promptkit.records.rebuilt import Rebuilt, RequestInfo
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
@@ -189,3 +193,42 @@ class CodexThread(Thread):
         """If the next request lacks a step, it was undone or compacted away, and no later one has it."""
         following = self._timeline.points[step.requests_before : step.requests_before + 1]
         return next((point.index for point in following if step in context_steps(point.head)), None)
+
+
+def open_threads(paths: Sequence[Path], sources: Sources, problems: Problems) -> list[Thread]:
+    if sources.probe and not (sources.codex or shutil.which("codex")):
+        raise InputError("--probe needs --codex BINARY, the Codex to run, since none is on PATH")
+    headers = []
+    for path in paths:
+        try:
+            headers.append(read_header(path, problems))
+        except InputError as error:
+            problems.add(error.cause, path)
+    threads = files_by_thread(headers)
+    relatives = _Relatives([file for files in threads.values() for file in files], problems)
+    return [CodexThread(files, relatives, sources, problems) for files in threads.values()]
+
+
+class _Relatives:
+    """Finds a file among those opened, else by name in the home or folder of the file that needs it."""
+
+    def __init__(self, opened: list[Header], problems: Problems) -> None:
+        self._opened = {header.rollout: header for header in opened}
+        self._problems = problems
+
+    def rollout(self, id: str, near: Path) -> Header | None:
+        if id in self._opened:
+            return self._opened[id]
+        home = home_of(near)
+        if home:
+            candidates = (Path(file) for name in HISTORY_FOLDERS for file in walk(home / name, Problems()))
+        else:
+            candidates = near.absolute().parent.iterdir()
+        named = (
+            read_header(path, self._problems) for path in candidates if id in path.name and path.is_file()
+        )
+        return next((header for header in named if header.rollout == id), None)
+
+    def older_siblings(self, file: Header) -> list[Header]:
+        siblings = [other for other in self._opened.values() if other.copied_from == file.copied_from]
+        return siblings[: siblings.index(file)] if file in siblings else []

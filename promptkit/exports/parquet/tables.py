@@ -12,8 +12,7 @@ from promptkit.agents.agent import Environment
 from promptkit.agents.registry import agents
 from promptkit.archive.listing import ListedThread
 from promptkit.exports.parquet.columns import VERSION
-from promptkit.exports.parquet.ledger_rows import ledger_rows
-from promptkit.exports.parquet.thread_rows import Row, ThreadRows
+from promptkit.exports.parquet.thread_rows import Row, ThreadRows, ledger_rows
 from promptkit.exports.source import Source
 from promptkit.records.errors import InputError
 from promptkit.records.values import JsonObject, compact, text_hash

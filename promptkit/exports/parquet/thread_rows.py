@@ -11,6 +11,8 @@ from promptkit.exports.source import Source, Step
 from promptkit.records.thread import Thread
 from promptkit.records.transcript import Entry
 from promptkit.records.values import JsonObject
+from promptkit.spending.accounts import usd
+from promptkit.spending.bill import Bill
 
 Row = tuple[str, JsonObject]
 """A table's name and some of its columns. The rest are null."""
@@ -138,3 +140,42 @@ def _response_row(response: Response) -> JsonObject:
 
 def _not_after(time: datetime | None, limit: datetime | None) -> bool:
     return time is None or limit is None or time <= limit
+
+
+def ledger_rows(thread: Thread, source: Source) -> Iterator[Row]:
+    """Raises InputError, before any row, if the thread's requests cannot be read."""
+    bill = Bill(thread, source.prices)
+    shared = {"thread_requests": len(bill.ledger.requests)}
+    for charge in bill.charges():
+        origin = charge.origin
+        row: JsonObject = {
+            "role": charge.role,
+            "kind": origin and origin.kind,
+            "label": origin and source.text(origin.label),
+            "location": origin and source.text(origin.source),
+            "tool": source.text(charge.tool) or None,
+            "call_id": charge.call_id,
+            "first_request": charge.first_request,
+            "requests": charge.requests,
+            "tokens": charge.tokens,
+            "carried": charge.carried,
+            "cost_usd": charge.cost_usd,
+        }
+        yield "ledger", shared | row
+    if (output := bill.account().output).tokens:
+        written = {"role": "output", "tokens": output.tokens, "carried": 0, "cost_usd": usd(output.cost)}
+        yield "ledger", shared | written
+    for loss in bill.cache_breaks():
+        if loss.lost_tokens:
+            request = bill.ledger.requests[loss.index - 1]
+            row = {
+                "request": loss.index,
+                "response_id": request.response_id,
+                "ts": request.time,
+                "model": request.model,
+                "cause": loss.cause,
+                "evidence": loss.evidence,
+                "lost_tokens": loss.lost_tokens,
+                "lost_usd": loss.lost_usd,
+            }
+            yield "cache_losses", shared | row
