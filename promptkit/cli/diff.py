@@ -89,12 +89,14 @@ def command(
     click.get_current_context().exit(1 if found.differs else 3 if gated and found.unknown else 0)
 
 
-def _print_stats(operands: tuple[str, str], price_file: Path | None, sources: Sources, as_json: bool) -> None:
+def _print_stats(
+    selections: tuple[str, str], price_file: Path | None, sources: Sources, as_json: bool
+) -> None:
     from promptkit.compare.diff.stat import stat_of
     from promptkit.prices.costs import Prices
 
     prices, problems = Prices(price_file), reported_problems()
-    first, second = (stat_of(operand, prices, sources, problems) for operand in operands)
+    first, second = (stat_of(selection, prices, sources, problems) for selection in selections)
     if as_json:
         print_json({"first": _stat_json(first), "second": _stat_json(second)})
         return

@@ -68,7 +68,7 @@ def test_a_rendered_request_keeps_its_unknown_parts(tmp_path, cli):
 
 
 @pytest.mark.parametrize(
-    ("operand", "cause"),
+    ("selection", "cause"),
     [
         ("missing@2", "no such file"),
         (f"{EXAMPLE}@parent:9", "no request 9"),
@@ -77,8 +77,8 @@ def test_a_rendered_request_keeps_its_unknown_parts(tmp_path, cli):
         ("0.169.0", "only with another"),
     ],
 )
-def test_an_operand_that_names_nothing_is_trouble(cli, operand, cause):
-    result = cli("diff", operand, f"{EXAMPLE}@1")
+def test_a_selection_that_names_nothing_is_trouble(cli, selection, cause):
+    result = cli("diff", selection, f"{EXAMPLE}@1")
     assert (result.exit_code, cause in result.stderr) == (2, True)
 
 
@@ -119,11 +119,11 @@ def test_catalogs_supply_the_words_of_a_change_of_version():
 
 
 @pytest.mark.parametrize(
-    ("operand", "cause"), [("0.1.2", "no built-in pins"), ("0.169.0@wren", "has no model")]
+    ("selection", "cause"), [("0.1.2", "no built-in pins"), ("0.169.0@wren", "has no model")]
 )
-def test_an_unknown_version_or_model_is_refused(operand, cause):
+def test_an_unknown_version_or_model_is_refused(selection, cause):
     with pytest.raises(pk.InputError, match=cause):
-        pk.diff("0.177.3", operand)
+        pk.diff("0.177.3", selection)
 
 
 def test_a_damaged_line_is_among_the_results_problems(tmp_path):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from promptkit.apis.parts import items_of, prose_of
 from promptkit.compare.changes import refusing_deep_nesting
 from promptkit.compare.diff.result import Diff, RequestDiff
-from promptkit.compare.diff.selectors import Operand, Pending, Run, open_run, side_of_request
+from promptkit.compare.diff.selectors import Pending, Run, Selection, open_run, side_of_request
 from promptkit.compare.diff.series import Series
 from promptkit.compare.diff.versions import diff_versions, version_of
 from promptkit.compare.origins import ThreadOrigins
@@ -17,7 +17,7 @@ from promptkit.records.thread import Thread
 from promptkit.records.values import as_objects
 
 
-def diff(first: Operand, second: Operand, *, sources: Sources | None = None) -> Diff:
+def diff(first: Selection, second: Selection, *, sources: Sources | None = None) -> Diff:
     """How the second differs from the first.
 
     Each is a Request, a body, or a name as `promptkit diff` takes it: `run`, `run@4`,
@@ -26,7 +26,7 @@ def diff(first: Operand, second: Operand, *, sources: Sources | None = None) -> 
     return diff_reporting(first, second, sources or Sources(), Problems())
 
 
-def diff_reporting(first: Operand, second: Operand, sources: Sources, problems: Problems) -> Diff:
+def diff_reporting(first: Selection, second: Selection, sources: Sources, problems: Problems) -> Diff:
     """`diff`, with a collector that can show problems as they turn up."""
     old, new = version_of(first), version_of(second)
     if old and new:

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     from promptkit.records.request import Request
     from promptkit.records.wire import Wire
 
-Operand = Union[StrPath, JsonObject, Rebuilt, "Request", "Wire"]
+Selection = Union[StrPath, JsonObject, Rebuilt, "Request", "Wire"]
+"""One side of a comparison as it is given: a path with an optional `@selector`, or a request itself."""
 
 LAST = -1
 
@@ -61,9 +62,9 @@ class Run:
     is_single: bool
 
 
-def split_selector(operand: StrPath) -> tuple[str, str | None]:
+def split_selector(selection: StrPath) -> tuple[str, str | None]:
     """The longest start that is a path is the source, since paths and thread names may hold `@` too."""
-    text = os.fspath(operand)
+    text = os.fspath(selection)
     cuts = [place for place, character in enumerate(text) if character == "@" and place]
     if os.path.exists(text) or not cuts or "/" in text[cuts[-1] :]:
         return text, None
@@ -76,16 +77,16 @@ def open_rebuilt(found: Found, sources: Sources, problems: Problems) -> Opened:
 
 
 def open_run(
-    operand: Operand,
+    selection: Selection,
     name: str,
     sources: Sources,
     problems: Problems,
     open_path: Callable[[Found, Sources, Problems], Opened] = open_rebuilt,
 ) -> Run:
-    """The requests that an operand names. `name` serves for one that is no path."""
-    if not isinstance(operand, str | os.PathLike):
-        return _single(Pending(partial(_side_of_object, operand, name), name=name))
-    source, selector = split_selector(operand)
+    """The requests that a selection names. `name` serves for one that is no path."""
+    if not isinstance(selection, str | os.PathLike):
+        return _single(Pending(partial(_side_of_object, selection, name), name=name))
+    source, selector = split_selector(selection)
     found = find(source, problems)
     if found.unrecognised == found.roots:
         if selector:
@@ -158,25 +159,25 @@ def _single(request: Pending) -> Run:
     return Run({"": [request]}, lambda: request, is_single=True)
 
 
-def _side_of_object(operand: object, name: str) -> Side:
+def _side_of_object(selection: object, name: str) -> Side:
     from promptkit.framing.layouts import frame
     from promptkit.records.request import Request
     from promptkit.records.wire import Wire
 
-    if isinstance(operand, Rebuilt):
-        return Side.of_rebuilt(operand)
-    if isinstance(operand, Wire):
-        return Side.of_wire(operand)
-    if isinstance(operand, Request):
-        framed = frame(operand)
+    if isinstance(selection, Rebuilt):
+        return Side.of_rebuilt(selection)
+    if isinstance(selection, Wire):
+        return Side.of_wire(selection)
+    if isinstance(selection, Request):
+        framed = frame(selection)
         return Side(framed.body, api=framed.api)
     from promptkit.framing.plain import flatten
 
-    if not _is_body(operand):
+    if not _is_body(selection):
         raise InputError(
             f"{name} is no request: give a Request, a path, or a body with `input` or `messages`"
         )
-    body, _ = flatten(operand)
+    body, _ = flatten(selection)
     return Side(body, api=_api_of(body), is_api_guessed=True)
 
 

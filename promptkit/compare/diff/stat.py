@@ -31,8 +31,8 @@ class Stat:
         return self.usage.cached_input / self.usage.input if self.usage.input else None
 
 
-def stat_of(operand: str, prices: Prices, sources: Sources, problems: Problems) -> Stat:
-    requests = [request for request in _requests(operand, sources, problems) if not request.refused]
+def stat_of(selection: str, prices: Prices, sources: Sources, problems: Problems) -> Stat:
+    requests = [request for request in _requests(selection, sources, problems) if not request.refused]
     parts = [(request, extra) for request in requests for extra in (None, *request.extra)]
     used = [
         (usage, prices.cost(request, extra))
@@ -41,7 +41,7 @@ def stat_of(operand: str, prices: Prices, sources: Sources, problems: Problems) 
     ]
     costs = [cost.total for _, cost in used if cost]
     return Stat(
-        name=operand,
+        name=selection,
         requests=len(parts),
         usage=sum((usage for usage, _ in used), Usage()),
         complete=all(request.usage and not request.partial for request in requests),
@@ -49,8 +49,8 @@ def stat_of(operand: str, prices: Prices, sources: Sources, problems: Problems) 
     )
 
 
-def _requests(operand: str, sources: Sources, problems: Problems) -> list[RequestInfo]:
-    source, selector = split_selector(operand)
+def _requests(selection: str, sources: Sources, problems: Problems) -> list[RequestInfo]:
+    source, selector = split_selector(selection)
     threads, number = select(open_found(find(source, problems), sources, problems), source, selector)
     if number is None:
         return [request for thread in threads for request in (*thread.requests(), *thread.side_requests())]

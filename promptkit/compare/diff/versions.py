@@ -11,7 +11,7 @@ from typing import Literal
 from promptkit.apis.content import LABELS
 from promptkit.compare.changes import Change, ChangeKind
 from promptkit.compare.diff.result import Diff, RequestDiff
-from promptkit.compare.diff.selectors import Operand, split_selector
+from promptkit.compare.diff.selectors import Selection, split_selector
 from promptkit.compare.diff.series import Series
 from promptkit.compare.sides import Side
 from promptkit.files.streams import read_start
@@ -47,7 +47,7 @@ _NO_TOOLS = "Tools were not compared, since one side has no pins for them: name 
 
 @dataclass(frozen=True, slots=True)
 class Version:
-    """An operand that names a Codex version, and perhaps one of its models."""
+    """A selection that names a Codex version, and perhaps one of its models."""
 
     name: str
     kind: Literal["number", "lock", "catalog", "binary"]
@@ -55,10 +55,10 @@ class Version:
     model: str | None
 
 
-def version_of(operand: Operand) -> Version | None:
-    if not isinstance(operand, str | os.PathLike):
+def version_of(selection: Selection) -> Version | None:
+    if not isinstance(selection, str | os.PathLike):
         return None
-    name, (source, model) = os.fspath(operand), split_selector(operand)
+    name, (source, model) = os.fspath(selection), split_selector(selection)
     if _NUMBER.fullmatch(source) and (not os.path.exists(source) or _is_builtin_model(source, model)):
         return Version(name, "number", source, model)
     if os.path.isfile(source) and (opening := _OPENING.match(read_start(source, 512))):

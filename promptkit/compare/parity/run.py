@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from promptkit.compare.diff.result import Diff
 from promptkit.compare.diff.run import diff_runs
-from promptkit.compare.diff.selectors import Operand, open_run
+from promptkit.compare.diff.selectors import Selection, open_run
 from promptkit.compare.parity.accepted import read_accepted
 from promptkit.compare.parity.gate import Gate
 from promptkit.compare.parity.sent import SentRuns
@@ -13,7 +13,7 @@ from promptkit.records.sources import Sources
 
 
 def parity(
-    mine: Operand, native: Operand, *, accept: StrPath | None = None, sources: Sources | None = None
+    mine: Selection, native: Selection, *, accept: StrPath | None = None, sources: Sources | None = None
 ) -> Diff:
     """How `mine` differs from `native`, once run-specific values are masked.
 
@@ -25,7 +25,7 @@ def parity(
 
 
 def assert_parity(
-    mine: Operand, native: Operand, *, accept: StrPath | None = None, sources: Sources | None = None
+    mine: Selection, native: Selection, *, accept: StrPath | None = None, sources: Sources | None = None
 ) -> None:
     """Raise MismatchError, an AssertionError, if anything differs or could not be compared."""
     __tracebackhide__ = True  # pytest then shows the caller's line
@@ -33,7 +33,7 @@ def assert_parity(
 
 
 def parity_reporting(
-    mine: Operand, native: Operand, accept: StrPath | None, sources: Sources, problems: Problems
+    mine: Selection, native: Selection, accept: StrPath | None, sources: Sources, problems: Problems
 ) -> Diff:
     """`parity`, with a collector that can show problems as they turn up."""
     gate, sent = Gate(read_accepted(accept) if accept else []), SentRuns()
