@@ -42,7 +42,7 @@ def claude(content, headers=CLAUDE, path="/v1/messages", **fields):
         (claude("What does [SUGGESTION MODE mean?", tools=TOOLS), "turn"),
         (claude("Your task is to create a detailed summary of it", tools=TOOLS), "compaction"),
         (claude("<system-reminder>This is a side question from the user. Why?", tools=TOOLS), "side"),
-        (claude("The user stepped away and is coming back. Recap in under 40 words", tools=TOOLS), "side"),
+        (claude("The user stepped away and is coming back. Recap in under a page", tools=TOOLS), "side"),
         (claude("a", headers=CLAUDE | {"x-claude-code-request-class": "main"}), "turn"),
         (claude("a", headers=CLAUDE | {"x-claude-code-request-class": "auxiliary"}, tools=TOOLS), "side"),
         (post({"input": [], "client_metadata": {"x-codex-turn-metadata": CONSOLIDATION}}), "side"),
