@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 import yaml
 
+from promptkit.apis.parts import items_field
 from promptkit.files.text import read_text
 from promptkit.files.writing import write_file
 from promptkit.journal.wires import index_wires
@@ -99,12 +100,8 @@ def from_yaml(text: str, path: Path) -> list[JsonObject]:
     return exchanges
 
 
-def _items_key(body: JsonObject) -> str:
-    return "messages" if "messages" in body else "input"
-
-
 def _shortened(exchange: JsonObject, earlier: Sequence[JsonObject]) -> JsonObject:
-    body, key = exchange["body"], _items_key(exchange["body"])
+    body, key = exchange["body"], items_field(exchange["body"])
     likeness = [(_shared_size(body, one["body"]), place) for place, one in enumerate(earlier)]
     size, place = max(likeness, default=(0, 0))
     if not size:
@@ -127,7 +124,7 @@ def _whole(request: JsonObject, earlier: Sequence[JsonObject]) -> JsonObject:
     body = {name: value for name, value in model["body"].items() if name not in request.get("without", ())}
     body |= request["body"]
     if keeps := request.get("keeps"):
-        key = _items_key(body)
+        key = items_field(body)
         body[key] = model["body"][key][:keeps] + request["body"][key]
     exchange = {name: value for name in _SENT if (value := request.get(name, model.get(name)))}
     return {"api": exchange["api"]} | exchange | {"body": body, "reply": dict(request.get("reply") or {})}
@@ -139,8 +136,8 @@ def _repeats(body: JsonObject, name: str, value: Json) -> bool:
 
 
 def _shared_items(body: JsonObject, other: JsonObject) -> Iterator[bytes]:
-    ours, theirs = body.get(_items_key(body)), other.get(_items_key(body))
-    if isinstance(ours, list) and isinstance(theirs, list) and _items_key(body) == _items_key(other):
+    ours, theirs = body.get(items_field(body)), other.get(items_field(body))
+    if isinstance(ours, list) and isinstance(theirs, list) and items_field(body) == items_field(other):
         for mine, their in zip(map(compact, ours), map(compact, theirs), strict=False):
             if mine != their:
                 return
@@ -149,7 +146,7 @@ def _shared_items(body: JsonObject, other: JsonObject) -> Iterator[bytes]:
 
 def _shared_size(body: JsonObject, other: JsonObject) -> int:
     fields = (
-        value for name, value in body.items() if name != _items_key(body) and _repeats(other, name, value)
+        value for name, value in body.items() if name != items_field(body) and _repeats(other, name, value)
     )
     return sum(map(len, (*map(compact, fields), *_shared_items(body, other))))
 
