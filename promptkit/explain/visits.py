@@ -2,7 +2,8 @@
 
 Where the provider read back what it had cached, each request only extends the one before. Of such a
 run the last request is rebuilt, and the replies in it show where each of the others ended. A run
-whose ends do not bear that out is halved until they do.
+whose ends do not bear that out is halved until they do. Text that comes and goes shows at neither
+end, so a run also stops where the thread knows that its agent rearranged a request.
 """
 
 from collections.abc import Iterator, Sequence
@@ -35,9 +36,9 @@ def visits(thread: Thread, requests: Sequence[RequestInfo]) -> Iterator[Visit]:
         return
     last = _own(thread, requests[0])
     yield last
-    stops = {0, len(requests) - 1}
+    stops, rearranged = {0, len(requests) - 1}, thread.rearranged()
     for at, (before, request) in enumerate(pairwise(requests)):
-        if not extends(last.rebuilt.api, before, request):
+        if request.index in rearranged or not extends(last.rebuilt.api, before, request):
             stops.update((at, at + 1))
     for begin, stop in pairwise(sorted(stops)):
         start, last = last, _own(thread, requests[stop])

@@ -1,7 +1,7 @@
 """The one interface through which commands and the viewer read any agent's history."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import islice
@@ -78,6 +78,10 @@ class Thread(ABC):
 
     def side_requests(self) -> "Sequence[RequestInfo]":
         """Requests that were billed but are no part of the conversation, such as one for a title."""
+        return ()
+
+    def rearranged(self) -> Collection[int]:
+        """The requests that may lay out earlier items anew, though nothing rewrote the context."""
         return ()
 
     def rebuild(self, index: int | None = None) -> "Rebuilt":

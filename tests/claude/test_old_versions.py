@@ -6,6 +6,7 @@ import json
 import pytest
 
 import promptkit as pk
+from promptkit.explain.visits import visits
 from promptkit.records.pointers import resolve
 from tests.claude.script import Script, call, text, user
 
@@ -118,3 +119,25 @@ def test_a_calls_caller_puts_nothing_else_in_doubt(tmp_path, searches_tools, ass
     script.result("a", "ok")
     script.reply("Done.")
     assert list(script.open(tmp_path).rebuild().assumed) == ["/stream", *assumed]
+
+
+def test_hook_text_that_moves_within_a_run_of_cache_hits_is_followed(tmp_path):
+    script = Script(version="2.1.217", model="claude-opus-4-8")
+    script.say("One.")
+    for id in "ab":
+        script.reply(call(id), stop="tool_use")
+        script.result(id, "ok")
+        script.attach("hook_additional_context", content=["Checked."], toolUseID=id)
+    for prompt in ("Two.", "Three."):
+        script.reply("Done.")
+        script.say(prompt)
+    script.reply("Done.")
+    for number, record in enumerate(record for record in script.records if record["type"] == "assistant"):
+        record["message"]["usage"] |= {
+            "cache_read_input_tokens": 100 * number,
+            "cache_creation_input_tokens": 100,
+        }
+    thread = script.open(tmp_path)
+    seen = [visit.rebuilt.body["messages"][: visit.length] for visit in visits(thread, thread.requests())]
+    assert seen == [thread.rebuild(index).body["messages"] for index in range(1, 6)]
+    assert thread.rearranged() == {4}

@@ -1,16 +1,18 @@
 """A Claude Code transcript behind the Thread interface."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cached_property
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from promptkit.agents.claude.rebuild.body import Builder
 from promptkit.agents.claude.rebuild.drafts import RequestDraft
+from promptkit.agents.claude.rebuild.messages import prompts_that_move_hooks
 from promptkit.agents.claude.rebuild.request_log import digest_of
 from promptkit.agents.claude.transcript import events
 from promptkit.agents.claude.transcript.entries import Marks, Narrator
@@ -88,6 +90,13 @@ class ClaudeThread(Thread):
             _request_info(number, request, request.model, unix_time(request.time), ())
             for number, request in enumerate(self._transcript.side_requests, 1)
         ]
+
+    def rearranged(self) -> Collection[int]:
+        prompts = [line.order for line in prompts_that_move_hooks(self._transcript.index.nodes)]
+        passed = (
+            bisect_right(prompts, point.leaf.order) if point.leaf else 0 for point in self._transcript.points
+        )
+        return {number for number, (before, now) in enumerate(pairwise(passed), 2) if before != now}
 
     def _request_count(self) -> int:
         return len(self._transcript.points)

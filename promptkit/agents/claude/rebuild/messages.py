@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from promptkit.agents.claude.rebuild.drafts import MessageDraft, Style
 from promptkit.agents.claude.rebuild.turns import UserTurn, assistant_turn
+from promptkit.agents.claude.rebuild.versions import version_of
 from promptkit.agents.claude.transcript.attachments import UNSAVED
 from promptkit.agents.claude.transcript.nodes import Kind, Node, Reply
 from promptkit.files.places import RecordReader
@@ -68,6 +69,17 @@ class Conversation:
 def unsaved(kind: Kind, beside: Node) -> Node:
     """An empty line that stands for one which Claude Code sent and did not save."""
     return replace(beside, kind=kind, subtype="", length=0, reply=None, bridged=False)
+
+
+def prompts_that_move_hooks(lines: Sequence[Node]) -> Iterator[Node]:
+    """What tool hooks said may stand apart while their turn runs. The next prompt puts it in its place."""
+    stands_apart = False
+    for line in lines:
+        if line.is_tool_hook:
+            stands_apart |= version_of(line.version).tool_hooks_apart
+        elif stands_apart and line.kind is Kind.PROMPT:
+            stands_apart = False
+            yield line
 
 
 def _has_prompt(lines: Sequence[Node]) -> bool:
