@@ -107,9 +107,12 @@ def priced_by(
     def stated(key: str) -> str | None:
         return next(filter(None, (as_text(body.get(key)) for body in bodies)), None)
 
-    return stated("model"), service_of(
-        stated("service_tier"), stated("speed"), stated("inference_geo"), provider
-    )
+    model, asked = stated("model"), as_text(request.get("model"))
+    if (
+        model and f"anthropic.{model}" in asked
+    ):  # Bedrock's reply leaves out the routing, which sets the price
+        model = asked
+    return model, service_of(stated("service_tier"), stated("speed"), stated("inference_geo"), provider)
 
 
 @lru_cache(maxsize=256)

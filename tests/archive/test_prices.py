@@ -111,6 +111,17 @@ def test_a_local_model_has_no_price_and_a_free_one_costs_nothing():
     assert input_rate("deepseek/deepseek-r1:free") == 0
 
 
+@pytest.mark.parametrize(("routing", "rate"), [("global", "3"), ("us", "3.3")])
+def test_bedrock_is_priced_by_the_routing_that_was_asked_for(routing, rate):
+    request, url = (
+        {"model": f"{routing}.anthropic.claude-sonnet-4-6"},
+        "https://bedrock-runtime.us-east-1.amazonaws.com",
+    )
+    assert PRICES.rates(*priced_by({"model": "claude-sonnet-4-6"}, request, url), None, 1).input == Decimal(
+        rate
+    )
+
+
 def test_a_speed_in_a_models_name_is_a_speed():
     assert input_rate("claude-opus-4-8-fast") == input_rate("claude-opus-4-8", speed="fast")
     assert input_rate("claude-opus-4-6-fast") is None
