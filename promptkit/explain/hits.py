@@ -1,6 +1,9 @@
 """What two requests' reported usage says about the cache, by each provider's rules."""
 
+from collections.abc import Iterable
 from datetime import timedelta
+from itertools import pairwise
+from typing import get_args
 
 from promptkit.records.rebuilt import Api, RequestInfo
 from promptkit.records.usage import Usage
@@ -22,6 +25,13 @@ def lost_tokens(api: Api, before: Usage, now: Usage) -> int:
         return max(lost, 0)
     went_back = now.cached_input < before.cached_input and lost >= _STEP
     return lost if lost > _BLOCK or went_back else 0
+
+
+def may_have_losses(requests: Iterable[RequestInfo]) -> bool:
+    """Whether a request of the conversation lost tokens by any API's rules. Only its body tells the API."""
+    counted = filter(None, (reported(request) for request in requests if request.purpose != "side"))
+    apis = get_args(Api)
+    return any(lost_tokens(api, before, now) for before, now in pairwise(counted) for api in apis)
 
 
 def is_full_hit(api: Api, before: Usage, now: Usage) -> bool:

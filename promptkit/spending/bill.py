@@ -13,6 +13,7 @@ from promptkit.archive.catalog.families import moment
 from promptkit.archive.catalog.unsurveyed import thread_usage
 from promptkit.explain.blame import Tracer
 from promptkit.explain.cache import CacheBreak, with_origin
+from promptkit.explain.hits import may_have_losses
 from promptkit.explain.ledger import UNPLACED, Ledger, by_origin, is_tool_text
 from promptkit.explain.pieces import Piece
 from promptkit.explain.subjects import Subject, file_of, skill_loaded, subject_of
@@ -64,10 +65,14 @@ class Bill:
         takes: Takes | None = None,
         tracer: Tracer | None = None,
     ) -> None:
-        self.ledger, self.prices = Ledger(thread, tracer), prices or Prices()
-        self._taken = [request for request in self.ledger.requests if not takes or takes(request)]
+        self._thread, self._tracer, self.prices = thread, tracer, prices or Prices()
+        self._taken = [request for request in thread.requests() if not takes or takes(request)]
         self._tariffs = {request.index: self._tariff(request) for request in self._taken}
         self._apart = [pair for pair in _billed_apart(thread) if not takes or takes(pair[1])]
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        return Ledger(self._thread, self._tracer)
 
     def cache_breaks(self) -> list[CacheBreak]:
         """The ledger's answer for each request, with the price of its loss."""
@@ -168,7 +173,7 @@ class Bill:
 
     def _uses(self, listed: Collection[Name]) -> Counter[Name]:
         """A skill that is called and then shown to the model was used once."""
-        first, is_fork = self.ledger.first_requests, self.ledger.thread.info.relation == "fork"
+        first, is_fork = self.ledger.first_requests, self._thread.info.relation == "fork"
         # A plugin's skill is listed under the plugin's name, and read from a folder without it.
         names = {(kind, name.rpartition(":")[2]): (kind, name) for kind, name in listed if kind == "skill"}
         names |= {name: name for name in listed}
@@ -200,7 +205,9 @@ class Bill:
         ]
 
     def _losses(self) -> tuple[dict[str | None, Sum], list[Loss]]:
-        causes, losses = defaultdict[str | None, Sum](Sum), []
+        causes, losses = defaultdict[str | None, Sum](Sum), list[Loss]()
+        if not may_have_losses(self._thread.requests()):  # then no request has to be rebuilt
+            return causes, losses
         for request in self._taken:
             answer = self.ledger.cache[request.index - 1]
             if answer.lost_tokens:

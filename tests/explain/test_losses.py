@@ -6,7 +6,9 @@ from decimal import Decimal
 import pytest
 
 import promptkit as pk
+from promptkit.prices.costs import Prices
 from promptkit.records.usage import CacheMiss
+from promptkit.spending.bill import losses_account
 from tests.explain.provider import Conversation
 from tests.support.invented import InventedThread, body, message
 
@@ -170,3 +172,14 @@ def test_dropped_reasoning_cost_nothing_more_after_the_cache_expired():
 
 def test_a_body_whose_form_is_assumed_still_shows_a_change_in_its_text():
     assert claude(0, later={"system": "New."}, assumed=("",)).cause == "instructions"
+
+
+@pytest.mark.parametrize(("cached", "lost"), [(None, []), (0, [8_040])])
+def test_a_summary_rebuilds_a_thread_only_if_its_usage_shows_a_loss(cached, lost):
+    talk = Conversation().say().run(3_000).run(200)
+    talk.ask(cached=cached)
+    thread = talk.thread()
+    account = losses_account(thread, Prices(), lambda request: True)
+    assert [loss.lost.tokens for loss in account.losses] == lost
+    assert account.input.count == 3
+    assert bool(thread.rebuilds) == bool(lost)
