@@ -29,7 +29,7 @@ def readable_texts(value: Json, pointer: str = "") -> Iterator[tuple[str, str]]:
             elif is_call and key in _ARGUMENT_KEYS and isinstance(inner, dict):
                 yield from (found for found in pointers.strings(inner, f"{pointer}/{key}") if found[1])
             elif inner and key not in _BOOKKEEPING_KEYS and (pointer or key != "metadata"):
-                yield from readable_texts(inner, pointer + pointers.join(key))
+                yield from readable_texts(inner, pointer + pointers.step(key))
 
 
 def author_of(body: JsonObject, pointer: str) -> Literal["runtime", "user", "model", "tool"]:

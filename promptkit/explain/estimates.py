@@ -1,6 +1,6 @@
 """How many tokens a piece is likely to have, and how few or many it can have."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
@@ -47,7 +47,7 @@ def estimators(positions: Sequence[Position]) -> dict[str | None, Estimator]:
         if not (before and usage and last.outline is this.outline):
             continue
         added = this.outline[last.length : this.length]
-        roles = Counter[str]()
+        roles: dict[str, int] = defaultdict(int)
         for piece in added:
             roles["other" if piece.room else piece.role] += piece.size or 1
         samples = []

@@ -15,6 +15,7 @@ from promptkit.apis.content import parsed_object
 from promptkit.apis.parts import is_billing, is_tool_item, items_field, items_of, name_of, tools_of
 from promptkit.explain.subjects import Subject, tool_name, used_by
 from promptkit.explain.visits import is_held_by_server, is_reply
+from promptkit.records.pointers import within
 from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.text import Origin
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, compact
@@ -121,7 +122,7 @@ class Cutter:
                 yield pointer, Piece("unsaved", ("tools", 0), room=ANY_SIZE)
             return
         for place, piece in self._parts(item, pointer):
-            holes = [hole for hole in lacking if f"{hole}/".startswith(f"{place}/")]
+            holes = [hole for hole in lacking if within(hole, [place])] if lacking else []
             if holes:
                 self._add_excerpts(piece, holes)
             if piece.size or not holes or piece.call_id:
@@ -216,7 +217,8 @@ def _blocks(content: Json, pointer: str) -> Iterator[tuple[str, JsonObject]]:
 
 
 def _measured(role: Role, block: Json) -> Piece:
-    piece, marks = Piece(role, None), list[Hashable]()
+    piece = Piece(role, None)
+    marks: list[Hashable] = []
     _measure(block, piece, marks)
     piece.key = hash((role, *marks))
     return piece
@@ -245,9 +247,8 @@ def _measure(value: Json, piece: Piece, marks: list[Hashable]) -> None:
         elif isinstance(value.get("tools"), list):
             marks.append(declared := compact(value["tools"]))
             piece.size += len(declared)
-        for key in _TEXT_KEYS:
-            if inner := value.get(key):
-                _measure(inner, piece, marks)
+        for inner in filter(None, map(value.get, _TEXT_KEYS)):
+            _measure(inner, piece, marks)
 
 
 def _without_text(kind: str, sealed: str) -> tuple[int, int] | None:

@@ -1,6 +1,7 @@
 """Which skill, MCP server, tool or rules file a text belongs to, going by its origin."""
 
 import re
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from promptkit.records.text import Origin
@@ -60,16 +61,23 @@ def skill_loaded(origin: Origin) -> str | None:
 
 def used_by(tool: str, arguments: JsonObject, text: str) -> tuple[Subject, ...]:
     """What a call uses: its tool, those that its script calls, their servers, and any skill."""
-    tools = [tool, *(_SCRIPTED_CALL.findall(text) if not arguments and "tools." in text else ())]
-    used = [Subject("tool", name) for name in tools]
-    used += (Subject("tool", found[1]) for name in tools if (found := _NAMESPACE.match(name)))
-    used += filter(None, (server_in(name) for name in tools if name.startswith("mcp__")))
+    scripted = _SCRIPTED_CALL.findall(text) if not arguments and "tools." in text else ()
+    used = list(_tools_and_servers(tool, *scripted))
     if tool.lower() == "skill":
         named = as_text(next(filter(None, map(arguments.get, ("skill", "name", "command", "id"))), None))
         used.append(Subject("skill", named.lstrip("/")))
     elif "SKILL.md" in text:
         used += (Subject("skill", name) for name in dict.fromkeys(_SKILL_FILE.findall(text)))
     return tuple(used)
+
+
+@lru_cache(maxsize=256)
+def _tools_and_servers(*tools: str) -> tuple[Subject, ...]:
+    return (
+        *(Subject("tool", name) for name in tools),
+        *(Subject("tool", found[1]) for name in tools if (found := _NAMESPACE.match(name))),
+        *filter(None, (server_in(name) for name in tools if name.startswith("mcp__"))),
+    )
 
 
 def tool_name(qualified: str) -> str:

@@ -1,12 +1,19 @@
 """JSON Pointers (RFC 6901) into request bodies."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from promptkit.records.values import Json
 
 
 def join(*parts: str | int) -> str:
-    return "".join("/" + str(part).replace("~", "~0").replace("/", "~1") for part in parts)
+    return "".join(map(step, parts))
+
+
+@lru_cache(maxsize=1024, typed=True)
+def step(part: str | int) -> str:
+    """One key or position as it stands in a pointer. A walk meets the same few over and over."""
+    return "/" + str(part).replace("~", "~0").replace("/", "~1")
 
 
 def split(pointer: str) -> list[str]:
@@ -36,4 +43,4 @@ def strings(value: Json, pointer: str = "") -> Iterator[tuple[str, str]]:
         yield pointer, value
     elif isinstance(value, dict | list):
         for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from strings(inner, pointer + join(key))
+            yield from strings(inner, pointer + step(key))

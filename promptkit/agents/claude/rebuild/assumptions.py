@@ -91,7 +91,7 @@ def _assume(draft: RequestDraft, pointers: Iterable[str], why: str) -> None:
 def _results_before_clearing(messages: Sequence[MessageDraft], lines: Sequence[Node]) -> Iterator[str]:
     """Clearing empties tool results where they stand, so every message keeps its place."""
     cleared_at = max((line.order for line in lines if line.subtype == "microcompact_boundary"), default=0)
-    for at, message in enumerate(messages):
+    for at, message in enumerate(messages if cleared_at else ()):
         if any(line.kind is Kind.RESULT and line.order < cleared_at for line in message.lines):
             yield f"/messages/{at}/content"
 

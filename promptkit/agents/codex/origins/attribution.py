@@ -111,15 +111,15 @@ class _Tracer:
         if kind.endswith("_call"):
             self._result_labels[as_text(item.get("call_id"))] = _result_label(item)
         for place, text in readable_texts(item, pointer):
-            was_rewritten = _saved_text(saved, place.removeprefix(pointer)) != text
             if kind.endswith("_output"):
+                was_rewritten = _saved_text(saved, place.removeprefix(pointer)) != text
                 yield place, self._tool_result(text, item, source, was_rewritten)
             elif kind == "agent_message":
                 yield place, self._agent_message(text, source)
             elif kind == "reasoning" or kind.endswith("_call") or item.get("role") == "assistant":
                 label = f"call to {item['name']}" if "name" in item else _OUTPUT_LABELS.get(kind, kind)
                 yield place, [(text, Origin(kind="model", source=source, label=label))]
-            elif was_rewritten:
+            elif _saved_text(saved, place.removeprefix(pointer)) != text:
                 yield place, self._recogniser.split(text, _HISTORY)
             elif kind == "message":
                 part = _PART.search(place)

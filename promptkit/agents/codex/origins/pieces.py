@@ -55,7 +55,7 @@ def spans_of(pointer: str, pieces: Iterable[Piece]) -> Iterator[Span]:
     start = end = 0
     current: Origin | None = None
     for text, origin in pieces:
-        if text and origin is not current and origin != current:
+        if text and origin is not current and (current is None or origin != current):
             if current:
                 yield Span(pointer=pointer, start=start, end=end, origin=current)
             start, current = end, origin

@@ -34,6 +34,13 @@ class PinIndex:
         ]
 
     @cached_property
+    def by_name(self) -> dict[str, list[Pin]]:
+        index: dict[str, list[Pin]] = {}
+        for pin, *_ in self.pins:
+            index.setdefault(pin.name, []).append(pin)
+        return index
+
+    @cached_property
     def by_anchor(self) -> dict[tuple[str, int], dict[str, list[int]]]:
         """By anchor and length, and then by hash, the positions in `pins`."""
         index: dict[tuple[str, int], dict[str, list[int]]] = {}

@@ -57,7 +57,7 @@ class Recogniser:
 
     def is_pin(self, text: str, name: str) -> bool:
         """Whether a text is the whole of that pin, but for the white space around it."""
-        pins = (pinned.pin for pinned in self._index.pins if pinned.pin.name == name)
+        pins = self._index.by_name.get(name, ())
         return any(text.startswith(pin.anchor) and text_hash(text.strip()) == pin.sha256 for pin in pins)
 
     def _split(self, text: str, topic: Topic, rest: Origin | None = None) -> tuple[Piece, ...]:

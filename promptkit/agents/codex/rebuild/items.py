@@ -144,8 +144,9 @@ def _restated(output: Json) -> Json:
 
 def _adapt_media(item: JsonObject, style: Style) -> list[tuple[str, str]]:
     """Replace the media that the model does not take. Returns the gaps that this leaves."""
-    placeholders, gaps = dict(style.placeholders), []
+    gaps = []
     for field, number, medium in list(media_in(item)):
+        placeholders = dict(style.placeholders)
         parts = item[field] = list(item[field])
         if medium in placeholders:
             parts[number] = {"type": "input_text", "text": placeholders[medium]}
@@ -168,8 +169,9 @@ def _relabel(item: JsonObject, number: int, kind: str) -> None:
 def media_in(item: JsonObject) -> Iterator[tuple[str, int, str]]:
     """The field, the position and the medium of each image or sound in an item."""
     for field in ("content", "output"):
-        parts = item.get(field)
-        for number, part in enumerate(parts if isinstance(parts, list) else ()):
+        if not isinstance(parts := item.get(field), list):
+            continue
+        for number, part in enumerate(parts):
             if (medium := as_text(as_object(part).get("type")).removeprefix("input_")) in _PLACEHOLDER_KINDS:
                 yield field, number, medium
 

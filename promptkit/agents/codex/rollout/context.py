@@ -1,8 +1,9 @@
 """The saved items that were in the model's context at a step."""
 
 from collections.abc import Container
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from promptkit.agents.codex.rollout.files import Rollouts
 from promptkit.agents.codex.rollout.messages import (
@@ -15,8 +16,7 @@ from promptkit.agents.codex.rollout.steps import RequestPoint, Step, context_ste
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 
 
-@dataclass(frozen=True, slots=True)
-class SavedItem:
+class SavedItem(Struct, frozen=True, gc=False):
     """An input item as the rollout holds it: labels intact, tool output not yet truncated."""
 
     item: JsonObject
