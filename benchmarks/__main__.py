@@ -152,7 +152,8 @@ def _figures(result: jobs.Ratio | Limit) -> str:
         return f"{result.what:30} {result.value:6.1f} {result.unit}"
     ours = result.ours
     timed = f"{ours.seconds:6.3f} s ({ours.cpu_seconds:5.2f} CPU, {ours.megabytes:4.0f} MB)"
-    return f"{result.job:30} {timed} = {result.value:5.2f} × {result.peer_name} ({result.peer.seconds:.3f} s)"
+    peer = f"{result.peer_name} ({result.peer.seconds:.3f} s, {result.peer.cpu_seconds:.2f} CPU)"
+    return f"{result.job:30} {timed} = {result.value:5.2f} × {peer}"
 
 
 if __name__ == "__main__":
