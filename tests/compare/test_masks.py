@@ -47,6 +47,19 @@ def test_nothing_that_a_user_wrote_is_masked(text, native, mine):
     assert not agrees(lambda value: [text.format(value)], native, mine)
 
 
+@pytest.mark.parametrize("carrier", [str, result, lambda text: message(text, "developer")])
+@pytest.mark.parametrize(
+    ("line", "native", "mine"), [("The tenant is {}.", ONE, TWO), ("Today's date is 2026-01-0{}.", 1, 2)]
+)
+def test_a_user_s_file_inside_a_reminder_is_not_masked(carrier, line, native, mine):
+    def reminder(inside, after):
+        file = f"Contents of /a/CLAUDE.md (project instructions):\n\n{line.format(inside)}"
+        return ["Hello.", carrier(f"<system-reminder>\n{file}\n# currentDate\n{after}\n</system-reminder>")]
+
+    assert not agrees(lambda value: reminder(value, ""), native, mine)
+    assert agrees(lambda id: reminder(native, id), ONE, TWO)
+
+
 def test_the_workspace_is_not_masked_in_a_prompt_and_the_same_words_still_agree():
     assert not agrees(lambda cwd: [context(cwd), f"Read {cwd}/a.md"], "/work/a", "/work/b")
     assert agrees(lambda cwd: [context(cwd), "Read /work/a/a.md"], "/work/a", "/work/b")

@@ -236,6 +236,17 @@ def _is_typed(item: JsonObject) -> bool:
 
 def _untyped_parts(text: str, author: Author) -> list[tuple[int, int, Author]]:
     """The start, end and author of each part of a text that no user wrote."""
+    parts: list[tuple[int, int, Author]] = []
+    for start, end, writer in _wrapped_parts(text, author):
+        first = start if writer == "runtime" else text.find(places.REMINDER, start, end)
+        for found in places.USER_TEXT.finditer(text, first, end) if first >= 0 else ():
+            parts.append((start, found.start(1), writer))
+            start = found.end(1)
+        parts.append((start, end, writer))
+    return parts
+
+
+def _wrapped_parts(text: str, author: Author) -> list[tuple[int, int, Author]]:
     if author != "user":
         return [(0, len(text), author)]
     for pattern, writer in places.NOT_TYPED.items():

@@ -38,6 +38,14 @@ _NOT_TYPED: dict[str, Author] = {
 NOT_TYPED = {re.compile(source, re.DOTALL): author for source, author in _NOT_TYPED.items()}
 """What an agent sends in the user's name. Each is matched at the start of a text, and gives it as groups."""
 
+REMINDER = "<system-reminder>"
+USER_TEXT = re.compile(
+    r"^(?:Contents of (?:/|[A-Za-z]:)[^\n]*:\n|The user sent a new message while you were working:)\n(.*?)"
+    r"(?=\nContents of (?:/|[A-Za-z]:)[^\n]*:\n\n|\n# currentDate\n|\n</system-reminder>|\Z)",
+    re.MULTILINE | re.DOTALL,
+)
+"""What a user wrote inside a reminder: the body of a `CLAUDE.md` or its like, or a queued message."""
+
 FOLDERS = {
     "workspace": _patterns(
         rf"<cwd>\n?{_PATH}\n?</cwd>",
