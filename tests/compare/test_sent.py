@@ -48,6 +48,21 @@ def test_bytes_that_are_right_but_not_as_recorded_fail_too(tmp_path, cli):
     assert (shown.exit_code, "not sent as their own record says" in shown.stdout) == (1, True)
 
 
+@pytest.mark.parametrize(
+    ("betas", "agrees"),
+    [("a,b", True), ("b, oauth-2025-04-20, a", True), ("a", False), ("a,c", False), ("", False)],
+)
+def test_betas_in_the_headers_of_two_captures_must_agree(tmp_path, betas, agrees):
+    def run(name, betas):
+        entry = posted({"model": "m", "messages": [{"role": "user", "content": "Hello."}]}, thread=None)
+        entry["request"]["headers"].append({"name": "anthropic-beta", "value": betas})
+        return write_har(tmp_path / name, [entry])
+
+    found = pk.parity(run("mine.har", betas), run("native.har", "a,b"))
+    assert found.matched == agrees
+    assert all(change.pointer.startswith("/betas") for change in found.changes)
+
+
 def test_a_selected_request_answers_for_itself_alone(tmp_path):
     mine = journal(tmp_path / "mine.jsonl", {}, {"model": "n"})
     assert pk.parity(f"{mine}@1", MEANT).matched
