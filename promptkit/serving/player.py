@@ -122,8 +122,11 @@ class Player(LoopbackServer):
             exchange.text = body_text(data, request.headers.get("Content-Encoding", ""))
         except ValueError as error:
             exchange.unreadable = f"its body cannot be decoded: {error}"
-        wire, answer = self._take(exchange)
-        response = _http_response(wire, answer)
+        source = self._next_source()
+        try:
+            response = _http_response(*self._take(exchange))
+        except Exception as error:
+            response = json_response(400, self._failed(source, error), _NO_RETRY)
         if self._recording and (address := address_of(exchange.url)):
             call = RecordedCall(self._recording, address, exchange.url, request.headers, data)
             call.end(
@@ -143,7 +146,11 @@ class Player(LoopbackServer):
                 text = (
                     message.data if isinstance(message.data, str) else message.data.decode("utf-8", "replace")
                 )
-                events, goes_on = connection.answer(text)
+                source = self._next_source()
+                try:
+                    events, goes_on = connection.answer(text)
+                except Exception as error:
+                    events, goes_on = [self._failed(source, error) | {"status": 400}], False
                 if frames:
                     frames.sent(text)
                 for event in (compact(event).decode() for event in events):
@@ -157,16 +164,22 @@ class Player(LoopbackServer):
                 frames.close("its recorded response was cut short")
         return socket
 
+    def _next_source(self) -> str:
+        return f"request {self.requests + 1}"
+
+    def _failed(self, source: str, error: Exception) -> JsonObject:
+        """The error for the client. Whatever the cause, the run must not pass for want of a verdict."""
+        cause = f"{source} could not be judged and answered: {type(error).__name__}: {error}"
+        self.problems.add(cause)
+        self._extra.append(Wire(api="responses", text="{}", source=source))
+        return error_body(f"promptkit: {cause}")
+
     def _take(self, exchange: Exchange) -> tuple[Wire, _Answer]:
         """Judge an arriving request, and find its answer."""
-        exchange.source = f"request {self.requests + 1}"
+        exchange.source = self._next_source()
         sender, wire = self._traffic.wire_of(exchange)
         self.requests += wire.purpose != "warmup"
-        try:
-            cue = self._judged_cue(sender, wire)
-        except Exception as error:  # whatever the cause, it must not pass for want of a verdict
-            self.problems.add(f"{wire.source} cannot be compared: {error}")
-            cue = None
+        cue = self._judged_cue(sender, wire)
         if cue is None:
             if wire.purpose == "side":
                 self.problems.add(

@@ -366,6 +366,18 @@ def test_a_request_that_cannot_be_compared_never_passes(tmp_path, monkeypatch):
     assert not player.result().matched
 
 
+@pytest.mark.parametrize("step", ["Traffic.wire_of", "LiveGate.judge", "_answer_of"])
+def test_a_fault_at_any_step_tells_the_client_and_fails_the_run(tmp_path, monkeypatch, step):
+    over_http, over_socket = (Player(write_har(tmp_path, LOOP[0])) for _ in range(2))
+    monkeypatch.setattr(f"promptkit.serving.player.{step}", lambda *_: 1 / 0)
+    with over_http, pytest.raises(openai.BadRequestError, match="request 1 could not be judged"):
+        ask(over_http, user("Go."))
+    with over_socket, openai_client(over_socket).responses.connect() as connection:
+        connection.send(create(user("Go.")))
+        assert "ZeroDivisionError" in connection.recv().error.message
+    assert (over_http.result().matched, over_socket.result().matched) == (False, False)
+
+
 def test_a_run_without_requests_is_refused(tmp_path):
     with pytest.raises(pk.InputError, match="no model request to play"):
         Player(write_har(tmp_path, post({}, path="/telemetry")))
