@@ -21,11 +21,21 @@ from promptkit.recorder.log import Log
 from promptkit.records.errors import Problems, StrPath
 
 _HEAD_START_SECONDS = 0.05
+_JOURNAL_NAME = "journal-%Y%m%dT%H%M%S%f.jsonl"
 
 
 def new_journal_in(folder: Path) -> Path:
     """Runs may share a folder, and each has a journal of its own."""
-    return folder / f"journal-{datetime.now(UTC):%Y%m%dT%H%M%S%f}.jsonl"
+    return folder / datetime.now(UTC).strftime(_JOURNAL_NAME)
+
+
+def journal_starts(folder: Path) -> list[datetime]:
+    """When each journal that `new_journal_in` named was begun."""
+    starts = []
+    for path in folder.glob("journal-*.jsonl"):
+        with suppress(ValueError):
+            starts.append(datetime.strptime(path.name, _JOURNAL_NAME).replace(tzinfo=UTC))
+    return starts
 
 
 class Recording:

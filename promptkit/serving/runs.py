@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from datetime import datetime
 from functools import cache
 from pathlib import Path
 
@@ -10,11 +11,18 @@ from promptkit.agents.registry import agents
 from promptkit.capture.grouping import Grouping
 from promptkit.capture.reader import read_senders_and_wires
 from promptkit.files.formats import ACCEPTED_CAPTURES, Format
+from promptkit.files.lines import first_objects
+from promptkit.files.streams import read_start
 from promptkit.reading import open_files
 from promptkit.records.errors import InputError, Problems, StrPath
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
+from promptkit.records.transcript import parse_time
+from promptkit.records.wire import Wire
 from promptkit.serving.compactions import Recorded, insert_compactions
+from promptkit.serving.recording import journal_starts
+
+_HEADER_BYTES = 4 << 20
 
 # Where a folder holds one thread in several forms, the first of these is played. An agent's own come last.
 _FULLEST_FIRST = (
@@ -39,11 +47,12 @@ def read_run(path: StrPath, sources: Sources, problems: Problems) -> Recorded:
         ids = (request.response_id for saved in history() for request in saved.requests())
         return set(filter(None, ids))
 
+    since = _latest_start(Path(path), problems)
     run: Recorded = []
     for format in _FULLEST_FIRST:
         paths = found.files.get(format, ())
         files = sorted((_read(format, file, turns, problems) for file in paths), key=_start)
-        read = [recorded for file in files for recorded in file]
+        read = [recorded for file in files for recorded in file if _is_since(recorded[1], since)]
         known = {name for thread, wire in run for name in (thread, wire.response_id) if name}
         repeated = {thread for thread, wire in read if thread in known or wire.response_id in known}
         if format is Format.CODEX_TRACE and read:
@@ -56,6 +65,28 @@ def read_run(path: StrPath, sources: Sources, problems: Problems) -> Recorded:
         cause = f"no model request to play; found {found.describe()}. Accepted: {ACCEPTED_CAPTURES}"
         raise InputError(cause, path)
     return run
+
+
+def _latest_start(folder: Path, problems: Problems) -> datetime | None:
+    """When the last run began, if `record` or `play -o` has kept several in this folder."""
+    headers = (
+        next(first_objects(read_start(log, _HEADER_BYTES)), {}) for log in folder.glob("relay-*.jsonl")
+    )
+    recorded = list(filter(None, (parse_time(header.get("time")) for header in headers)))
+    kept = journal_starts(folder)
+    if max(len(recorded), len(kept)) < 2:
+        return None
+    latest = max(recorded + kept)
+    problems.add(f"holds several runs; only the latest is played, from {latest:%Y-%m-%d %H:%M:%S %Z}", folder)
+    return latest
+
+
+def _is_since(wire: Wire, start: datetime | None) -> bool:
+    if start and not wire.time:
+        raise InputError(
+            "has no time to tell which run of the folder it is from; name one capture", wire.source
+        )
+    return not (start and wire.time and wire.time < start)
 
 
 def _read(format: Format, path: Path, turns: Callable[[], set[str]], problems: Problems) -> Recorded:

@@ -14,6 +14,7 @@ from promptkit.apis.replies import Reply, streamed_reply
 from promptkit.compare.parity.live import LiveGate
 from promptkit.records.usage import Usage
 from promptkit.serving.player import Player
+from promptkit.serving.recording import new_journal_in
 from tests.capture.traffic import CODEX, create, post, read, socket, sse, write_har
 from tests.recorder.servers import (
     CALL,
@@ -49,6 +50,28 @@ def test_a_faithful_program_gets_each_reply_and_passes(tmp_path):
     assert (last.output_text, last.usage.input_tokens, player.result().matched) == ("Done.", 9, True)
     assert [wire.output for wire in read(tmp_path / "new")[0]] == [(CALL,), (says("Done."),)]
     assert KEY not in (tmp_path / "new").read_text()
+
+
+def test_of_two_runs_kept_in_one_folder_the_latest_is_played(tmp_path):
+    (tmp_path / "kept").mkdir()
+    for word in ("First.", "Second."):
+        with Player(write_har(tmp_path, LOOP[0]), journal=new_journal_in(tmp_path / "kept")) as player:
+            ask(player, user(word))
+    with Player(tmp_path / "kept") as player:
+        ask(player, user("Second."))
+    assert player.result().matched
+    assert "only the latest is played" in next(iter(player.problems)).cause
+
+
+def test_of_two_recordings_in_one_folder_the_latest_is_played(tmp_path):
+    for day, entry in enumerate(LOOP, 1):
+        header = {"promptkit_relay": 1, "time": f"2026-03-0{day}T10:00:00+00:00", "command": ["agent"]}
+        (tmp_path / f"relay-{day}.jsonl").write_text(json.dumps(header) + "\n")
+        timed = entry | {"startedDateTime": f"2026-03-0{day}T10:00:01Z"}
+        write_har(tmp_path, timed).rename(tmp_path / f"{day}.har")
+    with Player(tmp_path) as player:
+        ask(player, user("Go."), CALL, RESULT)
+    assert player.result().matched
 
 
 def test_a_program_that_drifts_is_still_answered_and_the_difference_has_its_origin(tmp_path):
