@@ -11,6 +11,9 @@ from promptkit.records.transcript import Entry
 from promptkit.records.usage import Usage, anthropic_usage
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, compact
 
+_CUT_INPUTS = "cut_inputs"
+"""A detail of our own: by a block's position, the text of arguments that were streamed but are not JSON."""
+
 _EARLY_STOPS = ("max_tokens", "model_context_window_exceeded", "server_timeout")
 _VERTEX = re.compile(r"/anthropic/models/(?P<model>[^/]+):(rawPredict|streamRawPredict)$")
 # Bedrock serves other makers' models at the same path. An ARN does not name the maker.
@@ -25,7 +28,7 @@ class Messages(ModelApi):
     output_key = "content"
     detail_keys = (
         *("model", "usage", "stop_reason", "stop_sequence", "stop_details"),
-        *("container", "context_management", "diagnostics", "input_tokens"),
+        *("container", "context_management", "diagnostics", "input_tokens", _CUT_INPUTS),
     )
 
     def address(self, url: str) -> Address | None:
@@ -71,15 +74,19 @@ class Messages(ModelApi):
                 "cache_creation_input_tokens": usage.cache_write,
                 "output_tokens": usage.output,
             },
-            **reply.details,
+            **{
+                key: value
+                for key, value in reply.details.items()
+                if key != _CUT_INPUTS or request.get("stream")
+            },
         }
 
     def events(self, response: JsonObject, request: JsonObject, *, ends: bool) -> Iterator[JsonObject]:
         stop = {key: value for key, value in response.items() if key.startswith("stop_")}
-        begun = {key: value for key, value in response.items() if key != "error"}
+        begun = {key: value for key, value in response.items() if key not in ("error", _CUT_INPUTS)}
         yield {"type": "message_start", "message": begun | dict.fromkeys(stop) | {"content": []}}
         for index, block in enumerate(response["content"]):
-            start, deltas = _split_block(block)
+            start, deltas = _split_block(block, as_object(response.get(_CUT_INPUTS)).get(str(index)))
             yield {"type": "content_block_start", "index": index, "content_block": start}
             yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
             yield {"type": "content_block_stop", "index": index}
@@ -90,10 +97,10 @@ class Messages(ModelApi):
             yield {"type": "message_stop"}
 
 
-def _split_block(block: JsonObject) -> tuple[JsonObject, list[JsonObject]]:
+def _split_block(block: JsonObject, cut_input: Json) -> tuple[JsonObject, list[JsonObject]]:
     """A block as it starts, and one delta for each of its texts."""
     if as_text(block.get("type")).endswith("tool_use"):
-        arguments = compact(block.get("input", {})).decode()
+        arguments = as_text(cut_input) or compact(block.get("input", {})).decode()
         return block | {"input": {}}, [{"type": "input_json_delta", "partial_json": arguments}]
     streamed = ("text", "thinking", "signature") if block.get("type") in ("text", "thinking") else ()
     keys = [key for key in streamed if key in block]
@@ -132,6 +139,7 @@ class _Stream(ReplyStream):
         self._reported: JsonObject = {}
         self._open: dict[str, tuple[JsonObject, list[JsonObject]]] = {}
         self._done: list[JsonObject] = []
+        self._cut_inputs: dict[str, str] = {}
 
     def _add(self, event: JsonObject) -> None:
         index = str(event.get("index"))
@@ -150,7 +158,11 @@ class _Stream(ReplyStream):
             case "content_block_stop" if index in self._open:
                 block, deltas = self._open.pop(index)
                 if not event.get("incomplete"):
-                    self._done.append(_finished_block(block, deltas))
+                    finished = _finished_block(block, deltas)
+                    arguments = "".join(as_text(delta.get("partial_json")) for delta in deltas)
+                    if not finished.get("input") and "".join(arguments.split()) not in ("", "{}"):
+                        self._cut_inputs[str(len(self._done))] = arguments
+                    self._done.append(finished)
             case "message_delta":
                 self._message |= _given(event.get("delta"))
                 self._message |= _given({"context_management": event.get("context_management")})
@@ -159,7 +171,8 @@ class _Stream(ReplyStream):
                 self.ended = True
 
     def _response(self) -> JsonObject:
-        return self._message | {"content": self._done, "usage": dict(self._reported) or None}
+        cut = {_CUT_INPUTS: dict(self._cut_inputs)} if self._cut_inputs else {}
+        return self._message | cut | {"content": self._done, "usage": dict(self._reported) or None}
 
 
 def _given(fields: Json) -> JsonObject:

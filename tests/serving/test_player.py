@@ -428,3 +428,31 @@ def test_a_played_program_never_gets_a_real_key(tmp_path, monkeypatch):
         "sk-ant-oat01-not-a-key",
     )
     assert "ANTHROPIC_API_KEY" not in keys
+
+
+def test_a_call_that_was_cut_in_its_arguments_is_played_as_far_as_it_came(tmp_path):
+    cut, sent = (
+        '{"path": "a.md", "text": "Once up',
+        {"model": "m", "max_tokens": 9, "messages": [user("Go.")]},
+    )
+    call = {"type": "tool_use", "id": "t1", "name": "write", "input": {}}
+    events = [
+        {"type": "message_start", "message": {"id": "m1", "usage": {"input_tokens": 1, "output_tokens": 9}}},
+        {"type": "content_block_start", "index": 0, "content_block": call},
+        {
+            "type": "content_block_delta",
+            "index": 0,
+            "delta": {"type": "input_json_delta", "partial_json": cut},
+        },
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": {"stop_reason": "max_tokens"}},
+        {"type": "message_stop"},
+    ]
+    first = write_har(tmp_path, post(sent | {"stream": True}, sse(events), path="/v1/messages"))
+    for run, journal in ((first, tmp_path / "kept"), (tmp_path / "kept", None)):
+        with (
+            Player(run, journal=journal) as player,
+            anthropic_client(player).messages.stream(**sent) as stream,
+        ):
+            assert [event.partial_json for event in stream if event.type == "input_json"] == [cut]
+            assert stream.get_final_message().content[0].input == {"path": "a.md"}
