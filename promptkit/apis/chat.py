@@ -59,6 +59,7 @@ class Chat(ModelApi):
         chunk = {key: response[key] for key in ("id", "created", "model")} | {
             "object": "chat.completion.chunk"
         }
+        asks_for_usage = as_object(request.get("stream_options")).get("include_usage")
         for number, choice in enumerate(response["choices"]):
             index, delta = choice.get("index", number), dict(as_object(choice.get("message")))
             if calls := as_objects(delta.get("tool_calls")):
@@ -67,10 +68,17 @@ class Chat(ModelApi):
             # The choice's other fields, such as `logprobs`. The SDK would count those of a first chunk twice.
             rest = {name: value for name, value in choice.items() if name != "message"}
             reason = choice.get("finish_reason") or "stop"
-            yield chunk | {"choices": [rest | {"index": index, "delta": {}, "finish_reason": reason}]}
+            # A client that did not ask for usage may not expect a chunk without choices.
+            is_last = number == len(response["choices"]) - 1
+            unasked = (
+                {"usage": response["usage"]} if is_last and response["usage"] and not asks_for_usage else {}
+            )
+            yield (
+                chunk | unasked | {"choices": [rest | {"index": index, "delta": {}, "finish_reason": reason}]}
+            )
         if ends and response.get("error"):
             yield {"error": response["error"]}
-        elif ends and as_object(request.get("stream_options")).get("include_usage"):
+        elif ends and asks_for_usage:
             yield chunk | {"choices": [], "usage": response["usage"]}
 
 

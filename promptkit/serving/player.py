@@ -291,7 +291,12 @@ def _answer_of(cue: Cue, response_id: str | None, arriving: Wire) -> _Answer:
         )
     details = recorded.details | ({"error": error} if "error" in recorded.details else {})
     reply = Reply(response_id=response_id, output=recorded.output, usage=recorded.usage, details=details)
-    return _Answer(APIS[arriving.api].response(reply, arriving.as_meant()), ends=not is_cut)
+    request = arriving.as_meant()
+    response = APIS[arriving.api].response(reply, request)
+    is_newly_streamed = arriving.api == "chat" and request.get("stream") and not recorded.body().get("stream")
+    if is_newly_streamed and not as_object(request.get("stream_options")).get("include_usage"):
+        response["usage"] = None  # nothing shows that this server would stream it unasked
+    return _Answer(response, ends=not is_cut)
 
 
 def _http_response(wire: Wire, answer: _Answer) -> web.Response:

@@ -94,6 +94,18 @@ def test_a_compaction_and_a_turn_differ_though_their_bodies_are_equal(tmp_path, 
         assert result.matched == (not expected)
 
 
+@pytest.mark.parametrize("was_streamed", [True, False])
+def test_chat_usage_is_streamed_unasked_only_if_the_server_did_so(tmp_path, was_streamed):
+    sent = {"model": "m", "messages": [user("Go.")]}
+    choice = {"index": 0, "delta" if was_streamed else "message": {"content": "Hi."}, "finish_reason": "stop"}
+    reply = {"id": "c1", "choices": [choice], "usage": {"prompt_tokens": 7, "completion_tokens": 2}}
+    text = f"data: {json.dumps(reply)}\n\n" if was_streamed else json.dumps(reply)
+    run = write_har(tmp_path, post(sent | {"stream": was_streamed}, text, path="/v1/chat/completions"))
+    with Player(run) as player:
+        chunks = list(openai_client(player).chat.completions.create(**sent, stream=True))
+    assert [chunk.usage.prompt_tokens for chunk in chunks if chunk.usage] == [7] * was_streamed
+
+
 def test_missing_and_extra_requests_fail_and_an_extra_one_is_not_retried(tmp_path):
     with Player(write_har(tmp_path, *LOOP)) as player:
         ask(player, user("Go."))
