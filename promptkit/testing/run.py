@@ -88,7 +88,6 @@ class PlayedRun:
 
     def _conclude(self, *, passed: bool) -> str | None:
         """Prepare what is to be stored. Gives the reason to fail the test, if there is one."""
-        self.close()
         if isinstance(self._server, Proxy):
             return self._prepare_new() if passed else None
         result = self._server.result()
@@ -101,6 +100,13 @@ class PlayedRun:
                 return f"{self._path} was not changed, since the test made no model request."
             self._new_text = blessed(self._stored, played, self._scratch)
         return None
+
+    def _has_drifted(self) -> bool:
+        """Whether the requests so far fail the test, whatever may follow them."""
+        if self._records or isinstance(self._server, Proxy):
+            return False
+        result = self._server.result()
+        return bool(result.only_second) or not all(request.matched for request in result.requests)
 
     def _prepare_new(self) -> str | None:
         if problems := list(self._server.problems):
@@ -134,6 +140,19 @@ class _Judge:
     def __init__(self, run: PlayedRun) -> None:
         self._run = run
         self.passed = True
+        self.has_concluded = False
+        self._awaits_teardown = False
+
+    def pytest_fixture_setup(self, fixturedef: "pytest.FixtureDef[object]") -> None:
+        """A fixture that is set up after ours is torn down before it, and may send requests then."""
+        self._awaits_teardown |= fixturedef.scope == "function"
+
+    def conclude(self, *, passed: bool) -> str | None:
+        self.has_concluded = True
+        try:
+            return self._run._conclude(passed=passed)
+        except PromptkitError as error:
+            return str(error)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         """A subtest or a `unittest` method fails without raising, so only its report tells."""
@@ -142,10 +161,11 @@ class _Judge:
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, Any, None]:
         outcome = yield
-        try:
-            failure = self._run._conclude(passed=outcome.excinfo is None)
-        except PromptkitError as error:
-            failure = str(error)
+        if not self._awaits_teardown:
+            self._run.close()
+        elif not (outcome.excinfo or self._run._has_drifted()):
+            return
+        failure = self.conclude(passed=outcome.excinfo is None)
         if failure and outcome.excinfo:  # the drift may be why it failed
             item.add_report_section("call", "promptkit", failure)
         elif failure:
@@ -169,7 +189,10 @@ def judged_run(request: pytest.FixtureRequest, scratch: Path) -> Iterator[Played
     plugins.register(judge)
     try:
         yield run
+        run.close()
         if judge.passed:
+            if not judge.has_concluded and (failure := judge.conclude(passed=True)):
+                pytest.fail(failure, pytrace=False)
             run._store()
     finally:
         plugins.unregister(judge)

@@ -178,3 +178,18 @@ def test_the_guides_example_is_recorded_and_played(suite):
     suite.run("--promptkit-record", passes=True)
     suite.run(passes=True)
     assert Path("runs/test_agent/test_greets.yaml").exists() and len(suite.server.bodies) == 1
+
+
+def test_requests_in_another_fixture_s_teardown_are_recorded_played_and_judged(suite, request):
+    def write(last):
+        fixture = f"@pytest.fixture(autouse=True)\ndef closing(promptkit_run):\n    yield\n    {last}\n"
+        suite.write('agent.run(["Hello."])', mark=fixture)
+
+    write('agent.run(["Goodbye."])')
+    suite.run("--promptkit-record", passes=True)
+    assert "Goodbye." in STORED.read_text()
+    suite.run(passes=True)
+    for last in ('agent.run(["Farewell."])', "pass"):
+        write(last)
+        plugin = ("-p", "no:promptkit", "-p", "promptkit.testing.plugin", "-p", "no:hypothesispytest")
+        request.getfixturevalue("pytester").runpytest_inprocess(*plugin).assert_outcomes(passed=1, errors=1)
