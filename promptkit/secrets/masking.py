@@ -42,6 +42,9 @@ _PROSE = ("text", "content", "instructions", "system", "prompt", "description", 
 _MODEL_DATA = ("input", "output", "args", "arguments", "action", "json", "functionResponse", "variables")
 """An object under one of these keys is what a model wrote or read, whatever its own keys are called."""
 _NEVER_CREDENTIALS = ("properties", "$defs", "definitions", "input_examples", "logprobs", "filters")
+_RULE_SOURCE = "hostCredential"
+"""In a request's `safeguards`, this names a source of permission rules, and holds that source's folder."""
+_ABSOLUTE_PATH = re.compile(r"/|[A-Za-z]:[\\/]|\\\\")
 _ERRORS = ("error", "message")
 _CONTAINERS = (dict, list)
 _CONFIG = re.compile(r"^args$|config|server|provider|gateway", re.IGNORECASE)
@@ -283,6 +286,8 @@ class Masker:
 
     def _traffic_field(self, name: str, value: Json, holder: JsonObject) -> Json:
         if name in _NEVER_CREDENTIALS or (name in _MODEL_DATA and not isinstance(value, list)):
+            return value
+        if name == _RULE_SOURCE and _ABSOLUTE_PATH.match(as_text(value)):
             return value
         if is_sensitive(name) or name == "domain_secrets":
             return self.settings(value, secret=True)

@@ -32,6 +32,7 @@ SERVER = {"type": "mcp", "server_label": "ledger", "authorization": KEY}
         {"metadata": {"store": f"redis://me:{KEY}@db.example", "mirrors": [f"ftp://me:{KEY}@a.example"]}},
         {"input": [{"content": [{"type": "input_image", "image_url": f"https://me:{KEY}@a.example/a.png"}]}]},
         {"extra_query": {"name": KEY, "domain": KEY}},
+        {"safeguards": [{"hostCredential": KEY}]},
         {"extra_body": {"aws_secret_access_key": KEY}},
         {"data_sources": [{"parameters": {"authentication": {"type": "api_key", "key": KEY}}}]},
         {"parameters": {"value": {"gatewayKey": KEY}}},
@@ -50,6 +51,7 @@ def test_credentials_in_traffic_are_masked_and_no_other_character_changes(value)
         {"prompt_cache_key": "0199aa11-2222-7333-8444-555566667777", "metadata": {"experiment_key": "blue"}},
         {"input": [{"role": "user", "content": f"api_key = {KEY}"}]},
         {"content": [{"type": "tool_use", "input": {"api_key": KEY, "env": {"A": "1"}}}]},
+        {"safeguards": [{"classifier_context": {"roots": {"hostCredential": "/work/shop"}}}]},
         {"type": "local_shell_call", "action": {"env": {"A": "1"}}},
         {
             "tools": [
