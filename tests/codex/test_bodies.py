@@ -59,6 +59,12 @@ class TestTruncation:
 
         assert ("/input/2/output" in last(rollout.reply("b")).assumed) == doubted
 
+    def test_parts_that_fit_only_since_one_was_redacted_are_assumed_too(self, last):
+        parts = [{"type": "input_text", "text": text} for text in ("[REDACTED:jwt:0123abcd]", "the rest")]
+        rollout = Rollout().start().user("a").call("c", parts, fallback_token_limit_override=20)
+
+        assert "/input/2/output" in last(rollout.reply("b")).assumed
+
     def test_a_saved_override_beats_the_catalog(self, last):
         rollout = Rollout().start().user("a").call("c", "x" * 20, fallback_token_limit_override=1).reply("b")
 

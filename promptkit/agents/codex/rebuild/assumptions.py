@@ -15,7 +15,7 @@ from promptkit.agents.codex.rollout.messages import labels_of
 from promptkit.agents.codex.rollout.steps import RequestPoint, Step
 from promptkit.apis.content import LABELS
 from promptkit.records.pointers import join, within
-from promptkit.records.values import Json, JsonObject, compact
+from promptkit.records.values import Json, JsonObject, as_objects, as_text, compact
 from promptkit.secrets.placeholders import holds_placeholder
 
 _CATALOG_SETTINGS = ("/parallel_tool_calls", "/reasoning", "/include", "/stream_options", "/service_tier")
@@ -88,7 +88,10 @@ def assume_cuts(draft: CodexDraft, *, limit_may_have_changed: bool) -> None:
         if not (whole := saved.item.get("output")):
             continue
         is_cut = draft.body["input"][int(pointer.removeprefix("/input/"))]["output"] != whole
-        if is_cut and holds_placeholder(compact(whole).decode()):
+        # Parts share one budget, so a secret that redaction has shortened may have cut or dropped others.
+        texts = [as_text(part.get("text")) for part in as_objects(whole)]
+        may_share = len(texts) > 1 and any(map(holds_placeholder, texts))
+        if may_share or (is_cut and holds_placeholder(compact(whole).decode())):
             draft.assume([f"{pointer}/output"], "A redacted tool output may have been cut at other places.")
         elif limit_may_have_changed and _may_be_cut(saved):
             draft.assume([f"{pointer}/output"], "The configured limit on tool output may have been another.")
