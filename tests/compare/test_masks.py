@@ -191,3 +191,30 @@ def test_a_folder_that_the_agent_names_is_masked_in_what_it_sends_in_the_user_s_
     assert agrees(
         lambda path: [message(named.format(path), "developer"), mentioned.format(path)], "/x/a", "/y"
     )
+
+
+@pytest.mark.parametrize("is_folded", [False, True])
+def test_a_plan_file_s_random_name_is_masked_but_not_in_a_prompt(is_folded):
+    def request(name, written="calm-red-fox", typed="Plan."):
+        told = (
+            f"<system-reminder>\nYou should create your plan at /h/plans/{name}.md now.\n</system-reminder>"
+        )
+        write = {"type": "tool_use", "id": "t", "name": "Write", "input": {"path": f"/h/plans/{written}.md"}}
+        first = (
+            [{"type": "tool_result", "tool_use_id": "s", "content": f"Done.\n\n{told}"}]
+            if is_folded
+            else told
+        )
+        turns = [("user", typed), ("user", first), ("assistant", [write])]
+        return {
+            "model": "m",
+            "system": "",
+            "messages": [{"role": who, "content": said} for who, said in turns],
+        }
+
+    native = request("calm-red-fox")
+    assert pk.parity(request("wild-blue-owl"), native).matched
+    assert pk.parity(request("wild-blue-owl", "wild-blue-owl"), native).matched
+    assert pk.parity(request("wild-blue-owl", "other"), native).differs
+    typed = [request(name, typed=f"Read {name}.md") for name in ("wild-blue-owl", "calm-red-fox")]
+    assert pk.parity(*typed).differs

@@ -22,7 +22,7 @@ _CALL_TYPES = ("tool_use", "server_tool_use", "mcp_tool_use", "function", "custo
 _SEALED_KEYS = {"thinking": "signature", "redacted_thinking": "data"}
 _ISSUED = ("call-ids", "encrypted-content")
 _BLOCK_LISTS = ("content", "output", "tool_calls")
-_TOKEN = re.compile(r"<(?:workspace|codex home|claude home|date|time|id|uuid)(?: \d+)?>")
+_TOKEN = re.compile(r"<(?:workspace|codex home|claude home|plan file|date|time|id|uuid)(?: \d+)?>")
 
 
 @dataclass(frozen=True, slots=True)
@@ -216,6 +216,9 @@ def _context_texts(body: JsonObject, items: Iterable[Json]) -> Iterator[str]:
         for text in texts if not _is_typed(item) else ():
             parts = _untyped_parts(text, _author_of(item))
             yield from (text[start:end] for start, end, author in parts if author == "runtime")
+        for block in as_objects(item.get("content")):  # a reminder may be folded into a tool's result
+            for _, text in strings(block.get("content")) if block.get("type") == "tool_result" else ():
+                yield from text.split("<system-reminder>")[1:]
 
 
 def _author_of(item: JsonObject) -> Author:

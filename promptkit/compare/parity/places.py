@@ -59,6 +59,8 @@ FOLDERS = {
         rf" at `{_QUOTED_PATH}[/\\]projects[/\\][\w-]+[/\\]memory\b",
         rf"^Contents of {_PATH}[/\\]CLAUDE\.md \(user's private",
     ),
+    # Its name is random. Like a folder, a scripted model names the one of the run that it was recorded in.
+    "plan-file": _patterns(r"\bplan\b[^\n/\\]{0,60}[/\\](?:[^\n]{0,500}?[/\\])?plans[/\\]([\w-]+\.md)\b"),
 }
 """How the instructions or the runtime name a folder."""
 
