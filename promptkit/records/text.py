@@ -29,6 +29,8 @@ class Origin(Record):
 
 UNKNOWN = Origin(kind="unknown")
 
+_NEEDS_ORIGIN = "both sides of `+` must be a Text; give the string its origin with `Text.of(string, origin)`"
+
 
 class Segment(Record):
     """A run of characters with one origin."""
@@ -47,7 +49,7 @@ class Span(Record):
 
 
 class Text(Record):
-    """A string with the origin of every character. `+`, `in` and `len` work; `str()` gives the string."""
+    """A string with the origin of every character. `in`, `len`, `str` and `+` with another Text work."""
 
     segments: tuple[Segment, ...] = ()
 
@@ -65,9 +67,16 @@ class Text(Record):
             start = end
 
     def __add__(self, other: "Text") -> "Text":
+        if isinstance(other, str):
+            raise TypeError(_NEEDS_ORIGIN)
         if not isinstance(other, Text):
             return NotImplemented
         return Text(segments=self.segments + other.segments)
+
+    def __radd__(self, other: "Text") -> "Text":
+        if isinstance(other, str):
+            raise TypeError(_NEEDS_ORIGIN)
+        return NotImplemented
 
     def __contains__(self, part: "str | Text") -> bool:
         return (str(part) if isinstance(part, Text) else part) in str(self)

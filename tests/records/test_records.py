@@ -86,3 +86,10 @@ def test_a_text_holds_what_its_string_holds():
     text = Text.of("the gate ", Origin(kind="file")) + Text.of("code", Origin(kind="user"))
     assert "gate code" in text and text in text and "shed" not in text
     assert (len(text), bool(Text())) == (13, False)
+
+
+def test_a_plain_string_cannot_be_added_to_a_text():
+    text = Text.of("a", Origin(kind="user"))
+    for left, right in ((text, "b"), ("b", text)):
+        with pytest.raises(TypeError, match=r"both sides of `\+` must be a Text"):
+            left + right
