@@ -16,7 +16,7 @@ from promptkit.compare.parity.public import in_public_layout, layouts_differ
 from promptkit.compare.rules import BETA_HEADER
 from promptkit.compare.sides import WHOLE, Side, explained, is_unknown
 from promptkit.compare.wording import WHOLE_REQUEST
-from promptkit.records.values import as_text
+from promptkit.records.values import Json, as_text
 from promptkit.wording.phrases import some
 
 PUBLIC_FRAMING = "public-framing"
@@ -121,19 +121,15 @@ def _other_address(native: Side, mine: Side) -> list[Change]:
 
 def _with_betas(native: Side, mine: Side) -> tuple[Side, Side]:
     """Betas change what the model does, so those in the headers are compared as a field, in any order."""
-    given = [side.body.get("betas", side.aside.get("betas")) for side in (native, mine)]
-    if not (any(given) and all(isinstance(betas, list) for betas in given)):
+    ours, theirs = (side.body.get("betas", side.aside.get("betas")) for side in (native, mine))
+    if not (isinstance(ours, list) and isinstance(theirs, list) and (ours or theirs)):
         return native, mine
-    native, mine = (
-        replace(
-            side,
-            body=side.body
-            | {"betas": sorted((one for one in betas if one not in _LOGIN_BETAS), key=as_text)},
-            rules=side.rules | {BETA_HEADER},
-        )
-        for side, betas in zip((native, mine), given, strict=True)
-    )
-    return native, mine
+
+    def holding(side: Side, betas: list[Json]) -> Side:
+        compared = sorted((beta for beta in betas if beta not in _LOGIN_BETAS), key=as_text)
+        return replace(side, body=side.body | {"betas": compared}, rules=side.rules | {BETA_HEADER})
+
+    return holding(native, ours), holding(mine, theirs)
 
 
 def _are_for_one_api(native: Side, mine: Side) -> bool:
