@@ -1,7 +1,7 @@
 """The one interface through which commands and the viewer read any agent's history."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import islice
@@ -34,6 +34,15 @@ class ThreadInfo:
     """The working directory, as the agent wrote it."""
     version: str | None = None
     started: datetime | None = None
+
+
+def unused_id(name: str, taken: Container[str]) -> str:
+    """The name itself, or else the first of `name~2`, `name~3` and so on that no other thread has."""
+    id, number = name, 1
+    while id in taken:
+        number += 1
+        id = f"{name}~{number}"
+    return id
 
 
 class Thread(ABC):
