@@ -41,6 +41,8 @@ class RequestInfo:
     """Whether `usage` was saved before the response ended, and so may be too low."""
     refused: bool = False
     """Whether the provider turned the attempt away, so that it used no tokens."""
+    summed: bool = False
+    """Whether its tokens were saved only as part of the next request's `usage`, so that none are missing."""
     cache_miss: CacheMiss | None = None
     reported: datetime | None = None
     """When its usage was reported, where history tells that apart from `time`."""

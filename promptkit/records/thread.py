@@ -11,9 +11,10 @@ from promptkit.records.errors import InputError
 from promptkit.records.transcript import Checkpoint, Entry, Steer
 from promptkit.records.values import JsonObject
 
-if TYPE_CHECKING:  # a warm `ls` or `search` needs neither, and has no time to import them
+if TYPE_CHECKING:  # a warm `ls` or `search` needs none of these, and has no time to import them
     from promptkit.records.rebuilt import DigestCheck, Rebuilt, RequestInfo
     from promptkit.records.text import Span
+    from promptkit.records.usage import Usage
 
 Relation = Literal["root", "fork", "spawn"]
 Purpose = Literal["turn", "compaction", "warmup", "side"]
@@ -88,6 +89,10 @@ class Thread(ABC):
     def side_requests(self) -> "Sequence[RequestInfo]":
         """Requests that were billed but are no part of the conversation, such as one for a title."""
         return ()
+
+    def own_total(self) -> "Usage | None":
+        """The agent's own sum for this thread, which may cover requests that its history no longer shows."""
+        return None
 
     def rearranged(self) -> Collection[int]:
         """The requests that may lay out earlier items anew, though nothing rewrote the context."""
