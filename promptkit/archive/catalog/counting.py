@@ -76,7 +76,8 @@ def usages_of(files: list[FileSurvey[Any]], problems: Problems) -> list[ThreadUs
         usages = list(surveyors()[told].divide(surveys, problems))
     for used in usages:
         for request in used.requests:
-            if (tokens := request.tokens) and not tokens[0]:  # a gateway that does not count says 0
+            # A gateway that does not count says 0. A thread's reader has made all zeros unknown already.
+            if (tokens := request.tokens) and not tokens[0] and (tokens[4] or told in surveyors()):
                 request.tokens, request.partial = tokens if tokens[4] else None, True
     return usages
 

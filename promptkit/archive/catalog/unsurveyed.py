@@ -5,6 +5,7 @@ from pathlib import Path
 
 from promptkit.agents.discovery import Found, histories
 from promptkit.agents.survey import (
+    AgentTotal,
     RequestUsage,
     ThreadUsage,
     ToolResult,
@@ -61,6 +62,8 @@ def thread_usage(thread: Thread) -> ThreadUsage:
     for request in requests:
         if not request.refused:
             used.requests += _billed(request)
+    if total := thread.own_total():
+        used.agent_totals = [AgentTotal("unknown", total.tokens())]
     used.by_turn = bool(turns) and not requests
     used.requests, used.updated = used.requests if requests else turns, time
     return used
@@ -68,7 +71,7 @@ def thread_usage(thread: Thread) -> ThreadUsage:
 
 def _billed(request: RequestInfo) -> Iterator[RequestUsage]:
     time = seconds_of(request.reported or request.time)
-    own = _request_usage(time, request.model, request.usage)
+    own = _request_usage(time, request.model, Usage() if request.summed else request.usage)
     own.response_id, own.partial = request.response_id, request.partial
     for part in (
         own,
