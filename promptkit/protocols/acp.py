@@ -1,7 +1,9 @@
 """The Agent Client Protocol. Version 1 ends a turn in the prompt's response, version 2 in an update."""
 
+import re
 from dataclasses import replace
 
+from promptkit.agents.registry import agents
 from promptkit.apis.content import files_of, text_of
 from promptkit.protocols.acp_updates import Compactions, Tools, chosen_model, plan_text
 from promptkit.protocols.messages import Message
@@ -133,9 +135,8 @@ class Acp(Translator):
         asked_of = as_text(params.get("sessionId"))
         if "protocolVersion" in result:
             name = as_text(as_object(result.get("agentInfo") or result.get("info")).get("name"))
-            self.agent = next(
-                (known for known in ("codex", "claude") if known in name.lower()), name or "acp"
-            )
+            words = re.findall("[a-z]+", name.lower())
+            self.agent = next((known for known in agents() if known in words), name or "acp")
         elif request and (entry := self._inputs.pop((request.path, request.line), None)):
             self._answered(self._thread(asked_of), entry, response)
         elif id := as_text(result.get("sessionId")) or (asked_of if "cwd" in params else ""):
