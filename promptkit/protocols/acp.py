@@ -42,6 +42,8 @@ class Acp(Translator):
         self._compactions: dict[str, Compactions] = {}
         self._echoes: dict[str, tuple[str, list[JsonObject]]] = {}
         """By session, the id and the blocks of a user message whose chunks are still arriving."""
+        self._letters: dict[tuple[str, str], Entry] = {}
+        """Messages between sessions, by the session that shows one and its id."""
         self._loading: dict[str, bool] = {}
         """By session, whether the history now being replayed is in its transcript already."""
 
@@ -52,6 +54,7 @@ class Acp(Translator):
             tools.show_unfinished()
         self._tools.clear()
         self._compactions.clear()
+        self._letters.clear()
         self._loading.clear()
         super().end_of_process()
 
@@ -107,12 +110,45 @@ class Acp(Translator):
         elif kind == "notice":
             text = text_of([as_text(update.get("title")), as_text(update.get("description"))])
             transcript.add(_SEVERITIES.get(as_text(update.get("severity")), "notice"), text)
-        elif kind == "state_update" and update.get("state") == "idle":
-            self._end_turn(transcript, update)
         elif kind == "state_update":
-            transcript.begin_turn()
+            self._change_state(transcript, update)
+        elif kind == "subagent_update" and as_text(update.get("sessionId")):
+            self._sub_agent(transcript, update)
+        elif kind in ("session_message", "session_message_chunk"):
+            self._letter(transcript, update, append=kind.endswith("_chunk"))
         else:
             self.unknown[f"update {kind}"] += 1
+
+    def _change_state(self, transcript: Transcript, state: JsonObject) -> None:
+        if state.get("state") == "idle":
+            self._end_turn(transcript, state)
+        elif state.get("state") != "unknown":
+            transcript.begin_turn()
+
+    def _sub_agent(self, parent: Transcript, update: JsonObject) -> None:
+        """The first update announces a child, whose own updates then come under its id."""
+        child = self._thread(update["sessionId"])
+        if child is not parent and not child.info.parent:
+            child.describe(relation="spawn", parent=parent.info.id, project=parent.info.project)
+            parent.add("notice", as_text(update.get("title")), label="sub-agent", child=child.info.id)
+            child.begin_turn()
+        child.describe(project=as_text(update.get("cwd")))
+        if state := as_object(update.get("state")):
+            self._change_state(child, state)
+
+    def _letter(self, transcript: Transcript, update: JsonObject, *, append: bool) -> None:
+        """A message from one session to another, which each of the two may show."""
+        key = transcript.info.id, as_text(update.get("messageId"))
+        if key not in self._letters:
+            self._letters[key] = transcript.add("context", "", label="message")
+        entry = self._letters[key]
+        if "content" in update:
+            entry.text = (entry.text if append else "") + text_of(update["content"])
+        sender, recipient = as_text(update.get("senderSessionId")), as_text(update.get("recipientSessionId"))
+        if sender == transcript.info.id or recipient not in ("", transcript.info.id):
+            entry.kind, entry.label = "notice", f"message to {recipient or 'another session'}"
+        elif sender:
+            entry.label = f"message from {sender}"
 
     def _echo(self, transcript: Transcript, message_id: str, update: JsonObject) -> None:
         id, content = transcript.info.id, update.get("content")
@@ -146,7 +182,11 @@ class Acp(Translator):
         elif asked_of and "modelId" in params and "error" not in response:
             self._thread(asked_of).model = as_text(params["modelId"]) or None
         elif "stopReason" in result:  # only the agent's side was saved
-            running = [transcript for transcript in self.transcripts.values() if transcript.entries]
+            running = [
+                transcript
+                for transcript in self.transcripts.values()
+                if transcript.entries and transcript.info.relation != "spawn"
+            ]
             if len(running) == 1:
                 running[0].begin_turn()
                 self._end_turn(running[0], result)

@@ -1,13 +1,15 @@
 """Claude Code's `stream-json`. Sub-agents speak in the same stream, and become threads of their own."""
 
+from collections import defaultdict
+
 from promptkit.apis.content import as_shown, text_of
 from promptkit.apis.entries import block_entries
 from promptkit.protocols.messages import Message
-from promptkit.protocols.transcript import UNCOUNTED, Transcript
+from promptkit.protocols.transcript import UNCOUNTED, Transcript, grown_by
 from promptkit.protocols.translator import Translator
 from promptkit.records.transcript import Entry
-from promptkit.records.usage import anthropic_usage, extra_usage, priced_by
-from promptkit.records.values import JsonObject, as_object, as_objects, as_text
+from promptkit.records.usage import Usage, anthropic_usage, count_of, extra_usage, priced_by
+from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
 
 # Partial messages are all repeated whole, and the rest is progress.
 _SILENT = (
@@ -32,10 +34,13 @@ class ClaudeStream(Translator):
         self._callers: dict[str, Transcript] = {}
         self._early_inputs: list[str] = []
         self._seen: set[tuple[str, str]] = set()
+        self._running_totals: dict[str, dict[str, Usage]] = {}
+        """By session, the latest `modelUsage`."""
 
     def end_of_process(self) -> None:
         super().end_of_process()
         self._session = ""
+        self._running_totals.clear()
 
     def _read(self, message: Message) -> None:
         event = message.body
@@ -68,9 +73,27 @@ class ClaudeStream(Translator):
         elif kind == "user":
             self._user(self._speaker(session, event), event)
         elif kind == "result":
+            self._add_own_totals(session, event)
             _result(session, event)
         else:
             self.unknown[kind or "no type"] += 1
+
+    def _add_own_totals(self, session: Transcript, result: JsonObject) -> None:
+        """Recent versions say what each result adds. Older ones give a total since their process began."""
+        added = _by_model(result.get("model_usage_since_last_result", result.get("modelUsage")))
+        if "model_usage_since_last_result" not in result:
+            totals, before = added, self._running_totals.get(self._session, {})
+            self._running_totals[self._session] = totals
+            grown = {
+                model: grown_by(totals.get(model, Usage()), before.get(model, Usage()))
+                for model in totals | before
+            }
+            added = {model: usage for model, usage in grown.items() if usage}
+            turn = anthropic_usage(as_object(result.get("usage")))
+            if len(added) < len(grown) or sum(usage.input for usage in added.values()) < turn.input:
+                added = totals  # the total did not grow by this turn, so it is that of a new process
+        for model, usage in added.items():
+            session.own_totals[model] += usage
 
     def _speaker(self, session: Transcript, event: JsonObject) -> Transcript:
         call = as_text(event.get("parent_tool_use_id"))
@@ -144,6 +167,21 @@ class ClaudeStream(Translator):
             transcript.add("context", text)
         elif text:
             transcript.deliver(text)
+
+
+def _by_model(reported: Json) -> dict[str, Usage]:
+    totals = {}
+    for model, counts in as_object(reported).items():
+        count = defaultdict(int, {name: count_of(value) for name, value in as_object(counts).items()})
+        totals[model] = Usage(
+            input=count["inputTokens"] + count["cacheReadInputTokens"] + count["cacheCreationInputTokens"],
+            cached_input=count["cacheReadInputTokens"],
+            cache_write=count["cacheCreationInputTokens"],
+            cache_write_1h=count["cacheCreationEphemeral1hInputTokens"],
+            output=count["outputTokens"],
+            reasoning=count["thinkingTokens"],
+        )
+    return totals
 
 
 def _result(session: Transcript, event: JsonObject) -> None:

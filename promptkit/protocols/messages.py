@@ -22,9 +22,12 @@ class Message:
     time: datetime | None = None
     sender: str | None = None
     """`client` or `agent`. Only a relay log says."""
+    run_started: datetime | None = None
+    """When the command was started. Only a relay log says."""
 
 
 def read_messages(format: str, path: Path, problems: Problems) -> Iterator[Message]:
+    started = None
     for line, record in read_objects(path, problems):
         if format != Format.RELAY:
             yield Message(record, str(path), line)
@@ -32,11 +35,12 @@ def read_messages(format: str, path: Path, problems: Problems) -> Iterator[Messa
             if (version := record["promptkit_relay"]) != RELAY_VERSION:
                 cause = f"relay log version {version!r} is not known; this promptkit reads {RELAY_VERSION}"
                 raise InputError(cause, path, line)
+            started = parse_time(record.get("time"))
         elif "omitted" in record:
             problems.add(f"the relay left out {as_text(record['omitted'])}", path, line)
         elif isinstance(record.get("message"), dict):
-            sender = as_text(record.get("from")) or None
-            yield Message(record["message"], str(path), line, parse_time(record.get("time")), sender)
+            sender, time = as_text(record.get("from")) or None, parse_time(record.get("time"))
+            yield Message(record["message"], str(path), line, time, sender, started)
 
 
 def protocol_of(format: str, path: Path, problems: Problems) -> Format | None:

@@ -1,7 +1,7 @@
 """Open protocol logs as threads. They show what the client saw, and hold no model request."""
 
 import filecmp
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from promptkit.files.formats import Format
 from promptkit.protocols.acp import Acp
 from promptkit.protocols.app_server import AppServer
 from promptkit.protocols.claude_stream import ClaudeStream
-from promptkit.protocols.codex_exec import CodexExec
+from promptkit.protocols.codex_exec import CodexExec, first_running_total
 from promptkit.protocols.messages import protocol_of, read_messages
 from promptkit.protocols.transcript import Transcript
 from promptkit.protocols.translator import Translator
@@ -17,7 +17,7 @@ from promptkit.records.errors import InputError, Problems
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
 from promptkit.records.transcript import Entry, Steer
-from promptkit.records.usage import Service
+from promptkit.records.usage import Service, Usage
 
 _TRANSLATORS: dict[Format, Callable[[Format], Translator]] = {
     Format.APP_SERVER: AppServer,
@@ -43,6 +43,10 @@ class ProtocolThread(Thread):
         """The tier, speed, region and provider that served a turn; None for the standard ones."""
         return self._transcript.services.get(turn or "")
 
+    def own_totals(self) -> Mapping[str, Usage]:
+        """The agent's own sum for each model, which also covers sub-agents and side requests."""
+        return self._transcript.own_totals
+
     def steers(self) -> Sequence[Steer]:
         return [
             Steer(text=entry.text, state=entry.steering, time=entry.time)
@@ -56,6 +60,8 @@ class ProtocolThread(Thread):
 
 def open_threads(format: Format, paths: Sequence[Path], sources: Sources, problems: Problems) -> list[Thread]:
     translators: dict[Format, Translator] = {}
+    if len(paths) > 1 and format == Format.CODEX_EXEC:
+        paths = sorted(paths, key=first_running_total)
     for path in _without_copies(paths):
         try:
             if protocol := protocol_of(format, path, problems):

@@ -1,6 +1,7 @@
 """A thread's transcript while it is built from a protocol's events, which revise what came before."""
 
-from dataclasses import dataclass, field, replace
+from collections import defaultdict
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
@@ -23,6 +24,12 @@ class Cursor:
     time: datetime | None = None
 
 
+def grown_by(total: Usage, before: Usage) -> Usage | None:
+    """How much a running total has grown, or None if it has fallen, and so began anew."""
+    added = {name: count - getattr(before, name) for name, count in asdict(total).items()}
+    return Usage(**added) if min(added.values()) >= 0 else None
+
+
 class Transcript:
     def __init__(self, info: ThreadInfo, cursor: Cursor) -> None:
         self.info = info
@@ -34,6 +41,8 @@ class Transcript:
         """The terms of the running turn, or of the next one."""
         self.services: dict[str, Service | None] = {}
         """Those of each turn that has ended, by its id."""
+        self.own_totals: defaultdict[str, Usage] = defaultdict(Usage)
+        """The agent's own sum for each model, which also covers sub-agents and side requests."""
         self.turn: str | None = None
         """The running turn's id."""
         self._cursor = cursor

@@ -170,3 +170,33 @@ def test_compactions_and_notices_are_shown_and_leave_usage_in_doubt(tmp_path):
         ("error", "Slow."),
     ]
     assert sum(entry.label == UNCOUNTED for entry in entries) == 2
+
+
+def test_a_sub_agent_is_a_thread_of_its_own_with_the_messages_that_it_got(tmp_path):
+    def of_child(message):
+        return message | {"params": message["params"] | {"sessionId": "kid"}}
+
+    letter = {"messageId": "m", "senderSessionId": "s", "recipientSessionId": "kid"}
+    idle = {"state": "idle", "stopReason": "end_turn", "usage": USAGE}
+    history = opened(
+        tmp_path,
+        PROMPT,
+        update("subagent_update", sessionId="kid", title="Counter", cwd="/w"),
+        update("session_message", content=[text("Count rows.")], **letter),
+        of_child(update("session_message_chunk", messageId="m", content=text("Count "))),
+        of_child(update("session_message", **letter)),
+        of_child(update("session_message_chunk", messageId="m", content=text("rows."))),
+        of_child(update("agent_message_chunk", content=text("Three."))),
+        update("subagent_update", sessionId="kid", state=idle),
+    )
+    root, child = history.thread(), history.thread("kid")
+    assert (child.info.relation, child.info.parent, child.info.project) == ("spawn", "s", "/w")
+    assert outline(child) == [("context", "Count rows."), ("assistant", "Three."), ("turn_end", "completed")]
+    assert [(entry.label, entry.child) for entry in root.entries() if entry.kind == "notice"] == [
+        ("sub-agent", "kid"),
+        ("message to kid", None),
+    ]
+    assert (spent(child), list(history.problems)) == (
+        [Usage(input=7, cached_input=2, cache_write=4, output=8)],
+        [],
+    )

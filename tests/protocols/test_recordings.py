@@ -40,8 +40,11 @@ def test_exec_logs(case):
 
 
 @shared_cases("recordings/**/stream.jsonl")
-def test_stream_json_logs(case):
-    check(case)
+def test_stream_json_logs_also_give_the_agent_s_own_total(case):
+    truth, history = check(case)
+    total = sum((usage for thread in history.threads for usage in thread.own_totals().values()), Usage())
+    if case.parent.name != "interrupt":  # Claude Code guesses at a reply that it cut off
+        assert {name: getattr(total, name) for name in truth["usage_total"]} == truth["usage_total"]
 
 
 @shared_cases("recordings/**/acp.jsonl")

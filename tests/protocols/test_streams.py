@@ -1,14 +1,16 @@
 """`codex exec --json` and Claude Code's stream-json."""
 
 import contextlib
+from datetime import datetime
 
 import pytest
 from hypothesis import given
 
+import promptkit as pk
 from promptkit.records.errors import InputError
 from promptkit.records.usage import Service, Usage
 from tests.capture.mutations import mutations
-from tests.protocols.logs import opened, outline, spent
+from tests.protocols.logs import opened, outline, spent, write
 
 
 def run(*events):
@@ -52,6 +54,28 @@ def test_a_resumed_runs_total_is_counted_once(tmp_path, fields, second):
     ends = [{"type": "turn.completed", "usage": {"output_tokens": count, **fields}} for count in (10, 14)]
     thread = opened(tmp_path, *run(ends[0]), *run(ends[1])).thread()
     assert spent(thread) == [Usage(output=10), Usage(output=second)]
+
+
+def ended(sent):
+    return {"type": "turn.completed", "usage": {"input_tokens": sent, "reasoning_output_tokens": 0}}
+
+
+def test_the_runs_of_a_thread_are_counted_in_their_order_whatever_their_files_are_called(tmp_path):
+    write(tmp_path / "again.jsonl", run(ended(14)))
+    write(tmp_path / "first.jsonl", run(ended(10)))
+    assert spent(pk.read(tmp_path).thread()) == [Usage(input=10), Usage(input=4)]
+
+
+@pytest.mark.parametrize(("started", "first"), [("05:48:29", Usage(input=10)), ("05:49:00", None)])
+def test_a_recorded_run_is_not_charged_for_the_earlier_runs_of_the_thread_it_resumed(
+    tmp_path, started, first
+):
+    made = datetime.fromisoformat("2026-03-01T05:48:30Z").timestamp()
+    digits = f"{int(made * 1000):012x}"
+    opening = {"type": "thread.started", "thread_id": f"{digits[:8]}-{digits[8:]}-7000-8000-000000000000"}
+    header = {"promptkit_relay": 1, "time": f"2026-03-01T{started}Z"}
+    lines = [{"from": "agent", "message": event} for event in (opening, ended(10), ended(14))]
+    assert spent(opened(tmp_path, header, *lines).thread()) == [first, Usage(input=4)]
 
 
 def line(type, **fields):
@@ -118,3 +142,25 @@ def test_a_turn_has_the_speed_that_its_result_states_and_zeros_are_no_usage(tmp_
         (Usage(output=5), Service(speed="fast")),
         (None, None),
     ]
+
+
+@pytest.mark.parametrize(
+    ("turns", "totals", "since_last", "expected"),
+    [
+        ((10, 20), (15, 40), None, 40),
+        ((10, 20), (15, 25), None, 40),
+        ((10, 5), (15, 7), None, 22),
+        ((10, 20), (915, 940), (15, 25), 40),
+    ],
+    ids=["one process", "a second process", "a smaller second process", "resumed"],
+)
+def test_the_agent_s_own_total_is_counted_once(tmp_path, turns, totals, since_last, expected):
+    results = [
+        line(
+            "result", subtype="success", usage={"input_tokens": own}, modelUsage={"m": {"inputTokens": total}}
+        )
+        for own, total in zip(turns, totals, strict=True)
+    ]
+    for result, added in zip(results, since_last or (), strict=False):
+        result["model_usage_since_last_result"] = {"m": {"inputTokens": added}}
+    assert opened(tmp_path, *results).thread().own_totals() == {"m": Usage(input=expected)}
