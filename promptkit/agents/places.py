@@ -1,0 +1,61 @@
+"""How an agent tells the parity gate where it writes the values that differ between any two runs.
+
+A body does not say which agent it imitates, so the gate looks for the wording of all agents in every body.
+Each pattern is tied to the words around its value, and its one group is that value:
+
+    Value("date", r"^Today is (\\d+ \\w+ \\d+)$", authors=("instructions",))
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+Author = Literal["user", "instructions", "runtime", "tool", "model"]
+"""Who wrote a text. What a user wrote is never masked."""
+
+CONTEXT: tuple[Author, ...] = ("instructions", "runtime")
+PATH = r"((?:/|[A-Za-z]:[\\/]|\\\\)[^<>;|\n]{1,500}?)"
+QUOTED_PATH = r"((?:/|[A-Za-z]:)[^`(;\n]{1,500}?)"
+
+
+@dataclass(frozen=True)
+class Wrapper:
+    """A text that the agent sends in the user's name."""
+
+    pattern: str
+    """It is matched at the start of a text, and `.` crosses lines. Its groups are what no user wrote."""
+    author: Author = "runtime"
+    begins_turn: bool = False
+    """Whether the agent may send it by itself. Otherwise it only comes with a prompt or a tool's result."""
+
+
+@dataclass(frozen=True)
+class Insert:
+    """Context that the agent may also add to another text, such as a tool's result."""
+
+    opening: str
+    user_text: str
+    """A pattern whose group is what a user wrote inside it."""
+
+
+@dataclass(frozen=True)
+class Value:
+    """A value that one run has and another has not."""
+
+    mask: str
+    pattern: str
+    authors: tuple[Author, ...]
+    """It is masked only in the texts that these wrote."""
+    is_name: bool = True
+    """Whether it names one thing throughout a run. If not, it only has to stay as it was first sent."""
+
+
+@dataclass(frozen=True)
+class Places:
+    wrappers: Sequence[Wrapper] = ()
+    inserts: Sequence[Insert] = ()
+    values: Sequence[Value] = ()
+    folders: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By mask, how the agent's context names a folder. That folder is then masked wherever it is named."""
+    child_ids: Sequence[str] = ()
+    """How it tells the model a sub-agent's id. That id is then masked wherever it is named."""
