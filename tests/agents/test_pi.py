@@ -269,8 +269,64 @@ def test_two_files_with_one_id_lose_no_request(session, tmp_path, is_copy):
     for name, one in (("here", session), ("backup", session), ("elsewhere", other)):
         one.write(tmp_path / "all" / name)
     listed = pk.list_threads(tmp_path / "all").threads
-    assert {thread.id: thread.usage.input for thread in listed} == {"s1": 101, "s1-2": 10}
+    assert {thread.id: thread.usage.input for thread in listed} == {"s1": 101, "s1~2": 10}
     assert pk.read(tmp_path / "all").thread("s1").info.id == "s1"
+
+
+@pytest.mark.parametrize(
+    ("history", "count"), [("Earlier turns.", 2), ("No prior history.", 1), ("The first summary.", 1)]
+)
+def test_a_compaction_in_mid_turn_may_make_two_requests(session, history, count):
+    kept = session.reply("Done.", tokens=(1, 0, 0, 5))
+    session.add("compaction", summary="The first summary.", firstKeptEntryId=kept, fromHook=True)
+    summary = f"{history}\n\n---\n\n**Turn Context (split turn):**\n\nThis turn."
+    session.add("compaction", summary=summary, firstKeptEntryId=kept, usage={"input": 70, "output": 9})
+    assert [request.purpose for request in thread_of(session).requests()] == ["turn", *["compaction"] * count]
+    total = pk.usage().total
+    assert (total.requests, total.usage.input, total.complete) == (1 + count, 71, True)
+
+
+def test_a_request_that_warms_the_cache_is_billed_but_not_numbered(session):
+    session.reply("Done.")
+    session.add("usage", kind="cache_warm", model="claude-opus-5-6", usage={"cacheRead": 1000})
+    thread = thread_of(session)
+    assert (thread.rebuild().index, [one.usage.cached_input for one in thread.side_requests()]) == (1, [1000])
+
+
+@pytest.mark.parametrize(
+    ("present", "expected"),
+    [("s1 s2 s3", {"s1": 1, "s2": 10, "s3": 100}), ("s2 s3", {"s2": 11, "s3": 100})],
+)
+def test_what_forks_of_the_first_format_copied_counts_once(session, present, expected):
+    session.reply("Done.", tokens=(1, 0, 0, 5))
+    sessions = {"s1": session}
+    for id, minute, sent in (("s2", 5, 10), ("s3", 9, 100)):
+        sessions[id] = fork = session.fork(id, minute)
+        fork.lines[0]["branchedFrom"] = fork.lines[0].pop("parentSession")
+        fork.reply("Done.", tokens=(sent, 0, 0, 5))
+    for id in present.split():
+        sessions[id].write()
+    listing = pk.list_threads()
+    assert {thread.id: thread.usage.input for thread in listing.threads} == expected
+    assert ["parent s1 is not here" in one.cause for one in listing.problems] == [True] * (
+        "s1" not in present
+    )
+
+
+def test_a_growing_file_is_read_on_until_the_branch_changes(session):
+    first = session.reply(call(), stopReason="toolUse")
+    thread = thread_of(session)
+    told = list(thread.entries())
+    session.result(text("Eleven."))
+    session.reply("Done.")
+    whole = thread_of(session)
+    assert told + list(thread.read_on()) == list(whole.entries())
+    assert (thread.requests(), thread.rebuild()) == (whole.requests(), whole.rebuild())
+    assert thread.read_on() == []
+    session.leaf = first
+    session.user("Another way?")
+    session.write()
+    assert thread.read_on() is None
 
 
 def _places(value):

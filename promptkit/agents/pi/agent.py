@@ -10,7 +10,7 @@ from promptkit.agents.agent import Agent, Home, Sender, ToolKinds
 from promptkit.records.errors import Problems
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
-from promptkit.records.values import JsonObject, as_text
+from promptkit.records.values import JsonObject
 
 if TYPE_CHECKING:
     from promptkit.apis.outline import Outline
@@ -52,18 +52,21 @@ class Pi(Agent):
         return [PiThread(self.name, session) for session in open_sessions(paths, problems)]
 
     def related(self, path: Path) -> set[str]:
-        from promptkit.agents.pi.session import open_sessions
+        from promptkit.agents.pi.session import sessions_in
 
-        return {name for session in open_sessions([path], Problems()) for name in session.related()}
+        sessions = sessions_in([path], Problems())
+        return {id for session in sessions for id in (session.id, session.branched_from) if id}
 
     def sender(self, api: "Api", headers: Mapping[str, str], body: "Outline") -> Sender | None:
         from promptkit.apis.outline import user_texts
 
         if not re.match(r"pi[/ ]", headers.get("user-agent", "")):
             return None
+        thread = headers.get("session-id") or None
+        if body.max_tokens == 1:  # it repeats the last request, to keep the cache warm
+            return Sender(self.name, thread, purpose="side")
         texts = [] if body.tools else user_texts(body.last_items(2))
         summarises = any(text.startswith(_SUMMARY_REQUESTS) for text in texts)
-        thread = as_text(headers.get("session-id")) or None
         return Sender(self.name, thread, purpose="compaction" if summarises else "turn")
 
 

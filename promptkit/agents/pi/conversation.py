@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+from promptkit.agents.pi.requests import has_failed
 from promptkit.agents.pi.session import Node, Session
 from promptkit.agents.tracing import Piece, Said, said
 from promptkit.apis.content import blocks_of
@@ -87,7 +88,7 @@ class Conversations:
                 sent += [*waiting.values(), *held]
                 waiting, held = {}, []
             if message.role == "assistant":
-                if message.saved.get("stopReason") in ("error", "aborted"):
+                if has_failed(message.saved):
                     continue
                 waiting = dict(self._stand_ins_for(message))
             elif message.role == "toolResult":
@@ -125,12 +126,12 @@ def shell_text(run: JsonObject) -> str:
     elif status:
         parts.append(f"Command exited with code {status}")
     if run.get("truncated"):
-        whole = as_text(run.get("fullOutputPath"))
-        failure = as_text(run.get("fullOutputError"))
-        rest = (
-            f". Full output: {whole}" if whole else failure and f". Could not save the full output: {failure}"
-        )
-        parts.append(f"[Output truncated{rest}]")
+        if whole := as_text(run.get("fullOutputPath")):
+            parts.append(f"[Output truncated. Full output: {whole}]")
+        elif failure := as_text(run.get("fullOutputError")):
+            parts.append(f"[Output truncated. Could not save the full output: {failure}]")
+        else:
+            parts.append("[Output truncated]")
     return "\n\n".join(parts)
 
 
@@ -172,14 +173,8 @@ def _summary(kind: str, saved: JsonObject, source: str) -> Said:
     sha256, closing = _SUMMARY_WORDING[kind]
     wording = Piece(None, "upstream", "wording around a summary", "pi 1.11.0: core/messages.js")
     summary = Piece(sendable(saved.get("summary")), "model", "summary", source)
-    return Said(
-        (
-            wording._replace(sha256=sha256),
-            wording._replace(text="<summary>\n"),
-            summary,
-            wording._replace(text=closing),
-        )
-    )
+    opening = wording._replace(sha256=sha256), wording._replace(text="<summary>\n")
+    return Said((*opening, summary, wording._replace(text=closing)))
 
 
 def _text(text: Said) -> JsonObject:

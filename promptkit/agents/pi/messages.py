@@ -9,7 +9,7 @@ from promptkit.agents.pi import prompt
 from promptkit.agents.pi.conversation import Message, sendable
 from promptkit.agents.pi.models import Model
 from promptkit.agents.pi.tools import Tool, added_by, declared_after, removed_by
-from promptkit.agents.tracing import Item, TracedDraft, joined, said, said_throughout
+from promptkit.agents.tracing import Item, Said, TracedDraft, joined, said, said_throughout
 from promptkit.records.values import Json, JsonObject, as_object, as_text
 
 _PLACEHOLDER_TOOL = {
@@ -21,18 +21,7 @@ _PLACEHOLDER_TOOL = {
 _LOOSE_KEYWORDS = re.compile(
     r"(exclusive)?[mM](in|ax)imum|multipleOf|(max|unique)Items|(min|max)(Contains|Properties)"
 )
-_STRICT_FORMATS = (
-    "date-time",
-    "time",
-    "date",
-    "duration",
-    "email",
-    "hostname",
-    "uri",
-    "ipv4",
-    "ipv6",
-    "uuid",
-)
+_STRICT_FORMATS = re.compile("date-time|time|date|duration|email|hostname|uri|ipv4|ipv6|uuid")
 _SCHEMA_KEYS = ("additionalProperties", "$schema", "$defs", "definitions")
 _BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192}
 _LARGEST_BUDGET, _LEAST_ANSWER = 16_384, 1024
@@ -81,10 +70,8 @@ class MessagesForm:
 
     def fill_as_chat(self, draft: TracedDraft, system: list[Message], rest: list[Message]) -> None:
         prompt_item = Item({"role": "system", "content": prompt.whole_prompt(system)}) if system else None
-        draft.put(
-            "messages",
-            [prompt_item, *(one for item in self.conversation(rest, None) for one in item.as_chat)],
-        )
+        items = (one for item in self.conversation(rest, None) for one in item.as_chat)
+        draft.put("messages", [prompt_item, *items])
         keys = ("name", "description", "parameters")
         functions = (
             tool.traced({key: tool.saved.get(key) for key in keys}) for tool in declared_after(system)
@@ -113,9 +100,8 @@ class MessagesForm:
     ) -> tuple[list[Item], list[Item]]:
         tools = [self._tool(tool) for tool in declared_after([*system, *later])]
         if tools and self._model.traits.inline_tools:
-            tools.append(
-                Tool(_PLACEHOLDER_TOOL, "pi 1.11.0: api/anthropic-messages.js").traced(_PLACEHOLDER_TOOL)
-            )
+            placeholder = Tool(_PLACEHOLDER_TOOL, "pi 1.11.0: api/anthropic-messages.js")
+            tools.append(placeholder.traced(_PLACEHOLDER_TOOL))
         return [Item({"type": "text", "text": prompt.whole_prompt(system)})], list(map(Item, tools))
 
     def _tool(self, tool: Tool) -> JsonObject:
@@ -199,16 +185,20 @@ def _results(results: tuple[Message, ...]) -> list[JsonObject]:
         if images and failed:
             caption = f"Images from the error result of tool call {id} ({result.saved.get('toolName')}):"
             moved += [_added(caption, result), *images]
-            runs = (list(run) for _, run in groupby(parts, lambda part: part["type"]))
-            note = _added("(image attached after the tool results)", result)
-            content = joined(
-                "\n", [one["text"] for run in runs for one in (run if "text" in run[0] else [note])]
-            )
+            content = joined("\n", _texts_with_notes_for_images(parts, result))
         elif images:
             lead = [_added("(see attached image)", result)] if len(images) == len(parts) else []
             content = lead + [_content(part) for part in parts]
         blocks.append({"type": "tool_result", "tool_use_id": id, "content": content, "is_error": failed})
     return blocks + moved
+
+
+def _texts_with_notes_for_images(parts: list[JsonObject], result: Message) -> Iterator[Said]:
+    for kind, run in groupby(parts, lambda part: part["type"]):
+        if kind == "text":
+            yield from (part["text"] for part in run)
+        else:
+            yield _added("(image attached after the tool results)", result)["text"]
 
 
 def _added(text: str, message: Message) -> JsonObject:
@@ -231,17 +221,16 @@ def _is_loose(keyword: str, value: Json) -> bool:
     """Whether Anthropic's strict mode refuses a keyword of a schema."""
     if keyword == "minItems":
         return value not in (0, 1)
-    return value not in _STRICT_FORMATS if keyword == "format" else bool(_LOOSE_KEYWORDS.fullmatch(keyword))
+    if keyword == "format":
+        return not _STRICT_FORMATS.fullmatch(as_text(value))
+    return bool(_LOOSE_KEYWORDS.fullmatch(keyword))
 
 
 def _allow_for_subscription(draft: TracedDraft) -> None:
     if system := draft.body.get("system"):
         draft.assume(["/system"], _SUBSCRIPTION, otherwise=[_SUBSCRIPTION_BLOCK, *system])
     for place, item in draft.placed:
-        content = item.value.get("content", ())
-        for pointer, named in (
-            (place, item.value),
-            *((f"{place}/content/{n}", one) for n, one in enumerate(content)),
-        ):
+        blocks = enumerate(item.value.get("content", ()))
+        for pointer, named in [(place, item.value), *((f"{place}/content/{at}", one) for at, one in blocks)]:
             if named.get("name") in _CAPITALISED:
                 draft.assume([f"{pointer}/name"], otherwise=named["name"].capitalize())

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, replace
 
 from promptkit.agents.pi.conversation import Message
-from promptkit.agents.pi.session import usage_of
+from promptkit.agents.pi.requests import has_failed, usage_of
 from promptkit.records.values import JsonObject, as_text, compact
 
 _CHARACTERS_PER_TOKEN, _IMAGE_CHARACTERS = 3.5, 4800
@@ -84,7 +84,7 @@ def _estimate(messages: list[Message]) -> int:
     first_counted = summary.line if summary else 0
     for message in reversed(messages):
         usage = usage_of(message.saved)
-        is_sound = message.role == "assistant" and message.saved.get("stopReason") not in ("error", "aborted")
+        is_sound = message.role == "assistant" and not has_failed(message.saved)
         if is_sound and usage.input and message.line > first_counted:
             return guessed + usage.input + usage.output
         guessed += math.ceil(_characters(message) / _CHARACTERS_PER_TOKEN)

@@ -7,7 +7,8 @@ from pathlib import PureWindowsPath
 from promptkit.agents.pi.conversation import Message, sendable
 from promptkit.agents.tracing import Piece, Said, joined, said
 from promptkit.apis.content import blocks_of
-from promptkit.records.values import as_object
+from promptkit.records.text import OriginKind
+from promptkit.records.values import JsonObject, as_object, as_text
 
 _RULES_FILE = re.compile(
     r'(?<=<project_instructions path=")([^"]*)">\n(.*?)\n</project_instructions>', re.DOTALL
@@ -36,20 +37,19 @@ def update(message: Message) -> Said:
     """What a model that takes system messages between turns is told of a change."""
     texts = _free_text(message)
     for name, text in _sections(message).items():
+        heading = f'Updated system prompt section "{name}":'
         if text is None:
-            texts.append(
-                said(f'Removed system prompt section "{name}".', "runtime", "prompt update", message.source)
-            )
-        else:
-            heading = said(
-                f'Updated system prompt section "{name}":', "runtime", "prompt update", message.source
-            )
-            texts += [heading, _section(name, message, is_custom=False)]
+            heading = f'Removed system prompt section "{name}".'
+        texts.append(said(heading, "runtime", "prompt update", message.source))
+        if text is not None:
+            texts.append(_section(name, message, is_custom=False))
     return joined("\n\n", texts)
 
 
-def rules_files(message: Message) -> list[str]:
-    return [found[1] for found in _RULES_FILE.finditer(sendable(_sections(message).get("project_context")))]
+def rules_files(saved: JsonObject) -> list[str]:
+    """The paths of the rules files that a saved system message holds."""
+    text = as_text(as_object(saved.get("sections")).get("project_context"))
+    return [found[1] for found in _RULES_FILE.finditer(text)]
 
 
 def _sections(message: Message) -> dict[str, str | None]:
@@ -67,9 +67,8 @@ def _section(name: str, message: Message, is_custom: bool) -> Said:
         return said(text, "user", "APPEND_SYSTEM.md or --append-system-prompt", message.source)
     if name == "preamble" and is_custom:
         return said(text, "user", "SYSTEM.md or --system-prompt", message.source)
-    frame = Piece(
-        "", "upstream" if name in _BUILT_IN_SECTIONS else "runtime", f"system prompt: {name}", message.source
-    )
+    kind: OriginKind = "upstream" if name in _BUILT_IN_SECTIONS else "runtime"
+    frame = Piece("", kind, f"system prompt: {name}", message.source)
     pieces, position = [], 0
     for start, piece in _files_in(name, text):
         pieces += [frame._replace(text=text[position:start]), piece]

@@ -1,5 +1,7 @@
 """One request of a session, with the account of what its entries cannot tell."""
 
+from functools import cache
+
 from promptkit.agents.pi.conversation import Conversations, Message
 from promptkit.agents.pi.messages import MessagesForm
 from promptkit.agents.pi.models import Model, model_of
@@ -8,7 +10,7 @@ from promptkit.agents.pi.session import Node, Session
 from promptkit.agents.pi.tools import added_by
 from promptkit.agents.tracing import TracedDraft
 from promptkit.records.rebuilt import ITEMS_KEY, Api
-from promptkit.records.values import JsonObject, as_object
+from promptkit.records.values import JsonObject, as_object, as_text
 
 _NO_PROMPT = "pi saves its system prompt and tools only from 0.86 on."
 _NO_BODY = "pi saves the outcome of this request, but not what it asked."
@@ -31,73 +33,67 @@ _UNSAVED_SETTINGS: dict[Api, tuple[str, ...]] = {
 
 def api_of(model: Model) -> Api:
     """An API that promptkit has no form for is shown as Chat Completions."""
-    return (
-        "messages"
-        if model.api == "anthropic-messages"
-        else "responses"
-        if "responses" in model.api
-        else "chat"
-    )
+    if model.api == "anthropic-messages":
+        return "messages"
+    return "responses" if "responses" in model.api else "chat"
+
+
+def last_reply(node: Node) -> JsonObject:
+    return next((one.message for one in reversed(node.branch()) if one.role == "assistant"), {})
+
+
+def request_for_summary(node: Node, model: str | None) -> tuple[Api, TracedDraft]:
+    api, draft = api_of(model_of(last_reply(node))), TracedDraft({"model": model})
+    also = {"messages": ["system"], "responses": ["store"], "chat": []}[api]
+    draft.leave_unknown([*also, ITEMS_KEY[api], *_UNSAVED_SETTINGS[api]], _NO_BODY)
+    draft.body["stream"] = True
+    draft.assume([""])
+    return api, draft
 
 
 class Rebuilder:
+    """Builds the requests of one session, which share the messages that they have in common."""
+
     def __init__(self, session: Session) -> None:
-        self._session, self._conversations = session, Conversations(session)
-        self._messages_forms: dict[Model, MessagesForm] = {}
-        self._responses_forms: dict[Model, ResponsesForm] = {}
-
-    def request(self, node: Node) -> tuple[Api, TracedDraft]:
-        if node.role == "assistant":
-            return self.context(node.parent, node.message, node.thinking or "off")
-        api = api_of(model_of(self.last_reply(node)))
-        draft = TracedDraft({"model": self._session.requests[node].model})
-        also = {"messages": ["system"], "responses": ["store"], "chat": []}[api]
-        draft.leave_unknown([*also, ITEMS_KEY[api], *_UNSAVED_SETTINGS[api]], _NO_BODY)
-        draft.body["stream"] = True
-        draft.assume([""])
-        return api, draft
-
-    def last_reply(self, node: Node) -> JsonObject:
-        return next((one.message for one in reversed(node.branch()) if one.role == "assistant"), {})
+        self._conversations = Conversations(session)
+        self._messages_form = cache(MessagesForm)
+        self._responses_form = cache(lambda model: ResponsesForm(model, as_text(session.header.get("id"))))
 
     def context(self, leaf: Node | None, reply: JsonObject, level: str = "off") -> tuple[Api, TracedDraft]:
-        """What is sent after an entry to the model that gave `reply`."""
+        """What is sent after an entry to the model that gave `reply`, at a thinking level."""
         model, saved = model_of(reply), self._conversations.up_to(leaf)
         api, draft = api_of(model), TracedDraft({"model": model.id})
         system, rest = _split_prompt(self._conversations.answered(saved), model)
         room = model.room_for_output(saved)
         if api == "responses":
-            form = self._responses_forms.setdefault(model, ResponsesForm(model, self._session.id))
-            form.fill(draft, system, rest, reply)
-            draft.body |= form.parameters(level, room, reply, form.first_effort(rest))
+            self._responses_form(model).fill(draft, system, rest, reply)
+            draft.body |= self._responses_form(model).parameters(level, room, reply, rest)
         elif api == "messages":
             self._messages_form(model).fill(draft, system, rest, reply)
             draft.body |= self._messages_form(model).parameters(level, room, reply)
         else:
             self._messages_form(model).fill_as_chat(draft, system, rest)
         if not any(message.role == "system" for message in saved):
-            prompts = {
-                "messages": ["system"],
-                "responses": ["instructions"] if "codex" in model.api else [],
-                "chat": [],
-            }
-            draft.leave_unknown([*prompts[api], "tools"], _NO_PROMPT)
+            draft.leave_unknown([*_prompt_keys(model), "tools"], _NO_PROMPT)
         draft.assume([f"/{name}" for name in _UNSAVED_SETTINGS[api]], _SETTINGS)
         if not _has_known_form(model, saved):
             draft.assume([""], _OTHER_FORM)
         return api, draft
 
-    def _messages_form(self, model: Model) -> MessagesForm:
-        return self._messages_forms.setdefault(model, MessagesForm(model))
+
+def _prompt_keys(model: Model) -> list[str]:
+    """The body's field for the system prompt, unless that is sent as the first item."""
+    if api_of(model) == "messages":
+        return ["system"]
+    return ["instructions"] if model.api == "openai-codex-responses" else []
 
 
 def _split_prompt(messages: list[Message], model: Model) -> tuple[list[Message], list[Message]]:
     """A model that takes no system message between turns gets all of them folded into its prompt."""
     if model.traits.updates:
         return (messages[:1], messages[1:]) if messages and messages[0].role == "system" else ([], messages)
-    return [one for one in messages if one.role == "system"], [
-        one for one in messages if one.role != "system"
-    ]
+    system = [message for message in messages if message.role == "system"]
+    return system, [message for message in messages if message.role != "system"]
 
 
 def _has_known_form(model: Model, messages: list[Message]) -> bool:

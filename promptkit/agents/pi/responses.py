@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cache
+from itertools import pairwise
 
 from promptkit.agents.pi import prompt
 from promptkit.agents.pi.conversation import Message, sendable
 from promptkit.agents.pi.models import Model
 from promptkit.agents.pi.tools import Tool, added_by, declared_after, removed_by
 from promptkit.agents.tracing import Item, Piece, Said, TracedDraft, joined, said
-from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, compact, loads
+from promptkit.apis.content import parsed_object
+from promptkit.records.values import Json, JsonObject, as_objects, as_text, compact
 
 _WORDING = Piece(None, "upstream", "change of tools", "pi 1.11.0: api/openai-responses-shared.js")
 _MORE_TOOLS = _WORDING._replace(sha256="92b3ffb251f424a360c527d43cc4e590529b7d0bf1a3f61006f51af4a2422549")
@@ -32,29 +33,30 @@ class ResponsesForm:
     def fill(self, draft: TracedDraft, system: list[Message], rest: list[Message], reply: JsonObject) -> None:
         """`system` makes the prompt and the first tools. Later system messages are among the `rest`."""
         updates = [message for message in rest if message.role == "system"]
-        opening = self._opening(tuple(system)) if system else [] if self._is_codex else [None]
+        unsaved_prompt: list[Item | None] = [] if self._is_codex else [None]
+        opening = self._opening(tuple(system)) if system else unsaved_prompt
         efforts = self._efforts(rest, reply)
-        draft.put("input", [*opening, *self.conversation(rest, efforts)])
+        draft.put("input", [*opening, *self._conversation(rest, efforts)])
         if system and not self._model.traits.inline_tools and (tools := declared_after([*system, *updates])):
             draft.put("tools", [Item(self._tool(tool)) for tool in tools])
 
-    def conversation(self, messages: list[Message], efforts: dict[Message | None, str]) -> list[Item]:
+    def _conversation(self, messages: list[Message], efforts: dict[Message | None, str]) -> list[Item]:
         items: list[Item] = []
         removed: dict[str, None] = {}
         for position, message in enumerate(messages):
             if message.role == "system":
-                removed = {
-                    name: None for name in removed if name not in {tool.name for tool in added_by(message)}
-                }
+                for tool in added_by(message):
+                    removed.pop(tool.name, None)
                 items += self._update(message, tuple(removed))
                 removed |= dict.fromkeys(removed_by(message))
                 continue
-            items += [_effort_item(efforts[message])] if message in efforts else []
+            if message in efforts:
+                items.append(_effort_item(efforts[message]))
             # pi numbers the replies of other models by their place.
             items += self._items(message, position if message.role == "assistant" else 0)
         return items + ([_effort_item(efforts[None])] if None in efforts else [])
 
-    def parameters(self, level: str, room: int, reply: JsonObject, first_effort: str | None) -> JsonObject:
+    def parameters(self, level: str, room: int, reply: JsonObject, rest: list[Message]) -> JsonObject:
         found: JsonObject = {"stream": True, "prompt_cache_key": self._session[:64], "store": False}
         found["max_output_tokens"] = max(room, _LEAST_OUTPUT)
         if self._is_codex:
@@ -63,14 +65,10 @@ class ResponsesForm:
             found["include"] = ["reasoning.encrypted_content"]
         if not self._model.traits.reasons:
             return found
-        if reply.get("providerThinkingLevel"):  # the turn's own effort then travels as an item
-            level = (first_effort or reply["providerThinkingLevel"]) if self._is_codex else "medium"
-        return found | {
-            "reasoning": {"effort": "none"} if level == "off" else {"effort": level, "summary": "auto"}
-        }
-
-    def first_effort(self, messages: list[Message]) -> str | None:
-        return next(iter(self._earlier_efforts(messages).values()), None)
+        if effort := reply.get("providerThinkingLevel"):  # the turn's own effort then travels as an item
+            level = next(iter(self._earlier_efforts(rest).values()), effort) if self._is_codex else "medium"
+        found["reasoning"] = {"effort": "none"} if level == "off" else {"effort": level, "summary": "auto"}
+        return found
 
     def _earlier_efforts(self, messages: list[Message]) -> dict[Message | None, str]:
         return {
@@ -88,8 +86,8 @@ class ResponsesForm:
         efforts = self._earlier_efforts(messages) | {None: as_text(reply["providerThinkingLevel"])}
         if not self._is_codex:
             return efforts
-        pairs = zip(efforts.values(), list(efforts.items())[1:], strict=False)
-        return {message: effort for before, (message, effort) in pairs if effort != before}
+        changes = pairwise(efforts.items())
+        return {message: effort for (_, before), (message, effort) in changes if effort != before}
 
     def _make_opening(self, system: tuple[Message, ...]) -> list[Item | None]:
         text = Item({"role": self._role, "content": prompt.whole_prompt(system)})
@@ -102,18 +100,16 @@ class ResponsesForm:
             notice = Said((_MORE_TOOLS, _WORDING._replace(text=still)))
             items.insert(0, Item({"role": self._role, "content": notice}))
         if self._model.traits.inline_tools and (names := removed_by(message)):
-            texts.append(
-                Said((_FEWER_TOOLS, _WORDING._replace(text="".join(f"\n- {name}" for name in names))))
-            )
+            listed = "".join(f"\n- {name}" for name in names)
+            texts.append(Said((_FEWER_TOOLS, _WORDING._replace(text=listed))))
         text = joined("\n\n", [text for text in texts if text.text])
         return items + ([Item({"role": self._role, "content": text})] if text.text else [])
 
     def _additional_tools(self, tools: list[Tool]) -> list[Item]:
         if not tools or not self._model.traits.inline_tools:
             return []
-        return [
-            Item({"type": "additional_tools", "role": "developer", "tools": list(map(self._tool, tools))})
-        ]
+        declared = [self._tool(tool) for tool in tools]
+        return [Item({"type": "additional_tools", "role": "developer", "tools": declared})]
 
     def _tool(self, tool: Tool) -> JsonObject:
         strict = tool.strict_schema()
@@ -138,11 +134,11 @@ class ResponsesForm:
         is_own, texts = self._model.wrote(message.saved), 0
         for block in message.blocks:
             kind = block.get("type")
-            if kind == "thinking" and is_own and (item := _parsed(block.get("thinkingSignature"))):
+            if kind == "thinking" and is_own and (item := parsed_object(block.get("thinkingSignature"))):
                 yield _traced_reasoning(item, message.source)
             elif kind == "text":
                 signature = as_text(block.get("textSignature")) if is_own else ""
-                told = _parsed(signature) or {"id": signature}
+                told = parsed_object(signature) or {"id": signature}
                 id = told.get("id") or f"msg_pi_{position}" + (f"_{texts}" if texts else "")
                 content = [{"type": "output_text", "text": block["text"], "annotations": []}]
                 item = {"type": "message", "role": "assistant", "content": content, "status": "completed"}
@@ -153,20 +149,16 @@ class ResponsesForm:
 
     def _call(self, block: JsonObject, message: Message, is_own: bool) -> JsonObject:
         name, id = as_text(block.get("name")), as_text(block.get("id")).partition("|")[2]
-        arguments = said(
-            sendable(compact(block.get("arguments")).decode()), "model", f"call to {name}", message.source
-        )
+        arguments = sendable(compact(block.get("arguments")).decode())
         item: JsonObject = {"type": "function_call"}
         if is_own and id.startswith("fc_"):
             item["id"] = id
         elif id and not self._model.shares_api(message.saved):
             item["id"] = said(None, "runtime", "id of another provider's call")
         item |= {"call_id": _call_id(block.get("id")), "name": name, "status": "completed"}
-        return (
-            item
-            | ({"namespace": block["namespace"]} if is_own and "namespace" in block else {})
-            | {"arguments": arguments}
-        )
+        if is_own and "namespace" in block:
+            item["namespace"] = block["namespace"]
+        return item | {"arguments": said(arguments, "model", f"call to {name}", message.source)}
 
 
 @cache
@@ -184,12 +176,6 @@ def _part(block: JsonObject) -> JsonObject:
 def _call_id(id: Json) -> str:
     """pi saves `CALL|ITEM`. Another provider's ids are made to fit."""
     return re.sub(r"[^a-zA-Z0-9_-]", "_", as_text(id).partition("|")[0])[:64]
-
-
-def _parsed(signature: Json) -> JsonObject:
-    with suppress(ValueError, RecursionError):
-        return as_object(loads(as_text(signature)))
-    return {}
 
 
 def _traced_reasoning(item: JsonObject, source: str) -> JsonObject:
