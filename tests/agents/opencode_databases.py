@@ -11,6 +11,7 @@ _TABLES = {
     "session": _SESSION,
     "message": "id, session_id, time_created, data",
     "part": "id, message_id, session_id, data",
+    "event": "aggregate_id, seq, type, data",
     "session_v2": f"{_SESSION}, fork_session_id",
     "session_message": "id, session_id, type, seq, time_created, data",
     "session_part": "message_id, session_id, ordinal, data",
@@ -50,12 +51,12 @@ class Database:
         values = [json.dumps(value) if isinstance(value, dict | list) else value for value in values]
         self.connection.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(values))})", values)
 
-    def session(self, id, version=1, parent=None, fork=None, created=None):
+    def session(self, id, version=1, parent=None, fork=None, created=None, title="New session - today"):
         row = (
             id,
             parent,
             "/shop",
-            f"Title of {id}",
+            title,
             "1.19.5" if version == 1 else "2.2.5",
             created or self.now(),
             self.now(),
@@ -77,6 +78,23 @@ class Database:
         for part in parts:
             self.insert("part", f"prt_{self.now()}", id, session, part)
         return id
+
+    def undo(self, session, count):
+        """Remove the last messages of version 1, of which only the events then remain."""
+        query = "SELECT id, time_created, data FROM message WHERE session_id = ? ORDER BY time_created"
+        messages = self.connection.execute(query, [session]).fetchall()[-count:]
+        for id, time, data in messages:
+            info = json.loads(data) | {"id": id, "time": {"created": time}}
+            self.insert("event", session, time, "message.updated.1", {"info": info})
+            for part, saved in self.connection.execute(
+                "SELECT id, data FROM part WHERE message_id = ?", [id]
+            ):
+                saved = json.loads(saved) | {"id": part, "messageID": id}
+                self.insert("event", session, time + 1, "message.part.updated.1", {"part": saved})
+        for id, _, _ in messages:
+            self.insert("event", session, self.now(), "message.removed.1", {"messageID": id})
+            self.connection.execute("DELETE FROM message WHERE id = ?", [id])
+            self.connection.execute("DELETE FROM part WHERE message_id = ?", [id])
 
     def step(self, session, type, time=None, **data):
         """A message of version 2."""

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import promptkit as pk
 from promptkit.agents.opencode import sessions
-from promptkit.agents.opencode.database import snapshot
+from promptkit.agents.opencode.database import TOTALS, snapshot
 from tests.agents.files import state_of
 from tests.agents.opencode_databases import SECRET, Database, text, tokens
 from tests.support.shared import shared_cases
@@ -223,6 +223,80 @@ def test_a_fork_and_an_upgrade_count_nothing_twice(database):
         for thread in pk.list_threads().threads
     }
     assert found == {"a": ("root", None, 101), "fork": ("fork", "a", 10), "child": ("spawn", "a", 1000)}
+
+
+def test_version_1_keeps_the_requests_that_were_undone(database, cli, tmp_path):
+    converse(database, "a", sent=1)
+    for words, sent in (("Wrong way?", 10), ("Further?", 100)):
+        database.message("a", "user", text(words))
+        database.message("a", "assistant", text("Yes."), tokens=tokens(sent))
+    database.undo("a", 4)
+    database.message("a", "user", text("Right way?"))
+    database.message("a", "assistant", text("Yes."), tokens=tokens(1000))
+    cli("export", database.close(), "--format", "native", "-o", tmp_path / "out")
+    for path in (database.path, tmp_path / "out"):
+        thread = pk.read(path).thread()
+        asked = [[words for _, (words,) in contents(thread.rebuild(index))[2::2]] for index in (2, 3, 4)]
+        assert asked == [["Wrong way?"], ["Wrong way?", "Further?"], ["Right way?"]]
+        assert [request.after for request in thread.requests()] == [(), (), (), ("rollback",)]
+        undone = [entry.text for entry in thread.entries() if entry.rolled_back and entry.kind == "user"]
+        assert (undone, pk.usage(path).total.usage.input) == (["Wrong way?", "Further?"], 1111)
+
+
+@pytest.mark.parametrize(("title", "missing"), [("New session - today", 0), ("Stock work", 1)])
+def test_version_1_lacks_the_usage_of_the_request_for_a_title(database, title, missing):
+    database.session("a", title=title)
+    database.message("a", "assistant", text("Done."))
+    report = pk.usage(database.close())
+    assert (report.total.missing, report.total.complete, report.total.usage.input) == (
+        missing,
+        not missing,
+        10,
+    )
+    assert report.total.cost_usd and pk.list_threads().threads[0].model == "claude-opus-5-5"
+
+
+@pytest.mark.parametrize("rest", [0, 700])
+def test_version_2_reports_what_its_own_total_exceeds_the_requests_by(database, cli, tmp_path, rest):
+    database.session("a", version=2)
+    database.step("a", "assistant", tokens=tokens(10, output=5))
+    for column in TOTALS:
+        total = {"tokens_input": 10 + rest, "tokens_output": 5}.get(column, 0)
+        database.connection.execute(f"ALTER TABLE session_v2 ADD {column} DEFAULT {total}")
+    cli("export", database.close(), "--format", "native", "-o", tmp_path / "out")
+    for path in (database.path, tmp_path / "out"):
+        report = json.loads(cli("usage", path, "--json").stdout)
+        unitemized = report["unitemized"]["input"] if report["unitemized"] else 0
+        assert (report["total"]["input"], unitemized, report["complete"]) == (10, rest, not rest)
+
+
+def test_sessions_in_json_files_are_read_unless_the_database_has_them(database, cli, tmp_path):
+    converse(database, "ses_moved", sent=1)
+    reply = {
+        "role": "assistant",
+        "providerID": "anthropic",
+        "modelID": "claude-opus-4-5",
+        "tokens": tokens(20),
+    }
+    for id in ("ses_moved", "ses_old", "ses_damaged"):
+        files = {
+            f"session/shop/{id}": {"id": id, "version": "1.1.53", "time": {"created": 1, "updated": 9}},
+            f"message/{id}/{id}_1": {"role": "user", "time": {"created": 2}},
+            f"message/{id}/{id}_2": reply | {"time": {"created": 3}},
+            f"part/{id}_1/prt_1": text("Old question?"),
+        }
+        for name, saved in files.items():
+            path = database.close().parent / "storage" / f"{name}.json"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(json.dumps(saved, indent=2)[: 9 if name.endswith("damaged_2") else None])
+    listing = pk.list_threads()
+    found = {thread.id: thread.usage.input for thread in listing.threads}
+    assert found == {"ses_moved": 1, "ses_old": 20, "ses_damaged": 0}
+    assert [problem.cause for problem in listing.problems] == [
+        "skipped a damaged row of message ses_damaged_2"
+    ]
+    cli("export", database.path.parent, "--thread", "ses_old", "--format", "native", "-o", tmp_path / "out")
+    assert contents(pk.read(tmp_path / "out").thread().rebuild()) == [("user", ["Old question?"])]
 
 
 def test_a_search_does_not_list_the_database_again_for_each_session(database, monkeypatch):

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from promptkit.records.rebuilt import Api
 
 _DATABASES = "opencode*.db"
+_JSON_SESSIONS = "storage/session/*/ses_*.json"
 _SUMMARY_REQUESTS = (
     "Here is the conversation so far:",
     "You MUST summarize the conv",
@@ -39,19 +40,26 @@ class Opencode(Agent):
     def homes(self) -> Sequence[Home]:
         usual = Path.home() / ".local" / "share"
         root = Path(os.environ.get("XDG_DATA_HOME") or usual) / "opencode"
-        named = [root / path for path in [os.environ.get("OPENCODE_DB")] if path]
-        return Home(root, (root / "opencode.db", *sorted(root.glob(_DATABASES)), *named)), Home(
-            usual / "opencode"
-        )
+        history = [root / "opencode.db", *sorted(root.glob(_DATABASES)), root / "storage" / "session"]
+        if named := os.environ.get("OPENCODE_DB"):
+            history.append(root / named)
+        return Home(root, tuple(history)), Home(usual / "opencode")
 
     def home_of(self, path: Path) -> Home | None:
-        folder = path.absolute().parent
-        return Home(folder, (folder,)) if folder.name == "opencode" and path.match(_DATABASES) else None
+        if path.absolute().match(f"opencode/{_JSON_SESSIONS}"):
+            root = path.absolute().parents[3]
+        elif path.absolute().match(f"opencode/{_DATABASES}"):
+            root = path.absolute().parent
+        else:
+            return None
+        return Home(root, (root,))
 
     def opens_with(self, start: bytes, path: Path) -> bool:
-        """A database that cannot be read is still claimed by its name, so that a warning can say why."""
-        if path.match(_DATABASES) or not start.startswith(b"SQLite format 3\0"):
-            return path.match(_DATABASES) and bool(start)
+        """A file that cannot be read is still claimed by its name, so that a warning can say why."""
+        if path.match(_DATABASES) or (path.suffix == ".json" and path.absolute().match(_JSON_SESSIONS)):
+            return bool(start)
+        if not start.startswith(b"SQLite format 3\0"):
+            return False
         from promptkit.agents.opencode.database import holds_sessions
 
         return holds_sessions(path)

@@ -1,22 +1,32 @@
 """Read opencode's database without changing a byte of it, and without seeing the credentials in it."""
 
 import sqlite3
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from promptkit.apis.content import parsed_object
 from promptkit.records.errors import InputError
-from promptkit.records.values import compact
+from promptkit.records.usage import count_of
+from promptkit.records.values import as_object, as_text, compact
+
+TOTALS = ("tokens_input", "tokens_cache_read", "tokens_cache_write", "tokens_output", "tokens_reasoning")
+"""The columns, in recent releases, with opencode's own sum for a session."""
 
 _BUSY_SECONDS = 2
 _SESSION = "id, parent_id, directory, title, version, time_created, time_updated"
 _CHOSEN = "WITH chosen AS (SELECT value FROM json_each(?))"
 _OWN = "session_id IN chosen"
+_EVENTS = "aggregate_id IN chosen AND type GLOB 'message.*' AND json_valid(data)"
+_OF_REMOVED_MESSAGES = f"""{_EVENTS} AND coalesce(
+    json_extract(data, '$.messageID'), json_extract(data, '$.info.id'), json_extract(data, '$.part.messageID')
+) IN (SELECT json_extract(data, '$.messageID') FROM event WHERE type GLOB 'message.removed*' AND {_EVENTS})"""
 # Every table and column that may be read, with the rows that belong to some chosen sessions.
 _READABLE = {
     "session": (_SESSION, "id IN chosen"),
     "message": ("id, session_id, time_created, data", _OWN),
     "part": ("id, message_id, session_id, data", _OWN),
+    "event": ("aggregate_id, seq, type, data", _OF_REMOVED_MESSAGES),
     "session_v2": (f"{_SESSION}, fork_session_id", "id IN chosen"),
     "session_message": ("id, session_id, type, seq, time_created, data", _OWN),
     "session_part": ("message_id, session_id, ordinal, data", _OWN),
@@ -28,6 +38,8 @@ _READABLE = {
     "blob_ref": ("session_id, hash", _OWN),
     "blob": ("hash, data", f"hash IN (SELECT hash FROM blob_ref WHERE {_OWN})"),
 }
+_WRITE_VERSION, _USES_LOG = 18, b"\2"  # a byte of SQLite's header, and its value with a write-ahead log
+_HEADER_BYTES = 100
 _CAUSES = {"SQLITE_BUSY": "is locked by another program", "SQLITE_NOTADB": "is not a SQLite database"}
 
 
@@ -41,24 +53,35 @@ class Snapshot:
     def rows(self, query: str, *values: object) -> list[sqlite3.Row]:
         return self._connection.execute(query, values).fetchall()
 
+    def rows_of(self, sessions: Collection[str], table: str, order: str = "rowid") -> list[sqlite3.Row]:
+        """The rows of a table that belong to some sessions. A table that this release lacks has none."""
+        if table not in self.tables:
+            return []
+        _, belongs = _READABLE[table]
+        query = f"{_CHOSEN} SELECT {', '.join(self.columns(table))} FROM {table} WHERE {belongs}"
+        return self.rows(f"{query} ORDER BY {order}", compact(sorted(sessions)).decode())
+
+    def columns(self, table: str) -> list[str]:
+        """Those that promptkit reads."""
+        columns = _READABLE[table][0].split(", ")
+        if table == "session_v2":
+            present = [column["name"] for column in self.rows("PRAGMA table_info(session_v2)")]
+            columns += [name for name in TOTALS if name in present]
+        return columns
+
 
 @contextmanager
 def snapshot(path: Path, busy_seconds: float = _BUSY_SECONDS) -> Iterator[Snapshot]:
     """Raises InputError, with the cause, if the database is locked, damaged or of an unknown layout."""
     try:
-        options = _options(path)
-        uri = f"{path.absolute().as_uri()}?mode=ro{options}"
-        before = path.stat().st_mtime_ns
-        with closing(sqlite3.connect(uri, uri=True, timeout=busy_seconds)) as connection:
+        with open(path, "rb") as stream:
+            start = stream.read(_HEADER_BYTES)
+        is_json = start.startswith(b"{") and path.suffix == ".json"
+        with _from_json_files(path) if is_json else _read_only(path, start, busy_seconds) as connection:
             connection.row_factory = sqlite3.Row
             connection.text_factory = lambda text: text.decode("utf-8", "replace")
-            if "unix-none" in options:
-                connection.execute("PRAGMA locking_mode = EXCLUSIVE")
             connection.set_authorizer(_authorize)
-            connection.execute("BEGIN")
             yield Snapshot(connection)
-        if "immutable" in options and path.stat().st_mtime_ns != before:
-            raise InputError("was rewritten while it was being read; run the command again", path)
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}", path) from error
     except sqlite3.Error as error:
@@ -68,10 +91,8 @@ def snapshot(path: Path, busy_seconds: float = _BUSY_SECONDS) -> Iterator[Snapsh
 def holds_sessions(path: Path) -> bool:
     try:
         with snapshot(path, busy_seconds=0) as view:
-            return {"session", "message", "part"} <= view.tables or {
-                "session_v2",
-                "session_message",
-            } <= view.tables
+            layouts = ({"session", "message", "part"}, {"session_v2", "session_message"})
+            return any(tables <= view.tables for tables in layouts)
     except InputError:
         return False
 
@@ -80,29 +101,68 @@ def extract(path: Path, sessions: Collection[str], hide: Callable[[str], str] | 
     """A new database that holds only what promptkit reads of some sessions."""
     with snapshot(path) as view, closing(sqlite3.connect(":memory:")) as copy:
         for table in [table for table in _READABLE if table in view.tables]:
-            columns, belongs = _READABLE[table]
-            query = f"{_CHOSEN} SELECT {columns} FROM {table} WHERE {belongs}"
             rows = (
                 [hide(value) if hide and isinstance(value, str) else value for value in row]
-                for row in view.rows(query, compact(sorted(sessions)).decode())
+                for row in view.rows_of(sessions, table)
             )
-            copy.execute(f"CREATE TABLE {table} ({columns})")
-            copy.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' for _ in columns.split())})", rows)
-            if "session_id" in columns.split(", "):
-                copy.execute(f"CREATE INDEX {table}_by_session ON {table} (session_id)")
-        copy.commit()
+            _create(copy, table, view.columns(table), rows)
         return copy.serialize()
 
 
-def _options(path: Path) -> str:
+@contextmanager
+def _read_only(path: Path, header: bytes, busy_seconds: float) -> Iterator[sqlite3.Connection]:
     """Even a read-only connection creates a write-ahead log and writes to its index, unless told not to."""
-    real = path.resolve()
-    if Path(f"{real}-wal").exists():
-        has_index = Path(f"{real}-shm").exists()
-        return "&readonly_shm=1" if has_index else "&vfs=unix-none"  # the index is then built in memory
-    with open(path, "rb") as stream:
-        uses_log = stream.read(19)[18:] == b"\2"
-    return "&immutable=1" if uses_log else ""
+    real, before = path.resolve(), path.stat().st_mtime_ns
+    if not Path(f"{real}-wal").exists():
+        option = "immutable=1" if header[_WRITE_VERSION:].startswith(_USES_LOG) else ""
+    elif Path(f"{real}-shm").exists():
+        option = "readonly_shm=1"
+    else:
+        option = "vfs=unix-none"
+    uri = f"{path.absolute().as_uri()}?mode=ro&{option}"
+    with closing(sqlite3.connect(uri, uri=True, timeout=busy_seconds)) as connection:
+        if option == "vfs=unix-none":  # the index is then built in memory
+            connection.execute("PRAGMA locking_mode = EXCLUSIVE")
+        connection.execute("BEGIN")
+        yield connection
+    if option == "immutable=1" and path.stat().st_mtime_ns != before:
+        raise InputError("was rewritten while it was being read; run the command again", path)
+
+
+@contextmanager
+def _from_json_files(path: Path) -> Iterator[sqlite3.Connection]:
+    """Before 1.2, each session, message and part is a file. Here one session's become rows."""
+    storage, id, session = (
+        path.absolute().parents[2],
+        path.stem,
+        parsed_object(path.read_text("utf-8", "replace")),
+    )
+    if not session:
+        raise InputError("is damaged, as it holds no JSON object", path)
+    times = as_object(session.get("time"))
+    about = [as_text(session.get(key)) for key in ("parentID", "directory", "title", "version")]
+    messages, parts = [], []
+    for file in (storage / "message" / id).glob("*.json"):
+        text = file.read_text("utf-8", "replace")
+        created = count_of(as_object(parsed_object(text).get("time")).get("created"))
+        messages.append((file.stem, id, created, text))
+        for part in (storage / "part" / file.stem).glob("*.json"):
+            parts.append((part.stem, file.stem, id, part.read_bytes()))
+    row = (id, *about, count_of(times.get("created")), count_of(times.get("updated")))
+    with closing(sqlite3.connect(":memory:")) as connection:
+        for table, rows in (("session", [row]), ("message", messages), ("part", parts)):
+            _create(connection, table, _READABLE[table][0].split(", "), rows)
+        yield connection
+
+
+def _create(
+    connection: sqlite3.Connection, table: str, columns: list[str], rows: Iterable[Sequence[object]]
+) -> None:
+    connection.execute(f"CREATE TABLE {table} ({', '.join(columns)})")
+    connection.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' for _ in columns)})", rows)
+    if "session_id" in columns:
+        connection.execute(f"CREATE INDEX {table}_by_session ON {table} (session_id)")
+    connection.commit()
 
 
 def _authorize(action: int, table: str | None, *_: str | None) -> int:

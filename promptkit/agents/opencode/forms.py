@@ -70,9 +70,8 @@ def _block(part: Part, role: str, turn: Turn) -> JsonObject | None:
             given = said_throughout(part.input, "model", f"call to {part.name}", part.source)
             return {"type": "tool_use", "id": id, "name": part.name, "input": given}
         content = _lone_text(part) or list(map(_content_block, part.result))
-        return {"type": "tool_result", "tool_use_id": id, "content": content} | (
-            {"is_error": True} if part.is_error else {}
-        )
+        result = {"type": "tool_result", "tool_use_id": id, "content": content}
+        return result | {"is_error": True} if part.is_error else result
     if (turn.role, role) == ("assistant", "user"):
         return None
     if isinstance(part, Media):
@@ -88,9 +87,8 @@ def _block(part: Part, role: str, turn: Turn) -> JsonObject | None:
 
 def _as_update(text: Said) -> Said:
     pieces = [piece._replace(text=html.escape(piece.text or "", quote=False)) for piece in text.pieces]
-    return Said(
-        (pieces[0]._replace(text="<system-update>\n"), *pieces, pieces[0]._replace(text="\n</system-update>"))
-    )
+    opening, closing = (pieces[0]._replace(text=tag) for tag in ("<system-update>\n", "\n</system-update>"))
+    return Said((opening, *pieces, closing))
 
 
 def _content_block(content: Said | Media) -> JsonObject:
@@ -123,9 +121,8 @@ def _response_items(turn: Turn, version: int) -> list[Item]:
 
 def _reply_items(turn: Turn, version: int) -> Iterator[JsonObject]:
     def id_of(part: Words | ToolCall) -> JsonObject:
-        return (
-            {"id": part.native["itemId"]} if version == 2 and turn.is_own and "itemId" in part.native else {}
-        )
+        is_sent = version == 2 and turn.is_own and "itemId" in part.native
+        return {"id": part.native["itemId"]} if is_sent else {}
 
     # Each paragraph of one reasoning item is saved as a part of its own.
     for _, run in groupby(turn.parts, lambda part: _reasoning_id(part) or id(part)):

@@ -3,7 +3,7 @@
 from promptkit.agents.opencode import version1, version2
 from promptkit.agents.opencode.forms import Forms
 from promptkit.agents.opencode.sessions import Contents
-from promptkit.agents.opencode.steps import Media, Step, ToolCall, Turn, Words
+from promptkit.agents.opencode.steps import Media, Step, ToolCall, Turn, Words, rules_piece
 from promptkit.agents.tracing import Item, Piece, Said, TracedDraft, said
 from promptkit.records.rebuilt import ITEMS_KEY, Api
 from promptkit.records.values import as_object, as_objects
@@ -75,7 +75,7 @@ def _prompt(contents: Contents, reply: Step) -> Said | None:
         return None
     database = reply.source.rpartition("#")[0]
     held = [version2.skill_piece(skill, database) for skill in saved.skills]
-    held += (version2.rules_piece(str(file.get("path")), str(file.get("content"))) for file in saved.rules)
+    held += (rules_piece(str(file.get("path")), str(file.get("content"))) for file in saved.rules)
     return Said((_GAP, *(piece for one in held for piece in (one, _GAP)))) if held else None
 
 
@@ -96,9 +96,8 @@ def _has_known_form(earlier: list[Step], turns: list[Turn], reply: Step, version
     parts = [part for turn in turns for part in turn.parts]
     media = (one for part in parts for one in (part.result if isinstance(part, ToolCall) else [part]))
     has_document = any(isinstance(one, Media) and not one.mime.startswith("image/") for one in media)
-    return reply.provider in ("anthropic", "openai") and not (
-        is_old or has_document or any(map(_is_unusual, earlier))
-    )
+    is_unusual = is_old or has_document or any(map(_is_unusual, earlier))
+    return reply.provider in ("anthropic", "openai") and not is_unusual
 
 
 def _is_unusual(step: Step) -> bool:

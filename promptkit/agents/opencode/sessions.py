@@ -1,17 +1,17 @@
 """The sessions of some databases: each once, with its parent. Steps are read when they are wanted."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from promptkit.agents.opencode import version1, version2
-from promptkit.agents.opencode.database import Snapshot, snapshot
-from promptkit.agents.opencode.steps import Step
+from promptkit.agents.opencode.database import TOTALS, Snapshot, snapshot
+from promptkit.agents.opencode.steps import Step, usage_of
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.thread import Relation
-from promptkit.records.usage import count_of
+from promptkit.records.usage import Usage, count_of
 from promptkit.records.values import as_text
 
 _MESSAGES_OF = {"session": "message", "session_v2": "session_message"}
@@ -43,7 +43,10 @@ class Session:
     updated: int
     relation: Relation
     parent: str | None
-    tables: set[str] = field(default_factory=set)
+    tables: set[str]
+    """The tables of sessions that list it. After an upgrade, those of both versions do."""
+    total: Usage | None
+    """Version 2's own sum, which also covers the request for a title and turns that were undone."""
 
     def contents(self) -> Contents:
         return _contents(self)
@@ -54,8 +57,11 @@ class Session:
 
 
 def open_sessions(paths: Sequence[Path], problems: Problems) -> list[Session]:
+    """Of the copies of a session, the one that was written last. A database's comes before a JSON file's."""
     sessions: dict[str, Session] = {}
-    for path in paths:
+    for path in sorted(paths, key=lambda path: path.suffix == ".json"):
+        if path.stem in sessions:
+            continue
         try:
             with snapshot(path) as view:
                 found = _sessions_in(view, path, problems)
@@ -75,32 +81,38 @@ def _sessions_in(view: Snapshot, path: Path, problems: Problems) -> list[Session
     sessions: dict[str, Session] = {}
     for table in known:
         for session in _listed(view, table, path, problems):
-            earlier = sessions.get(session.id, session)
-            session.tables = earlier.tables | {table}
-            session.parent = session.parent or earlier.parent
+            if earlier := sessions.get(session.id):
+                session.tables |= earlier.tables
+                session.parent = session.parent or earlier.parent
+                if session.relation == "fork":  # version 1 summed what a fork had copied too
+                    session.total = None
             sessions[session.id] = session
     return list(sessions.values())
 
 
 def _listed(view: Snapshot, table: str, path: Path, problems: Problems) -> Iterator[Session]:
-    messages, forked = _MESSAGES_OF[table], "fork_session_id" if table == "session_v2" else "NULL"
-    query = f"""SELECT id, parent_id, directory, title, version, time_created, time_updated, {forked},
-        (SELECT max(time_created) FROM {messages} WHERE session_id = s.id AND time_created < s.time_created)
-        FROM {table} s"""
-    for id, spawner, directory, title, version, created, updated, source, last_copy in view.rows(query):
-        relation: Relation = "fork" if source or last_copy else "spawn" if spawner else "root"
-        parent = source or (_writer_of(view, table, last_copy) if last_copy else spawner)
+    query = f"""SELECT {", ".join(view.columns(table))}, (
+        SELECT max(time_created) FROM {_MESSAGES_OF[table]}
+        WHERE session_id = s.id AND time_created < s.time_created
+    ) AS last_copy FROM {table} s"""
+    for row in map(dict, view.rows(query)):
+        relation: Relation = "spawn" if row["parent_id"] else "root"
+        parent, source, last_copy = row["parent_id"], row.get("fork_session_id"), row["last_copy"]
+        if source or last_copy:
+            relation, parent = "fork", source or _writer_of(view, table, last_copy)
         yield Session(
-            id=str(id),
+            id=str(row["id"]),
             path=path,
             problems=problems,
-            directory=as_text(directory),
-            title=as_text(title),
-            version=as_text(version),
-            created=count_of(created),
-            updated=count_of(updated),
+            directory=as_text(row["directory"]),
+            title=as_text(row["title"]),
+            version=as_text(row["version"]),
+            created=count_of(row["time_created"]),
+            updated=count_of(row["time_updated"]),
             relation=relation,
             parent=as_text(parent) or None,
+            tables={table},
+            total=usage_of(*(row[name] for name in TOTALS)) if row.keys() >= set(TOTALS) else None,
         )
 
 
@@ -119,9 +131,8 @@ def _contents(session: Session) -> Contents:
             first = version1.read_steps(view, *place) if "session" in session.tables else []
             if "session_v2" not in session.tables:
                 return Contents({1: first, 2: []})
-            return Contents(
-                {1: first, 2: version2.read_steps(view, *place)}, version2.read_prompt(view, *place)
-            )
+            second = version2.read_steps(view, *place)
+            return Contents({1: first, 2: second}, version2.read_prompt(view, *place))
     except InputError as error:
         session.problems.add(f"session {session.id} is left out: the database {error.cause}", session.path)
         return Contents({1: [], 2: []})

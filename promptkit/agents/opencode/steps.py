@@ -1,9 +1,10 @@
 """A session's messages in one shape for both versions. Parts are compared by identity."""
 
 from dataclasses import dataclass, field
+from pathlib import PureWindowsPath
 from typing import Literal, NamedTuple
 
-from promptkit.agents.tracing import Said
+from promptkit.agents.tracing import Piece, Said
 from promptkit.records.errors import Problems
 from promptkit.records.transcript import EntryKind
 from promptkit.records.usage import Usage, count_of
@@ -26,16 +27,16 @@ class Media:
     name: str
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
 class ToolCall:
     id: str
     name: str
     input: Json
     source: str
-    result: tuple[Said | Media, ...]
-    status: Literal["completed", "failed", "cancelled"]
-    is_error: bool
-    """As the model is told."""
+    result: tuple[Said | Media, ...] = ()
+    status: Literal["completed", "failed", "cancelled"] = "completed"
+    is_error: bool = False
+    """Whether the model is told that the call failed."""
     native: JsonObject = field(default_factory=dict)
     child: str | None = None
 
@@ -58,20 +59,24 @@ class Step:
     error: str | None = None
     is_request: bool = False
     order: int = 0
-    """Version 2's number for it within its session."""
+    """Its number within the session: version 2 has one for each step, version 1 only for those undone."""
+    undone: int | None = None
+    """The number of the event with which the user's undo removed it."""
 
     def usage(self) -> Usage:
-        """opencode takes cached tokens out of `input`, and reasoning out of `output`."""
         tokens = as_object(self.data.get("tokens"))
-        read, written = (count_of(as_object(tokens.get("cache")).get(key)) for key in ("read", "write"))
-        reasoning = count_of(tokens.get("reasoning"))
-        return Usage(
-            input=count_of(tokens.get("input")) + read + written,
-            cached_input=read,
-            cache_write=written,
-            output=count_of(tokens.get("output")) + reasoning,
-            reasoning=reasoning,
+        cache = as_object(tokens.get("cache"))
+        return usage_of(
+            tokens.get("input"),
+            cache.get("read"),
+            cache.get("write"),
+            tokens.get("output"),
+            tokens.get("reasoning"),
         )
+
+    def was_undone_before(self, later: "Step") -> bool:
+        """An undo removes all that follows a message, so a step that remains came after it."""
+        return self.undone is not None and not (later.undone and later.order < self.undone)
 
     def shares_model(self, other: "Step") -> bool:
         return (self.provider, self.model) == (other.provider, other.model)
@@ -84,6 +89,22 @@ class Turn(NamedTuple):
     parts: tuple[Part, ...]
     is_own: bool = False
     """Whether the provider's ids and signatures go with it, as they do to the model that wrote it."""
+
+
+def usage_of(fresh: Json, read: Json, written: Json, output: Json, reasoning: Json) -> Usage:
+    """opencode takes cached tokens out of its input, and reasoning out of its output."""
+    fresh, read, written, output, reasoning = map(count_of, (fresh, read, written, output, reasoning))
+    return Usage(
+        input=fresh + read + written,
+        cached_input=read,
+        cache_write=written,
+        output=output + reasoning,
+        reasoning=reasoning,
+    )
+
+
+def rules_piece(path: str, text: str) -> Piece:
+    return Piece(text, "file", PureWindowsPath(path).name, f"{path}:1")
 
 
 def row_data(text: Json, id: str, path: str, problems: Problems) -> JsonObject:

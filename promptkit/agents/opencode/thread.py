@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Literal
 
 from promptkit.agents.opencode import version1, version2
 from promptkit.agents.opencode.forms import Forms
@@ -16,7 +17,7 @@ from promptkit.records.rebuilt import Rebuilt, RequestInfo
 from promptkit.records.text import Span
 from promptkit.records.thread import Thread, ThreadInfo
 from promptkit.records.transcript import Checkpoint, Entry, unix_time
-from promptkit.records.usage import count_of, service_of
+from promptkit.records.usage import Usage, count_of, service_of
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text, compact
 
 
@@ -39,37 +40,40 @@ class OpencodeThread(Thread):
 
     def title(self) -> str:
         """Until a model has named it, a session is called after its time."""
-        return (
-            ""
-            if self._session.title.startswith(("New session - ", "Child session - "))
-            else self._session.title
-        )
+        title = self._session.title
+        return "" if title.startswith(("New session - ", "Child session - ")) else title
 
     def entries(self) -> Iterator[Entry]:
         requests, turn = self._requests, None
         before: Step | None = None
         for step in self._session.contents().steps():
             entries, steers = list(_entries(step)), before is not None and _was_running(before, step)
-            turn = step.id if not steers and any(entry.kind == "user" for entry in entries) else turn
-            before = before if steers and step.kind == "user" else step
+            if not steers and any(entry.kind == "user" for entry in entries):
+                turn = step.id
+            if not (steers and step.kind == "user"):
+                before = step
             for entry in entries:
                 entry.steering = "committed" if steers and entry.kind == "user" else None
-                entry.time, entry.turn, entry.path = (
-                    unix_time(step.created, 1000),
-                    turn,
-                    str(self._session.path),
-                )
-                entry.inherited = self._session.inherits(step)
+                entry.time, entry.turn = unix_time(step.created, 1000), turn
+                entry.path = str(self._session.path)
+                entry.inherited, entry.rolled_back = self._session.inherits(step), step.undone is not None
                 if (request := requests.get(step.id)) and entry.kind != "tool_result":
-                    entry.request, entry.response_id, entry.model = (
-                        request.index,
-                        request.response_id,
-                        request.model,
-                    )
+                    entry.request, entry.model = request.index, request.model
+                    entry.response_id = request.response_id
                 yield entry
 
     def requests(self) -> Sequence[RequestInfo]:
         return list(self._requests.values())
+
+    def side_requests(self) -> Sequence[RequestInfo]:
+        """A title shows that a model was asked for one. Version 1 does not save what that used."""
+        session = self._session
+        if "session" in session.tables and session.relation == "root" and self.title() and self._requests:
+            return [RequestInfo(index=1, purpose="side", time=self.info.started)]
+        return []
+
+    def own_total(self) -> Usage | None:
+        return self._session.total
 
     def _rebuild(self, index: int) -> Rebuilt:
         reply, draft = self._draft(index)
@@ -82,17 +86,14 @@ class OpencodeThread(Thread):
         found = []
         for index, step in enumerate(self._checkpoints(), 1):
             asked = self._requests[step.id].index if step.id in self._requests else None
-            later = (
-                one
-                for one in self._requests.values()
-                if one.index > (asked or 0) and "compaction" in one.after
-            )
+            later = (one for one in self.requests()[asked or 0 :] if "compaction" in one.after)
             checkpoint = Checkpoint(
                 index=index,
                 time=unix_time(step.created, 1000),
                 request=asked,
                 next_request=next((one.index for one in later), None),
                 summary=_summary(step) or None,
+                rolled_back=step.undone is not None,
             )
             found.append(checkpoint)
         return found
@@ -130,10 +131,15 @@ class OpencodeThread(Thread):
     def _requests(self) -> dict[str, RequestInfo]:
         """By the id of the step that holds the reply."""
         found: dict[str, RequestInfo] = {}
+        previous: Step | None = None
         compacted = False
         for step in self._session.contents().steps():
             if step.is_request and not self._session.inherits(step):
-                found[step.id] = _request_of(step, len(found) + 1, compacted)
+                after: list[Literal["compaction", "rollback"]] = ["compaction"] if compacted else []
+                if previous and previous.was_undone_before(step):
+                    after = ["rollback"]
+                found[step.id] = _request_of(step, len(found) + 1, tuple(after))
+            previous = step if step.is_request else previous
             compacted = _is_checkpoint(step) or (compacted and not step.is_request)
         return found
 
@@ -149,7 +155,7 @@ def _was_running(reply: Step, later: Step) -> bool:
     return reply.version == 2 or later.created < count_of(as_object(reply.data.get("time")).get("completed"))
 
 
-def _request_of(step: Step, index: int, compacted: bool) -> RequestInfo:
+def _request_of(step: Step, index: int, after: tuple[Literal["compaction", "rollback"], ...]) -> RequestInfo:
     error, usage = as_object(step.data.get("error")), step.usage()
     status = count_of(as_object(error.get("data")).get("statusCode") or error.get("status"))
     return RequestInfo(
@@ -159,16 +165,15 @@ def _request_of(step: Step, index: int, compacted: bool) -> RequestInfo:
         response_id=as_text(as_object(step.data.get("native")).get("responseId")) or None,
         time=unix_time(step.created, 1000),
         usage=usage,
-        after=("compaction",) if compacted else (),
+        after=after,
         service=service_of(provider=step.provider),
         refused=status >= 400 and not usage.input,
     )
 
 
 def _summary(step: Step) -> str:
-    return "\n".join(
-        entry.text for part in step.parts for entry in _part_entries(part) if entry.kind == "assistant"
-    )
+    entries = (entry for part in step.parts for entry in _part_entries(part))
+    return "\n".join(entry.text for entry in entries if entry.kind == "assistant")
 
 
 def _entries(step: Step) -> Iterator[Entry]:

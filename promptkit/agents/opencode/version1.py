@@ -1,12 +1,12 @@
 """opencode 1: the tables `message` and `part`."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from promptkit.agents.opencode.database import Snapshot
-from promptkit.agents.opencode.steps import Media, Part, Step, ToolCall, Turn, Words, row_data
+from promptkit.agents.opencode.steps import Media, Part, Step, ToolCall, Turn, Words, row_data, rules_piece
 from promptkit.agents.tracing import Piece, Said, said
 from promptkit.records.errors import Problems
 from promptkit.records.usage import count_of
@@ -18,41 +18,73 @@ _STAND_INS = {
     "subtask": "The following tool was executed by the user",
 }
 _REMINDER = Words(said(None, "upstream", "reminder of plan or build mode"), "context")
+_CLEARED = said("[Old tool result content cleared]", "runtime", "pruned result")
 _NESTED_RULES = "Instructions from: "
 
 
+@dataclass
+class _Message:
+    id: str
+    created: int = 0
+    data: JsonObject = field(default_factory=dict)
+    parts: dict[str, JsonObject] = field(default_factory=dict)
+    first_event: int = 0
+    removal: int | None = None
+
+
 def read_steps(view: Snapshot, session: str, path: str, problems: Problems) -> list[Step]:
-    parts, unknown = defaultdict(list), Counter[str]()
-    for id, data in view.rows("SELECT message_id, data FROM part WHERE session_id = ? ORDER BY id", session):
-        parts[id].append(row_data(data, id, path, problems))
-    steps = []
-    query = "SELECT id, time_created, data FROM message WHERE session_id = ? ORDER BY time_created, id"
-    messages = (
-        (id, created, place, data)
-        for id, created, text in view.rows(query, session)
-        for place, data in enumerate(_by_request(row_data(text, id, path, problems), parts[id]))
-    )
-    for id, created, place, data in messages:
-        source = f"{path}#{id}"
+    messages = _undone_messages(view, session, path, problems)
+    for id, _, created, text in view.rows_of([session], "message"):
+        messages[id] = _Message(str(id), count_of(created), row_data(text, id, path, problems))
+    for id, message, _, text in view.rows_of([session], "part"):
+        if message in messages:
+            messages[message].parts[str(id)] = row_data(text, message, path, problems)
+    unknown = Counter[str]()
+    in_order = sorted(messages.values(), key=lambda message: (message.created, message.id))
+    steps = [step for message in in_order for step in _steps(message, f"{path}#{message.id}", unknown)]
+    problems.count_unknown(path, unknown)
+    return steps
+
+
+def _undone_messages(view: Snapshot, session: str, path: str, problems: Problems) -> dict[str, _Message]:
+    """An undo deletes rows, but recent releases still have each state of those in their table of events."""
+    messages: dict[str, _Message] = {}
+    for _, number, kind, text in view.rows_of([session], "event", order="seq"):
+        event = row_data(text, session, path, problems)
+        saved, part = as_object(event.get("info")), as_object(event.get("part"))
+        id = as_text(event.get("messageID") or saved.get("id") or part.get("messageID"))
+        message = messages.setdefault(id, _Message(id, first_event=count_of(number)))
+        if saved:
+            message.data, message.created = saved, count_of(as_object(saved.get("time")).get("created"))
+        elif part:
+            message.parts[as_text(part.get("id"))] = part
+        elif kind.startswith("message.removed"):
+            message.removal = count_of(number)
+    return messages
+
+
+def _steps(message: _Message, source: str, unknown: Counter[str]) -> Iterator[Step]:
+    saved_parts = [message.parts[id] for id in sorted(message.parts)]
+    for place, data in enumerate(_by_request(message.data, saved_parts)):
         role, error = as_text(data.get("role")), as_object(data.get("error"))
         step = Step(
-            id=f"{id}:{place}" if place else id,
+            id=f"{message.id}:{place}" if place else message.id,
             version=1,
             kind="compaction" if data.get("summary") is True else role,
-            created=count_of(created),
+            created=message.created,
             source=source,
             data=data,
             parts=[one for part in data["parts"] for one in _parts(part, role, source, unknown)],
             model=as_text(data.get("modelID")) or None,
             provider=as_text(data.get("providerID")) or None,
             error=as_text(as_object(error.get("data")).get("message") or error.get("name")) or None,
+            order=message.first_event,
+            undone=message.removal,
         )
         # A command that the user ran is saved as a reply too, but no model was asked for it.
         is_by_user = bool(step.parts) and all(part.get("type") != "step-start" for part in data["parts"])
         step.is_request = role == "assistant" and (step.usage().input > 0 or not is_by_user)
-        steps.append(step)
-    problems.count_unknown(path, unknown)
-    return steps
+        yield step
 
 
 def _by_request(message: JsonObject, parts: list[JsonObject]) -> Iterator[JsonObject]:
@@ -77,7 +109,7 @@ def is_checkpoint(step: Step) -> bool:
 
 def turns(earlier: list[Step], reply: Step) -> list[Turn]:
     """What the model that gave `reply` was sent."""
-    steps = _in_context(earlier)
+    steps = _in_context([step for step in earlier if not step.was_undone_before(reply)])
     last_user = next((step for step in reversed(steps) if step.kind == "user"), None)
     agent = reply.data.get("agent")
     planned = any(step.kind == "assistant" and step.data.get("agent") == "plan" for step in steps)
@@ -124,9 +156,7 @@ def _reply_turn(step: Step, is_own: bool, cleared: frozenset[str]) -> Turn:
     is_signed = any(isinstance(part, Words) and "signature" in part.native for part in step.parts)
     for part in step.parts:
         if isinstance(part, ToolCall) and part.id in cleared:
-            part = replace(
-                part, result=(said("[Old tool result content cleared]", "runtime", "pruned result"),)
-            )
+            part = replace(part, result=(_CLEARED,))
         elif isinstance(part, Words) and part.kind == "reasoning" and not is_own:
             part = replace(part, kind="assistant")
         elif isinstance(part, Words) and part.kind == "assistant" and not part.text.text and is_signed:
@@ -143,9 +173,8 @@ def _parts(part: JsonObject, role: str, source: str, unknown: Counter[str]) -> I
     elif kind == "text" and role == "assistant":
         yield Words(said(text, "model", "reply", source), "assistant", native=native)
     elif kind == "text" and (part.get("synthetic") or part.get("ignored")):
-        yield Words(
-            said(text, "runtime", "added context", source), "notice" if part.get("ignored") else "context"
-        )
+        added = said(text, "runtime", "added context", source)
+        yield Words(added, "notice" if part.get("ignored") else "context")
     elif kind == "text":
         yield Words(said(text, "user", "message", source), "user")
     elif kind == "tool":
@@ -162,10 +191,8 @@ def _parts(part: JsonObject, role: str, source: str, unknown: Counter[str]) -> I
 def _call(part: JsonObject, source: str, native: JsonObject) -> ToolCall:
     name, state = as_text(part.get("tool")), as_object(part.get("state"))
     told = as_object(state.get("metadata"))
-    call = ToolCall(
-        as_text(part.get("callID")), name, state.get("input"), source, (), "completed", False, native
-    )
-    call = replace(call, child=as_text(told.get("sessionId")) or None)
+    id, child = as_text(part.get("callID")), as_text(told.get("sessionId")) or None
+    call = ToolCall(id=id, name=name, input=state.get("input"), source=source, native=native, child=child)
     if state.get("status") == "completed":
         attached = map(_media, as_objects(state.get("attachments")))
         return replace(call, result=(_result(as_text(state.get("output")), call, told), *attached))
@@ -174,9 +201,8 @@ def _call(part: JsonObject, source: str, native: JsonObject) -> ToolCall:
         return replace(call, result=(result,), status="cancelled", is_error=True)
     if told.get("interrupted") is True and isinstance(told.get("output"), str):
         return replace(call, result=(_result(told["output"], call, told),), status="cancelled")
-    return replace(
-        call, result=(_result(as_text(state.get("error")), call, told),), status="failed", is_error=True
-    )
+    result = _result(as_text(state.get("error")), call, told)
+    return replace(call, result=(result,), status="failed", is_error=True)
 
 
 def _result(text: str, call: ToolCall, told: JsonObject) -> Said:
@@ -185,11 +211,7 @@ def _result(text: str, call: ToolCall, told: JsonObject) -> Said:
     for path in told["loaded"] if isinstance(told.get("loaded"), list) else ():
         before, heading, rules = (pieces[-1].text or "").partition(f"{_NESTED_RULES}{path}\n")
         if heading:
-            name = str(path).replace("\\", "/").rpartition("/")[2]
-            pieces[-1:] = [
-                pieces[-1]._replace(text=before + heading),
-                Piece(rules, "file", name, f"{path}:1"),
-            ]
+            pieces[-1:] = [pieces[-1]._replace(text=before + heading), rules_piece(str(path), rules)]
     return Said(tuple(pieces))
 
 

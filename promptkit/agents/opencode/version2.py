@@ -6,12 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from pathlib import PureWindowsPath
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from promptkit.agents.opencode.database import Snapshot
-from promptkit.agents.opencode.steps import Media, Part, Step, ToolCall, Turn, Words, row_data
+from promptkit.agents.opencode.steps import Media, Part, Step, ToolCall, Turn, Words, row_data, rules_piece
 from promptkit.agents.tracing import Piece, Said, joined, said
 from promptkit.records.errors import Problems
 from promptkit.records.text import OriginKind
@@ -34,19 +33,14 @@ class SavedPrompt(NamedTuple):
 
 
 def read_steps(view: Snapshot, session: str, path: str, problems: Problems) -> list[Step]:
-    streamed, blobs, unknown = defaultdict(list), {}, Counter[str]()
-    if "session_part" in view.tables:
-        query = "SELECT message_id, data FROM session_part WHERE session_id = ? ORDER BY ordinal"
-        for id, data in view.rows(query, session):
-            streamed[id].append(row_data(data, id, path, problems))
-    if "blob" in view.tables:
-        query = "SELECT hash, data FROM blob WHERE hash IN (SELECT hash FROM blob_ref WHERE session_id = ?)"
-        blobs = {hash: data for hash, data in view.rows(query, session) if isinstance(data, bytes)}
-    steps = []
-    query = "SELECT id, type, seq, time_created, data FROM session_message WHERE session_id = ? ORDER BY seq"
-    for id, kind, order, created, text in view.rows(query, session):
+    streamed, unknown, steps = defaultdict(list), Counter[str](), []
+    for id, _, _, data in view.rows_of([session], "session_part", order="ordinal"):
+        streamed[id].append(row_data(data, id, path, problems))
+    blobs = {hash: data for hash, data in view.rows_of([session], "blob", "hash") if isinstance(data, bytes)}
+    for id, _, kind, order, created, text in view.rows_of([session], "session_message", order="seq"):
         data = row_data(text, id, path, problems) | ({"content": streamed[id]} if id in streamed else {})
         model, error = as_object(data.get("model")), as_object(data.get("error"))
+        asked_for_summary = kind == "compaction" and ("tokens" in data or "summary" in data)
         step = Step(
             id=id,
             version=2,
@@ -57,8 +51,7 @@ def read_steps(view: Snapshot, session: str, path: str, problems: Problems) -> l
             model=as_text(model.get("id")) or None,
             provider=as_text(model.get("providerID")) or None,
             error=as_text(error.get("message") or error.get("type")) or None,
-            is_request=kind == "assistant"
-            or (kind == "compaction" and ("tokens" in data or "summary" in data)),
+            is_request=kind == "assistant" or asked_for_summary,
             order=count_of(order),
         )
         step.parts = list(_parts(step, blobs, unknown))
@@ -127,22 +120,15 @@ def _checkpoint_turn(compaction: Step, kept: tuple[Step, ...]) -> Turn:
     def tag(text: str) -> Piece:
         return _WORDING._replace(text=text)
 
-    saved = as_text(as_object(compaction.data.get("metadata")).get("recent"))
-    retold = (
-        said("\n".join(_retold(step)), "runtime", "steps kept by a compaction", step.source) for step in kept
-    )
+    label = "steps kept by a compaction"
+    retold = (said("\n".join(_retold(step)), "runtime", label, step.source) for step in kept)
     recent = joined("\n\n", [text for text in retold if text.text])
-    recent = (
-        recent if recent.text else said(saved, "runtime", "steps kept by a compaction", compaction.source)
-    )
+    if not recent.text:
+        saved = as_text(as_object(compaction.data.get("metadata")).get("recent"))
+        recent = said(saved, "runtime", label, compaction.source)
     summary = Piece(as_text(compaction.data.get("summary")), "model", "summary", compaction.source)
-    pieces = [
-        tag("<conversation-checkpoint>\n"),
-        _CHECKPOINT,
-        tag("\n\n<summary>\n"),
-        summary,
-        tag("\n</summary>"),
-    ]
+    pieces = [tag("<conversation-checkpoint>\n"), _CHECKPOINT]
+    pieces += [tag("\n\n<summary>\n"), summary, tag("\n</summary>")]
     if recent.text:
         pieces += [tag("\n\n<recent-context>\n"), *recent.pieces, tag("\n</recent-context>")]
     return Turn("user", (Words(Said((*pieces, tag("\n</conversation-checkpoint>"))), "context"),))
@@ -155,9 +141,8 @@ def _retold(step: Step) -> Iterator[str]:
             skills = (skill for skill in as_objects(data.get("skills")) if "text" in skill)
             yield from (f"[Skill activated: {skill.get('name')}]\n{skill['text']}" for skill in skills)
             yield f"[User]: {as_text(data.get('text'))}"
-            yield from (
-                f"[Attached {file.get('mime')}: {_name(file)}]" for file in as_objects(data.get("files"))
-            )
+            for file in as_objects(data.get("files")):
+                yield f"[Attached {file.get('mime')}: {_name(file)}]"
         case "assistant":
             yield from (line for part in as_objects(data.get("content")) for line in _retold_part(part))
         case "synthetic":
@@ -230,10 +215,6 @@ def _with_rules_files(text: str, source: str) -> Said:
     return Said(tuple(pieces))
 
 
-def rules_piece(path: str, text: str) -> Piece:
-    return Piece(text, "file", PureWindowsPath(path).name, f"{path}:1")
-
-
 def skill_piece(skill: JsonObject, source: str) -> Piece:
     return Piece(as_text(skill.get("description")), "file", f"skill list: {skill.get('id')}", source)
 
@@ -241,19 +222,16 @@ def skill_piece(skill: JsonObject, source: str) -> Piece:
 def _attachment(file: JsonObject, blobs: Mapping[str, bytes], source: str) -> Iterator[Part]:
     mime, address = as_text(file.get("mime")), as_text(as_object(file.get("source")).get("uri"))
     path = unquote(urlsplit(address).path) if address.startswith("file:///") else ""
-    url = _data_url(
-        mime, as_text(file.get("uri")) or f"data:{mime};base64,{as_text(file.get('data'))}", blobs
-    )
+    saved = as_text(file.get("uri")) or f"data:{mime};base64,{as_text(file.get('data'))}"
+    url = _data_url(mime, saved, blobs)
     if mime in _SENT_MEDIA:
         if path:
             yield _context(f"Attached file: {path}", "runtime", "attachment", source)
         yield Media(mime, url, _name(file))
     elif mime in ("text/plain", "application/x-directory"):
-        heading = (
-            f"Attached file: {_name(file)}"
-            if mime == "text/plain"
-            else f"Attached directory: {path or _name(file)}"
-        )
+        heading = f"Attached file: {_name(file)}"
+        if mime == "application/x-directory":
+            heading = f"Attached directory: {path or _name(file)}"
         heading += f"\nDescription: {file['description']}" if "description" in file else ""
         try:
             content = base64.b64decode(url.partition(",")[2]).decode("utf-8", "replace")
@@ -271,13 +249,11 @@ def _reply_part(part: JsonObject, blobs: Mapping[str, bytes], source: str) -> Pa
         return Words(said(text, "model", "reply", source), "assistant", native=native)
     name, state = as_text(part.get("name")), as_object(part.get("state"))
     child = as_text(as_object(state.get("metadata")).get("sessionID")) or None
-    call = ToolCall(
-        as_text(part.get("id")), name, state.get("input"), source, (), "completed", False, native, child
-    )
+    id = as_text(part.get("id"))
+    call = ToolCall(id=id, name=name, input=state.get("input"), source=source, native=native, child=child)
     if state.get("status") == "completed":
-        return replace(
-            call, result=tuple(_content(one, call, blobs) for one in as_objects(state.get("content")))
-        )
+        contents = (_content(one, call, blobs) for one in as_objects(state.get("content")))
+        return replace(call, result=tuple(contents))
     if state.get("status") != "error":
         result = said("Tool result missing", "runtime", "missing tool result", source)
         return replace(call, result=(result,), status="cancelled", is_error=True)
