@@ -7,13 +7,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from decimal import Decimal
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from msgspec import Meta, Struct
 
 from promptkit.records.thread import ThreadInfo
-from promptkit.records.usage import CacheMiss, Service
-from promptkit.records.usage import Tokens as Tokens
+from promptkit.records.usage import CacheMiss, Service, Tokens
 from promptkit.records.values import Json
 
 TITLE_LENGTH = 200
@@ -55,6 +54,7 @@ class RequestUsage(Step, array_like=True, gc=False):
     service: Service | None = None
     """From `service_of`; None for the standard terms."""
     cache_miss: CacheMiss | None = None
+    web_searches: int = 0
 
 
 class ToolResult(Step, array_like=True, gc=False):
@@ -64,16 +64,15 @@ class ToolResult(Step, array_like=True, gc=False):
 class AgentTotal(Struct, array_like=True, gc=False):
     """The agent's own sum for one model, over a thread and the sub-agents it spawned."""
 
-    model: str
+    model: str | None
+    """None for a sum over all models."""
     tokens: Tokens
     cost: Decimal | None = None
     since: float | None = None
     """When the agent began this sum. Sums of one model must not overlap."""
     until: float | None = None
     """The time of the last record before the sum was saved."""
-
-
-AnyStep = TypeVar("AnyStep", RequestUsage, ToolResult)
+    web_searches: int = 0
 
 
 @dataclass

@@ -8,7 +8,6 @@ from importlib import import_module
 from typing import NamedTuple, TypeVar
 
 from promptkit.archive.catalog.families import Family, Summary
-from promptkit.archive.catalog.pricing import load_prices
 from promptkit.archive.catalog.store import Store, cache_file, digest, pack, unpack
 from promptkit.archive.catalog.threads import Catalog, open_families
 from promptkit.archive.catalog.workers import Progress, run_all
@@ -51,16 +50,14 @@ def analyse(
     `Thread`, the `Prices`, and a test of whether a `RequestInfo` counts, and returns a `shape`.
     A cached result of `fuller_job` serves as well.
     """
+    prices = catalog.prices(prices_file)
+    overrides = prices.overrides.entries if prices.overrides else None
     with closing(Store(cache_file(catalog.roots))) as store:
-        prices = load_prices(store, prices_file)
-        overrides = prices.overrides.entries if prices.overrides else None
-        if prices.overrides:
-            prices.overrides.report_unused(catalog.priced_by(), catalog.problems)
         tasks: dict[Family, _Task] = {}
         keys: dict[str, str] = {}
         state_of = cache(_state)
         for thread in chosen.threads(catalog):
-            family, narrowed = catalog.accounts[thread.id][0], _narrowed(chosen, thread)
+            family, narrowed = catalog.family(thread.id), _narrowed(chosen, thread)
             if narrowed.period() is None:  # else it would seldom be asked for again
                 state = (thread.id, narrowed.model, overrides, state_of(family))
                 keys[thread.id], fuller = (

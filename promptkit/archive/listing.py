@@ -81,7 +81,7 @@ def _listed(thread: Summary, catalog: Catalog) -> ListedThread:
     return ListedThread(
         id=thread.id,
         agent=thread.agent,
-        format=str(catalog.accounts[thread.id][0].format),
+        format=str(catalog.family(thread.id).format),
         relation=thread.relation,
         parent=thread.parent,
         root=catalog.root(thread.id),

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from datetime import datetime, tzinfo
+from decimal import Decimal
 from pathlib import Path
 from typing import get_args
 
@@ -72,12 +73,20 @@ def _print_rows(summed: UsageReport, by: Grouping, catalog: Catalog) -> None:
         requests = request_count(totals.requests, by_turn=bool(by == "thread" and thread and thread.by_turn))
         rows.append([name, requests, *_cells(totals), one_line(thread.title, 32) if thread else ""])
     rows.append(["Total", f"{summed.total.requests:,}", *_cells(summed.total), ""])
-    if rest := summed.total.unitemized:
-        cost = "unpriced" if rest.cost_usd is None else dollars(rest.cost_usd)
-        rows.append(["Unitemized", "?", *_counts(rest.usage), cost, ""])
-    print_table(
-        [by.upper(), *_FIGURES, "TITLE" if of_threads else ""], rows, right=range(1, len(_FIGURES) + 1)
-    )
+    rows += _rows_beside_total(summed.total)
+    header = [by.upper(), *_FIGURES, "TITLE" if of_threads else ""]
+    print_table(header, rows, right=range(1, len(_FIGURES) + 1))
+
+
+def _rows_beside_total(totals: Totals) -> Iterator[list[str]]:
+    if rest := totals.unitemized:
+        yield ["Unitemized", "?", *_counts(rest.usage), _cost(rest.cost_usd), ""]
+    if totals.web_searches:
+        yield ["Web searches", f"{totals.web_searches:,}", "", "", "", "", _cost(totals.search_fees_usd), ""]
+
+
+def _cost(cost: Decimal | None) -> str:
+    return "unpriced" if cost is None else dollars(cost)
 
 
 def _cells(totals: Totals) -> list[str]:
@@ -102,14 +111,13 @@ def _notes(summed: UsageReport, by: Grouping, zone: tzinfo | None, catalog: Cata
     if totals.partial:
         yield f"+ The usage of {counted(totals.partial, 'request')} was saved in part, and may be too low."
     if totals.assumed:
-        yield f"+ History lacks the tier of {counted(totals.assumed, 'request')}; today's settings stand in."
+        yield f"+ The price of {counted(totals.assumed, 'request')} rests on an assumed tier or region."
     if rest := totals.unitemized:
-        own = (
-            ""
-            if rest.agent_cost_usd is None
-            else f" It puts those sessions at {dollars(rest.agent_cost_usd)}."
-        )
-        yield f"+ Unitemized, and not in the total, is what the agent counted without saving a request.{own}"
+        yield "+ Unitemized, and not in the total, is what the agent counted without saving a request."
+        if rest.agent_cost_usd is not None:
+            yield f"  The agent puts those sessions at {dollars(rest.agent_cost_usd)}."
+    if totals.web_searches:
+        yield "The provider's fees for web searches are not in the total."
     if not catalog.whole or any(catalog.threads[id].damaged for id in summed.threads):
         yield "+ Damaged or unreadable files may hold more; see the warnings."
     if summed.unpriced:
@@ -163,6 +171,8 @@ def _totals_json(totals: Totals) -> JsonObject:
         "partial": totals.partial,
         "assumed": totals.assumed,
         "unitemized": _unitemized_json(totals.unitemized) if totals.unitemized else None,
+        "web_searches": totals.web_searches,
+        "search_fees_usd": decimal_json(totals.search_fees_usd),
         "tool_results": totals.tool_results,
         "tool_bytes": totals.tool_bytes,
     }

@@ -26,6 +26,7 @@ _RATE_NAMES = (
     ("cache_write_1h_mtok", "cache_write_mtok", "input_mtok"),
     ("output_mtok",),
 )
+_FREE = Rates(Decimal(), Decimal(), Decimal(), Decimal(), Decimal())
 _REGION_FACTORS = {("anthropic", "us"): Decimal("1.1")}
 """Surcharges that makers publish and genai-prices does not hold."""
 _LOCAL_PROVIDER = re.compile(r"ollama|lm[-_. ]?studio|llama[-_. ]?cpp|vllm|\bmlx|^oss$|:(11434|1234)$")
@@ -57,7 +58,7 @@ def look_up(model: str, service: Service | None) -> Tariff | None:
     """None if the list has no price for this model from this provider."""
     service, model = service or Service(), model.lower()
     if model.endswith(":free"):
-        return Tariff([], [], [], [[[Rates(*[Decimal()] * len(_RATE_NAMES))]]])
+        return Tariff([], [], [], [[[_FREE]]])
     found = _find_model(model, service.provider)
     if found is None:
         return None
@@ -149,4 +150,8 @@ def _rates(price: "ModelPrice", sent: int, factor: Decimal) -> Rates:
 
     listed = {name: rate for name, rate in vars(price).items() if rate is not None}
     chosen = (next((listed[name] for name in names if name in listed), None) for names in _RATE_NAMES)
-    return Rates(*(calc_unit_price(rate, 1, sent, 1) * factor for rate in chosen))
+    fresh, cached, written, written_1h, output = (
+        calc_unit_price(rate, 1, sent, 1) * factor for rate in chosen
+    )
+    searches = listed.get("web_searches_kcount")
+    return Rates(fresh, cached, written, written_1h, output, None if searches is None else searches / 1000)

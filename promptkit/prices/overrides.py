@@ -28,7 +28,11 @@ class _Price(msgspec.Struct, forbid_unknown_fields=True):
     provider: str | None = None
 
     def __post_init__(self) -> None:
-        if not all(rate.is_finite() and rate >= 0 for rate in msgspec.structs.astuple(self.rates())):
+        if not all(
+            rate.is_finite() and rate >= 0
+            for rate in msgspec.structs.astuple(self.rates())
+            if rate is not None
+        ):
             raise ValueError("a rate must be a number, zero or more")
 
     def terms(self) -> dict[str, str]:

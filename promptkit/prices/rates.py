@@ -38,6 +38,8 @@ class Rates(Struct, frozen=True, cache_hash=True, array_like=True):
     cache_write: Decimal
     cache_write_1h: Decimal
     output: Decimal
+    web_search: Decimal | None = None
+    """USD for each search that the provider runs."""
 
     def cost(self, tokens: Tokens) -> Cost:
         sent, cached, written, written_1h, output, _ = tokens

@@ -1,17 +1,24 @@
 """Token counts, with one meaning across providers, and the one rule for what a request is priced by."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import cast
+from urllib.parse import urlsplit
 
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
 
 Tokens = tuple[int, int, int, int, int, int]
 """The fields of `Usage` in their order; a history holds too many responses to build one for each."""
+INPUT, OUTPUT = 0, 4
+"""Their places in `Tokens`."""
+NO_TOKENS: Tokens = (0, 0, 0, 0, 0, 0)
 
 _STANDARD_TERMS = frozenset({"", "auto", "default", "standard", "standard_only", "global", "not_available"})
 _MAKERS = frozenset({"", "openai", "anthropic", "api.openai.com", "api.anthropic.com", "chatgpt.com"})
+# OpenAI's and Vertex's regional addresses carry a surcharge for some models, which the price list lacks.
+_REGIONAL_HOST = re.compile(r"\w+\.api\.openai\.com|.+-aiplatform\.googleapis\.com|aiplatform\.\w+\.rep\..+")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -54,7 +61,7 @@ class Service:
     provider: str | None = None
     """The provider's name in the agent's settings, or the host and port that the request went to."""
     assumed: bool = False
-    """Whether history does not record the tier, so that it was taken from the agent's present settings."""
+    """Whether its price is in doubt: the tier is from today's settings, or the region may have cost more."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -65,7 +72,8 @@ class ExtraUsage:
     """`advisor_message`, `compaction`, `message` (declined before a fallback) or `attempt` (failed)."""
     model: str | None
     """None if it is the request's own."""
-    usage: Usage
+    usage: Usage | None
+    """None for an attempt that was declined before it wrote anything, which may or may not be billed."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -80,7 +88,7 @@ class CacheMiss:
 def sum_tokens(rows: Sequence[Tokens]) -> Tokens:
     if len(rows) == 1:
         return rows[0]
-    return cast(Tokens, tuple(map(sum, zip(*rows, strict=True)))) or (0, 0, 0, 0, 0, 0)
+    return cast(Tokens, tuple(map(sum, zip(*rows, strict=True)))) or NO_TOKENS
 
 
 def usage_of(tokens: Tokens) -> Usage:
@@ -108,11 +116,12 @@ def priced_by(
         return next(filter(None, (as_text(body.get(key)) for body in bodies)), None)
 
     model, asked = stated("model"), as_text(request.get("model"))
-    if (
-        model and f"anthropic.{model}" in asked
-    ):  # Bedrock's reply leaves out the routing, which sets the price
+    # On Bedrock the price depends on the routing, which only the request's name for the model tells.
+    if model and f"anthropic.{model}" in asked:
         model = asked
-    return model, service_of(stated("service_tier"), stated("speed"), stated("inference_geo"), provider)
+    lacks_routing = "bedrock" in (provider or "") and (model or "").startswith("claude")
+    tier, speed, region = stated("service_tier"), stated("speed"), stated("inference_geo")
+    return model, service_of(tier, speed, region, provider, assumed=lacks_routing)
 
 
 @lru_cache(maxsize=256)
@@ -125,26 +134,30 @@ def service_of(
     assumed: bool = False,
 ) -> Service | None:
     """The service that these words name; None for the standard one."""
-    tier, speed, region = (
-        None if (word or "").lower() in _STANDARD_TERMS else (word or "").lower()
-        for word in (tier, speed, region)
-    )
-    provider = (provider or "").lower()
-    if "://" in provider:  # the rest of a URL may hold credentials
-        from urllib.parse import urlsplit
-
-        try:
-            provider = urlsplit(provider).netloc.rpartition("@")[2].removesuffix(":443")
-        except ValueError:
-            provider = "unknown"
+    host = _host(provider or "").lower()
     service = Service(
-        tier=tier,
-        speed=speed,
-        region=region,
-        provider=None if provider in _MAKERS else provider,
-        assumed=assumed,
+        tier=_unless_standard(tier),
+        speed=_unless_standard(speed),
+        region=_unless_standard(region),
+        provider=None if host in _MAKERS else host,
+        assumed=assumed or bool(_REGIONAL_HOST.fullmatch(host)),
     )
     return None if service == Service() else service
+
+
+def _unless_standard(word: str | None) -> str | None:
+    word = (word or "").lower()
+    return None if word in _STANDARD_TERMS else word
+
+
+def _host(provider: str) -> str:
+    """The rest of a URL may hold credentials."""
+    if "://" not in provider:
+        return provider
+    try:
+        return urlsplit(provider).netloc.rpartition("@")[2].removesuffix(":443")
+    except ValueError:
+        return "unknown"
 
 
 def billed_apart(iterations: Sequence[tuple[str | None, str | None, int]]) -> list[int]:
@@ -162,9 +175,25 @@ def billed_apart(iterations: Sequence[tuple[str | None, str | None, int]]) -> li
     ]
 
 
+def extra_among(iterations: Sequence[ExtraUsage]) -> tuple[ExtraUsage, ...]:
+    """Those iterations of a Messages reply that its own counts leave out.
+
+    Ordinary ones only break those counts down, unless another model then took over.
+    """
+    serving = {step.model for step in iterations if step.kind == "fallback_message"}
+    wrote = {step.model for step in iterations if step.kind == "message" and step.usage and step.usage.output}
+    extra = []
+    for step in iterations:
+        if step.kind in ("advisor_message", "compaction"):
+            extra.append(step)
+        elif step.kind == "message" and serving and step.model not in serving:
+            extra.append(step if step.model in wrote else replace(step, usage=None))
+    return tuple(extra)
+
+
 def extra_usage(reported: JsonObject) -> tuple[ExtraUsage, ...]:
     """What the `usage` of a Messages reply reports only under `iterations`."""
-    steps = [
+    iterations = [
         ExtraUsage(
             kind=as_text(step.get("type")),
             model=as_text(step.get("model")) or None,
@@ -172,9 +201,19 @@ def extra_usage(reported: JsonObject) -> tuple[ExtraUsage, ...]:
         )
         for step in as_objects(reported.get("iterations"))
     ]
-    return tuple(
-        steps[place] for place in billed_apart([(one.kind, one.model, one.usage.output) for one in steps])
-    )
+    return extra_among(iterations)
+
+
+def web_searches(reply: JsonObject, output: Iterable[Json]) -> int:
+    """The searches that the provider ran for a reply. Messages counts them, and Responses lists them."""
+    counted = as_object(as_object(reply.get("usage")).get("server_tool_use")).get("web_search_requests")
+    items = map(as_object, output)
+    return count_of(counted) + sum(is_web_search(item.get("type"), item.get("action")) for item in items)
+
+
+def is_web_search(item_type: Json, action: Json) -> bool:
+    """Whether an item of a Responses reply has a fee. Opening a page and finding in it have none."""
+    return bool(item_type == "web_search_call" and as_object(action).get("type", "search") == "search")
 
 
 def cache_miss_of(reply: JsonObject) -> CacheMiss | None:

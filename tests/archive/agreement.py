@@ -11,9 +11,7 @@ from promptkit.records.usage import usage_of
 def disagreements(path):
     """By thread, the answered requests that only `usage` has, and those that only the reader has."""
     catalog = open_catalog(path, Problems())
-    counted = {
-        used.info.id: _counted(used) for used, _ in catalog.usages(catalog.threads) if not used.by_turn
-    }
+    counted = {used.info.id: _counted(used) for used in catalog.usages(catalog.threads) if not used.by_turn}
     read = {thread.info.id: Counter(_read(thread)) for thread in pk.read(path).threads}
     pairs = {id: (counted.get(id, Counter()), read.get(id, Counter())) for id in {*counted, *read}}
     return {id: (list(one - other), list(other - one)) for id, (one, other) in pairs.items() if one != other}
@@ -29,4 +27,5 @@ def _read(thread):
         if request.usage:
             yield request.model, request.service, request.usage
         for extra in request.extra:
-            yield extra.model or request.model, request.service, extra.usage
+            if extra.usage:
+                yield extra.model or request.model, request.service, extra.usage

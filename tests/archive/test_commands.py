@@ -216,12 +216,16 @@ def journal_of(path, thread, tokens):
         )
 
 
-def test_of_two_histories_with_one_id_the_one_left_out_is_named(tmp_path):
+def test_two_histories_with_one_id_are_both_listed_counted_and_found(tmp_path):
     Transcript().user("Hi.").reply("a", 800).save(tmp_path)
     journal_of(tmp_path / "run.jsonl", "s1", 100)
-    report = pk.usage(tmp_path)
-    assert (report.total.usage.input, report.total.complete) == (800, False)
-    assert [Path(problem.path).name for problem in report.problems] == ["run.jsonl"]
+    for _ in ("first", "from the cache"):
+        report = pk.usage(tmp_path, by="day", since=datetime(2020, 1, 1))
+        assert {id: totals.usage.input for id, totals in report.threads.items()} == {"s1": 800, "s1@2": 100}
+        assert {hit.thread for hit in pk.search("Hi.", tmp_path).hits} == {"s1", "s1@2"}
+    opened = {listed.id: listed.open().info.format for listed in pk.list_threads(tmp_path).threads}
+    assert opened == {"s1": "claude", "s1@2": "journal"}
+    assert {one.thread for one in ledger.responses(open_catalog(tmp_path, Problems()))} == {"s1", "s1@2"}
 
 
 def test_history_outranks_the_traffic_that_a_journal_holds_of_it(tmp_path):

@@ -22,7 +22,7 @@ counts = st.integers(0, 120_000)
 
 def test_lunas_rates_are_the_published_ones():
     time = datetime(2026, 10, 18, tzinfo=UTC).timestamp()
-    expected = Rates(*map(Decimal, ("0.10", "0.01", "0.125", "0.125", "0.50")))
+    expected = Rates(*map(Decimal, ("0.10", "0.01", "0.125", "0.125", "0.50", "0.01")))
     assert PRICES.rates("gpt-6-luna", None, time, 1000) == expected
 
 
@@ -122,6 +122,20 @@ def test_bedrock_is_priced_by_the_routing_that_was_asked_for(routing, rate):
     )
 
 
+@pytest.mark.parametrize(
+    ("host", "assumed"),
+    [
+        ("eu.api.openai.com", True),
+        ("us-east5-aiplatform.googleapis.com", True),
+        ("aiplatform.eu.rep.googleapis.com", True),
+        ("bedrock-runtime.us-east-1.amazonaws.com", True),
+        ("aiplatform.googleapis.com", False),
+    ],
+)
+def test_a_price_that_the_region_may_raise_is_assumed(host, assumed):
+    assert priced_by({"model": "claude-sonnet-4-6"}, {}, f"https://{host}/v1")[1].assumed is assumed
+
+
 def test_a_speed_in_a_models_name_is_a_speed():
     assert input_rate("claude-opus-4-8-fast") == input_rate("claude-opus-4-8", speed="fast")
     assert input_rate("claude-opus-4-6-fast") is None
@@ -144,13 +158,13 @@ def test_the_reply_outranks_the_request_and_no_credential_is_kept():
         ("message:a:5 message:a:7", []),
         ("compaction::3 message:a:7 advisor_message:b:2", [3, 2]),
         ("message:a:5 message:a:0 message:b:6 fallback_message:b:7", [5, 0]),
-        ("message:a:0 fallback_message:b:7", []),
+        ("message:a:0 fallback_message:b:7", [None]),
     ],
 )
 def test_only_iterations_outside_a_replys_counts_are_extra(steps, billed):
     keys = ("type", "model", "output_tokens")
     iterations = [dict(zip(keys, step.split(":"), strict=True)) for step in steps.split()]
-    assert [extra.usage.output for extra in extra_usage({"iterations": iterations})] == billed
+    assert [extra.usage and extra.usage.output for extra in extra_usage({"iterations": iterations})] == billed
 
 
 def test_rates_that_change_at_an_unusual_size_are_kept_apart(tmp_path, monkeypatch):

@@ -15,12 +15,13 @@ from promptkit.archive.catalog.families import ABSENT, Bucket, Family, Summary, 
 from promptkit.archive.catalog.surveys import FileSurvey, survey_file, surveyors, unpack_survey
 from promptkit.archive.catalog.unitemized import unitemized
 from promptkit.records.errors import Problems
-from promptkit.records.usage import sum_tokens
+from promptkit.records.usage import INPUT, NO_TOKENS, OUTPUT, sum_tokens
 
 # Days begin on a quarter of an hour in every time zone, and most rates that depend on the size of a
 # request change at these sizes. So a bucket seldom has to be taken apart again.
 _BUCKET_SECONDS = 900
 _SIZE_LIMITS = (200_000, 272_000)
+_INSTANT = 1e-6
 
 
 def family_of(files: list[FileSurvey[Any]]) -> Family:
@@ -33,27 +34,30 @@ def family_of(files: list[FileSurvey[Any]]) -> Family:
 def count(files: list[FileSurvey[Any]], *, apart: bool = False) -> Family:
     """The family of these files with its threads and problems. `apart` is as for `buckets_of`."""
     family, problems = family_of(files), Problems()
-    is_surveyed = family.format in surveyors()
-    if not is_surveyed and (agent := agents().get(family.format or "")):
-        beside = (side for file in files for side in (f"{file.path}-wal", *agent.side_files(Path(file.path))))
-        family.side_files = {str(path): side_stamp(str(path)) for path in beside}
+    family.side_files = {path: side_stamp(path) for file in files for path in _side_files(file)}
     usages = usages_of(files, problems)
-    held = {path for used in usages for path in used.info.paths}
-    damaged = {file.path for file in files if file.damage}
-    if not is_surveyed:  # a reader reports a lost line with its number, and a lost file without
-        lost = (problem.path for problem in problems if problem.line or problem.path not in held)
-        damaged.update(family.stamps.keys() & lost)
     family.settings = {path: side_stamp(path) for used in usages for path in used.depends_on}
+    with_threads = {path for used in usages for path in used.info.paths}
+    damaged = {file.path for file in files if file.damage}
+    if family.format not in surveyors():
+        # A reader reports a lost line with its number, and a lost file without one.
+        lost = (problem.path for problem in problems if problem.line or problem.path not in with_threads)
+        damaged.update(family.stamps.keys() & lost)
     family.threads = [
         _summary(used, buckets_of(used, apart=apart) + rest, not damaged.isdisjoint(used.info.paths))
         for used, rest in zip(usages, unitemized(usages), strict=True)
     ]
-    family.problems, family.unreadable = list(problems), bool(damaged - held)
-    if (
-        family.unreadable and family.side_files
-    ):  # a database may only have been locked, so try again next time
+    family.problems, family.unreadable = list(problems), bool(damaged - with_threads)
+    if family.unreadable and family.side_files:
+        # A database may only have been locked. This stamp is never current, so it is tried again.
         family.settings[family.key] = ABSENT
     return family
+
+
+def _side_files(file: FileSurvey[Any]) -> list[str]:
+    """A survey reads one file alone. A reader may also read those beside it, such as a database's log."""
+    agent = None if file.survey else agents().get(file.format or "")
+    return [f"{file.path}-wal", *map(str, agent.side_files(Path(file.path)))] if agent else []
 
 
 def load_surveys(stored: Mapping[str, bytes | None]) -> list[FileSurvey[Any]]:
@@ -64,21 +68,19 @@ def load_surveys(stored: Mapping[str, bytes | None]) -> list[FileSurvey[Any]]:
 def usages_of(files: list[FileSurvey[Any]], problems: Problems) -> list[ThreadUsage]:
     for file in files:
         file.report(problems)
-    told = files[0].format
-    if told is None:
+    format = files[0].format
+    if format is None:
         return []
-    if told not in surveyors():
+    if format not in surveyors():
         from promptkit.archive.catalog.unsurveyed import read_usages
 
-        usages = list(read_usages(told, [Path(file.path) for file in files], problems))
-    else:
-        surveys = {file.path: file.survey for file in files if file.format == told}
-        usages = list(surveyors()[told].divide(surveys, problems))
+        return read_usages(format, [Path(file.path) for file in files], problems)
+    surveys = {file.path: file.survey for file in files if file.format == format}
+    usages = list(surveyors()[format].divide(surveys, problems))
     for used in usages:
         for request in used.requests:
-            # A gateway that does not count says 0. A thread's reader has made all zeros unknown already.
-            if (tokens := request.tokens) and not tokens[0] and (tokens[4] or told in surveyors()):
-                request.tokens, request.partial = tokens if tokens[4] else None, True
+            if request.tokens == NO_TOKENS:  # as a gateway that does not count says
+                request.tokens = None
     return usages
 
 
@@ -86,14 +88,15 @@ def buckets_of(used: ThreadUsage, *, apart: bool = False) -> list[Bucket]:
     """Sum a thread's requests and tool results. With `apart`, only those of one time and size go together."""
     requests: defaultdict[Hashable, list[RequestUsage]] = defaultdict(list)
     results: defaultdict[Hashable, list[ToolResult]] = defaultdict(list)
+    period = _INSTANT if apart else _BUCKET_SECONDS
     for request in used.requests:
-        time, size = request.time, request.tokens[0] if request.tokens else 0
-        if not apart:
-            time, size = time and time // _BUCKET_SECONDS, bisect_left(_SIZE_LIMITS, size)
-        requests[time, request.model, request.service, size].append(request)
+        size = request.tokens[INPUT] if request.tokens else 0
+        size_class = size if apart else bisect_left(_SIZE_LIMITS, size)
+        start = None if request.time is None else request.time // period
+        requests[start, request.model, request.service, size_class].append(request)
     for result in used.results:
-        time = result.time
-        results[time if apart else time and time // _BUCKET_SECONDS, result.model, None, 0].append(result)
+        start = None if result.time is None else result.time // period
+        results[start, result.model, None, 0].append(result)
     return [_bucket(requests.get(key, []), results.get(key, [])) for key in {**requests, **results}]
 
 
@@ -102,12 +105,18 @@ def _bucket(requests: list[RequestUsage], results: list[ToolResult]) -> Bucket:
     times = [step.time for step in steps if step.time is not None]
     bucket = Bucket(min(times), max(times), steps[0].model) if times else Bucket(None, None, steps[0].model)
     bucket.tool_results, bucket.tool_bytes = len(results), sum([result.size for result in results])
-    known = [request.tokens for request in requests if request.tokens]
+    known = []
+    for request in requests:
+        bucket.service = request.service
+        bucket.web_searches += request.web_searches
+        if tokens := request.tokens:
+            known.append(tokens)
+            if request.partial or (tokens[OUTPUT] and not tokens[INPUT]):  # some gateways count only output
+                bucket.partial += 1
     bucket.requests, bucket.missing = len(known), len(requests) - len(known)
     if known:
-        bucket.tokens, bucket.service = sum_tokens(known), requests[0].service
-        bucket.smallest, bucket.largest = min(known)[0], max(known)[0]
-        bucket.partial = len([request for request in requests if request.partial and request.tokens])
+        bucket.tokens = sum_tokens(known)
+        bucket.smallest, bucket.largest = min(known)[INPUT], max(known)[INPUT]
     return bucket
 
 

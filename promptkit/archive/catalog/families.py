@@ -7,15 +7,15 @@ from decimal import Decimal
 
 from msgspec import Struct
 
+from promptkit.agents.survey import AgentTotal
 from promptkit.records.errors import Problem
 from promptkit.records.thread import Relation
-from promptkit.records.usage import Service, Tokens
+from promptkit.records.usage import NO_TOKENS, Service, Tokens
 
 Stamp = tuple[int, int, int]
 """A file's size and times. While they stay, so does what is known of the file."""
 
 ABSENT: Stamp = (-1, 0, 0)
-NO_TOKENS: Tokens = (0, 0, 0, 0, 0, 0)
 
 
 def stamp_of(path: str) -> Stamp:
@@ -61,8 +61,14 @@ class Bucket(Struct, array_like=True, omit_defaults=True, gc=False):
     partial: int = 0
     """Requests whose usage may be too low."""
     service: Service | None = None
-    agent_total: tuple[Tokens, Decimal | None] | None = None
-    """The agent's own tokens and cost. Where it is set, `tokens` are the part that no request shows."""
+    web_searches: int = 0
+    search_fees: Decimal | None = None
+    agent_total: AgentTotal | None = None
+    """Where it is set, `tokens` and `web_searches` are the part of it that no request shows."""
+
+    @property
+    def has_usage(self) -> bool:
+        return bool(self.requests or self.agent_total)
 
 
 class Summary(Struct, array_like=True, gc=False):
@@ -107,10 +113,7 @@ class Files(Struct, array_like=True, eq=False, gc=False):
         return next(iter(self.stamps))
 
     def sides_are_current(self, stamp: Callable[[str], Stamp] = side_stamp) -> bool:
-        beside = self.side_files or self.settings
-        return not beside or all(
-            stamp(path) == old for path, old in (self.side_files | self.settings).items()
-        )
+        return all(stamp(path) == old for path, old in (self.side_files | self.settings).items())
 
     def is_current(self) -> bool:
         unchanged = all(stamp_or_absent(path) == stamp for path, stamp in self.stamps.items())
@@ -127,3 +130,8 @@ class Family(Files, array_like=True, eq=False, gc=False):
     problems: list[Problem] = []
     unreadable: bool = False
     """Whether a file is damaged that belongs to none of the threads."""
+    renamed: dict[str, str] = {}
+    """The ids under which threads are listed whose own id another history bears too. It is not cached."""
+
+    def buckets(self) -> list[Bucket]:
+        return [bucket for thread in self.threads or () for bucket in thread.buckets]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from promptkit.archive.catalog.families import Summary
+from promptkit.archive.catalog.families import Bucket
 from promptkit.archive.catalog.store import Store, pack, unpack
 from promptkit.prices.costs import Prices
 from promptkit.prices.listed import Tariff
@@ -22,13 +22,16 @@ def save_prices(store: Store, prices: Prices) -> None:
     store.put(_TARIFFS, pack(list(prices.tariffs.items())))
 
 
-def price(threads: Iterable[Summary], prices: Prices) -> bool:
+def price(buckets: Iterable[Bucket], prices: Prices) -> bool:
     """Fill in the costs. False if the rates change within a bucket, which must then be taken apart."""
-    for thread in threads:
-        for bucket in thread.buckets:
-            if bucket.requests or bucket.agent_total:
-                rates = prices.rates(bucket.model, bucket.service, bucket.first, bucket.smallest)
-                if rates != prices.rates(bucket.model, bucket.service, bucket.last, bucket.largest):
-                    return False
-                bucket.cost = rates.cost(bucket.tokens).total if rates else None
+    for bucket in buckets:
+        if not (bucket.has_usage or bucket.web_searches):
+            continue
+        rates = prices.rates(bucket.model, bucket.service, bucket.first, bucket.smallest)
+        if rates != prices.rates(bucket.model, bucket.service, bucket.last, bucket.largest):
+            return False
+        if rates and bucket.has_usage:
+            bucket.cost = rates.cost(bucket.tokens).total
+        if rates and bucket.web_searches and rates.web_search is not None:
+            bucket.search_fees = rates.web_search * bucket.web_searches
     return True

@@ -67,7 +67,10 @@ def _count(stored: Mapping[str, bytes | None]) -> bytes:
 
 def _counted(families: list[Family], store: Store, prices: Prices, progress: Progress | None) -> list[Family]:
     tasks = [
-        (family.size // (_SURVEYED_SHARE if family.format in surveyors() else 1), _stored(family, store))
+        (
+            family.size // (_SURVEYED_SHARE if family.format in surveyors() else 1),
+            store.get_each(family.stamps),
+        )
         for family in families
         if family.threads is None
     ]
@@ -77,14 +80,10 @@ def _counted(families: list[Family], store: Store, prices: Prices, progress: Pro
 
 
 def _priced(family: Family, store: Store, prices: Prices) -> Family:
-    if not price(family.threads or (), prices):
-        family = count(load_surveys(_stored(family, store)), apart=True)
-        price(family.threads or (), prices)
+    if not price(family.buckets(), prices):
+        family = count(load_surveys(store.get_each(family.stamps)), apart=True)
+        price(family.buckets(), prices)
     return family
-
-
-def _stored(family: Family, store: Store) -> dict[str, bytes | None]:
-    return {path: store.get(path) for path in family.stamps}
 
 
 def _merge_relatives(families: list[Family]) -> list[Family]:

@@ -8,7 +8,7 @@ import json
 import os
 import sqlite3
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -113,6 +113,9 @@ class Store:
             query = "SELECT checksum, value FROM entries WHERE key = ?"
             checksum, value = self._database.execute(query, [_key(key)]).fetchone() or (None, None)
         return value if isinstance(value, bytes) and zlib.crc32(value) == checksum else None
+
+    def get_each(self, keys: Iterable[str]) -> dict[str, bytes | None]:
+        return {key: self.get(key) for key in keys}
 
     def put(self, key: str, value: bytes | None) -> None:
         """Keep a value, or with None forget one. Writes are batched, so that locks are held briefly."""

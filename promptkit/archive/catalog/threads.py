@@ -5,7 +5,7 @@ A repeated command checks each file's stamp and reads one cached value. It impor
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,8 +22,7 @@ from promptkit.files.formats import CAPTURES, PROTOCOLS
 from promptkit.reading import no_history, open_found
 from promptkit.records.errors import InputError, Problem, Problems, StrPath
 from promptkit.records.sources import Sources
-from promptkit.records.thread import Thread
-from promptkit.records.usage import Service
+from promptkit.records.thread import Thread, ThreadInfo
 
 if TYPE_CHECKING:
     from promptkit.prices.costs import Prices
@@ -57,13 +56,9 @@ class Catalog:
     def is_orphan(self, id: str) -> bool:
         return self.threads[id].parent not in self.threads
 
-    def family_key(self, id: str) -> str:
-        """Equal for the threads that are opened together."""
-        return self.accounts[id][0].key
-
-    def priced_by(self) -> set[tuple[str | None, Service | None]]:
-        """Every model and service in the history."""
-        return {(one.model, one.service) for thread in self.threads.values() for one in thread.buckets}
+    def family(self, id: str) -> Family:
+        """The files from which a thread is counted, and with which it is opened."""
+        return self.accounts[id][0]
 
     def outside_threads(self) -> list[Problem]:
         """The problems of files and folders that yielded no thread."""
@@ -71,37 +66,60 @@ class Catalog:
         return [problem for problem in self.problems if problem.path not in paths]
 
     def open(self, ids: Iterable[str], sources: Sources | None, problems: Problems) -> Iterator[Thread]:
-        """Open threads in the order given, each family once, and without their companions."""
+        """Open threads in the order given."""
         ids = list(dict.fromkeys(ids))
-        waiting, opened = set(ids), dict[str, Thread]()
-        for id in ids:
-            if id not in opened:
-                family = self.accounts[id][0]
-                threads = open_families([family], sources or Sources(), problems)
-                wanted = (other for other in waiting & threads.keys() if self.accounts[other][0] is family)
-                opened.update((other, threads[other]) for other in wanted)
-            if id not in opened:
-                raise InputError(f"no longer holds thread {id}", self.threads[id].paths[0])
-            waiting.discard(id)
-            yield opened.pop(id)
+        return map(ThreadOpener(self, ids, sources, problems).open, ids)
 
-    def usages(self, ids: Iterable[str]) -> "Iterator[tuple[ThreadUsage, Prices]]":
-        """Threads response by response, with the prices to go by. One family is in memory at a time."""
-        from promptkit.archive.catalog.counting import load_surveys, usages_of
+    def prices(self, file: StrPath | None = None) -> "Prices":
+        """The list prices, under the user's own from `file`. An entry that fits no request is a problem."""
         from promptkit.archive.catalog.pricing import load_prices
 
-        wanted: dict[str, set[str]] = {}
-        for thread in ids:
-            wanted.setdefault(self.family_key(thread), set()).add(thread)
         with closing(Store(cache_file(self.roots))) as store:
-            prices = load_prices(store)
-            for threads in wanted.values():
-                files = load_surveys(
-                    {path: store.get(path) for path in self.accounts[min(threads)][0].stamps}
-                )
-                yield from (
-                    (used, prices) for used in usages_of(files, Problems()) if used.info.id in threads
-                )
+            prices = load_prices(store, file)
+        if prices.overrides:
+            used = {(one.model, one.service) for thread in self.threads.values() for one in thread.buckets}
+            prices.overrides.report_unused(used, self.problems)
+        return prices
+
+    def usages(self, ids: Iterable[str]) -> Iterator[ThreadUsage]:
+        """Threads request by request. One family is in memory at a time."""
+        from promptkit.archive.catalog.counting import load_surveys, usages_of
+
+        wanted: dict[Family, set[str]] = {}
+        for id in ids:
+            wanted.setdefault(self.family(id), set()).add(id)
+        with closing(Store(cache_file(self.roots))) as store:
+            for family, members in wanted.items():
+                for used in usages_of(load_surveys(store.get_each(family.stamps)), Problems()):
+                    used.info = _as_listed(used.info, family)
+                    if used.info.id in members:
+                        yield used
+
+
+class ThreadOpener:
+    """Opens each of some threads once, without its companions.
+
+    Its relatives among them are kept until they are asked for, since one database may hold thousands.
+    """
+
+    def __init__(
+        self, catalog: Catalog, ids: Iterable[str], sources: Sources | None, problems: Problems
+    ) -> None:
+        self._catalog, self._sources, self._problems = catalog, sources or Sources(), problems
+        self._waiting = set(ids)
+        self._opened: dict[str, Thread] = {}
+
+    def open(self, id: str) -> Thread:
+        """Raises InputError if its files no longer hold it."""
+        if id not in self._opened:
+            family = self._catalog.family(id)
+            for other, thread in open_families([family], self._sources, self._problems).items():
+                if other in self._waiting and self._catalog.family(other) is family:
+                    self._opened[other] = thread
+        if id not in self._opened:
+            raise InputError(f"no longer holds thread {id}", self._catalog.threads[id].paths[0])
+        self._waiting.discard(id)
+        return self._opened.pop(id)
 
 
 def open_catalog(path: StrPath | None, problems: Problems, progress: Progress | None = None) -> Catalog:
@@ -123,7 +141,7 @@ def open_catalog(path: StrPath | None, problems: Problems, progress: Progress | 
             if family.unreadable and not family.threads and roots == [Path(problem.path or "")]:
                 raise InputError(problem.cause, problem.path, problem.line)
             problems.add(problem.cause, problem.path, problem.line)
-    threads, accounts = _best_accounts(families, problems)
+    threads, accounts = _best_accounts(families)
     if not threads:
         raise no_history(_found(roots, families))
     for agent in agents().values():
@@ -151,8 +169,21 @@ def _current_families(
 
 
 def open_families(families: list[Family], sources: Sources, problems: Problems) -> dict[str, Thread]:
-    history = open_found(_found([Path(min(families[0].stamps))], families), sources, problems)
-    return {thread.info.id: thread for thread in history.threads}
+    """Their threads, by the ids under which the first family's are listed."""
+    threads = open_found(_found([Path(families[0].key)], families), sources, problems).threads
+    for thread in threads:
+        thread.info = _as_listed(thread.info, families[0])
+    return {thread.info.id: thread for thread in threads}
+
+
+def _as_listed(info: ThreadInfo, family: Family) -> ThreadInfo:
+    if not family.renamed:
+        return info
+    return replace(
+        info,
+        id=family.renamed.get(info.id, info.id),
+        parent=family.renamed.get(info.parent or "", info.parent),
+    )
 
 
 def _stamps(roots: list[Path], problems: Problems) -> dict[str, Stamp]:
@@ -167,33 +198,39 @@ def _stamps(roots: list[Path], problems: Problems) -> dict[str, Stamp]:
     return stamps
 
 
-def _best_accounts(
-    families: list[Family], problems: Problems
-) -> tuple[dict[str, Summary], dict[str, list[Family]]]:
+def _best_accounts(families: list[Family]) -> tuple[dict[str, Summary], dict[str, list[Family]]]:
     """Each thread counts once: from history, else from a protocol log, else from a capture."""
+    saved = histories()
+    _tell_namesakes_apart([family for family in families if family.format in saved])
     threads: dict[str, Summary] = {}
     accounts: dict[str, list[Family]] = {}
-    saved = histories()
     for formats in (saved, PROTOCOLS, CAPTURES):
         held = [
             (one, family) for family in families if family.format in formats for one in family.threads or ()
         ]
         for thread, family in sorted(held, key=lambda pair: pair[0].is_captured):
-            best = threads.setdefault(thread.id, thread)
+            threads.setdefault(thread.id, thread)
             accounts.setdefault(thread.id, []).append(family)
-            if (
-                best is not thread
-                and formats is saved
-                and not thread.is_captured
-                and best.buckets != thread.buckets
-            ):
-                best.damaged = True
-                problems.add(
-                    f"its thread {thread.id} is left out, as {best.paths[0]} holds another of that id",
-                    thread.paths[0],
-                )
     latest_first = sorted(threads.values(), key=lambda thread: (-(thread.updated or 0), thread.id))
     return {thread.id: thread for thread in latest_first}, accounts
+
+
+def _tell_namesakes_apart(families: list[Family]) -> None:
+    """Where histories hold different threads of one id, the later ones are listed as `id@2` and so on."""
+    bearers: dict[str, list[Summary]] = {}
+    for family in sorted(families, key=lambda family: str(family.format)):
+        for thread in family.threads or ():
+            if thread.is_captured:
+                continue
+            earlier = bearers.setdefault(thread.id, [])
+            if any(thread.buckets == other.buckets for other in earlier):
+                continue
+            earlier.append(thread)
+            if len(earlier) > 1:
+                family.renamed[thread.id] = f"{thread.id}@{len(earlier)}"
+        for thread in (family.threads or ()) if family.renamed else ():
+            thread.id = family.renamed.get(thread.id, thread.id)
+            thread.parent = family.renamed.get(thread.parent or "", thread.parent)
 
 
 def _found(roots: list[Path], families: list[Family]) -> Found:

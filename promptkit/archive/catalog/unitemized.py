@@ -11,7 +11,7 @@ from math import inf
 
 from promptkit.agents.survey import AgentTotal, RequestUsage, ThreadUsage
 from promptkit.archive.catalog.families import Bucket
-from promptkit.records.usage import Tokens, sum_tokens
+from promptkit.records.usage import INPUT, OUTPUT, Tokens, sum_tokens
 
 _MODEL_SUFFIXES = re.compile(r"(-\d{8})?(\[.*\])?$")
 """A date or a window size, which the name that was asked for and the name that answered may differ in."""
@@ -40,11 +40,19 @@ def _buckets(used: ThreadUsage, spawned: defaultdict[str | None, list[ThreadUsag
         # A sub-agent may have worked on between its parent's last record and the saving of the total.
         shown = _between(used.requests, start, saved)
         shown += [one for member in members[1:] for one in _between(member.requests, start, next_start)]
-        rests = _rests(runs[start], shown)
-        if any(rest[0] or rest[4] for rest in rests):
-            time = used.updated if saved == inf else saved
-            for total, rest in zip(runs[start], rests, strict=True):
-                yield Bucket(time, time, _name(total.model), rest, agent_total=(total.tokens, total.cost))
+        yield from _excess(runs[start], shown, used.updated if saved == inf else saved)
+
+
+def _excess(totals: list[AgentTotal], shown: list[RequestUsage], time: float | None) -> list[Bucket]:
+    """Empty if the requests account for all of the totals."""
+    buckets, searches_shown = [], sum(request.web_searches for request in shown)
+    for total, rest in zip(totals, _rests(totals, shown), strict=True):
+        model = total.model and total.model.partition("[")[0]
+        searches = max(0, total.web_searches - searches_shown)
+        searches_shown -= total.web_searches - searches
+        buckets.append(Bucket(time, time, model, rest, web_searches=searches, agent_total=total))
+    exceeds = any(one.tokens[INPUT] or one.tokens[OUTPUT] or one.web_searches for one in buckets)
+    return buckets if exceeds else []
 
 
 def _between(requests: list[RequestUsage], start: float, end: float) -> list[RequestUsage]:
@@ -80,10 +88,6 @@ def _cancel(one: list[int], other: list[int]) -> None:
     for place, shared in enumerate(map(min, one, other)):
         one[place] -= shared
         other[place] -= shared
-
-
-def _name(model: str) -> str:
-    return model.partition("[")[0]
 
 
 def _key(model: str | None) -> str:

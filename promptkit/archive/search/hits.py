@@ -9,9 +9,9 @@ from functools import cache
 from itertools import islice
 from typing import BinaryIO
 
-from promptkit.archive.catalog.families import Family, Summary, moment
+from promptkit.archive.catalog.families import Summary, moment
 from promptkit.archive.catalog.store import discard_if_corrupt, index_file
-from promptkit.archive.catalog.threads import Catalog, open_catalog, open_families
+from promptkit.archive.catalog.threads import Catalog, ThreadOpener, open_catalog
 from promptkit.archive.catalog.workers import Progress
 from promptkit.archive.filters import Filter
 from promptkit.archive.search.index import Candidates, WordIndex
@@ -21,8 +21,6 @@ from promptkit.archive.search.words import excerpt, fold, locate, spaced_words
 from promptkit.files.lines import read_at
 from promptkit.files.streams import open_decoded
 from promptkit.records.errors import InputError, Problem, Problems, StrPath
-from promptkit.records.sources import Sources
-from promptkit.records.thread import Thread
 from promptkit.records.transcript import EntryKind
 
 
@@ -83,10 +81,10 @@ def find_hits(
         raise InputError("there is nothing to search for")
     wanted, threads = fold(text), chosen.threads(catalog)
     candidates = _candidates(catalog, wanted, [thread.id for thread in threads], progress)
-    scanner = _Scanner(catalog, wanted)
+    opener = ThreadOpener(catalog, (thread.id for thread in threads), None, Problems())
     for thread in threads:
         hits = _confirmed(thread, candidates[thread.id], wanted) if thread.id in candidates else None
-        for hit in scanner.hits(thread) if hits is None else hits:
+        for hit in _scanned(catalog, opener, thread, wanted) if hits is None else hits:
             if (not kinds or hit.kind in kinds) and chosen.takes_time(
                 hit.time.timestamp() if hit.time else thread.updated
             ):
@@ -104,7 +102,7 @@ def _candidates(catalog: Catalog, wanted: str, ids: list[str], progress: Progres
         return {}
     by_format: dict[str, list[str]] = {}
     for id in ids:
-        by_format.setdefault(str(catalog.accounts[id][0].format), []).append(id)
+        by_format.setdefault(str(catalog.family(id).format), []).append(id)
     found: Candidates = {}
     for format, members in by_format.items():
         file = index_file(catalog.store, format)
@@ -142,30 +140,13 @@ def _confirmed(thread: Summary, candidates: list[tuple[int, Passage]], wanted: s
     return hits
 
 
-class _Scanner:
-    """Reads threads whole. The last family stays open, since one database may hold thousands of them."""
-
-    def __init__(self, catalog: Catalog, wanted: str) -> None:
-        self._catalog, self._wanted = catalog, wanted
-        self._unread: dict[str, Thread] = {}
-        self._family: Family | None = None
-
-    def hits(self, thread: Summary) -> Iterator[Hit]:
-        try:
-            for position, entry in searched_entries(self._open(thread), self._catalog.is_orphan(thread.id)):
-                if span := locate(self._wanted, entry.text):
-                    passage = Passage.of(entry, thread.paths[0])
-                    yield _hit(thread, position, passage, excerpt(entry.text, *span))
-        except InputError as error:
-            self._catalog.problems.add(error.cause, error.path, error.line)
-
-    def _open(self, thread: Summary) -> Thread:
-        family = self._catalog.accounts[thread.id][0]
-        if family is not self._family:
-            self._unread, self._family = open_families([family], Sources(), Problems()), family
-        if thread.id not in self._unread:
-            raise InputError(f"no longer holds thread {thread.id}", thread.paths[0])
-        return self._unread.pop(thread.id)
+def _scanned(catalog: Catalog, opener: ThreadOpener, thread: Summary, wanted: str) -> Iterator[Hit]:
+    try:
+        for position, entry in searched_entries(opener.open(thread.id), catalog.is_orphan(thread.id)):
+            if span := locate(wanted, entry.text):
+                yield _hit(thread, position, Passage.of(entry, thread.paths[0]), excerpt(entry.text, *span))
+    except InputError as error:
+        catalog.problems.add(error.cause, error.path, error.line)
 
 
 def _hit(thread: Summary, position: int, passage: Passage, excerpt: str) -> Hit:

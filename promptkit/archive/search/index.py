@@ -9,6 +9,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from promptkit.archive.catalog.families import Family
 from promptkit.archive.catalog.store import connect, unpack
 from promptkit.archive.catalog.threads import Catalog
 from promptkit.archive.catalog.workers import Progress, run_all
@@ -84,7 +85,7 @@ class WordIndex:
     def _stamp(self, id: str) -> str:
         """Changes with a thread's files, and when an ancestor comes or goes."""
         catalog = self._catalog
-        thread, stamps = catalog.threads[id], catalog.accounts[id][0].stamps
+        thread, stamps = catalog.threads[id], catalog.family(id).stamps
         paths = thread.paths
         if len(paths) == 1 and paths[0] in stamps and not thread.parent:  # as most are, and soon told
             return str(stamps[paths[0]])
@@ -99,15 +100,14 @@ class WordIndex:
     def _refresh(self, stale: list[str], stamps: Mapping[str, str], progress: Progress | None) -> None:
         self._forget_the_departed()
         catalog, indexed = self._catalog, self._indexed()
-        by_family: dict[str, list[Stale]] = {}
+        by_family: dict[Family, list[Stale]] = {}
         for id in stale if indexed else stamps:
             query = "SELECT checksum FROM passages WHERE thread = ? ORDER BY id"
             rows = (
                 [row for (row,) in self._database.execute(query, [indexed[id][0]])] if id in indexed else []
             )
-            by_family.setdefault(catalog.family_key(id), []).append(Stale(id, catalog.is_orphan(id), rows))
-        families = [(catalog.accounts[threads[0].id][:1], threads) for threads in by_family.values()]
-        tasks = [(family[0].size, (family, threads)) for family, threads in families]
+            by_family.setdefault(catalog.family(id), []).append(Stale(id, catalog.is_orphan(id), rows))
+        tasks = [(family.size, (family, threads)) for family, threads in by_family.items()]
         for batch in _batches(run_all(index_family, tasks, "Indexing history", progress, effort=5)):
             with self._database:
                 self._database.execute("BEGIN IMMEDIATE")

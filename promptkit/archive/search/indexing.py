@@ -53,17 +53,17 @@ def row_checksum(position: int, passage: bytes) -> int:
     return zlib.crc32(passage, position)
 
 
-def index_family(task: tuple[list[Family], list[Stale]]) -> list[Update]:
+def index_family(task: tuple[Family, list[Stale]]) -> list[Update]:
     """A thread that cannot be read, or is being written, gets no update, and is read when it is searched."""
-    families, stale = task
+    family, stale = task
     updates = []
     with contextlib.suppress(InputError, OSError):
-        threads = open_families(families, Sources(), Problems())
+        threads = open_families([family], Sources(), Problems())
         for wanted in stale:
             if wanted.id in threads:
                 updates.append(_update(threads.pop(wanted.id), wanted))
     # Words that were written after the catalog's checksums would not be noticed if they were scrubbed.
-    return updates if families[0].is_current() else []
+    return updates if family.is_current() else []
 
 
 def _update(thread: Thread, stale: Stale) -> Update:

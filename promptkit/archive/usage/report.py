@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 from msgspec.structs import replace
 
@@ -14,7 +14,12 @@ from promptkit.archive.usage.totals import Totals, total
 from promptkit.records.errors import InputError, Problem, Problems, StrPath
 from promptkit.records.usage import Service
 
+if TYPE_CHECKING:
+    from promptkit.prices.overrides import Overrides
+
 Grouping = Literal["thread", "root", "day", "month", "model", "project", "agent"]
+
+_BY_DATE = ("day", "month")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,9 +62,13 @@ def usage(
 def report(
     catalog: Catalog, chosen: Filter, by: Grouping, zone: tzinfo | None, prices: StrPath | None
 ) -> UsageReport:
-    threads = _narrowed(catalog, chosen, zone if by in ("day", "month") else None, by in ("day", "month"))
-    if prices is not None:
-        threads = _repriced(threads, prices, catalog)
+    threads = chosen.threads(catalog)
+    if chosen.period() or by in _BY_DATE:
+        threads = _cut_at_edges(threads, catalog, chosen, by, zone)
+    if chosen.period() or chosen.model:
+        threads = [_narrowed(thread, chosen) for thread in threads]
+    if prices is not None and (overrides := catalog.prices(prices).overrides):
+        threads = [_repriced(thread, overrides) for thread in threads]
     by_thread = {thread.id: total(thread.buckets, damaged=thread.damaged) for thread in threads}
     buckets = [bucket for thread in threads for bucket in thread.buckets]
     unpriced = {
@@ -78,59 +87,49 @@ def report(
     )
 
 
-def _narrowed(catalog: Catalog, chosen: Filter, zone: tzinfo | None, by_date: bool) -> list[Summary]:
-    """The chosen threads, with just the buckets that the filter takes, none of which spans two days."""
-    period = chosen.period()
+def _cut_at_edges(
+    threads: list[Summary], catalog: Catalog, chosen: Filter, by: Grouping, zone: tzinfo | None
+) -> list[Summary]:
+    """The threads, counted again request by request where a bucket spans the edge of the period or a day."""
+    edges = chosen.period() or ()
 
-    def is_cut(bucket: Bucket) -> bool:
-        if bucket.first is None or bucket.last is None:
+    def spans_edge(bucket: Bucket) -> bool:
+        if bucket.first is None or bucket.last is None or bucket.first == bucket.last:
             return False
-        cut_by_period = any(bucket.first < edge <= bucket.last for edge in period or ())
-        return cut_by_period or (by_date and _day(bucket.first, zone) != _day(bucket.last, zone))
+        if by in _BY_DATE and _day(bucket.first, zone) != _day(bucket.last, zone):
+            return True
+        return any(bucket.first < edge <= bucket.last for edge in edges)
 
-    threads = {thread.id: thread for thread in chosen.threads(catalog)}
-    if cut := [
-        id for id, thread in threads.items() if (period or by_date) and any(map(is_cut, thread.buckets))
-    ]:
-        from promptkit.archive.catalog.counting import buckets_of
-        from promptkit.archive.catalog.pricing import price
+    to_cut = [thread.id for thread in threads if any(map(spans_edge, thread.buckets))]
+    if not to_cut:
+        return threads
+    from promptkit.archive.catalog.counting import buckets_of
+    from promptkit.archive.catalog.pricing import price
 
-        for used, prices in catalog.usages(cut):
-            thread = threads[used.info.id]
-            buckets = buckets_of(used, apart=True) + [one for one in thread.buckets if one.agent_total]
-            threads[thread.id] = replace(thread, buckets=buckets)
-            price([threads[thread.id]], prices)
-    if period is None and chosen.model is None:
-        return list(threads.values())
-    return [
-        replace(
-            thread,
-            buckets=[
-                one
-                for one in thread.buckets
-                if chosen.takes_time(one.first) and chosen.takes_model(one.model)
-            ],
-        )
-        for thread in threads.values()
-    ]
+    by_id, prices = {thread.id: thread for thread in threads}, catalog.prices()
+    for used in catalog.usages(to_cut):
+        thread, buckets = by_id[used.info.id], buckets_of(used, apart=True)
+        price(buckets, prices)
+        unitemized = [bucket for bucket in thread.buckets if bucket.agent_total]
+        by_id[thread.id] = replace(thread, buckets=buckets + unitemized)
+    return list(by_id.values())
 
 
-def _repriced(threads: list[Summary], file: StrPath, catalog: Catalog) -> list[Summary]:
+def _narrowed(thread: Summary, chosen: Filter) -> Summary:
+    taken = [one for one in thread.buckets if chosen.takes_time(one.first) and chosen.takes_model(one.model)]
+    return replace(thread, buckets=taken)
+
+
+def _repriced(thread: Summary, overrides: "Overrides") -> Summary:
     """An override is flat and starts at midnight UTC, so it holds for a whole bucket or not at all."""
-    from promptkit.prices.overrides import Overrides
-
-    overrides = Overrides(file)
-    overrides.report_unused(catalog.priced_by(), catalog.problems)
-
-    def repriced(bucket: Bucket) -> Bucket:
-        rates = overrides.rates(bucket.model, bucket.service, bucket.first)
-        return (
-            replace(bucket, cost=rates.cost(bucket.tokens).total)
-            if rates and (bucket.requests or bucket.agent_total)
-            else bucket
-        )
-
-    return [replace(thread, buckets=list(map(repriced, thread.buckets))) for thread in threads]
+    buckets = []
+    for bucket in thread.buckets:
+        if bucket.has_usage and (rates := overrides.rates(bucket.model, bucket.service, bucket.first)):
+            # The user's own rate settles a doubt about the region, but not one about the tier.
+            service = bucket.service if bucket.service and bucket.service.tier else None
+            bucket = replace(bucket, cost=rates.cost(bucket.tokens).total, service=service)
+        buckets.append(bucket)
+    return replace(thread, buckets=buckets)
 
 
 def _key_function(

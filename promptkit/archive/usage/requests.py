@@ -24,7 +24,8 @@ class Response:
 
 def responses(catalog: Catalog, threads: Iterable[str] | None = None) -> Iterator[Response]:
     """The requests that these threads, or all, made themselves: thread by thread, in order of time."""
-    for used, prices in catalog.usages(catalog.threads if threads is None else threads):
+    prices = catalog.prices()
+    for used in catalog.usages(catalog.threads if threads is None else threads):
         for request in sorted(used.requests, key=lambda request: request.time or 0):
             usage = cost = None
             if request.tokens:

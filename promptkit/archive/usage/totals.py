@@ -37,21 +37,27 @@ class Totals:
     partial: int
     """Requests whose usage may be too low: it was saved before the response ended, or lacks the input."""
     assumed: int
-    """Requests priced by a tier that history does not record, taken from the agent's present settings."""
+    """Requests whose price is in doubt: the tier is from today's settings, or the region may cost more."""
     complete: bool
-    """False if usage is missing, partial or unitemized, a tier is assumed, or damage may hide usage."""
+    """False if usage is missing, partial or unitemized, a price is assumed, or damage may hide usage."""
     tool_results: int
     tool_bytes: int
     """The UTF-8 bytes of the text that tools returned."""
     unitemized: Unitemized | None
     """It is no part of the other figures."""
+    web_searches: int
+    """Those that the provider ran, the unitemized included."""
+    search_fees_usd: Decimal | None
+    """What it charges for them, which is no part of the other costs. None if a fee is not listed."""
 
 
 def total(buckets: Sequence[Bucket], *, damaged: bool = False) -> Totals:
     counted = missing = partial = assumed = tool_results = tool_bytes = 0
     cost, unpriced = Decimal(), False
-    tokens, rests = [], []
+    tokens, rests, searching = [], [], []
     for bucket in buckets:
+        if bucket.web_searches:
+            searching.append(bucket)
         if bucket.agent_total:
             rests.append(bucket)
             continue
@@ -80,6 +86,8 @@ def total(buckets: Sequence[Bucket], *, damaged: bool = False) -> Totals:
         tool_results=tool_results,
         tool_bytes=tool_bytes,
         unitemized=unitemized,
+        web_searches=sum(bucket.web_searches for bucket in searching) if searching else 0,
+        search_fees_usd=_known_sum([bucket.search_fees for bucket in searching]) if searching else Decimal(),
     )
 
 
@@ -91,8 +99,8 @@ def _unitemized(buckets: list[Bucket]) -> Unitemized | None:
     return Unitemized(
         usage=usage_of(sum_tokens([bucket.tokens for bucket in rests])),
         cost_usd=_known_sum([bucket.cost for bucket in rests]),
-        agent_total=usage_of(sum_tokens([tokens for tokens, _ in own])),
-        agent_cost_usd=_known_sum([cost for _, cost in own]),
+        agent_total=usage_of(sum_tokens([one.tokens for one in own])),
+        agent_cost_usd=_known_sum([one.cost for one in own]),
     )
 
 
