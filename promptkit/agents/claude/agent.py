@@ -14,6 +14,7 @@ from promptkit.records.thread import Thread
 from promptkit.records.values import JsonObject, as_object, as_text
 
 if TYPE_CHECKING:
+    from promptkit.agents.places import Places
     from promptkit.apis.outline import Outline
     from promptkit.records.rebuilt import Api
 
@@ -75,6 +76,11 @@ class ClaudeCode(Agent):
         from promptkit.agents.claude.sender import sender_of
 
         return sender_of(headers, body) if api == "messages" else None
+
+    def places(self) -> "Places":
+        from promptkit.agents.claude.places import PLACES
+
+        return PLACES
 
     def environment(self, thread: str, paths: Sequence[str]) -> Environment:
         from promptkit.agents.claude.saving import read_environment

@@ -12,6 +12,7 @@ from promptkit.records.thread import Thread
 from promptkit.records.values import JsonObject
 
 if TYPE_CHECKING:
+    from promptkit.agents.places import Places
     from promptkit.apis.outline import Outline
     from promptkit.records.rebuilt import Api
 
@@ -87,6 +88,11 @@ class Opencode(Agent):
         if any(text.startswith(_SUMMARY_REQUESTS) for text in user_texts(body.last_items(1))):
             return Sender(self.name, thread, parent, "compaction")
         return Sender(self.name, thread, parent, "turn" if body.tools else "side")
+
+    def places(self) -> "Places":
+        from promptkit.agents.opencode.places import PLACES
+
+        return PLACES
 
     def copy(self, path: Path, threads: Collection[str], hide: Callable[[str], str] | None) -> bytes:
         from promptkit.agents.opencode.database import extract

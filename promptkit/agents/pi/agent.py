@@ -13,6 +13,7 @@ from promptkit.records.thread import Thread
 from promptkit.records.values import JsonObject
 
 if TYPE_CHECKING:
+    from promptkit.agents.places import Places
     from promptkit.apis.outline import Outline
     from promptkit.records.rebuilt import Api
 
@@ -68,6 +69,11 @@ class Pi(Agent):
         texts = [] if body.tools else user_texts(body.last_items(2))
         summarises = any(text.startswith(_SUMMARY_REQUESTS) for text in texts)
         return Sender(self.name, thread, purpose="compaction" if summarises else "turn")
+
+    def places(self) -> "Places":
+        from promptkit.agents.pi.places import PLACES
+
+        return PLACES
 
 
 AGENT = Pi()
