@@ -37,7 +37,7 @@ Empty().run()
 """
 ROUNDS = 5
 MOST_START_RATIO, MOST_MEGABYTES, MOST_READ_RATIO = 2, 200, 4
-ADDED_BYTES = 1 << 20
+ADDED_BYTES = 4 << 20
 PATIENCE_SECONDS = 60
 BACK = "\x7f"
 ABSENT_WORD = "quillwortless"
@@ -71,8 +71,10 @@ class Terminal:
         return time.perf_counter() - self._since
 
     def wait_until_still(self) -> None:
-        while self._read(2):
-            self.output = ""
+        """Until it neither draws nor reads: a worker may go on with nothing to show."""
+        read = None
+        while self._read(2) or read != self.bytes_read():
+            self.output, read = "", self.bytes_read()
 
     def bytes_read(self) -> int:
         return int(Path(f"/proc/{self.process.pid}/io").read_text().split()[1])
