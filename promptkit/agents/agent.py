@@ -12,6 +12,7 @@ from promptkit.records.thread import Purpose, Thread
 from promptkit.records.values import JsonObject
 
 if TYPE_CHECKING:  # a warm `ls` or `search` has no time to import these
+    from promptkit.agents.places import Places
     from promptkit.agents.survey import ThreadUsage
     from promptkit.apis.outline import Outline
     from promptkit.records.rebuilt import Api
@@ -130,6 +131,10 @@ class Agent(ABC):
 
     def sender(self, api: "Api", headers: Mapping[str, str], body: "Outline") -> Sender | None:
         """None unless this agent sent the request."""
+        return None
+
+    def places(self) -> "Places | None":
+        """Where it writes the values that the parity gate masks, such as the date."""
         return None
 
     def environment(self, thread: str, paths: Sequence[str]) -> Environment:
