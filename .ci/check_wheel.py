@@ -1,6 +1,6 @@
 """Fail unless a wheel holds exactly the package's tracked files, and works outside the checkout.
 
-setuptools silently leaves out a subpackage or a kind of data file that pyproject.toml does not list.
+setuptools silently leaves out a kind of file that pyproject.toml does not list.
 """
 
 import subprocess
