@@ -78,10 +78,10 @@ class Script:
     def result(self, id, content, **fields):
         return self.say([result(id, content)], **fields)
 
-    def reply(self, *blocks, id=None, output=7, stop="end_turn", **fields):
+    def reply(self, *blocks, id=None, sent=10, output=7, stop="end_turn", **fields):
         id = id or f"msg_{self.session}_{len(self.records)}"
         for block in assistant(*blocks)["content"]:
-            usage = {"input_tokens": 10, "output_tokens": output}
+            usage = {"input_tokens": sent, "output_tokens": output}
             message = {"id": id, "model": self.model, "content": [block], "stop_reason": stop, "usage": usage}
             self.line("assistant", message=message, requestRef=self.request, **fields)
         self.request = None

@@ -213,6 +213,22 @@ def totals(share):
     return [(total.tokens[4], total.cost) for total in share.agent_totals]
 
 
+@pytest.mark.parametrize(
+    ("id", "service"),
+    [
+        ("msg_01", None),
+        ("msg_vrtx_01", Service(provider="vertex")),
+        ("msg_bdrk_01", Service(provider="bedrock", assumed=True)),
+    ],
+)
+def test_a_replys_id_names_the_cloud_that_served_it(tmp_path, id, service):
+    script = Script()
+    script.say("One?")
+    script.reply("Done.", id=id)
+    assert script.open(tmp_path).requests()[0].service == service
+    assert pk.usage(tmp_path).total.assumed == ("bdrk" in id)
+
+
 def test_the_agents_total_is_the_last_state_of_each_sum(tmp_path):
     script = save_total(turn(Script(), "One."), 10, since=1000)
     save_total(turn(script, "Two."), 25, since=1000)

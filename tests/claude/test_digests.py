@@ -1,8 +1,10 @@
+import hashlib
 import json
 
 import pytest
 
 import promptkit as pk
+from promptkit.agents.claude.rebuild.request_log import logged_hash
 from promptkit.reading import read
 from tests.claude.script import OPENING, Script, assistant, call, current, reminder, result, sha, system, user
 
@@ -98,17 +100,16 @@ def test_a_request_may_build_on_an_earlier_one_and_place_cache_markers(tmp_path,
     assert sha(thread.rebuild(3).body["messages"][2]) == second["tail"][-1]
 
 
-def test_large_numbers_are_hashed_as_javascript_writes_them(tmp_path):
-    script = current()
-    script.say("Weigh 6e23, please.")
-    script.reply(call("a", atoms=6e23), stop="tool_use")
-    script.result("a", "ok")
-    script.log(
-        user(OPENING, "Weigh 6e23, please."), assistant(call("a", atoms=6e23)), user(result("a", "ok"))
-    )
-    script.reply("Done.")
-    check = script.open(tmp_path).check_digest(2)
-    assert check.rebuilt == check.logged
+@pytest.mark.parametrize(
+    ("value", "written"),
+    [
+        ({"a": 6e23, "b": "6e23]"}, '{"a":6e+23,"b":"6e23]"}'),
+        ({"a": [1.5e-6, 1e-7, 1e-5]}, '{"a":[0.0000015,1e-7,0.00001]}'),
+        ({"a": [{"\ue000": 1, "\U0001f600": 2}]}, '{"a":[{"\U0001f600":2,"\ue000":1}]}'),
+    ],
+)
+def test_a_hash_is_of_json_as_javascript_writes_and_sorts_it(value, written):
+    assert logged_hash(value) == hashlib.sha256(written.encode()).hexdigest()
 
 
 def test_the_log_supplies_wording_that_an_older_version_did_not_save(tmp_path):

@@ -1,3 +1,6 @@
+import pytest
+
+from promptkit import list_threads
 from promptkit.reading import read
 from tests.claude.script import Script
 
@@ -44,13 +47,16 @@ def test_a_fork_of_a_fork_belongs_to_the_one_it_shares_most_with(tmp_path):
     }
 
 
-def test_a_copy_that_kept_every_time_continues_the_shorter_file(tmp_path):
+@pytest.mark.parametrize("both_went_on", [False, True])
+def test_a_copy_that_kept_every_time_is_the_fork_of_the_one_that_stopped_first(tmp_path, both_went_on):
     parent = turn(Script("z"), "One.")
     fork = turn(parent.fork("a", start=100), "Two.")
     del fork.records[0]
-    parent.save(tmp_path)
+    (turn(parent, "Three.") if both_went_on else parent).save(tmp_path)
     fork.save(tmp_path)
     assert links(tmp_path)["a"] == ("fork", "z")
+    for found in (read(tmp_path), list_threads(tmp_path)):
+        assert ["may be its parent" in problem.cause for problem in found.problems] == [True] * both_went_on
 
 
 def test_a_fork_that_starts_at_a_compaction_finds_its_parent(tmp_path):

@@ -8,7 +8,7 @@ import pytest
 import promptkit as pk
 from promptkit.explain.visits import visits
 from promptkit.records.pointers import resolve
-from tests.claude.script import Script, call, text, user
+from tests.claude.script import Script, call, text, told, user
 
 
 def old_script():
@@ -34,6 +34,40 @@ def test_an_attachment_is_sent_and_shown_as_its_data_says(tmp_path, kind, data, 
     thread = script.open(tmp_path)
     assert thread.rebuild().body["messages"] == [user(*[text(None)] * (2 + texts), "One.")]
     assert list(thread.entries())[2].kind == ("context" if texts else "notice")
+
+
+@pytest.mark.parametrize(
+    ("output", "is_new_turn", "later_input", "is_cleared"),
+    [(7, False, 30_000, True), (7, False, 55_000, False), (25_000, True, 30_000, False)],
+)
+def test_a_fall_in_the_input_shows_that_results_were_cleared(
+    tmp_path, output, is_new_turn, later_input, is_cleared
+):
+    script = Script(version="2.1.217")
+    script.say("One?")
+    for id, sent in (("a", 100), ("b", 60_000)):
+        script.reply(call(id), stop="tool_use", sent=sent, output=output)
+        script.result(id, "Much output.")
+    if is_new_turn:
+        script.say("Two?")
+    script.reply("Done.", sent=later_input)
+    thread = script.open(tmp_path)
+    assert "/messages/2/content" not in thread.rebuild(2).assumed
+    assert ("/messages/2/content" in thread.rebuild(3).assumed) == is_cleared
+
+
+def test_a_preview_that_was_sent_for_a_result_replaces_it(tmp_path):
+    script = Script(version="2.1.217")
+    script.say("One?")
+    script.reply(call("a"), stop="tool_use")
+    script.result("a", "Much output.")
+    replaced = {"kind": "tool-result", "toolUseId": "a", "replacement": "A preview."}
+    script.note("content-replacement", replacements=[replaced])
+    script.reply("Done.")
+    thread = script.open(tmp_path)
+    assert thread.rebuild().body["messages"][2]["content"][0]["content"] == "A preview."
+    assert [span.origin.label for span in pk.blame(thread).find("A preview.")] == ["result of Bash"]
+    assert told(thread, "tool_result") == ["Much output."]
 
 
 def test_cleared_results_put_only_their_own_messages_in_doubt(tmp_path):

@@ -8,7 +8,11 @@ from promptkit.agents.claude.rebuild.versions import takes_system_turns
 from promptkit.agents.claude.transcript.index import Index
 from promptkit.agents.claude.transcript.nodes import Kind, Node
 from promptkit.agents.claude.transcript.points import RequestPoint
+from promptkit.records.usage import usage_of
 
+_LEAST_CLEARED = 10_000
+"""Claude Code clears results only if it expects to save twice as many tokens."""
+_CLEARED = "Claude Code may have cleared some old tool results, which the transcript still holds."
 _LOST_ON_RESUME = "If the session was resumed, it lost some lines that hooks or commands added in mid-turn."
 
 
@@ -65,8 +69,11 @@ def mark_assumed_layout(
     for at, message in enumerate(draft.messages):
         for pointer, why in message.assumptions.items():
             _assume(draft, [f"/messages/{at}{pointer}"], why)
-    cleared = _results_before_clearing(draft.messages, lines)
-    _assume(draft, cleared, "Claude Code cleared some old tool results, which the transcript still holds.")
+    # Clearing empties tool results where they stand, so every message keeps its place.
+    cleared_at = _last_clearing(lines, point)
+    for at, message in enumerate(draft.messages if cleared_at else ()):
+        if any(line.kind is Kind.RESULT and line.order < cleared_at for line in message.lines):
+            _assume(draft, [f"/messages/{at}/content"], _CLEARED)
 
 
 def _with_side_lines(
@@ -88,12 +95,26 @@ def _assume(draft: RequestDraft, pointers: Iterable[str], why: str) -> None:
         draft.assume(fresh, why)
 
 
-def _results_before_clearing(messages: Sequence[MessageDraft], lines: Sequence[Node]) -> Iterator[str]:
-    """Clearing empties tool results where they stand, so every message keeps its place."""
-    cleared_at = max((line.order for line in lines if line.subtype == "microcompact_boundary"), default=0)
-    for at, message in enumerate(messages if cleared_at else ()):
-        if any(line.kind is Kind.RESULT and line.order < cleared_at for line in message.lines):
-            yield f"/messages/{at}/content"
+def _last_clearing(lines: Sequence[Node], point: RequestPoint) -> int:
+    """The order of the line before which old tool results may have been emptied, or 0.
+
+    Some versions leave a line when they do that. In the others, only the reported input falls.
+    """
+    cleared_at = sent = output_of_turn = droppable_thinking = 0
+    model = None
+    for line in (*lines, point.reply.first) if point.reply else lines:
+        request = line.reply.request if line.reply and line is line.reply.first else None
+        if line.subtype == "microcompact_boundary":
+            cleared_at = line.order
+        elif line.kind is Kind.PROMPT:  # some models forget their thinking when a turn ends
+            droppable_thinking, output_of_turn = droppable_thinking + output_of_turn, 0
+        elif request and request.tokens and lines and line.order > lines[0].order:  # not kept by a compaction
+            usage = usage_of(request.tokens)
+            if request.model == model and 0 < usage.input < sent - droppable_thinking - _LEAST_CLEARED:
+                cleared_at = line.order
+            sent, model, droppable_thinking = usage.input, request.model, 0
+            output_of_turn += usage.output
+    return cleared_at
 
 
 def _shifting_messages(

@@ -4,10 +4,10 @@ from bisect import bisect_left
 from itertools import chain
 
 from promptkit.agents.claude.rebuild import assumptions
-from promptkit.agents.claude.rebuild.drafts import MessageDraft, RequestDraft, Style, logged_hash
+from promptkit.agents.claude.rebuild.drafts import MessageDraft, RequestDraft, Style
 from promptkit.agents.claude.rebuild.messages import Conversation, unsaved
 from promptkit.agents.claude.rebuild.reconcile import reconcile
-from promptkit.agents.claude.rebuild.request_log import RequestLog, digest_of, with_cache_markers
+from promptkit.agents.claude.rebuild.request_log import RequestLog, digest_of, logged_hash, with_cache_markers
 from promptkit.agents.claude.rebuild.snapshots import Snapshots
 from promptkit.agents.claude.rebuild.versions import (
     AGENTS_THAT_CANNOT_DELEGATE,
@@ -22,9 +22,9 @@ from promptkit.agents.claude.transcript.session import Transcript
 from promptkit.agents.claude.transcript.tree import context, preserved, without_held_back
 from promptkit.agents.claude.transcript.wording import message_blocks
 from promptkit.apis.content import text_of
-from promptkit.files.places import RecordReader
+from promptkit.files.places import Place, RecordReader
 from promptkit.records.pointers import join
-from promptkit.records.values import JsonObject, as_object, as_text
+from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
 
 _SETTINGS = ("max_tokens", "thinking", "temperature", "context_management", "output_config")
 # Beta flags, without their dates.
@@ -33,11 +33,30 @@ _CACHE_DIAGNOSIS = "cache-diagnosis"
 _KEPT_THINKING = "thinking-binding-controls"
 
 
+class SentRecords(RecordReader):
+    """Reads lines as they were sent. Where results together are too large, a preview is sent for some."""
+
+    def __init__(self, transcript: Transcript) -> None:
+        super().__init__(transcript.problems)
+        self._previews: dict[str, Json] = {}
+        for place in transcript.index.replacements:
+            for replaced in as_objects(self.at(place).get("replacements")):
+                if call := as_text(replaced.get("toolUseId")):
+                    self._previews[call] = replaced.get("replacement")
+
+    def at(self, place: Place) -> JsonObject:
+        record = super().at(place)
+        for block in message_blocks(record) if self._previews else ():
+            if preview := self._previews.get(as_text(block.get("tool_use_id"))):
+                block["content"] = preview
+        return record
+
+
 class Builder:
     """Builds the requests of one transcript, sharing work between consecutive ones."""
 
     def __init__(self, transcript: Transcript) -> None:
-        self.records = RecordReader(transcript.problems)
+        self.records = SentRecords(transcript)
         self._index = index = transcript.index
         self._points = transcript.all_points
         self._point_of = {point.reply: point for point in self._points if point.reply}

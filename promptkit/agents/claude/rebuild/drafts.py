@@ -1,18 +1,14 @@
 """A request and its messages in the making, and the style in which the request lays them out."""
 
-import hashlib
-import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from promptkit.agents.claude.rebuild.request_log import logged_hash
 from promptkit.agents.claude.rebuild.versions import Version, numbers_of, version_of
 from promptkit.agents.claude.transcript.attachments import Excerpt
 from promptkit.agents.claude.transcript.nodes import Mark, Node
 from promptkit.records.draft import Draft
-from promptkit.records.values import JsonObject, as_objects, compact
-
-_LARGE_EXPONENT = re.compile(rb"e[1-9]\d+[,}\]]")
-_STRING_OR_EXPONENT = re.compile(rb'"(?:[^"\\]++|\\.)*+"|(?<=\d)(e)(?=\d)')
+from promptkit.records.values import JsonObject, as_objects
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -85,11 +81,3 @@ class RequestDraft(Draft):
     """The record that holds its system prompt and tools."""
     prompt_sections: list[str] = field(default_factory=list)
     """The sections of its system prompt, where a snapshot shows them."""
-
-
-def logged_hash(value: JsonObject) -> str:
-    """SHA-256 of key-sorted JSON as JavaScript writes it, with a sign on every exponent."""
-    data = compact(value, sort_keys=True)
-    if _LARGE_EXPONENT.search(data):
-        data = _STRING_OR_EXPONENT.sub(lambda found: b"e+" if found[1] else found[0], data)
-    return hashlib.sha256(data).hexdigest()

@@ -1,13 +1,19 @@
 """The request log of recent versions: settings, system prompt, tools, and a hash for each message."""
 
+import hashlib
+import re
+from decimal import Decimal
 from functools import cached_property
 
-from promptkit.agents.claude.rebuild.drafts import logged_hash
 from promptkit.agents.claude.transcript.index import Index
 from promptkit.agents.claude.transcript.nodes import Mark
 from promptkit.apis.content import blocks_of
 from promptkit.files.places import RecordReader
-from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
+from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, compact
+
+_EXPONENT = re.compile(rb"e(?:[1-9]\d+|-6)[,}\]]")
+_STRING_OR_NUMBER = re.compile(rb'"(?:[^"\\]++|\\.)*+"|([\d.]+e-?\d+)')
+_BEYOND_16_BITS = re.compile(rb"[\xf0-\xf4]")
 
 
 class RequestLog:
@@ -57,6 +63,30 @@ class RequestLog:
     @cached_property
     def ever_sent(self) -> set[str]:
         return {hash for place in self._index.logged.values() for hash in _tail(self._records.at(place))}
+
+
+def logged_hash(value: JsonObject) -> str:
+    """SHA-256 of JSON as JavaScript writes it, with the keys in the order in which that sorts them."""
+    data = compact(value, sort_keys=True)
+    if _BEYOND_16_BITS.search(data):
+        data = compact(_sorted_by_code_units(value))
+    if _EXPONENT.search(data):
+        data = _STRING_OR_NUMBER.sub(lambda found: _js_number(found[1]) if found[1] else found[0], data)
+    return hashlib.sha256(data).hexdigest()
+
+
+def _sorted_by_code_units(value: Json) -> Json:
+    if isinstance(value, dict):
+        keys = sorted(value, key=lambda key: key.encode("utf-16-be", "surrogatepass"))
+        return {key: _sorted_by_code_units(value[key]) for key in keys}
+    return list(map(_sorted_by_code_units, value)) if isinstance(value, list) else value
+
+
+def _js_number(written: bytes) -> bytes:
+    """JavaScript gives every exponent a sign, and writes millionths without one."""
+    if written.endswith(b"e-6"):
+        return f"{Decimal(written.decode()):f}".encode()
+    return written if b"e-" in written else written.replace(b"e", b"e+")
 
 
 def with_cache_markers(body: JsonObject, request: JsonObject) -> JsonObject:

@@ -53,6 +53,8 @@ class Index:
         self.stored: dict[str, Mark] = {}
         """The log's shapes and messages by hash."""
         self.queue: list[Mark] = []
+        self.replacements: list[Mark] = []
+        """The records that say what was sent in the place of some tool results."""
         self.rendering_versions: set[str | None] = set()
         """The versions here that save the wording of their attachments."""
         self.agent_setting = ""
@@ -163,6 +165,8 @@ class Index:
             self.logged.setdefault(request.logged_as, Mark(*place, time, order))
         elif kind == "queue-operation":
             self.queue.append(Mark(*place, time, order))
+        elif kind == "content-replacement":
+            self.replacements.append(Mark(*place, time, order))
         elif kind == "agent-setting":
             self.agent_setting = as_text(row.agent_setting)
 

@@ -13,7 +13,7 @@ from promptkit.agents.claude.home import NAME
 from promptkit.agents.claude.transcript.header import Header, read_headers
 from promptkit.agents.claude.transcript.requests import Request
 from promptkit.records.errors import Problems
-from promptkit.records.thread import Relation, ThreadInfo
+from promptkit.records.thread import Relation, ThreadInfo, unused_id
 from promptkit.records.transcript import parse_time
 
 Parts = tuple[Header, ...]
@@ -76,12 +76,16 @@ def _conversations(same_id: list[Header]) -> list[list[Header]]:
     same_id.sort(key=lambda part: (part.updated, part.path), reverse=True)
     found: list[list[Header]] = []
     for part in sorted(same_id, key=lambda part: part.first_time):
-        own = [parts for parts in found if _is_same_conversation(part, parts[0])]
-        if own := own or ([] if part.has_root and not part.opens_midway else found):
-            own[0].append(part)
-            own[0][0] = replace(own[0][0], updated=max(own[0][0].updated, part.updated))
+        continued = [parts for parts in found if _is_same_conversation(part, parts[0])]
+        if not continued and (part.opens_midway or not part.has_root):
+            continued = found
+        if continued:
+            parts = continued[0]
+            parts[0] = replace(parts[0], updated=max(parts[0].updated, part.updated))
+            parts.append(part)
         else:
-            found.append([replace(part, suffix=f"~{len(found) + 1}") if found else part])
+            id = unused_id(part.id, {parts[0].id for parts in found})
+            found.append([replace(part, suffix=id.removeprefix(part.id))])
     return found
 
 
@@ -89,7 +93,9 @@ def _is_same_conversation(part: Header, lead: Header) -> bool:
     return part.first == lead.first or (part.project, part.session) == (lead.project, lead.session)
 
 
-def relate(threads: Mapping[str, Parts], requests_of: Callable[[str], Sequence[Request]]) -> dict[str, Link]:
+def relate(
+    threads: Mapping[str, Parts], requests_of: Callable[[str], Sequence[Request]], problems: Problems
+) -> dict[str, Link]:
     """The link of each thread by id. `requests_of` is called only where the headers leave a doubt."""
 
     def trail(header: Header) -> list[tuple[str, float]]:
@@ -108,7 +114,11 @@ def relate(threads: Mapping[str, Parts], requests_of: Callable[[str], Sequence[R
         parent = eldest.copied_from or _source_of_tail(eldest, sessions, trail)
         links[eldest.id] = Link("fork", parent) if parent else Link()
         for place, header in enumerate(younger, 1):
-            links[header.id] = Link("fork", _closest(header, ordered[:place], trail).id)
+            elder = _closest(header, ordered[:place], trail)
+            links[header.id] = Link("fork", elder.id)
+            if _age(header) == _age(elder) and not set(trail(elder)) <= set(trail(header)):
+                cause = f"is assumed to be a fork of {elder.id}, but may be its parent; totals are the same"
+                problems.add(cause, header.path)
     return links
 
 
@@ -153,14 +163,16 @@ def _beside(header: Header, parent: str, problems: Problems) -> Parts | None:
     return sort_out(read_headers([path], problems))[0].get(parent) if path else None
 
 
-def _by_age(family: list[Header], trail: _Trail) -> list[Header]:
-    def age(header: Header) -> tuple[bool, str]:
-        return header.copied_from is not None, header.created
+def _age(header: Header) -> tuple[bool, str]:
+    """Sorts a parent before its forks."""
+    return header.copied_from is not None, header.created
 
-    if len({age(header) for header in family}) == len(family):
-        return sorted(family, key=age)
+
+def _by_age(family: list[Header], trail: _Trail) -> list[Header]:
+    if len({_age(header) for header in family}) == len(family):
+        return sorted(family, key=_age)
     # The copy kept its times too. The elder is then the one that stopped, or went its own way, first.
-    return sorted(family, key=lambda header: (age(header), [time for _, time in trail(header)], header.id))
+    return sorted(family, key=lambda header: (_age(header), [time for _, time in trail(header)], header.id))
 
 
 def _closest(header: Header, elders: list[Header], trail: _Trail) -> Header:

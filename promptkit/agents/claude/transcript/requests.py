@@ -21,6 +21,9 @@ SYNTHETIC_MODEL = "<synthetic>"
 _TURN_SOURCES = ("sdk", "repl_main_thread", "agent")
 _COMMAND_TAGS = ("<command-name>", "<local-command-")
 _NO_TERMS = Terms()
+_CLOUDS = {"msg_bdrk_": "bedrock", "msg_vrtx_": "vertex"}
+"""The providers that the start of a reply's id names."""
+_CLOUD_MARK_LENGTH = len("msg_bdrk_")
 # The most that has come between the newest reply's last line and the line at hand.
 _NOTHING, _TOOL_RESULTS, _A_PROMPT = range(3)
 
@@ -245,21 +248,22 @@ def _note_answer(request: Request, answer: Answer, tokens: Tokens | None) -> Non
     if not usage or not tokens or (request.tokens and tokens[4] < request.tokens[4]):
         return
     request.tokens = tokens
-    request.service = _service(usage, request.service)
+    cloud = _CLOUDS.get(answer.id[:_CLOUD_MARK_LENGTH]) if answer.id else None
+    request.service = _service(usage, request.service, cloud)
     if usage.iterations and (len(usage.iterations) > 1 or usage.iterations[0].type != "message"):
         request.extra = _billed_apart(usage.iterations)
 
 
 def _note_terms(request: Request, asked: Terms) -> None:
-    request.model, request.service = asked.model or request.model, _service(asked, None)
+    request.model, request.service = asked.model or request.model, _service(asked, None, None)
 
 
-def _service(stated: Terms, asked: Service | None) -> Service | None:
-    if not asked:
-        return service_of(stated.service_tier, stated.speed, stated.inference_geo)
-    return service_of(
-        stated.service_tier or asked.tier, stated.speed or asked.speed, stated.inference_geo or asked.region
-    )
+def _service(stated: Terms, asked: Service | None, provider: str | None) -> Service | None:
+    tier, speed, region = stated.service_tier, stated.speed, stated.inference_geo
+    if asked:
+        tier, speed, region = tier or asked.tier, speed or asked.speed, region or asked.region
+    # Bedrock's price depends on the routing, which its replies leave out of the model's name.
+    return service_of(tier, speed, region, provider, assumed=provider == "bedrock")
 
 
 def _billed_apart(steps: list[Reported]) -> tuple[tuple[str, str | None, Tokens], ...]:

@@ -31,7 +31,7 @@ class Family:
         self.problems = problems
         self.threads, self.call_files = sort_out(read_headers(paths, problems))
         self._indexes: dict[Parts, Index] = {}
-        self.links = relate(self.threads, lambda id: self.index(self.threads[id]).requests)
+        self.links = relate(self.threads, lambda id: self.index(self.threads[id]).requests, problems)
 
     def index(self, parts: Parts) -> Index:
         if parts not in self._indexes:

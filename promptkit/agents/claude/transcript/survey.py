@@ -107,7 +107,7 @@ def divide(surveys: Mapping[str, Survey], problems: Problems) -> Iterator[Thread
             whole[parts] = _survey_again(parts, problems)
         return whole[parts]
 
-    links = relate(threads, lambda id: survey_of(threads[id]).progress.requests)
+    links = relate(threads, lambda id: survey_of(threads[id]).progress.requests, problems)
     for id, parts in threads.items():
         header, survey = parts[0], survey_of(parts)
         originals = originals_of(id, threads, links, problems)
