@@ -10,14 +10,14 @@ from promptkit.viewers.model.calls import read_arguments
 from promptkit.viewers.model.drawing.blocks import plain
 from promptkit.viewers.model.drawing.pane import Pane
 from promptkit.viewers.model.library import Library
-from promptkit.viewers.model.transcript import Transcript
+from promptkit.viewers.model.transcript import TranscriptDocument
 from promptkit.viewers.model.viewer import Viewer
 from tests.viewer.drivers import Headless, text_of
 from tests.viewer.runs import RARE_WORD, RULE, claude_lines, write_claude
 
 
 def drawn(*entries):
-    transcript = Transcript()
+    transcript = TranscriptDocument()
     for batch in transcript.batches(entries):
         transcript.extend(batch)
     transcript.complete = True

@@ -43,19 +43,19 @@ _VERDICT_MEANINGS = {
 _LISTS = ("tools", "system", "input", "messages")
 
 
-class Part(NamedTuple):
+class BodyPart(NamedTuple):
     """A top-level field of a body, or one element of a list of tools, system blocks or items."""
 
     pointer: str
     value: Json
 
 
-def parts_of(body: JsonObject) -> Iterator[Part]:
+def parts_of(body: JsonObject) -> Iterator[BodyPart]:
     for key, value in body.items():
         if key in _LISTS and isinstance(value, list) and value:
-            yield from (Part(join(key, index), element) for index, element in enumerate(value))
+            yield from (BodyPart(join(key, index), element) for index, element in enumerate(value))
         else:
-            yield Part(join(key), value)
+            yield BodyPart(join(key), value)
 
 
 def json_document(rebuilt: Rebuilt) -> Document:
@@ -103,11 +103,11 @@ def framing_document(rebuilt: Rebuilt) -> Document:
     pairs, arrived = [], []
     for part in parts_of(rebuilt.body):
         place = public.pointer(part.pointer)
-        other: Part | str = reasons.get(part.pointer, "dropped")
+        other: BodyPart | str = reasons.get(part.pointer, "dropped")
         state = ("native only", look.WARNING)
         if place is not None:
             arrived.append(place)
-            other = Part(place, value_at(public.body, place))
+            other = BodyPart(place, value_at(public.body, place))
             state = ("same", look.GOOD) if same(part.value, other.value) else ("changed", look.WARNING)
         pairs.append(partial(_pair, part, other, state, rebuilt.unknown))
     for part in parts_of(public.body):
@@ -157,23 +157,23 @@ def recorded_document(rebuilt: Rebuilt, verdicts: Sequence[Verdict]) -> Document
     return Deferred([summary, *differences, _columns("Rebuilt", "Recorded")], pairs)
 
 
-def _aligned(first: JsonObject, second: JsonObject) -> Iterator[tuple[Part | None, Part | None]]:
+def _aligned(first: JsonObject, second: JsonObject) -> Iterator[tuple[BodyPart | None, BodyPart | None]]:
     for key in first | second:
         ours, theirs = first.get(key), second.get(key)
         if key in _LISTS and isinstance(ours, list) and isinstance(theirs, list):
             for left, right in align(ours, theirs):
                 yield (
-                    None if left is None else Part(join(key, left), ours[left]),
-                    None if right is None else Part(join(key, right), theirs[right]),
+                    None if left is None else BodyPart(join(key, left), ours[left]),
+                    None if right is None else BodyPart(join(key, right), theirs[right]),
                 )
         else:
             yield (
-                Part(join(key), ours) if key in first else None,
-                Part(join(key), theirs) if key in second else None,
+                BodyPart(join(key), ours) if key in first else None,
+                BodyPart(join(key), theirs) if key in second else None,
             )
 
 
-def _judged(ours: Part | None, theirs: Part | None, verdict: Verdict) -> tuple[str, Style]:
+def _judged(ours: BodyPart | None, theirs: BodyPart | None, verdict: Verdict) -> tuple[str, Style]:
     rebuilt = [each.pointer for each in verdict.differences if each.kind != "added"]
     recorded = [each.recorded_pointer for each in verdict.differences if each.kind != "removed"]
     if _touched(ours, rebuilt) or _touched(theirs, recorded):
@@ -183,7 +183,7 @@ def _judged(ours: Part | None, theirs: Part | None, verdict: Verdict) -> tuple[s
     return "same" if ours and theirs and same(ours.value, theirs.value) else "same by rule", look.GOOD
 
 
-def _touched(part: Part | None, pointers: Sequence[str]) -> bool:
+def _touched(part: BodyPart | None, pointers: Sequence[str]) -> bool:
     """Whether any pointer is to the part, into it or to the list that it is in."""
     if part is None:
         return False
@@ -194,12 +194,14 @@ def _columns(left: str, right: str) -> Block:
     return Block(bodies=[Body(left, style=look.KEY, beside=Body(right, style=look.KEY))], above=GAP)
 
 
-def _pair(left: Part | str, right: Part | str, state: tuple[str, Style], unknown: Sequence[str]) -> Block:
+def _pair(
+    left: BodyPart | str, right: BodyPart | str, state: tuple[str, Style], unknown: Sequence[str]
+) -> Block:
     """Two parts side by side. A string says why a side has none."""
-    parts = [side for side in (left, right) if isinstance(side, Part)]
+    parts = [side for side in (left, right) if isinstance(side, BodyPart)]
     kind = label(parts[0].value)
     pointers = " → ".join(dict.fromkeys(part.pointer for part in parts))
-    if isinstance(left, Part) and left.pointer in unknown:
+    if isinstance(left, BodyPart) and left.pointer in unknown:
         left = "unknown"
     fold = 1 if state[1] is look.GOOD else 4  # what is the same gives way to what is not
     return Block(
@@ -211,7 +213,7 @@ def _pair(left: Part | str, right: Part | str, state: tuple[str, Style], unknown
     )
 
 
-def _column(side: Part | str, fold: int) -> Body:
+def _column(side: BodyPart | str, fold: int) -> Body:
     if isinstance(side, str):
         return Body(side, style=look.ASIDE)
     text = pretty(side.value)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 from promptkit.records.errors import Problems
 from promptkit.records.rebuilt import RequestInfo
 from promptkit.records.thread import Thread
-from promptkit.viewers.model.transcript import Step, Transcript
+from promptkit.viewers.model.transcript import StoredStep, TranscriptDocument
 from promptkit.viewers.model.workers import Failed, Workers
 from promptkit.wording.printable import one_line
 
@@ -36,7 +36,7 @@ class OpenThread:
     ) -> None:
         self._thread, self.problems = opened
         self.info = self._thread.info
-        self.transcript = Transcript()
+        self.transcript = TranscriptDocument()
         self.requests: Sequence[RequestInfo] | None = None
         """None until they are known; a new sequence each time the thread is read again."""
         self.verdicts: dict[int, list[Verdict]] | str | None = None
@@ -126,7 +126,7 @@ class OpenThread:
             self._stamp = self._file_stamp()
             self._workers.run(self, (self, "read"), self._catch_up, self._caught_up, self._failed)
 
-    def _catch_up(self) -> list[Step] | Opened:
+    def _catch_up(self) -> list[StoredStep] | Opened:
         """The steps that were added or, where the thread cannot read on, the thread opened anew."""
         self._counted = None
         added = self._thread.read_on() if self.transcript.complete and not self._thread.companions else None
@@ -136,7 +136,7 @@ class OpenThread:
             step for batch in self.transcript.batches(added, self.transcript.entry_count) for step in batch
         ]
 
-    def _caught_up(self, news: list[Step] | Opened) -> None:
+    def _caught_up(self, news: list[StoredStep] | Opened) -> None:
         self.grown, self.failure, self.verdicts = True, None, None
         if isinstance(news, list):
             self.transcript.extend(news)
@@ -147,7 +147,7 @@ class OpenThread:
             self._read()
 
     def _read_opening(self) -> None:
-        def stored(thread: Thread) -> list[Step]:
+        def stored(thread: Thread) -> list[StoredStep]:
             return next(self.transcript.batches(thread.opening(_OPENING_ENTRIES)))
 
         self.ask((self, "read"), stored, self.transcript.extend, self._failed)
@@ -156,9 +156,9 @@ class OpenThread:
         if self.grown or self.is_large:
             gc.collect()  # readers hold cycles, so earlier readings would pile up
         self._started = time.monotonic()
-        fresh = Transcript()
+        fresh = TranscriptDocument()
 
-        def batches(thread: Thread) -> Iterable[list[Step]]:
+        def batches(thread: Thread) -> Iterable[list[StoredStep]]:
             yield from fresh.batches(thread.entries())
 
         self.ask_each((self, "read"), batches, partial(self._extend, fresh), self._failed)
@@ -170,7 +170,7 @@ class OpenThread:
     def _set_requests(self, requests: Sequence[RequestInfo]) -> None:
         self.requests = requests
 
-    def _extend(self, fresh: Transcript, batch: list[Step]) -> None:
+    def _extend(self, fresh: TranscriptDocument, batch: list[StoredStep]) -> None:
         fresh.extend(batch)
         if not batch:
             fresh.complete = True

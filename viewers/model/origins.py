@@ -11,7 +11,7 @@ from promptkit.records.thread import Thread
 from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import Block, Body, Document, line, section
 from promptkit.viewers.model.drawing.words import amount, joined
-from promptkit.viewers.model.pieces import Piece, pieces_of
+from promptkit.viewers.model.pieces import OriginPiece, pieces_of
 
 _LONG_TEXT, _LONGEST_SENTENCE = 200, 1000
 _WHITE_SPACE = str.maketrans(" \t\n", "␣⇥↵")
@@ -74,5 +74,5 @@ class Origins(Document):
         )
 
 
-def _style_within(piece: Piece, origin: Origin) -> Style:
+def _style_within(piece: OriginPiece, origin: Origin) -> Style:
     return look.PLAIN if origin == piece.origin else look.ORIGINS[origin.kind] + look.FILLED_IN

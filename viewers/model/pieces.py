@@ -13,7 +13,7 @@ from promptkit.records.pointers import join, resolve, split, within
 from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.text import Origin, Span
 from promptkit.records.values import Json, as_text, compact
-from promptkit.viewers.model.bodies import Part, parts_of
+from promptkit.viewers.model.bodies import BodyPart, parts_of
 
 _READ_BY_MODEL = (*INSTRUCTION_FIELDS, *ITEM_FIELDS, "tools")
 _LONGEST_VALUE = 120
@@ -25,7 +25,7 @@ class Stretch(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Piece:
+class OriginPiece:
     """Neighbouring text of one origin; or something else that stands in the request."""
 
     kind: Literal["text", "unknown", "opaque", "settings"]
@@ -51,7 +51,7 @@ class Piece:
         return [text for text, origin in self.stretches if origin == self.origin] or [self.text]
 
 
-def pieces_of(blamed: Blame) -> Iterator[Piece]:
+def pieces_of(blamed: Blame) -> Iterator[OriginPiece]:
     rebuilt = blamed.rebuilt
     spans: dict[str, list[Span]] = defaultdict(list)
     for span in blamed.spans:
@@ -61,14 +61,14 @@ def pieces_of(blamed: Blame) -> Iterator[Piece]:
     tools = {tool.pointer: tool.name for tool in tools_of(blamed.body)}
     doubted = assumed_places(rebuilt)
 
-    def is_setting(part: Part) -> bool:
+    def is_setting(part: BodyPart) -> bool:
         return split(part.pointer)[0] not in _READ_BY_MODEL and part.pointer not in spans
 
     previous = ""
     for settings, parts in groupby(parts_of(blamed.body), is_setting):
         if settings:
             text = "\n".join(_setting(part, rebuilt) for part in parts)
-            yield Piece(kind="settings", pointer="", text=text, title="settings")
+            yield OriginPiece(kind="settings", pointer="", text=text, title="settings")
             continue
         for part in parts:
             field = split(part.pointer)[0]
@@ -83,8 +83,8 @@ def pieces_of(blamed: Blame) -> Iterator[Piece]:
 
 
 def _of_part(
-    part: Part, spans: Sequence[Span], tools: dict[str, str], blamed: Blame, doubted: Sequence[str]
-) -> list[Piece]:
+    part: BodyPart, spans: Sequence[Span], tools: dict[str, str], blamed: Blame, doubted: Sequence[str]
+) -> list[OriginPiece]:
     rebuilt = blamed.rebuilt
     own_tools = [pointer for pointer in tools if within(pointer, [part.pointer])] if spans else []
 
@@ -93,11 +93,11 @@ def _of_part(
         tool = next((pointer for pointer in own_tools if within(span.pointer, [pointer])), None)
         return tool or span.pointer, span.origin, tools.get(tool or "", "")
 
-    pieces: list[Piece] = []
+    pieces: list[OriginPiece] = []
     for (pointer, origin, tool), group in groupby(spans, source):
         run = list(group)
         texts = [blamed.texts[span.pointer][span.start : span.end] for span in run]
-        piece = Piece(
+        piece = OriginPiece(
             kind="text",
             pointer=pointer,
             text=("\n" if tool else "").join(
@@ -114,13 +114,13 @@ def _of_part(
             pieces.append(piece)
     if unknown := [pointer for pointer in rebuilt.unknown if within(pointer, [part.pointer])]:
         pieces += (
-            Piece(kind="unknown", pointer=pointer, text="\n".join(rebuilt.notes)) for pointer in unknown
+            OriginPiece(kind="unknown", pointer=pointer, text="\n".join(rebuilt.notes)) for pointer in unknown
         )
         pieces.sort(key=lambda piece: _wire_position(blamed.body, piece.pointer))
-    return pieces or [Piece(kind="opaque", pointer=part.pointer, text=compact(part.value).decode())]
+    return pieces or [OriginPiece(kind="opaque", pointer=part.pointer, text=compact(part.value).decode())]
 
 
-def _filled_in(template: Piece, piece: Piece) -> Piece | None:
+def _filled_in(template: OriginPiece, piece: OriginPiece) -> OriginPiece | None:
     """Both as one, if the piece is a short value within a line of the template, or its words after one.
 
     A sentence would be unreadable with each value on a row of its own.
@@ -149,7 +149,7 @@ def _wire_position(value: Json, pointer: str) -> list[int]:
     return position
 
 
-def _setting(part: Part, rebuilt: Rebuilt) -> str:
+def _setting(part: BodyPart, rebuilt: Rebuilt) -> str:
     value = (
         "unknown" if part.pointer in rebuilt.unknown else as_text(part.value) or compact(part.value).decode()
     )

@@ -23,7 +23,7 @@ from promptkit.viewers.model.drawing.blocks import (
     titled,
 )
 from promptkit.viewers.model.drawing.words import joined
-from promptkit.viewers.model.pieces import Piece
+from promptkit.viewers.model.pieces import OriginPiece
 
 _PLACE = re.compile(r"(?P<path>.+?)(?::(?P<line>\d{1,12})(?:-\d+)?)?", re.DOTALL)
 _LINES_AROUND = 3
@@ -35,7 +35,7 @@ _WITHOUT_ORIGIN = {
 }
 
 
-def source_document(piece: Piece, folder: Path) -> Listed:
+def source_document(piece: OriginPiece, folder: Path) -> Listed:
     """`folder` is the thread's own, against which a relative source is read."""
     origin = piece.origin
     if origin is None:
@@ -63,7 +63,7 @@ def source_document(piece: Piece, folder: Path) -> Listed:
     return Listed(facts, *titled(section("Filled in"), values), original)
 
 
-def _original(source: str, piece: Piece, folder: Path) -> Block:
+def _original(source: str, piece: OriginPiece, folder: Path) -> Block:
     text = piece.text
     place = _PLACE.fullmatch(source)
     if place is None or source.startswith(_NETWORK_STARTS):
@@ -81,7 +81,7 @@ def _as_sent(text: str, note: str = "") -> Block:
     return Block(bodies=[Body(text)], above=section("As sent", note))
 
 
-def _from_file(path: str, number: int, piece: Piece) -> Block:
+def _from_file(path: str, number: int, piece: OriginPiece) -> Block:
     first, end = max(1, number - _LINES_AROUND), number + piece.text.rstrip("\n").count("\n") + 1
     with open_decoded(path, Problems()) as stream:
         lines = list(islice(stream, first - 1, number))

@@ -65,7 +65,7 @@ _DEPTHS: dict[EntryKind, Depth] = {
 
 
 @dataclass(slots=True)
-class Step:
+class StoredStep:
     """What stays in memory of an entry, and of the results that answer it."""
 
     key: int
@@ -78,15 +78,15 @@ class Step:
     names_child: bool
     identity: int
     """The hash of its `StepKey`, which is far smaller than the key."""
-    results: tuple["Step", ...] = ()
+    results: tuple["StoredStep", ...] = ()
 
 
-class Transcript(Document):
+class TranscriptDocument(Document):
     def __init__(self) -> None:
         self.depth = Depth.TOOLS
         self.verbatim = False
         """Whether replies and tool input are shown as written, with nothing rendered."""
-        self.steps: list[Step] = []
+        self.steps: list[StoredStep] = []
         self.prompts: list[int] = []
         """The steps that are prompts."""
         self.checkpoints: list[int] = []
@@ -99,14 +99,14 @@ class Transcript(Document):
         self._store = EntryStore()
         self._calls: dict[str, int] = {}
 
-    def batches(self, entries: Iterable[Entry], first: int = 0) -> Iterator[list[Step]]:
+    def batches(self, entries: Iterable[Entry], first: int = 0) -> Iterator[list[StoredStep]]:
         """Store entries, on a worker. An empty batch marks the end."""
         steps = (self._stored(entry, position) for position, entry in enumerate(entries, first))
         while batch := list(islice(steps, _BATCH)):
             yield batch
         yield []
 
-    def extend(self, batch: list[Step]) -> None:
+    def extend(self, batch: list[StoredStep]) -> None:
         """Show a stored batch, with each tool result under its call."""
         self.entry_count += len(batch)
         for step in batch:
@@ -171,13 +171,13 @@ class Transcript(Document):
         """The request that produced a step or, for the model's input, the next that was answered."""
         return next((step.request for step in islice(self.steps, index, None) if step.request), None)
 
-    def _stored(self, entry: Entry, position: int) -> Step:
+    def _stored(self, entry: Entry, position: int) -> StoredStep:
         depth = _DEPTHS.get(entry.kind, Depth.EVERYTHING)
         if entry.child or (entry.kind == "turn_end" and entry.status not in ("completed", "unknown", None)):
             depth = min(depth, Depth.TOOLS)
         request = entry.request if entry.kind != "user" else None
         key = self._store.add(entry)
-        return Step(
+        return StoredStep(
             key, position, entry.kind, depth, request, entry.call_id, bool(entry.child), hash(key_of(entry))
         )
 
@@ -185,7 +185,7 @@ class Transcript(Document):
 class Outline(Document):
     """A transcript's prompts, one to a row."""
 
-    def __init__(self, transcript: Transcript) -> None:
+    def __init__(self, transcript: TranscriptDocument) -> None:
         self.transcript = transcript
 
     def __len__(self) -> int:

@@ -41,7 +41,7 @@ from promptkit.wording.phrases import counted
 _LEADING = 10
 
 
-class Finding(NamedTuple):
+class FindingRow(NamedTuple):
     block: Block
     request: int | None = None
     command: str = ""
@@ -63,8 +63,8 @@ class FindingsPage(ThreadPage):
 
     def __init__(self, viewer: Navigator, thread: OpenThread) -> None:
         super().__init__(viewer, thread)
-        self._findings: list[Finding] = []
-        self._shown: list[Finding] = []
+        self._findings: list[FindingRow] = []
+        self._shown: list[FindingRow] = []
         self._asked: Sequence[RequestInfo] | None = None
 
     def status(self) -> Line:
@@ -94,11 +94,11 @@ class FindingsPage(ThreadPage):
             self._shown = self._findings.copy()
             self.main.show(Listed(*(finding.block for finding in self._shown)), keep_place=True)
 
-    def _add(self, finding: Finding) -> None:
+    def _add(self, finding: FindingRow) -> None:
         self._findings.append(finding)
 
     def _fail(self, error: Exception) -> None:
-        self._add(Finding(notice(self.viewer.explain(error), look.BAD)))
+        self._add(FindingRow(notice(self.viewer.explain(error), look.BAD)))
 
     def _copy_finding(self) -> None:
         finding = self._shown[self.main.cursor] if self.main.cursor < len(self._shown) else None
@@ -108,10 +108,10 @@ class FindingsPage(ThreadPage):
             else ""
         )
 
-    def _search(self, thread: Thread) -> Iterator[Finding]:
+    def _search(self, thread: Thread) -> Iterator[FindingRow]:
         costs = self.thread.costs_of(thread)
         ranked = sorted([*self._losses(costs), *self._results(costs)], key=lambda finding: -finding.cost)
-        sections: list[tuple[str, Iterable[Finding], str]] = [
+        sections: list[tuple[str, Iterable[FindingRow], str]] = [
             ("Most expensive", ranked[:_LEADING], "No cache loss or tool result is on record."),
             ("Compactions", self._compactions(thread), "No replacement of the context is on record."),
             ("Steering", self._steers(thread), "No message sent during a turn is on record."),
@@ -123,18 +123,18 @@ class FindingsPage(ThreadPage):
                 yield finding._replace(block=replace(finding.block, above=above))
                 above = []
             if above and none:
-                yield Finding(notice(none, above=above))
+                yield FindingRow(notice(none, above=above))
 
-    def _losses(self, costs: Costs) -> Iterator[Finding]:
+    def _losses(self, costs: Costs) -> Iterator[FindingRow]:
         for answer in costs.cache:
             if answer.state in ("broken", "missed"):
                 opens = partial(self.viewer.show_request, self.thread, answer.index, Tab.DIFF)
                 block = replace(cache_block(answer), target=opens)
-                yield Finding(
+                yield FindingRow(
                     block, answer.index, f"cache --request {answer.index}", answer.lost_usd or Decimal()
                 )
 
-    def _results(self, costs: Costs) -> Iterator[Finding]:
+    def _results(self, costs: Costs) -> Iterator[FindingRow]:
         for charge in [charge for charge in costs.charges if charge.role == "result" and charge.call_id][
             :_LEADING
         ]:
@@ -148,9 +148,9 @@ class FindingsPage(ThreadPage):
                 bodies=[Body(f"{told}, from request {first} on.", rail=INDENT)],
                 target=partial(self.viewer.show_step, self.thread, step_of(charge), first),
             )
-            yield Finding(block, first, "context", charge.cost_usd or Decimal())
+            yield FindingRow(block, first, "context", charge.cost_usd or Decimal())
 
-    def _steers(self, thread: Thread) -> Iterator[Finding]:
+    def _steers(self, thread: Thread) -> Iterator[FindingRow]:
         for steer in steering(thread):
             if steer.request:
                 outcome = (f"✓ Reached the model in request {steer.request}", look.GOOD)
@@ -165,9 +165,9 @@ class FindingsPage(ThreadPage):
                 bodies=[Body(steer.text, rail=INDENT, fold=3)],
                 target=opens if steer.request else None,
             )
-            yield Finding(block, steer.request, "steering")
+            yield FindingRow(block, steer.request, "steering")
 
-    def _compactions(self, thread: Thread) -> Iterator[Finding]:
+    def _compactions(self, thread: Thread) -> Iterator[FindingRow]:
         for checkpoint in thread.checkpoints():
             found = compaction(thread, checkpoint)
             block = Block(
@@ -176,10 +176,10 @@ class FindingsPage(ThreadPage):
                 bodies=[Body(account(found), style=look.MUTED, rail=INDENT)],
                 target=partial(self.viewer.show_compaction, self.thread, found.index),
             )
-            yield Finding(block, found.next_request, "compaction")
+            yield FindingRow(block, found.next_request, "compaction")
 
 
-def _markdown(finding: Finding, info: ThreadInfo, path: Path | None) -> str:
+def _markdown(finding: FindingRow, info: ThreadInfo, path: Path | None) -> str:
     """For a bug report, so without secrets and without the user's own folder."""
     block, (name, *flags) = finding.block, finding.command.split()
     place = shlex.quote(os.path.relpath(path)) if path else ""

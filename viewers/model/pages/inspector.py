@@ -19,7 +19,7 @@ from promptkit.viewers.model.open_thread import OpenThread
 from promptkit.viewers.model.origins import Origins
 from promptkit.viewers.model.pages.page import Actions
 from promptkit.viewers.model.pages.thread_page import ThreadPage
-from promptkit.viewers.model.pieces import Piece
+from promptkit.viewers.model.pieces import OriginPiece
 from promptkit.viewers.model.request_list import RequestList, request_summary
 from promptkit.viewers.model.source import source_document
 
@@ -162,7 +162,7 @@ class InspectorPage(ThreadPage):
             show = partial(self._show_source, piece)
             self.viewer.workers.run("source", (self, "source"), look_up, show, self._source.fail)
 
-    def _show_source(self, piece: Piece, document: Document) -> None:
+    def _show_source(self, piece: OriginPiece, document: Document) -> None:
         origin = piece.origin
         self._source.title = f"Source: {joined(origin.kind, origin.label)}" if origin else "Source"
         self._source.show(document)

@@ -10,7 +10,7 @@ from promptkit.viewers.model.navigator import Navigator
 from promptkit.viewers.model.open_thread import OpenThread
 from promptkit.viewers.model.pages.page import Actions
 from promptkit.viewers.model.pages.thread_page import ThreadPage
-from promptkit.viewers.model.transcript import Depth, Outline, Transcript
+from promptkit.viewers.model.transcript import Depth, Outline, TranscriptDocument
 
 _NEWEST = 500
 _RELATIONS = {"root": "", "fork": "Fork: ", "spawn": "Child: "}
@@ -37,9 +37,9 @@ class TranscriptPage(ThreadPage):
     def __init__(self, viewer: Navigator, thread: OpenThread) -> None:
         super().__init__(viewer, thread)
         self.side = self._outline = Pane("Prompts", viewer.explain)
-        self._shown: tuple[Transcript | None, int, bool] = (None, 0, False)
+        self._shown: tuple[TranscriptDocument | None, int, bool] = (None, 0, False)
         self._outlined = 0
-        self._sought: Callable[[Transcript], int | None] | None = None
+        self._sought: Callable[[TranscriptDocument], int | None] | None = None
         """Finds the step to go to, once it has been read."""
         self._last_seen: int | None = None
         """The last step of the finished transcript. A cursor that rests there follows new ones."""
@@ -127,7 +127,7 @@ class TranscriptPage(ThreadPage):
     def no_match(self) -> str:
         return "No match in what has been read so far." if self.thread.loading else "No match."
 
-    def _show(self, transcript: Transcript) -> None:
+    def _show(self, transcript: TranscriptDocument) -> None:
         before, self._shown = self._shown[0], (transcript, transcript.entry_count, transcript.complete)
         # While reading goes on, only the newest steps change, as they gain their results.
         if before is transcript and not transcript.complete and len(transcript) - self.main.cursor > _NEWEST:
