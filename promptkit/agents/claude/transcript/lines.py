@@ -100,6 +100,7 @@ class Line(Struct, Generic[AnyBlock], rename="camel", gc=False):
     is_meta: bool | None = None
     is_compact_summary: bool | None = None
     is_api_error_message: bool | None = None
+    truncated_after_output: bool | None = None
     message: Message[AnyBlock] | str | None = None
     attachment: Attachment | None = None
     request_id: str | None = None

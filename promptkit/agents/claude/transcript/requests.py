@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from promptkit.agents.claude.transcript.lines import Answer, Attachment, Line, Message, Reported, Terms
 from promptkit.agents.survey import RequestUsage, seconds
-from promptkit.records.usage import Service, Tokens, billed_apart, cache_miss_of, service_of
+from promptkit.records.usage import INPUT, OUTPUT, Service, Tokens, billed_apart, cache_miss_of, service_of
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 
 SYNTHETIC_MODEL = "<synthetic>"
@@ -94,9 +94,9 @@ class RequestFinder:
 
     def _reply(self, line: Line[Any], message: Message[Any]) -> Request | None:
         progress = self.progress
-        if message.model == SYNTHETIC_MODEL or line.is_api_error_message:
-            if line.is_api_error_message and (waiting := self._waiting(line)):
-                waiting.refused = True
+        if line.is_api_error_message:
+            self._note_failure(line)
+        if line.is_api_error_message or message.model == SYNTHETIC_MODEL:
             return None
         said = (message.id, line.request_id, line.request_ref, message.stop_reason, message.usage)
         if said == self._last and progress.since == _NOTHING and progress.newest is not None:
@@ -104,7 +104,7 @@ class RequestFinder:
         tokens = message.usage.tokens() if message.usage else None
         place = self._by_key.get((line.uuid, message.id)) if line.uuid else None
         if place is None:
-            place = self._by_ids.get((message.id, line.request_id))
+            place = self._with_ids(line, message.id)
             if place is None or not self._goes_on(place, line, tokens):
                 place = self._begin(line, message)
         request = self._requests[place]
@@ -114,22 +114,37 @@ class RequestFinder:
         progress.model = request.model
         return request
 
+    def _note_failure(self, error: Line[Any]) -> None:
+        """An error follows either a request that got no reply, or a reply that broke off."""
+        if waiting := self._waiting(error):
+            waiting.refused = True
+        elif error.truncated_after_output and self.progress.newest is not None:
+            self._requests[self.progress.newest].partial = True  # its lines claim a stop reason all the same
+
+    def _with_ids(self, line: Line[Any], response_id: str | None) -> int | None:
+        """The last reply with a line's ids. The block in which a stream broke off has no request id."""
+        newest = self.progress.newest
+        if not line.request_id and newest is not None and self._requests[newest].response_id == response_id:
+            return newest
+        return self._by_ids.get((response_id, line.request_id))
+
     def _goes_on(self, place: int, line: Line[Any], tokens: Tokens | None) -> bool:
         """Whether a line continues the reply that has its ids. Some gateways give all replies the same."""
         request = self._requests[place]
-        since = self.progress.since if place == self.progress.newest else _TOOL_RESULTS
         if line.request_ref and request.logged_as and line.request_ref != request.logged_as:
             return False
-        if not (tokens and tokens[0] and request.tokens and request.tokens[0]):
+        since = self.progress.since if place == self.progress.newest else _TOOL_RESULTS
+        has_request_id, is_adjacent = bool(line.request_id), since == _NOTHING
+        if not (tokens and tokens[INPUT] and request.tokens and request.tokens[INPUT]):
             is_one_turn = since == _TOOL_RESULTS and request.response_id not in self._reused
-            return bool(line.request_id) or since == _NOTHING or is_one_turn
-        if tokens[0] == request.tokens[0]:
+            return has_request_id or is_adjacent or is_one_turn
+        if tokens[INPUT] == request.tokens[INPUT]:
             is_same_report = since == _TOOL_RESULTS and tokens == request.tokens
-            return bool(line.request_id) or request.partial or since == _NOTHING or is_same_report
+            return has_request_id or is_adjacent or request.partial or is_same_report
         # The input grows within a reply when the provider runs tools of its own.
-        return (request.partial and since != _A_PROMPT) or (
-            bool(line.request_id) and (request.partial or since == _NOTHING)
-        )
+        if request.partial:
+            return has_request_id or since != _A_PROMPT
+        return has_request_id and is_adjacent
 
     def _begin(self, line: Line[Any], message: Message[Any]) -> int:
         """The place of a new reply: that of the logged request which it answers, if there is one."""
@@ -245,7 +260,7 @@ def _note_answer(request: Request, answer: Answer, tokens: Tokens | None) -> Non
     if answer.diagnostics:
         request.cache_miss = cache_miss_of({"diagnostics": answer.diagnostics}) or request.cache_miss
     usage = answer.usage
-    if not usage or not tokens or (request.tokens and tokens[4] < request.tokens[4]):
+    if not usage or not tokens or (request.tokens and tokens[OUTPUT] < request.tokens[OUTPUT]):
         return
     request.tokens = tokens
     cloud = _CLOUDS.get(answer.id[:_CLOUD_MARK_LENGTH]) if answer.id else None
@@ -304,7 +319,7 @@ def _marks(request: Request, reused: set[str | None]) -> Iterator[tuple[object, 
     if request.key:
         yield request.key, request.response_id
     if request.response_id:
-        sent = request.tokens[0] if request.tokens else None
+        sent = request.tokens[INPUT] if request.tokens else None
         yield request.response_id, sent, request.time if request.response_id in reused else None
 
 
