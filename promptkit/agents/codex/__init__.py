@@ -1,10 +1,9 @@
 """Codex, from its rollout files to the requests that it sent.
 
-1. `rollout` reads the files. Its `requests` module holds the rules of where a request begins and ends, for
-   both the `timeline`, which keeps each step of the context, and the faster `survey`, which only counts.
-2. `rebuild` builds the `body` of one request. What a rollout does not show comes from the thread's `setup`:
-   its `configuration`, its `catalogs` and its row in `versions`.
-3. `origins` traces each text of the result.
+    [thread] = AGENT.open([rollout_path], Sources(), Problems())
+    spans = thread.origins(thread.rebuild(1))
 
-`thread` ties these together for one thread, `surveyor` for many, and `agent` is all that others see.
+`rollout` reads the files, `rebuild` builds the body of one request, and `origins` traces each of its texts.
+`thread` ties these together for one thread, `surveyor` counts many, and `agent` is all that others see.
+`prompt` is the library that gives Codex's prompt to another runtime.
 """

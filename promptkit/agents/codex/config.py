@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from promptkit.agents.codex.rebuild.reading import is_azure
+from promptkit.agents.codex.home import FETCHED_CATALOG, is_azure
 from promptkit.files.text import read_json, read_toml
 from promptkit.records.errors import InputError
 from promptkit.records.values import Json, JsonObject, as_object, as_text, pretty
@@ -35,7 +35,6 @@ SETTINGS = (
 )
 CONFIG = "config.toml"
 
-_FETCHED_CATALOG = "models_cache.json"
 _CATALOG_FIELDS = ("fetched_at", "client_version", "models")
 _HEADER = "# Written by promptkit: the settings that shape requests, and no others.\n"
 
@@ -78,7 +77,7 @@ def shared_files(home: Path) -> Iterator[tuple[str, str]]:
     for path in sorted(home.glob("agents/*.toml")):
         if config := readable_config(path):
             yield f"agents/{path.name}", as_toml(_only(config, "name", "description") | kept_settings(config))
-    yield from _catalog(home / _FETCHED_CATALOG).items()
+    yield from _catalog(home / FETCHED_CATALOG).items()
 
 
 def named_catalog(config: JsonObject, home: Path) -> Mapping[str, str]:

@@ -13,13 +13,23 @@ from promptkit.records.values import JsonObject, as_object, as_text
 
 NAME = "codex"
 HISTORY_FOLDERS = ("sessions", "archived_sessions")
+FETCHED_CATALOG = "models_cache.json"
 INSTRUCTION_FILES = ("AGENTS.override.md", "AGENTS.md")
+
 _BUILT_IN_PROVIDERS = {
     "openai": "OpenAI",
     "ollama": "gpt-oss",
     "lmstudio": "gpt-oss",
     "amazon-bedrock": "Bedrock",
 }
+_AZURE_HOSTS = (
+    "openai.azure.",
+    "cognitiveservices.azure.",
+    "aoai.azure.",
+    "azure-api.",
+    "azurefd.",
+    "windows.net/openai",
+)
 _NETWORK_PATH = re.compile(r"[/\\]{2}(?!\?\\[A-Za-z]:)")
 _MAX_BYTES = 1 << 20
 _Read = TypeVar("_Read")
@@ -43,6 +53,11 @@ def provider_name(id: str, config: JsonObject) -> str | None:
     """Rollouts hold a provider's id, but Codex decides by its name."""
     configured = as_object(as_object(config.get("model_providers")).get(id))
     return _BUILT_IN_PROVIDERS.get(id) or as_text(configured.get("name")) or None
+
+
+def is_azure(name: str, provider: JsonObject) -> bool:
+    url = as_text(provider.get("base_url")).lower()
+    return name.lower() == "azure" or any(host in url for host in _AZURE_HOSTS)
 
 
 def project_config_files(home: Path, config: JsonObject, cwd: str | Path) -> list[Path]:

@@ -11,7 +11,7 @@ from typing import BinaryIO, TypeVar
 
 from msgspec.structs import replace
 
-from promptkit.agents.codex.rebuild.setup import Setup
+from promptkit.agents.codex.rebuild.setup import ThreadSetup
 from promptkit.agents.codex.rollout.header import (
     Header,
     files_by_thread,
@@ -58,7 +58,7 @@ def divide(surveys: Mapping[str, CodexSurvey], problems: Problems) -> Iterator[T
     for files in threads.values():
         own = [by_path[file.path] for file in files]
         usage = ThreadUsage(thread_info(files), _title(own), seconds(own[-1].timestamp), [], [])
-        billing = _Billing(Setup(files[0], own[0].meta, problems))
+        billing = _Billing(ThreadSetup(files[0], own[0].meta, problems))
         for file, survey in zip(files, own, strict=True):
             elders = _elders(file, threads)
             past = _Past(file, [by_path[elder.path] for elder in elders])
@@ -78,7 +78,7 @@ def divide(surveys: Mapping[str, CodexSurvey], problems: Problems) -> Iterator[T
 class _Billing:
     """Gives requests the model and the service that they were sent with, asking once for each kind."""
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: ThreadSetup) -> None:
         self._setup = setup
         self._known: dict[tuple[str | None, ...], tuple[str | None, Service | None]] = {}
 

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 from promptkit.agents.codex.home import HISTORY_FOLDERS, home_of
 from promptkit.agents.codex.rebuild.body import Rebuilder
 from promptkit.agents.codex.rebuild.draft import CodexDraft
-from promptkit.agents.codex.rebuild.setup import Setup
+from promptkit.agents.codex.rebuild.setup import ThreadSetup
 from promptkit.agents.codex.rebuild.tools import host_tools
 from promptkit.agents.codex.rebuild.versions import resumed_by
-from promptkit.agents.codex.rollout.context import Context, shown_settings
+from promptkit.agents.codex.rollout.context import ContextLoader, shown_settings
 from promptkit.agents.codex.rollout.files import Rollouts
 from promptkit.agents.codex.rollout.header import Header, files_by_thread, read_header, read_meta, thread_info
 from promptkit.agents.codex.rollout.lineage import Relatives, read_timeline
@@ -46,7 +46,7 @@ class CodexThread(Thread):
         self._rollouts = Rollouts(problems)
         self._rebuilders: dict[tuple[str | None, str | None], Rebuilder] = {}
         self._transcript: Transcript | None = None
-        self._last_draft: tuple[int, CodexDraft] | None = None
+        self._last_draft: dict[int, CodexDraft] = {}
 
     def entries(self) -> Iterator[Entry]:
         self._transcript = Transcript(self._timeline, self._rollouts)
@@ -54,7 +54,7 @@ class CodexThread(Thread):
 
     def read_on(self) -> Sequence[Entry] | None:
         added = self._transcript.read_on() if self._transcript else None
-        self._rebuilders, self._last_draft = {}, None
+        self._rebuilders, self._last_draft = {}, {}
         for answer in ("_versions", "_requests", "_checkpoints"):
             vars(self).pop(answer, None)
         return added
@@ -73,26 +73,21 @@ class CodexThread(Thread):
 
     def _rebuild(self, index: int) -> Rebuilt:
         point = self._timeline.points[index - 1]
-        self._last_draft = index, self._rebuilder(index).draft(point)  # its origins are often asked for next
-        return self._last_draft[1].finish(self.info.id, index, point.request.response_id, "responses")
+        draft = self._rebuilder(index).draft(point)
+        self._last_draft = {index: draft}  # its origins are often asked for next
+        return draft.finish(self.info.id, index, point.request.response_id, "responses")
 
     def origins(self, rebuilt: Rebuilt) -> "Sequence[Span]":
         from promptkit.agents.codex.origins.attribution import attribute
-        from promptkit.agents.codex.origins.evidence import Evidence
 
         point, rebuilder = self._timeline.points[rebuilt.index - 1], self._rebuilder(rebuilt.index)
-        last, setup = self._last_draft, rebuilder.setup
-        draft = last[1] if last and last[0] == rebuilt.index else rebuilder.draft(point)
         return attribute(
-            Evidence(
-                rebuilt=rebuilt,
-                saved=draft.saved,
-                added=draft.added,
-                setup=setup,
-                models=tuple(dict.fromkeys(filter(None, (rebuilt.body["model"], *self._timeline.models)))),
-                host_tools=host_tools(point, setup, self._rollouts),
-                instruction_files=self._instruction_files,
-            )
+            rebuilt.body,
+            self._last_draft.get(rebuilt.index) or rebuilder.draft(point),
+            rebuilder.setup,
+            models=self._timeline.models,
+            host_tools=host_tools(point, rebuilder.setup, self._rollouts),
+            instruction_files=self._instruction_files,
         )
 
     def checkpoints(self) -> Sequence[Checkpoint]:
@@ -101,7 +96,7 @@ class CodexThread(Thread):
     def context_around(self, checkpoint: Checkpoint) -> tuple[list[JsonObject], list[JsonObject]]:
         step = self._checkpoints[checkpoint]
         head = step.point.head if step.point else step.previous
-        before, after = (Context(self._rollouts).at(end) for end in (head, step))
+        before, after = (ContextLoader(self._rollouts).at(end) for end in (head, step))
         return [saved.item for saved in before], [saved.item for saved in after]
 
     def steers(self) -> Sequence[Steer]:
@@ -139,7 +134,7 @@ class CodexThread(Thread):
                 sources = replace(sources, codex=installed_codex(version or self.info.version))
             shown = cache(partial(shown_settings, self._timeline.points[0], self._rollouts))
             meta = self._meta | ({"model_provider": provider} if provider else {})
-            setup = Setup(self._files[0], meta, self._rollouts.problems, sources, version, shown)
+            setup = ThreadSetup(self._files[0], meta, self._rollouts.problems, sources, version, shown)
             self._rebuilders[key] = Rebuilder(setup, self._timeline, self._rollouts)
         return self._rebuilders[key]
 
@@ -149,7 +144,7 @@ class CodexThread(Thread):
 
     @cached_property
     def _requests(self) -> list[RequestInfo]:
-        setup = Setup(self._files[0], self._meta, self._rollouts.problems)  # as the survey has it
+        setup = ThreadSetup(self._files[0], self._meta, self._rollouts.problems)  # as the survey has it
         requests = []
         for index, point in enumerate(self._timeline.points, 1):
             request = point.request

@@ -5,15 +5,16 @@ events around a message tell whether a person typed it.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from promptkit.agents.codex.origins.declarations import Declarations, mcp_server
-from promptkit.agents.codex.origins.evidence import Evidence
 from promptkit.agents.codex.origins.fragments import Fragments
 from promptkit.agents.codex.origins.pieces import Piece, Topic, by_groups, runtime, spans_of, split_by, whole
-from promptkit.agents.codex.origins.recogniser import recogniser_for
+from promptkit.agents.codex.origins.recogniser import Recogniser, recogniser_for
 from promptkit.agents.codex.origins.user_files import UserFiles
+from promptkit.agents.codex.rebuild.draft import Addition, CodexDraft
+from promptkit.agents.codex.rebuild.setup import ThreadSetup
 from promptkit.agents.codex.rollout.context import SavedItem
 from promptkit.agents.codex.rollout.header import spawn_of, subagent_of, turn_predates
 from promptkit.agents.codex.rollout.messages import DEVELOPER_INSTRUCTIONS, labels_of
@@ -42,48 +43,52 @@ _OUTPUT_LABELS = {"message": "reply", "tool_search_call": "tool search", "web_se
 _PART = re.compile(r"/content/(\d+)/")
 
 
-def attribute(evidence: Evidence) -> list[Span]:
-    """The spans of every text whose item history accounts for."""
-    return [span for pointer, pieces in _Tracer(evidence).request() for span in spans_of(pointer, pieces)]
+def attribute(
+    body: JsonObject,
+    draft: CodexDraft,
+    setup: ThreadSetup,
+    *,
+    models: Iterable[str | None],
+    host_tools: list[JsonObject],
+    instruction_files: Sequence[str],
+) -> list[Span]:
+    """The spans of every text whose item history accounts for. `models` are those that the thread used."""
+    recogniser = recogniser_for(setup, tuple(dict.fromkeys(filter(None, (body["model"], *models)))))
+    tracer = _Tracer(setup, recogniser, UserFiles(setup, instruction_files), host_tools)
+    return [span for pointer, pieces in tracer.request(body, draft) for span in spans_of(pointer, pieces)]
 
 
 class _Tracer:
-    def __init__(self, evidence: Evidence) -> None:
-        self._evidence, self._body = evidence, evidence.rebuilt.body
-        self._header = location(evidence.setup.header.path, 1)
-        self._recogniser, self._files = (
-            recogniser_for(evidence.setup, evidence.models),
-            UserFiles(evidence.setup),
-        )
-        self._declarations = Declarations(self._recogniser, self._files, evidence.host_tools, self._header)
-        self._fragments = Fragments(evidence, self._recogniser, self._declarations, self._files)
+    def __init__(
+        self, setup: ThreadSetup, recogniser: Recogniser, files: UserFiles, host_tools: list[JsonObject]
+    ) -> None:
+        self._meta, self._header = setup.meta, location(setup.header.path, 1)
+        self._recogniser, self._files = recogniser, files
+        self._declarations = Declarations(recogniser, files, host_tools, self._header)
+        self._fragments = Fragments(recogniser, self._declarations, files)
         self._result_labels: dict[str, str] = {}
-        is_child = bool(spawn_of(evidence.setup.meta))
+        is_child = bool(spawn_of(setup.meta))
         self._hook_events: tuple[str, ...] = ("SubagentStart",) if is_child else ("SessionStart",)
         """The events whose hooks can have written at the place that tracing has reached."""
 
-    def request(self) -> Traced:
-        if instructions := as_text(self._body.get("instructions")):
+    def request(self, body: JsonObject, draft: CodexDraft) -> Traced:
+        if instructions := as_text(body.get("instructions")):
             yield "/instructions", self._instructions(instructions)
-        yield from self._declarations.pieces(self._body.get("tools"), "/tools")
-        for index, item in enumerate(map(as_object, self._body["input"])):
+        yield from self._declarations.pieces(body.get("tools"), "/tools")
+        for index, item in enumerate(map(as_object, body["input"])):
             pointer = f"/input/{index}"
             if "tools" in item:
                 yield from self._declarations.pieces(item["tools"], f"{pointer}/tools")
-            elif saved := self._evidence.saved.get(pointer):
+            elif saved := draft.saved.get(pointer):
                 yield from self._saved_item(pointer, item, saved)
                 self._hook_events = _hook_events_after(saved, self._hook_events)
             else:
-                reason = self._evidence.added.get(pointer)
-                yield from (
-                    (place, self._added(text, reason)) for place, text in readable_texts(item, pointer)
-                )
+                for place, text in readable_texts(item, pointer):
+                    yield place, self._added(text, draft.added.get(pointer))
 
     def _instructions(self, text: str) -> Iterable[Piece]:
         """Codex saves whether its base instructions came from a model's catalog entry."""
-        provenance = as_object(
-            as_object(self._evidence.setup.meta.get("base_instructions")).get("provenance")
-        )
+        provenance = as_object(as_object(self._meta.get("base_instructions")).get("provenance"))
         if provenance.get("type") == "custom":
             custom = self._files.custom_instructions(text, self._header)
             return [(text, custom)] if custom.kind == "file" else self._recogniser.whole_pins(text, custom)
@@ -94,7 +99,7 @@ class _Tracer:
             )
         return self._recogniser.split(text, _INSTRUCTIONS)
 
-    def _added(self, text: str, reason: str | None) -> Iterable[Piece]:
+    def _added(self, text: str, reason: Addition | None) -> Iterable[Piece]:
         if reason == "instructions":
             return self._instructions(text)
         if reason == "compaction-request" and (
@@ -188,7 +193,7 @@ class _Tracer:
 
     def _is_parents_task(self, saved: SavedItem) -> bool:
         """A spawned thread gets its task in the user's role, after any history that it inherited."""
-        meta = self._evidence.setup.meta
+        meta = self._meta
         if "thread_spawn" not in subagent_of(meta):
             return False
         turn = as_text(as_object(saved.item.get(LABELS)).get("turn_id"))
@@ -218,11 +223,9 @@ def _hook_events_after(saved: SavedItem, before: tuple[str, ...]) -> tuple[str, 
         return ("UserPromptSubmit",)
     if kind.endswith(("_call", "_output")):
         return ("PreToolUse", "PostToolUse")
-    return (
-        ("SessionStart",)
-        if saved.item.get("role") == "assistant" or kind.startswith("compaction")
-        else before
-    )
+    if saved.item.get("role") == "assistant" or kind.startswith("compaction"):
+        return ("SessionStart",)
+    return before
 
 
 def _listed_mcp_tool(result: Origin, found: re.Match[str]) -> Iterable[Piece]:

@@ -4,15 +4,12 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from promptkit.agents.codex.origins.agents_md import split_agents_md
 from promptkit.agents.codex.origins.declarations import Declarations
-from promptkit.agents.codex.origins.evidence import Evidence
 from promptkit.agents.codex.origins.pieces import Piece, Splitter, Topic, by_groups, runtime, split_by, whole
 from promptkit.agents.codex.origins.recogniser import Recogniser
 from promptkit.agents.codex.origins.user_files import UserFiles
 from promptkit.inventory.markers import marker_for
 from promptkit.records.text import Origin
-from promptkit.records.values import as_text
 
 _WRAPPED = re.compile(r"\s*<([\w ]+)(?: [^<>\n]*=[^<>\n]*)?>\n?(.*?)\n?</\1>\s*", re.DOTALL)
 _AGENTS_MD = re.compile(
@@ -49,11 +46,8 @@ _SHELL_COMMAND = re.compile(r"<command>\n?(.*?)\n?</command>\s*<result>\n?(.*?)\
 class Fragments:
     """Splits one part of an injected message, by Codex's label for it or else by how it opens."""
 
-    def __init__(
-        self, evidence: Evidence, recogniser: Recogniser, declarations: Declarations, files: UserFiles
-    ) -> None:
-        self._files = files
-        self._evidence, self._recogniser, self._declarations = evidence, recogniser, declarations
+    def __init__(self, recogniser: Recogniser, declarations: Declarations, files: UserFiles) -> None:
+        self._recogniser, self._declarations, self._files = recogniser, declarations, files
 
     def split(self, text: str, kind: str, source: str) -> Iterable[Piece]:
         """`kind` is empty where the part has no label, and `source` is its line in the rollout."""
@@ -152,9 +146,7 @@ class Fragments:
         """Old releases append the list of skills to the same message."""
         skills = _SKILLS_IN_AGENTS_MD.search(text)
         end = skills.start() if skills else len(text)
-        home, listed = self._evidence.setup.home, self._evidence.instruction_files
-        version = as_text(self._evidence.setup.meta.get("cli_version"))
-        yield from split_agents_md(text[:end], directory, framing, home=home, listed=listed, version=version)
+        yield from self._files.agents_md(text[:end], directory, framing)
         yield from self._skills(text[end:], Topic("skills list"), "")
 
     def _skills(self, text: str, topic: Topic, source: str) -> Iterator[Piece]:

@@ -5,12 +5,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-from promptkit.agents.codex.home import is_local_file
+from promptkit.agents.codex.home import FETCHED_CATALOG, is_local_file
 from promptkit.agents.codex.origins.pieces import Piece, Topic, by_groups, runtime, split_by, whole
 from promptkit.agents.codex.origins.pins import PinIndex, Pinned, pin_index
 from promptkit.agents.codex.origins.verbatim import verbatim_passages
-from promptkit.agents.codex.rebuild.catalogs import FETCHED_CATALOG
-from promptkit.agents.codex.rebuild.setup import Setup
+from promptkit.agents.codex.rebuild.setup import ThreadSetup
 from promptkit.inventory.catalog import match_model
 from promptkit.inventory.lock import SHORTEST_LINE, fingerprint
 from promptkit.inventory.release import Release
@@ -164,7 +163,7 @@ class Recogniser:
         return Origin(kind="upstream", source=place + (f"#{pointer}" if pointer else ""), label=name)
 
 
-def recogniser_for(setup: Setup, models: tuple[str, ...]) -> Recogniser:
+def recogniser_for(setup: ThreadSetup, models: tuple[str, ...]) -> Recogniser:
     paths = (setup.configuration.file("model_catalog_json"), setup.home and setup.home / FETCHED_CATALOG)
     catalogs = tuple(path for path in paths if path and is_local_file(path))
     index = pin_index(setup.release, catalogs, tuple(path.stat().st_ctime_ns for path in catalogs))

@@ -5,13 +5,15 @@ settings point to one, the label says so.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from promptkit.agents.codex.home import read_while_unchanged, text_as_codex_reads
+from promptkit.agents.codex.origins.agents_md import split_agents_md
+from promptkit.agents.codex.origins.pieces import Piece
 from promptkit.agents.codex.rebuild.configuration import Layer, agent_layers, named_file
-from promptkit.agents.codex.rebuild.setup import Setup
+from promptkit.agents.codex.rebuild.setup import ThreadSetup
 from promptkit.agents.survey import seconds_of
 from promptkit.files.text import read_json
 from promptkit.records.text import Origin
@@ -22,8 +24,15 @@ _FRONT_MATTER = re.compile(r"\A---\r?\n.*?\n---\r?\n", re.DOTALL)
 
 
 class UserFiles:
-    def __init__(self, setup: Setup) -> None:
-        self._setup = setup
+    def __init__(self, setup: ThreadSetup, instruction_files: Sequence[str]) -> None:
+        """`instruction_files` are the AGENTS.md files that a protocol log lists for the thread."""
+        self._setup, self._instruction_files = setup, instruction_files
+
+    def agents_md(self, text: str, directory: str | None, framing: Origin) -> Iterator[Piece]:
+        home, version = self._setup.home, self._setup.header.version or ""
+        return split_agents_md(
+            text, directory, framing, home=home, listed=self._instruction_files, version=version
+        )
 
     def setting(self, name: str, text: str, label: str) -> Origin | None:
         """The configuration file in which a setting has that text."""
@@ -55,7 +64,7 @@ class UserFiles:
         hooks = [
             (layer, event, command)
             for layer in self._hook_layers
-            if not file or _base_name(file) == layer.path.name
+            if not file or PureWindowsPath(file).name == layer.path.name
             for event in events
             for command in _commands(layer, event)
         ]
@@ -148,8 +157,5 @@ def _commands(layer: Layer, event: str) -> Iterator[str]:
 def _place(path: Path, word: str) -> str:
     """A file with the first line that has a word."""
     before, found, _ = text_as_codex_reads(path).partition(word)
-    return f"{path}:{before.count(chr(10)) + 1 if found else 1}"
-
-
-def _base_name(path: str) -> str:
-    return re.split(r"[/\\]", path)[-1]
+    line = before.count("\n") + 1 if found else 1
+    return f"{path}:{line}"

@@ -3,7 +3,6 @@
 A tool cuts its output to what the model asked for, and says so. History then cuts what is still too long.
 """
 
-import math
 import os
 import re
 from collections.abc import Sequence
@@ -11,7 +10,7 @@ from collections.abc import Sequence
 from promptkit.agents.codex.prompt.context import text_parts
 from promptkit.agents.codex.prompt.form import Form
 from promptkit.agents.codex.prompt.slots import worded
-from promptkit.agents.codex.rebuild.truncation import BYTES_PER_TOKEN, Budget, truncate_output
+from promptkit.agents.codex.rebuild.truncation import BYTES_PER_TOKEN, Budget, history_budget, truncate_output
 from promptkit.apis.content import parsed_object
 from promptkit.framing.plain import flatten
 from promptkit.records.text import Origin, Text
@@ -21,7 +20,6 @@ DEFAULT_TOKENS = 10_000
 KEPT_BYTES = 1 << 20
 """Codex keeps this much of a command's output, half from each end."""
 
-_ALLOWANCE = 1.2  # for a heading and for escaping
 _PRAGMA = re.compile(r"\s*// @exec:(.*)")
 
 
@@ -102,7 +100,7 @@ def tokens_in(text: str) -> int:
 
 
 def _history_budget(form: Form) -> Budget:
-    return Budget(math.ceil(form.later.output_limit * _ALLOWANCE), form.later.limit_in_tokens)
+    return history_budget(form.later.output_limit, in_tokens=form.later.limit_in_tokens)
 
 
 def _cut(output: Json, budget: Budget) -> Json:

@@ -5,39 +5,36 @@ A replay excuses any change at an assumed place, so each assumption names as lit
 
 from collections.abc import Iterator, Sequence
 
-from promptkit.agents.codex.rebuild.catalogs import Entry
-from promptkit.agents.codex.rebuild.draft import CodexDraft
-from promptkit.agents.codex.rebuild.items import TRUNCATED_OUTPUTS, media_in
-from promptkit.agents.codex.rebuild.reading import SMALLEST_BUDGET
-from promptkit.agents.codex.rebuild.setup import Setup
+from promptkit.agents.codex.rebuild.draft import CodexDraft, RequestFacts
+from promptkit.agents.codex.rebuild.items import TRUNCATED_OUTPUTS, SentItem, media_in
+from promptkit.agents.codex.rebuild.setup import ThreadSetup
+from promptkit.agents.codex.rebuild.truncation import SMALLEST_BUDGET
 from promptkit.agents.codex.rollout.context import SavedItem
 from promptkit.agents.codex.rollout.messages import labels_of
-from promptkit.agents.codex.rollout.steps import RequestPoint, Step
+from promptkit.agents.codex.rollout.steps import Step
 from promptkit.apis.content import LABELS
 from promptkit.records.pointers import join, within
-from promptkit.records.values import Json, JsonObject, as_objects, as_text, compact
+from promptkit.records.values import Json, as_objects, as_text, compact
 from promptkit.secrets.placeholders import holds_placeholder
 
 _CATALOG_SETTINGS = ("/parallel_tool_calls", "/reasoning", "/include", "/stream_options", "/service_tier")
 
 
 def assume_differences(draft: CodexDraft, other: CodexDraft, why: str) -> None:
-    """Wherever another reading gives another body, allow that one's value too."""
-    body, other_body = dict(draft.body), dict(other.body)
-    ours, theirs = body.pop("input"), other_body.pop("input")
-    start, other_start = draft.first_item, other.first_item
-    if start == other_start:
-        start = other_start = 0
-    else:
+    """Wherever another hypothesis gives another body, allow that one's value too."""
+    start = other_start = 0
+    if draft.first_item != other.first_item:
+        start, other_start = draft.first_item, other.first_item
         _assume_layout(draft, why)
-    differing = list(differences(body, other_body))
-    if ours[start:] != theirs[other_start:]:
-        for number, (item, other_item) in enumerate(
-            zip(ours[start:], theirs[other_start:], strict=False), start
-        ):
-            differing += differences(item, other_item, f"/input/{number}")
-        for number, item in enumerate(theirs[len(ours) - start + other_start :], len(ours)):
-            draft.assume_inside("input", [f"/input/{number}"], why, otherwise=item)
+    differing = list(differences(draft.body | {"input": None}, other.body | {"input": None}))
+    ours, theirs = draft.body["input"][start:], other.body["input"][other_start:]
+    if ours != theirs:
+        for offset, item in enumerate(theirs):
+            pointer = f"/input/{start + offset}"
+            if offset < len(ours):
+                differing += differences(ours[offset], item, pointer)
+            else:
+                draft.assume_inside("input", [pointer], why, otherwise=item)
     for pointer, value in differing:
         if not within(pointer, draft.unknown):
             draft.assume([pointer], why, otherwise=value)
@@ -57,29 +54,31 @@ def differences(ours: Json, theirs: Json, pointer: str = "") -> Iterator[tuple[s
         yield pointer, theirs
 
 
-def assume_catalog(
-    draft: CodexDraft, point: RequestPoint, setup: Setup, entry: Entry, *, layout_is_saved: bool
-) -> None:
-    """Doubt the defaults of an entry that may have been another; with none, all that one decides."""
+def assume_catalog(draft: CodexDraft, facts: RequestFacts) -> None:
+    """Doubt the defaults of a catalog entry that may have been another."""
+    entry, settings, rules = facts.entry, facts.point.settings, facts.setup.rules
     if entry.facts is None:
-        note = (
-            f"No catalog at hand describes model {draft.body['model']}; --catalog FILE or --codex BINARY may."
-        )
-        draft.assume(_CATALOG_SETTINGS, note)
-        if setup.provider_id != "openai" and setup.release.knows_every_model:
-            return  # only OpenAI's service adds to the catalog that Codex was built with
-        for pointer, saved in draft.saved.items():
-            draft.assume(pointer + place for place in _shaped_by_model(saved, setup))
-        if not layout_is_saved and setup.rules.knows_lite:
-            _assume_layout(draft, None)
+        _assume_unlisted_model(draft, facts)
     elif entry.doubt and draft.body.get("reasoning") is not None:
-        settings, rules = point.settings, setup.rules
         if not settings.effort and rules.sends_default_effort:
             draft.assume(["/reasoning/effort"], entry.doubt)
         if not (settings.summary or (settings.turn_summary and rules.turn_context_has_summary)):
             draft.assume(["/reasoning/summary"], entry.doubt)
             if rules.delivers_summaries_in_sequence:
                 draft.assume(["/stream_options"])
+
+
+def _assume_unlisted_model(draft: CodexDraft, facts: RequestFacts) -> None:
+    """Doubt all that a catalog entry decides."""
+    setup = facts.setup
+    note = f"No catalog at hand describes model {facts.slug}; --catalog FILE or --codex BINARY may."
+    draft.assume(_CATALOG_SETTINGS, note)
+    if setup.provider_id != "openai" and setup.release.knows_every_model:
+        return  # only OpenAI's service adds to the catalog that Codex was built with
+    for pointer, saved in draft.saved.items():
+        draft.assume(pointer + place for place in _shaped_by_model(saved, setup))
+    if not facts.saves_prefix and setup.rules.knows_lite:
+        _assume_layout(draft, None)
 
 
 def assume_cuts(draft: CodexDraft, *, limit_may_have_changed: bool) -> None:
@@ -117,11 +116,11 @@ def assume_other_version(draft: CodexDraft, version: str) -> None:
     draft.assume(["/stream_options", *relabelled], why)
 
 
-def assume_retry(draft: CodexDraft, resent: Sequence[JsonObject]) -> None:
+def assume_retry(draft: CodexDraft, resent: Sequence[SentItem]) -> None:
     """Items that were finished before a stream broke stay in history, and the retry carries them."""
     why = "The response may be two attempts, the second of which also carried the first one's output."
-    for number, item in enumerate(resent, len(draft.body["input"])):
-        draft.assume_inside("input", [f"/input/{number}"], why, otherwise=item)
+    for number, sent in enumerate(resent, len(draft.body["input"])):
+        draft.assume_inside("input", [f"/input/{number}"], why, otherwise=sent.item)
 
 
 def _assume_layout(draft: CodexDraft, why: str | None) -> None:
@@ -135,7 +134,7 @@ def _assume_layout(draft: CodexDraft, why: str | None) -> None:
             draft.assume([f"/{name}"])
 
 
-def _shaped_by_model(saved: SavedItem, setup: Setup) -> Iterator[str]:
+def _shaped_by_model(saved: SavedItem, setup: ThreadSetup) -> Iterator[str]:
     is_output = saved.item.get("type") in TRUNCATED_OUTPUTS
     if _may_be_cut(saved) or (is_output and setup.rules.restates_shell_output):
         yield "/output"

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from promptkit.agents.codex.home import read_while_unchanged
+from promptkit.agents.codex.home import FETCHED_CATALOG, read_while_unchanged
 from promptkit.agents.codex.rebuild.configuration import Configuration
 from promptkit.agents.survey import seconds
 from promptkit.files.text import read_json
@@ -18,13 +18,11 @@ from promptkit.inventory.release import Release
 from promptkit.records.errors import Problems
 from promptkit.records.values import JsonObject, as_text
 
-FETCHED_CATALOG = "models_cache.json"
-
 _FETCH_LASTS_SECONDS = 300
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class CatalogEntry:
     """A model's entry in a catalog. `facts` is None if none at hand lists the model."""
 
     facts: JsonObject | None
@@ -37,7 +35,7 @@ class Entry:
 
 
 @dataclass(frozen=True, slots=True)
-class _File:
+class _CatalogFile:
     path: Path
     models: list[JsonObject]
     written: float
@@ -54,26 +52,28 @@ class Catalogs:
     may_be_signed_in: bool
     problems: Problems
 
-    def entry(self, slug: str, time: float) -> Entry:
+    def entry(self, slug: str, time: float) -> CatalogEntry:
         """The entry for a request at that time."""
         release = self.release
         if release.catalog and (facts := match_model(slug, release.catalog.models)):
-            return Entry(facts, Path(release.sources.catalog or ""))
+            return CatalogEntry(facts, Path(release.sources.catalog or ""))
         built_in = release.model(slug)
         if path := self.configuration.file("model_catalog_json"):
             own = self._read(path)
             if own is None:
-                return Entry(
+                return CatalogEntry(
                     built_in, doubt=f"The catalog {path} is not at hand; --catalog FILE supplies it."
                 )
             facts = match_model(slug, own.models)
             if own.written <= self.started and not self.configuration.may_have_changed:
-                return Entry(facts, path)
+                return CatalogEntry(facts, path)
             doubt = f"{path.name}, or the setting that names it, may have changed since the run."
-            return Entry(facts, path, doubt, built_in) if facts else Entry(built_in, doubt=doubt)
+            return (
+                CatalogEntry(facts, path, doubt, built_in) if facts else CatalogEntry(built_in, doubt=doubt)
+            )
         return self._fetched_or_built_in(slug, time, built_in)
 
-    def _fetched_or_built_in(self, slug: str, time: float, built_in: JsonObject | None) -> Entry:
+    def _fetched_or_built_in(self, slug: str, time: float, built_in: JsonObject | None) -> CatalogEntry:
         file = self._read(self.home / FETCHED_CATALOG) if self.home else None
         fetched = match_model(slug, file.models) if file else None
         doubt = (
@@ -82,33 +82,35 @@ class Catalogs:
         if file and fetched and file.version in ((), version_key(self.version or "")):
             was_fresh = self.started - _FETCH_LASTS_SECONDS <= file.written <= time
             if was_fresh or (self.may_be_signed_in and file.written <= time):
-                return Entry(fetched, file.path)
+                return CatalogEntry(fetched, file.path)
             if self.may_be_signed_in:
-                return Entry(
+                return CatalogEntry(
                     fetched, file.path, f"{FETCHED_CATALOG} was fetched after this request.", built_in
                 )
         if self.release.knows_every_model and not self.may_be_signed_in and (built_in or not fetched):
-            return Entry(built_in)
+            return CatalogEntry(built_in)
         # An entry of this very name, even from another time, says more than one that only starts the name.
         candidates = (built_in, fetched, _of_other_release(self.release.version, slug))
         named = [facts for facts in candidates if facts and facts["slug"] == slug]
         facts = named[0] if named else built_in or fetched
         if facts is None:
-            return Entry(None)
+            return CatalogEntry(None)
         may_be_built_in = self.release.knows_every_model or not self.may_be_signed_in
         rival = built_in if facts is not built_in and may_be_built_in else None
         rival = rival or next(iter(named[1:]), None)
-        return Entry(facts, file.path if file and facts is fetched else None, doubt, rival)
+        return CatalogEntry(facts, file.path if file and facts is fetched else None, doubt, rival)
 
-    def _read(self, path: Path) -> _File | None:
+    def _read(self, path: Path) -> _CatalogFile | None:
         return read_while_unchanged(path, _catalog_file, self.problems)
 
 
-def _catalog_file(path: Path, modified: float) -> _File:
+def _catalog_file(path: Path, modified: float) -> _CatalogFile:
     catalog = read_json(path)
     models = catalog_entries(catalog, path)
     fetched = seconds(as_text(catalog.get("fetched_at"))) if path.name == FETCHED_CATALOG else None
-    return _File(path, models, fetched or modified, version_key(as_text(catalog.get("client_version"))))
+    return _CatalogFile(
+        path, models, fetched or modified, version_key(as_text(catalog.get("client_version")))
+    )
 
 
 @lru_cache(maxsize=256)

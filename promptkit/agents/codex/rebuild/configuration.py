@@ -22,7 +22,7 @@ from promptkit.files.text import read_toml
 from promptkit.records.errors import Problems
 from promptkit.records.values import Json, JsonObject, as_object, as_text
 
-Shown = Callable[[], JsonObject]
+ShownSettings = Callable[[], JsonObject]
 """Gives the settings that a thread's first request shows, by their names in a file; None for one not set."""
 
 # A running Codex cannot change these, so history that shows another value is evidence against a file.
@@ -74,7 +74,12 @@ class Configuration:
 
 
 def read_configuration(
-    home: Path | None, project: str | None, role: str, started: float, shown: Shown | None, problems: Problems
+    home: Path | None,
+    project: str | None,
+    role: str,
+    started: float,
+    shown: ShownSettings | None,
+    problems: Problems,
 ) -> Configuration:
     """`role` names a custom agent, if the thread is one. Without `shown`, no profile is looked for."""
     if home is None:
@@ -144,7 +149,7 @@ def _profiles(home: Path, base: Layer | None, problems: Problems) -> dict[str, L
     return profiles
 
 
-def _fit(layers: Sequence[Layer | None], shown: Shown) -> int:
+def _fit(layers: Sequence[Layer | None], shown: ShownSettings) -> int:
     """How many of the settings in these layers history bears out; -1 if it contradicts one."""
     table = Configuration([layer for layer in layers if layer]).table
     if not any(name in table for name in (*_TELLING, "model", "model_reasoning_effort")):

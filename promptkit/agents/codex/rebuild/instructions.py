@@ -6,9 +6,11 @@ from functools import lru_cache
 from itertools import pairwise
 
 from promptkit.agents.codex.home import text_as_codex_reads
-from promptkit.agents.codex.rebuild.reading import Reading
-from promptkit.agents.codex.rebuild.setup import Setup
+from promptkit.agents.codex.rebuild.draft import RequestFacts
+from promptkit.agents.codex.rebuild.hypotheses import Hypothesis
+from promptkit.agents.codex.rebuild.setup import ThreadSetup
 from promptkit.agents.codex.rollout.steps import RequestPoint
+from promptkit.records.usage import Usage, usage_of
 from promptkit.records.values import as_object
 
 _SECTION = r".*\n?(?:(?!##? ).+\n?|\n)*"
@@ -24,18 +26,18 @@ _UNCACHED_TAIL_TOKENS = 700
 """A cache is read in blocks, so even a full hit stops a little short of the earlier request's end."""
 
 
-def base_instructions(setup: Setup, slug: str | None, reading: Reading) -> str | None:
+def base_instructions(facts: RequestFacts, hypothesis: Hypothesis) -> str | None:
     """Those the thread began with, even after a model switch. Old rollouts saved none."""
-    saved = as_object(setup.meta.get("base_instructions"))
+    saved = as_object(facts.setup.meta.get("base_instructions"))
     text = saved.get("text")
     if not isinstance(text, str):
-        return setup.release.text(f"instructions/{slug}")
+        return facts.setup.release.text(f"instructions/{facts.slug}")
     is_codex_own = as_object(saved.get("provenance")).get("type") == "model"
-    loses_passages = is_codex_own and reading.rules.drops_plan_passages and not reading.plan_tool
+    loses_passages = is_codex_own and hypothesis.rules.drops_plan_passages and not hypothesis.plan_tool
     return without_plan_passages(text) if loses_passages else text
 
 
-def first_unproven_prefix(points: Sequence[RequestPoint], setup: Setup) -> int:
+def first_unproven_prefix(points: Sequence[RequestPoint], setup: ThreadSetup) -> int:
     """The number of the first request before which a resume may have changed the instructions or tools.
 
     History does not mark a resume. But a turn whose first request read from the cache as much as the thread's
@@ -44,12 +46,11 @@ def first_unproven_prefix(points: Sequence[RequestPoint], setup: Setup) -> int:
     saved = as_object(setup.meta.get("base_instructions")).get("text")
     file = setup.configuration.file("model_instructions_file")
     is_replaced = bool(file) and text_as_codex_reads(file).strip() != saved
-    opening = next((point.request.tokens[0] for point in points if point.request.tokens), 0)
+    usages = [usage_of(point.request.tokens) if point.request.tokens else Usage() for point in points]
+    opening = next((usage.input for usage in usages if usage.input), 0)
+    least_hit = max(opening - _UNCACHED_TAIL_TOKENS, 0)
     for number, (before, point) in enumerate(pairwise(points), 2):
-        cached = point.request.tokens[1] if point.request.tokens else 0
-        if point.turn is not before.turn and (
-            is_replaced or cached <= max(opening - _UNCACHED_TAIL_TOKENS, 0)
-        ):
+        if point.turn is not before.turn and (is_replaced or usages[number - 1].cached_input <= least_hit):
             return number
     return len(points) + 1
 

@@ -26,7 +26,7 @@ TRUNCATED_OUTPUTS = ("function_call_output", "custom_tool_call_output")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Style:
+class ItemRules:
     """What the model, the provider and the version do to each item."""
 
     lite: bool
@@ -53,35 +53,33 @@ class Converter:
     """Converts contexts, so that consecutive requests share their converted items."""
 
     def __init__(self) -> None:
-        self._converted: dict[Style, dict[int, SentItem]] = {}
+        self._converted: dict[ItemRules, dict[int, SentItem]] = {}
         self._context: list[SavedItem] = []
-        self._sent: dict[Style, tuple[list[SentItem], list[JsonObject]]] = {}
+        self._sent: dict[ItemRules, list[SentItem]] = {}
 
-    def items(self, context: list[SavedItem], style: Style) -> tuple[list[SentItem], list[JsonObject]]:
-        """Each item to send with where it came from, and the same items bare."""
+    def items(self, context: list[SavedItem], rules: ItemRules) -> list[SentItem]:
         if context is not self._context:
             self._converted = {used: self._converted[used] for used in self._sent}
             self._context, self._sent = context, {}
-        if style not in self._sent:
-            known = self._converted.get(style, {})
-            converted = self._converted[style] = {
-                id(saved): known.get(id(saved)) or _convert(saved, style)
-                for saved in _effort_updates(context, style)
+        if rules not in self._sent:
+            known = self._converted.get(rules, {})
+            converted = self._converted[rules] = {
+                id(saved): known.get(id(saved)) or _convert(saved, rules)
+                for saved in _effort_updates(context, rules)
             }
-            sent = list(_paired(list(converted.values()), style))
-            self._sent[style] = sent, [one.item for one in sent]
-        return self._sent[style]
+            self._sent[rules] = list(_paired(list(converted.values()), rules))
+        return self._sent[rules]
 
 
-def _effort_updates(context: list[SavedItem], style: Style) -> Iterator[SavedItem]:
+def _effort_updates(context: list[SavedItem], rules: ItemRules) -> Iterator[SavedItem]:
     """Models that take effort as an item get the last of each run of updates; others get none."""
     updates = [saved.item.get("type") == "configuration_update" for saved in context]
     for saved, is_update, next_is_update in zip(context, updates, [*updates[1:], False], strict=False):
-        if not is_update or (style.effort_updates and not next_is_update):
+        if not is_update or (rules.effort_updates and not next_is_update):
             yield saved
 
 
-def _paired(items: list[SentItem], style: Style) -> Iterator[SentItem]:
+def _paired(items: list[SentItem], rules: ItemRules) -> Iterator[SentItem]:
     """Give every call an output, and drop outputs that have no call."""
     keys = [(as_text(item.get("type")), as_text(item.get("call_id"))) for _, item, _ in items]
     wanted = {(_OUTPUT_OF[kind], call) for kind, call in keys if kind in _OUTPUT_OF and call}
@@ -92,12 +90,12 @@ def _paired(items: list[SentItem], style: Style) -> Iterator[SentItem]:
             continue
         yield sent
         if call and kind in _OUTPUT_OF and (_OUTPUT_OF[kind], call) not in answered:
-            yield SentItem(None, _aborted_output(item, _OUTPUT_OF[kind], style))
+            yield SentItem(None, _aborted_output(item, _OUTPUT_OF[kind], rules))
 
 
-def _aborted_output(call: JsonObject, kind: str, style: Style) -> JsonObject:
+def _aborted_output(call: JsonObject, kind: str, rules: ItemRules) -> JsonObject:
     output: JsonObject = {"type": kind}
-    if style.ids and call.get("id"):
+    if rules.ids and call.get("id"):
         prefix = _ID_PREFIXES[kind]
         output["id"] = f"{prefix}_{uuid.uuid5(_ABORTED_OUTPUT_IDS, prefix + ':' + str(call['id']))}"
     output["call_id"] = call["call_id"]
@@ -106,27 +104,27 @@ def _aborted_output(call: JsonObject, kind: str, style: Style) -> JsonObject:
     return output | {"output": "aborted"}
 
 
-def _convert(saved: SavedItem, style: Style) -> SentItem:
+def _convert(saved: SavedItem, rules: ItemRules) -> SentItem:
     item = dict(saved.item)
-    if not (style.ids and _is_prefixed(item.get("id"))):
+    if not (rules.ids and _is_prefixed(item.get("id"))):
         item.pop("id", None)
-    if not style.first_party:
+    if not rules.first_party:
         item.pop(LABELS, None)
         item.pop("encrypted_function_args", None)
     elif labels := as_object(item.get(LABELS)):
-        sent = {"content_item_metadata": style.lite, "content_item_kinds": style.labels_content}
+        sent = {"content_item_metadata": rules.lite, "content_item_kinds": rules.labels_content}
         item[LABELS] = {key: value for key, value in labels.items() if sent.get(key, True)}
         if not item[LABELS]:
             del item[LABELS]
     if item.get("type") in TRUNCATED_OUTPUTS and "output" in item:
-        if style.drops_empty_parts:
+        if rules.drops_empty_parts:
             item["output"] = without_empty_parts(item["output"])
         override = saved.metadata.get("fallback_token_limit_override")
-        if budget := Budget(override) if isinstance(override, int) else style.budget:
+        if budget := Budget(override) if isinstance(override, int) else rules.budget:
             item["output"] = truncate_output(item["output"], budget)
-        if style.restates_shell_output:
+        if rules.restates_shell_output:
             item["output"] = _restated(item["output"])
-    return SentItem(saved, item, tuple(_adapt_media(item, style)))
+    return SentItem(saved, item, tuple(_adapt_media(item, rules)))
 
 
 def _restated(output: Json) -> Json:
@@ -142,18 +140,18 @@ def _restated(output: Json) -> Json:
     return f"{header}Output:\n{result['output'][count.end() if count else 0 :]}"
 
 
-def _adapt_media(item: JsonObject, style: Style) -> list[tuple[str, str]]:
+def _adapt_media(item: JsonObject, rules: ItemRules) -> list[tuple[str, str]]:
     """Replace the media that the model does not take. Returns the gaps that this leaves."""
     gaps = []
     for field, number, medium in list(media_in(item)):
-        placeholders = dict(style.placeholders)
+        placeholders = dict(rules.placeholders)
         parts = item[field] = list(item[field])
         if medium in placeholders:
             parts[number] = {"type": "input_text", "text": placeholders[medium]}
             _relabel(item, number, _PLACEHOLDER_KINDS[medium])
             if placeholders[medium] is None:
                 gaps.append((f"/{field}/{number}/text", f"turn/{medium}-placeholder"))
-        elif style.lite:
+        elif rules.lite:
             parts[number] = {key: value for key, value in parts[number].items() if key != "detail"}
     return gaps
 

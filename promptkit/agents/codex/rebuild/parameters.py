@@ -1,10 +1,11 @@
 """The fields of a request besides its instructions, tools and input."""
 
-from promptkit.agents.codex.rebuild.draft import CodexDraft
-from promptkit.agents.codex.rebuild.items import Style
-from promptkit.agents.codex.rebuild.reading import Reading
-from promptkit.agents.codex.rebuild.setup import Setup, sent_tier
-from promptkit.agents.codex.rollout.steps import RequestPoint
+from promptkit.agents.codex.rebuild.draft import CodexDraft, RequestFacts
+from promptkit.agents.codex.rebuild.hypotheses import Hypothesis
+from promptkit.agents.codex.rebuild.items import ItemRules
+from promptkit.agents.codex.rebuild.setup import ThreadSetup, sent_tier
+from promptkit.agents.codex.rebuild.versions import VersionRules
+from promptkit.agents.codex.rollout.header import subagent_of
 from promptkit.records.values import JsonObject, as_objects, as_text
 
 _FROM_CATALOG = ("parallel_tool_calls", "reasoning", "include", "text")
@@ -12,24 +13,22 @@ _EFFORT_NOTE = "The top-level effort starts afresh at a resume, which history do
 _SEQUENTIAL_SUMMARIES = {"reasoning_summary_delivery": "sequential_cutoff"}
 
 
-def add_parameters(
-    draft: CodexDraft, point: RequestPoint, setup: Setup, reading: Reading, style: Style, cache_key: str
-) -> None:
-    model = reading.model
+def add_parameters(draft: CodexDraft, facts: RequestFacts, hypothesis: Hypothesis, items: ItemRules) -> None:
+    model, rules, request = hypothesis.model, hypothesis.rules, facts.point.request
     parameters: JsonObject = {
         "tool_choice": "auto",
-        **(_model_parameters(point, reading, model, style, draft) if model else dict.fromkeys(_FROM_CATALOG)),
-        "store": reading.stores,
+        **(_model_parameters(draft, facts, hypothesis, items) if model else dict.fromkeys(_FROM_CATALOG)),
+        "store": hypothesis.stores,
         "stream": True,
-        "prompt_cache_key": cache_key,
+        "prompt_cache_key": _cache_key(facts.setup, rules),
     }
-    if tier := sent_tier(setup.chosen_tier(point.request)[0], model, reading.rules) if model else None:
+    chosen_tier, _ = facts.setup.chosen_tier(request)
+    if model and (tier := sent_tier(chosen_tier, model, rules)):
         parameters["service_tier"] = tier
-    if reading.rules.takes_tier_per_turn or (reading.rules.sends_tier and not point.request.chosen_tier):
+    if rules.takes_tier_per_turn or (rules.sends_tier and not request.chosen_tier):
         draft.assume(["/service_tier"])
-    if point.request.compaction == "remote" and reading.rules.compacts_by_endpoint:
-        kept = reading.rules.compact_endpoint_fields
-        parameters = {name: value for name, value in parameters.items() if name in kept}
+    if request.compaction == "remote" and rules.compacts_by_endpoint:
+        parameters = {name: parameters[name] for name in parameters if name in rules.compact_endpoint_fields}
     draft.body |= parameters
     if model is None:
         draft.lack(f"/{name}" for name in _FROM_CATALOG if name in parameters)
@@ -38,77 +37,70 @@ def add_parameters(
         draft.assume_inside("text", ["/text/format", *verbosity])
 
 
+def _cache_key(setup: ThreadSetup, rules: VersionRules) -> str:
+    if subagent_of(setup.meta).get("other") == "guardian":  # a reviewer of approvals
+        return f"guardian:{setup.header.parent}"
+    session = as_text(setup.meta.get("session_id"))
+    return session if session and rules.cache_key_is_session else setup.header.thread
+
+
 def _model_parameters(
-    point: RequestPoint, reading: Reading, model: JsonObject, style: Style, draft: CodexDraft
+    draft: CodexDraft, facts: RequestFacts, hypothesis: Hypothesis, items: ItemRules
 ) -> JsonObject:
-    reasoning = _reasoning(point, reading, model, style, draft)
-    parallel = (
-        model.get("supports_parallel_tool_calls", True)
-        and not style.lite
-        and point.request.compaction != "local"
-    )
+    model, reasoning = hypothesis.model or {}, None
+    if model.get("supports_reasoning_summaries", True):
+        chosen = {
+            "effort": _effort(draft, facts, hypothesis, items),
+            "summary": _summary(draft, facts, hypothesis),
+            "context": "all_turns" if hypothesis.lite else None,
+        }
+        reasoning = {name: value for name, value in chosen.items() if value}
+    is_serial = hypothesis.lite or facts.point.request.compaction == "local"
     parameters: JsonObject = {
-        "parallel_tool_calls": parallel,
+        "parallel_tool_calls": model.get("supports_parallel_tool_calls", True) and not is_serial,
         "reasoning": reasoning,
         "include": [] if reasoning is None else ["reasoning.encrypted_content"],
     }
-    if reading.rules.delivers_summaries_in_sequence and style.first_party:
+    if hypothesis.rules.delivers_summaries_in_sequence and items.first_party:
         summarises = "summary" in (reasoning or {})
         if summarises:
             parameters["stream_options"] = dict(_SEQUENTIAL_SUMMARIES)
         if "/reasoning/summary" in draft.assumed:
             draft.assume(["/stream_options"], otherwise=None if summarises else _SEQUENTIAL_SUMMARIES)
-    verbosity = reading.config.get("model_verbosity") or model.get("default_verbosity")
+    verbosity = hypothesis.config.get("model_verbosity") or model.get("default_verbosity")
     if verbosity and model.get("support_verbosity"):
         parameters["text"] = {"verbosity": verbosity}
     return parameters
 
 
-def _reasoning(
-    point: RequestPoint, reading: Reading, model: JsonObject, style: Style, draft: CodexDraft
-) -> JsonObject | None:
-    if not model.get("supports_reasoning_summaries", True):
-        return None
-    settings = point.settings
-    effort = point.opening_effort if style.effort_updates else settings.effort
-    if effort != settings.effort:
-        draft.assume(["/reasoning/effort"], _EFFORT_NOTE)
-    if (
-        point.request.compaction
-        and settings.next_model not in (None, draft.body["model"])
-        and not style.effort_updates
-    ):
-        effort = _effort_of_old_model(effort, model)
-    if settings.turn_summary and reading.rules.turn_context_has_summary:
+def _effort(draft: CodexDraft, facts: RequestFacts, hypothesis: Hypothesis, items: ItemRules) -> str | None:
+    model, point, effort = hypothesis.model or {}, facts.point, facts.point.settings.effort
+    levels = [as_text(level.get("effort")) for level in as_objects(model.get("supported_reasoning_levels"))]
+    compacts_for_new_model = point.request.compaction and point.settings.next_model not in (None, facts.slug)
+    if items.effort_updates:
+        if effort != point.opening_effort:
+            draft.assume(["/reasoning/effort"], _EFFORT_NOTE)
+        effort = point.opening_effort
+    elif compacts_for_new_model and levels and effort not in levels:
+        effort = levels[(len(levels) - 1) // 2]
+    if hypothesis.rules.sends_default_effort:
+        effort = effort or model.get("default_reasoning_level")
+    if effort != "ultra":
+        return effort
+    # `ultra` switches on delegation in Codex; the API is asked for an ordinary effort.
+    ordinary = [level for level in levels if level != "ultra"]
+    lacks_max = hypothesis.rules.ultra_is_supported_effort and ordinary and "max" not in ordinary
+    return as_text(model.get("multi_agent_reasoning_effort")) or (ordinary[-1] if lacks_max else "max")
+
+
+def _summary(draft: CodexDraft, facts: RequestFacts, hypothesis: Hypothesis) -> str | None:
+    model, settings = hypothesis.model or {}, facts.point.settings
+    if settings.turn_summary and hypothesis.rules.turn_context_has_summary:
         summary = settings.turn_summary
     else:
-        chosen = settings.summary if settings.applied else reading.config.get("model_reasoning_summary")
+        chosen = settings.summary if settings.applied else hypothesis.config.get("model_reasoning_summary")
         summary = chosen or model.get("default_reasoning_summary", "auto")
         if not settings.applied:
             draft.assume(["/reasoning/summary"])
-    if reading.rules.sends_default_effort:
-        effort = effort or model.get("default_reasoning_level")
-    summarises = summary != "none" and model.get("supports_reasoning_summary_parameter", True)
-    reasoning = {
-        "effort": _effort_for_ultra(model, reading) if effort == "ultra" else effort,
-        "summary": summary if summarises else None,
-        "context": "all_turns" if style.lite else None,
-    }
-    return {name: value for name, value in reasoning.items() if value}
-
-
-def _effort_of_old_model(effort: str | None, model: JsonObject) -> str | None:
-    """When it compacts for a new model, an effort that it lacks, or none, becomes the middle of its own."""
-    levels = _levels(model)
-    return effort if effort in levels or not levels else levels[(len(levels) - 1) // 2]
-
-
-def _effort_for_ultra(model: JsonObject, reading: Reading) -> str | None:
-    """`ultra` switches on delegation in Codex; the API is asked for an ordinary effort."""
-    levels = [level for level in _levels(model) if level != "ultra"]
-    lacks_max = reading.rules.ultra_is_supported_effort and levels and "max" not in levels
-    return as_text(model.get("multi_agent_reasoning_effort")) or (levels[-1] if lacks_max else "max")
-
-
-def _levels(model: JsonObject) -> list[str]:
-    return [as_text(level.get("effort")) for level in as_objects(model.get("supported_reasoning_levels"))]
+    is_sent = summary != "none" and model.get("supports_reasoning_summary_parameter", True)
+    return summary if is_sent else None

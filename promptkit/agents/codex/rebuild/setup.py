@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from promptkit.agents.codex.home import home_of
-from promptkit.agents.codex.rebuild.configuration import Configuration, Shown, read_configuration
+from promptkit.agents.codex.rebuild.configuration import Configuration, ShownSettings, read_configuration
 from promptkit.agents.codex.rebuild.versions import VersionRules, version_rules
 from promptkit.agents.codex.rollout.header import Header, spawn_of
 from promptkit.agents.codex.rollout.requests import SavedRequest
@@ -16,14 +16,14 @@ from promptkit.records.usage import Service, service_of
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 
 if TYPE_CHECKING:  # most surveys need no catalog
-    from promptkit.agents.codex.rebuild.catalogs import Catalogs, Entry
+    from promptkit.agents.codex.rebuild.catalogs import CatalogEntry, Catalogs
     from promptkit.inventory.release import Release
 
 _BUILT_IN_ONLY = Sources()
 _TIER_NAMES = {"fast": "priority", "default": None, "": None}
 
 
-class Setup:
+class ThreadSetup:
     """Files are read only as they are needed."""
 
     def __init__(
@@ -33,7 +33,7 @@ class Setup:
         problems: Problems,
         sources: Sources = _BUILT_IN_ONLY,
         resumed_by: str | None = None,
-        shown: Shown | None = None,
+        shown: ShownSettings | None = None,
     ) -> None:
         """`resumed_by` is the version that has taken over the thread, if another has."""
         self.header, self.meta, self.problems = header, meta, problems
@@ -68,10 +68,10 @@ class Setup:
     def may_not_save_tier(self) -> bool:
         return self.rules.sends_tier and not self.rules.saves_first_settings
 
-    def entry(self, slug: str | None, time: float | None) -> "Entry":
-        from promptkit.agents.codex.rebuild.catalogs import Entry
+    def entry(self, slug: str | None, time: float | None) -> "CatalogEntry":
+        from promptkit.agents.codex.rebuild.catalogs import CatalogEntry
 
-        return self._catalogs.entry(slug, time or 0) if slug else Entry(None)
+        return self._catalogs.entry(slug, time or 0) if slug else CatalogEntry(None)
 
     def model_called(self, request: SavedRequest) -> str | None:
         """A switch to a model that cannot take over the old one's context is compacted by the old one."""

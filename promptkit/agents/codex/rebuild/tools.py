@@ -12,11 +12,10 @@ from typing import TYPE_CHECKING
 
 from promptkit.agents.codex.config import TOOL_SETTINGS
 from promptkit.agents.codex.rebuild.assumptions import differences
-from promptkit.agents.codex.rebuild.catalogs import Entry
 from promptkit.agents.codex.rebuild.configuration import agent_layers
-from promptkit.agents.codex.rebuild.draft import CodexDraft
-from promptkit.agents.codex.rebuild.reading import Reading
-from promptkit.agents.codex.rebuild.setup import Setup
+from promptkit.agents.codex.rebuild.draft import CodexDraft, RequestFacts
+from promptkit.agents.codex.rebuild.hypotheses import Hypothesis
+from promptkit.agents.codex.rebuild.setup import ThreadSetup
 from promptkit.agents.codex.rollout.context import SavedItem
 from promptkit.agents.codex.rollout.files import Rollouts
 from promptkit.agents.codex.rollout.header import spawn_of
@@ -47,26 +46,20 @@ _OPTIONAL_NOTE = (
 class ToolProbe:
     """Probes once for each distinct setting of one thread."""
 
-    def __init__(self, setup: Setup, rollouts: Rollouts, called: Collection[str]) -> None:
+    def __init__(self, setup: ThreadSetup, rollouts: Rollouts, called: Collection[str]) -> None:
         self._setup, self._rollouts = setup, rollouts
         self._shows_servers = any(name.startswith("mcp__") for name in called)
         self._answers: dict[str, list[JsonObject] | InputError] = {}
 
     def tools(
-        self,
-        point: RequestPoint,
-        slug: str | None,
-        entry: Entry,
-        reading: Reading,
-        context: list[SavedItem],
-        draft: CodexDraft,
+        self, draft: CodexDraft, facts: RequestFacts, hypothesis: Hypothesis
     ) -> list[JsonObject] | None:
         """The tools, or None with a note that says why not."""
-        if obstacle := self._obstacle() if slug else "History does not name the model to probe.":
+        if obstacle := self._obstacle() if facts.slug else "History does not name the model to probe.":
             draft.notes.append(obstacle)
             return None
-        self._shows_servers = self._shows_servers or any(map(_announces_mcp_tools, context))
-        setting = self._setting(point, slug or "", entry, reading)
+        self._shows_servers = self._shows_servers or any(map(_announces_mcp_tools, facts.context))
+        setting = self._setting(facts, hypothesis)
         answer = self._probe(replace(setting, stand_in_tools=1) if self._lacks_servers() else setting)
         if not isinstance(answer, InputError) and _names_stand_in(answer):
             answer = self._probe(replace(setting, stand_in_tools=0))
@@ -78,15 +71,13 @@ class ToolProbe:
     def assume(
         self,
         draft: CodexDraft,
-        pointers: Sequence[str],
-        point: RequestPoint,
-        entry: Entry,
-        readings: Sequence[Reading],
+        facts: RequestFacts,
+        hypotheses: Sequence[Hypothesis],
         *,
         may_be_resumed: bool,
     ) -> None:
-        """Mark what is in doubt at `pointers`: the probed list, and any id that derives from it."""
-        setup, (pointer, *ids) = self._setup, pointers
+        """Mark what is in doubt of the probed list, and any id that derives from it."""
+        setup, (pointer, *ids) = self._setup, draft.probed
         draft.assume(ids)
         if setup.release.version != setup.version:
             draft.assume(
@@ -108,7 +99,7 @@ class ToolProbe:
                 draft.assume(f"{place}/{option}" for option in _SEARCH_OPTIONS)
             if name.rpartition(".")[2] in _LISTING_OTHERS and not sees_all:
                 draft.assume([f"{place}/description", f"{place}/parameters"], _OPTIONAL_NOTE)
-        for setting in self._other_settings(point, draft.body["model"], entry, readings):
+        for setting in self._other_settings(facts, hypotheses):
             answer = self._probe(setting)
             if not isinstance(answer, InputError):
                 _allow(draft, ours, {name: tool for name, _, tool in _flattened(answer, pointer)})
@@ -146,18 +137,19 @@ class ToolProbe:
         )
 
     def _other_settings(
-        self, point: RequestPoint, slug: str, entry: Entry, readings: Sequence[Reading]
+        self, facts: RequestFacts, hypotheses: Sequence[Hypothesis]
     ) -> Iterator["ToolSetting"]:
         """Every combination of what the thread's files leave open."""
-        setup, first = self._setup, readings[0]
-        names = dict.fromkeys(reading.provider_name for reading in readings)
-        plans = dict.fromkeys(reading.plan_tool for reading in readings)
-        configs = [first.config, {}] if setup.configuration.may_have_changed else [first.config]
-        entries = [entry, Entry(None)] if entry.file and entry.rival else [entry]
-        for name, plan_tool, config, one in product(names, plans, configs, entries):
-            reading = replace(first, provider_name=name, plan_tool=plan_tool, config=config)
-            setting = self._setting(point, slug, one, reading)
-            yield from (replace(setting, stand_in_tools=count) for count in (None, 0, 1))
+        likeliest, entry = hypotheses[0], facts.entry
+        names = dict.fromkeys(one.provider_name for one in hypotheses)
+        plans = dict.fromkeys(one.plan_tool for one in hypotheses)
+        configs = [likeliest.config, {}] if self._setup.configuration.may_have_changed else [likeliest.config]
+        for name, plan_tool, config in product(names, plans, configs):
+            hypothesis = replace(likeliest, provider_name=name, plan_tool=plan_tool, config=config)
+            setting = self._setting(facts, hypothesis)
+            catalogs = [setting.catalog, None] if entry.file and entry.rival else [setting.catalog]
+            for catalog, count in product(catalogs, (None, 0, 1)):
+                yield replace(setting, catalog=catalog, stand_in_tools=count)
 
     def _probe(self, setting: "ToolSetting") -> list[JsonObject] | InputError:
         from promptkit.inventory.probe import probe_tools
@@ -171,36 +163,36 @@ class ToolProbe:
                 self._answers[key] = error
         return self._answers[key]
 
-    def _setting(self, point: RequestPoint, slug: str, entry: Entry, reading: Reading) -> "ToolSetting":
+    def _setting(self, facts: RequestFacts, hypothesis: Hypothesis) -> "ToolSetting":
         from promptkit.inventory.probe import ToolSetting
 
-        setup, state = self._setup, point.state
-        config = {name: reading.config[name] for name in TOOL_SETTINGS if name in reading.config}
+        setup, state = self._setup, facts.point.state
+        config = {name: hypothesis.config[name] for name in TOOL_SETTINGS if name in hypothesis.config}
         # The files of custom agents are not in the probe's home.
         agents = as_object(config.get("agents")).items()
         config["agents"] = {name: value for name, value in agents if not isinstance(value, dict)}
         config["mcp_servers"] = self._servers_to_start()
-        if reading.rules.drops_plan_passages:  # from then on it is off unless configured
-            plan = {"update_plan": {"enabled": reading.plan_tool}}
+        if hypothesis.rules.drops_plan_passages:  # from then on it is off unless configured
+            plan = {"update_plan": {"enabled": hypothesis.plan_tool}}
             config = config | {"tools": as_object(config.get("tools")) | plan}
         depth = spawn_of(setup.meta).get("depth", 0)
-        switched_on_v1 = state.multi_agent_version == "v1" and state.first_model != slug
+        switched_on_v1 = state.multi_agent_version == "v1" and state.first_model != facts.slug
         return ToolSetting(
-            model=slug,
-            provider_name=reading.provider_name,
+            model=facts.slug or "",
+            provider_name=hypothesis.provider_name,
             sandbox=state.sandbox,
             approval_policy=state.approval_policy,
             multi_agent_version=state.multi_agent_version,
             first_model=state.first_model if switched_on_v1 else None,
             spawn_depth=depth if isinstance(depth, int) else 1,
-            dynamic_tools=host_tools(point, setup, self._rollouts),
-            catalog=str(entry.file) if entry.file else None,
+            dynamic_tools=host_tools(facts.point, setup, self._rollouts),
+            catalog=str(facts.entry.file) if facts.entry.file else None,
             config=config,
             start_mcp_servers=bool(config["mcp_servers"]),
         )
 
 
-def host_tools(point: RequestPoint, setup: Setup, rollouts: Rollouts) -> list[JsonObject]:
+def host_tools(point: RequestPoint, setup: ThreadSetup, rollouts: Rollouts) -> list[JsonObject]:
     """The tools that Codex's host had registered by the time of a request."""
     update = point.state.dynamic_tools
     return as_objects(rollouts.payload(update).get("tools") if update else setup.meta.get("dynamic_tools"))

@@ -6,6 +6,10 @@ from dataclasses import dataclass
 from promptkit.records.values import Json, as_text
 
 BYTES_PER_TOKEN = 4
+SMALLEST_BUDGET = 10_000
+"""In bytes, for one tool output under any catalog."""
+
+_ALLOWANCE = 1.2  # for a heading and for escaping
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,6 +19,11 @@ class Budget:
 
     def cost(self, size: int) -> int:
         return math.ceil(size / BYTES_PER_TOKEN) if self.in_tokens else size
+
+
+def history_budget(limit: int, *, in_tokens: bool) -> Budget:
+    """What history keeps of an output, which is a little more than the limit that tools cut to."""
+    return Budget(math.ceil(limit * _ALLOWANCE), in_tokens)
 
 
 def without_empty_parts(output: Json) -> Json:

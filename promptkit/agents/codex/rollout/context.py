@@ -27,7 +27,7 @@ class SavedItem(Struct, frozen=True, gc=False):
     """Whether the rollout shows that a person, not Codex, wrote this message."""
 
 
-class Context:
+class ContextLoader:
     """Loads contexts, keeping the last one since the next request usually extends it."""
 
     def __init__(self, rollouts: Rollouts, imitations: Container[str] = ()) -> None:
@@ -96,7 +96,9 @@ def shown_settings(point: RequestPoint, rollouts: Rollouts) -> JsonObject:
         shown["model_reasoning_summary"] = applied.get("reasoning_summary")
         shown |= {"personality": applied["personality"]} if "personality" in applied else {}
     opening = [
-        saved.item for saved in Context(rollouts).at(point.head) if saved.item.get("role") == "developer"
+        saved.item
+        for saved in ContextLoader(rollouts).at(point.head)
+        if saved.item.get("role") == "developer"
     ]
     if any(map(labels_of, opening)):
         parts = (zip(labels_of(item), as_objects(item.get("content")), strict=False) for item in opening)

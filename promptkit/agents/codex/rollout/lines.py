@@ -47,7 +47,7 @@ IGNORED_LINES = frozenset(
 )
 
 
-class Counter(Struct, gc=False):
+class TokenCounts(Struct, gc=False):
     input_tokens: Count = 0
     cached_input_tokens: Count = 0
     cache_write_input_tokens: Count = 0
@@ -68,9 +68,9 @@ class Counter(Struct, gc=False):
         )
 
 
-class Counters(Struct, gc=False):
-    total_token_usage: Counter | None = None
-    last_token_usage: Counter | None = None
+class TokenInfo(Struct, gc=False):
+    total_token_usage: TokenCounts | None = None
+    last_token_usage: TokenCounts | None = None
 
 
 class Labels(Struct, gc=False):
@@ -103,8 +103,8 @@ class Payload(Struct, gc=False):
     turn_id: str | None = None
     item: Typed | None = None
     message: Any = None
-    info: Counters | None = None
-    usage: Counter | None = None
+    info: TokenInfo | None = None
+    usage: TokenCounts | None = None
     response_id: str | None = None
     model: str | None = None
     effort: Any = None

@@ -10,7 +10,7 @@ from typing import Any, Literal, cast
 from msgspec import Struct
 from msgspec.structs import replace
 
-from promptkit.agents.codex.rollout.lines import AppliedSettings, Counters, Payload, is_model_output
+from promptkit.agents.codex.rollout.lines import AppliedSettings, Payload, TokenInfo, is_model_output
 from promptkit.agents.survey import RequestUsage, seconds
 from promptkit.records.usage import Tokens
 from promptkit.records.values import as_text
@@ -287,14 +287,14 @@ class RequestFinder(Struct, array_like=True, gc=False):
         """Either nothing has ended its response yet, or its count came before its record."""
         return _same(request.tokens, tokens) if request.tokens else self.count_due
 
-    def _token_count(self, counters: Counters | None) -> None:
+    def _token_count(self, counters: TokenInfo | None) -> None:
         self.attempted = not self.count_due and self.last in ("input", "result")
         self.receiving = self.receiving and self.silent
         if counters:
             self._count(counters)
         self.count_due = False
 
-    def _count(self, counters: Counters) -> None:
+    def _count(self, counters: TokenInfo) -> None:
         before = self.total
         used = counters.last_token_usage.tokens() if counters.last_token_usage else None
         if counters.total_token_usage:

@@ -16,7 +16,7 @@ StepKind = Literal["item", "checkpoint", "event", "gap"]
 Rewrite = Literal["compaction", "rollback"]
 
 
-class State(Struct, frozen=True, kw_only=True):
+class ThreadState(Struct, frozen=True, kw_only=True):
     """What shapes a request's body besides its settings, as the thread's lines have shown it so far."""
 
     first_model: str | None = None
@@ -74,7 +74,7 @@ class RequestPoint(Struct, eq=False, kw_only=True):
     request: SavedRequest
     head: Step | None
     settings: Settings
-    state: State
+    state: ThreadState
     turn: Turn
     opening_effort: str | None
     """The effort that stays at the top of a request while changes go as input items."""

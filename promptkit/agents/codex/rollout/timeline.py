@@ -12,9 +12,9 @@ from promptkit.agents.codex.rollout.requests import NEVER_SENT, RequestFinder, S
 from promptkit.agents.codex.rollout.steps import (
     RequestPoint,
     Rewrite,
-    State,
     Step,
     StepKind,
+    ThreadState,
     Turn,
     context_steps,
 )
@@ -38,7 +38,7 @@ class Cursor:
 
     head: Step | None = None
     settings: Settings = Settings()  # noqa: RUF009
-    state: State = State()  # noqa: RUF009
+    state: ThreadState = ThreadState()  # noqa: RUF009
     opening: tuple[str | None, str | None] | None = None
     """The model and effort of the first request since the last checkpoint, model switch or new file."""
     inherited: bool = False
