@@ -12,11 +12,13 @@ from typing import Self
 from promptkit.records.errors import InputError
 from promptkit.records.values import Json, JsonObject, as_object, compact, loads
 
+_LONGEST_RUN_SECONDS = 120
+
 
 class AppServer:
-    """A Codex process, stopped on leaving the context or after `timeout` seconds."""
+    """A Codex process, stopped on leaving the context or when it has run too long."""
 
-    def __init__(self, binary: Path, environment: Mapping[str, str], cwd: Path, timeout: float = 60) -> None:
+    def __init__(self, binary: Path, environment: Mapping[str, str], cwd: Path) -> None:
         self._binary = binary
         self._ids = count(1)
         self._notifications: list[JsonObject] = []
@@ -33,7 +35,7 @@ class AppServer:
         except OSError as error:
             self._errors.close()
             raise InputError(f"cannot be run: {error.strerror}", binary) from error
-        self._watchdog = threading.Timer(timeout, self._process.kill)
+        self._watchdog = threading.Timer(_LONGEST_RUN_SECONDS, self._process.kill)
         self._watchdog.daemon = True
         self._watchdog.start()
 

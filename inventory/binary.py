@@ -1,9 +1,15 @@
-"""Find the native Codex executable behind a name or launcher, and tell its release. Nothing is run."""
+"""Find the native Codex executable behind a name or launcher, and read the text in it. Nothing is run.
 
+A Codex binary is some 300 MB, of which a few are text. Sampling finds those stretches once, so that each
+later search is some twenty times shorter.
+"""
+
+import mmap
 import platform
 import re
 import shutil
 import sys
+from bisect import bisect_right
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,6 +22,14 @@ _LAUNCHER_BYTES = 1 << 16
 # The shims that npm writes on Windows, and pnpm everywhere, name the launcher relative to themselves.
 _SHIM_TARGET = re.compile(r"""(?:\$basedir|%~?dp0%?)[/\\]?([^"'\n]*codex\.js)""")
 _RELEASE = re.compile(r"\d+\.\d+\.\d+(?:-(?:alpha|beta|rc)[.\d]*\d)?")
+
+_STRIDE = 64
+_MARGIN = 8 << 10
+_BRIDGED_GAP = 48 << 10
+"""Lone sentences lie among the tables between two stretches."""
+_IS_TEXT = bytes(byte in b"\t\n\r" or 0x20 <= byte < 0x7F for byte in range(256))
+_TEXT_RUN = re.compile(b"\x01" * 12 + b"\x01*")
+_SMALL_FILE = 1 << 20
 
 
 def locate_binary(path: StrPath) -> Path:
@@ -67,3 +81,39 @@ def _vendored_binaries(package: Path) -> Iterator[Path]:
     nested, beside = package.glob("node_modules/@openai/codex-*"), package.parent.glob("codex-*")
     for root in (*sorted(nested), *sorted(beside), package):
         yield from (file for file in sorted(root.glob(f"vendor/{target}/*/{name}")) if file.is_file())
+
+
+class BinaryStrings:
+    """The stretches of a file that hold prose, joined by NUL bytes in `data`."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
+                stretches = _prose_stretches(mapped)
+                self.data = b"\0".join(mapped[start:end] for start, end in stretches)
+        except (OSError, ValueError) as error:
+            raise InputError(f"cannot be read: {error}", path) from error
+        self._file_offsets = [start for start, _ in stretches]
+        self._data_offsets = [0]
+        for start, end in stretches:
+            self._data_offsets.append(self._data_offsets[-1] + end - start + 1)
+
+    def file_offset(self, position: int) -> int:
+        """Where a position in `data` lies in the file."""
+        stretch = bisect_right(self._data_offsets, position) - 1
+        return self._file_offsets[stretch] + position - self._data_offsets[stretch]
+
+
+def _prose_stretches(mapped: mmap.mmap) -> list[tuple[int, int]]:
+    if len(mapped) <= _SMALL_FILE:
+        return [(0, len(mapped))]
+    stretches: list[tuple[int, int]] = []
+    for run in _TEXT_RUN.finditer(mapped[::_STRIDE].translate(_IS_TEXT)):
+        start, end = run.start() * _STRIDE, run.end() * _STRIDE
+        if mapped[start:end].count(b" ") * 200 < end - start:  # symbol names and base64
+            continue
+        start, end = max(0, start - _MARGIN), min(len(mapped), end + _MARGIN)
+        if stretches and start <= stretches[-1][1] + _BRIDGED_GAP:
+            start = stretches.pop()[0]
+        stretches.append((start, end))
+    return stretches

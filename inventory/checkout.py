@@ -58,22 +58,18 @@ class Checkout:
     def _passage(self, name: str, template: Template) -> Passage | None:
         for path in self._likely_paths(template):
             data = self._file(path) or b""
+            source = data.decode("utf-8", "replace")
             if path.endswith(".rs"):
-                text = cut_template(
-                    template, "\0".join(_rust_strings(data.decode("utf-8", "replace"))).encode()
-                )
-            else:
-                # A template file at its usual place is the text, however it has been reworded.
-                text = (
-                    data.decode("utf-8", "replace") if path == template.path else cut_template(template, data)
-                )
+                text = cut_template(template, "\0".join(_rust_strings(source)).encode())
+            else:  # a template file at its usual place is the text, however it has been reworded
+                text = source if path == template.path else cut_template(template, data)
             if text:
                 return Passage(name=name, text=text, path=path, kind=template.kind)
         return None
 
     def _likely_paths(self, template: Template) -> Iterator[str]:
         yield template.path
-        phrases = (f"-e{max(start.split(chr(10)), key=len)}" for start in template.starts)
+        phrases = ("-e" + max(start.split("\n"), key=len) for start in template.starts)
         listed = self._git("grep", "-lFz", "--full-name", *phrases, self.commit, "--", *_SEARCHED) or b""
         yield from (
             entry.partition(":")[2] for entry in listed.decode("utf-8", "replace").split("\0") if entry

@@ -1,14 +1,14 @@
 """Read one source of upstream text, and make its lock."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from pathlib import Path
 
 from promptkit.inventory.binary import locate_binary
 from promptkit.inventory.catalog import model_facts, require_model
 from promptkit.inventory.checkout import Checkout
 from promptkit.inventory.lock import Lock, Pin
-from promptkit.inventory.pinning import file_hash, in_order, pin_passages
+from promptkit.inventory.pinning import in_order, pin_passages
 from promptkit.inventory.templates import tool_path
 from promptkit.inventory.upstream import Passage, binary_strings, read_binary, read_catalog
 from promptkit.records.errors import InputError, StrPath
@@ -52,12 +52,10 @@ class UpstreamSource:
         wanted = [require_model(slug, self.upstream.models, self.path) for slug in slugs]
         models = [model for model in self.upstream.models if not wanted or model in wanted]
         chosen = [model["slug"] for model in models]
-        sha256 = None if self._checkout else file_hash(self._binary or Path(self.path))
         passages = [passage for passage in self._passages if passage.model in (None, *chosen)]
         kept = [pin for pin in earlier.pins if pin.probed] if earlier else []
-        is_same = earlier and (earlier.sha256, [model["slug"] for model in earlier.models]) == (
-            sha256,
-            chosen,
+        is_same = (
+            earlier and earlier.sha256 == self.sha256 and [one["slug"] for one in earlier.models] == chosen
         )
         if self._probe or (kept and self._binary and not is_same):
             passages += [passage for slug in chosen for passage in self._declarations(slug)]
@@ -66,7 +64,7 @@ class UpstreamSource:
             source="binary" if self._binary else "checkout" if self._checkout else "catalog",
             release=self.upstream.release,
             revision=self._checkout.commit if self._checkout else None,
-            sha256=sha256,
+            sha256=self.sha256,
             chosen_models=tuple(chosen) if wanted else (),
             models=tuple(map(model_facts, models)),
             pins=in_order([*pin_passages(passages), *(pin for pin in kept if set(pin.models) & set(chosen))]),
@@ -92,6 +90,14 @@ class UpstreamSource:
         # A pin made from a checkout may run past the ending that the table knows.
         anchored = None if pin.models else self._at_anchor(pin)
         return anchored if anchored and anchored.startswith(found or "") else found
+
+    @cached_property
+    def sha256(self) -> str | None:
+        """The hash of the binary or the catalog file."""
+        if self._checkout:
+            return None
+        with open(self._binary or self.path, "rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
 
     @cached_property
     def _passages(self) -> list[Passage]:

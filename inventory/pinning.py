@@ -1,9 +1,7 @@
 """Turn upstream text into pins."""
 
-import hashlib
 import re
 from collections.abc import Iterable
-from pathlib import Path
 from typing import cast
 
 from promptkit.apis.readable import readable_texts
@@ -53,11 +51,6 @@ def in_order(pins: Iterable[Pin]) -> tuple[Pin, ...]:
     return tuple(
         sorted(pins, key=lambda pin: (AREAS.index(pin.area), not pin.pointer, pin.name.partition("@")[0]))
     )
-
-
-def file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _fingerprints(passage: Passage) -> str:

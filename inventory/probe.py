@@ -3,38 +3,39 @@
 import contextlib
 import os
 import queue
-import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from promptkit.files.folders import cache_folder
 from promptkit.files.writing import write_file
 from promptkit.inventory.app_server import AppServer
-from promptkit.inventory.stub import StubServer, response_events, scratch_home
+from promptkit.inventory.stub import (
+    Script,
+    StubServer,
+    function_call,
+    mcp_stub_server,
+    plain_answer,
+    response_events,
+    scratch_home,
+)
 from promptkit.records.errors import InputError
-from promptkit.records.values import Json, JsonObject, as_object, as_objects, compact, loads, value_hash
+from promptkit.records.values import (
+    Json,
+    JsonObject,
+    as_objects,
+    as_text,
+    compact,
+    loads,
+    value_hash,
+)
 
 STAND_IN = "promptkit_stand_in"
 
 _SANDBOX_MODES = ("read-only", "workspace-write", "danger-full-access")
 _TASK = "promptkit probe at depth"
 _CHILD_TIMEOUT = 30
-_REPLY = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Done."}]}
-_SEALED = {"type": "compaction", "encrypted_content": "sealed"}
-_STAND_IN_SERVER = """
-import json, sys
-tools = [{"name": f"tool_{n}", "inputSchema": {"type": "object"}} for n in range(int(sys.argv[1]))]
-about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "stand-in", "version": "1"}}
-for request in map(json.loads, sys.stdin):
-    version = request.get("params", {}).get("protocolVersion")
-    results = {"initialize": about | {"protocolVersion": version}, "tools/list": {"tools": tools}}
-    if "id" in request:
-        result = results.get(request["method"])
-        answer = {"result": result} if result else {"error": {"code": -32601, "message": "No such method"}}
-        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}), flush=True)
-"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,8 +54,8 @@ class ToolSetting:
     catalog: str | None = None
     config: Mapping[str, Json] = field(default_factory=dict)
     """Settings for the scratch home."""
-    start_mcp_servers: bool = False
-    """Without this, the MCP servers in `config` are left out."""
+    mcp_servers: Mapping[str, Json] = field(default_factory=dict)
+    """That table of `config.toml`. These servers are started."""
     stand_in_tools: int | None = None
     """Add an MCP server of our own with this many tools, to see what the presence of any server adds."""
 
@@ -75,7 +76,7 @@ def probe_tools(binary: Path, setting: ToolSetting) -> list[JsonObject]:
         return as_objects(loads(cached.read_bytes()))
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         tools = declared_tools(probe_request(binary, setting, Path(folder), Path(folder)))
-    if not setting.start_mcp_servers:
+    if not setting.mcp_servers:
         with contextlib.suppress(InputError):
             write_file(cached, compact(tools))
     return tools
@@ -89,7 +90,7 @@ def probe_request(binary: Path, setting: ToolSetting, scratch: Path, workspace: 
     def script(body: JsonObject) -> list[JsonObject]:
         depth, items = _depth_of(body), []
         if body["model"] != setting.model:
-            items = [_SEALED if body["input"][-1]["type"] == "compaction_trigger" else _REPLY]
+            items = [plain_answer(body, "Done.")]
         elif depth not in reached:
             reached.add(depth)
             items = _spawn_call(declared_tools(body), depth + 1) if depth < setting.spawn_depth else []
@@ -97,23 +98,40 @@ def probe_request(binary: Path, setting: ToolSetting, scratch: Path, workspace: 
                 caught.put(body)
         return response_events("resp_probe", items)
 
-    with StubServer(script) as server:
-        environment = scratch_home(
-            scratch, server, provider_name=setting.provider_name, config=_config(setting)
-        )
-        with AppServer(binary, environment, workspace) as codex:
-            host_tools = {"dynamicTools": list(setting.dynamic_tools)} if setting.dynamic_tools else {}
-            thread = codex.request("thread/start", cwd=str(workspace), **host_tools)["thread"]["id"]
-            if setting.first_model:
-                codex.run_turn(thread, "Begin.", model=setting.first_model)
-            turn = codex.run_turn(thread, f"{_TASK} 0", model=setting.model)
-            try:
-                body = caught.get(timeout=_CHILD_TIMEOUT if reached else 0)
-            except queue.Empty:
-                raise InputError(f"sent the probe no request; its turn ended as {turn}", binary) from None
+    with scripted_thread(binary, setting, script, scratch, workspace) as (codex, thread):
+        if setting.first_model:
+            codex.run_turn(thread, "Begin.", model=setting.first_model)
+        turn = codex.run_turn(thread, f"{_TASK} 0", model=setting.model)
+        try:
+            body = caught.get(timeout=_CHILD_TIMEOUT if reached else 0)
+        except queue.Empty:
+            raise InputError(f"sent the probe no request; its turn ended as {turn}", binary) from None
     if _depth_of(body) != setting.spawn_depth:
         raise InputError("offered the probe no tool to spawn a sub-agent with", binary)
     return body
+
+
+@contextlib.contextmanager
+def scripted_thread(
+    binary: Path, setting: ToolSetting, script: Script, scratch: Path, workspace: Path
+) -> Iterator[tuple[AppServer, str]]:
+    """A Codex with its home in `scratch` whose requests the script answers, and the id of a new thread."""
+    with StubServer(script) as server:
+        name, config = setting.provider_name, _config(setting)
+        with AppServer(
+            binary, scratch_home(scratch, server, provider_name=name, config=config), workspace
+        ) as codex:
+            host_tools = {"dynamicTools": list(setting.dynamic_tools)} if setting.dynamic_tools else {}
+            yield codex, codex.request("thread/start", cwd=str(workspace), **host_tools)["thread"]["id"]
+
+
+def tool_namespaces(tools: Iterable[JsonObject]) -> dict[str, str | None]:
+    """The namespace of each declared tool, by the tool's name."""
+    return {
+        as_text(tool.get("name")): None if tool is group else group.get("name")
+        for group in tools
+        for tool in as_objects(group.get("tools")) or [group]
+    }
 
 
 def declared_tools(body: JsonObject) -> list[JsonObject]:
@@ -122,11 +140,10 @@ def declared_tools(body: JsonObject) -> list[JsonObject]:
 
 
 def _config(setting: ToolSetting) -> JsonObject:
-    left_out: JsonObject = {} if setting.start_mcp_servers else {"mcp_servers": {}}
-    config = dict(_dotted({**setting.config, **left_out}))
+    config = dict(_dotted({**setting.config, "mcp_servers": dict(setting.mcp_servers)}))
     if setting.stand_in_tools is not None:
-        arguments = ["-I", "-S", "-c", _STAND_IN_SERVER, str(setting.stand_in_tools)]
-        config[f"mcp_servers.{STAND_IN}"] = {"command": sys.executable, "args": arguments, "required": True}
+        tools = dict.fromkeys(f"tool_{number}" for number in range(setting.stand_in_tools))
+        config[f"mcp_servers.{STAND_IN}"] = mcp_stub_server(tools)
     config["model"] = setting.first_model or setting.model
     if setting.sandbox in _SANDBOX_MODES:
         config["sandbox_mode"] = setting.sandbox
@@ -155,19 +172,12 @@ def _depth_of(body: JsonObject) -> int:
 
 
 def _spawn_call(tools: list[JsonObject], depth: int) -> list[JsonObject]:
-    for group in tools:
-        for tool in as_objects(group.get("tools")) or [group]:
-            if tool.get("name") == "spawn_agent":
-                call: JsonObject = {
-                    "type": "function_call",
-                    "name": "spawn_agent",
-                    "call_id": f"call_{depth}",
-                }
-                arguments = {"message": f"{_TASK} {depth}"}
-                if "task_name" in as_object(as_object(tool.get("parameters")).get("properties")):
-                    arguments |= {"task_name": "probe", "fork_turns": "none"}
-                    call["encrypted_function_args"] = []
-                if tool is not group:
-                    call["namespace"] = group.get("name")
-                return [call | {"arguments": compact(arguments).decode()}]
-    return []
+    namespaces = tool_namespaces(tools)
+    if "spawn_agent" not in namespaces:
+        return []
+    arguments = {"message": f"{_TASK} {depth}"}
+    if b'"task_name":' in compact(tools):  # the newer tools name a child by a path
+        arguments |= {"task_name": "probe", "fork_turns": "none"}
+    return [
+        function_call("spawn_agent", arguments, namespaces["spawn_agent"]) | {"encrypted_function_args": []}
+    ]

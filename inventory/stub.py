@@ -4,15 +4,18 @@ Codex gets a fresh home, an environment with nothing of the user's but PATH, a d
 telemetry, so nothing it does reaches another machine or the user's own files.
 """
 
-import json
 import os
+import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
 from pathlib import Path
 from typing import Self
 
+from promptkit.inventory import mcp_stub
 from promptkit.records.values import Json, JsonObject, compact, loads
+from promptkit.secrets.masking import toml_value
 
 Script = Callable[[JsonObject], Sequence[JsonObject]]
 """From a request's body to the events of its response."""
@@ -26,6 +29,7 @@ _QUIET = {
     "features.apps": False,
 }
 _SYSTEM_VARIABLES = ("PATH", "SYSTEMROOT")
+_calls = count(1)
 
 
 def response_events(
@@ -42,6 +46,23 @@ def response_events(
         *done,
         {"type": "response.completed", "response": completed},
     ]
+
+
+def function_call(name: str, arguments: JsonObject, namespace: str | None = None) -> JsonObject:
+    call = {"type": "function_call", "name": name, "arguments": compact(arguments).decode()}
+    return call | {"call_id": f"call_{next(_calls)}"} | ({"namespace": namespace} if namespace else {})
+
+
+def custom_call(name: str, text: str) -> JsonObject:
+    return {"type": "custom_tool_call", "name": name, "input": text, "call_id": f"call_{next(_calls)}"}
+
+
+def plain_answer(body: JsonObject, text: str) -> JsonObject:
+    """An item that ends the turn, or the compaction, that a request belongs to."""
+    if body["input"][-1]["type"] == "compaction_trigger":
+        return {"type": "compaction", "encrypted_content": "sealed"}
+    content = [{"type": "output_text", "text": text}]
+    return {"type": "message", "role": "assistant", "phase": "final_answer", "content": content}
 
 
 class StubServer(ThreadingHTTPServer):
@@ -104,7 +125,7 @@ def scratch_home(
     settings = {**(config or {}), **_QUIET, "model_provider": "stub", "model_providers.stub": provider}
     home = folder / ".codex"
     home.mkdir(parents=True, exist_ok=True)
-    lines = (f"{key} = {_toml(value)}\n" for key, value in settings.items())
+    lines = (f"{key} = {toml_value(value)}\n" for key, value in settings.items())
     (home / "config.toml").write_text("".join(lines), encoding="utf-8")
     return {
         **{name: os.environ[name] for name in _SYSTEM_VARIABLES if name in os.environ},
@@ -115,9 +136,7 @@ def scratch_home(
     }
 
 
-def _toml(value: Json) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{json.dumps(key)} = {_toml(inner)}" for key, inner in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_toml, value)) + "]"
-    return json.dumps(value, ensure_ascii=False)
+def mcp_stub_server(results: JsonObject) -> JsonObject:
+    """The settings for an MCP server with one tool for each of these results, by name."""
+    arguments = ["-I", "-S", mcp_stub.__file__, compact(results).decode()]
+    return {"command": sys.executable, "args": arguments, "required": True}

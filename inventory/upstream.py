@@ -12,9 +12,8 @@ import msgspec
 from promptkit.files.folders import cache_folder
 from promptkit.files.text import read_json
 from promptkit.files.writing import write_file
-from promptkit.inventory.binary import packaged_release
+from promptkit.inventory.binary import BinaryStrings, packaged_release
 from promptkit.inventory.catalog import CATALOG_PATH, catalog_entries, instructions_of, messages_of
-from promptkit.inventory.strings import BinaryStrings
 from promptkit.inventory.templates import TABLE_FILE, cut_template, table
 from promptkit.records.errors import InputError, StrPath
 from promptkit.records.values import JsonObject, loads, text_hash

@@ -13,9 +13,8 @@ from itertools import count, islice
 import pytest
 
 import promptkit as pk
-from promptkit.agents.codex.prompt import mcp_stub
 from promptkit.apis.content import LABELS
-from promptkit.inventory.stub import response_events
+from promptkit.inventory.stub import mcp_stub_server, response_events
 from tests.codex_prompt.test_codex_prompt_files import STORED
 from tests.support.real_codex import ScriptedCodex, run_script, say
 
@@ -34,9 +33,7 @@ RESULTS = {
     "plain": {"content": [{"type": "text", "text": "Hello."}]},
     "structured": {"content": [], "structuredContent": {"sum": 3}},
 }
-SERVERS = {
-    "my-stub": {"command": sys.executable, "args": [mcp_stub.__file__, json.dumps(RESULTS)], "required": True}
-}
+SERVERS = {"my-stub": mcp_stub_server(RESULTS)}
 SEALED = {"type": "compaction", "encrypted_content": "sealed"}
 THOUGHT = {"type": "reasoning", "summary": [], "encrypted_content": "hm", "status": "completed"}
 RUN_SPECIFIC = re.compile(

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 from promptkit import InputError
 from promptkit.inventory import upstream
-from promptkit.inventory.binary import locate_binary
-from promptkit.inventory.strings import BinaryStrings
+from promptkit.inventory.binary import BinaryStrings, locate_binary
 from promptkit.inventory.templates import Template, cut_template
 from promptkit.inventory.upstream import read_binary
 from tests.support.upstream import catalog_text, model, template_text, write_binary

@@ -60,15 +60,21 @@ def is_azure(name: str, provider: JsonObject) -> bool:
     return name.lower() == "azure" or any(host in url for host in _AZURE_HOSTS)
 
 
+def project_folders(cwd: Path) -> list[Path]:
+    """From the root of the repository down to the working directory."""
+    upward = [cwd, *cwd.parents]
+    root = next((depth for depth, folder in enumerate(upward) if os.path.exists(folder / ".git")), 0)
+    return upward[root::-1]
+
+
 def project_config_files(home: Path, config: JsonObject, cwd: str | Path) -> list[Path]:
     """Those of a trusted project, from its root down to the working directory. They need not exist."""
     projects = as_object(config.get("projects"))
-    folders = [Path(cwd), *Path(cwd).parents] if projects and not _NETWORK_PATH.match(str(cwd)) else []
-    trusted = [as_object(projects.get(str(folder))).get("trust_level") == "trusted" for folder in folders]
-    if not any(trusted):
+    trusted = {Path(path) for path in projects if as_object(projects[path]).get("trust_level") == "trusted"}
+    if _NETWORK_PATH.match(str(cwd)) or trusted.isdisjoint((Path(cwd), *Path(cwd).parents)):
         return []
-    root = next((depth for depth, folder in enumerate(folders) if os.path.exists(folder / ".git")), 0)
-    own = [folder / ".codex" for folder in folders[root::-1]] if any(trusted[: root + 1]) else []
+    folders = project_folders(Path(cwd))
+    own = [] if trusted.isdisjoint(folders) else [folder / ".codex" for folder in folders]
     return [folder / "config.toml" for folder in own if folder not in (home, codex_home())]
 
 

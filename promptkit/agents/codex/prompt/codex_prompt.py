@@ -58,8 +58,7 @@ class CodexPrompt:
             sandbox=sandbox,
             approval_policy=approval_policy,
             dynamic_tools=host_tools,
-            config={"mcp_servers": servers},
-            start_mcp_servers=bool(servers),
+            mcp_servers=servers,
         )
         form = pin_form(release.binary, release.version or "of unknown release", setting)
         later = pin_later(release.binary, form, setting, release.model(model) or {})

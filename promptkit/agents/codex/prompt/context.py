@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from promptkit.agents.codex.prompt.form import Form, FormMessage, FormPart
-from promptkit.agents.codex.prompt.slots import Slots, filled, worded, workspace_slots
-from promptkit.agents.codex.prompt.workspace import Scope, Skill, skill_roots, skills_under
+from promptkit.agents.codex.prompt.slots import Slots, filled, worded, workspace_skills, workspace_slots
+from promptkit.agents.codex.prompt.workspace import Scope, Skill
 from promptkit.records.errors import InputError, StrPath
 from promptkit.records.text import Text
 from promptkit.records.values import JsonObject
@@ -57,7 +57,10 @@ class WorkspacePrompt:
         names = {found["name"] for found in mentions}
         paths = {os.path.realpath(one["path"].removeprefix("skill://")) for one in mentions if one["path"]}
         with _reading():
-            skills = sorted(self._skills(), key=lambda one: (_INVOKED_ORDER.index(one.scope), one))
+            skills = sorted(
+                workspace_skills(self.form, self._workspace, self._home),
+                key=lambda one: (_INVOKED_ORDER.index(one.scope), one),
+            )
             uses = Counter(skill.name for skill in skills)
             linked = [skill for skill in skills if str(_file_of(skill)) in paths]
             named = [one for one in skills if one.name in names and uses[one.name] == 1 and one not in linked]
@@ -65,17 +68,6 @@ class WorkspacePrompt:
                 _logger.warning("promptkit: a skill is left out: %s", self.form.lacks("wording for a skill"))
                 return []
             return [self._skill_message(skill) for skill in (*linked, *named)]
-
-    def _skills(self) -> Iterator[Skill]:
-        seen: set[Path] = set()
-        for root, scope in skill_roots(self._workspace, self._home):
-            if scope is Scope.SYSTEM:
-                origin = self.form.origin("bundled skill")
-                yield from (
-                    Skill(scope, one.name, root, one.path, "", origin) for one in self.form.later.skill_files
-                )
-            else:
-                yield from skills_under(root, scope, seen)
 
     def _skill_message(self, skill: Skill) -> JsonObject:
         if skill.scope is Scope.SYSTEM:

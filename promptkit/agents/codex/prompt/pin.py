@@ -10,11 +10,11 @@ from pathlib import Path
 
 from promptkit.agents.codex.prompt.form import BundledSkill, Form, FormMessage, FormPart
 from promptkit.agents.codex.prompt.slots import Slots, filled, workspace_slots
-from promptkit.apis.content import LABELS
+from promptkit.agents.codex.rollout.messages import labels_of
 from promptkit.inventory.probe import ToolSetting, declared_tools, probe_request
 from promptkit.records.errors import UnsupportedError
 from promptkit.records.text import UNKNOWN, Text
-from promptkit.records.values import JsonObject, as_object
+from promptkit.records.values import JsonObject
 
 _GLOBAL, _PROJECT = "promptkit global instructions", "promptkit project instructions"
 _PER_REQUEST = ("model", "instructions", "tools", "input", "prompt_cache_key", "client_metadata")
@@ -49,7 +49,7 @@ def _form(body: JsonObject, release: str, workspace: Path) -> tuple[Form, list[s
     """The form of a request, and the text that each of its parts had."""
     *context, _task = (item for item in body["input"] if item["type"] == "message")
     instructions = body["instructions"] if "instructions" in body else context.pop(0)["content"][0]["text"]
-    if not all(as_object(item.get(LABELS)).get("content_item_kinds") for item in context):
+    if not all(map(labels_of, context)):
         raise UnsupportedError(
             f"Codex {release} does not label its context; pin a prompt from 0.151 or later"
         )
@@ -93,8 +93,7 @@ def _machine_as_sent(text: str) -> Slots:
 
 
 def labelled_texts(item: JsonObject) -> list[tuple[str, str]]:
-    labels = item[LABELS]["content_item_kinds"]
-    return [(label, part["text"]) for label, part in zip(labels, item["content"], strict=True)]
+    return [(label, part["text"]) for label, part in zip(labels_of(item), item["content"], strict=True)]
 
 
 def form_message(item: JsonObject, workspace: Path) -> FormMessage:

@@ -5,14 +5,12 @@ is not found is left out, and a conversation then refuses to give it.
 """
 
 import re
-import sys
-from collections.abc import Generator, Iterator
+from collections.abc import Collection, Generator, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from promptkit.agents.codex.prompt import mcp_stub
 from promptkit.agents.codex.prompt.context import ENVIRONMENT
 from promptkit.agents.codex.prompt.form import ChildForm, Form, FormPart, Later, LocalCompaction, SkillFile
 from promptkit.agents.codex.prompt.outputs import KEPT_BYTES
@@ -24,16 +22,14 @@ from promptkit.agents.codex.prompt.rehearsal import (
     TASK,
     Rehearsal,
     Role,
-    custom_call,
-    function_call,
     output_of,
-    perform,
-    rehearsal,
+    rehearsed,
 )
 from promptkit.agents.codex.prompt.workspace import Scope, skills_under
-from promptkit.agents.codex.rollout.messages import message_text
-from promptkit.apis.content import LABELS, parsed_object
-from promptkit.inventory.probe import ToolSetting, declared_tools
+from promptkit.agents.codex.rollout.messages import labels_of, message_text
+from promptkit.apis.content import parsed_object
+from promptkit.inventory.probe import ToolSetting, declared_tools, tool_namespaces
+from promptkit.inventory.stub import custom_call, function_call, mcp_stub_server
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, compact, loads
 
 _LINE = "promptkit\n"
@@ -51,45 +47,45 @@ _CHILDREN = (("fresh", "fresh", ""), ("fork", "fork", "root"), ("fork of a child
 
 def pin_later(binary: Path, form: Form, setting: ToolSetting, model: JsonObject) -> Later:
     """`model` is the catalog's entry."""
-    lessons, servers = _Lessons(form), setting.config["mcp_servers"]
-    with rehearsal() as stage:
-        stage.roles = {"root": partial(lessons.lead, servers), "fresh": lessons.delegate}
-        perform(binary, stage, setting, servers)
-        lessons.from_agents(stage)
+    learner, servers = _Learner(form), setting.mcp_servers
+    with rehearsed(
+        binary, setting, {"root": partial(learner.lead, servers), "fresh": learner.delegate}
+    ) as run:
+        learner.from_agents(run)
     # Any other provider gets written summaries. Only the script's own commands run, so they need no sandbox.
-    plain = replace(setting, provider_name="other", sandbox="danger-full-access", approval_policy="never")
-    with rehearsal() as stage:
-        stage.roles = {"root": lessons.run_scripts if lessons.has_scripts else lessons.call_tools}
-        stub = {
-            "command": sys.executable,
-            "args": ["-I", mcp_stub.__file__, compact(_MCP_RESULTS).decode()],
-            "required": True,
-        }
-        perform(binary, stage, plain, {} if lessons.has_scripts else {"stub": stub})
-        lessons.from_summary(stage)
+    plain = replace(
+        setting,
+        provider_name="other",
+        sandbox="danger-full-access",
+        approval_policy="never",
+        mcp_servers={} if learner.has_scripts else {"stub": mcp_stub_server(_MCP_RESULTS)},
+    )
+    with rehearsed(
+        binary, plain, {"root": learner.run_scripts if learner.has_scripts else learner.call_tools}
+    ) as run:
+        learner.from_summary(run)
     policy, window = as_object(model.get("truncation_policy")), model.get("context_window")
     sizes = (model.get("auto_compact_token_limit"), window and int(window * _FULL_SHARE))
     return Later(
-        wordings=tuple(lessons.wordings.values()),
+        wordings=tuple(learner.wordings.values()),
         output_limit=policy.get("limit") or 10_000,
         limit_in_tokens=policy.get("mode") == "tokens",
         compacts_at=min(filter(None, sizes), default=None),
         image_detail="original" if model.get("supports_image_detail_original") else "high",
         mcp_servers=tuple(servers),
-        **lessons.fields,
+        **learner.fields,
     )
 
 
-class _Lessons:
+class _Learner:
+    """Holds the roles that the rehearsals play, and what their requests have shown."""
+
     def __init__(self, form: Form) -> None:
         self.wordings: dict[str, FormPart] = {}
         self.fields: JsonObject = {}
+        """The other fields of `Later`."""
         self._form = form
-        self._namespaces = {
-            tool.get("name"): group.get("name") if tool is not group else None
-            for group in form.tools
-            for tool in as_objects(group.get("tools")) or [group]
-        }
+        self._namespaces = tool_namespaces(form.tools)
         self.has_scripts = "exec" in self._namespaces
         self._agents: list[str] = []
         self._nickname: dict[str, str] = {}
@@ -134,7 +130,7 @@ class _Lessons:
         self._learn("a patch", patch, seconds=r"(?<=time: )[\d.]+", text=r"(?s:(?<=Output:\n).*)")
         self._learn_cuts(long.partition("Output:\n")[2], longest.partition("Output:\n")[2])
 
-    def lead(self, servers: JsonObject, _first: JsonObject) -> Role:
+    def lead(self, servers: Collection[str], _first: JsonObject) -> Role:
         if servers:
             self.fields["deferred_tools"] = yield from self._list_mcp_tools(servers)
         result, waited = yield from self._spawn_and_wait("fresh", inherits=False)
@@ -150,25 +146,25 @@ class _Lessons:
         if "spawn_agent" in compact(declared_tools(first)).decode():
             yield from self._spawn_and_wait("deeper", inherits=True)
 
-    def from_agents(self, stage: Rehearsal) -> None:
-        root, after = stage.requests["root"], stage.requests["after"][0]["input"]
+    def from_agents(self, run: Rehearsal) -> None:
+        root, after = run.requests["root"], run.requests["after"][0]["input"]
         self.fields["has_instructions_field"] = "instructions" in root[0]
-        file = re.escape(str(stage.workspace / ".agents" / "skills" / SKILL / "SKILL.md"))
+        file = re.escape(str(run.skill_file))
         skill = message_text(root[0]["input"][-1])
         self._learn("a skill", skill, path=file, name=SKILL, text=re.escape(SKILL_TEXT))
         self.fields["skill_files"] = [
             SkillFile(name=one.name, path=one.path, text=(one.root / one.path).read_bytes().decode())
-            for one in skills_under(stage.home / ".codex" / "skills" / ".system", Scope.SYSTEM, set())
+            for one in skills_under(run.home / ".codex" / "skills" / ".system", Scope.SYSTEM, set())
         ]
-        kinds = [ENVIRONMENT if ENVIRONMENT in _labels(item) else item["type"] for item in after]
+        kinds = [ENVIRONMENT if ENVIRONMENT in labels_of(item) else item["type"] for item in after]
         if {ENVIRONMENT, "compaction"} <= set(kinds):
             self.fields["context_follows_summary"] = kinds.index(ENVIRONMENT) > kinds.index("compaction")
-        self.fields["children"] = dict(self._children(stage))
+        self.fields["children"] = dict(self._children(run))
         with suppress(LookupError, StopIteration, AttributeError):
-            self._learn_mail(stage, root[-1]["input"], after)
+            self._learn_mail(run, root[-1]["input"], after)
 
-    def from_summary(self, stage: Rehearsal) -> None:
-        asking, after = stage.requests["root"][-1], stage.requests["after"][0]
+    def from_summary(self, run: Rehearsal) -> None:
+        asking, after = run.requests["root"][-1], run.requests["after"][0]
         summary = next((text for text in map(message_text, after["input"]) if ANSWER in text), "")
         if self._learn("a summary", summary, text=ANSWER):
             self._learn("a request for a summary", message_text(asking["input"][-1]))
@@ -177,37 +173,27 @@ class _Lessons:
             has_tools = bool(declared_tools(asking))
             self.fields["local_compaction"] = LocalCompaction(parameters=changed, has_tools=has_tools)
 
-    def _children(self, stage: Rehearsal) -> Iterator[tuple[str, ChildForm]]:
+    def _children(self, run: Rehearsal) -> Iterator[tuple[str, ChildForm]]:
         for kind, name, parent in _CHILDREN:
-            if name not in stage.requests:
+            if name not in run.requests:
                 continue
-            first = stage.requests[name][0]
-            inherited = {item.get("id") for item in stage.requests[parent][-1]["input"]} if parent else set()
+            first = run.requests[name][0]
+            items, inherited = first["input"], run.requests[parent][-1]["input"] if parent else []
             if parent == "root":
                 self._learn(
-                    "an unanswered call",
-                    next((one["output"] for one in first["input"][::-1] if "output" in one), ""),
+                    "an unanswered call", next((one["output"] for one in items[::-1] if "output" in one), "")
                 )
-            own = [
-                item
-                for item in first["input"][:-1]
-                if item["type"] == "message" and item.get("id") not in inherited and _labels(item)
-            ]
-            messages = [
-                form_message(one, stage.workspace)
-                for one in own
-                if "model.base_instructions" not in _labels(one)
-            ]
-            has_calls = not parent or any("call_id" in item for item in first["input"])
-            yield (
-                kind,
-                ChildForm(
-                    tools=tuple(declared_tools(first)), messages=tuple(messages), inherits_calls=has_calls
-                ),
+            inherited_ids = {item.get("id") for item in inherited}
+            own = [item for item in items[:-1] if _is_context(item) and item.get("id") not in inherited_ids]
+            child = ChildForm(
+                tools=tuple(declared_tools(first)),
+                messages=tuple(form_message(item, run.workspace) for item in own),
+                inherits_calls=not parent or any("call_id" in item for item in items),
             )
+            yield kind, child
 
-    def _learn_mail(self, stage: Rehearsal, root: list[JsonObject], after: list[JsonObject]) -> None:
-        agent, task = re.escape(self._agents[0]), stage.requests["fresh"][0]["input"][-1]
+    def _learn_mail(self, run: Rehearsal, root: list[JsonObject], after: list[JsonObject]) -> None:
+        agent, task = re.escape(self._agents[0]), run.requests["fresh"][0]["input"][-1]
         answer = next(
             message_text(item)
             for item in root
@@ -219,15 +205,15 @@ class _Lessons:
         else:
             self._learn("an answer", answer, agent=agent, json_text=ANSWER)
         environment = next(
-            dict(labelled_texts(one))[ENVIRONMENT] for one in after if ENVIRONMENT in _labels(one)
+            dict(labelled_texts(one))[ENVIRONMENT] for one in after if ENVIRONMENT in labels_of(one)
         )
         any_agent = "|".join(map(re.escape, self._agents))
         line = re.search(rf"(?m)^.*{agent}\b(?!/).*\n", environment)
         if line and self._learn("an agent's line", line[0], agent=agent, **self._nickname):
             marked = re.sub(rf"(?m)(^.*({any_agent}).*\n)+", "\0", environment)
             label = "an environment with agents"
-            self.wordings[label] = form_part(ENVIRONMENT, marked, stage.workspace).model_copy(
-                update={"label": label}
+            self.wordings[label] = FormPart(
+                label=label, pieces=form_part(ENVIRONMENT, marked, run.workspace).pieces
             )
 
     def _spawn_and_wait(
@@ -235,11 +221,9 @@ class _Lessons:
     ) -> Generator[list[JsonObject], JsonObject, tuple[str, str]]:
         """The results of the two calls. The newer tools name a child by a path, the older by an id."""
         by_path = self._namespaces.get("spawn_agent") not in (None, "multi_agent_v1")
-        how = (
-            {"task_name": name, "fork_turns": "all" if inherits else "none"}
-            if by_path
-            else {"fork_context": inherits}
-        )
+        how: JsonObject = {"fork_context": inherits}
+        if by_path:
+            how = {"task_name": name, "fork_turns": "all" if inherits else "none"}
         result = yield from self._call_agent_tool("spawn_agent", {"message": f"{TASK} {name}", **how})
         self._agents.append(loads(result)["task_name" if by_path else "agent_id"])
         targets = {} if by_path else {"targets": self._agents[-1:]}
@@ -258,7 +242,9 @@ class _Lessons:
             call["encrypted_function_args"] = []
         return output_of(call, (yield [call]))[-1]
 
-    def _list_mcp_tools(self, servers: JsonObject) -> Generator[list[JsonObject], JsonObject, list[Json]]:
+    def _list_mcp_tools(
+        self, servers: Collection[str]
+    ) -> Generator[list[JsonObject], JsonObject, list[Json]]:
         if self.has_scripts:
             tools = "ALL_TOOLS.filter(tool => tool.name.startsWith('mcp__'))"
             counting = custom_call("exec", f"text({tools}.length)")
@@ -291,10 +277,10 @@ class _Lessons:
         return label in self.wordings
 
 
+def _is_context(item: JsonObject) -> bool:
+    labels = labels_of(item)
+    return item["type"] == "message" and bool(labels) and "model.base_instructions" not in labels
+
+
 def _printing(lines: int) -> str:
     return f"yes promptkit 2>/dev/null | head -n {lines}"
-
-
-def _labels(item: JsonObject) -> list[str]:
-    labels: list[str] = as_object(item.get(LABELS)).get("content_item_kinds") or []
-    return labels

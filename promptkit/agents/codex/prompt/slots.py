@@ -5,7 +5,7 @@ import html
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import cast
@@ -85,7 +85,7 @@ def workspace_slots(form: Form, workspace: Path, home: Path | None) -> Slots:
         "xml_workspace": _runtime(html.escape(str(workspace)).replace("&#x27;", "&apos;"), "workspace"),
         "writable_roots": _runtime(roots, "writable roots"),
         **_instruction_slots(form, workspace, home),
-        **_skill_slots(form, _skills(form, workspace, home)),
+        **_skill_slots(form, [skill for skill in workspace_skills(form, workspace, home) if skill.is_listed]),
     }
 
 
@@ -103,20 +103,19 @@ def _instruction_slots(form: Form, workspace: Path, home: Path | None) -> Slots:
     }
 
 
-def _skills(form: Form, workspace: Path, home: Path | None) -> list[Skill]:
+def workspace_skills(form: Form, workspace: Path, home: Path | None) -> Iterator[Skill]:
     """In the order of their roots. Codex's own are known from the pin, as it need not be installed."""
-    skills: list[Skill] = []
     seen: set[Path] = set()
+    origin, listed = form.origin("bundled skill"), {one.path: one for one in form.bundled_skills}
     for root, scope in skill_roots(workspace, home):
         if scope is Scope.SYSTEM:
-            origin = form.origin("bundled skill")
-            skills += (
-                Skill(scope, bundled.name, root, bundled.path, bundled.description, origin)
-                for bundled in form.bundled_skills
-            )
+            for one in listed.values():
+                yield Skill(scope, one.name, root, one.path, one.description, origin)
+            for file in form.later.skill_files:
+                if file.path not in listed:
+                    yield Skill(scope, file.name, root, file.path, "", origin, is_listed=False)
         else:
-            skills += (skill for skill in skills_under(root, scope, seen) if skill.is_listed)
-    return skills
+            yield from skills_under(root, scope, seen)
 
 
 def _skill_slots(form: Form, skills: list[Skill]) -> Slots:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import yaml
 
-from promptkit.agents.codex.home import INSTRUCTION_FILES
+from promptkit.agents.codex.home import INSTRUCTION_FILES, project_folders
 from promptkit.records.text import Origin, Text
 from promptkit.records.values import JsonObject, as_object, as_text, compact
 
@@ -60,7 +60,7 @@ def global_instructions(codex_home: Path) -> Text:
 def project_instructions(workspace: Path) -> list[Text]:
     """One file a folder, from the repository's root down to the workspace, within one byte budget."""
     texts, budget = [], _PROJECT_INSTRUCTION_BYTES
-    for folder in _project_folders(workspace):
+    for folder in project_folders(workspace):
         path = next((folder / name for name in INSTRUCTION_FILES if (folder / name).is_file()), None)
         data = path.read_bytes()[:budget] if path else b""
         if data.strip():
@@ -72,7 +72,7 @@ def project_instructions(workspace: Path) -> list[Text]:
 
 def skill_roots(workspace: Path, codex_home: Path | None) -> Iterator[tuple[Path, Scope]]:
     """Where skills are looked for, in Codex's order."""
-    folders = _project_folders(workspace)
+    folders = project_folders(workspace)
     for folder in reversed(folders):
         if folder / ".codex" != codex_home:  # as when a home folder is itself a repository
             yield folder / ".codex" / "skills", Scope.PROJECT
@@ -150,9 +150,3 @@ def _yaml(text: str) -> JsonObject:
 
 def _one_line(text: str) -> str:
     return " ".join(text.split())
-
-
-def _project_folders(workspace: Path) -> list[Path]:
-    upward = [workspace, *workspace.parents]
-    root = next((depth for depth, folder in enumerate(upward) if (folder / ".git").exists()), 0)
-    return upward[: root + 1][::-1]

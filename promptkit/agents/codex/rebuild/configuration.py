@@ -8,7 +8,7 @@ settings that history does show.
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path, PureWindowsPath
 
 from promptkit.agents.codex.home import (
@@ -52,10 +52,7 @@ class Configuration:
 
     @cached_property
     def table(self) -> JsonObject:
-        merged: JsonObject = {}
-        for layer in self.layers:
-            merged = _merged(merged, layer.table)
-        return merged
+        return reduce(merged, (layer.table for layer in self.layers), {})
 
     def get(self, name: str) -> Json:
         return self.table.get(name)
@@ -162,10 +159,8 @@ def _without(layer: Layer, names: Sequence[str]) -> Layer:
     return replace(layer, table={name: value for name, value in layer.table.items() if name not in names})
 
 
-def _merged(lower: JsonObject, upper: JsonObject) -> JsonObject:
-    tables = {
-        name
-        for name in lower.keys() & upper.keys()
-        if isinstance(lower[name], dict) and isinstance(upper[name], dict)
-    }
-    return lower | upper | {name: _merged(lower[name], upper[name]) for name in tables}
+def merged(lower: Json, upper: Json) -> Json:
+    """One layer over another: tables are merged, and any other value is replaced."""
+    if not (isinstance(lower, dict) and isinstance(upper, dict)):
+        return upper
+    return lower | {name: merged(lower.get(name), value) for name, value in upper.items()}

@@ -171,7 +171,6 @@ class ToolProbe:
         # The files of custom agents are not in the probe's home.
         agents = as_object(config.get("agents")).items()
         config["agents"] = {name: value for name, value in agents if not isinstance(value, dict)}
-        config["mcp_servers"] = self._servers_to_start()
         if hypothesis.rules.drops_plan_passages:  # from then on it is off unless configured
             plan = {"update_plan": {"enabled": hypothesis.plan_tool}}
             config = config | {"tools": as_object(config.get("tools")) | plan}
@@ -188,7 +187,7 @@ class ToolProbe:
             dynamic_tools=host_tools(facts.point, setup, self._rollouts),
             catalog=str(facts.entry.file) if facts.entry.file else None,
             config=config,
-            start_mcp_servers=bool(config["mcp_servers"]),
+            mcp_servers=self._servers_to_start(),
         )
 
 

@@ -1,4 +1,4 @@
-"""An MCP server on standard input and output, through which a pin sees how Codex words a tool's result.
+"""An MCP server on standard input and output, to see what Codex makes of a server and of its results.
 
 Its argument is a JSON object with each tool's result, by the tool's name.
 """
@@ -21,5 +21,8 @@ if __name__ == "__main__":
             "tools/call": results.get(given.get("name")),
         }
         if "id" in request:
-            answer = {"jsonrpc": "2.0", "id": request["id"], "result": answers.get(request["method"], {})}
-            print(json.dumps(answer), flush=True)
+            result = answers.get(request["method"])
+            answer = (
+                {"result": result} if result else {"error": {"code": -32601, "message": "No such method"}}
+            )
+            print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}), flush=True)
