@@ -15,6 +15,7 @@ from promptkit.records.thread import Thread
 from promptkit.records.values import JsonObject, as_text
 
 if TYPE_CHECKING:
+    from promptkit.agents.places import Places
     from promptkit.apis.outline import Outline
     from promptkit.records.rebuilt import Api
 
@@ -34,6 +35,9 @@ class Codex(Agent):
         "apply_patch": "edit",
         "web_search": "search",
     }
+
+    # Naming an executor keeps the terminal UI off its background server, and an empty name is the usual one.
+    standalone_env: ClassVar[Mapping[str, str]] = {"CODEX_EXEC_SERVER_URL": ""}
 
     def homes(self) -> Sequence[Home]:
         return _home(codex_home()), Home(Path.home() / ".codex")
@@ -73,6 +77,11 @@ class Codex(Agent):
         from promptkit.agents.codex.sender import sender_of
 
         return None if api == "messages" else sender_of(headers, body)
+
+    def places(self) -> "Places":
+        from promptkit.agents.codex.places import PLACES
+
+        return PLACES
 
     def environment(self, thread: str, paths: Sequence[str]) -> Environment:
         from promptkit.agents.codex.environment import read_environment

@@ -19,14 +19,17 @@ from promptkit.records.values import JsonObject, as_object, as_text
 _KINDS: dict[str, Purpose] = {"compaction": "compaction", "prewarm": "warmup", "memory": "side"}
 _PROVIDER_FLAG = re.compile(r"(?:-c=?|--config=)?model_providers\.([\w-]+)[.=]")
 _UNSAVED_THREADS = ("thread_title", "memory_consolidation")
+_LAUNCHER_WORD = re.compile(r"npx|bunx|p?npm|yarn|exec|dlx|env|nice|nohup|time|timeout|-.*|\w+=.*|\d+[smh]?")
+"""What may stand before Codex's name in a command that starts it, as in `timeout 60 npx -y @openai/codex`."""
 _COMPACTION = "You are performing a CONTEXT CHECKPOINT COMPACTION"
 
 
 def pointed_at(command: list[str], base_url: str) -> list[str]:
     """Codex ignores OPENAI_BASE_URL, so each of its providers gets the address in a flag."""
-    if Path(command[0]).stem.lower() != NAME:
+    own = next((place for place, word in enumerate(command) if not _LAUNCHER_WORD.fullmatch(word)), 0)
+    if Path(command[own]).stem.lower().partition("@")[0] != NAME:
         return command
-    end = command.index("--") if "--" in command else len(command)
+    end = command.index("--", own) if "--" in command[own:] else len(command)
     providers = {found[1] for argument in command[:end] if (found := _PROVIDER_FLAG.match(argument))}
     for path in codex_home().glob("*config.toml"):
         providers |= as_object(readable_config(path).get("model_providers")).keys()

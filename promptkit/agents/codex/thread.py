@@ -1,10 +1,10 @@
 """A Codex thread."""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,7 +18,7 @@ from promptkit.agents.codex.rollout.context import ContextLoader, shown_settings
 from promptkit.agents.codex.rollout.files import Rollouts
 from promptkit.agents.codex.rollout.header import Header, files_by_thread, read_header, read_meta, thread_info
 from promptkit.agents.codex.rollout.lineage import Relatives, read_timeline
-from promptkit.agents.codex.rollout.steps import Step, context_steps
+from promptkit.agents.codex.rollout.steps import Step, context_steps, only_adds
 from promptkit.agents.codex.rollout.timeline import Timeline
 from promptkit.agents.codex.rollout.transcript import Transcript, content_text
 from promptkit.files.folders import walk
@@ -67,6 +67,13 @@ class CodexThread(Thread):
 
     def requests(self) -> Sequence[RequestInfo]:
         return self._requests
+
+    def extending(self) -> Collection[int]:
+        return {
+            index
+            for index, (before, point) in enumerate(pairwise(self._timeline.points), 2)
+            if self._versions[index - 2] == self._versions[index - 1] and only_adds(before, point)
+        }
 
     def _request_count(self) -> int:
         return len(self._timeline.points)

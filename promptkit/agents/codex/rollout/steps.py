@@ -93,3 +93,22 @@ def context_steps(head: Step | None) -> list[Step]:
         steps.append(head)
         head = head.previous if head.kind == "item" else None
     return steps[::-1]
+
+
+def only_adds(before: RequestPoint, point: RequestPoint) -> bool:
+    """Whether a request repeats the one before on the same terms, and adds its reply and what followed."""
+    is_plain = before.request.tokens and not (before.request.compaction or point.request.compaction)
+    if not is_plain or _terms(before) != _terms(point):
+        return False
+    step, first = point.head, None
+    unanswered: set[str] = set()  # for such a call, Codex makes up a result until the real one comes
+    while step and step.kind == "item" and step is not before.head:
+        if step.call_id:
+            unanswered ^= {step.call_id}
+        step, first = step.previous, step
+    return step is before.head and first is not None and first.point is before and not unanswered
+
+
+def _terms(point: RequestPoint) -> tuple[object, ...]:
+    request = point.request
+    return point.settings, point.state, point.opening_effort, request.provider, request.chosen_tier
