@@ -10,17 +10,17 @@ from itertools import islice, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from promptkit.agents.claude.rebuild.body import Builder
+from promptkit.agents.claude.rebuild.body import RequestBuilder
 from promptkit.agents.claude.rebuild.drafts import RequestDraft
 from promptkit.agents.claude.rebuild.messages import prompts_that_move_hooks
 from promptkit.agents.claude.rebuild.request_log import digest_of
 from promptkit.agents.claude.transcript import events
-from promptkit.agents.claude.transcript.entries import Marks, Narrator
+from promptkit.agents.claude.transcript.entries import EntryMarks, Narrator
 from promptkit.agents.claude.transcript.index import Index
 from promptkit.agents.claude.transcript.lineage import thread_info
 from promptkit.agents.claude.transcript.points import Rewrites, rewrites_before
-from promptkit.agents.claude.transcript.requests import Request
-from promptkit.agents.claude.transcript.session import Family, Transcript
+from promptkit.agents.claude.transcript.requests import FoundRequest
+from promptkit.agents.claude.transcript.session import Family, ThreadFiles
 from promptkit.agents.claude.transcript.tree import abandoned, context
 from promptkit.agents.claude.transcript.wording import attached_files, attachment_of
 from promptkit.files.places import RecordReader
@@ -32,7 +32,7 @@ from promptkit.records.usage import ExtraUsage, usage_of
 from promptkit.records.values import JsonObject, as_text
 
 if TYPE_CHECKING:
-    from promptkit.agents.claude.origins.spans import Tracer
+    from promptkit.agents.claude.origins.spans import SpanFinder
     from promptkit.records.text import Span
 
 _RECORDS_PER_ENTRY = 4
@@ -41,11 +41,11 @@ _INSTRUCTIONS = ("instructions", "nested_memory")
 
 def open_threads(paths: Sequence[Path], problems: Problems) -> list[Thread]:
     family = Family(paths, problems)
-    return [ClaudeThread(Transcript(id, family)) for id in family.threads]
+    return [ClaudeThread(ThreadFiles(id, family)) for id in family.threads]
 
 
 class ClaudeThread(Thread):
-    def __init__(self, transcript: Transcript) -> None:
+    def __init__(self, transcript: ThreadFiles) -> None:
         super().__init__(thread_info(transcript.parts, transcript.link))
         self._transcript = transcript
         self._lock = threading.Lock()
@@ -63,20 +63,20 @@ class ClaudeThread(Thread):
             if not self._narrator or not self._transcript.read_on():
                 return None
             self._latest = None
-            for answer in ("_builder", "_tracer", "_requests"):
+            for answer in ("_builder", "_span_finder", "_requests"):
                 vars(self).pop(answer, None)
             return self._narrator.go_on(self._marks())
 
-    def _marks(self) -> Marks:
+    def _marks(self) -> EntryMarks:
         transcript = self._transcript
         points = enumerate(transcript.points, 1)
         requests = {outcome: number for number, point in points if (outcome := point.reply or point.boundary)}
-        return Marks(transcript.own_from, requests, abandoned(transcript.index))
+        return EntryMarks(transcript.own_from, requests, abandoned(transcript.index))
 
     def opening(self, count: int) -> list[Entry]:
         problems = self._transcript.problems
         index = Index(self._transcript.parts, problems, limit=(count + 10) * _RECORDS_PER_ENTRY)
-        entries = list(islice(Narrator(index, RecordReader(problems), Marks()).entries(), count))
+        entries = list(islice(Narrator(index, RecordReader(problems), EntryMarks()).entries(), count))
         for entry in entries:
             if entry.kind == "tool_call":
                 entry.status = None  # its result may lie further on
@@ -108,7 +108,7 @@ class ClaudeThread(Thread):
     def origins(self, rebuilt: Rebuilt) -> "Sequence[Span]":
         draft = self._build(rebuilt.index)
         with self._building():
-            return self._tracer.spans(draft)
+            return self._span_finder.spans(draft)
 
     def checkpoints(self) -> Sequence[Checkpoint]:
         return list(events.checkpoints(self._transcript, RecordReader(self._transcript.problems)))
@@ -143,7 +143,7 @@ class ClaudeThread(Thread):
         )
 
     @contextmanager
-    def _building(self) -> Iterator[Builder]:
+    def _building(self) -> Iterator[RequestBuilder]:
         with self._lock:
             try:
                 yield self._builder
@@ -157,14 +157,14 @@ class ClaudeThread(Thread):
             return self._latest[1]
 
     @cached_property
-    def _builder(self) -> Builder:
-        return Builder(self._transcript)
+    def _builder(self) -> RequestBuilder:
+        return RequestBuilder(self._transcript)
 
     @cached_property
-    def _tracer(self) -> "Tracer":
-        from promptkit.agents.claude.origins.spans import Tracer
+    def _span_finder(self) -> "SpanFinder":
+        from promptkit.agents.claude.origins.spans import SpanFinder
 
-        return Tracer(self._transcript, self._builder.records)
+        return SpanFinder(self._transcript, self._builder.records)
 
     @cached_property
     def _requests(self) -> list[RequestInfo]:
@@ -183,7 +183,7 @@ class ClaudeThread(Thread):
 
 
 def _request_info(
-    number: int, request: Request, model: str | None, time: datetime | None, after: Rewrites
+    number: int, request: FoundRequest, model: str | None, time: datetime | None, after: Rewrites
 ) -> RequestInfo:
     return RequestInfo(
         index=number,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import groupby
 
-from promptkit.agents.opencode.steps import Media, Part, Step, ToolCall, Turn, Words
+from promptkit.agents.opencode.steps import Media, SessionStep, StepPart, ToolCall, Turn, Words
 from promptkit.agents.tracing import Item, Said, said, said_throughout
 from promptkit.records.values import Json, JsonObject, as_text, compact
 
@@ -23,7 +23,7 @@ class Forms:
         self._message = cache(_message)
         self._items = cache(_response_items)
 
-    def messages(self, turns: list[Turn], reply: Step, *, needs_signature: bool = True) -> list[Item]:
+    def messages(self, turns: list[Turn], reply: SessionStep, *, needs_signature: bool = True) -> list[Item]:
         takes_system = bool(_TAKES_SYSTEM_MESSAGES.search(reply.model or ""))
         groups: list[list[Section]] = []
         for role, turn in _in_order(turns, takes_system):
@@ -35,7 +35,7 @@ class Forms:
                 groups.append([(role, turn)])
         return [item for group in groups if (item := self._message(tuple(group), needs_signature))]
 
-    def responses(self, turns: list[Turn], reply: Step) -> list[Item]:
+    def responses(self, turns: list[Turn], reply: SessionStep) -> list[Item]:
         return [item for turn in turns for item in self._items(turn, reply.version)]
 
 
@@ -63,7 +63,7 @@ def _message(sections: tuple[Section, ...], needs_signature: bool) -> Item | Non
     return Item({"role": sections[0][0], "content": blocks}) if blocks else None
 
 
-def _block(part: Part, role: str, turn: Turn) -> JsonObject | None:
+def _block(part: StepPart, role: str, turn: Turn) -> JsonObject | None:
     if isinstance(part, ToolCall):
         id = re.sub(r"[^a-zA-Z0-9_-]", "_", part.id)
         if role == "assistant":
@@ -143,7 +143,7 @@ def _reply_items(turn: Turn, version: int) -> Iterator[JsonObject]:
             yield {"type": "function_call_output", "call_id": call_part.id, "output": output}
 
 
-def _reasoning_id(part: Part) -> str:
+def _reasoning_id(part: StepPart) -> str:
     return as_text(part.native.get("itemId")) if isinstance(part, Words) and part.kind == "reasoning" else ""
 
 

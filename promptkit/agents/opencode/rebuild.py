@@ -3,7 +3,7 @@
 from promptkit.agents.opencode import version1, version2
 from promptkit.agents.opencode.forms import Forms
 from promptkit.agents.opencode.sessions import Contents
-from promptkit.agents.opencode.steps import Media, Step, ToolCall, Turn, Words, rules_piece
+from promptkit.agents.opencode.steps import Media, SessionStep, ToolCall, Turn, Words, rules_piece
 from promptkit.agents.tracing import Item, Piece, Said, TracedDraft, said
 from promptkit.records.rebuilt import ITEMS_KEY, Api
 from promptkit.records.values import as_object, as_objects
@@ -26,7 +26,7 @@ _GAP = Piece(None, "upstream", "system prompt")
 _REQUEST_FOR_SUMMARY = Turn("user", (Words(said(None, "upstream", "request for a summary"), "context"),))
 
 
-def api_of(reply: Step) -> Api:
+def api_of(reply: SessionStep) -> Api:
     """An API that promptkit has no form for is shown as Chat Completions."""
     marks = {key for part in reply.parts if not isinstance(part, Media) for key in part.native}
     if reply.provider == "anthropic" or "signature" in marks:
@@ -34,18 +34,18 @@ def api_of(reply: Step) -> Api:
     return "responses" if reply.provider == "openai" or "itemId" in marks else "chat"
 
 
-def turns_before(earlier: list[Step], reply: Step) -> list[Turn]:
+def turns_before(earlier: list[SessionStep], reply: SessionStep) -> list[Turn]:
     return version1.turns(earlier, reply) if reply.version == 1 else version2.turns(earlier, reply)
 
 
-def conversation(turns: list[Turn], reply: Step, forms: Forms) -> list[Item]:
+def conversation(turns: list[Turn], reply: SessionStep, forms: Forms) -> list[Item]:
     if api_of(reply) == "responses":
         return forms.responses(turns, reply)
     items = forms.messages(turns, reply, needs_signature=api_of(reply) == "messages")
     return items if api_of(reply) == "messages" else [one for item in items for one in item.as_chat]
 
 
-def draft_of(contents: Contents, reply: Step, version: str, forms: Forms) -> TracedDraft:
+def draft_of(contents: Contents, reply: SessionStep, version: str, forms: Forms) -> TracedDraft:
     steps, api = contents.by_version[reply.version], api_of(reply)
     earlier = steps[: steps.index(reply)]
     if reply.kind != "compaction":
@@ -68,7 +68,7 @@ def draft_of(contents: Contents, reply: Step, version: str, forms: Forms) -> Tra
     return draft
 
 
-def _prompt(contents: Contents, reply: Step) -> Said | None:
+def _prompt(contents: Contents, reply: SessionStep) -> Said | None:
     """Version 2 keeps the skills and rules files that its prompt has held since the last compaction."""
     saved = contents.prompt
     if reply.version == 1 or reply.order < saved.start:
@@ -90,7 +90,7 @@ def _put_prompt(draft: TracedDraft, api: Api, prompt: Said | None) -> None:
         draft.assume(["/system"])  # it is sent as several blocks
 
 
-def _has_known_form(earlier: list[Step], turns: list[Turn], reply: Step, version: str) -> bool:
+def _has_known_form(earlier: list[SessionStep], turns: list[Turn], reply: SessionStep, version: str) -> bool:
     release = tuple(int(number) for number in version.split(".")[:2] if number.isdecimal())
     is_old = release[:1] == (reply.version,) and release < _KNOWN_FROM[reply.version]
     parts = [part for turn in turns for part in turn.parts]
@@ -100,7 +100,7 @@ def _has_known_form(earlier: list[Step], turns: list[Turn], reply: Step, version
     return reply.provider in ("anthropic", "openai") and not is_unusual
 
 
-def _is_unusual(step: Step) -> bool:
+def _is_unusual(step: SessionStep) -> bool:
     data = step.data
     if step.kind == "model-switched":
         return as_object(data.get("previous")).get("id") == step.model

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from promptkit.agents.opencode import version1, version2
 from promptkit.agents.opencode.database import TOTALS, Snapshot, snapshot
-from promptkit.agents.opencode.steps import Step, usage_of
+from promptkit.agents.opencode.steps import SessionStep, usage_of
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.thread import Relation
 from promptkit.records.usage import Usage, count_of
@@ -18,10 +18,10 @@ _MESSAGES_OF = {"session": "message", "session_v2": "session_message"}
 
 
 class Contents(NamedTuple):
-    by_version: dict[int, list[Step]]
+    by_version: dict[int, list[SessionStep]]
     prompt: version2.SavedPrompt = version2.SavedPrompt()
 
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[SessionStep]:
         """Each step once. An upgrade copies version 1's steps, and either version may go on from there."""
         first, second = self.by_version[1], self.by_version[2]
         if not (first and second):
@@ -51,7 +51,7 @@ class Session:
     def contents(self) -> Contents:
         return _contents(self)
 
-    def inherits(self, step: Step) -> bool:
+    def inherits(self, step: SessionStep) -> bool:
         """A fork's copies keep the times at which its parent wrote them."""
         return self.relation == "fork" and step.created < self.created
 

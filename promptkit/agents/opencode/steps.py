@@ -41,11 +41,11 @@ class ToolCall:
     child: str | None = None
 
 
-Part = Words | Media | ToolCall
+StepPart = Words | Media | ToolCall
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
-class Step:
+class SessionStep:
     id: str
     version: Literal[1, 2]
     kind: str
@@ -53,7 +53,7 @@ class Step:
     created: int
     source: str
     data: JsonObject
-    parts: list[Part] = field(default_factory=list)
+    parts: list[StepPart] = field(default_factory=list)
     model: str | None = None
     provider: str | None = None
     error: str | None = None
@@ -74,11 +74,11 @@ class Step:
             tokens.get("reasoning"),
         )
 
-    def was_undone_before(self, later: "Step") -> bool:
+    def was_undone_before(self, later: "SessionStep") -> bool:
         """An undo removes all that follows a message, so a step that remains came after it."""
         return self.undone is not None and not (later.undone and later.order < self.undone)
 
-    def shares_model(self, other: "Step") -> bool:
+    def shares_model(self, other: "SessionStep") -> bool:
         return (self.provider, self.model) == (other.provider, other.model)
 
 
@@ -86,7 +86,7 @@ class Turn(NamedTuple):
     """A message in context."""
 
     role: Literal["user", "assistant", "system"]
-    parts: tuple[Part, ...]
+    parts: tuple[StepPart, ...]
     is_own: bool = False
     """Whether the provider's ids and signatures go with it, as they do to the model that wrote it."""
 

@@ -9,7 +9,7 @@ from promptkit.agents.opencode import version1, version2
 from promptkit.agents.opencode.forms import Forms
 from promptkit.agents.opencode.rebuild import api_of, conversation, draft_of, turns_before
 from promptkit.agents.opencode.sessions import Session
-from promptkit.agents.opencode.steps import Media, Part, Step, ToolCall
+from promptkit.agents.opencode.steps import Media, SessionStep, StepPart, ToolCall
 from promptkit.agents.tracing import Said, TracedDraft
 from promptkit.apis.content import ENCRYPTED
 from promptkit.records.errors import InputError
@@ -45,7 +45,7 @@ class OpencodeThread(Thread):
 
     def entries(self) -> Iterator[Entry]:
         requests, turn = self._requests, None
-        before: Step | None = None
+        before: SessionStep | None = None
         for step in self._session.contents().steps():
             entries, steers = list(_entries(step)), before is not None and _was_running(before, step)
             if not steers and any(entry.kind == "user" for entry in entries):
@@ -107,19 +107,19 @@ class OpencodeThread(Thread):
     def instruction_files(self) -> Sequence[str]:
         return [as_text(file.get("path")) for file in self._session.contents().prompt.rules]
 
-    def _items(self, steps: list[Step], reply: Step) -> list[JsonObject]:
+    def _items(self, steps: list[SessionStep], reply: SessionStep) -> list[JsonObject]:
         draft = TracedDraft()
         draft.put("items", conversation(turns_before(steps, reply), reply, self._forms))
         return as_objects(draft.finish(self.info.id, 0, None, api_of(reply)).body_with_excerpts()["items"])
 
-    def _draft(self, index: int) -> tuple[Step, TracedDraft]:
+    def _draft(self, index: int) -> tuple[SessionStep, TracedDraft]:
         contents, wanted = self._session.contents(), list(self._requests)[index - 1]
         reply = next((step for step in contents.steps() if step.id == wanted), None)
         if reply is None:
             raise InputError(f"no longer holds request {index} of thread {self.info.id}", self._session.path)
         return reply, draft_of(contents, reply, self._session.version, self._forms)
 
-    def _checkpoints(self) -> list[Step]:
+    def _checkpoints(self) -> list[SessionStep]:
         steps = self._session.contents().steps()
         return [step for step in steps if _is_checkpoint(step) and not self._session.inherits(step)]
 
@@ -131,7 +131,7 @@ class OpencodeThread(Thread):
     def _requests(self) -> dict[str, RequestInfo]:
         """By the id of the step that holds the reply."""
         found: dict[str, RequestInfo] = {}
-        previous: Step | None = None
+        previous: SessionStep | None = None
         compacted = False
         for step in self._session.contents().steps():
             if step.is_request and not self._session.inherits(step):
@@ -144,18 +144,20 @@ class OpencodeThread(Thread):
         return found
 
 
-def _is_checkpoint(step: Step) -> bool:
+def _is_checkpoint(step: SessionStep) -> bool:
     return version1.is_checkpoint(step) if step.version == 1 else version2.is_checkpoint(step)
 
 
-def _was_running(reply: Step, later: Step) -> bool:
+def _was_running(reply: SessionStep, later: SessionStep) -> bool:
     """Version 1 saves a message when it is typed. Version 2 does on delivery, and marks each turn's end."""
     if reply.kind != "assistant" or reply.error or reply.data.get("finish") != "tool-calls":
         return False
     return reply.version == 2 or later.created < count_of(as_object(reply.data.get("time")).get("completed"))
 
 
-def _request_of(step: Step, index: int, after: tuple[Literal["compaction", "rollback"], ...]) -> RequestInfo:
+def _request_of(
+    step: SessionStep, index: int, after: tuple[Literal["compaction", "rollback"], ...]
+) -> RequestInfo:
     error, usage = as_object(step.data.get("error")), step.usage()
     status = count_of(as_object(error.get("data")).get("statusCode") or error.get("status"))
     return RequestInfo(
@@ -171,12 +173,12 @@ def _request_of(step: Step, index: int, after: tuple[Literal["compaction", "roll
     )
 
 
-def _summary(step: Step) -> str:
+def _summary(step: SessionStep) -> str:
     entries = (entry for part in step.parts for entry in _part_entries(part))
     return "\n".join(entry.text for entry in entries if entry.kind == "assistant")
 
 
-def _entries(step: Step) -> Iterator[Entry]:
+def _entries(step: SessionStep) -> Iterator[Entry]:
     if _is_checkpoint(step):
         yield Entry(kind="checkpoint", text=_summary(step), label="compaction")
         return
@@ -188,7 +190,7 @@ def _entries(step: Step) -> Iterator[Entry]:
         yield Entry(kind="turn_end", text="", status="stopped" if step.error else "completed")
 
 
-def _part_entries(part: Part) -> Iterator[Entry]:
+def _part_entries(part: StepPart) -> Iterator[Entry]:
     if isinstance(part, ToolCall):
         given = as_object(part.input)
         path = as_text(given.get("filePath") or given.get("path"))

@@ -6,7 +6,16 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from promptkit.agents.opencode.database import Snapshot
-from promptkit.agents.opencode.steps import Media, Part, Step, ToolCall, Turn, Words, row_data, rules_piece
+from promptkit.agents.opencode.steps import (
+    Media,
+    SessionStep,
+    StepPart,
+    ToolCall,
+    Turn,
+    Words,
+    row_data,
+    rules_piece,
+)
 from promptkit.agents.tracing import Piece, Said, said
 from promptkit.records.errors import Problems
 from promptkit.records.usage import count_of
@@ -23,7 +32,7 @@ _NESTED_RULES = "Instructions from: "
 
 
 @dataclass
-class _Message:
+class _MessageRows:
     id: str
     created: int = 0
     data: JsonObject = field(default_factory=dict)
@@ -32,10 +41,10 @@ class _Message:
     removal: int | None = None
 
 
-def read_steps(view: Snapshot, session: str, path: str, problems: Problems) -> list[Step]:
+def read_steps(view: Snapshot, session: str, path: str, problems: Problems) -> list[SessionStep]:
     messages = _undone_messages(view, session, path, problems)
     for id, _, created, text in view.rows_of([session], "message"):
-        messages[id] = _Message(str(id), count_of(created), row_data(text, id, path, problems))
+        messages[id] = _MessageRows(str(id), count_of(created), row_data(text, id, path, problems))
     for id, message, _, text in view.rows_of([session], "part"):
         if message in messages:
             messages[message].parts[str(id)] = row_data(text, message, path, problems)
@@ -46,14 +55,14 @@ def read_steps(view: Snapshot, session: str, path: str, problems: Problems) -> l
     return steps
 
 
-def _undone_messages(view: Snapshot, session: str, path: str, problems: Problems) -> dict[str, _Message]:
+def _undone_messages(view: Snapshot, session: str, path: str, problems: Problems) -> dict[str, _MessageRows]:
     """An undo deletes rows, but recent releases still have each state of those in their table of events."""
-    messages: dict[str, _Message] = {}
+    messages: dict[str, _MessageRows] = {}
     for _, number, kind, text in view.rows_of([session], "event", order="seq"):
         event = row_data(text, session, path, problems)
         saved, part = as_object(event.get("info")), as_object(event.get("part"))
         id = as_text(event.get("messageID") or saved.get("id") or part.get("messageID"))
-        message = messages.setdefault(id, _Message(id, first_event=count_of(number)))
+        message = messages.setdefault(id, _MessageRows(id, first_event=count_of(number)))
         if saved:
             message.data, message.created = saved, count_of(as_object(saved.get("time")).get("created"))
         elif part:
@@ -63,11 +72,11 @@ def _undone_messages(view: Snapshot, session: str, path: str, problems: Problems
     return messages
 
 
-def _steps(message: _Message, source: str, unknown: Counter[str]) -> Iterator[Step]:
+def _steps(message: _MessageRows, source: str, unknown: Counter[str]) -> Iterator[SessionStep]:
     saved_parts = [message.parts[id] for id in sorted(message.parts)]
     for place, data in enumerate(_by_request(message.data, saved_parts)):
         role, error = as_text(data.get("role")), as_object(data.get("error"))
-        step = Step(
+        step = SessionStep(
             id=f"{message.id}:{place}" if place else message.id,
             version=1,
             kind="compaction" if data.get("summary") is True else role,
@@ -103,11 +112,11 @@ def _by_request(message: JsonObject, parts: list[JsonObject]) -> Iterator[JsonOb
         yield message | {"parts": run} | own | ending
 
 
-def is_checkpoint(step: Step) -> bool:
+def is_checkpoint(step: SessionStep) -> bool:
     return step.kind == "compaction" and bool(step.data.get("finish")) and not step.error
 
 
-def turns(earlier: list[Step], reply: Step) -> list[Turn]:
+def turns(earlier: list[SessionStep], reply: SessionStep) -> list[Turn]:
     """What the model that gave `reply` was sent."""
     steps = _in_context([step for step in earlier if not step.was_undone_before(reply)])
     last_user = next((step for step in reversed(steps) if step.kind == "user"), None)
@@ -125,7 +134,7 @@ def turns(earlier: list[Step], reply: Step) -> list[Turn]:
     return [turn for turn in found if turn.parts]
 
 
-def _in_context(steps: list[Step]) -> list[Step]:
+def _in_context(steps: list[SessionStep]) -> list[SessionStep]:
     """After a compaction: its question and summary, the tail that it kept, and all that followed."""
     summary = next((step for step in reversed(steps) if is_checkpoint(step)), None)
     places = {step.id: place for place, step in enumerate(steps)}
@@ -136,14 +145,14 @@ def _in_context(steps: list[Step]) -> list[Step]:
     return [*steps[asked:end], *steps[kept:asked], *steps[end:]]
 
 
-def _is_dropped(reply: Step) -> bool:
+def _is_dropped(reply: SessionStep) -> bool:
     """A failed reply leaves the context, unless the user stopped it after it had said something."""
     spoke = any(part.get("type") not in ("step-start", "reasoning") for part in reply.data["parts"])
     was_stopped = as_object(reply.data.get("error")).get("name") == "MessageAbortedError"
     return bool(reply.data.get("error")) and not (was_stopped and spoke)
 
 
-def _cleared_calls(step: Step, now: int) -> Iterator[str]:
+def _cleared_calls(step: SessionStep, now: int) -> Iterator[str]:
     """opencode prunes old results from the context, but keeps them with the time at which it did."""
     for part in step.data["parts"]:
         if 0 < count_of(as_object(as_object(part.get("state")).get("time")).get("compacted")) <= now:
@@ -151,8 +160,8 @@ def _cleared_calls(step: Step, now: int) -> Iterator[str]:
 
 
 @lru_cache(maxsize=4096)
-def _reply_turn(step: Step, is_own: bool, cleared: frozenset[str]) -> Turn:
-    parts: list[Part] = []
+def _reply_turn(step: SessionStep, is_own: bool, cleared: frozenset[str]) -> Turn:
+    parts: list[StepPart] = []
     is_signed = any(isinstance(part, Words) and "signature" in part.native for part in step.parts)
     for part in step.parts:
         if isinstance(part, ToolCall) and part.id in cleared:
@@ -165,7 +174,7 @@ def _reply_turn(step: Step, is_own: bool, cleared: frozenset[str]) -> Turn:
     return Turn("assistant", tuple(parts), is_own)
 
 
-def _parts(part: JsonObject, role: str, source: str, unknown: Counter[str]) -> Iterator[Part]:
+def _parts(part: JsonObject, role: str, source: str, unknown: Counter[str]) -> Iterator[StepPart]:
     kind, text = as_text(part.get("type")), as_text(part.get("text"))
     native = as_object(next(iter(as_object(part.get("metadata")).values()), None))
     if kind == "reasoning":

@@ -10,7 +10,16 @@ from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from promptkit.agents.opencode.database import Snapshot
-from promptkit.agents.opencode.steps import Media, Part, Step, ToolCall, Turn, Words, row_data, rules_piece
+from promptkit.agents.opencode.steps import (
+    Media,
+    SessionStep,
+    StepPart,
+    ToolCall,
+    Turn,
+    Words,
+    row_data,
+    rules_piece,
+)
 from promptkit.agents.tracing import Piece, Said, joined, said
 from promptkit.records.errors import Problems
 from promptkit.records.text import OriginKind
@@ -32,7 +41,7 @@ class SavedPrompt(NamedTuple):
     rules: Sequence[JsonObject] = ()
 
 
-def read_steps(view: Snapshot, session: str, path: str, problems: Problems) -> list[Step]:
+def read_steps(view: Snapshot, session: str, path: str, problems: Problems) -> list[SessionStep]:
     streamed, unknown, steps = defaultdict(list), Counter[str](), []
     for id, _, _, data in view.rows_of([session], "session_part", order="ordinal"):
         streamed[id].append(row_data(data, id, path, problems))
@@ -41,7 +50,7 @@ def read_steps(view: Snapshot, session: str, path: str, problems: Problems) -> l
         data = row_data(text, id, path, problems) | ({"content": streamed[id]} if id in streamed else {})
         model, error = as_object(data.get("model")), as_object(data.get("error"))
         asked_for_summary = kind == "compaction" and ("tokens" in data or "summary" in data)
-        step = Step(
+        step = SessionStep(
             id=id,
             version=2,
             kind=as_text(kind),
@@ -72,11 +81,11 @@ def read_prompt(view: Snapshot, session: str, path: str, problems: Problems) -> 
     return SavedPrompt(start, lists.get("skill-guidance", ()), lists.get("instructions", ()))
 
 
-def is_checkpoint(step: Step) -> bool:
+def is_checkpoint(step: SessionStep) -> bool:
     return step.kind == "compaction" and step.data.get("status") == "completed"
 
 
-def turns(earlier: list[Step], reply: Step) -> list[Turn]:
+def turns(earlier: list[SessionStep], reply: SessionStep) -> list[Turn]:
     """What the model that gave `reply` was sent."""
     start = max((place for place, step in enumerate(earlier) if is_checkpoint(step)), default=None)
     found = [] if start is None else [_checkpoint_turn(earlier[start], tuple(_kept(earlier[: start + 1])))]
@@ -91,17 +100,17 @@ def turns(earlier: list[Step], reply: Step) -> list[Turn]:
     return [turn for turn in found if turn.parts]
 
 
-def before_kept(earlier: list[Step], compaction: Step) -> list[Step]:
+def before_kept(earlier: list[SessionStep], compaction: SessionStep) -> list[SessionStep]:
     """What a compaction asked to have summarised."""
     return earlier[: len(earlier) - len(_kept([*earlier, compaction]))]
 
 
-def _kept(steps: list[Step]) -> list[Step]:
+def _kept(steps: list[SessionStep]) -> list[SessionStep]:
     first = as_object(steps[-1].data.get("metadata")).get("keepID")
     return next((steps[place:-1] for place, step in enumerate(steps) if step.id == first), [])
 
 
-def _is_thought(part: Part) -> bool:
+def _is_thought(part: StepPart) -> bool:
     return isinstance(part, Words) and part.kind == "reasoning"
 
 
@@ -109,12 +118,12 @@ def _is_unfinished_thought(part: JsonObject) -> bool:
     return part.get("type") == "reasoning" and "time" in part and "completed" not in as_object(part["time"])
 
 
-def _ran_in_background(step: Step) -> bool:
+def _ran_in_background(step: SessionStep) -> bool:
     return step.kind == "shell" and as_object(step.data.get("metadata")).get("background") is True
 
 
 @lru_cache(maxsize=64)
-def _checkpoint_turn(compaction: Step, kept: tuple[Step, ...]) -> Turn:
+def _checkpoint_turn(compaction: SessionStep, kept: tuple[SessionStep, ...]) -> Turn:
     """The summary, and the steps that were kept, retold as text."""
 
     def tag(text: str) -> Piece:
@@ -134,7 +143,7 @@ def _checkpoint_turn(compaction: Step, kept: tuple[Step, ...]) -> Turn:
     return Turn("user", (Words(Said((*pieces, tag("\n</conversation-checkpoint>"))), "context"),))
 
 
-def _retold(step: Step) -> Iterator[str]:
+def _retold(step: SessionStep) -> Iterator[str]:
     data = step.data
     match step.kind:
         case "user":
@@ -177,7 +186,7 @@ def _cut(text: str) -> str:
     return text if len(text) <= _KEPT_RESULT_LENGTH else f"{text[:_KEPT_RESULT_LENGTH]}\n[truncated]"
 
 
-def _parts(step: Step, blobs: Mapping[str, bytes], unknown: Counter[str]) -> Iterator[Part]:
+def _parts(step: SessionStep, blobs: Mapping[str, bytes], unknown: Counter[str]) -> Iterator[StepPart]:
     data, source, text = step.data, step.source, as_text(step.data.get("text"))
     match step.kind:
         case "user":
@@ -219,7 +228,7 @@ def skill_piece(skill: JsonObject, source: str) -> Piece:
     return Piece(as_text(skill.get("description")), "file", f"skill list: {skill.get('id')}", source)
 
 
-def _attachment(file: JsonObject, blobs: Mapping[str, bytes], source: str) -> Iterator[Part]:
+def _attachment(file: JsonObject, blobs: Mapping[str, bytes], source: str) -> Iterator[StepPart]:
     mime, address = as_text(file.get("mime")), as_text(as_object(file.get("source")).get("uri"))
     path = unquote(urlsplit(address).path) if address.startswith("file:///") else ""
     saved = as_text(file.get("uri")) or f"data:{mime};base64,{as_text(file.get('data'))}"
@@ -241,7 +250,7 @@ def _attachment(file: JsonObject, blobs: Mapping[str, bytes], source: str) -> It
         yield _context(f"\n\n{heading}{body}", "file", _name(file), path or source)
 
 
-def _reply_part(part: JsonObject, blobs: Mapping[str, bytes], source: str) -> Part:
+def _reply_part(part: JsonObject, blobs: Mapping[str, bytes], source: str) -> StepPart:
     native, text = as_object(part.get("native")), as_text(part.get("text"))
     if part.get("type") == "reasoning":
         return Words(said(text, "model", "thinking", source), "reasoning", native=native)

@@ -23,7 +23,7 @@ _LONE_SURROGATES = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Message:
+class PiMessage:
     role: Literal["system", "user", "assistant", "toolResult"]
     saved: JsonObject
     source: str
@@ -40,10 +40,10 @@ class Conversations:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._made: dict[tuple[Node, Node | None], list[Message]] = {}
-        self._stand_ins: dict[Message, dict[str, Message]] = {}
+        self._made: dict[tuple[Node, Node | None], list[PiMessage]] = {}
+        self._stand_ins: dict[PiMessage, dict[str, PiMessage]] = {}
 
-    def up_to(self, leaf: Node | None) -> list[Message]:
+    def up_to(self, leaf: Node | None) -> list[PiMessage]:
         nodes = self._in_context(leaf.branch() if leaf else [])
         edits = {as_text(node.record.get("targetId")): node for node in nodes if node.type == "context_edit"}
         messages = []
@@ -63,7 +63,7 @@ class Conversations:
         kept = [node for node in kept if node.role != "system" and node.type != "compaction"]
         return [compaction, *kept, *branch[end + 1 :]]
 
-    def _messages(self, node: Node, edit: Node | None) -> Iterator[Message]:
+    def _messages(self, node: Node, edit: Node | None) -> Iterator[PiMessage]:
         source, saved = location(self._session.path, node.line), node.message or node.record
         if edit:
             replacement = edit.record.get("replacement")
@@ -73,16 +73,16 @@ class Conversations:
             saved, source = saved | {"content": content}, location(self._session.path, edit.line)
         if node.type in _SUMMARY_WORDING:
             if isinstance(prompt := saved.get("systemMessage"), dict):
-                yield Message("system", prompt, source)
-            yield Message("user", saved, source, [_text(_summary(node.type, saved, source))])
+                yield PiMessage("system", prompt, source)
+            yield PiMessage("user", saved, source, [_text(_summary(node.type, saved, source))])
         elif message := _message(node.role or node.type, saved, source):
             yield message
 
-    def answered(self, messages: list[Message]) -> list[Message]:
+    def answered(self, messages: list[PiMessage]) -> list[PiMessage]:
         """Without the replies that failed, and with a result for every call, as the APIs demand."""
-        sent: list[Message] = []
-        waiting: dict[str, Message] = {}
-        held: list[Message] = []
+        sent: list[PiMessage] = []
+        waiting: dict[str, PiMessage] = {}
+        held: list[PiMessage] = []
         for message in messages:
             if message.role in ("user", "assistant"):
                 sent += [*waiting.values(), *held]
@@ -96,11 +96,11 @@ class Conversations:
             (held if message.role == "system" and waiting else sent).append(message)
         return [*sent, *waiting.values(), *held]
 
-    def _stand_ins_for(self, reply: Message) -> dict[str, Message]:
+    def _stand_ins_for(self, reply: PiMessage) -> dict[str, PiMessage]:
         if reply not in self._stand_ins:
             text = _text(said("No result provided", "runtime", "missing tool result", reply.source))
             self._stand_ins[reply] = {
-                as_text(call.get("id")): Message(
+                as_text(call.get("id")): PiMessage(
                     "toolResult",
                     {"toolCallId": call.get("id"), "toolName": call.get("name"), "isError": True},
                     reply.source,
@@ -135,7 +135,7 @@ def shell_text(run: JsonObject) -> str:
     return "\n\n".join(parts)
 
 
-def _message(role: str, saved: JsonObject, source: str) -> Message | None:
+def _message(role: str, saved: JsonObject, source: str) -> PiMessage | None:
     def blocks(kind: OriginKind, label: str) -> list[JsonObject]:
         return [
             block | {"text": _traced(sendable(block.get("text")), kind, label, source)}
@@ -146,18 +146,20 @@ def _message(role: str, saved: JsonObject, source: str) -> Message | None:
 
     match role:
         case "system":
-            return Message("system", saved, source)
+            return PiMessage("system", saved, source)
         case "user":
-            return Message("user", saved, source, blocks("user", "message"))
+            return PiMessage("user", saved, source, blocks("user", "message"))
         case "assistant":
-            return Message("assistant", saved, source, blocks("model", "reply"))
+            return PiMessage("assistant", saved, source, blocks("model", "reply"))
         case "toolResult":
-            return Message("toolResult", saved, source, blocks("tool", f"result of {saved.get('toolName')}"))
+            return PiMessage(
+                "toolResult", saved, source, blocks("tool", f"result of {saved.get('toolName')}")
+            )
         case "custom" | "custom_message" | "hookMessage":
-            return Message("user", saved, source, blocks("runtime", f"extension {saved.get('customType')}"))
+            return PiMessage("user", saved, source, blocks("runtime", f"extension {saved.get('customType')}"))
         case "bashExecution" if not saved.get("excludeFromContext"):
             text = said(sendable(shell_text(saved)), "tool", "shell output", source)
-            return Message("user", saved, source, [_text(text)])
+            return PiMessage("user", saved, source, [_text(text)])
     return None
 
 

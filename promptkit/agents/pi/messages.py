@@ -6,9 +6,9 @@ from functools import cache
 from itertools import groupby
 
 from promptkit.agents.pi import prompt
-from promptkit.agents.pi.conversation import Message, sendable
+from promptkit.agents.pi.conversation import PiMessage, sendable
 from promptkit.agents.pi.models import Model
-from promptkit.agents.pi.tools import Tool, added_by, declared_after, removed_by
+from promptkit.agents.pi.tools import PiTool, added_by, declared_after, removed_by
 from promptkit.agents.tracing import Item, Said, TracedDraft, joined, said, said_throughout
 from promptkit.records.values import Json, JsonObject, as_object, as_text
 
@@ -41,7 +41,7 @@ class MessagesForm:
         self._items = cache(self._make_items)
         self._opening = cache(self._make_opening)
 
-    def conversation(self, messages: list[Message], effort: str | None) -> list[Item]:
+    def conversation(self, messages: list[PiMessage], effort: str | None) -> list[Item]:
         """`effort` is set where each turn's effort travels as a message."""
         items: list[Item] = []
         updates: list[Item] = []  # they wait for the next reply, since they may not come before a user
@@ -56,7 +56,9 @@ class MessagesForm:
                 (updates if role == "system" else items).extend(made)
         return items + updates + ([_effort_message(effort)] if effort else [])
 
-    def fill(self, draft: TracedDraft, system: list[Message], rest: list[Message], reply: JsonObject) -> None:
+    def fill(
+        self, draft: TracedDraft, system: list[PiMessage], rest: list[PiMessage], reply: JsonObject
+    ) -> None:
         """`system` makes the prompt and the first tools. Later system messages are among the `rest`."""
         draft.put("messages", self.conversation(rest, as_text(reply.get("providerThinkingLevel")) or None))
         if system:
@@ -68,7 +70,7 @@ class MessagesForm:
         if self._model.provider == "anthropic":
             _allow_for_subscription(draft)
 
-    def fill_as_chat(self, draft: TracedDraft, system: list[Message], rest: list[Message]) -> None:
+    def fill_as_chat(self, draft: TracedDraft, system: list[PiMessage], rest: list[PiMessage]) -> None:
         prompt_item = Item({"role": "system", "content": prompt.whole_prompt(system)}) if system else None
         items = (one for item in self.conversation(rest, None) for one in item.as_chat)
         draft.put("messages", [prompt_item, *items])
@@ -96,15 +98,15 @@ class MessagesForm:
         return found | {"thinking": {"type": "enabled", "budget_tokens": budget} | shown}
 
     def _make_opening(
-        self, system: tuple[Message, ...], later: tuple[Message, ...]
+        self, system: tuple[PiMessage, ...], later: tuple[PiMessage, ...]
     ) -> tuple[list[Item], list[Item]]:
         tools = [self._tool(tool) for tool in declared_after([*system, *later])]
         if tools and self._model.traits.inline_tools:
-            placeholder = Tool(_PLACEHOLDER_TOOL, "pi 1.11.0: api/anthropic-messages.js")
+            placeholder = PiTool(_PLACEHOLDER_TOOL, "pi 1.11.0: api/anthropic-messages.js")
             tools.append(placeholder.traced(_PLACEHOLDER_TOOL))
         return [Item({"type": "text", "text": prompt.whole_prompt(system)})], list(map(Item, tools))
 
-    def _tool(self, tool: Tool) -> JsonObject:
+    def _tool(self, tool: PiTool) -> JsonObject:
         strict = tool.strict_schema(_is_loose) if self._model.is_listed else None
         saved = strict or as_object(tool.saved.get("parameters"))
         schema = (strict or {}) | {key: saved[key] for key in _SCHEMA_KEYS if key in saved}
@@ -120,7 +122,7 @@ class MessagesForm:
         }
         return tool.traced(named | ({"strict": True} if strict else {}) | {"input_schema": schema})
 
-    def _make_items(self, run: tuple[Message, ...]) -> list[Item]:
+    def _make_items(self, run: tuple[PiMessage, ...]) -> list[Item]:
         first = run[0]
         if first.role == "toolResult":
             role, blocks = "user", _results(run)
@@ -130,7 +132,7 @@ class MessagesForm:
             role, blocks = first.role, [sent for block in first.blocks if (sent := self._block(block, first))]
         return [Item({"role": role, "content": blocks})] if blocks else []
 
-    def _update(self, message: Message) -> Iterator[JsonObject]:
+    def _update(self, message: PiMessage) -> Iterator[JsonObject]:
         if (text := prompt.update(message)).text:
             yield {"type": "text", "text": text}
         if self._model.traits.inline_tools:
@@ -142,7 +144,7 @@ class MessagesForm:
                     "tool": {"type": "tool_definition", "definition": self._tool(tool)},
                 }
 
-    def _block(self, block: JsonObject, message: Message) -> JsonObject | None:
+    def _block(self, block: JsonObject, message: PiMessage) -> JsonObject | None:
         match block.get("type"):
             case "text" if block["text"].text.strip():
                 return _content(block)
@@ -174,7 +176,7 @@ def _thinking(block: JsonObject, source: str) -> JsonObject | None:
     return {"type": "text", "text": text} if text.text.strip() else None
 
 
-def _results(results: tuple[Message, ...]) -> list[JsonObject]:
+def _results(results: tuple[PiMessage, ...]) -> list[JsonObject]:
     """The API refuses an image in a failed result, so those follow the results."""
     blocks, moved = [], []
     for result in results:
@@ -193,7 +195,7 @@ def _results(results: tuple[Message, ...]) -> list[JsonObject]:
     return blocks + moved
 
 
-def _texts_with_notes_for_images(parts: list[JsonObject], result: Message) -> Iterator[Said]:
+def _texts_with_notes_for_images(parts: list[JsonObject], result: PiMessage) -> Iterator[Said]:
     for kind, run in groupby(parts, lambda part: part["type"]):
         if kind == "text":
             yield from (part["text"] for part in run)
@@ -201,7 +203,7 @@ def _texts_with_notes_for_images(parts: list[JsonObject], result: Message) -> It
             yield _added("(image attached after the tool results)", result)["text"]
 
 
-def _added(text: str, message: Message) -> JsonObject:
+def _added(text: str, message: PiMessage) -> JsonObject:
     return {"type": "text", "text": said(text, "runtime", "note on an image", message.source)}
 
 

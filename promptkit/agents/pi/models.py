@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import dataclass, replace
 
-from promptkit.agents.pi.conversation import Message
+from promptkit.agents.pi.conversation import PiMessage
 from promptkit.agents.pi.requests import has_failed, usage_of
 from promptkit.records.values import JsonObject, as_text, compact
 
@@ -60,7 +60,7 @@ class Model:
     def shares_api(self, reply: JsonObject) -> bool:
         return (reply.get("provider"), reply.get("api")) == (self.provider, self.api)
 
-    def room_for_output(self, messages: list[Message]) -> int:
+    def room_for_output(self, messages: list[PiMessage]) -> int:
         """pi lowers the limit as the context nears the window."""
         sent = _estimate(messages)
         room = self.traits.window - sent - max(_MARGIN, math.ceil(sent * _MARGIN_SHARE))
@@ -77,7 +77,7 @@ def model_of(reply: JsonObject) -> Model:
     return Model(api, provider, id, traits or _PLAINEST, is_listed=traits is not None)
 
 
-def _estimate(messages: list[Message]) -> int:
+def _estimate(messages: list[PiMessage]) -> int:
     """The last count that a provider gave since any compaction, and a guess at what has followed."""
     guessed = 0
     summary = next((message for message in messages[:2] if "summary" in message.saved), None)
@@ -91,7 +91,7 @@ def _estimate(messages: list[Message]) -> int:
     return guessed
 
 
-def _characters(message: Message) -> int:
+def _characters(message: PiMessage) -> int:
     if message.role == "system":
         return len(compact([message.saved.get("sections"), message.saved.get("toolsAdded")]))
     return sum(map(_block_characters, message.blocks))

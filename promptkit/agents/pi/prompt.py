@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import PureWindowsPath
 
-from promptkit.agents.pi.conversation import Message, sendable
+from promptkit.agents.pi.conversation import PiMessage, sendable
 from promptkit.agents.tracing import Piece, Said, joined, said
 from promptkit.apis.content import blocks_of
 from promptkit.records.text import OriginKind
@@ -17,10 +17,10 @@ _LISTED_SKILL = re.compile(r"<skill>\s*<name>(.*?)</name>.*?<location>(.*?)</loc
 _BUILT_IN_SECTIONS = ("preamble", "tools", "rules", "docs", "project_context", "skills")
 
 
-def whole_prompt(messages: Iterable[Message]) -> Said:
+def whole_prompt(messages: Iterable[PiMessage]) -> Said:
     """The prompt after some system messages have patched it in turn."""
     texts: list[Said] = []
-    sections: dict[str, Message] = {}
+    sections: dict[str, PiMessage] = {}
     for message in messages:
         texts += _free_text(message)
         for name, text in _sections(message).items():
@@ -33,7 +33,7 @@ def whole_prompt(messages: Iterable[Message]) -> Said:
     return joined("\n\n", [text for text in texts if text.text])
 
 
-def update(message: Message) -> Said:
+def update(message: PiMessage) -> Said:
     """What a model that takes system messages between turns is told of a change."""
     texts = _free_text(message)
     for name, text in _sections(message).items():
@@ -52,16 +52,16 @@ def rules_files(saved: JsonObject) -> list[str]:
     return [found[1] for found in _RULES_FILE.finditer(text)]
 
 
-def _sections(message: Message) -> dict[str, str | None]:
+def _sections(message: PiMessage) -> dict[str, str | None]:
     return as_object(message.saved.get("sections"))
 
 
-def _free_text(message: Message) -> list[Said]:
+def _free_text(message: PiMessage) -> list[Said]:
     text = "\n".join(sendable(block.get("text")) for block in blocks_of(message.saved.get("content")))
     return [said(text, "runtime", "system message", message.source)] if text else []
 
 
-def _section(name: str, message: Message, is_custom: bool) -> Said:
+def _section(name: str, message: PiMessage, is_custom: bool) -> Said:
     text = sendable(_sections(message)[name])
     if name == "addendum":
         return said(text, "user", "APPEND_SYSTEM.md or --append-system-prompt", message.source)

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from promptkit.agents.pi.conversation import Conversations, Message
+from promptkit.agents.pi.conversation import Conversations, PiMessage
 from promptkit.agents.pi.messages import MessagesForm
 from promptkit.agents.pi.models import Model, model_of
 from promptkit.agents.pi.responses import ResponsesForm
@@ -88,7 +88,7 @@ def _prompt_keys(model: Model) -> list[str]:
     return ["instructions"] if model.api == "openai-codex-responses" else []
 
 
-def _split_prompt(messages: list[Message], model: Model) -> tuple[list[Message], list[Message]]:
+def _split_prompt(messages: list[PiMessage], model: Model) -> tuple[list[PiMessage], list[PiMessage]]:
     """A model that takes no system message between turns gets all of them folded into its prompt."""
     if model.traits.updates:
         return (messages[:1], messages[1:]) if messages and messages[0].role == "system" else ([], messages)
@@ -96,7 +96,7 @@ def _split_prompt(messages: list[Message], model: Model) -> tuple[list[Message],
     return system, [message for message in messages if message.role != "system"]
 
 
-def _has_known_form(model: Model, messages: list[Message]) -> bool:
+def _has_known_form(model: Model, messages: list[PiMessage]) -> bool:
     """pi does not save its version, but only the latest ones name the model in their prompt."""
     system = [message for message in messages if message.role == "system"]
     is_recent = any("model" in as_object(message.saved.get("sections")) for message in system)

@@ -6,9 +6,9 @@ from functools import cache
 from itertools import pairwise
 
 from promptkit.agents.pi import prompt
-from promptkit.agents.pi.conversation import Message, sendable
+from promptkit.agents.pi.conversation import PiMessage, sendable
 from promptkit.agents.pi.models import Model
-from promptkit.agents.pi.tools import Tool, added_by, declared_after, removed_by
+from promptkit.agents.pi.tools import PiTool, added_by, declared_after, removed_by
 from promptkit.agents.tracing import Item, Piece, Said, TracedDraft, joined, said
 from promptkit.apis.content import parsed_object
 from promptkit.records.values import Json, JsonObject, as_objects, as_text, compact
@@ -30,7 +30,9 @@ class ResponsesForm:
         self._opening = cache(self._make_opening)
         self._update = cache(self._make_update)
 
-    def fill(self, draft: TracedDraft, system: list[Message], rest: list[Message], reply: JsonObject) -> None:
+    def fill(
+        self, draft: TracedDraft, system: list[PiMessage], rest: list[PiMessage], reply: JsonObject
+    ) -> None:
         """`system` makes the prompt and the first tools. Later system messages are among the `rest`."""
         updates = [message for message in rest if message.role == "system"]
         unsaved_prompt: list[Item | None] = [] if self._is_codex else [None]
@@ -40,7 +42,7 @@ class ResponsesForm:
         if system and not self._model.traits.inline_tools and (tools := declared_after([*system, *updates])):
             draft.put("tools", [Item(self._tool(tool)) for tool in tools])
 
-    def _conversation(self, messages: list[Message], efforts: dict[Message | None, str]) -> list[Item]:
+    def _conversation(self, messages: list[PiMessage], efforts: dict[PiMessage | None, str]) -> list[Item]:
         items: list[Item] = []
         removed: dict[str, None] = {}
         for position, message in enumerate(messages):
@@ -56,7 +58,7 @@ class ResponsesForm:
             items += self._items(message, position if message.role == "assistant" else 0)
         return items + ([_effort_item(efforts[None])] if None in efforts else [])
 
-    def parameters(self, level: str, room: int, reply: JsonObject, rest: list[Message]) -> JsonObject:
+    def parameters(self, level: str, room: int, reply: JsonObject, rest: list[PiMessage]) -> JsonObject:
         found: JsonObject = {"stream": True, "prompt_cache_key": self._session[:64], "store": False}
         found["max_output_tokens"] = max(room, _LEAST_OUTPUT)
         if self._is_codex:
@@ -70,7 +72,7 @@ class ResponsesForm:
         found["reasoning"] = {"effort": "none"} if level == "off" else {"effort": level, "summary": "auto"}
         return found
 
-    def _earlier_efforts(self, messages: list[Message]) -> dict[Message | None, str]:
+    def _earlier_efforts(self, messages: list[PiMessage]) -> dict[PiMessage | None, str]:
         return {
             message: as_text(message.saved["providerThinkingLevel"])
             for message in messages
@@ -79,7 +81,7 @@ class ResponsesForm:
             and self._model.wrote(message.saved)
         }
 
-    def _efforts(self, messages: list[Message], reply: JsonObject) -> dict[Message | None, str]:
+    def _efforts(self, messages: list[PiMessage], reply: JsonObject) -> dict[PiMessage | None, str]:
         """The effort to state before each earlier reply, and under None the one for this request."""
         if not reply.get("providerThinkingLevel"):
             return {}
@@ -89,11 +91,11 @@ class ResponsesForm:
         changes = pairwise(efforts.items())
         return {message: effort for (_, before), (message, effort) in changes if effort != before}
 
-    def _make_opening(self, system: tuple[Message, ...]) -> list[Item | None]:
+    def _make_opening(self, system: tuple[PiMessage, ...]) -> list[Item | None]:
         text = Item({"role": self._role, "content": prompt.whole_prompt(system)})
         return [*self._additional_tools(declared_after(system)), text]
 
-    def _make_update(self, message: Message, unavailable: tuple[str, ...]) -> list[Item]:
+    def _make_update(self, message: PiMessage, unavailable: tuple[str, ...]) -> list[Item]:
         items, texts = self._additional_tools(added_by(message)), [prompt.update(message)]
         if items:
             still = f"\nStill unavailable: {', '.join(unavailable)}." if unavailable else ""
@@ -105,19 +107,19 @@ class ResponsesForm:
         text = joined("\n\n", [text for text in texts if text.text])
         return items + ([Item({"role": self._role, "content": text})] if text.text else [])
 
-    def _additional_tools(self, tools: list[Tool]) -> list[Item]:
+    def _additional_tools(self, tools: list[PiTool]) -> list[Item]:
         if not tools or not self._model.traits.inline_tools:
             return []
         declared = [self._tool(tool) for tool in tools]
         return [Item({"type": "additional_tools", "role": "developer", "tools": declared})]
 
-    def _tool(self, tool: Tool) -> JsonObject:
+    def _tool(self, tool: PiTool) -> JsonObject:
         strict = tool.strict_schema()
         named = {"type": "function", "name": tool.name, "description": tool.saved.get("description")}
         schema = {"parameters": strict or tool.saved.get("parameters"), "strict": bool(strict)}
         return tool.traced(named | schema | ({"strict": None} if self._is_codex and not strict else {}))
 
-    def _make_items(self, message: Message, position: int) -> list[Item]:
+    def _make_items(self, message: PiMessage, position: int) -> list[Item]:
         if message.role == "assistant":
             return [Item(item) for item in self._reply(message, position)]
         parts = [_part(block) for block in message.blocks if block.get("type") in ("text", "image")]
@@ -130,7 +132,7 @@ class ResponsesForm:
         call = _call_id(message.saved.get("toolCallId"))
         return [Item({"type": "function_call_output", "call_id": call, "output": output})]
 
-    def _reply(self, message: Message, position: int) -> Iterator[JsonObject]:
+    def _reply(self, message: PiMessage, position: int) -> Iterator[JsonObject]:
         is_own, texts = self._model.wrote(message.saved), 0
         for block in message.blocks:
             kind = block.get("type")
@@ -147,7 +149,7 @@ class ResponsesForm:
             elif kind == "toolCall":
                 yield self._call(block, message, is_own)
 
-    def _call(self, block: JsonObject, message: Message, is_own: bool) -> JsonObject:
+    def _call(self, block: JsonObject, message: PiMessage, is_own: bool) -> JsonObject:
         name, id = as_text(block.get("name")), as_text(block.get("id")).partition("|")[2]
         arguments = sendable(compact(block.get("arguments")).decode())
         item: JsonObject = {"type": "function_call"}

@@ -186,7 +186,7 @@ def _adopt_orphaned_entries(sessions: dict[str, Session], problems: Problems) ->
             elders.append(session)
 
 
-class _Header(Struct, rename="camel"):
+class _SessionFields(Struct, rename="camel"):
     type: Any = None
     id: Any = None
     timestamp: Any = None
@@ -201,7 +201,7 @@ def sessions_in(paths: Sequence[Path], problems: Problems) -> Iterator[Session]:
     for path in paths:
         try:
             with open_forward(path, problems) as stream:
-                lines = {line: fields for line, _, _, fields in scan(stream, path, problems, _Header)}
+                lines = {line: fields for line, _, _, fields in scan(stream, path, problems, _SessionFields)}
         except InputError as error:
             problems.add(error.cause, path, error.line)
             continue

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from promptkit.agents.pi import prompt
-from promptkit.agents.pi.conversation import Message, shell_text
+from promptkit.agents.pi.conversation import PiMessage, shell_text
 from promptkit.agents.pi.rebuild import Rebuilder, last_reply, request_for_summary
 from promptkit.agents.pi.requests import Requests
 from promptkit.agents.pi.session import Node, Session
@@ -151,7 +151,7 @@ def _entries_of(node: Node) -> Iterator[Entry]:
             call, name = as_text(saved.get("toolCallId")), as_text(saved.get("toolName"))
             yield replace(result, label=name, call_id=call.partition("|")[0], status=status)
         case "system":
-            text = prompt.whole_prompt([Message("system", saved, "")]).text
+            text = prompt.whole_prompt([PiMessage("system", saved, "")]).text
             yield Entry(kind="context", text=text, label="system prompt", item=saved)
         case "bashExecution":
             kind: EntryKind = "notice" if saved.get("excludeFromContext") else "context"

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from promptkit.agents.pi.conversation import Message
+from promptkit.agents.pi.conversation import PiMessage
 from promptkit.agents.tracing import said_throughout
 from promptkit.records.text import OriginKind
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
@@ -14,7 +14,7 @@ _NEVER_STRICT = frozenset(
 )
 
 
-class Tool(NamedTuple):
+class PiTool(NamedTuple):
     saved: JsonObject
     source: str
 
@@ -37,19 +37,19 @@ class Tool(NamedTuple):
         return schema if schema and schema.get("type") == "object" else None
 
 
-def added_by(message: Message) -> list[Tool]:
-    return [Tool(tool, message.source) for tool in as_objects(message.saved.get("toolsAdded"))]
+def added_by(message: PiMessage) -> list[PiTool]:
+    return [PiTool(tool, message.source) for tool in as_objects(message.saved.get("toolsAdded"))]
 
 
-def removed_by(message: Message) -> list[str]:
+def removed_by(message: PiMessage) -> list[str]:
     """A tool that the message declares again was only redefined."""
     added = {tool.name for tool in added_by(message)}
     names = (as_text(tool.get("name")) for tool in as_objects(message.saved.get("toolsRemoved")))
     return [name for name in names if name not in added]
 
 
-def declared_after(messages: Iterable[Message]) -> list[Tool]:
-    tools: dict[str, Tool] = {}
+def declared_after(messages: Iterable[PiMessage]) -> list[PiTool]:
+    tools: dict[str, PiTool] = {}
     for message in messages:
         for removed in as_objects(message.saved.get("toolsRemoved")):
             tools.pop(as_text(removed.get("name")), None)

@@ -13,8 +13,8 @@ from promptkit.agents.claude.transcript.attachments import (
     texts_in,
 )
 from promptkit.agents.claude.transcript.header import agent_notes
-from promptkit.agents.claude.transcript.nodes import Kind, Mark, Node
-from promptkit.agents.claude.transcript.session import Transcript
+from promptkit.agents.claude.transcript.nodes import Kind, Node, OrderedPlace
+from promptkit.agents.claude.transcript.session import ThreadFiles
 from promptkit.agents.claude.transcript.wording import (
     attachment_of,
     injected_as,
@@ -56,29 +56,29 @@ _COMPACTION_HOOK = re.compile(r"(?:Pre|Post)Compact \[(.{1,2000}?)\] [a-z ]{1,30
 _NEARBY_LINES = 50
 
 
-class Piece(NamedTuple):
+class SourcedText(NamedTuple):
     """A text that a line put into a request."""
 
     forms: tuple[str, ...]
     """The text as saved, and as it may have been cut to fit in."""
     origin: Origin
-    parts: "Sequence[Piece]" = ()
+    parts: "Sequence[SourcedText]" = ()
     """What within it has another origin, in order."""
 
 
-def at_line(place: Mark, kind: OriginKind, label: str) -> Origin:
+def at_line(place: OrderedPlace, kind: OriginKind, label: str) -> Origin:
     return Origin(kind=kind, source=location(place.path, place.line), label=label)
 
 
-class Namer:
+class SourceNamer:
     """Is shown the lines of a request in order, since a result takes its name from the call before it."""
 
-    def __init__(self, transcript: Transcript, records: RecordReader) -> None:
+    def __init__(self, transcript: ThreadFiles, records: RecordReader) -> None:
         self._transcript, self._records = transcript, records
         self._files = UserFiles(transcript.header.path, transcript.header.project)
         self._calls: dict[str, JsonObject] = {}
 
-    def system_pieces(self, sections: Sequence[str], place: Mark) -> list[Piece]:
+    def system_pieces(self, sections: Sequence[str], place: OrderedPlace) -> list[SourcedText]:
         """What the user appended is the last section. Nothing marks it, so an unfamiliar one is in doubt."""
         pieces = {}
         if sections and not sections[-1].startswith(_OWN_ENDINGS):
@@ -100,7 +100,7 @@ class Namer:
             return at_line(line, "model", f"call to {name}")
         return at_line(line, "model", "reply" if block.get("type") == "text" else "reasoning")
 
-    def pieces(self, line: Node) -> Iterator[Piece]:
+    def pieces(self, line: Node) -> Iterator[SourcedText]:
         record = self._records.at(line)
         if line.kind is Kind.ATTACHMENT:
             yield from self._attachment(line, record)
@@ -110,18 +110,18 @@ class Namer:
             elif text := as_text(block.get("text")):
                 yield self._said(line, record, text)
 
-    def _result(self, line: Node, block: JsonObject) -> Iterator[Piece]:
+    def _result(self, line: Node, block: JsonObject) -> Iterator[SourcedText]:
         tool = as_text(self._calls.get(as_text(block.get("tool_use_id")), {}).get("name")) or "a tool"
         for output in blocks_of(block.get("content")):
             text = as_text(output.get("text"))
             hook = _HOOK_ERROR.match(text) if block.get("is_error") else None
             parts = [_hook(text[hook.end() :], hook[2] or hook[1], line)] if hook else []
-            yield Piece((text, text.strip()), at_line(line, "tool", f"result of {tool}"), parts)
+            yield SourcedText((text, text.strip()), at_line(line, "tool", f"result of {tool}"), parts)
 
-    def _said(self, line: Node, record: JsonObject, text: str) -> Piece:
+    def _said(self, line: Node, record: JsonObject, text: str) -> SourcedText:
         if line.kind is Kind.SUMMARY:
             summary = _piece(summary_in(text), at_line(line, "model", "summary"))
-            return Piece((text,), at_line(line, "runtime", "compaction"), [summary])
+            return SourcedText((text,), at_line(line, "runtime", "compaction"), [summary])
         if skill := self._skill(text, line):
             return skill
         label = injected_as(record, text)
@@ -131,14 +131,14 @@ class Namer:
             return named
         if label == "command output":
             hooks = [_hook(found[2], found[1], line) for found in _COMPACTION_HOOK.finditer(text)]
-            return Piece((text,), at_line(line, "runtime", label), hooks)
+            return SourcedText((text,), at_line(line, "runtime", label), hooks)
         if label:
             return _piece(text, at_line(line, "tool" if label == "shell output" else "runtime", label))
         if line.sidechain and not line.parent:
             return _piece(text, at_line(line, "model", "task from the parent"))
         return _piece(text, at_line(line, "user", "message"))
 
-    def _skill(self, text: str, line: Node) -> Piece | None:
+    def _skill(self, text: str, line: Node) -> SourcedText | None:
         if not (found := skill_file(text)):
             return None
         path, body = found
@@ -146,9 +146,9 @@ class Namer:
         parts = self._passages([path], body, label)
         file = Origin(kind="file", source=path, label=label)
         parts = parts or [_piece(body.partition("\n\nARGUMENTS: ")[0], file)]
-        return Piece((text, text.strip()), at_line(line, "runtime", label), parts)
+        return SourcedText((text, text.strip()), at_line(line, "runtime", label), parts)
 
-    def _expansion(self, line: Node, record: JsonObject, text: str) -> Piece | None:
+    def _expansion(self, line: Node, record: JsonObject, text: str) -> SourcedText | None:
         """The prompt behind a slash command, which the user typed or the model called as a skill."""
         call = self._calls.get(as_text(record.get("sourceToolUseID")), {})
         name, above = as_text(as_object(call.get("input")).get("skill")), line.parent
@@ -162,9 +162,9 @@ class Namer:
             return _piece(text, at_line(line, "mcp", f"prompt {name}"))
         label = f"skill {name}" if call else f"command /{name}"
         parts = self._passages(self._files.named("commands", name), text, label)
-        return Piece((text,), at_line(line, "runtime", label), parts)
+        return SourcedText((text,), at_line(line, "runtime", label), parts)
 
-    def _feedback(self, line: Node, text: str) -> Piece | None:
+    def _feedback(self, line: Node, text: str) -> SourcedText | None:
         """What a hook said to keep the model going. The line after it names the hook's command."""
         if not (found := _HOOK_FEEDBACK.match(text)):
             return None
@@ -174,9 +174,9 @@ class Namer:
         errors = (as_object(attachment_of(self._records.at(one)).get("blockingError")) for one in lines)
         command = next((error.get("command") for error in errors if error.get("blockingError") == said), None)
         hook = _hook(said, as_text(command) or found[1], line)
-        return Piece((text,), at_line(line, "runtime", "hook feedback"), [hook])
+        return SourcedText((text,), at_line(line, "runtime", "hook feedback"), [hook])
 
-    def _attachment(self, line: Node, record: JsonObject) -> Iterator[Piece]:
+    def _attachment(self, line: Node, record: JsonObject) -> Iterator[SourcedText]:
         attachment = attachment_of(record)
         origin = at_line(line, "runtime", line.subtype.removesuffix("_delta").replace("_", " "))
         parts = list(self._passed_on(line, attachment))
@@ -185,9 +185,9 @@ class Namer:
         else:
             messages = messages_for(attachment) or [likely_message(attachment)]
             texts = [run for blocks in messages for block in blocks for run in block.get("text", ()) if run]
-        return (Piece((text, untagged(text)), origin, parts) for text in texts)
+        return (SourcedText((text, untagged(text)), origin, parts) for text in texts)
 
-    def _passed_on(self, line: Node, data: JsonObject) -> Iterator[Piece]:
+    def _passed_on(self, line: Node, data: JsonObject) -> Iterator[SourcedText]:
         """The parts of a reminder that Claude Code did not write itself."""
         kind = line.subtype
         if is_steer(data):
@@ -209,7 +209,7 @@ class Namer:
         else:
             yield from self._files_in(kind, data)
 
-    def _files_in(self, kind: str, data: JsonObject) -> Iterator[Piece]:
+    def _files_in(self, kind: str, data: JsonObject) -> Iterator[SourcedText]:
         file = as_text(data.get("filename"))
         if kind == "file":
             yield from _attached_file(data)
@@ -225,7 +225,7 @@ class Namer:
                 if path:  # its front matter and comments are not sent, so the text may start further down
                     yield _piece(text, _file(*self._files.holding([path], text) or (path, 1)))
 
-    def _hook_output(self, line: Node, data: JsonObject) -> Iterator[Piece]:
+    def _hook_output(self, line: Node, data: JsonObject) -> Iterator[SourcedText]:
         error, event = as_object(data.get("blockingError")), as_text(data.get("hookName"))
         command = as_text(data.get("command") or error.get("command"))
         for text in texts_in(error.get("blockingError") or data.get("content") or data.get("message")):
@@ -242,7 +242,7 @@ class Namer:
             above = above.parent
         return None
 
-    def _listing(self, line: Node, data: JsonObject) -> Piece:
+    def _listing(self, line: Node, data: JsonObject) -> SourcedText:
         """A list of skills, agents or tools, in which each entry names what it is about."""
         noun = {"skill_listing": "skill", "agent_listing_delta": "agent"}.get(line.subtype, "tool")
         entries = texts_in(data.get("addedLines")) or _entries(
@@ -258,14 +258,14 @@ class Namer:
             about = about.partition(" (Tools: ")[0].strip().removesuffix("…")
             found = self._files.holding(paths, about)
             described = [_piece(about, _file(*found, label))] if found else []
-            parts.append(Piece((entry + "\n", entry, entry.strip()), origin, described))
-        return Piece(("\n".join(entries).strip(),), at_line(line, "runtime", f"{noun} list"), parts)
+            parts.append(SourcedText((entry + "\n", entry, entry.strip()), origin, described))
+        return SourcedText(("\n".join(entries).strip(),), at_line(line, "runtime", f"{noun} list"), parts)
 
-    def _defined(self, text: str, kind: str, name: str, label: str, place: Mark) -> Piece:
+    def _defined(self, text: str, kind: str, name: str, label: str, place: OrderedPlace) -> SourcedText:
         found = self._files.holding(self._files.named(kind, name), text.strip())
         return _piece(text, _file(*found, label) if found else at_line(place, "runtime", label))
 
-    def _passages(self, paths: Sequence[str], text: str, label: str) -> list[Piece]:
+    def _passages(self, paths: Sequence[str], text: str, label: str) -> list[SourcedText]:
         path, passages = self._files.expanded(paths, text) or ("", [])
         return [_piece(passage, _file(path, line, label)) for passage, line in passages]
 
@@ -276,11 +276,11 @@ class Namer:
         return None if notes.get("isBuiltIn", name in _BUILT_IN_AGENTS) else name
 
 
-def _piece(text: str, origin: Origin) -> Piece:
-    return Piece((text, text.strip()), origin)
+def _piece(text: str, origin: Origin) -> SourcedText:
+    return SourcedText((text, text.strip()), origin)
 
 
-def _hook(text: str, name: str, line: Node) -> Piece:
+def _hook(text: str, name: str, line: Node) -> SourcedText:
     """`name` is the hook's command, or where the transcript lacks that, its event."""
     return _piece(text, at_line(line, "runtime", f"hook {name}"))
 
@@ -290,7 +290,7 @@ def _file(path: str, line: object, label: str = "") -> Origin:
     return Origin(kind="file", source=source, label=label or re.split(r"[\\/]", path)[-1])
 
 
-def _from_server(line: Node, data: JsonObject) -> Iterator[Piece]:
+def _from_server(line: Node, data: JsonObject) -> Iterator[SourcedText]:
     for text in texts_in(data.get("addedBlocks")):
         server = text.partition("\n")[0].lstrip("# ")
         yield _piece(text, at_line(line, "mcp", f"instructions of {server}"))
@@ -299,7 +299,7 @@ def _from_server(line: Node, data: JsonObject) -> Iterator[Piece]:
         yield _piece(as_text(part.get("text")), at_line(line, "mcp", label))
 
 
-def _attached_file(data: JsonObject) -> Iterator[Piece]:
+def _attached_file(data: JsonObject) -> Iterator[SourcedText]:
     path, file = as_text(data.get("filename")), as_object(as_object(data.get("content")).get("file"))
     if lines := numbered_lines(data):
         yield _piece(lines, _file(path, file.get("startLine") or 1))

@@ -7,9 +7,9 @@ the request log is explained like one made from the lines.
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from promptkit.agents.claude.origins.pieces import Namer, Piece, at_line
+from promptkit.agents.claude.origins.pieces import SourcedText, SourceNamer, at_line
 from promptkit.agents.claude.rebuild.drafts import MessageDraft, RequestDraft
-from promptkit.agents.claude.transcript.session import Transcript
+from promptkit.agents.claude.transcript.session import ThreadFiles
 from promptkit.agents.claude.transcript.wording import message_blocks
 from promptkit.files.places import RecordReader
 from promptkit.records.errors import location
@@ -18,19 +18,19 @@ from promptkit.records.rebuilt import GAP
 from promptkit.records.text import Origin, OriginKind, Span
 from promptkit.records.values import Json, as_objects, as_text
 
-_Found = tuple[int, int, Origin]
+_Stretch = tuple[int, int, Origin]
 _Runs = Sequence[str | None]
 """A text in its saved runs, with None for the wording between them that was not saved."""
 
 _UNSAVED = Origin(kind="unknown", label="wording that was not saved")
 
 
-class Tracer:
+class SpanFinder:
     """Explains the requests of one thread."""
 
-    def __init__(self, transcript: Transcript, records: RecordReader) -> None:
+    def __init__(self, transcript: ThreadFiles, records: RecordReader) -> None:
         self._records = records
-        self._namer = Namer(transcript, records)
+        self._namer = SourceNamer(transcript, records)
 
     def spans(self, draft: RequestDraft) -> list[Span]:
         spans = list(self._prefix(draft))
@@ -80,7 +80,7 @@ def _whole(value: Json, pointer: str, origin: Origin) -> Iterator[Span]:
             yield Span(pointer=inner, start=0, end=len(text), origin=origin)
 
 
-def _tile(runs: _Runs, pointer: str, pieces: list[Piece], framing: Origin) -> Iterator[Span]:
+def _tile(runs: _Runs, pointer: str, pieces: list[SourcedText], framing: Origin) -> Iterator[Span]:
     """What lies between the pieces is Claude Code's own: tags, separators and warnings."""
     offset = 0
     for run in runs:
@@ -92,16 +92,16 @@ def _tile(runs: _Runs, pointer: str, pieces: list[Piece], framing: Origin) -> It
         offset += len(GAP if run is None else run)
 
 
-def _filled(found: list[_Found], start: int, end: int, origin: Origin) -> list[_Found]:
+def _filled(found: list[_Stretch], start: int, end: int, origin: Origin) -> list[_Stretch]:
     """These, with `origin` for what they leave of a stretch."""
     edges = [(start, start, origin), *found, (end, end, origin)]
     filled = (one for before, after in pairwise(edges) for one in ((before[1], after[0], origin), after))
     return [one for one in filled if one[0] < one[1]]
 
 
-def _locate(text: str, pieces: list[Piece]) -> list[_Found]:
+def _locate(text: str, pieces: list[SourcedText]) -> list[_Stretch]:
     """Find pieces in a text from left to right, using each one up."""
-    found: list[_Found] = []
+    found: list[_Stretch] = []
     position = 0
     while hit := _next_piece(text, position, pieces):
         start, position, piece = hit
@@ -110,7 +110,7 @@ def _locate(text: str, pieces: list[Piece]) -> list[_Found]:
     return found
 
 
-def _next_piece(text: str, position: int, pieces: list[Piece]) -> tuple[int, int, Piece] | None:
+def _next_piece(text: str, position: int, pieces: list[SourcedText]) -> tuple[int, int, SourcedText] | None:
     """The piece that starts first; of several, the longest."""
     hits = [
         (start, start + len(form), piece)
@@ -121,8 +121,8 @@ def _next_piece(text: str, position: int, pieces: list[Piece]) -> tuple[int, int
     return min(hits, key=lambda hit: (hit[0], -hit[1]), default=None)
 
 
-def _with_parts(text: str, start: int, end: int, piece: Piece) -> list[_Found]:
-    found: list[_Found] = []
+def _with_parts(text: str, start: int, end: int, piece: SourcedText) -> list[_Stretch]:
+    found: list[_Stretch] = []
     position = start
     for part in piece.parts:
         for form in filter(None, part.forms):

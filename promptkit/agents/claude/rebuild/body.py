@@ -17,8 +17,8 @@ from promptkit.agents.claude.rebuild.versions import (
 )
 from promptkit.agents.claude.transcript.nodes import Kind, Node
 from promptkit.agents.claude.transcript.points import RequestPoint
-from promptkit.agents.claude.transcript.requests import Request
-from promptkit.agents.claude.transcript.session import Transcript
+from promptkit.agents.claude.transcript.requests import FoundRequest
+from promptkit.agents.claude.transcript.session import ThreadFiles
 from promptkit.agents.claude.transcript.tree import context, preserved, without_held_back
 from promptkit.agents.claude.transcript.wording import message_blocks
 from promptkit.apis.content import text_of
@@ -36,7 +36,7 @@ _KEPT_THINKING = "thinking-binding-controls"
 class SentRecords(RecordReader):
     """Reads lines as they were sent. Where results together are too large, a preview is sent for some."""
 
-    def __init__(self, transcript: Transcript) -> None:
+    def __init__(self, transcript: ThreadFiles) -> None:
         super().__init__(transcript.problems)
         self._previews: dict[str, Json] = {}
         for place in transcript.index.replacements:
@@ -52,10 +52,10 @@ class SentRecords(RecordReader):
         return record
 
 
-class Builder:
+class RequestBuilder:
     """Builds the requests of one transcript, sharing work between consecutive ones."""
 
-    def __init__(self, transcript: Transcript) -> None:
+    def __init__(self, transcript: ThreadFiles) -> None:
         self.records = SentRecords(transcript)
         self._index = index = transcript.index
         self._points = transcript.all_points
@@ -105,7 +105,7 @@ class Builder:
     def context_messages(self, lines: list[Node], point: RequestPoint | None) -> list[JsonObject]:
         """Lines as messages in the manner of `point`, though no request carried just these."""
         if point is None:
-            unsent = Request(key="", scope=None, ordinal=None, time=None, model=None)
+            unsent = FoundRequest(key="", scope=None, ordinal=None, time=None, model=None)
             point = RequestPoint(request=unsent, order=0, time="", leaf=lines[-1] if lines else None)
         drafts = self._as_last_sent(
             self._conversation.messages(lines, self._style(point), self._effort(point))

@@ -6,7 +6,7 @@ from functools import cached_property
 from promptkit.agents.claude.rebuild.request_log import logged_hash
 from promptkit.agents.claude.rebuild.versions import Version, numbers_of, version_of
 from promptkit.agents.claude.transcript.attachments import Excerpt
-from promptkit.agents.claude.transcript.nodes import Mark, Node
+from promptkit.agents.claude.transcript.nodes import Node, OrderedPlace
 from promptkit.records.draft import Draft
 from promptkit.records.values import JsonObject, as_objects
 
@@ -77,7 +77,7 @@ class RequestDraft(Draft):
     messages: list[MessageDraft] = field(default_factory=list)
     logged: JsonObject = field(default_factory=dict)
     """Its record in the request log, or an empty one."""
-    prefix_place: Mark | None = None
+    prefix_place: OrderedPlace | None = None
     """The record that holds its system prompt and tools."""
     prompt_sections: list[str] = field(default_factory=list)
     """The sections of its system prompt, where a snapshot shows them."""

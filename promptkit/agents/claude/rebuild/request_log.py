@@ -6,7 +6,7 @@ from decimal import Decimal
 from functools import cached_property
 
 from promptkit.agents.claude.transcript.index import Index
-from promptkit.agents.claude.transcript.nodes import Mark
+from promptkit.agents.claude.transcript.nodes import OrderedPlace
 from promptkit.apis.content import blocks_of
 from promptkit.files.places import RecordReader
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, compact
@@ -19,17 +19,17 @@ _BEYOND_16_BITS = re.compile(rb"[\xf0-\xf4]")
 class RequestLog:
     def __init__(self, index: Index, records: RecordReader) -> None:
         self._index, self._records = index, records
-        self._latest: tuple[Mark | None, list[str]] = (None, [])
-        self._shape: tuple[Mark | None, JsonObject] = (None, {})
+        self._latest: tuple[OrderedPlace | None, list[str]] = (None, [])
+        self._shape: tuple[OrderedPlace | None, JsonObject] = (None, {})
 
-    def shape(self, request: JsonObject) -> tuple[Mark | None, JsonObject]:
+    def shape(self, request: JsonObject) -> tuple[OrderedPlace | None, JsonObject]:
         """The system blocks and tools of a request, and where they are saved."""
         place = self._index.stored.get(as_text(request.get("shapeHash")))
         if place is not self._shape[0]:
             self._shape = place, as_object(self._records.at(place).get("shape")) if place else {}
         return self._shape
 
-    def hashes(self, place: Mark) -> list[str] | None:
+    def hashes(self, place: OrderedPlace) -> list[str] | None:
         """A request's message hashes: some of an earlier request's, then its own. None if one is lost."""
         steps: list[tuple[int, list[str]]] = []
         at = place
@@ -51,7 +51,7 @@ class RequestLog:
         self._latest = place, hashes
         return hashes
 
-    def message(self, hash: str) -> tuple[Mark, JsonObject] | None:
+    def message(self, hash: str) -> tuple[OrderedPlace, JsonObject] | None:
         """A message that the log holds in full, provided that it still has its hash."""
         if place := self._index.stored.get(hash):
             message = as_object(self._records.at(place).get("message"))

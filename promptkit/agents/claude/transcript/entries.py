@@ -25,7 +25,7 @@ _FINAL_STOPS = ("end_turn", "stop_sequence", "refusal")
 
 
 @dataclass(frozen=True, slots=True)
-class Marks:
+class EntryMarks:
     """What only the whole tree tells about its lines."""
 
     own_from: int = 0
@@ -38,7 +38,7 @@ class Marks:
 class Narrator:
     """Tells one pass over a transcript, and can go on with it as the index grows."""
 
-    def __init__(self, index: Index, records: RecordReader, marks: Marks) -> None:
+    def __init__(self, index: Index, records: RecordReader, marks: EntryMarks) -> None:
         self.index, self.records, self.marks = index, records, marks
         self._has_main_line = not all(node.sidechain for node in index.nodes)
         self._told = 0
@@ -68,7 +68,7 @@ class Narrator:
             self._told += 1
         self.records.release()
 
-    def go_on(self, marks: Marks) -> list[Entry] | None:
+    def go_on(self, marks: EntryMarks) -> list[Entry] | None:
         """The entries of new lines, or None if these change what was told. Open calls learn of results."""
         new = self.index.nodes[self._told :]
         if (

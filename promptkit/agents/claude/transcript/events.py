@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from promptkit.agents.claude.transcript.nodes import Kind, Node
-from promptkit.agents.claude.transcript.session import Transcript
+from promptkit.agents.claude.transcript.session import ThreadFiles
 from promptkit.agents.claude.transcript.tree import abandoned, context
 from promptkit.agents.claude.transcript.wording import (
     attachment_of,
@@ -20,11 +20,11 @@ from promptkit.records.values import as_text
 _COMMAND_TAGS = ("<command-", "<local-command-")
 
 
-def own_boundaries(transcript: Transcript) -> list[Node]:
+def own_boundaries(transcript: ThreadFiles) -> list[Node]:
     return [line for line in transcript.index.compactions if line.order >= transcript.own_from]
 
 
-def checkpoints(transcript: Transcript, records: RecordReader) -> Iterator[Checkpoint]:
+def checkpoints(transcript: ThreadFiles, records: RecordReader) -> Iterator[Checkpoint]:
     left = abandoned(transcript.index)
     asked_by = {point.boundary: number for number, point in enumerate(transcript.points, 1)}
     for number, boundary in enumerate(own_boundaries(transcript), 1):
@@ -41,7 +41,7 @@ def checkpoints(transcript: Transcript, records: RecordReader) -> Iterator[Check
         )
 
 
-def replacement(transcript: Transcript, boundary: Node, records: RecordReader) -> list[Node]:
+def replacement(transcript: ThreadFiles, boundary: Node, records: RecordReader) -> list[Node]:
     """The context as a compaction left it, before the next prompt or reply."""
     leaf = boundary
     for line in transcript.lines_after(boundary):
@@ -55,7 +55,7 @@ def replacement(transcript: Transcript, boundary: Node, records: RecordReader) -
     return context(transcript.index, leaf)
 
 
-def first_to_carry(transcript: Transcript, line: Node) -> int | None:
+def first_to_carry(transcript: ThreadFiles, line: Node) -> int | None:
     for number, point in enumerate(transcript.points, 1):
         above = point.leaf
         while above and above.order > line.order:
@@ -65,7 +65,7 @@ def first_to_carry(transcript: Transcript, line: Node) -> int | None:
     return None
 
 
-def steers(transcript: Transcript, records: RecordReader) -> list[Steer]:
+def steers(transcript: ThreadFiles, records: RecordReader) -> list[Steer]:
     """Messages delivered mid-turn, then those still queued when the transcript ends."""
     found = []
     for line in transcript.index.nodes:
@@ -76,7 +76,7 @@ def steers(transcript: Transcript, records: RecordReader) -> list[Steer]:
     return found + _still_queued(transcript, records, {steer.text for steer in found})
 
 
-def _still_queued(transcript: Transcript, records: RecordReader, delivered: set[str]) -> list[Steer]:
+def _still_queued(transcript: ThreadFiles, records: RecordReader, delivered: set[str]) -> list[Steer]:
     queue: list[Steer] = []
     for place in transcript.index.queue:
         record = records.at(place)

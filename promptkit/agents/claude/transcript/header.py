@@ -10,13 +10,13 @@ from typing import Any, BinaryIO, TypeVar
 
 from msgspec import Struct
 
-from promptkit.agents.claude.transcript.lines import Line
+from promptkit.agents.claude.transcript.lines import LineFields
 from promptkit.files.lines import scan
 from promptkit.files.streams import open_decoded, read_start
 from promptkit.records.errors import InputError, Problems, StrPath
 from promptkit.records.values import JsonObject, as_object, as_text, loads
 
-AnyLine = TypeVar("AnyLine", bound=Line[Any])
+AnyLine = TypeVar("AnyLine", bound=LineFields[Any])
 
 _MAX_OPENING_RECORDS = 200
 _TAIL_BYTES = 16 << 10
@@ -27,7 +27,7 @@ _LAST_TIME = re.compile(rb'.*"timestamp":\s*"(\d[\w:.+-]+)"', re.DOTALL)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Header:
+class FileHeader:
     """Small facts about one thread's lines in one file. Times are ISO 8601 texts, or empty."""
 
     path: str
@@ -69,7 +69,7 @@ class Header:
         return self.agent != _MODEL_CALLS
 
 
-class _Record(Struct, rename="camel", gc=False):
+class _OpeningRecord(Struct, rename="camel", gc=False):
     type: Any = None
     subtype: Any = None
     uuid: Any = None
@@ -89,7 +89,7 @@ class _Record(Struct, rename="camel", gc=False):
         return self.parent_uuid is not ... or self.uuid is not None
 
 
-def read_headers(paths: Iterable[StrPath], problems: Problems) -> Iterator[Header]:
+def read_headers(paths: Iterable[StrPath], problems: Problems) -> Iterator[FileHeader]:
     """A file that cannot be read is a problem, and costs no other."""
     for path in paths:
         try:
@@ -99,7 +99,7 @@ def read_headers(paths: Iterable[StrPath], problems: Problems) -> Iterator[Heade
             problems.add(error.cause, path)
 
 
-def headers_in(stream: BinaryIO, path: str) -> list[Header]:
+def headers_in(stream: BinaryIO, path: str) -> list[FileHeader]:
     """One header for most files, and none for one that holds bookkeeping and no conversation."""
     opening = _opening(_records(stream, path))
     stream.seek(max(0, stream.seek(0, io.SEEK_END) - _TAIL_BYTES))
@@ -116,7 +116,7 @@ def headers_in(stream: BinaryIO, path: str) -> list[Header]:
 
 
 def lines_of(
-    header: Header, shape: type[AnyLine], problems: Problems
+    header: FileHeader, shape: type[AnyLine], problems: Problems
 ) -> Iterator[tuple[int, int, int, AnyLine]]:
     """The number, offset, length and fields of each line that a header speaks of."""
     session = header.session
@@ -135,7 +135,9 @@ def agent_notes(path: str, agent: str) -> JsonObject:
         return {}
 
 
-def _header(path: str, session: str, opening: list[_Record], updated: str, *, shares_file: bool) -> Header:
+def _header(
+    path: str, session: str, opening: list[_OpeningRecord], updated: str, *, shares_file: bool
+) -> FileHeader:
     # Version 1 opens unrelated sessions of one process with the same injected line, uuid and time included.
     records = [record for record in opening if not record.is_meta]
     said = [record for record in records if record.is_in_tree]
@@ -145,7 +147,7 @@ def _header(path: str, session: str, opening: list[_Record], updated: str, *, sh
     named = [as_object(first.forked_from).get("sessionId"), *(line.request_session_id for line in lines)]
     source = _first([*named, *(line.session_id for line in lines)])
     timed = next((record for record in records + opening if as_text(record.timestamp)), first)
-    return Header(
+    return FileHeader(
         path=path,
         session=session,
         agent=agent,
@@ -163,13 +165,13 @@ def _header(path: str, session: str, opening: list[_Record], updated: str, *, sh
     )
 
 
-def _shared(stream: BinaryIO, path: str) -> list[Header]:
+def _shared(stream: BinaryIO, path: str) -> list[FileHeader]:
     """A header for each session in a file, unless the later ones go on from copies of the earlier.
 
     Before 2.0, a resumed session is a new file whose copied lines keep the old session's id. Since then,
     `/resume` can leave one session's new lines at the end of another's file.
     """
-    lines: dict[str, list[_Record]] = {}
+    lines: dict[str, list[_OpeningRecord]] = {}
     uuids: set[str] = set()
     is_copy = True
     for record in _records(stream, path):
@@ -186,13 +188,13 @@ def _shared(stream: BinaryIO, path: str) -> list[Header]:
     ]
 
 
-def _records(stream: BinaryIO, path: str) -> Iterator[_Record]:
+def _records(stream: BinaryIO, path: str) -> Iterator[_OpeningRecord]:
     """Damage is reported when the file is read in full."""
     stream.seek(0)
-    return (record for _, _, _, record in scan(stream, path, Problems(), _Record))
+    return (record for _, _, _, record in scan(stream, path, Problems(), _OpeningRecord))
 
 
-def _opening(records: Iterator[_Record]) -> list[_Record]:
+def _opening(records: Iterator[_OpeningRecord]) -> list[_OpeningRecord]:
     """The records up to the first reply, and on to any of their parents that were written late."""
     opening = []
     seen, awaited = {""}, set()
@@ -207,7 +209,7 @@ def _opening(records: Iterator[_Record]) -> list[_Record]:
     return opening
 
 
-def _root(lines: list[_Record]) -> _Record:
+def _root(lines: list[_OpeningRecord]) -> _OpeningRecord:
     later = {as_text(line.uuid): line for line in lines[1:] if line.uuid}
     first = lines[0]
     while parent := later.pop(as_text(first.parent_uuid), None):

@@ -7,53 +7,53 @@ from pathlib import Path
 from sys import intern
 from typing import NamedTuple
 
-from promptkit.agents.claude.transcript.header import Header, lines_of
+from promptkit.agents.claude.transcript.header import FileHeader, lines_of
 from promptkit.agents.claude.transcript.lines import (
     KNOWN_TYPES,
     TREE_TYPES,
     Block,
-    Message,
     Outcome,
+    SavedMessage,
     TreeLine,
 )
-from promptkit.agents.claude.transcript.nodes import Kind, Mark, Node, Reply
-from promptkit.agents.claude.transcript.requests import Request, RequestFinder
+from promptkit.agents.claude.transcript.nodes import Kind, Node, OrderedPlace, Reply
+from promptkit.agents.claude.transcript.requests import FoundRequest, RequestFinder
 from promptkit.files.tail import Tail
 from promptkit.records.errors import Problems
 from promptkit.records.values import JsonObject, as_object, as_text
 
-_NO_MESSAGE: Message[Block] = Message()
+_NO_MESSAGE: SavedMessage[Block] = SavedMessage()
 _STOP_HOOKS = ("Stop", "SubagentStop")
 _LOOK_AHEAD = 500
 """How many records after a line its parent is looked for."""
 
 
-class _Found(NamedTuple):
+class _ScannedLine(NamedTuple):
     place: tuple[Path, int, int, int]
     row: TreeLine
-    request: Request | None
+    request: FoundRequest | None
 
 
 class Index:
     """The shape of one thread. With `limit`, only of that many records."""
 
-    def __init__(self, parts: Sequence[Header], problems: Problems, *, limit: int | None = None) -> None:
+    def __init__(self, parts: Sequence[FileHeader], problems: Problems, *, limit: int | None = None) -> None:
         self.nodes: list[Node] = []
         self.by_uuid: dict[str, Node] = {}
-        self.replies: dict[Request, Reply] = {}
-        self.marks: dict[Request, Node] = {}
+        self.replies: dict[FoundRequest, Reply] = {}
+        self.without_reply: dict[FoundRequest, Node] = {}
         """The line that shows a request which has no reply: an error, or the start of a compacted context."""
         self.compactions: dict[Node, JsonObject] = {}
         """Each line that starts a compacted context, with its metadata."""
         self.results: dict[str, Node] = {}
         self.children: dict[str, str] = {}
         """The sub-agent that a tool call started, by call id."""
-        self.logged: dict[str, Mark] = {}
+        self.logged: dict[str, OrderedPlace] = {}
         """The log's turn requests by id."""
-        self.stored: dict[str, Mark] = {}
+        self.stored: dict[str, OrderedPlace] = {}
         """The log's shapes and messages by hash."""
-        self.queue: list[Mark] = []
-        self.replacements: list[Mark] = []
+        self.queue: list[OrderedPlace] = []
+        self.replacements: list[OrderedPlace] = []
         """The records that say what was sent in the place of some tool results."""
         self.rendering_versions: set[str | None] = set()
         """The versions here that save the wording of their attachments."""
@@ -78,7 +78,7 @@ class Index:
         self._count = 0
         self._tail = Tail(parts[0].path) if len(parts) == 1 and not parts[0].shares_file else None
         for part in parts:
-            lines = self._found(part.path, lines_of(part, TreeLine, problems), problems)
+            lines = self._scanned(part.path, lines_of(part, TreeLine, problems), problems)
             self._take_all(islice(self._in_tree_order(lines), limit))
 
     def read_on(self) -> bool:
@@ -86,7 +86,7 @@ class Index:
         added = self._tail.added(TreeLine, self._problems) if self._tail else None
         if not self._tail or added is None or any(self._unsettles(row) for _, _, _, row in added):
             return False
-        self._take_all(self._in_tree_order(self._found(self._tail.path, added, self._problems)))
+        self._take_all(self._in_tree_order(self._scanned(self._tail.path, added, self._problems)))
         return True
 
     def _unsettles(self, row: TreeLine) -> bool:
@@ -95,28 +95,28 @@ class Index:
         is_foreign = row.session_id and row.session_id != self._session
         return bool(is_overdue or is_foreign or row.uuid in self._missing_parents)
 
-    def _found(
+    def _scanned(
         self, file: str, lines: Iterable[tuple[int, int, int, TreeLine]], problems: Problems
-    ) -> Iterator[_Found]:
+    ) -> Iterator[_ScannedLine]:
         path = Path(file)
         unknown: Counter[str] = Counter()
         line = offset = length = 0
         for line, offset, length, row in lines:
             if row.type not in KNOWN_TYPES:
                 unknown[row.type or "(none)"] += 1
-            yield _Found((path, line, offset, length), row, self._finder.take(row))
+            yield _ScannedLine((path, line, offset, length), row, self._finder.take(row))
         problems.count_unknown(path, unknown)
         if self._tail and length:
             self._tail.mark(line, offset + length)
 
-    def _take_all(self, lines: Iterable[_Found]) -> None:
+    def _take_all(self, lines: Iterable[_ScannedLine]) -> None:
         for found in lines:
             self._take(found, self._count)
             self._count += 1
 
-    def _in_tree_order(self, lines: Iterator[_Found]) -> Iterator[_Found]:
+    def _in_tree_order(self, lines: Iterator[_ScannedLine]) -> Iterator[_ScannedLine]:
         """The lines with each parent before its children. A quick reply can be saved before its prompt."""
-        ahead: deque[_Found] = deque()
+        ahead: deque[_ScannedLine] = deque()
         while found := ahead.popleft() if ahead else next(lines, None):
             row = found.row
             is_early = row.parent_uuid and row.parent_uuid not in self.by_uuid
@@ -128,9 +128,9 @@ class Index:
                     yield other
             yield found
 
-    def _ancestors(self, row: TreeLine, ahead: deque[_Found]) -> list[_Found]:
+    def _ancestors(self, row: TreeLine, ahead: deque[_ScannedLine]) -> list[_ScannedLine]:
         later = {found.row.uuid: found for found in reversed(ahead) if found.row.uuid}
-        chain: list[_Found] = []
+        chain: list[_ScannedLine] = []
         parent = row.parent_uuid
         while parent not in self.by_uuid and (found := later.pop(parent or "", None)):
             chain.append(found)
@@ -142,7 +142,7 @@ class Index:
         before = self._boundary.before if self._boundary and self._awaits_reply else None
         return before is not None and row.type == "assistant" and row.parent_uuid == before.uuid
 
-    def _rest_of_compaction(self, reply: TreeLine, ahead: deque[_Found]) -> list[_Found]:
+    def _rest_of_compaction(self, reply: TreeLine, ahead: deque[_ScannedLine]) -> list[_ScannedLine]:
         rest = []
         newest: str | None = self.nodes[-1].uuid
         for found in ahead:
@@ -152,27 +152,27 @@ class Index:
                 newest = row.uuid
         return rest
 
-    def _take(self, found: _Found, order: int) -> None:
+    def _take(self, found: _ScannedLine, order: int) -> None:
         place, row, request = found
         kind, time = row.type, row.timestamp or ""
         if kind in TREE_TYPES or (row.uuid and kind not in KNOWN_TYPES):
             self._add(found, order)
         elif kind == "api-request-blob":
-            self.stored[as_text(row.hash)] = Mark(*place, time, order)
+            self.stored[as_text(row.hash)] = OrderedPlace(*place, time, order)
         elif kind == "api-request-shape":
-            self.stored[row.shape_hash or ""] = Mark(*place, time, order)
+            self.stored[row.shape_hash or ""] = OrderedPlace(*place, time, order)
         elif request and request.logged_as:
-            self.logged.setdefault(request.logged_as, Mark(*place, time, order))
+            self.logged.setdefault(request.logged_as, OrderedPlace(*place, time, order))
         elif kind == "queue-operation":
-            self.queue.append(Mark(*place, time, order))
+            self.queue.append(OrderedPlace(*place, time, order))
         elif kind == "content-replacement":
-            self.replacements.append(Mark(*place, time, order))
+            self.replacements.append(OrderedPlace(*place, time, order))
         elif kind == "agent-setting":
             self.agent_setting = as_text(row.agent_setting)
 
-    def _add(self, found: _Found, order: int) -> None:
+    def _add(self, found: _ScannedLine, order: int) -> None:
         place, row, request = found
-        message = row.message if isinstance(row.message, Message) else _NO_MESSAGE
+        message = row.message if isinstance(row.message, SavedMessage) else _NO_MESSAGE
         blocks = message.content if isinstance(message.content, list) else []
         subtype = intern((row.attachment.type if row.attachment else row.subtype) or row.type or "")
         kind, time, uuid = _kind(row, blocks), row.timestamp or "", row.uuid or ""
@@ -188,7 +188,7 @@ class Index:
         elif kind is Kind.RESULT:
             self._join_result(node, row, blocks)
         elif request:
-            self.marks.setdefault(request, node)
+            self.without_reply.setdefault(request, node)
         if not node.reply and kind is not Kind.PROMPT:
             self._join_call(node, row)
         self._hold_back(node, row)
@@ -246,7 +246,7 @@ class Index:
         return parent
 
     def _join_reply(
-        self, node: Node, row: TreeLine, request: Request | None, message: Message[Block]
+        self, node: Node, row: TreeLine, request: FoundRequest | None, message: SavedMessage[Block]
     ) -> None:
         if not (reply := self.replies.get(request) if request else None):
             reply = Reply(request, node, node)
@@ -315,7 +315,7 @@ def _kind(row: TreeLine, blocks: list[Block]) -> Kind:
     return Kind.META if row.is_meta else Kind.PROMPT
 
 
-def _repeats(node: Node, twin: Node, request: Request | None) -> bool:
+def _repeats(node: Node, twin: Node, request: FoundRequest | None) -> bool:
     """Whether a line is an earlier one written again, and not a new one that reuses its uuid."""
     if node.kind is Kind.REPLY and twin.reply and twin.reply.request is not request:
         return False

@@ -10,16 +10,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from promptkit.agents.claude.home import NAME
-from promptkit.agents.claude.transcript.header import Header, read_headers
-from promptkit.agents.claude.transcript.requests import Request
+from promptkit.agents.claude.transcript.header import FileHeader, read_headers
+from promptkit.agents.claude.transcript.requests import FoundRequest
 from promptkit.records.errors import Problems
 from promptkit.records.thread import Relation, ThreadInfo, unused_id
 from promptkit.records.transcript import parse_time
 
-Parts = tuple[Header, ...]
+Parts = tuple[FileHeader, ...]
 """The files that hold one thread, in the order in which they are read. The first speaks for the thread."""
 
-_Trail = Callable[[Header], Sequence[tuple[str, float]]]
+_Trail = Callable[[FileHeader], Sequence[tuple[str, float]]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,10 +43,10 @@ def thread_info(parts: Parts, link: Link) -> ThreadInfo:
     )
 
 
-def sort_out(headers: Iterable[Header]) -> tuple[dict[str, Parts], dict[str, Parts]]:
+def sort_out(headers: Iterable[FileHeader]) -> tuple[dict[str, Parts], dict[str, Parts]]:
     """The files of each thread by its id, and the files of calls by the id of their session's thread."""
-    by_id: dict[str, list[Header]] = defaultdict(list)
-    call_files: list[Header] = []
+    by_id: dict[str, list[FileHeader]] = defaultdict(list)
+    call_files: list[FileHeader] = []
     for header in headers:
         (by_id[header.id] if header.is_thread else call_files).append(header)
     found = [parts for same_id in by_id.values() for parts in _conversations(same_id)]
@@ -56,7 +56,7 @@ def sort_out(headers: Iterable[Header]) -> tuple[dict[str, Parts], dict[str, Par
         if lead.suffix and not lead.agent
     }
 
-    def placed(header: Header) -> Header:
+    def placed(header: FileHeader) -> FileHeader:
         suffix = suffixes.get((header.session, _project_folder(header))) if suffixes else None
         return replace(header, session_suffix=suffix) if suffix else header
 
@@ -66,7 +66,7 @@ def sort_out(headers: Iterable[Header]) -> tuple[dict[str, Parts], dict[str, Par
     return {lead.id: (placed(lead), *rest) for lead, *rest in found}, calls
 
 
-def _conversations(same_id: list[Header]) -> list[list[Header]]:
+def _conversations(same_id: list[FileHeader]) -> list[list[FileHeader]]:
     """A session can go on in a second file, or lie in several as copies, of which the longest leads.
 
     One that starts afresh in another project merely has the same id, as two sub-agents can by chance.
@@ -74,7 +74,7 @@ def _conversations(same_id: list[Header]) -> list[list[Header]]:
     if len(same_id) == 1:
         return [same_id]
     same_id.sort(key=lambda part: (part.updated, part.path), reverse=True)
-    found: list[list[Header]] = []
+    found: list[list[FileHeader]] = []
     for part in sorted(same_id, key=lambda part: part.first_time):
         continued = [parts for parts in found if _is_same_conversation(part, parts[0])]
         if not continued and (part.opens_midway or not part.has_root):
@@ -89,16 +89,16 @@ def _conversations(same_id: list[Header]) -> list[list[Header]]:
     return found
 
 
-def _is_same_conversation(part: Header, lead: Header) -> bool:
+def _is_same_conversation(part: FileHeader, lead: FileHeader) -> bool:
     return part.first == lead.first or (part.project, part.session) == (lead.project, lead.session)
 
 
 def relate(
-    threads: Mapping[str, Parts], requests_of: Callable[[str], Sequence[Request]], problems: Problems
+    threads: Mapping[str, Parts], requests_of: Callable[[str], Sequence[FoundRequest]], problems: Problems
 ) -> dict[str, Link]:
     """The link of each thread by id. `requests_of` is called only where the headers leave a doubt."""
 
-    def trail(header: Header) -> list[tuple[str, float]]:
+    def trail(header: FileHeader) -> list[tuple[str, float]]:
         """A thread's replies by message id and its compactions by uuid, each with its time."""
         steps = (one for one in requests_of(header.id) if one.answered or one.purpose == "compaction")
         return [(step.response_id or step.key, step.time or 0) for step in steps]
@@ -106,7 +106,7 @@ def relate(
     headers = [parts[0] for parts in threads.values()]
     links = {one.id: Link("spawn", one.parent_agent or one.session_thread) for one in headers if one.agent}
     sessions = [header for header in headers if not header.agent]
-    families: dict[str, list[Header]] = defaultdict(list)
+    families: dict[str, list[FileHeader]] = defaultdict(list)
     for header in sessions:
         families[header.first or header.id].append(header)
     for family in families.values():
@@ -141,41 +141,41 @@ def originals_of(
     return [parts for parts in siblings if (parts[0].created, parts[0].id) < (header.created, id)]
 
 
-def sessions_at_hand(header: Header, originals: Sequence[Parts]) -> set[str | None] | None:
+def sessions_at_hand(header: FileHeader, originals: Sequence[Parts]) -> set[str | None] | None:
     """In a file that says it is a copy, a line that names any other session than these was inherited."""
     return {None, header.session, *(parts[0].id for parts in originals)} if header.copied_from else None
 
 
-def file_beside(header: Header, session: str, name: str) -> Path | None:
+def file_beside(header: FileHeader, session: str, name: str) -> Path | None:
     """A file in the project's folder. An id comes from a transcript, so it may not lead out of there."""
     project = _project_folder(header)
     is_plain = len(session) < 100 and session.replace("-", "").isalnum()
     return project / name if is_plain and (project / name).is_file() else None
 
 
-def _project_folder(header: Header) -> Path:
+def _project_folder(header: FileHeader) -> Path:
     path = Path(header.path).absolute()
     return next((folder.parent for folder in path.parents if folder.name == header.session), path.parent)
 
 
-def _beside(header: Header, parent: str, problems: Problems) -> Parts | None:
+def _beside(header: FileHeader, parent: str, problems: Problems) -> Parts | None:
     path = file_beside(header, parent, f"{parent}.jsonl")
     return sort_out(read_headers([path], problems))[0].get(parent) if path else None
 
 
-def _age(header: Header) -> tuple[bool, str]:
+def _age(header: FileHeader) -> tuple[bool, str]:
     """Sorts a parent before its forks."""
     return header.copied_from is not None, header.created
 
 
-def _by_age(family: list[Header], trail: _Trail) -> list[Header]:
+def _by_age(family: list[FileHeader], trail: _Trail) -> list[FileHeader]:
     if len({_age(header) for header in family}) == len(family):
         return sorted(family, key=_age)
     # The copy kept its times too. The elder is then the one that stopped, or went its own way, first.
     return sorted(family, key=lambda header: (_age(header), [time for _, time in trail(header)], header.id))
 
 
-def _closest(header: Header, elders: list[Header], trail: _Trail) -> Header:
+def _closest(header: FileHeader, elders: list[FileHeader], trail: _Trail) -> FileHeader:
     """The elder that shares most with a fork; among equals, the eldest."""
     if len(elders) == 1:
         return elders[0]
@@ -183,7 +183,7 @@ def _closest(header: Header, elders: list[Header], trail: _Trail) -> Header:
     return max(elders, key=lambda elder: len(own.intersection(trail(elder))))
 
 
-def _source_of_tail(header: Header, sessions: list[Header], trail: _Trail) -> str | None:
+def _source_of_tail(header: FileHeader, sessions: list[FileHeader], trail: _Trail) -> str | None:
     """A fork of a compacted session copies only what follows the boundary."""
     if not header.opens_midway:
         return None

@@ -1,6 +1,6 @@
 """The fields of a transcript line that are decoded in a pass over a whole file. Bulk text is skipped.
 
-`Line` holds what decides the requests. The survey and the reader each add the fields that only they need.
+`LineFields` holds what decides the requests. The survey and the reader each add fields of their own.
 """
 
 from typing import Any, Generic, TypeVar
@@ -74,7 +74,7 @@ class Answer(Struct, gc=False):
     diagnostics: Any = None
 
 
-class Message(Answer, Generic[AnyBlock], gc=False):
+class SavedMessage(Answer, Generic[AnyBlock], gc=False):
     content: str | list[AnyBlock] | None = None
 
 
@@ -88,7 +88,7 @@ class Attachment(Struct, gc=False):
     came: Answer | None = None
 
 
-class Line(Struct, Generic[AnyBlock], rename="camel", gc=False):
+class LineFields(Struct, Generic[AnyBlock], rename="camel", gc=False):
     type: str | None = None
     subtype: str | None = None
     uuid: str | None = None
@@ -101,7 +101,7 @@ class Line(Struct, Generic[AnyBlock], rename="camel", gc=False):
     is_compact_summary: bool | None = None
     is_api_error_message: bool | None = None
     truncated_after_output: bool | None = None
-    message: Message[AnyBlock] | str | None = None
+    message: SavedMessage[AnyBlock] | str | None = None
     attachment: Attachment | None = None
     request_id: str | None = None
     request_ref: str | None = None
@@ -117,7 +117,7 @@ class Line(Struct, Generic[AnyBlock], rename="camel", gc=False):
         return self.request_session_id or self.session_id
 
 
-class SurveyLine(Line[Part], rename="camel", gc=False):
+class SurveyLine(LineFields[Part], rename="camel", gc=False):
     custom_title: Any = None
     ai_title: Any = None
     start_time: Any = None
@@ -132,7 +132,7 @@ class Outcome(Struct, rename="camel", gc=False):
     agent_id: Any = None
 
 
-class TreeLine(Line[Block], rename="camel", gc=False):
+class TreeLine(LineFields[Block], rename="camel", gc=False):
     logical_parent_uuid: str | None = None
     version: str | None = None
     is_sidechain: bool | None = None

@@ -4,7 +4,7 @@ from enum import Enum, auto
 
 from msgspec import Struct, field
 
-from promptkit.agents.claude.transcript.requests import Request
+from promptkit.agents.claude.transcript.requests import FoundRequest
 from promptkit.files.places import Place
 
 
@@ -20,7 +20,7 @@ class Kind(Enum):
     """A line of the tree that the model never sees."""
 
 
-class Mark(Place):
+class OrderedPlace(Place):
     """A record's place in its file and in its thread."""
 
     time: str
@@ -28,7 +28,7 @@ class Mark(Place):
     """Rises through a thread, also across files and where lines were written out of turn."""
 
 
-class Node(Mark):
+class Node(OrderedPlace):
     """A line of the conversation tree."""
 
     kind: Kind
@@ -58,7 +58,7 @@ class Node(Mark):
 class Reply(Struct, eq=False):
     """One response of the model, saved as a line for each block."""
 
-    request: Request | None
+    request: FoundRequest | None
     """None if Claude Code wrote the reply in the model's place."""
     first: Node
     last: Node

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from promptkit.agents.claude.transcript.header import Header, lines_of
+from promptkit.agents.claude.transcript.header import FileHeader, lines_of
 from promptkit.agents.claude.transcript.index import Index
 from promptkit.agents.claude.transcript.lines import TreeLine
-from promptkit.agents.claude.transcript.nodes import Kind, Mark, Node, Reply
-from promptkit.agents.claude.transcript.requests import Request, RequestFinder, carried_runs, with_calls
+from promptkit.agents.claude.transcript.nodes import Kind, Node, OrderedPlace, Reply
+from promptkit.agents.claude.transcript.requests import FoundRequest, RequestFinder, carried_runs, with_calls
 from promptkit.records.errors import Problems
 from promptkit.records.values import JsonObject, as_object, as_text
 
@@ -30,22 +30,22 @@ class RecordedCall:
 class RequestPoint:
     """One request, and where it stands among the lines."""
 
-    request: Request
+    request: FoundRequest
     order: int
     time: str
     leaf: Node | None
     """The newest line that it carried."""
     is_own: bool = True
     reply: Reply | None = None
-    logged: Mark | None = None
+    logged: OrderedPlace | None = None
     boundary: Node | None = None
     """The line that starts the context which this request's summary opened."""
     call: RecordedCall | None = None
 
 
-def read_calls(files: Iterable[Header], problems: Problems) -> dict[Request, RecordedCall]:
+def read_calls(files: Iterable[FileHeader], problems: Problems) -> dict[FoundRequest, RecordedCall]:
     finder = RequestFinder()
-    calls: dict[Request, RecordedCall] = {}
+    calls: dict[FoundRequest, RecordedCall] = {}
     seen: set[str | None] = set()
     for file in files:
         for line, offset, length, row in lines_of(file, TreeLine, problems):
@@ -63,7 +63,7 @@ def read_calls(files: Iterable[Header], problems: Problems) -> dict[Request, Rec
 
 
 def list_points(
-    index: Index, own: Sequence[Request], calls: Mapping[Request, RecordedCall]
+    index: Index, own: Sequence[FoundRequest], calls: Mapping[FoundRequest, RecordedCall]
 ) -> list[RequestPoint]:
     """Every request in the order sent: the thread's own, and the replies that it inherited."""
     points = [
@@ -76,8 +76,8 @@ def list_points(
     return sorted(points, key=lambda point: (point.order, point.reply is not None, point.time))
 
 
-def _of_lines(index: Index, request: Request) -> RequestPoint:
-    logged, line = index.logged.get(request.logged_as or ""), index.marks.get(request)
+def _of_lines(index: Index, request: FoundRequest) -> RequestPoint:
+    logged, line = index.logged.get(request.logged_as or ""), index.without_reply.get(request)
     point = RequestPoint(request=request, order=0, time="", leaf=None, logged=logged)
     if reply := index.replies.get(request):
         point.order, point.leaf, point.reply = reply.first.order, reply.first.parent, reply
@@ -91,9 +91,11 @@ def _of_lines(index: Index, request: Request) -> RequestPoint:
     return point
 
 
-def _of_call(index: Index, request: Request, call: RecordedCall, outcome: Request | None) -> RequestPoint:
+def _of_call(
+    index: Index, request: FoundRequest, call: RecordedCall, outcome: FoundRequest | None
+) -> RequestPoint:
     """After "Summarize from here", the boundary follows the last line kept, not the last line sent."""
-    boundary = index.marks.get(outcome) if outcome else None
+    boundary = index.without_reply.get(outcome) if outcome else None
     runs = carried_runs(call.sent)
     leaf = index.by_uuid.get(as_text(runs[-1].get("last"))) if runs else None
     newest = max((node.order for node in index.nodes if node.time <= call.time), default=-1)
@@ -101,7 +103,7 @@ def _of_call(index: Index, request: Request, call: RecordedCall, outcome: Reques
     return RequestPoint(request=request, order=order, time=call.time, leaf=leaf, boundary=boundary, call=call)
 
 
-def _newest_at(index: Index, logged: Mark) -> Node | None:
+def _newest_at(index: Index, logged: OrderedPlace) -> Node | None:
     """The log is written at once and the conversation in batches, so a request may precede its lines."""
     nodes = index.nodes
     at = bisect_left(nodes, logged.order, key=lambda node: node.order)

@@ -10,7 +10,14 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from promptkit.agents.claude.transcript.lines import Answer, Attachment, Line, Message, Reported, Terms
+from promptkit.agents.claude.transcript.lines import (
+    Answer,
+    Attachment,
+    LineFields,
+    Reported,
+    SavedMessage,
+    Terms,
+)
 from promptkit.agents.survey import RequestUsage, seconds
 from promptkit.records.usage import INPUT, OUTPUT, Service, Tokens, billed_apart, cache_miss_of, service_of
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
@@ -28,7 +35,7 @@ _CLOUD_MARK_LENGTH = len("msg_bdrk_")
 _NOTHING, _TOOL_RESULTS, _A_PROMPT = range(3)
 
 
-class Request(RequestUsage, array_like=True, gc=False, eq=False):
+class FoundRequest(RequestUsage, array_like=True, gc=False, eq=False):
     """Its key is the uuid of its first line, and its scope the session in which that was first written."""
 
     purpose: Literal["turn", "compaction", "side"] = "turn"
@@ -44,7 +51,7 @@ class Request(RequestUsage, array_like=True, gc=False, eq=False):
 class Progress(Struct, array_like=True, gc=False):
     """What a finder has found and where it stands, as plain data, so that a later one can go on."""
 
-    requests: list[Request] = []
+    requests: list[FoundRequest] = []
     """Each compaction is one request here, without usage. The session's file of calls may hold that."""
     newest: int | None = None
     """The place in `requests` of the reply that was last added to."""
@@ -67,13 +74,13 @@ class RequestFinder:
         for place in range(len(self._requests)):
             self._remember(place)
 
-    def take(self, line: Line[Any]) -> Request | None:
+    def take(self, line: LineFields[Any]) -> FoundRequest | None:
         """The request that a line sends, answers or ends, if it is such a line."""
         progress, kind, message = self.progress, line.type, line.message
         if kind == "api-request-blob":
             return None
         progress.timestamp = line.timestamp or progress.timestamp
-        if kind == "assistant" and isinstance(message, Message):
+        if kind == "assistant" and isinstance(message, SavedMessage):
             return self._reply(line, message)
         if kind == "user" and not progress.calls:
             if progress.since != _A_PROMPT:
@@ -92,7 +99,7 @@ class RequestFinder:
         # Before compactions had a boundary, the summary itself opened the new context.
         return self._compaction(line) if line.is_compact_summary and not line.parent_uuid else None
 
-    def _reply(self, line: Line[Any], message: Message[Any]) -> Request | None:
+    def _reply(self, line: LineFields[Any], message: SavedMessage[Any]) -> FoundRequest | None:
         progress = self.progress
         if line.is_api_error_message:
             self._note_failure(line)
@@ -114,21 +121,21 @@ class RequestFinder:
         progress.model = request.model
         return request
 
-    def _note_failure(self, error: Line[Any]) -> None:
+    def _note_failure(self, error: LineFields[Any]) -> None:
         """An error follows either a request that got no reply, or a reply that broke off."""
         if waiting := self._waiting(error):
             waiting.refused = True
         elif error.truncated_after_output and self.progress.newest is not None:
             self._requests[self.progress.newest].partial = True  # its lines claim a stop reason all the same
 
-    def _with_ids(self, line: Line[Any], response_id: str | None) -> int | None:
+    def _with_ids(self, line: LineFields[Any], response_id: str | None) -> int | None:
         """The last reply with a line's ids. The block in which a stream broke off has no request id."""
         newest = self.progress.newest
         if not line.request_id and newest is not None and self._requests[newest].response_id == response_id:
             return newest
         return self._by_ids.get((response_id, line.request_id))
 
-    def _goes_on(self, place: int, line: Line[Any], tokens: Tokens | None) -> bool:
+    def _goes_on(self, place: int, line: LineFields[Any], tokens: Tokens | None) -> bool:
         """Whether a line continues the reply that has its ids. Some gateways give all replies the same."""
         request = self._requests[place]
         if line.request_ref and request.logged_as and line.request_ref != request.logged_as:
@@ -146,7 +153,7 @@ class RequestFinder:
             return has_request_id or since != _A_PROMPT
         return has_request_id and is_adjacent
 
-    def _begin(self, line: Line[Any], message: Message[Any]) -> int:
+    def _begin(self, line: LineFields[Any], message: SavedMessage[Any]) -> int:
         """The place of a new reply: that of the logged request which it answers, if there is one."""
         request, place = self._new(line), self._waiting_for(line) if self._by_log_id else None
         if place is None:
@@ -161,14 +168,14 @@ class RequestFinder:
         self._remember(place)
         return place
 
-    def _waiting_for(self, reply: Line[Any]) -> int | None:
+    def _waiting_for(self, reply: LineFields[Any]) -> int | None:
         """A reply that names its request answers it even after an error, which Claude Code then retried."""
         place = self._by_log_id.get(reply.request_ref) if reply.request_ref else len(self._requests) - 1
         if place is None or not _is_open(request := self._requests[place]):
             return None
         return place if reply.request_ref or not request.refused else None
 
-    def _logged(self, line: Line[Any]) -> Request | None:
+    def _logged(self, line: LineFields[Any]) -> FoundRequest | None:
         if not (line.query_source or "sdk").startswith(_TURN_SOURCES):
             return None
         id = as_text(line.id) or line.timestamp or ""
@@ -179,14 +186,14 @@ class RequestFinder:
         _note_terms(request, line.params or _NO_TERMS)
         return self._add(request)
 
-    def _refusal(self, line: Line[Any]) -> Request | None:
+    def _refusal(self, line: LineFields[Any]) -> FoundRequest | None:
         """The log has every attempt. Without it, an attempt shows only if it left an error line."""
         request = self._waiting(line) if self._by_log_id else self._once(line)
         if request:
             request.refused = True
         return request
 
-    def _waiting(self, error: Line[Any]) -> Request | None:
+    def _waiting(self, error: LineFields[Any]) -> FoundRequest | None:
         """The logged request that an error ends. The retry may have been logged before the error's line."""
         time = seconds(error.timestamp)
         for request in reversed(self._requests):
@@ -194,12 +201,12 @@ class RequestFinder:
                 return request if _is_open(request) and not request.refused else None
         return None
 
-    def _compaction(self, line: Line[Any]) -> Request:
+    def _compaction(self, line: LineFields[Any]) -> FoundRequest:
         request = self._once(line)
         request.purpose = "compaction"
         return request
 
-    def _call(self, line: Line[Any], attachment: Attachment) -> Request:
+    def _call(self, line: LineFields[Any], attachment: Attachment) -> FoundRequest:
         """A call is a chain of lines: what was sent, its prompts, then what came."""
         calls, sent = self.progress.calls, as_object(attachment.sent)
         place = calls.get(line.uuid or "", None if sent else calls.get(line.parent_uuid or ""))
@@ -216,15 +223,17 @@ class RequestFinder:
             _note_answer(request, came, came.usage.tokens())
         return request
 
-    def _once(self, line: Line[Any]) -> Request:
+    def _once(self, line: LineFields[Any]) -> FoundRequest:
         place = self._by_key.get((line.uuid, None)) if line.uuid else None
         return self._add(self._new(line)) if place is None else self._requests[place]
 
-    def _new(self, line: Line[Any]) -> Request:
+    def _new(self, line: LineFields[Any]) -> FoundRequest:
         progress = self.progress
-        return Request(line.uuid or "", line.written_in(), None, seconds(progress.timestamp), progress.model)
+        return FoundRequest(
+            line.uuid or "", line.written_in(), None, seconds(progress.timestamp), progress.model
+        )
 
-    def _add(self, request: Request) -> Request:
+    def _add(self, request: FoundRequest) -> FoundRequest:
         self._requests.append(request)
         self._remember(len(self._requests) - 1)
         return request
@@ -240,19 +249,19 @@ class RequestFinder:
             self._by_ids[ids] = place
 
 
-def _is_prompt(line: Line[Any]) -> bool:
+def _is_prompt(line: LineFields[Any]) -> bool:
     """A slash command is none, since it can be run while a reply streams."""
-    content = line.message.content if isinstance(line.message, Message) else None
+    content = line.message.content if isinstance(line.message, SavedMessage) else None
     if line.is_meta or not content:
         return False
     return not (content.startswith(_COMMAND_TAGS) if isinstance(content, str) else content[0].tool_use_id)
 
 
-def _is_open(request: Request) -> bool:
+def _is_open(request: FoundRequest) -> bool:
     return bool(request.logged_as) and not request.answered
 
 
-def _note_answer(request: Request, answer: Answer, tokens: Tokens | None) -> None:
+def _note_answer(request: FoundRequest, answer: Answer, tokens: Tokens | None) -> None:
     """Early lines of a reply may hold a placeholder for the output count."""
     request.model = answer.model or request.model
     if answer.stop_reason:
@@ -269,7 +278,7 @@ def _note_answer(request: Request, answer: Answer, tokens: Tokens | None) -> Non
         request.extra = _billed_apart(usage.iterations)
 
 
-def _note_terms(request: Request, asked: Terms) -> None:
+def _note_terms(request: FoundRequest, asked: Terms) -> None:
     request.model, request.service = asked.model or request.model, _service(asked, None, None)
 
 
@@ -293,8 +302,8 @@ def carried_runs(sent: JsonObject) -> list[JsonObject]:
 
 
 def own_requests(
-    requests: Sequence[Request], originals: Sequence[Request], sessions: set[str | None] | None
-) -> list[Request]:
+    requests: Sequence[FoundRequest], originals: Sequence[FoundRequest], sessions: set[str | None] | None
+) -> list[FoundRequest]:
     """The requests that a thread made itself.
 
     `originals` are those of the threads that it may have copied. With `sessions`, a request that was
@@ -306,15 +315,15 @@ def own_requests(
     if not originals:
         return own
     reused = _reused_ids(requests) | _reused_ids(originals)
-    earlier = {mark for request in originals for mark in _marks(request, reused)}
-    return [request for request in own if earlier.isdisjoint(_marks(request, reused))]
+    earlier = {fingerprint for request in originals for fingerprint in _fingerprints(request, reused)}
+    return [request for request in own if earlier.isdisjoint(_fingerprints(request, reused))]
 
 
-def _reused_ids(requests: Iterable[Request]) -> set[str | None]:
+def _reused_ids(requests: Iterable[FoundRequest]) -> set[str | None]:
     return {id for id, count in Counter(request.response_id for request in requests).items() if count > 1}
 
 
-def _marks(request: Request, reused: set[str | None]) -> Iterator[tuple[object, ...]]:
+def _fingerprints(request: FoundRequest, reused: set[str | None]) -> Iterator[tuple[object, ...]]:
     """A copy shares one of these with its original. It may have new uuids, and a side question new times."""
     if request.key:
         yield request.key, request.response_id
@@ -323,19 +332,21 @@ def _marks(request: Request, reused: set[str | None]) -> Iterator[tuple[object, 
         yield request.response_id, sent, request.time if request.response_id in reused else None
 
 
-def calls_of(agent: str | None, calls: Iterable[Request]) -> list[Request]:
+def calls_of(agent: str | None, calls: Iterable[FoundRequest]) -> list[FoundRequest]:
     """Of a session's recorded calls, those that one of its sub-agents made, or with None its own."""
     return [call for call in calls if call.scope == agent]
 
 
-def with_calls(requests: Sequence[Request], calls: Sequence[Request]) -> list[tuple[Request, Request | None]]:
+def with_calls(
+    requests: Sequence[FoundRequest], calls: Sequence[FoundRequest]
+) -> list[tuple[FoundRequest, FoundRequest | None]]:
     """A thread's requests and its recorded calls together, a call with the compaction that it brought about.
 
     A compaction belongs to the last call before it, which then stands for it. Earlier calls failed.
     """
     pending = [call for call in calls if call.purpose == "compaction"]
     compactions = [request for request in requests if request.purpose == "compaction"]
-    outcomes: dict[Request, Request] = {}
+    outcomes: dict[FoundRequest, FoundRequest] = {}
     for compaction in compactions:
         made = [call for call in pending if (call.time or 0) <= (compaction.time or 0)]
         if not made and compaction is compactions[-1]:  # its call may have been saved just after it

@@ -20,7 +20,7 @@ from promptkit.agents.claude.transcript.lineage import (
 )
 from promptkit.agents.claude.transcript.nodes import Kind, Node
 from promptkit.agents.claude.transcript.points import RecordedCall, RequestPoint, list_points, read_calls
-from promptkit.agents.claude.transcript.requests import Request, calls_of, own_requests
+from promptkit.agents.claude.transcript.requests import FoundRequest, calls_of, own_requests
 from promptkit.records.errors import Problems
 
 
@@ -39,7 +39,7 @@ class Family:
         return self._indexes[parts]
 
 
-class Transcript:
+class ThreadFiles:
     def __init__(self, id: str, family: Family) -> None:
         self.parts = family.threads[id]
         self.header = self.parts[0]
@@ -71,7 +71,7 @@ class Transcript:
         return list_points(self.index, self._own_requests, summaries)
 
     @property
-    def side_requests(self) -> list[Request]:
+    def side_requests(self) -> list[FoundRequest]:
         return [request for request in self._calls if request.purpose == "side"]
 
     @cached_property
@@ -92,7 +92,7 @@ class Transcript:
         return islice(nodes, bisect_right(nodes, line.order, key=lambda node: node.order), None)
 
     @cached_property
-    def _calls(self) -> dict[Request, RecordedCall]:
+    def _calls(self) -> dict[FoundRequest, RecordedCall]:
         header = self.header
         files = self._family.call_files.get(header.session_thread)
         if not files and (path := file_beside(header, header.session, f"{header.session}/{CALLS_FILE}")):
@@ -105,6 +105,6 @@ class Transcript:
         return originals_of(self.header.id, self._family.threads, self._family.links, self.problems)
 
     @cached_property
-    def _own_requests(self) -> list[Request]:
+    def _own_requests(self) -> list[FoundRequest]:
         earlier = [request for parts in self._originals for request in self._family.index(parts).requests]
         return own_requests(self.index.requests, earlier, sessions_at_hand(self.header, self._originals))

@@ -6,7 +6,7 @@ from typing import BinaryIO, ClassVar
 
 from msgspec import Struct, field
 
-from promptkit.agents.claude.transcript.header import Header, headers_in, lines_of
+from promptkit.agents.claude.transcript.header import FileHeader, headers_in, lines_of
 from promptkit.agents.claude.transcript.lineage import (
     Parts,
     originals_of,
@@ -15,10 +15,10 @@ from promptkit.agents.claude.transcript.lineage import (
     sort_out,
     thread_info,
 )
-from promptkit.agents.claude.transcript.lines import KNOWN_TYPES, Message, SurveyLine
+from promptkit.agents.claude.transcript.lines import KNOWN_TYPES, SavedMessage, SurveyLine
 from promptkit.agents.claude.transcript.requests import (
+    FoundRequest,
     Progress,
-    Request,
     RequestFinder,
     calls_of,
     own_requests,
@@ -34,7 +34,7 @@ from promptkit.records.values import as_text
 class Survey(Struct, tag="claude", array_like=True, gc=False):
     shape: ClassVar = SurveyLine
 
-    headers: list[Header] = []
+    headers: list[FileHeader] = []
     progress: Progress = field(default_factory=Progress)
     results: list[ToolResult] = []
     cost_states: list[CostState] = []
@@ -54,7 +54,7 @@ class Survey(Struct, tag="claude", array_like=True, gc=False):
                 if request and not self.prompt:
                     self.prompt = self.command
             elif kind == "user":
-                if isinstance(line.message, Message):
+                if isinstance(line.message, SavedMessage):
                     self._input(line, line.message)
             elif kind == "custom-title":
                 self.name = title_of([line.custom_title])
@@ -65,7 +65,7 @@ class Survey(Struct, tag="claude", array_like=True, gc=False):
             elif kind not in KNOWN_TYPES:
                 self.unknown[kind or "(none)"] = self.unknown.get(kind or "(none)", 0) + 1
 
-    def _input(self, line: SurveyLine, message: Message[Part]) -> None:
+    def _input(self, line: SurveyLine, message: SavedMessage[Part]) -> None:
         blocks = message.content if isinstance(message.content, list) else []
         progress = self.progress
         for block in blocks:
@@ -142,7 +142,7 @@ def _survey_again(parts: Parts, problems: Problems) -> Survey:
     return survey
 
 
-def _billed(requests: Iterable[Request]) -> Iterator[RequestUsage]:
+def _billed(requests: Iterable[FoundRequest]) -> Iterator[RequestUsage]:
     for request in requests:
         if not request.refused:
             yield request

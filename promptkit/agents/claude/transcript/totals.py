@@ -12,7 +12,7 @@ from typing import cast
 from msgspec import Struct
 
 from promptkit.agents.claude.transcript.lines import SurveyLine
-from promptkit.agents.claude.transcript.requests import Request
+from promptkit.agents.claude.transcript.requests import FoundRequest
 from promptkit.agents.survey import AgentTotal
 from promptkit.records.usage import Tokens
 from promptkit.records.values import Json, JsonObject, as_object
@@ -35,8 +35,8 @@ def cost_state(line: SurveyLine, until: float | None) -> CostState:
 def own_totals(
     states: Sequence[CostState],
     inherited_states: Sequence[CostState],
-    requests: Sequence[Request],
-    own: Sequence[Request],
+    requests: Sequence[FoundRequest],
+    own: Sequence[FoundRequest],
     updated: float | None,
 ) -> list[AgentTotal]:
     """The last state of each sum, less what a fork took over from its parent."""
