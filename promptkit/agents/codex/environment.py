@@ -10,7 +10,7 @@ from promptkit.agents.saving import lines_of, texts_only
 from promptkit.records.values import as_object, as_text
 
 
-class _Payload(Struct, gc=False):
+class _EnvironmentPayload(Struct, gc=False):
     """What is wanted of Codex's `session_meta` and `turn_context`."""
 
     id: Any = None
@@ -33,14 +33,14 @@ class _Payload(Struct, gc=False):
     collaboration_mode: Any = None
 
 
-class _Line(Struct, gc=False):
+class _EnvironmentLine(Struct, gc=False):
     type: Any = None
-    payload: _Payload | None = None
+    payload: _EnvironmentPayload | None = None
 
 
 def read_environment(thread: str, paths: Sequence[str]) -> Environment:
     found = Environment(is_archived="archived_sessions" in paths[-1])
-    for line in lines_of(paths, _Line):
+    for line in lines_of(paths, _EnvironmentLine):
         payload = line.payload
         if line.type == "session_meta" and payload and payload.id == thread:  # a fork repeats its parent's
             _read_session(found, payload)
@@ -49,7 +49,7 @@ def read_environment(thread: str, paths: Sequence[str]) -> Environment:
     return found
 
 
-def _read_session(found: Environment, meta: _Payload) -> None:
+def _read_session(found: Environment, meta: _EnvironmentPayload) -> None:
     git = as_object(meta.git)
     found.thread.update(
         texts_only(
@@ -68,7 +68,7 @@ def _read_session(found: Environment, meta: _Payload) -> None:
     )
 
 
-def _read_turn(found: Environment, context: _Payload) -> None:
+def _read_turn(found: Environment, context: _EnvironmentPayload) -> None:
     sandbox = as_object(context.sandbox_policy)
     found.thread.update(texts_only(reasoning_effort=context.effort))
     found.turns[as_text(context.turn_id)] = texts_only(

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from promptkit.agents.codex.rebuild.setup import ThreadSetup
 from promptkit.agents.codex.rollout.header import (
-    Header,
+    RolloutHeader,
     files_by_thread,
     header_of,
     meta_in,
@@ -95,7 +95,9 @@ class _Billing:
         return (os.path.join(self._setup.home, "config.toml"),) if is_unstated and self._setup.home else ()
 
 
-def _inherited_tier(file: Header, elders: list[Header], surveys: Mapping[Path, CodexSurvey]) -> str | None:
+def _inherited_tier(
+    file: RolloutHeader, elders: list[RolloutHeader], surveys: Mapping[Path, CodexSurvey]
+) -> str | None:
     """The tier in force at the point of another file from which this one goes on."""
     base = next((elder for elder in elders if file.base and elder.rollout == file.base.rollout), None)
     if base is None or file.base is None:
@@ -107,7 +109,7 @@ def _inherited_tier(file: Header, elders: list[Header], surveys: Mapping[Path, C
 class _Past:
     """What happened before a file began."""
 
-    def __init__(self, file: Header, elders: list[CodexSurvey]) -> None:
+    def __init__(self, file: RolloutHeader, elders: list[CodexSurvey]) -> None:
         self._file = file
         self._turns = {turn for elder in elders for turn in elder.turns}
         self._keys = {key for elder in elders for key in elder.totals}
@@ -138,7 +140,7 @@ class _Past:
         return requests
 
 
-def _elders(file: Header, threads: Mapping[str, list[Header]]) -> list[Header]:
+def _elders(file: RolloutHeader, threads: Mapping[str, list[RolloutHeader]]) -> list[RolloutHeader]:
     """The files that this one can repeat. Older siblings stand in for a parent that is missing."""
     own = threads[file.thread]
     elders, visited, child = own[: own.index(file)], {file.thread}, own[0]
@@ -153,7 +155,7 @@ def _elders(file: Header, threads: Mapping[str, list[Header]]) -> list[Header]:
 
 
 def _report_missing_parent(
-    file: Header, survey: CodexSurvey, threads: Mapping[str, list[Header]], problems: Problems
+    file: RolloutHeader, survey: CodexSurvey, threads: Mapping[str, list[RolloutHeader]], problems: Problems
 ) -> None:
     path = str(file.path)
     if file.copied_from and file.copied_from not in threads and file.own_from_ordinal is None:

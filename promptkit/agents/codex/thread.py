@@ -16,11 +16,17 @@ from promptkit.agents.codex.rebuild.tools import host_tools
 from promptkit.agents.codex.rebuild.versions import resumed_by
 from promptkit.agents.codex.rollout.context import ContextLoader, shown_settings
 from promptkit.agents.codex.rollout.files import Rollouts
-from promptkit.agents.codex.rollout.header import Header, files_by_thread, read_header, read_meta, thread_info
+from promptkit.agents.codex.rollout.header import (
+    RolloutHeader,
+    files_by_thread,
+    read_header,
+    read_meta,
+    thread_info,
+)
 from promptkit.agents.codex.rollout.lineage import Relatives, read_timeline
-from promptkit.agents.codex.rollout.steps import Step, context_steps, only_adds
+from promptkit.agents.codex.rollout.steps import RolloutStep, context_steps, only_adds
 from promptkit.agents.codex.rollout.timeline import Timeline
-from promptkit.agents.codex.rollout.transcript import Transcript, content_text
+from promptkit.agents.codex.rollout.transcript import RolloutTranscript, content_text
 from promptkit.files.folders import walk
 from promptkit.inventory.release import installed_codex
 from promptkit.records.errors import InputError, Problems
@@ -39,17 +45,17 @@ _LINES_PER_ENTRY = 4
 
 class CodexThread(Thread):
     def __init__(
-        self, files: list[Header], relatives: Relatives, sources: Sources, problems: Problems
+        self, files: list[RolloutHeader], relatives: Relatives, sources: Sources, problems: Problems
     ) -> None:
         super().__init__(thread_info(files))
         self._files, self._relatives, self._sources = files, relatives, sources
         self._rollouts = Rollouts(problems)
         self._rebuilders: dict[tuple[str | None, str | None], Rebuilder] = {}
-        self._transcript: Transcript | None = None
+        self._transcript: RolloutTranscript | None = None
         self._last_draft: dict[int, CodexDraft] = {}
 
     def entries(self) -> Iterator[Entry]:
-        self._transcript = Transcript(self._timeline, self._rollouts)
+        self._transcript = RolloutTranscript(self._timeline, self._rollouts)
         return self._transcript.entries()
 
     def read_on(self) -> Sequence[Entry] | None:
@@ -63,7 +69,7 @@ class CodexThread(Thread):
         start = read_timeline(
             self._files[:1], self._relatives, self._rollouts, line_limit=count * _LINES_PER_ENTRY
         )
-        return list(islice(Transcript(start, self._rollouts).entries(), count))
+        return list(islice(RolloutTranscript(start, self._rollouts).entries(), count))
 
     def requests(self) -> Sequence[RequestInfo]:
         return self._requests
@@ -172,7 +178,7 @@ class CodexThread(Thread):
         return requests
 
     @cached_property
-    def _checkpoints(self) -> dict[Checkpoint, Step]:
+    def _checkpoints(self) -> dict[Checkpoint, RolloutStep]:
         own = [step for step in self._timeline.steps if step.kind == "checkpoint" and not step.inherited]
         checkpoints = {}
         for index, step in enumerate(own, 1):
@@ -191,7 +197,7 @@ class CodexThread(Thread):
         self._rollouts.release()
         return checkpoints
 
-    def _first_to_carry(self, step: Step) -> int | None:
+    def _first_to_carry(self, step: RolloutStep) -> int | None:
         """If the next request lacks a step, it was undone or compacted away, and no later one has it."""
         following = self._timeline.points[step.requests_before : step.requests_before + 1]
         return next((point.index for point in following if step in context_steps(point.head)), None)
@@ -214,11 +220,11 @@ def open_threads(paths: Sequence[Path], sources: Sources, problems: Problems) ->
 class _Relatives:
     """Finds a file among those opened, else by name in the home or folder of the file that needs it."""
 
-    def __init__(self, opened: list[Header], problems: Problems) -> None:
+    def __init__(self, opened: list[RolloutHeader], problems: Problems) -> None:
         self._opened = {header.rollout: header for header in opened}
         self._problems = problems
 
-    def rollout(self, id: str, near: Path) -> Header | None:
+    def rollout(self, id: str, near: Path) -> RolloutHeader | None:
         if id in self._opened:
             return self._opened[id]
         home = home_of(near)
@@ -231,6 +237,6 @@ class _Relatives:
         )
         return next((header for header in named if header.rollout == id), None)
 
-    def older_siblings(self, file: Header) -> list[Header]:
+    def older_siblings(self, file: RolloutHeader) -> list[RolloutHeader]:
         siblings = [other for other in self._opened.values() if other.copied_from == file.copied_from]
         return siblings[: siblings.index(file)] if file in siblings else []

@@ -54,11 +54,11 @@ def attribute(
 ) -> list[Span]:
     """The spans of every text whose item history accounts for. `models` are those that the thread used."""
     recogniser = recogniser_for(setup, tuple(dict.fromkeys(filter(None, (body["model"], *models)))))
-    tracer = _Tracer(setup, recogniser, UserFiles(setup, instruction_files), host_tools)
+    tracer = _OriginTracer(setup, recogniser, UserFiles(setup, instruction_files), host_tools)
     return [span for pointer, pieces in tracer.request(body, draft) for span in spans_of(pointer, pieces)]
 
 
-class _Tracer:
+class _OriginTracer:
     def __init__(
         self, setup: ThreadSetup, recogniser: Recogniser, files: UserFiles, host_tools: list[JsonObject]
     ) -> None:

@@ -11,7 +11,7 @@ from promptkit.agents.codex.rebuild.setup import ThreadSetup
 from promptkit.agents.codex.rebuild.truncation import SMALLEST_BUDGET
 from promptkit.agents.codex.rollout.context import SavedItem
 from promptkit.agents.codex.rollout.messages import labels_of
-from promptkit.agents.codex.rollout.steps import Step
+from promptkit.agents.codex.rollout.steps import RolloutStep
 from promptkit.apis.content import LABELS
 from promptkit.records.pointers import join, within
 from promptkit.records.values import Json, as_objects, as_text, compact
@@ -96,7 +96,7 @@ def assume_cuts(draft: CodexDraft, *, limit_may_have_changed: bool) -> None:
             draft.assume([f"{pointer}/output"], "The configured limit on tool output may have been another.")
 
 
-def assume_items_before(draft: CodexDraft, certain: Sequence[Step], why: str) -> None:
+def assume_items_before(draft: CodexDraft, certain: Sequence[RolloutStep], why: str) -> None:
     """Doubt the saved items that the context holds besides those of its last, `certain` steps."""
     lines = {(step.place.path, step.place.line) for step in certain}
     earlier = [pointer for pointer, saved in draft.saved.items() if (saved.path, saved.line) not in lines]

@@ -15,7 +15,7 @@ from promptkit.agents.codex.rebuild.tools import ToolProbe
 from promptkit.agents.codex.rollout.context import ContextLoader
 from promptkit.agents.codex.rollout.files import Rollouts
 from promptkit.agents.codex.rollout.lines import is_model_output
-from promptkit.agents.codex.rollout.steps import RequestPoint, Step, context_steps
+from promptkit.agents.codex.rollout.steps import RequestPoint, RolloutStep, context_steps
 from promptkit.agents.codex.rollout.timeline import Timeline
 from promptkit.apis.content import LABELS
 from promptkit.framing.codex import Layout, native_body
@@ -71,7 +71,7 @@ class Rebuilder:
             begins_with_gap=self._loader.begins_with_gap,
         )
 
-    def _carried_up_to(self, point: RequestPoint) -> Step | None:
+    def _carried_up_to(self, point: RequestPoint) -> RolloutStep | None:
         """Old versions retry with the same request, though the broken attempt's items stay in history."""
         head = point.head
         if not (self.setup.rules.retries_with_output or point.request.compaction):

@@ -124,10 +124,9 @@ def agent_layers(layers: Sequence[Layer], folders: Sequence[Path], problems: Pro
     """The files of custom agents by name: those in an `agents` folder, and those that a setting names."""
     agents = {}
     for folder in folders:
-        for layer in filter(
-            None, (read_layer(path, problems) for path in sorted(folder.glob("agents/*.toml")))
-        ):
-            agents[as_text(layer.table.get("name")) or layer.path.stem] = layer
+        for file in sorted(folder.glob("agents/*.toml")):
+            if found := read_layer(file, problems):
+                agents[as_text(found.table.get("name")) or file.stem] = found
     for layer in layers:
         for name, role in as_object(layer.table.get("agents")).items():
             path = named_file(replace(layer, table=as_object(role)), "config_file")

@@ -14,7 +14,10 @@ from promptkit.agents.codex.rollout.timeline import Timeline
 from promptkit.records.values import JsonObject, as_object
 
 _CONFIG_NOTE = "The configuration may have changed since the run."
-_TAKES_EVERYTHING = {"supports_reasoning_effort_updates": True, "input_modalities": ["image", "audio"]}
+_TAKES_EVERYTHING: JsonObject = {
+    "supports_reasoning_effort_updates": True,
+    "input_modalities": ["image", "audio"],
+}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

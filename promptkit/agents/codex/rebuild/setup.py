@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from promptkit.agents.codex.home import home_of
 from promptkit.agents.codex.rebuild.configuration import Configuration, ShownSettings, read_configuration
 from promptkit.agents.codex.rebuild.versions import VersionRules, version_rules
-from promptkit.agents.codex.rollout.header import Header, spawn_of
+from promptkit.agents.codex.rollout.header import RolloutHeader, spawn_of
 from promptkit.agents.codex.rollout.requests import SavedRequest
 from promptkit.agents.survey import seconds_of
 from promptkit.records.errors import Problems
@@ -28,7 +28,7 @@ class ThreadSetup:
 
     def __init__(
         self,
-        header: Header,
+        header: RolloutHeader,
         meta: JsonObject,
         problems: Problems,
         sources: Sources = _BUILT_IN_ONLY,
@@ -86,10 +86,8 @@ class ThreadSetup:
         """The tier that was asked for, and whether that is assumed because history does not state it."""
         tier, assumed = request.chosen_tier, False
         if tier is None and self.may_not_save_tier:
-            tier, assumed = (
-                as_text(self.configuration.get("service_tier")),
-                self.configuration.may_have_changed,
-            )
+            tier = as_text(self.configuration.get("service_tier"))
+            assumed = self.configuration.may_have_changed
             if not tier and self.rules.checks_tier and self.meta.get("originator") == "codex-tui":
                 # The terminal starts a thread at its model's own default.
                 facts = self.entry(request.model, request.time).facts or {}

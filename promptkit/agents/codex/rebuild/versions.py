@@ -151,9 +151,7 @@ def resumed_by(
     native = _shown(SIGNS, turns[0], rollouts)
     versions, version = {turns[0]: started_by}, started_by
     for before, turn in pairwise(turns):
-        if (
-            turn.version != before.version and turn.version
-        ):  # a revert begins a file with a version of its own
+        if turn.version and turn.version != before.version:  # a revert begins a file with its own version
             version = turn.version
         version = versions[turn] = _version_of(turn, version, started_by, native, rollouts)
     rollouts.release()

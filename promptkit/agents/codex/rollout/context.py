@@ -12,7 +12,7 @@ from promptkit.agents.codex.rollout.messages import (
     looks_typed,
     message_text,
 )
-from promptkit.agents.codex.rollout.steps import RequestPoint, Step, context_steps
+from promptkit.agents.codex.rollout.steps import RequestPoint, RolloutStep, context_steps
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 
 
@@ -32,13 +32,13 @@ class ContextLoader:
 
     def __init__(self, rollouts: Rollouts, imitations: Container[str] = ()) -> None:
         self._rollouts, self._imitations = rollouts, imitations
-        self._loaded: dict[Step, list[SavedItem]] = {}
+        self._loaded: dict[RolloutStep, list[SavedItem]] = {}
         self.begins_with_gap = False
         """Whether the start of the last context lay in a file that is missing."""
-        self.inferred: set[Step] = set()
+        self.inferred: set[RolloutStep] = set()
         """The checkpoints that saved only a summary, so that the rest had to be worked out."""
 
-    def at(self, head: Step | None) -> list[SavedItem]:
+    def at(self, head: RolloutStep | None) -> list[SavedItem]:
         """What can be had of the context."""
         loaded, steps = self._loaded, context_steps(head)
         self.begins_with_gap = bool(steps) and steps[0].kind == "gap"
@@ -46,7 +46,7 @@ class ContextLoader:
         self._rollouts.release()
         return [saved for items in self._loaded.values() for saved in items if saved.item]
 
-    def _load(self, step: Step) -> list[SavedItem]:
+    def _load(self, step: RolloutStep) -> list[SavedItem]:
         if step.kind == "gap":
             return []
         record, path, line = self._rollouts.record(step.place), step.place.path, step.place.line
@@ -73,7 +73,7 @@ class ContextLoader:
                 kept.append(SavedItem(item, details, path, line, typed))
         return kept
 
-    def _kept_by_old_compaction(self, checkpoint: Step) -> list[SavedItem]:
+    def _kept_by_old_compaction(self, checkpoint: RolloutStep) -> list[SavedItem]:
         """The thread's opening context and the user's own messages."""
         earlier, step = [], checkpoint.previous
         while step:

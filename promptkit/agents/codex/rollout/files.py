@@ -16,7 +16,7 @@ class EventItem(lines.Typed, gc=False):
     agent_thread_id: Any = None
 
 
-class Payload(lines.Payload, gc=False):
+class TimelinePayload(lines.RolloutPayload, gc=False):
     item: EventItem | None = None
     id: Any = None
     name: Any = None
@@ -31,16 +31,16 @@ class Payload(lines.Payload, gc=False):
     approval_policy: Any = None
 
 
-class Line(lines.Line, gc=False):
-    payload: Payload | None = None
+class TimelineLine(lines.RolloutLine, gc=False):
+    payload: TimelinePayload | None = None
 
 
 class Rollouts(RecordReader):
     """Reads the files of one thread."""
 
-    def lines(self, path: Path) -> Iterator[tuple[Place, Line, Payload]]:
+    def lines(self, path: Path) -> Iterator[tuple[Place, TimelineLine, TimelinePayload]]:
         with open_decoded(path, self.problems) as stream:
-            yield from placed(path, scan(stream, path, self.problems, Line))
+            yield from placed(path, scan(stream, path, self.problems, TimelineLine))
 
     def record(self, place: Place) -> JsonObject:
         record = self.at(place)
@@ -52,14 +52,14 @@ class Rollouts(RecordReader):
 
 
 def placed(
-    path: Path, scanned: Iterable[tuple[int, int, int, Line]]
-) -> Iterator[tuple[Place, Line, Payload]]:
+    path: Path, scanned: Iterable[tuple[int, int, int, TimelineLine]]
+) -> Iterator[tuple[Place, TimelineLine, TimelinePayload]]:
     """Each line with its place and its payload, which for a bare item is the line's own fields."""
     for number, offset, length, line in scanned:
         payload = line.payload
         if payload is None:
             if line.type in ("event_msg", "response_item"):
                 continue
-            payload = Payload(type=line.type, role=line.role, call_id=line.call_id)
+            payload = TimelinePayload(type=line.type, role=line.role, call_id=line.call_id)
             line.type = "response_item" if line.type in lines.ITEM_TYPES else line.type
         yield Place(path, number, offset, length), line, payload

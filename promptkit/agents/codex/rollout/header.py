@@ -31,7 +31,7 @@ class Base:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Header:
+class RolloutHeader:
     """One rollout file. A reverted thread has several."""
 
     path: Path
@@ -67,7 +67,7 @@ def meta_in(stream: BinaryIO, path: StrPath, problems: Problems) -> JsonObject:
     return {}
 
 
-def read_header(path: Path, problems: Problems) -> Header:
+def read_header(path: Path, problems: Problems) -> RolloutHeader:
     return header_of(read_meta(path, problems), path)
 
 
@@ -81,7 +81,7 @@ def spawn_of(meta: JsonObject) -> JsonObject:
     return as_object(subagent_of(meta).get("thread_spawn"))
 
 
-def header_of(meta: JsonObject, path: Path) -> Header:
+def header_of(meta: JsonObject, path: Path) -> RolloutHeader:
     named = _UUID.findall(path.name)
     thread = as_text(meta.get("id")) or (named[0] if named else path.name.partition(".")[0])
     spawn = spawn_of(meta)
@@ -89,10 +89,13 @@ def header_of(meta: JsonObject, path: Path) -> Header:
     forked_from = as_text(meta.get("forked_from_id")) or None
     base = _base(as_object(meta.get("history_base")))
     own_from = meta.get("subagent_history_start_ordinal")
-    return Header(
+    rollout = "" if base else thread  # a renamed file goes by its thread, unless it may be a revert's
+    if named and (base or thread in named):
+        rollout = named[-1]
+    return RolloutHeader(
         path=path,
         thread=thread,
-        rollout=named[-1] if named and (base or thread in named) else "" if base else thread,
+        rollout=rollout,
         relation="spawn" if spawner else "fork" if forked_from else "root",
         parent=spawner or forked_from,
         copied_from=None if base else forked_from,
@@ -104,20 +107,20 @@ def header_of(meta: JsonObject, path: Path) -> Header:
     )
 
 
-def files_by_thread(headers: Iterable[Header]) -> dict[str, list[Header]]:
+def files_by_thread(headers: Iterable[RolloutHeader]) -> dict[str, list[RolloutHeader]]:
     """Each thread's files, oldest first. Of two copies of one file, the longer counts."""
-    longest: dict[tuple[str, datetime | None, Base | None], Header] = {}
+    longest: dict[tuple[str, datetime | None, Base | None], RolloutHeader] = {}
     for header in headers:
         key = (header.thread, header.started, header.base)
         if key not in longest or os.path.getsize(header.path) > os.path.getsize(longest[key].path):
             longest[key] = header
-    threads: dict[str, list[Header]] = {}
+    threads: dict[str, list[RolloutHeader]] = {}
     for header in sorted(longest.values(), key=lambda file: file.started.timestamp() if file.started else 0):
         threads.setdefault(header.thread, []).append(header)
     return threads
 
 
-def thread_info(files: list[Header]) -> ThreadInfo:
+def thread_info(files: list[RolloutHeader]) -> ThreadInfo:
     first = files[0]
     return ThreadInfo(
         id=first.thread,

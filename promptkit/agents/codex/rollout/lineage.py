@@ -6,26 +6,26 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Protocol
 
-from promptkit.agents.codex.rollout.files import Line, Payload, Rollouts
-from promptkit.agents.codex.rollout.header import Base, Header, turn_predates
+from promptkit.agents.codex.rollout.files import Rollouts, TimelineLine, TimelinePayload
+from promptkit.agents.codex.rollout.header import Base, RolloutHeader, turn_predates
 from promptkit.agents.codex.rollout.requests import TURN_STARTS
 from promptkit.agents.codex.rollout.timeline import Cursor, Timeline
 from promptkit.files.places import Place
 from promptkit.records.values import value_hash
 
-_IsOwn = Callable[[Place, Line, Payload], bool]
+_IsOwn = Callable[[Place, TimelineLine, TimelinePayload], bool]
 
 
 class Relatives(Protocol):
-    def rollout(self, id: str, near: Path) -> Header | None:
+    def rollout(self, id: str, near: Path) -> RolloutHeader | None:
         """The file that other files call by this id."""
 
-    def older_siblings(self, file: Header) -> list[Header]:
+    def older_siblings(self, file: RolloutHeader) -> list[RolloutHeader]:
         """The earlier copies of the thread that this file copied."""
 
 
 def read_timeline(
-    files: list[Header], relatives: Relatives, rollouts: Rollouts, *, line_limit: int | None = None
+    files: list[RolloutHeader], relatives: Relatives, rollouts: Rollouts, *, line_limit: int | None = None
 ) -> Timeline:
     """The timeline of the thread that wrote these files; with `line_limit`, only of each file's start."""
     feeder = _Feeder(files, relatives, rollouts, line_limit)
@@ -42,20 +42,20 @@ def read_timeline(
 
 class _Feeder:
     def __init__(
-        self, files: list[Header], relatives: Relatives, rollouts: Rollouts, limit: int | None
+        self, files: list[RolloutHeader], relatives: Relatives, rollouts: Rollouts, limit: int | None
     ) -> None:
         self.timeline = Timeline(rollouts)
         self._relatives, self._rollouts, self._limit = relatives, rollouts, limit
         self._revert_targets = {file.base for file in files[1:] if file.base}
         self._marks: dict[Base, tuple[Cursor, int]] = {}
 
-    def go_to_start(self, file: Header, *, is_revert: bool) -> None:
+    def go_to_start(self, file: RolloutHeader, *, is_revert: bool) -> None:
         if file.base in self._marks:
             self.timeline.revert(*self._marks[file.base])
             return
         if is_revert:
             self.timeline.revert(Cursor(), 0)
-        bases: list[tuple[Header, int]] = []
+        bases: list[tuple[RolloutHeader, int]] = []
         while file.base:
             base = self._relatives.rollout(file.base.rollout, file.path)
             if base is None or any(base == earlier for earlier, _ in bases):
@@ -70,7 +70,7 @@ class _Feeder:
         for base, end in reversed(bases):
             self.feed(base, end, is_own=lambda *_: False)
 
-    def feed(self, file: Header, end: int | None, is_own: _IsOwn | None) -> None:
+    def feed(self, file: RolloutHeader, end: int | None, is_own: _IsOwn | None) -> None:
         """Feed a file up to ordinal `end`. Its lines are inherited until `is_own` first accepts one."""
         timeline = self.timeline
         timeline.start_file(file.version)
@@ -88,7 +88,7 @@ class _Feeder:
         for target in targets:
             self._mark(file, target)
 
-    def own_part(self, file: Header) -> _IsOwn | None:
+    def own_part(self, file: RolloutHeader) -> _IsOwn | None:
         """A test for the first line that a file did not copy, or None if it copied none."""
         start = file.own_from_ordinal
         if start is not None and any(line.ordinal for _, line, _ in self._rollouts.lines(file.path)):
@@ -108,7 +108,7 @@ class _Feeder:
         siblings = self._relatives.older_siblings(file)
         return self._beyond_copy_of(siblings) if siblings else None
 
-    def _beyond_copy_of(self, elders: list[Header]) -> _IsOwn:
+    def _beyond_copy_of(self, elders: list[RolloutHeader]) -> _IsOwn:
         """Without ordered ids, the first turn, item or total that its elders lack is a file's own."""
         turns, contents = set[str](), set[object]([None])
         for place, line, payload in chain.from_iterable(self._rollouts.lines(one.path) for one in elders):
@@ -117,23 +117,23 @@ class _Feeder:
             elif not turns:
                 contents.add(self._content(place, line, payload))
 
-        def is_own(place: Place, line: Line, payload: Payload) -> bool:
+        def is_own(place: Place, line: TimelineLine, payload: TimelinePayload) -> bool:
             if turns:
                 return payload.type in TURN_STARTS and payload.turn_id not in turns
             return self._content(place, line, payload) not in contents
 
         return is_own
 
-    def _content(self, place: Place, line: Line, payload: Payload) -> object:
+    def _content(self, place: Place, line: TimelineLine, payload: TimelinePayload) -> object:
         """What is equal in an item or a token count and its copy. None for any other line."""
         if line.type == "response_item":
             return value_hash(self._rollouts.payload(place))
         total = payload.info and payload.info.total_token_usage
         return total.tokens() if total else None
 
-    def _mark(self, file: Header, ordinal: int) -> None:
+    def _mark(self, file: RolloutHeader, ordinal: int) -> None:
         self._marks[Base(file.rollout, ordinal)] = (replace(self.timeline.cursor), len(self.timeline.steps))
 
 
-def _turn_ids(lines: Iterator[tuple[Place, Line, Payload]]) -> Iterator[str]:
+def _turn_ids(lines: Iterator[tuple[Place, TimelineLine, TimelinePayload]]) -> Iterator[str]:
     return (payload.turn_id for _, _, payload in lines if payload.type in TURN_STARTS and payload.turn_id)

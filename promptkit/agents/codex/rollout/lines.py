@@ -93,7 +93,7 @@ class AppliedSettings(Struct, gc=False):
     service_tier: Any = None
 
 
-class Payload(Struct, gc=False):
+class RolloutPayload(Struct, gc=False):
     """Every kind of payload in one shape."""
 
     type: str | None = None
@@ -116,7 +116,7 @@ class Payload(Struct, gc=False):
     history_base: Any = None
 
 
-class Line(Struct, gc=False):
+class RolloutLine(Struct, gc=False):
     type: str | None = None
     timestamp: Any = None
     ordinal: int | None = None

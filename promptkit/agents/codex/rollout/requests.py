@@ -10,7 +10,7 @@ from typing import Any, Literal, cast
 from msgspec import Struct
 from msgspec.structs import replace
 
-from promptkit.agents.codex.rollout.lines import AppliedSettings, Payload, TokenInfo, is_model_output
+from promptkit.agents.codex.rollout.lines import AppliedSettings, RolloutPayload, TokenInfo, is_model_output
 from promptkit.agents.survey import RequestUsage, seconds
 from promptkit.records.usage import Tokens
 from promptkit.records.values import as_text
@@ -111,7 +111,7 @@ class RequestFinder(Struct, array_like=True, gc=False):
     unclaimed: Tokens | None = None
     """The usage of that count, while no request has it."""
 
-    def item(self, kind: str, item: Payload, sequence: Any) -> None:
+    def item(self, kind: str, item: RolloutPayload, sequence: Any) -> None:
         if kind.endswith("_output"):
             # With sequence numbers, a result that arrives mid-response need not end it.
             self.receiving = self.receiving and self.sequence is not None
@@ -129,7 +129,7 @@ class RequestFinder(Struct, array_like=True, gc=False):
                 self.awaits_reply = True
             self.receiving, self.last = False, "input"
 
-    def event(self, name: str | None, event: Payload) -> None:
+    def event(self, name: str | None, event: RolloutPayload) -> None:
         """`name` is the event's type, or that of the item which it completes."""
         if name == "token_count":
             self._token_count(event.info)
@@ -147,7 +147,7 @@ class RequestFinder(Struct, array_like=True, gc=False):
         elif name in _REVIEW_ENDS:
             self.outside_requests = True
 
-    def record(self, kind: str, payload: Payload) -> None:
+    def record(self, kind: str, payload: RolloutPayload) -> None:
         """Any line that is neither an item nor an event."""
         if kind == "token_usage_record":
             self._usage_record(payload)
@@ -214,7 +214,7 @@ class RequestFinder(Struct, array_like=True, gc=False):
     def _is_importing(self) -> bool:
         return self.in_turn and (self.turn or "").startswith(_IMPORTED_TURN)
 
-    def _turn_context(self, context: Payload) -> None:
+    def _turn_context(self, context: RolloutPayload) -> None:
         # Where turns have ids their starts are saved, so this one comes with items that a client injects.
         self.outside_requests = bool(context.turn_id) and not self.in_turn
         self._enter(context.turn_id)
@@ -245,7 +245,7 @@ class RequestFinder(Struct, array_like=True, gc=False):
             provider=as_text(applied.model_provider_id) or None,
         )
 
-    def _checkpoint(self, checkpoint: Payload) -> None:
+    def _checkpoint(self, checkpoint: RolloutPayload) -> None:
         """The compaction's own request has left its usage, or its summary as a reply, or nothing."""
         is_local, response_id = bool(checkpoint.message), as_text(checkpoint.compaction_response_id)
         latest = self.found[-1] if self.running else None
@@ -268,7 +268,7 @@ class RequestFinder(Struct, array_like=True, gc=False):
         self._boundary()
         self.count_due = True  # the count after a checkpoint is an estimate, not an attempt
 
-    def _usage_record(self, record: Payload) -> None:
+    def _usage_record(self, record: RolloutPayload) -> None:
         tokens = record.usage.tokens() if record.usage else None
         request = self.found[-1] if self.found else None
         if request and request.response_id:

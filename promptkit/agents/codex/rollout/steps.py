@@ -43,7 +43,7 @@ class Turn(Struct, eq=False):
     """The first line of each kind that it wrote, by which its version and its settings show."""
 
 
-class Step(Struct, eq=False, kw_only=True):
+class RolloutStep(Struct, eq=False, kw_only=True):
     """A line that matters. A `gap` stands for inherited history whose file is missing."""
 
     kind: StepKind
@@ -56,7 +56,7 @@ class Step(Struct, eq=False, kw_only=True):
     """How many of the thread's own requests had begun."""
     role: str | None = None
     call_id: str | None = None
-    previous: "Step | None" = None
+    previous: "RolloutStep | None" = None
     point: "RequestPoint | None" = None
     """The request whose response produced this."""
     typed: bool = False
@@ -72,7 +72,7 @@ class RequestPoint(Struct, eq=False, kw_only=True):
     """One request, as the last step of context that it carried."""
 
     request: SavedRequest
-    head: Step | None
+    head: RolloutStep | None
     settings: Settings
     state: ThreadState
     turn: Turn
@@ -82,11 +82,11 @@ class RequestPoint(Struct, eq=False, kw_only=True):
     index: int | None
     """None if it was inherited."""
     after: tuple[Rewrite, ...]
-    restart: Step | None = None
+    restart: RolloutStep | None = None
     """The last output item after which the response seems to begin again, as it does after a retry."""
 
 
-def context_steps(head: Step | None) -> list[Step]:
+def context_steps(head: RolloutStep | None) -> list[RolloutStep]:
     """The steps in context at `head`, oldest first. Only the first can be a checkpoint or a gap."""
     steps = []
     while head:

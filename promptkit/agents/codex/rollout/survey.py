@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from msgspec import field
 
-from promptkit.agents.codex.rollout.lines import IGNORED_LINES, ITEM_TYPES, Line, Payload, Typed
+from promptkit.agents.codex.rollout.lines import IGNORED_LINES, ITEM_TYPES, RolloutLine, RolloutPayload, Typed
 from promptkit.agents.codex.rollout.requests import EVENTS, PROMPTS, RequestFinder
 from promptkit.agents.survey import Content, ToolResult, seconds, text_size, title_of
 from promptkit.records.values import JsonObject, as_objects, as_text
@@ -18,20 +18,20 @@ class _EventItem(Typed, gc=False):
     content: Any = None
 
 
-class _Payload(Payload, gc=False):
+class _SurveyPayload(RolloutPayload, gc=False):
     item: _EventItem | None = None
     output: Content = None
     thread_name: Any = None
 
 
-class _Line(Line, gc=False):
-    payload: _Payload | None = None
+class _SurveyLine(RolloutLine, gc=False):
+    payload: _SurveyPayload | None = None
     content: Any = None
     output: Content = None
 
 
 class CodexSurvey(RequestFinder, tag="codex", array_like=True, gc=False):
-    shape: ClassVar = _Line
+    shape: ClassVar = _SurveyLine
 
     meta: JsonObject = field(default_factory=dict)
     """The file's own `session_meta` payload, less its long texts."""
@@ -42,7 +42,7 @@ class CodexSurvey(RequestFinder, tag="codex", array_like=True, gc=False):
     """The ordinal and the tier of each settings event, for the files that go on from this one."""
     unknown: dict[str, int] = field(default_factory=dict)
 
-    def take(self, lines: Iterable[_Line]) -> None:
+    def take(self, lines: Iterable[_SurveyLine]) -> None:
         for line in lines:
             kind, payload = line.type, line.payload
             self.timestamp, self.ordinal = line.timestamp or self.timestamp, line.ordinal
@@ -69,7 +69,7 @@ class CodexSurvey(RequestFinder, tag="codex", array_like=True, gc=False):
     def set_meta(self, meta: JsonObject) -> None:
         self.meta = {key: value for key, value in meta.items() if key not in _BULKY_META}
 
-    def _take_item(self, item: _Payload, sequence: Any) -> None:
+    def _take_item(self, item: _SurveyPayload, sequence: Any) -> None:
         kind = item.type or ""
         self.item(kind, item, sequence)
         if kind.endswith("_output"):
@@ -78,21 +78,21 @@ class CodexSurvey(RequestFinder, tag="codex", array_like=True, gc=False):
         if kind not in ITEM_TYPES and kind != "other":
             self._note_unknown(f"response_item/{kind}")
 
-    def _take_record(self, kind: str, payload: _Payload) -> None:
+    def _take_record(self, kind: str, payload: _SurveyPayload) -> None:
         self.record(kind, payload)
         if kind not in _KNOWN_LINES:
             self._note_unknown(kind)
 
-    def _bare_line(self, kind: str, line: _Line) -> None:
+    def _bare_line(self, kind: str, line: _SurveyLine) -> None:
         if kind in ITEM_TYPES:
             if line.role == "user" and not self.prompt:
                 texts = (as_text(part.get("text")) for part in as_objects(line.content))
                 self.prompt = title_of(text for text in texts if not text.startswith("<"))
             self._take_item(
-                _Payload(type=kind, role=line.role, call_id=line.call_id, output=line.output), None
+                _SurveyPayload(type=kind, role=line.role, call_id=line.call_id, output=line.output), None
             )
         elif kind not in ("event_msg", "response_item"):
-            self._take_record(kind, _Payload())
+            self._take_record(kind, _SurveyPayload())
 
     def _note_unknown(self, kind: str) -> None:
         self.unknown[kind] = self.unknown.get(kind, 0) + 1

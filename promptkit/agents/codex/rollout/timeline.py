@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 from msgspec import structs
 
-from promptkit.agents.codex.rollout.files import Line, Payload, Rollouts, placed
+from promptkit.agents.codex.rollout.files import Rollouts, TimelineLine, TimelinePayload, placed
 from promptkit.agents.codex.rollout.lines import IGNORED_LINES, ITEM_TYPES, is_model_output
 from promptkit.agents.codex.rollout.messages import labelled_as_typed, looks_typed, message_text
 from promptkit.agents.codex.rollout.requests import NEVER_SENT, RequestFinder, Settings
 from promptkit.agents.codex.rollout.steps import (
     RequestPoint,
     Rewrite,
-    Step,
+    RolloutStep,
     StepKind,
     ThreadState,
     Turn,
@@ -36,7 +36,7 @@ _SHOWN_EVENTS = frozenset({"agent_message", "plan", "error", "warning", "stream_
 class Cursor:
     """Where reading stands. A revert goes back to a copy of it."""
 
-    head: Step | None = None
+    head: RolloutStep | None = None
     settings: Settings = Settings()  # noqa: RUF009
     state: ThreadState = ThreadState()  # noqa: RUF009
     opening: tuple[str | None, str | None] | None = None
@@ -48,7 +48,7 @@ class Timeline:
     """The steps and requests of one thread."""
 
     def __init__(self, rollouts: Rollouts) -> None:
-        self.steps: list[Step] = []
+        self.steps: list[RolloutStep] = []
         self.points: list[RequestPoint] = []
         """The thread's own requests."""
         self.cursor = Cursor()
@@ -76,7 +76,7 @@ class Timeline:
         self._finder = RequestFinder(settings=settings, totals=self._finder.totals)
         self._turn = Turn(version)
 
-    def feed(self, place: Place, line: Line, payload: Payload) -> None:
+    def feed(self, place: Place, line: TimelineLine, payload: TimelinePayload) -> None:
         finder, kind = self._finder, line.type or ""
         finder.timestamp, finder.ordinal = line.timestamp or finder.timestamp, line.ordinal
         if kind == "response_item":
@@ -95,7 +95,7 @@ class Timeline:
 
     def read_on(self) -> bool:
         """Feed the lines that were added to the last file. False if it has not simply grown."""
-        scanned = self._tail.added(Line, self._rollouts.problems) if self._tail else None
+        scanned = self._tail.added(TimelineLine, self._rollouts.problems) if self._tail else None
         if scanned is None or self._last_place is None or self.cursor.inherited:
             return False
         added = list(placed(self._last_place.path, scanned))
@@ -140,7 +140,7 @@ class Timeline:
             self.points.append(self._latest)
         return self._latest
 
-    def _item(self, place: Place, item: Payload, sequence: object) -> None:
+    def _item(self, place: Place, item: TimelinePayload, sequence: object) -> None:
         kind = item.type or ""
         self._finder.item(kind, item, sequence)
         self._place_new_request()
@@ -158,7 +158,7 @@ class Timeline:
             self._input(step, item)
         step.previous, self.cursor.head = self.cursor.head, step
 
-    def _output(self, step: Step, *, is_numbered: bool) -> None:
+    def _output(self, step: RolloutStep, *, is_numbered: bool) -> None:
         point, head = self._latest, self.cursor.head
         step.point = point
         self._turn.samples.setdefault("output", step.place)
@@ -167,7 +167,7 @@ class Timeline:
         if step.type == "reasoning" or step.role == head.role == "assistant":
             point.restart = head
 
-    def _input(self, step: Step, item: Payload) -> None:
+    def _input(self, step: RolloutStep, item: TimelinePayload) -> None:
         if step.type == "configuration_update":
             self._set(updates_effort=True)
         if step.type != "message":
@@ -178,14 +178,12 @@ class Timeline:
             step.steers = step.typed and self._is_mid_turn()
             if step.typed:
                 self._turn.samples.setdefault("prompt", step.place)
-        sends_ids, is_hooks_own_id = (
-            self.cursor.state.sends_ids,
-            bool(item.id) and "_" not in as_text(item.id),
-        )
+        sends_ids = self.cursor.state.sends_ids
+        is_hooks_own_id = bool(item.id) and "_" not in as_text(item.id)
         if sends_ids != bool(item.id) and not is_hooks_own_id:
             self._set(sends_ids=bool(item.id) or (step.inherited and sends_ids))
 
-    def _event(self, place: Place, event: Payload) -> None:
+    def _event(self, place: Place, event: TimelinePayload) -> None:
         name = as_text(event.item.type if event.item else event.type)
         self._finder.event(name, event)
         name = _EVENT_ALIASES.get(name, name)
@@ -214,13 +212,13 @@ class Timeline:
         else:
             self._note_activity(name, event)
 
-    def _cut_it_short(self, last: Step, event: str) -> bool:
+    def _cut_it_short(self, last: RolloutStep, event: str) -> bool:
         """Whether the last item is the steer or the notice of an abort, which is saved before its event."""
         if event == "turn_aborted" and last.type == "message" and not last.typed:
             return message_text(self._rollouts.payload(last.place)).startswith("<turn_aborted>")
         return event == "user_message" and last.role == "user"
 
-    def _note_activity(self, name: str, event: Payload) -> None:
+    def _note_activity(self, name: str, event: TimelinePayload) -> None:
         if name in ("McpToolCall", "mcp_tool_call_end"):
             self.called.add("mcp__")
         call_id = event.item.id if event.item else event.event_id or event.call_id
@@ -243,7 +241,7 @@ class Timeline:
     def _is_mid_turn(self) -> bool:
         return self._finder.in_turn and self._finder.running
 
-    def _record(self, place: Place, kind: str, payload: Payload) -> None:
+    def _record(self, place: Place, kind: str, payload: TimelinePayload) -> None:
         self._finder.record(kind, payload)
         self._place_new_request()
         self._turn.samples.setdefault(kind, place)
@@ -256,7 +254,7 @@ class Timeline:
         elif kind not in IGNORED_LINES and kind != "token_usage_record":
             self.unknown_types[kind] += 1
 
-    def _turn_context(self, context: Payload) -> None:
+    def _turn_context(self, context: TimelinePayload) -> None:
         point, self.models[context.model] = self._latest, None
         if point and point.request.next_model and not point.settings.next_model:
             # Only now does it show what the compaction before this line was for.
@@ -298,7 +296,7 @@ class Timeline:
             self._set(doubtful_steps=min(doubtful, left))
         self._undo(undone)
 
-    def _undo(self, steps: list[Step]) -> None:
+    def _undo(self, steps: list[RolloutStep]) -> None:
         for step in steps:
             step.rolled_back = True
         self._note_rewrite("rollback")
@@ -310,8 +308,8 @@ class Timeline:
     def _set(self, **changes: object) -> None:
         self.cursor.state = structs.replace(self.cursor.state, **changes)
 
-    def _step(self, kind: StepKind, type: str, place: Place) -> Step:
-        step = Step(
+    def _step(self, kind: StepKind, type: str, place: Place) -> RolloutStep:
+        step = RolloutStep(
             kind=kind,
             type=type,
             place=place,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from promptkit.agents.codex.rollout.files import Rollouts
 from promptkit.agents.codex.rollout.messages import context_tag, labels_of
-from promptkit.agents.codex.rollout.steps import Step
+from promptkit.agents.codex.rollout.steps import RolloutStep
 from promptkit.agents.codex.rollout.timeline import Timeline
 from promptkit.apis.content import text_of
 from promptkit.apis.entries import call_entries
@@ -16,7 +16,7 @@ _ECHOES: dict[str, EntryKind] = {"user_message": "user", "agent_message": "assis
 _EVENT_KINDS: dict[str, EntryKind] = {**_ECHOES, "plan": "plan", "error": "error"}
 
 
-class Transcript:
+class RolloutTranscript:
     """Tells a timeline's steps, and can go on as the timeline grows."""
 
     def __init__(self, timeline: Timeline, rollouts: Rollouts) -> None:
@@ -25,8 +25,8 @@ class Transcript:
         self._answered: set[str | None] = set()
         self._turns_with_message: set[tuple[str | None, str | None]] = set()
         self._tool_names: dict[str | None, str] = {}
-        self._open_turn: Step | None = None
-        self._unsettled: list[tuple[Step, tuple[bool, ...], list[Entry]]] = []
+        self._open_turn: RolloutStep | None = None
+        self._unsettled: list[tuple[RolloutStep, tuple[bool, ...], list[Entry]]] = []
         """The steps that later lines may say more about, each with how it was told."""
 
     def entries(self) -> Iterator[Entry]:
@@ -67,29 +67,29 @@ class Transcript:
                 self._turns_with_message.add((step.turn, step.role))
         self._noted = len(steps)
 
-    def _is_unsettled(self, step: Step, entries: list[Entry]) -> bool:
+    def _is_unsettled(self, step: RolloutStep, entries: list[Entry]) -> bool:
         """Only open calls and the latest steps are kept, so that a long thread is not held in memory."""
         is_recent = step.requests_before + 1 >= len(self._timeline.points)
         return is_recent or any(entry.status == "open" for entry in entries)
 
-    def _manner(self, step: Step) -> tuple[bool, ...]:
+    def _manner(self, step: RolloutStep) -> tuple[bool, ...]:
         return self._is_shown(step), step.typed, step.steers
 
-    def _is_shown(self, step: Step) -> bool:
+    def _is_shown(self, step: RolloutStep) -> bool:
         """Events repeat messages, and are shown only where the message itself was not saved."""
         if step.kind == "event" and step.type in _ECHOES:
             return (step.turn, _ECHOES[step.type]) not in self._turns_with_message
         # A local compaction's reply is shown once, as its checkpoint.
         return not (step.kind == "item" and step.point and step.point.request.compaction)
 
-    def _placed(self, entry: Entry, step: Step, payload: JsonObject) -> Entry:
+    def _placed(self, entry: Entry, step: RolloutStep, payload: JsonObject) -> Entry:
         entry.time, entry.turn, entry.item = parse_time(step.timestamp), entry.turn or step.turn, payload
         entry.inherited, entry.rolled_back = step.inherited, step.rolled_back
         entry.path, entry.line = str(step.place.path), step.place.line
         self._settle(entry, step)
         return entry
 
-    def _settle(self, entry: Entry, step: Step) -> None:
+    def _settle(self, entry: Entry, step: RolloutStep) -> None:
         """Fill in what only later lines tell."""
         if point := step.point:
             entry.request, entry.response_id = point.index, point.request.response_id
@@ -98,7 +98,7 @@ class Transcript:
             entry.status = "completed" if step.call_id is None or step.call_id in self._answered else "open"
             entry.child = self._timeline.children.get(step.call_id or "")
 
-    def _entries(self, step: Step, payload: JsonObject) -> list[Entry]:
+    def _entries(self, step: RolloutStep, payload: JsonObject) -> list[Entry]:
         if step.kind == "gap":
             return [Entry(kind="warning", text="The file that this thread continues is missing.")]
         if step.kind == "checkpoint":
@@ -115,12 +115,12 @@ class Transcript:
             return [Entry(kind="tool_result", text=text, label=name, call_id=step.call_id, status=status)]
         return _message(step, payload)
 
-    def _tool_call(self, step: Step, call: JsonObject) -> list[Entry]:
+    def _tool_call(self, step: RolloutStep, call: JsonObject) -> list[Entry]:
         entry, *plans = call_entries(call, step.call_id)
         self._tool_names[step.call_id] = entry.label
         return [entry, *plans]
 
-    def _event(self, step: Step, event: JsonObject) -> list[Entry]:
+    def _event(self, step: RolloutStep, event: JsonObject) -> list[Entry]:
         if step.type == "task_started":
             unfinished, self._open_turn = self._open_turn, step
             if not unfinished:
@@ -140,7 +140,7 @@ class Transcript:
         return [Entry(kind=_EVENT_KINDS.get(step.type, "warning"), text=text)]
 
 
-def _message(step: Step, item: JsonObject) -> list[Entry]:
+def _message(step: RolloutStep, item: JsonObject) -> list[Entry]:
     text = content_text(item.get("content"))
     if step.typed:
         return [Entry(kind="user", text=text, steering="committed" if step.steers else None)]
