@@ -21,7 +21,7 @@ from promptkit.records.rebuilt import Rebuilt, RequestInfo
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread, ThreadInfo
 from promptkit.records.transcript import Checkpoint, Entry, Steer, parse_time
-from promptkit.records.usage import ExtraUsage, cache_miss_of, extra_usage, priced_by
+from promptkit.records.usage import ExtraUsage, cache_miss_of, extra_usage, priced_by, web_searches
 from promptkit.records.values import JsonObject, as_object
 
 if TYPE_CHECKING:
@@ -211,6 +211,7 @@ def _request_info(request: RequestState, *, after_compaction: bool) -> RequestIn
         extra=tuple(extra),
         partial=bool(broken),
         refused=last.refused and not extra and not broken,
+        web_searches=sum(web_searches(one.details, one.output) for one in (*request.earlier, last)),
         cache_miss=cache_miss_of(last.details),
     )
 

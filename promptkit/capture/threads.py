@@ -21,7 +21,7 @@ from promptkit.records.sources import Sources
 from promptkit.records.text import Origin, Span
 from promptkit.records.thread import Thread, ThreadInfo
 from promptkit.records.transcript import Entry
-from promptkit.records.usage import cache_miss_of, extra_usage, priced_by
+from promptkit.records.usage import cache_miss_of, extra_usage, priced_by, web_searches
 from promptkit.records.values import JsonObject, as_object, compact, loads
 from promptkit.records.wire import Wire
 
@@ -162,6 +162,7 @@ def _request_info(index: int, wire: Wire) -> RequestInfo:
         extra=extra_usage(as_object(wire.details.get("usage"))),
         partial=bool(wire.usage) and wire.error is not None and wire.api == "messages",
         refused=wire.refused,
+        web_searches=web_searches(wire.details, wire.output),
         cache_miss=cache_miss_of(wire.details),
     )
 

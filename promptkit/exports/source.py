@@ -2,23 +2,19 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import msgspec
 
 from promptkit.agents.survey import TITLE_LENGTH
-from promptkit.archive.catalog.pricing import load_prices
-from promptkit.archive.catalog.store import Store, cache_file
-from promptkit.archive.catalog.threads import Catalog, open_families
+from promptkit.archive.catalog.threads import Catalog, ThreadOpener
 from promptkit.archive.listing import ListedThread
 from promptkit.archive.usage.requests import Response, responses
 from promptkit.exports.progress import Meter
 from promptkit.exports.selection import with_ancestors
 from promptkit.prices.costs import Prices
 from promptkit.records.errors import InputError
-from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
 from promptkit.records.transcript import Entry
 from promptkit.records.values import Json, JsonObject, compact
@@ -55,9 +51,8 @@ class Source:
         self.problems = catalog.problems
         self.redacts = secrets is not None
         self._catalog, self._secrets, self._meter = catalog, secrets, meter
-        self._wanted = {listed.id for listed in threads}
         self._masker = Masker()
-        self._opened: dict[str, Thread] = {}
+        self._opener = ThreadOpener(catalog, (listed.id for listed in threads), None, catalog.problems)
         self.responses = defaultdict[str, list[Response]](list)
         """Every counted response by its thread, also of the threads that these inherit from."""
         for response in responses(catalog, with_ancestors(catalog, threads)):
@@ -65,22 +60,16 @@ class Source:
 
     @cached_property
     def prices(self) -> Prices:
-        with closing(Store(cache_file(self._catalog.roots))) as store:
-            return load_prices(store)
+        return self._catalog.prices()
 
     def open(self, listed: ListedThread) -> Thread | None:
         """None, with a problem, for a thread whose files have become unreadable."""
-        accounts, problems = self._catalog.accounts, self._catalog.problems
         self._meter.reach(*listed.paths)
         try:
-            if listed.id not in self._opened:
-                family = accounts[listed.id][0]  # the one it is counted from
-                relatives = open_families([family], Sources(), problems)
-                wanted = relatives.keys() & self._wanted
-                self._opened |= {id: relatives[id] for id in wanted if accounts[id][0] is family}
-            return self._opened.pop(listed.id)
-        except (InputError, KeyError):
-            problems.add(f"left out the transcript of {listed.id}, which is no longer there", listed.paths[0])
+            return self._opener.open(listed.id)
+        except InputError:
+            cause = f"left out the transcript of {listed.id}, which is no longer there"
+            self._catalog.problems.add(cause, listed.paths[0])
             return None
 
     def title(self, listed: ListedThread) -> str:

@@ -77,6 +77,8 @@ def _find_model(model: str, provider: str | None) -> "tuple[Provider, ModelInfo]
     if _LOCAL_MODEL.search(model) or _LOCAL_PROVIDER.search(provider or ""):
         return None
     named = _seller(prices.providers, provider) if provider else None
+    if named == "aws" and bare.startswith("claude"):
+        named = None  # the name lacks its routing, so take the lowest price, which is the maker's
     sellers: list[str | None] = [named] if named else []
     if _ONLY_HOSTED.search(bare) or not (provider or _WEIGHTS.search(bare)):
         sellers.append("aws" if "anthropic." in bare else None)  # None is the model's maker

@@ -43,6 +43,8 @@ class RequestInfo:
     """Whether the provider turned the attempt away, so that it used no tokens."""
     summed: bool = False
     """Whether its tokens were saved only as part of the next request's `usage`, so that none are missing."""
+    web_searches: int = 0
+    """Those that the provider ran for it, each of which has a fee."""
     cache_miss: CacheMiss | None = None
     reported: datetime | None = None
     """When its usage was reported, where history tells that apart from `time`."""

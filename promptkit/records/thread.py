@@ -1,7 +1,7 @@
 """The one interface through which commands and the viewer read any agent's history."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Container, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import islice
@@ -90,9 +90,9 @@ class Thread(ABC):
         """Requests that were billed but are no part of the conversation, such as one for a title."""
         return ()
 
-    def own_total(self) -> "Usage | None":
-        """The agent's own sum for this thread, which may cover requests that its history no longer shows."""
-        return None
+    def own_totals(self) -> "Mapping[str, Usage]":
+        """The agent's own sums by model, or under "" for all. They may cover requests that are not shown."""
+        return {}
 
     def rearranged(self) -> Collection[int]:
         """The requests that may lay out earlier items anew, though nothing rewrote the context."""

@@ -160,21 +160,6 @@ def _host(provider: str) -> str:
         return "unknown"
 
 
-def billed_apart(iterations: Sequence[tuple[str | None, str | None, int]]) -> list[int]:
-    """The places of the iterations that a Messages reply's counts leave out. Each is (type, model, output).
-
-    Ordinary iterations only break those counts down, unless another model took over. An attempt that
-    was declined before it wrote anything is, as a rule, not billed.
-    """
-    serving = {model for kind, model, _ in iterations if kind == "fallback_message"}
-    declined = {model for kind, model, output in iterations if serving and kind == "message" and output}
-    return [
-        place
-        for place, (kind, model, _) in enumerate(iterations)
-        if kind in ("advisor_message", "compaction") or (kind == "message" and model in declined - serving)
-    ]
-
-
 def extra_among(iterations: Sequence[ExtraUsage]) -> tuple[ExtraUsage, ...]:
     """Those iterations of a Messages reply that its own counts leave out.
 

@@ -5,7 +5,7 @@ from collections import Counter
 import promptkit as pk
 from promptkit.archive.catalog.threads import open_catalog
 from promptkit.records.errors import Problems
-from promptkit.records.usage import usage_of
+from promptkit.records.usage import Usage, usage_of
 
 
 def disagreements(path):
@@ -19,13 +19,13 @@ def disagreements(path):
 
 def _counted(used):
     answered = (request for request in used.requests if request.tokens)
-    return Counter((one.model, one.service, usage_of(one.tokens)) for one in answered)
+    return Counter((one.model, one.service, usage_of(one.tokens), one.web_searches) for one in answered)
 
 
 def _read(thread):
     for request in (*thread.requests(), *thread.side_requests()):
-        if request.usage:
-            yield request.model, request.service, request.usage
+        if usage := Usage() if request.summed else request.usage:
+            yield request.model, request.service, usage, request.web_searches
         for extra in request.extra:
             if extra.usage:
-                yield extra.model or request.model, request.service, extra.usage
+                yield extra.model or request.model, request.service, extra.usage, 0

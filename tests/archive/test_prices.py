@@ -12,7 +12,8 @@ import promptkit as pk
 from promptkit.prices.costs import Prices
 from promptkit.prices.rates import Rates
 from promptkit.records.usage import Service, extra_usage, priced_by, service_of
-from tests.archive.histories import Transcript, spending
+from tests.archive.agreement import disagreements
+from tests.archive.histories import OldRollout, Transcript, spending
 
 PRICES = Prices()
 MODELS = ["gpt-6-luna", "gpt-5.5", "claude-opus-4-6", "claude-opus-5", "claude-sonnet-4-5", "deepseek-chat"]
@@ -134,6 +135,41 @@ def test_bedrock_is_priced_by_the_routing_that_was_asked_for(routing, rate):
 )
 def test_a_price_that_the_region_may_raise_is_assumed(host, assumed):
     assert priced_by({"model": "claude-sonnet-4-6"}, {}, f"https://{host}/v1")[1].assumed is assumed
+
+
+def test_a_transcript_from_a_cloud_platform_is_priced_as_assumed_until_the_user_gives_a_rate(tmp_path):
+    path = Transcript().user("Hi.").reply("msg_bdrk_1", 100_000, 0).save(tmp_path)
+    total = pk.usage(path).total
+    assert (total.cost_usd, total.assumed, total.complete) == (Decimal("0.5"), 1, False)
+    (tmp_path / "prices.toml").write_text('[[price]]\nmodel = "claude-opus-4-6"\ninput = 5.5\noutput = 0\n')
+    total = pk.usage(path, prices=tmp_path / "prices.toml").total
+    assert (total.cost_usd, total.complete) == (Decimal("0.55"), True)
+
+
+def test_an_attempt_declined_before_any_output_is_missing(tmp_path):
+    declined = {"type": "message", "model": "claude-fable-5", "input_tokens": 90}
+    served = {"type": "fallback_message", "model": "claude-opus-4-6", "input_tokens": 100}
+    total = pk.usage(
+        Transcript().user("Hi.").reply("a", 100, iterations=[declined, served]).save(tmp_path)
+    ).total
+    assert (total.usage.input, total.missing, total.complete) == (100, 1, False)
+
+
+def test_the_fees_for_web_searches_stand_beside_the_total(tmp_path, cli):
+    actions = [{"type": "web_search_call", "action": {"type": kind}} for kind in ("search", "open_page")]
+    rollout = OldRollout().start().user("Look it up.")
+    rollout.item(actions[0]).item(actions[1]).count(100).end().save(tmp_path)
+    session = Transcript().user("Hi.").reply("a", 100, server_tool_use={"web_search_requests": 2})
+    own_total = {"inputTokens": 100, "outputTokens": 1, "webSearchRequests": 5}
+    session.line("cost-state", modelUsage={"claude-opus-4-6": own_total}).save(tmp_path)
+    request = pk.Request(model="gpt-6-luna", input=[{"role": "user", "content": "Hi."}])
+    reply = {"id": "resp_1", "object": "response", "output": actions, "usage": MILLION}
+    with pk.Recorder(tmp_path / "run.jsonl", agent="mine") as recorder:
+        recorder.record(request, sent=pk.frame(request).body, received=reply)
+    groups = pk.usage(tmp_path, by="agent").groups
+    assert {name: one.web_searches for name, one in groups.items()} == {"claude": 5, "codex": 1, "mine": 1}
+    assert "Web searches 7 $0.0700" in " ".join(cli("usage", tmp_path).stdout.split())
+    assert disagreements(tmp_path) == {}
 
 
 def test_a_speed_in_a_models_name_is_a_speed():

@@ -230,7 +230,7 @@ def totals(share):
     ("id", "service"),
     [
         ("msg_01", None),
-        ("msg_vrtx_01", Service(provider="vertex")),
+        ("msg_vrtx_01", Service(provider="vertex", assumed=True)),
         ("msg_bdrk_01", Service(provider="bedrock", assumed=True)),
     ],
 )
@@ -239,7 +239,7 @@ def test_a_replys_id_names_the_cloud_that_served_it(tmp_path, id, service):
     script.say("One?")
     script.reply("Done.", id=id)
     assert script.open(tmp_path).requests()[0].service == service
-    assert pk.usage(tmp_path).total.assumed == ("bdrk" in id)
+    assert pk.usage(tmp_path).total.assumed == bool(service)
 
 
 def test_the_agents_total_is_the_last_state_of_each_sum(tmp_path):

@@ -28,7 +28,7 @@ from promptkit.records.errors import Problems
 from promptkit.records.rebuilt import DigestCheck, Rebuilt, RequestInfo
 from promptkit.records.thread import Thread
 from promptkit.records.transcript import Checkpoint, Entry, Steer, parse_time, unix_time
-from promptkit.records.usage import ExtraUsage, usage_of
+from promptkit.records.usage import usage_of
 from promptkit.records.values import JsonObject, as_text
 
 if TYPE_CHECKING:
@@ -194,9 +194,8 @@ def _request_info(
         usage=usage_of(request.tokens) if request.tokens else None,
         after=after,
         service=request.service,
-        extra=tuple(
-            ExtraUsage(kind=kind, model=by, usage=usage_of(used)) for kind, by, used in request.extra
-        ),
+        extra=request.extra,
+        web_searches=request.web_searches,
         partial=request.partial,
         refused=request.refused,
         cache_miss=request.cache_miss,

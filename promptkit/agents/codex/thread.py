@@ -172,6 +172,7 @@ class CodexThread(Thread):
                 after=point.after,
                 service=service,
                 refused=request.failed,
+                web_searches=request.web_searches,
                 reported=unix_time(request.time),
             )
             requests.append(info)

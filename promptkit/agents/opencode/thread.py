@@ -72,8 +72,8 @@ class OpencodeThread(Thread):
             return [RequestInfo(index=1, purpose="side", time=self.info.started)]
         return []
 
-    def own_total(self) -> Usage | None:
-        return self._session.total
+    def own_totals(self) -> dict[str, Usage]:
+        return {"": self._session.total} if self._session.total else {}
 
     def _rebuild(self, index: int) -> Rebuilt:
         reply, draft = self._draft(index)

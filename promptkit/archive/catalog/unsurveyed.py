@@ -66,7 +66,6 @@ def thread_usage(thread: Thread) -> ThreadUsage:
             service = thread.service_of(entry.turn) if isinstance(thread, ProtocolThread) else None
             turns.append(_request_usage(time, model, service, entry.usage))
     billed = [part for request in requests if not request.refused for part in _billed(request)]
-    total = thread.own_total()
     return ThreadUsage(
         info=thread.info,
         title=title,
@@ -75,14 +74,20 @@ def thread_usage(thread: Thread) -> ThreadUsage:
         results=results,
         by_turn=bool(turns) and not requests,
         is_captured=thread.basis == "capture",
-        agent_totals=[AgentTotal(model=None, tokens=total.tokens())] if total else [],
+        agent_totals=[
+            AgentTotal(name or None, usage.tokens()) for name, usage in thread.own_totals().items()
+        ],
     )
 
 
 def _billed(request: RequestInfo) -> Iterator[RequestUsage]:
     time = seconds_of(request.reported or request.time)
     own = _request_usage(time, request.model, request.service, Usage() if request.summed else request.usage)
-    own.response_id, own.partial = request.response_id, request.partial
+    own.response_id, own.partial, own.web_searches = (
+        request.response_id,
+        request.partial,
+        request.web_searches,
+    )
     yield own
     for extra in request.extra:
         yield _request_usage(time, extra.model or request.model, request.service, extra.usage)

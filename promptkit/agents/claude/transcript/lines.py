@@ -44,6 +44,10 @@ class _OutputDetails(Struct, gc=False):
     thinking_tokens: Count = 0
 
 
+class _ServerTools(Struct, gc=False):
+    web_search_requests: Count = 0
+
+
 class Reported(Terms, gc=False):
     """The usage of a reply, or of one of its iterations."""
 
@@ -53,6 +57,7 @@ class Reported(Terms, gc=False):
     cache_creation: _CacheWrites | None = None
     output_tokens: Count = 0
     output_tokens_details: _OutputDetails | None = None
+    server_tool_use: _ServerTools | None = None
     iterations: "list[Reported] | None" = None
     type: str | None = None
 

@@ -19,7 +19,17 @@ from promptkit.agents.claude.transcript.lines import (
     Terms,
 )
 from promptkit.agents.survey import RequestUsage, seconds
-from promptkit.records.usage import INPUT, OUTPUT, Service, Tokens, billed_apart, cache_miss_of, service_of
+from promptkit.records.usage import (
+    INPUT,
+    OUTPUT,
+    ExtraUsage,
+    Service,
+    Tokens,
+    cache_miss_of,
+    extra_among,
+    service_of,
+    usage_of,
+)
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 
 SYNTHETIC_MODEL = "<synthetic>"
@@ -44,8 +54,8 @@ class FoundRequest(RequestUsage, array_like=True, gc=False, eq=False):
     request_id: str | None = None
     logged_as: str | None = None
     """Its id in the request log."""
-    extra: tuple[tuple[str, str | None, Tokens], ...] = ()
-    """The kind, model and tokens of each iteration that `tokens` leaves out."""
+    extra: tuple[ExtraUsage, ...] = ()
+    """The iterations that `tokens` leaves out."""
 
 
 class Progress(Struct, array_like=True, gc=False):
@@ -274,8 +284,10 @@ def _note_answer(request: FoundRequest, answer: Answer, tokens: Tokens | None) -
     request.tokens = tokens
     cloud = _CLOUDS.get(answer.id[:_CLOUD_MARK_LENGTH]) if answer.id else None
     request.service = _service(usage, request.service, cloud)
+    if usage.server_tool_use:
+        request.web_searches = usage.server_tool_use.web_search_requests or 0
     if usage.iterations and (len(usage.iterations) > 1 or usage.iterations[0].type != "message"):
-        request.extra = _billed_apart(usage.iterations)
+        request.extra = extra_among([_iteration(step) for step in usage.iterations])
 
 
 def _note_terms(request: FoundRequest, asked: Terms) -> None:
@@ -286,13 +298,12 @@ def _service(stated: Terms, asked: Service | None, provider: str | None) -> Serv
     tier, speed, region = stated.service_tier, stated.speed, stated.inference_geo
     if asked:
         tier, speed, region = tier or asked.tier, speed or asked.speed, region or asked.region
-    # Bedrock's price depends on the routing, which its replies leave out of the model's name.
-    return service_of(tier, speed, region, provider, assumed=provider == "bedrock")
+    # A cloud's price depends on the region, which its replies do not name.
+    return service_of(tier, speed, region, provider, assumed=bool(provider))
 
 
-def _billed_apart(steps: list[Reported]) -> tuple[tuple[str, str | None, Tokens], ...]:
-    places = billed_apart([(step.type, step.model, step.output_tokens or 0) for step in steps])
-    return tuple((steps[at].type or "", steps[at].model, steps[at].tokens()) for at in places)
+def _iteration(step: Reported) -> ExtraUsage:
+    return ExtraUsage(kind=step.type or "", model=step.model, usage=usage_of(step.tokens()))
 
 
 def carried_runs(sent: JsonObject) -> list[JsonObject]:

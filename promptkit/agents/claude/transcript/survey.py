@@ -146,8 +146,9 @@ def _billed(requests: Iterable[FoundRequest]) -> Iterator[RequestUsage]:
     for request in requests:
         if not request.refused:
             yield request
-        for number, (_, model, tokens) in enumerate(request.extra):
-            key, model = f"{request.key}#{number}", model or request.model
+        for number, extra in enumerate(request.extra):
+            key, model = f"{request.key}#{number}", extra.model or request.model
+            tokens = extra.usage.tokens() if extra.usage else None
             yield RequestUsage(key, request.scope, None, request.time, model, tokens, service=request.service)
 
 

@@ -10,6 +10,7 @@ from decimal import Decimal
 from typing import cast
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from promptkit.agents.claude.transcript.lines import SurveyLine
 from promptkit.agents.claude.transcript.requests import FoundRequest
@@ -24,11 +25,11 @@ class CostState(Struct, array_like=True, gc=False):
     since: float | None
     until: float | None
     """The time of the last record before it."""
-    models: dict[str, tuple[Tokens, Decimal | None]]
+    models: dict[str, AgentTotal]
 
 
 def cost_state(line: SurveyLine, until: float | None) -> CostState:
-    models = {model: _sum_of(as_object(used)) for model, used in as_object(line.model_usage).items()}
+    models = {model: _sum_of(model, as_object(used)) for model, used in as_object(line.model_usage).items()}
     return CostState(_number(line.start_time) / 1000 or None, until, models)
 
 
@@ -47,7 +48,7 @@ def own_totals(
     began = min((request.time or 0 for request in own), default=math.inf)
     totals = []
     for since, state in {state.since: state for state in states}.items():
-        before: dict[str, tuple[Tokens, Decimal | None]] = {}
+        before: dict[str, AgentTotal] = {}
         if forked is not None and (since or 0) <= forked:
             taken = [one for one in inherited_states if one.since == since and (one.until or 0) <= began]
             if not taken or not own:
@@ -55,14 +56,13 @@ def own_totals(
             before, since = taken[-1].models, math.nextafter(forked, math.inf)
         # A sub-agent may have worked on after the last record of its parent.
         until = None if state.until == updated else state.until
-        for model, (tokens, cost) in state.models.items():
-            if model in before:
-                tokens, cost = _less(tokens, cost, *before[model])
-            totals.append(AgentTotal(model, tokens, cost, since, until))
+        for model, total in state.models.items():
+            own_part = _less(total, before[model]) if model in before else total
+            totals.append(replace(own_part, since=since, until=until))
     return totals
 
 
-def _sum_of(used: JsonObject) -> tuple[Tokens, Decimal | None]:
+def _sum_of(model: str, used: JsonObject) -> AgentTotal:
     def count(key: str) -> int:
         return int(_number(used.get(key)))
 
@@ -70,14 +70,15 @@ def _sum_of(used: JsonObject) -> tuple[Tokens, Decimal | None]:
     sent, for_an_hour = count("inputTokens") + cached + written, count("cacheCreationEphemeral1hInputTokens")
     tokens = (sent, cached, written, for_an_hour, count("outputTokens"), count("thinkingTokens"))
     cost = _number(used.get("costUSD"))
-    return tokens, round(Decimal(cost), 9).normalize() if cost else None
+    dollars = round(Decimal(cost), 9).normalize() if cost else None
+    return AgentTotal(model, tokens, dollars, web_searches=count("webSearchRequests"))
 
 
-def _less(
-    tokens: Tokens, cost: Decimal | None, taken: Tokens, taken_cost: Decimal | None
-) -> tuple[Tokens, Decimal | None]:
-    rest = cast(Tokens, tuple(max(0, ours - theirs) for ours, theirs in zip(tokens, taken, strict=True)))
-    return rest, None if cost is None or taken_cost is None else max(Decimal(), cost - taken_cost)
+def _less(total: AgentTotal, taken: AgentTotal) -> AgentTotal:
+    rest = tuple(max(0, ours - theirs) for ours, theirs in zip(total.tokens, taken.tokens, strict=True))
+    cost = None if total.cost is None or taken.cost is None else max(Decimal(), total.cost - taken.cost)
+    searches = max(0, total.web_searches - taken.web_searches)
+    return AgentTotal(total.model, cast(Tokens, rest), cost, web_searches=searches)
 
 
 def _number(value: Json) -> float:

@@ -99,6 +99,7 @@ class RolloutPayload(Struct, gc=False):
     type: str | None = None
     role: Any = None
     call_id: Any = None
+    action: Any = None
     labels: Labels | None = field(default=None, name=LABELS)
     turn_id: str | None = None
     item: Typed | None = None

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from promptkit.agents.codex.rollout.lines import AppliedSettings, RolloutPayload, TokenInfo, is_model_output
 from promptkit.agents.survey import RequestUsage, seconds
-from promptkit.records.usage import Tokens
+from promptkit.records.usage import Tokens, is_web_search
 from promptkit.records.values import as_text
 
 TURN_STARTS = ("task_started", "turn_started")
@@ -120,6 +120,8 @@ class RequestFinder(Struct, array_like=True, gc=False):
             self.awaits_reply = False
             if not self.outside_requests:
                 self._output(sequence)
+                if item.action is not None and is_web_search(kind, item.action):
+                    self.found[-1].web_searches += 1
                 self.last = "reply" if item.role == "assistant" else "output"
         elif kind not in NEVER_SENT and item.role != "system":
             labels = item.labels and item.role == "user" and item.labels.content_item_kinds
