@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
@@ -19,9 +19,8 @@ if TYPE_CHECKING:
     from promptkit.records.rebuilt import RequestInfo
 
 _WINDOWS_PATH = re.compile(r"[a-zA-Z]:[\\/]|\\\\")
+_PRODUCT_WORDS = re.compile(r"^(openai|anthropic)-|-?(code|cli)$")
 _NAMES_LISTED = 8
-
-_Test = Callable[[Summary], bool]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +53,7 @@ class Filter:
         return period is None or (time is not None and period[0] <= time < period[1])
 
     def takes_model(self, model: str | None) -> bool:
-        return self.model is None or _model_key(self.model) in _model_key(model or "")
+        return self.model is None or _name_key(self.model) in _name_key(model or "")
 
     def takes(self, request: "RequestInfo") -> bool:
         return self.takes_model(request.model) and self.takes_time(request.counted_at)
@@ -65,48 +64,50 @@ class Filter:
         Raises InputError for a name that nothing in the history bears, which is most likely a slip.
         """
         threads = list(catalog.threads.values())
-        tests = [
-            *([_agent_test(self.agent, catalog)] if self.agent else []),
-            *([_project_test(os.fspath(self.project), catalog)] if self.project else []),
-            *([self._model_test(catalog)] if self.model else []),
-        ]
         if self.thread is not None:
             threads = [catalog.threads[match_id(self.thread, list(catalog.threads))]]
-        for test in tests:
-            threads = list(filter(test, threads))
+        if self.agent is not None:
+            names = _agents_named(self.agent, catalog)
+            threads = [thread for thread in threads if thread.agent in names]
+        if self.project is not None:
+            projects = _projects_named(os.fspath(self.project), catalog)
+            threads = [thread for thread in threads if thread.project in projects]
+        if self.model is not None:
+            models = self._models_named(catalog)
+            threads = [thread for thread in threads if any(one.model in models for one in thread.buckets)]
         if period := self.period():
             threads = [thread for thread in threads if _overlaps(thread, *period)]
+        if not threads and self.since and self.since.timestamp() > datetime.now().timestamp():
+            raise InputError("--since lies in the future, so nothing can match")
+        if not threads:
+            catalog.problems.add(f"the filters match no thread; there are {len(catalog.threads):,} in all")
         return threads
 
-    def _model_test(self, catalog: Catalog) -> _Test:
+    def _models_named(self, catalog: Catalog) -> set[str | None]:
         used = {bucket.model for thread in catalog.threads.values() for bucket in thread.buckets}
-        taken = set(filter(self.takes_model, used))
-        if not taken:
+        if not (taken := set(filter(self.takes_model, used))):
             raise _none_named("model", self.model, used)
-        return lambda thread: any(bucket.model in taken for bucket in thread.buckets)
+        return taken
 
 
-def _agent_test(wanted: str, catalog: Catalog) -> _Test:
-    """An agent goes by its product's name too: `Claude Code`, `codex-cli`."""
+def _agents_named(wanted: str, catalog: Catalog) -> set[str]:
+    """An agent also goes by its product's name: `Claude Code`, `openai-codex`."""
     present = {thread.agent for thread in catalog.threads.values()}
-    names, typed = {*present, *agents()}, _letters(wanted)
-    taken = {name for name in names if _letters(name) == typed}
-    taken = taken or {name for name in names if typed in (f"{_letters(name)}code", f"{_letters(name)}cli")}
+    names, typed = {*present, *agents()}, _name_key(wanted)
+    taken = {name for name in names if _name_key(name) == typed}
+    taken = taken or {name for name in names if _name_key(name) == _PRODUCT_WORDS.sub("", typed)}
     if not taken:
         raise _none_named("agent", wanted, present)
-    if taken.isdisjoint(present):
-        catalog.problems.add(f"this history has no thread of {wanted}, only of {some(sorted(present))}")
-    return lambda thread: thread.agent in taken
+    return taken
 
 
-def _project_test(wanted: str, catalog: Catalog) -> _Test:
+def _projects_named(wanted: str, catalog: Catalog) -> set[str]:
+    """A folder that exists is no slip, though no thread may have run in it yet."""
     present = {thread.project for thread in catalog.threads.values()}
     taken = {project for project in present if project and _in_project(project, wanted)}
-    if not taken:
-        if not os.path.isdir(os.path.expanduser(wanted)):
-            raise _none_named("project", wanted, present)
-        catalog.problems.add(f"no thread has run in {os.path.abspath(os.path.expanduser(wanted))}")
-    return lambda thread: thread.project in taken
+    if not taken and not os.path.isdir(os.path.expanduser(wanted)):
+        raise _none_named("project", wanted, present)
+    return taken
 
 
 def _none_named(what: str, wanted: str | None, present: Iterable[str | None]) -> InputError:
@@ -114,12 +115,8 @@ def _none_named(what: str, wanted: str | None, present: Iterable[str | None]) ->
     return InputError(f"--{what} {wanted} matches no {what} in this history, which has {known}")
 
 
-def _letters(name: str) -> str:
-    return re.sub(r"[\s_-]", "", name.casefold())
-
-
 @cache
-def _model_key(name: str) -> str:
+def _name_key(name: str) -> str:
     """People write `Opus 4.6` for `claude-opus-4-6`."""
     return re.sub(r"[\s._]", "-", name.strip().casefold())
 

@@ -66,14 +66,16 @@ def list_threads(
     project: StrPath | None = None,
     agent: str | None = None,
     model: str | None = None,
+    prices: StrPath | None = None,
 ) -> Listing:
     """List the threads in a file or folder; with no path, those in the user's agent homes."""
     chosen = Filter(since=since, until=until, project=project, agent=agent, model=model)
-    return select(open_catalog(path, Problems()), chosen)
+    return select(open_catalog(path, Problems()), chosen, prices)
 
 
-def select(catalog: Catalog, chosen: Filter) -> Listing:
-    return Listing(tuple(_listed(thread, catalog) for thread in chosen.threads(catalog)), catalog.problems)
+def select(catalog: Catalog, chosen: Filter, prices: StrPath | None = None) -> Listing:
+    threads = catalog.repriced(chosen.threads(catalog), prices)
+    return Listing(tuple(_listed(thread, catalog) for thread in threads), catalog.problems)
 
 
 def _listed(thread: Summary, catalog: Catalog) -> ListedThread:

@@ -11,9 +11,9 @@ from promptkit.archive.filters import Filter
 from promptkit.archive.listing import ListedThread, select
 from promptkit.archive.tree import Tree
 from promptkit.cli.figures import request_count, short_ids, time_json, usage_json
-from promptkit.cli.filters import filter_options, load_catalog
+from promptkit.cli.filters import filter_options, load_catalog, prices_option
 from promptkit.cli.options import PATH, json_option
-from promptkit.cli.output import print_json, print_table, say
+from promptkit.cli.output import print_json, print_table
 from promptkit.records.values import JsonObject
 from promptkit.wording.figures import clock, dollars
 from promptkit.wording.printable import one_line
@@ -26,8 +26,16 @@ _TITLE_WIDTH, _NARROWEST_TITLE = 80, 20
 @click.argument("path", type=PATH, required=False)
 @filter_options
 @click.option("--limit", "-n", type=click.IntRange(1), metavar="N", help="Only the N most recently active.")
+@prices_option
 @json_option
-def command(path: Path | None, chosen: Filter, zone: tzinfo | None, limit: int | None, as_json: bool) -> None:
+def command(
+    path: Path | None,
+    chosen: Filter,
+    zone: tzinfo | None,
+    limit: int | None,
+    prices: Path | None,
+    as_json: bool,
+) -> None:
     """List threads, the most recently active first, with forks and sub-agents under their parents.
 
     With no PATH, your agents' homes are read.
@@ -37,12 +45,10 @@ def command(path: Path | None, chosen: Filter, zone: tzinfo | None, limit: int |
     promptkit ls ~/runs --agent codex --json
     """
     catalog = load_catalog(path)
-    threads = select(catalog, chosen).threads[:limit]
+    threads = select(catalog, chosen, prices).threads[:limit]
     if as_json:
         print_json({"threads": [_as_json(thread) for thread in threads]})
-    elif not threads:
-        say(f"None of the {len(catalog.threads):,} threads matches.")
-    else:
+    elif threads:
         short = short_ids(catalog.threads)
         rows = [
             _row(thread, short[thread.id], depth, zone, catalog.threads[thread.id].by_turn)
@@ -63,7 +69,7 @@ def _row(thread: ListedThread, id: str, depth: int, zone: tzinfo | None, by_turn
         thread.model or "",
         request_count(thread.requests, by_turn=by_turn),
     ]
-    return [*(cell.replace("\n", " ") for cell in cells), cost, one_line(folder, 24), title]
+    return [*cells, cost, one_line(folder, 24), title]
 
 
 def _print_fitted(rows: list[list[str]]) -> None:

@@ -12,7 +12,7 @@ from promptkit.archive.filters import Filter
 from promptkit.cli.figures import time_json
 from promptkit.cli.filters import filter_options, kinds_option
 from promptkit.cli.options import PATH, json_option, reported_problems
-from promptkit.cli.output import note, print_json, say, styled, styled_lines
+from promptkit.cli.output import print_json, say, styled, styled_lines
 from promptkit.cli.progress import show_progress
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.thread import Thread, ThreadInfo
@@ -55,11 +55,9 @@ def command(
     problems = reported_problems()
     # Each thread reports its own damage as it is read; that of threads not shown would be noise.
     catalog = open_catalog(path, Problems(), show_progress)
+    summaries = sorted(chosen.threads(catalog), key=lambda thread: (thread.started or 0, thread.id))
     for problem in catalog.outside_threads():
         problems.add(problem.cause, problem.path, problem.line)
-    summaries = sorted(chosen.threads(catalog), key=lambda thread: (thread.started or 0, thread.id))
-    if not summaries:
-        note(f"none of the {len(catalog.threads):,} threads matches")
     for thread in catalog.open([summary.id for summary in summaries], None, problems):
         entries = (entry for entry in _entries(thread, problems) if not (own and entry.inherited))
         wanted = (entry for entry in entries if not kinds or entry.kind in kinds)

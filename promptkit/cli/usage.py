@@ -31,7 +31,7 @@ _FIGURES = ("REQUESTS", "INPUT", "CACHED", "CACHE WRITE", "OUTPUT", "COST")
 @click.argument("path", type=PATH, required=False)
 @click.option(
     "--by",
-    type=click.Choice(get_args(Grouping)),
+    type=click.Choice(get_args(Grouping), case_sensitive=False),
     default="thread",
     show_default=True,
     help="What a row stands for; root is a thread with its forks and sub-agents.",

@@ -14,7 +14,7 @@ from promptkit.records.usage import Service, service_of
 _TERMS = ("tier", "speed", "region", "provider")
 
 
-class _Price(msgspec.Struct, forbid_unknown_fields=True):
+class _Entry(msgspec.Struct, forbid_unknown_fields=True):
     model: str
     input: Decimal
     output: Decimal
@@ -39,8 +39,8 @@ class _Price(msgspec.Struct, forbid_unknown_fields=True):
         """The parts of a service that the entry is limited to."""
         return {name: word for name in _TERMS if (word := getattr(self, name))}
 
-    def covers(self, model: str | None, service: Service | None) -> bool:
-        if self.model != model:
+    def covers(self, model: str | None, service: Service | None, time: float | None) -> bool:
+        if self.model != model or (time is not None and time < midnight(self.start)):
             return False
         wanted, served = service_of(**self.terms()) or Service(), service or Service()
         return all(getattr(wanted, name) == getattr(served, name) for name in self.terms())
@@ -52,14 +52,14 @@ class _Price(msgspec.Struct, forbid_unknown_fields=True):
         return Rates(self.input, cached, written, written_1h, self.output)
 
 
-class _File(msgspec.Struct, forbid_unknown_fields=True):
-    price: list[_Price]
+class _PriceFile(msgspec.Struct, forbid_unknown_fields=True):
+    price: list[_Entry]
 
 
 class Overrides:
     def __init__(self, path: StrPath) -> None:
         try:
-            prices = msgspec.convert(read_toml(path, parse_float=Decimal), _File).price
+            prices = msgspec.convert(read_toml(path, parse_float=Decimal), _PriceFile).price
         except msgspec.ValidationError as error:
             raise InputError(f"is no price file: {error}", path) from error
         self.path = path
@@ -68,18 +68,21 @@ class Overrides:
 
     def rates(self, model: str | None, service: Service | None, time: float | None) -> Rates | None:
         for price in self.entries:
-            if price.covers(model, service) and (time is None or time >= midnight(price.start)):
+            if price.covers(model, service, time):
                 return price.rates()
         return None
 
-    def report_unused(self, used: Collection[tuple[str | None, Service | None]], problems: Problems) -> None:
-        """Name each entry that covers none of these models and services, since it may be misspelt."""
+    def report_unused(
+        self, used: Collection[tuple[str | None, Service | None, float | None]], problems: Problems
+    ) -> None:
+        """Name each entry that covers none of these models, services and times, since it may be a slip."""
         from difflib import get_close_matches
 
-        models = sorted({model for model, _ in used if model})
+        models = sorted({model for model, _, _ in used if model})
         for price in reversed(self.entries):
-            if not any(price.covers(model, service) for model, service in used):
+            if not any(price.covers(*request) for request in used):
                 terms = "".join(f", {name} {word}" for name, word in price.terms().items())
+                terms += "" if price.start == date.min else f" from {price.start}"
                 near = [] if price.model in models else get_close_matches(price.model.lower(), models, 1, 0.8)
                 hint = f"; the nearest name is {near[0]}" if near else ""
                 problems.add(f"the price for {price.model}{terms} matches no request{hint}", self.path)

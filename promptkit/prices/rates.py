@@ -43,6 +43,7 @@ class Rates(Struct, frozen=True, cache_hash=True, array_like=True):
 
     def cost(self, tokens: Tokens) -> Cost:
         sent, cached, written, written_1h, output, _ = tokens
+        written_1h = min(written, written_1h)
         writes = self.cache_write * (written - written_1h) + self.cache_write_1h * written_1h
         return Cost(
             uncached_input=(self.input * max(0, sent - cached - written)).scaleb(-6),

@@ -48,6 +48,7 @@ def grouped(cli, home, by, *flags):
         ("--limit 1", [uuid7(2)]),
         ("--agent claude", ["s1"]),
         ("--agent Claude-Code", ["s1"]),
+        ("--agent openai-codex --model luna", [uuid7(1)]),
         ("--model LUNA", [uuid7(1)]),
         ("--model opus-4.6", ["s1"]),
         ("--project /work/pear", [uuid7(1)]),
@@ -71,6 +72,8 @@ def test_filters_choose_threads(cli, home, flags, expected):
         ("usage --model lnua", "matches no model in this history, which has claude-opus-4-6, gpt-5.5"),
         ("search x --project /work/peach", "matches no project"),
         ("ls --model=", "--model is empty"),
+        ("usage --since 2999-01-01", "lies in the future"),
+        ("ls --since 5ms", "is no time"),
         ("ls --since 3M", "minutes or months"),
         ("ls --since 2026/13/01", "is no time"),
         ("ls --since 10/11/2026", "is no time"),
@@ -94,9 +97,10 @@ def test_a_faulty_flag_is_refused(cli, home, arguments, cause):
             "2026-10-19",
             ["2026/10/19", "2026.10.19", "20261019", "2026/10/19 9:00", "2026-10-19t09:00z"],
         ),
-        ("--since", "2026-10-19", ["2026-10-19T18:59+09:00", " 2026-10-19 "]),
+        ("--since", "2026-10-19", ["2026-10-19T18:59+09:00", " 2026-10-19 ", "2026-10-19T09"]),
         ("--until", "2026-10-09", ["2026/10/9"]),
-        ("--timezone", "Asia/Tokyo", ["+09:00", "+0900", "+9", "UTC+9", "asia/tokyo"]),
+        ("--until", "2026-09-30", ["2026-09", "2026/9"]),
+        ("--timezone", "Asia/Tokyo", ["+09:00", "+0900", "+9", "UTC+9", "asia/tokyo", "Tokyo"]),
     ],
 )
 def test_options_are_taken_as_people_type_them(cli, home, flag, plain, spellings):
@@ -106,7 +110,9 @@ def test_options_are_taken_as_people_type_them(cli, home, flag, plain, spellings
         assert grouped(cli, home, "day", "--timezone", "UTC", flag, spelling) == expected
 
 
-@pytest.mark.parametrize("since", ["Today", "YESTERDAY", "7D", "2 weeks ago", "90 min"])
+@pytest.mark.parametrize(
+    "since", ["Today", "YESTERDAY", "7D", "2 weeks ago", "90 min", "1.5h", "1mo", "today 0:00"]
+)
 def test_a_time_ago_is_taken_in_any_case(cli, tmp_path, since):
     spending(
         tmp_path, ("2020-01-01T00:00:00Z", counters(100)), (datetime.now(UTC).isoformat(), counters(200))
@@ -115,7 +121,10 @@ def test_a_time_ago_is_taken_in_any_case(cli, tmp_path, since):
 
 
 def test_a_real_agent_or_folder_without_threads_is_a_warning(cli, home):
-    for flags, warning in ((("--agent", "codex"), "no thread of codex"), (("--project", home), "has run in")):
+    for flags, warning in (
+        (("--agent", "codex"), "match no thread"),
+        (("--project", home), "match no thread"),
+    ):
         done = cli("ls", home / "projects", *flags, "--json")
         assert (done.exit_code, json.loads(done.stdout), warning in done.stderr) == (0, {"threads": []}, True)
 
@@ -173,6 +182,12 @@ def test_the_table_puts_children_under_parents_with_ids_that_can_be_typed(cli, t
     assert first.endswith("Plant␛[2J rows.")
     assert second.startswith("└ ")
     assert listed(cli, tmp_path, "--thread", second.split()[1]) == [uuid7(0x20)]
+
+
+def test_ls_takes_the_prices_that_usage_takes(cli, home, monkeypatch):
+    (home / "prices.toml").write_text('[[price]]\nmodel = "gpt-5.5"\ninput = 10000\noutput = 0\n')
+    monkeypatch.setenv("PROMPTKIT_PRICES", str(home / "prices.toml"))
+    assert json.loads(cli("ls", home, "--json").stdout)["threads"][0]["usage"]["cost_usd"] == "4"
 
 
 def test_a_listed_thread_opens(home):

@@ -215,6 +215,11 @@ def test_usage_of_all_zeros_is_unknown_and_without_input_partial(tmp_path):
     assert (total.missing, total.partial, total.usage.output, total.complete) == (1, 1, 9, False)
 
 
+def test_a_cache_read_larger_than_the_input_is_partial(tmp_path):
+    spending(tmp_path, ("2026-10-18T10:00:00Z", {"input_tokens": 10, "cached_input_tokens": 500}))
+    assert pk.usage(tmp_path).total.partial == 1
+
+
 def test_an_unlisted_service_is_named_and_takes_a_price_of_its_own(tmp_path, cli):
     session = Transcript().user("Hi.").reply("a", 1_000_000, 0, speed="fast")
     session.user("Hi.").reply("b", 100_000, 0).save(tmp_path / "home")
@@ -227,7 +232,11 @@ def test_an_unlisted_service_is_named_and_takes_a_price_of_its_own(tmp_path, cli
 
 def test_a_price_that_matches_no_request_is_reported(tmp_path):
     spending(tmp_path / "home", ("2026-10-18T10:00:00Z", MILLION))
-    entries = ('model = "GPT-6-lnua"', 'model = "gpt-6-luna"\ntier = "flex"')
+    entries = (
+        'model = "GPT-6-lnua"',
+        'model = "gpt-6-luna"\ntier = "flex"',
+        'model = "gpt-6-luna"\nfrom = 2062-01-01',
+    )
     (tmp_path / "prices.toml").write_text(
         "".join(f"[[price]]\n{one}\ninput=1\noutput=1\n" for one in entries)
     )
@@ -235,6 +244,7 @@ def test_a_price_that_matches_no_request_is_reported(tmp_path):
         problem.cause for problem in pk.usage(tmp_path / "home", prices=tmp_path / "prices.toml").problems
     ] == [
         "the price for GPT-6-lnua matches no request; the nearest name is gpt-6-luna",
+        "the price for gpt-6-luna from 2062-01-01 matches no request",
         "the price for gpt-6-luna, tier flex matches no request",
     ]
 

@@ -15,7 +15,7 @@ from promptkit.archive.catalog.families import ABSENT, Bucket, Family, Summary, 
 from promptkit.archive.catalog.surveys import FileSurvey, survey_file, surveyors, unpack_survey
 from promptkit.archive.catalog.unitemized import unitemized
 from promptkit.records.errors import Problems
-from promptkit.records.usage import INPUT, NO_TOKENS, OUTPUT, sum_tokens
+from promptkit.records.usage import INPUT, NO_TOKENS, Tokens, sum_tokens
 
 # Days begin on a quarter of an hour in every time zone, and most rates that depend on the size of a
 # request change at these sizes. So a bucket seldom has to be taken apart again.
@@ -111,13 +111,19 @@ def _bucket(requests: list[RequestUsage], results: list[ToolResult]) -> Bucket:
         bucket.web_searches += request.web_searches
         if tokens := request.tokens:
             known.append(tokens)
-            if request.partial or (tokens[OUTPUT] and not tokens[INPUT]):  # some gateways count only output
+            if request.partial or _lacks_input(tokens):
                 bucket.partial += 1
     bucket.requests, bucket.missing = len(known), len(requests) - len(known)
     if known:
         bucket.tokens = sum_tokens(known)
         bucket.smallest, bucket.largest = min(known)[INPUT], max(known)[INPUT]
     return bucket
+
+
+def _lacks_input(tokens: Tokens) -> bool:
+    """Some gateways count only the output, or leave the cache's part out of the input."""
+    sent, cached, written, _, output, _ = tokens
+    return sent < cached + written or (sent == 0 and output > 0)
 
 
 def _summary(used: ThreadUsage, buckets: list[Bucket], damaged: bool) -> Summary:

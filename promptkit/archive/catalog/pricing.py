@@ -2,10 +2,13 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from promptkit.archive.catalog.families import Bucket
 from promptkit.archive.catalog.store import Store, pack, unpack
 from promptkit.prices.costs import Prices
 from promptkit.prices.listed import Tariff
+from promptkit.prices.overrides import Overrides
 from promptkit.records.errors import StrPath
 from promptkit.records.usage import Service
 
@@ -35,3 +38,13 @@ def price(buckets: Iterable[Bucket], prices: Prices) -> bool:
         if rates and bucket.web_searches and rates.web_search is not None:
             bucket.search_fees = rates.web_search * bucket.web_searches
     return True
+
+
+def at_own_rates(bucket: Bucket, overrides: Overrides) -> Bucket:
+    """An override is flat and starts at midnight UTC, so it holds for a whole bucket or not at all."""
+    rates = overrides.rates(bucket.model, bucket.service, bucket.first)
+    if not (rates and bucket.has_usage):
+        return bucket
+    # The user's own rate settles a doubt about the region, but not one about the tier.
+    service = bucket.service if bucket.service and bucket.service.tier else None
+    return replace(bucket, cost=rates.cost(bucket.tokens).total, service=service)

@@ -10,6 +10,8 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec import structs
+
 from promptkit.agents.discovery import Found, histories, roots_of
 from promptkit.agents.registry import agents
 from promptkit.agents.survey import ThreadUsage, title_of
@@ -77,9 +79,24 @@ class Catalog:
         with closing(Store(cache_file(self.roots))) as store:
             prices = load_prices(store, file)
         if prices.overrides:
-            used = {(one.model, one.service) for thread in self.threads.values() for one in thread.buckets}
+            used = {
+                (one.model, one.service, one.last)
+                for thread in self.threads.values()
+                for one in thread.buckets
+            }
             prices.overrides.report_unused(used, self.problems)
         return prices
+
+    def repriced(self, threads: list[Summary], file: StrPath | None) -> list[Summary]:
+        """The threads at the user's own prices from `file`, if there is one."""
+        if file is None or (overrides := self.prices(file).overrides) is None:
+            return threads
+        from promptkit.archive.catalog.pricing import at_own_rates
+
+        return [
+            structs.replace(thread, buckets=[at_own_rates(bucket, overrides) for bucket in thread.buckets])
+            for thread in threads
+        ]
 
     def usages(self, ids: Iterable[str]) -> Iterator[ThreadUsage]:
         """Threads request by request. One family is in memory at a time."""

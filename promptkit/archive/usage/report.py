@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import Literal, get_args
 
 from msgspec.structs import replace
 
@@ -13,9 +13,6 @@ from promptkit.archive.filters import Filter, project_key
 from promptkit.archive.usage.totals import Totals, total
 from promptkit.records.errors import InputError, Problem, Problems, StrPath
 from promptkit.records.usage import Service
-
-if TYPE_CHECKING:
-    from promptkit.prices.overrides import Overrides
 
 Grouping = Literal["thread", "root", "day", "month", "model", "project", "agent"]
 
@@ -67,8 +64,7 @@ def report(
         threads = _cut_at_edges(threads, catalog, chosen, by, zone)
     if chosen.period() or chosen.model:
         threads = [_narrowed(thread, chosen) for thread in threads]
-    if prices is not None and (overrides := catalog.prices(prices).overrides):
-        threads = [_repriced(thread, overrides) for thread in threads]
+    threads = catalog.repriced(threads, prices)
     by_thread = {thread.id: total(thread.buckets, damaged=thread.damaged) for thread in threads}
     buckets = [bucket for thread in threads for bucket in thread.buckets]
     unpriced = {
@@ -118,18 +114,6 @@ def _cut_at_edges(
 def _narrowed(thread: Summary, chosen: Filter) -> Summary:
     taken = [one for one in thread.buckets if chosen.takes_time(one.first) and chosen.takes_model(one.model)]
     return replace(thread, buckets=taken)
-
-
-def _repriced(thread: Summary, overrides: "Overrides") -> Summary:
-    """An override is flat and starts at midnight UTC, so it holds for a whole bucket or not at all."""
-    buckets = []
-    for bucket in thread.buckets:
-        if bucket.has_usage and (rates := overrides.rates(bucket.model, bucket.service, bucket.first)):
-            # The user's own rate settles a doubt about the region, but not one about the tier.
-            service = bucket.service if bucket.service and bucket.service.tier else None
-            bucket = replace(bucket, cost=rates.cost(bucket.tokens).total, service=service)
-        buckets.append(bucket)
-    return replace(thread, buckets=buckets)
 
 
 def _key_function(

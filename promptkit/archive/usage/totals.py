@@ -35,7 +35,7 @@ class Totals:
     missing: int
     """Requests that history shows without their usage."""
     partial: int
-    """Requests whose usage may be too low: it was saved before the response ended, or lacks the input."""
+    """Requests whose usage may be too low: it was saved before the response ended, or lacks some input."""
     assumed: int
     """Requests whose price is in doubt: the tier is from today's settings, or the region may cost more."""
     complete: bool
