@@ -121,6 +121,13 @@ class Agent(ABC):
         """With no surveyor: files that share one of these names are opened together."""
         return {str(path)}
 
+    def revisions(self, paths: Sequence[Path]) -> Mapping[str, int]:
+        """For files that hold many threads: by id, a checksum of all that a thread is read from.
+
+        A thread is counted again only when this changes. It and its sub-agents must share one checksum.
+        """
+        return {}
+
     def counted_with(self, path: Path) -> Iterable[Path]:
         """Files that hold part of the usage of a file that was named alone. They need not exist."""
         return ()

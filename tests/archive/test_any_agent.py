@@ -15,6 +15,7 @@ from promptkit.records.rebuilt import RequestInfo
 from promptkit.records.thread import Thread, ThreadInfo
 from promptkit.records.transcript import Entry
 from promptkit.records.usage import Usage
+from tests.agents.opencode_databases import Database, text
 
 NOON = datetime(2026, 10, 18, 12, tzinfo=UTC)
 
@@ -99,3 +100,20 @@ def test_an_unchanged_database_is_not_read_again(tmp_path, database, monkeypatch
     pk.search("pear", tmp_path)
     monkeypatch.delattr(unsurveyed, "read_usages")
     assert inputs(tmp_path) == expected
+
+
+def test_of_opencodes_sessions_only_those_that_changed_are_read_again(tmp_path, monkeypatch):
+    database = Database(tmp_path / "opencode.db")
+    for id, parent in (("a", None), ("child", "a"), ("b", None)):
+        database.session(id, parent=parent)
+        database.message(id, "user", text(f"Secret of {id}"))
+        database.message(id, "assistant", text("Done."))
+    assert inputs(tmp_path) == {"a": 10, "child": 10, "b": 10}
+    read, count = [], unsurveyed.thread_usage
+    monkeypatch.setattr(unsurveyed, "thread_usage", lambda one: read.append(one.info.id) or count(one))
+    database.message("child", "assistant", text("More."))
+    assert (inputs(tmp_path), sorted(read)) == ({"a": 10, "child": 20, "b": 10}, ["a", "child"])
+    database.connection.execute("UPDATE part SET data = replace(data, 'Secret of b', 'Xxxxxx of b')")
+    assert "Xxxxxx of b" in [thread.title for thread in pk.list_threads(tmp_path).threads]
+    assert read[2:] == ["b"]
+    database.close()

@@ -78,6 +78,11 @@ class Opencode(Agent):
         """An upgrade copies sessions from one database into another."""
         return {self.name}
 
+    def revisions(self, paths: Sequence[Path]) -> Mapping[str, int]:
+        from promptkit.agents.opencode.sessions import revisions
+
+        return revisions(paths)
+
     def sender(self, api: "Api", headers: Mapping[str, str], body: "Outline") -> Sender | None:
         from promptkit.apis.outline import user_texts
 

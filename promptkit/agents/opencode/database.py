@@ -38,6 +38,8 @@ _READABLE = {
     "blob_ref": ("session_id, hash", _OWN),
     "blob": ("hash, data", f"hash IN (SELECT hash FROM blob_ref WHERE {_OWN})"),
 }
+_OWNER_COLUMNS = {table: "session_id" for table, (_, rows) in _READABLE.items() if rows == _OWN}
+_OWNER_COLUMNS["event"] = "aggregate_id"
 _WRITE_VERSION, _USES_LOG = 18, b"\2"  # a byte of SQLite's header, and its value with a write-ahead log
 _HEADER_BYTES = 100
 _CAUSES = {"SQLITE_BUSY": "is locked by another program", "SQLITE_NOTADB": "is not a SQLite database"}
@@ -60,6 +62,16 @@ class Snapshot:
         _, belongs = _READABLE[table]
         query = f"{_CHOSEN} SELECT {', '.join(self.columns(table))} FROM {table} WHERE {belongs}"
         return self.rows(f"{query} ORDER BY {order}", compact(sorted(sessions)).decode())
+
+    def rows_by_session(self) -> Iterator[sqlite3.Row]:
+        """Every row that steps are read from, in one pass. Each starts with the id of its session."""
+        for table, owner in _OWNER_COLUMNS.items():
+            if table in self.tables:
+                yield from self._connection.execute(f"SELECT {owner}, {_READABLE[table][0]} FROM {table}")
+        if {"blob", "blob_ref"} <= self.tables:
+            yield from self._connection.execute(
+                "SELECT session_id, data FROM blob_ref JOIN blob USING (hash)"
+            )
 
     def columns(self, table: str) -> list[str]:
         """Those that promptkit reads."""

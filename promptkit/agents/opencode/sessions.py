@@ -6,6 +6,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec import msgpack
+from xxhash import xxh3_64
+
 from promptkit.agents.opencode import version1, version2
 from promptkit.agents.opencode.database import TOTALS, Snapshot, snapshot
 from promptkit.agents.opencode.steps import SessionStep, usage_of
@@ -70,6 +73,34 @@ def open_sessions(paths: Sequence[Path], problems: Problems) -> list[Session]:
             continue
         sessions |= {one.id: one for one in found if one.updated >= sessions.get(one.id, one).updated}
     return list(sessions.values())
+
+
+def revisions(paths: Sequence[Path]) -> dict[str, int]:
+    """A checksum for each session of a database, shared with its sub-agents. Empty if one cannot be read."""
+    databases = [path for path in paths if path.suffix != ".json"]
+    sessions = {session.id: session for session in open_sessions(databases, Problems())}
+    spawners = {id: _first_spawner(session, sessions) for id, session in sessions.items()}
+    sums = {spawner: xxh3_64() for spawner in spawners.values()}
+    for id, session in sessions.items():
+        facts = vars(session) | {"problems": None, "tables": sorted(session.tables)}
+        sums[spawners[id]].update(ascii(facts).encode())
+    try:
+        for path in databases:
+            with snapshot(path) as view:
+                for row in view.rows_by_session():
+                    if row[0] in spawners:
+                        sums[spawners[row[0]]].update(msgpack.encode(tuple(row)))
+    except InputError:
+        return {}
+    return {id: sums[spawner].intdigest() for id, spawner in spawners.items()}
+
+
+def _first_spawner(session: Session, sessions: dict[str, Session]) -> str:
+    chain = [session.id]
+    while session.relation == "spawn" and session.parent in sessions and session.parent not in chain:
+        session = sessions[session.parent]
+        chain.append(session.id)
+    return chain[-1]
 
 
 def _sessions_in(view: Snapshot, path: Path, problems: Problems) -> list[Session]:

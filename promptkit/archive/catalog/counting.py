@@ -5,7 +5,7 @@ This runs in workers, and so leaves the pricing to the one process that has load
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Container, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,13 +31,19 @@ def family_of(files: list[FileSurvey[Any]]) -> Family:
     return Family(files[0].format, stamps, checksums, {}, {}, related)
 
 
-def count(files: list[FileSurvey[Any]], *, apart: bool = False) -> Family:
-    """The family of these files with its threads and problems. `apart` is as for `buckets_of`."""
+def count(files: list[FileSurvey[Any]], earlier: Sequence[Summary] = (), *, apart: bool = False) -> Family:
+    """The family of these files with its threads and problems.
+
+    An `earlier` thread is kept if its revision has not changed. `apart` is as for `buckets_of`.
+    """
     family, problems = family_of(files), Problems()
     family.side_files = {path: side_stamp(path) for file in files for path in _side_files(file)}
-    usages = usages_of(files, problems)
+    revisions = _revisions(family)
+    kept = [one for one in earlier if one.revision is not None and one.revision == revisions.get(one.id)]
+    usages = usages_of(files, problems, leave_out={thread.id for thread in kept})
     family.settings = {path: side_stamp(path) for used in usages for path in used.depends_on}
     with_threads = {path for used in usages for path in used.info.paths}
+    with_threads.update(path for thread in kept for path in thread.paths)
     damaged = {file.path for file in files if file.damage}
     if family.format not in surveyors():
         # A reader reports a lost line with its number, and a lost file without one.
@@ -47,11 +53,19 @@ def count(files: list[FileSurvey[Any]], *, apart: bool = False) -> Family:
         _summary(used, buckets_of(used, apart=apart) + rest, not damaged.isdisjoint(used.info.paths))
         for used, rest in zip(usages, unitemized(usages), strict=True)
     ]
+    for thread in family.threads:
+        thread.revision = revisions.get(thread.id)
+    family.threads += kept
     family.problems, family.unreadable = list(problems), bool(damaged - with_threads)
     if family.unreadable and family.side_files:
         # A database may only have been locked. This stamp is never current, so it is tried again.
         family.settings[family.key] = ABSENT
     return family
+
+
+def _revisions(family: Family) -> Mapping[str, int]:
+    agent = agents().get(family.format or "") if family.side_files else None
+    return agent.revisions([Path(path) for path in family.stamps]) if agent else {}
 
 
 def _side_files(file: FileSurvey[Any]) -> list[str]:
@@ -65,7 +79,9 @@ def load_surveys(stored: Mapping[str, bytes | None]) -> list[FileSurvey[Any]]:
     return [unpack_survey(packed) if packed else survey_file(path) for path, packed in stored.items()]
 
 
-def usages_of(files: list[FileSurvey[Any]], problems: Problems) -> list[ThreadUsage]:
+def usages_of(
+    files: list[FileSurvey[Any]], problems: Problems, leave_out: Container[str] = ()
+) -> list[ThreadUsage]:
     for file in files:
         file.report(problems)
     format = files[0].format
@@ -74,7 +90,7 @@ def usages_of(files: list[FileSurvey[Any]], problems: Problems) -> list[ThreadUs
     if format not in surveyors():
         from promptkit.archive.catalog.unsurveyed import read_usages
 
-        return read_usages(format, [Path(file.path) for file in files], problems)
+        return read_usages(format, [Path(file.path) for file in files], problems, leave_out)
     surveys = {file.path: file.survey for file in files if file.format == format}
     usages = list(surveyors()[format].divide(surveys, problems))
     for used in usages:

@@ -89,6 +89,8 @@ class Summary(Struct, array_like=True, gc=False):
     by_turn: bool
     is_captured: bool
     buckets: list[Bucket]
+    revision: int | None = None
+    """From `Agent.revisions`. While it stays, so does the rest."""
 
 
 class Files(Struct, array_like=True, eq=False, gc=False):

@@ -16,7 +16,7 @@ from promptkit.agents.discovery import Found, histories, roots_of
 from promptkit.agents.registry import agents
 from promptkit.agents.survey import ThreadUsage, title_of
 from promptkit.archive.catalog.families import Family, Stamp, Summary, side_stamp, stamp_of
-from promptkit.archive.catalog.forgetting import forget_elsewhere, forget_removed, load_families
+from promptkit.archive.catalog.forgetting import forget_elsewhere, load_families
 from promptkit.archive.catalog.store import Store, cache_file
 from promptkit.archive.catalog.workers import Progress
 from promptkit.files.folders import walk
@@ -181,7 +181,7 @@ def _current_families(
         if stamps != known or not all(family.sides_are_current(stamp) for family in families):
             from promptkit.archive.catalog.refresh import refresh
 
-            families = refresh(forget_removed(store, families, stamps.get), stamps, store, progress)
+            families = refresh(families, stamps, store, progress)
     return families, file if store.is_on_disk else None
 
 

@@ -1,6 +1,6 @@
 """Count the files that have no survey, such as journals, captures and databases, by reading their threads."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 from promptkit.agents.discovery import Found
@@ -22,12 +22,15 @@ from promptkit.records.thread import Thread
 from promptkit.records.usage import Service, Usage
 
 
-def read_usages(format: str, paths: list[Path], problems: Problems) -> list[ThreadUsage]:
+def read_usages(
+    format: str, paths: list[Path], problems: Problems, leave_out: Container[str]
+) -> list[ThreadUsage]:
     try:
-        return [thread_usage(thread) for thread in _open(format, paths, problems)]
+        threads = _open(format, paths, problems)
+        return [thread_usage(thread) for thread in threads if thread.info.id not in leave_out]
     except InputError as error:
         if len(paths) > 1:  # one bad file must not cost the others
-            return [used for path in paths for used in read_usages(format, [path], problems)]
+            return [used for path in paths for used in read_usages(format, [path], problems, leave_out)]
         problems.add(error.cause, error.path or paths[0], error.line)
         return []
 
