@@ -35,6 +35,8 @@ class RequestInfo:
     """What rewrote the context since the thread's previous request."""
     service: Service | None = None
     """None for the standard terms of the model's maker."""
+    effort: str | None = None
+    """The level of thinking that the user chose, where history records it but not how it was sent."""
     extra: tuple[ExtraUsage, ...] = ()
     """What was billed with this request beyond `usage`. A usage report counts each as a request."""
     partial: bool = False

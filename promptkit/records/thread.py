@@ -94,6 +94,13 @@ class Thread(ABC):
         """The agent's own sums by model, or under "" for all. They may cover requests that are not shown."""
         return {}
 
+    def extending(self) -> Collection[int]:
+        """The requests that surely repeat the one before, and only add its reply and what followed that.
+
+        An agent may name them to spare the ledger from rebuilding each. In doubt, it leaves a request out.
+        """
+        return ()
+
     def rearranged(self) -> Collection[int]:
         """The requests that may lay out earlier items anew, though nothing rewrote the context."""
         return ()
