@@ -90,6 +90,8 @@ class Agent(ABC):
     """Its files, for messages: "Claude Code transcripts"."""
     tool_kinds: ClassVar[ToolKinds] = {}
     """Its tools that run a command, edit a file or search the web, by name."""
+    standalone_env: ClassVar[Mapping[str, str]] = {}
+    """Variables that make it send its own requests, where a shared background server would."""
     needs_ancestors: ClassVar[bool] = True
     """Whether a fork or a sub-agent is whole only beside the threads that it came from."""
 
