@@ -1,6 +1,6 @@
 """A request under construction, with the account of how each part is known."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from promptkit.records.rebuilt import Api, Rebuilt
@@ -20,6 +20,7 @@ class Draft:
     probed: list[str] = field(default_factory=list)
     unseen_tools: list[str] = field(default_factory=list)
     alternatives: dict[str, Json] = field(default_factory=dict)
+    could_hold: dict[str, Callable[[Json], bool]] = field(default_factory=dict)
     hashes: dict[str, str] = field(default_factory=dict)
     excerpts: dict[str, tuple[str | None, ...]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -68,5 +69,6 @@ class Draft:
             hashes=self.hashes,
             excerpts=self.excerpts,
             alternatives=self.alternatives,
+            could_hold=self.could_hold,
             notes=tuple(dict.fromkeys(self.notes)),
         )

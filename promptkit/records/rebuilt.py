@@ -1,6 +1,6 @@
 """Requests as saved history implies them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
@@ -85,6 +85,8 @@ class Rebuilt:
 
     None means absence. The pointer's own value leaves open only the assumed places inside it.
     """
+    could_hold: Mapping[str, Callable[[Json], bool]] = field(default_factory=dict, compare=False, repr=False)
+    """For a place whose other values are too many to list, whether the agent could have sent a value."""
     probed: tuple[str, ...] = ()
     """Pointers to what came from running the agent, not from history."""
     unseen_tools: tuple[str, ...] = ()
