@@ -176,6 +176,10 @@ class Agent(ABC):
         """The command, changed to use this address if it starts this agent and the variables would not do."""
         return command
 
+    def service_reply(self, path: str, headers: Mapping[str, str], run: Path) -> JsonObject | None:
+        """What `play` answers to a GET without which the agent would not send the run's requests."""
+        return None
+
     def keep_history(self, run: RecordedRun, problems: Problems) -> int:
         """Copy what it saved of a run into the run's folder. Returns how many files that was."""
         return 0
