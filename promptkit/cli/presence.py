@@ -7,9 +7,9 @@ from pathlib import Path
 from promptkit.cli.bars import print_wrapped
 from promptkit.cli.differences import as_json_value
 from promptkit.cli.output import note, print_json, print_table, say
-from promptkit.explain.assumptions import in_words, unreadable_places
-from promptkit.explain.blame import Blame, Tracer, finder, searched_texts
-from promptkit.explain.presence import FileLines, Stretch, life_of, lines_reached
+from promptkit.explain.assumptions import in_words, unsaved_places
+from promptkit.explain.blame import Blame, Tracer
+from promptkit.explain.presence import FileLines, Stretch, hiding_places, life_of, lines_reached
 from promptkit.files.text import read_text
 from promptkit.records.errors import InputError
 from promptkit.records.text import Origin
@@ -18,6 +18,7 @@ from promptkit.wording.phrases import counted, some
 from promptkit.wording.printable import one_line
 
 _HELD, _ABSENT, _CANNOT_TELL = 0, 1, 3
+_WHERE_WIDTH = 44
 _STATES = {
     "reached": "reached the model",
     "cut": "cut short",
@@ -27,15 +28,10 @@ _STATES = {
 
 
 def report_absence(blamed: Blame, text: str) -> int:
-    rebuilt, pattern = blamed.rebuilt, finder(text)
-    places = unreadable_places(rebuilt) + [
-        pointer
-        for pointer, other in rebuilt.alternatives.items()
-        if any(pattern.search(held) for _, held in searched_texts({"text": other}))
-    ]
+    rebuilt = blamed.rebuilt
     request = f"request {rebuilt.index} of thread {rebuilt.thread}"
-    if places:
-        note(f"not found in {request}, but it could be in {in_words(places)}, which history does not show.")
+    if places := hiding_places(rebuilt, text):
+        note(f"cannot tell whether {request} held that text. {_could_be_in(places)}")
         return _CANNOT_TELL
     note(f"{request} does not hold that text.")
     return _ABSENT
@@ -49,12 +45,9 @@ def show_life(thread: Thread, text: str, tracer: Tracer, *, json: bool) -> int:
         print_json({"thread": thread.info.id, "stretches": as_json_value(tuple(stretches))})
     else:
         print_wrapped(_fate(stretches), bold=True)
-        rows = [
-            (_numbers(each), each.after or "", "held" if each.held else "not found", _origins(each.origins))
-            for each in stretches
-        ]
+        rows = [(_numbers(each), each.after or "", *_whereabouts(each)) for each in stretches]
         say()
-        print_table(("REQUESTS", "AFTER", "TEXT", "FROM"), rows)
+        print_table(("REQUESTS", "AFTER", "TEXT", "WHERE"), rows)
     if any(stretch.held for stretch in stretches):
         return _HELD
     return _CANNOT_TELL if any(stretch.unknown for stretch in stretches) else _ABSENT
@@ -82,31 +75,34 @@ def show_file(blamed: Blame, file: Path, sent: datetime | None, *, json: bool) -
 
 
 def _fate(stretches: Sequence[Stretch]) -> str:
-    last = stretches[-1]
-    doubt = (
-        f" It could still be in {in_words(last.unknown)}, which history does not show."
-        if last.unknown
-        else ""
-    )
     held = [place for place, stretch in enumerate(stretches) if stretch.held]
     if not held:
-        return f"It is in none of the thread's requests.{doubt}"
-    compactions = [stretch for stretch in stretches[held[0] + 1 :] if stretch.after == "compaction"]
+        if places := [place for stretch in stretches for place in stretch.unknown]:
+            return f"History cannot tell: it is in none of the saved text. {_could_be_in(places)}"
+        return "It is in none of the thread's requests."
+    last = stretches[-1]
     if last.held:
-        survived = sum(stretch.held for stretch in compactions)
-        history = (
-            f" It was there after {survived} of {counted(len(compactions), 'compaction')}."
-            if compactions
-            else ""
-        )
-        return f"The last request, {last.last}, still holds it.{history}"
+        survivals = [stretch.held for stretch in stretches[held[0] + 1 :] if stretch.after == "compaction"]
+        record = f" It was there after {sum(survivals)} of {counted(len(survivals), 'compaction')}."
+        return f"The last request, {last.last}, still holds it.{record if survivals else ''}"
     gone = stretches[held[-1] + 1]
-    cause = (
-        f"The {gone.after} before request {gone.first} dropped it"
-        if gone.after
-        else f"Request {gone.first} no longer held it"
-    )
-    return f"{cause}, and it did not come back.{doubt}"
+    if gone.after:
+        sentence = f"The {gone.after} before request {gone.first} dropped it, and it did not come back."
+    else:
+        sentence = f"Request {gone.first} no longer held it, and it did not come back."
+    return f"{sentence} {_could_be_in(last.unknown, 'A copy')}" if last.unknown else sentence
+
+
+def _could_be_in(places: Sequence[str], subject: str = "It") -> str:
+    return f"{subject} could be in {in_words(places)}, which history does not show as text."
+
+
+def _whereabouts(stretch: Stretch) -> tuple[str, str]:
+    if stretch.held:
+        return "held", _origins(stretch.origins)
+    if stretch.unknown:
+        return "cannot tell", one_line(f"maybe in {in_words(stretch.unknown)}", _WHERE_WIDTH)
+    return "absent", ""
 
 
 def _arrival(runs: Sequence[FileLines], name: str, blamed: Blame) -> str:
@@ -116,8 +112,7 @@ def _arrival(runs: Sequence[FileLines], name: str, blamed: Blame) -> str:
         return f"All of {name} is in {request}."
     sentence = f"{request.capitalize()} holds {reached:,} of the {counted(total, 'line')} of {name}."
     if any(run.state == "unknown" for run in runs):
-        places = in_words(unreadable_places(blamed.rebuilt))
-        return f"{sentence} The rest could be in {places}, which history does not show."
+        return f"{sentence} {_could_be_in(unsaved_places(blamed.rebuilt), 'The rest')}"
     arrived = [run for run in runs if run.pointer]
     if arrived and runs[-1].state != "reached":
         how = "breaks off" if arrived[-1].state == "cut" else "ends"
@@ -134,12 +129,5 @@ def _numbers(run: Stretch | FileLines) -> str:
 
 
 def _origins(origins: Sequence[Origin]) -> str:
-    return one_line(
-        some(
-            list(
-                dict.fromkeys(f"{each.kind}: {each.label}" if each.label else each.kind for each in origins)
-            ),
-            2,
-        ),
-        46,
-    )
+    names = dict.fromkeys(f"{each.kind}: {each.label}" if each.label else each.kind for each in origins)
+    return one_line(some(list(names), 2), _WHERE_WIDTH)

@@ -1,21 +1,33 @@
 """Which parts of a rebuilt request are in doubt, and how to name them in a few words."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 
-from promptkit.apis.parts import items_field, items_of, value_at
-from promptkit.records.pointers import strings, within
+from promptkit.apis.parts import ITEM_FIELDS, items_field, items_of, value_at
+from promptkit.explain.prefix import is_held_by_server
+from promptkit.records.pointers import split, strings, within
 from promptkit.records.rebuilt import Rebuilt
-from promptkit.records.values import as_object, as_text
+from promptkit.records.values import JsonObject, as_object, as_text
 from promptkit.wording.phrases import counted, some
 
 TEXT_FIELDS = ("/tools", "/instructions", "/system", "/input", "/messages")
-_TEXT_PLACES = ("/text", "/content", "/output")
-_NAMES = {
-    "/tools": "the tools",
-    "/instructions": "the instructions",
-    "/system": "the system prompt",
-    "/input": "the conversation",
-    "/messages": "the conversation",
+HOSTED_SEARCHES = ("web_search_call", "file_search_call")
+
+_TEXT_PLACES = ("/text", "/content", "/output", "/thinking")
+_HELD_BY_PROVIDER = ("previous_response_id", "conversation", "thread")
+_MEDIA_TYPE = re.compile("image|screenshot|document|file|audio")
+_MEDIA_KEYS = ("source", "image_url", "file", "file_data", "file_id", "file_url", "input_audio", "audio_url")
+_FIELD_NAMES = {
+    "tools": "the tools",
+    "instructions": "the instructions",
+    "system": "the system prompt",
+    "input": "the conversation",
+    "messages": "the conversation",
+}
+_PART_NAMES = {
+    "tools": "the tools",
+    "results": "the results of a search",
+    "encrypted_content": "encrypted content",
 }
 
 
@@ -50,36 +62,67 @@ def is_text_place(pointer: str) -> bool:
     )
 
 
-def unreadable_places(rebuilt: Rebuilt) -> list[str]:
-    """Where the model may have read unseen text: the unknown, the freely assumed, and sealed summaries."""
+def unsaved_places(rebuilt: Rebuilt) -> list[str]:
+    """Where the request held text that history lacks or only assumes."""
     # No alternative at all marks a place that a logged hash shows to be wrong.
     open_ended = [pointer for pointer in rebuilt.assumed if rebuilt.alternatives.get(pointer, ()) == ()]
-    sealed = [
-        f"/{items_field(rebuilt.body)}/{index}/encrypted_content"
-        for index, item in enumerate(items_of(rebuilt.body))
-        if as_text(as_object(item).get("type")).startswith("compaction")
-    ]
-    return [*filter(is_text_place, (*rebuilt.unknown, *open_ended)), *sealed]
+    return list(filter(is_text_place, (*rebuilt.unknown, *open_ended)))
+
+
+def opaque_places(body: JsonObject) -> list[str]:
+    """Where the model read more than the body shows as text. Its own reasoning is left out."""
+    places = [f"/{field}" for field in _HELD_BY_PROVIDER if body.get(field) and is_held_by_server(body)]
+    for index, item in enumerate(map(as_object, items_of(body))):
+        pointer = f"/{items_field(body)}/{index}"
+        if item.get("type") in HOSTED_SEARCHES:
+            places.append(f"{pointer}/results")
+        elif item.get("type") == "item_reference":
+            places.append(f"{pointer}/id")
+        elif item.get("type") != "reasoning":
+            places += _opaque_parts(item, pointer)
+    return places
 
 
 def in_words(pointers: Iterable[str]) -> str:
-    """Such as `the system prompt, the tools and parts of 212 messages`."""
-    names, items, settings = dict[str, None](), set[str](), dict[str, None]()
+    """Such as `the system prompt, the tools and part of 212 messages`."""
+    names, messages, settings = dict[str, None](), set[str](), dict[str, None]()
     for pointer in pointers:
-        field, index, *_ = f"{pointer}/".split("/")[1:]
-        if pointer.endswith("/encrypted_content"):
-            names["an encrypted summary"] = None
-        elif pointer in _NAMES or pointer.endswith("/tools"):
-            names[_NAMES.get(pointer, "the tools")] = None
-        elif field in ("input", "messages"):
-            items.add(index)
-        elif f"/{field}" in _NAMES:
-            names[f"part of {_NAMES[f'/{field}']}"] = None
+        field, *steps = split(pointer) or [""]
+        if name := _name_of(field, steps):
+            names[name] = None
+        elif field in ITEM_FIELDS:
+            messages.add(steps[0])
         else:
             settings[field] = None
     parts = list(names)
-    if items:
-        parts.append(f"part of {counted(len(items), 'message')}")
+    if messages:
+        parts.append(f"part of {counted(len(messages), 'message')}")
     if settings:
         parts.append(counted(len(settings), "setting") if len(settings) > 3 else some(list(settings)))
-    return " and ".join(filter(None, (", ".join(parts[:-1]), *parts[-1:])))
+    return f"{', '.join(parts[:-1])} and {parts[-1]}" if len(parts) > 1 else "".join(parts)
+
+
+def _name_of(field: str, steps: list[str]) -> str | None:
+    if field in _HELD_BY_PROVIDER:
+        return "what the provider holds of the conversation"
+    if not steps:
+        return _FIELD_NAMES.get(field)
+    if field not in ITEM_FIELDS:
+        return f"part of {_FIELD_NAMES[field]}" if field in _FIELD_NAMES else None
+    if steps[1:] == ["encrypted_content"]:
+        return "an encrypted summary"
+    return "an image or attachment" if steps[-1] in _MEDIA_KEYS else _PART_NAMES.get(steps[-1])
+
+
+def _opaque_parts(part: JsonObject, pointer: str) -> Iterator[str]:
+    if part.get("encrypted_content"):
+        yield f"{pointer}/encrypted_content"
+    elif _MEDIA_TYPE.search(as_text(part.get("type"))):
+        yield from [f"{pointer}/{key}" for key in _MEDIA_KEYS if part.get(key)][:1]
+    for key in ("content", "output"):
+        inner = part.get(key)
+        if isinstance(inner, dict):
+            yield from _opaque_parts(inner, f"{pointer}/{key}")
+        elif isinstance(inner, list):
+            for index, block in enumerate(inner):
+                yield from _opaque_parts(as_object(block), f"{pointer}/{key}/{index}")

@@ -11,11 +11,11 @@ from decimal import Decimal
 from typing import Literal, NamedTuple
 
 from promptkit.apis.parts import as_blocks, common_prefix, items_of, same, tools_of, without_cache_markers
-from promptkit.explain.assumptions import TEXT_FIELDS, assumed_places, in_words
+from promptkit.explain.assumptions import HOSTED_SEARCHES, TEXT_FIELDS, assumed_places, in_words
 from promptkit.explain.blame import blame, main_origin
 from promptkit.explain.hits import is_full_hit, lifetime, lost_tokens, reported
 from promptkit.explain.prefix import Parting, Prefix
-from promptkit.explain.visits import Visit, extends
+from promptkit.explain.visits import Visit
 from promptkit.records.rebuilt import RequestInfo
 from promptkit.records.text import Origin
 from promptkit.records.thread import Thread
@@ -53,7 +53,6 @@ _REASONS: Mapping[str, Cause] = {
     "service_tier_changed": "settings",
 }
 _NO_CHANGE = ("expired", "too many blocks")
-_HOSTED = ("web_search_call", "file_search_call")
 _LOOKBACK = 20
 _BLOCKS = 2048
 """How far the cache's blocks may put the end of a hit before the first change."""
@@ -153,7 +152,11 @@ class CacheWatch:
             lost_tokens=lost,
             shared_items=min(earlier.length, this.length),
         )
-        if (before and usage and is_full_hit(api, before, usage)) or not (earlier.is_own and this.is_own):
+        if usage and not usage.cached_input:
+            hit = replace(hit, explanation="Nothing was in the cache, so nothing was lost.")
+        if lost == 0 and earlier.rebuilt is this.rebuilt:
+            return hit
+        if before and usage and is_full_hit(api, before, usage):
             return hit
         unknown = tuple(dict.fromkeys(earlier.rebuilt.unknown + this.rebuilt.unknown))
         # That a compaction or a rollback changed the items is no assumption, whatever their layout.
@@ -162,8 +165,8 @@ class CacheWatch:
             for pointer in (*assumed_places(earlier.rebuilt), *assumed_places(this.rebuilt))
             if not (events and pointer.startswith(("/input", "/messages")))
         ]
-        prefix = Prefix(earlier.rebuilt.body, this.rebuilt.body, (*unknown, *assumed))
-        if not prefix.partings and extends(api, earlier.request, request):
+        prefix = Prefix(earlier.body, this.body, (*unknown, *assumed))
+        if lost == 0 and not prefix.partings:
             return hit
         answer = replace(hit, shared_items=prefix.shared_items, unknown=tuple(filter(prefix.covers, unknown)))
         findings = _in_request(prefix, earlier.request, request, events)
@@ -177,7 +180,7 @@ class CacheWatch:
         """How much the provider did read, which is all that can be said of a loss without a cause."""
         read = this.request.usage.cached_input if this.request.usage else 0
         if any(
-            as_object(item).get("type") in _HOSTED for item in items_of(this.rebuilt.body)[earlier.length :]
+            as_object(item).get("type") in HOSTED_SEARCHES for item in items_of(this.body)[earlier.length :]
         ):
             return "The previous count includes the results of a search that the provider ran."
         if read in self._levels:
@@ -274,7 +277,7 @@ def _out_of_reach(earlier: Visit, this: Visit) -> list[_Finding]:
     if this.rebuilt.api != "messages":
         return []
     added, previous = 0, ""
-    for item in items_of(this.rebuilt.body)[earlier.length :]:
+    for item in items_of(this.body)[earlier.length :]:
         for block in as_objects(as_blocks(as_object(item).get("content"))):
             kind = as_text(block.get("type"))
             added += not (kind == previous and kind in ("tool_use", "tool_result"))

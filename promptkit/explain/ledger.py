@@ -20,8 +20,9 @@ from promptkit.explain.estimates import estimators
 from promptkit.explain.hits import reported
 from promptkit.explain.outlines import Position, Tracker, pointers_in
 from promptkit.explain.pieces import Piece
+from promptkit.explain.prefix import identical_length
 from promptkit.explain.sizing import Basis, Sized, Sizer, Slot, apportion
-from promptkit.explain.visits import identical_length, visits
+from promptkit.explain.visits import conversation, visits
 from promptkit.records.errors import PromptkitError
 from promptkit.records.rebuilt import RequestInfo
 from promptkit.records.text import Origin
@@ -90,11 +91,10 @@ class Ledger:
         self._tracer = tracer or Tracer()
         inherited = None if only else _inheritance(thread, self._tracer)
         self.thread, self.requests = thread, thread.requests()
-        conversation = [only] if only else [request for request in self.requests if request.purpose != "side"]
         tracker, watch = Tracker(thread, self._tracer, inherited.sizes if inherited else ()), CacheWatch()
         self._positions: dict[int, Position] = {}
         answers = {}
-        for visit in visits(thread, conversation):
+        for visit in visits(thread, [only] if only else conversation(thread)):
             request = visit.request
             self._positions[request.index] = tracker.follow(visit)
             answers[request.index] = watch.judge(visit)

@@ -8,7 +8,8 @@ from typing import NamedTuple, TypeVar
 from promptkit.apis.parts import items_of
 from promptkit.explain.blame import Tracer
 from promptkit.explain.pieces import ANY_SIZE, Cutter, Piece, Placed
-from promptkit.explain.visits import Visit, shared_length
+from promptkit.explain.prefix import shared_length
+from promptkit.explain.visits import Visit
 from promptkit.records.rebuilt import GAP, Rebuilt, RequestInfo
 from promptkit.records.text import UNKNOWN, Origin
 from promptkit.records.thread import Thread

@@ -13,8 +13,9 @@ from msgspec import Struct
 
 from promptkit.apis.content import parsed_object
 from promptkit.apis.parts import is_billing, is_tool_item, items_field, items_of, name_of, tools_of
+from promptkit.explain.prefix import is_held_by_server
 from promptkit.explain.subjects import Subject, tool_name, used_by
-from promptkit.explain.visits import is_held_by_server, is_reply
+from promptkit.explain.visits import is_reply
 from promptkit.records.pointers import within
 from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.text import Origin

@@ -1,8 +1,9 @@
 """Where a request stops extending an earlier one, in the order in which providers cache."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import zip_longest
+from itertools import compress, count, zip_longest
+from operator import is_not
 from typing import Literal
 
 from promptkit.apis.parts import (
@@ -17,7 +18,6 @@ from promptkit.apis.parts import (
     place_in,
     same,
 )
-from promptkit.explain.visits import identical_length, is_held_by_server
 from promptkit.records.pointers import join, split, within
 from promptkit.records.values import Json, JsonObject, as_object, compact
 
@@ -26,18 +26,30 @@ Area = Literal["model", "tools", "instructions", "settings", "history"]
 _CACHE_ORDER: tuple[Area, ...] = ("model", "tools", "instructions", "settings", "history")
 # The settings that Anthropic or OpenAI document as part of the prompt or of the cache's key.
 _SETTINGS = (
-    *("context_management", "mcp_servers", "output_config", "output_format", "parallel_tool_calls", "prompt"),
-    *(
-        "prompt_cache_key",
-        "reasoning",
-        "reasoning_effort",
-        "response_format",
-        "service_tier",
-        "speed",
-        "text",
-    ),
-    *("thinking", "tool_choice", "verbosity", "web_search_options"),
+    "context_management",
+    "mcp_servers",
+    "output_config",
+    "output_format",
+    "parallel_tool_calls",
+    "prompt",
+    "prompt_cache_key",
+    "reasoning",
+    "reasoning_effort",
+    "response_format",
+    "service_tier",
+    "speed",
+    "text",
+    "thinking",
+    "tool_choice",
+    "verbosity",
+    "web_search_options",
 )
+_AREAS: dict[str, Area] = {
+    "model": "model",
+    "tools": "tools",
+    **dict.fromkeys(INSTRUCTION_FIELDS, "instructions"),
+    **dict.fromkeys(_SETTINGS, "settings"),
+}
 _MARKER = "prompt_cache_breakpoint"
 _ORDERED = ("input_schema", "parameters", "input")
 """The objects that a model reads as JSON text, so that the order of their keys counts."""
@@ -73,20 +85,20 @@ class Prefix:
         self.partings = [found[area] for area in _CACHE_ORDER if area in found]
 
     def covers(self, pointer: str) -> bool:
-        """Whether a place lies in a field or in one of the shared items."""
+        """Whether a place lies in a field that the cache depends on, or in one of the shared items."""
         name, *rest = split(pointer)
-        return not (name in ITEM_FIELDS and rest and int(rest[0]) >= self.shared_items)
+        if name in ITEM_FIELDS:
+            return not rest or int(rest[0]) < self.shared_items
+        return name in _AREAS
 
     def _in_fields(self) -> Iterator[Parting]:
-        areas: dict[str, Area] = {"model": "model", "tools": "tools"}
-        areas |= dict.fromkeys(INSTRUCTION_FIELDS, "instructions")
-        for name in (*areas, *_SETTINGS):
+        for name, area in _AREAS.items():
             before, after = self.earlier.get(name), self.later.get(name)
             if _reads_alike(before, after) or (after is None and is_held_by_server(self.later)):
                 continue
             if name in ("tools", "system"):
                 before, after = self._blocks(name, before, after)
-            yield from self._first(areas.get(name, "settings"), join(name), before, after)
+            yield from self._first(area, join(name), before, after)
 
     def _blocks(self, name: str, before: Json, after: Json) -> tuple[Json, Json]:
         before, after = as_blocks(before or []), as_blocks(after or [])
@@ -125,6 +137,23 @@ class Prefix:
             if not within(place, self.doubtful):
                 yield Parting(area, place_in(self.later, place), ours, theirs)
                 return
+
+
+def identical_length(earlier: Sequence[object], later: Sequence[object]) -> int:
+    """How many leading members are the very same objects. It is asked so often that it has no loop."""
+    return next(compress(count(), map(is_not, earlier, later)), min(len(earlier), len(later)))
+
+
+def shared_length(earlier: Sequence[Json], later: Sequence[Json]) -> int:
+    """How many leading items are equal."""
+    end = min(len(earlier), len(later))
+    return next((at for at in range(identical_length(earlier, later), end) if earlier[at] != later[at]), end)
+
+
+def is_held_by_server(body: JsonObject) -> bool:
+    """Whether the body carries only what is new, and the provider has the rest."""
+    continues = as_object(body.get("thread")).get("type") not in (None, "create")
+    return bool(continues or body.get("conversation") or body.get("previous_response_id"))
 
 
 def _reads_alike(before: Json, after: Json) -> bool:

@@ -8,9 +8,10 @@ from itertools import groupby
 from typing import Literal, NamedTuple
 
 from promptkit.apis.parts import items_field, items_of
-from promptkit.explain.assumptions import unreadable_places
+from promptkit.explain.assumptions import opaque_places, unsaved_places
 from promptkit.explain.blame import Blame, Tracer, finder, main_origin, searched_texts
-from promptkit.explain.visits import shared_length, visits
+from promptkit.explain.prefix import shared_length
+from promptkit.explain.visits import conversation, visits
 from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.text import Origin
 from promptkit.records.thread import Thread
@@ -36,7 +37,7 @@ class Stretch:
     origins: tuple[Origin, ...] = ()
     """Where the text came from in the first of them."""
     unknown: tuple[str, ...] = ()
-    """If it was not found, the places in the last of them that could hold it all the same."""
+    """If it was not found, the places in them that could hold it all the same."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -64,17 +65,29 @@ class _Fate(NamedTuple):
 def life_of(thread: Thread, text: str, tracer: Tracer | None = None) -> list[Stretch]:
     """The requests of a thread that held a text, whatever its case and spacing, and those that did not."""
     search, stretches = _Search(finder(text)), list[Stretch]()
-    for request, rebuilt, length in visits(
-        thread, [each for each in thread.requests() if each.purpose != "side"]
-    ):
-        held, after = search.first_holder(rebuilt) < length, request.after[0] if request.after else None
+    for visit in visits(thread, conversation(thread)):
+        request, held = visit.request, search.first_holder(visit.rebuilt) < visit.length
+        after = request.after[0] if request.after else None
         if stretches and not after and request.purpose == "compaction" and stretches[-1].held and not held:
             continue  # it may show only a part of the context, or none that history holds
-        if stretches and not after and stretches[-1].held == held:
-            stretches[-1] = replace(stretches[-1], last=request.index)
-        else:
+        if not stretches or after or stretches[-1].held != held:
             stretches.append(Stretch(first=request.index, last=request.index, held=held, after=after))
+        unknown = stretches[-1].unknown
+        if visit.is_own and not (held or unknown):
+            unknown = tuple(unsaved_places(visit.rebuilt))
+        stretches[-1] = replace(stretches[-1], last=request.index, unknown=unknown)
     return [_explained(thread, text, stretch, tracer or Tracer()) for stretch in stretches]
+
+
+def hiding_places(rebuilt: Rebuilt, text: str) -> list[str]:
+    """Where a request could hold a text that is not found in it."""
+    pattern = finder(text)
+    alternatives = [
+        pointer
+        for pointer, other in rebuilt.alternatives.items()
+        if any(pattern.search(held) for _, held in searched_texts({"text": other}))
+    ]
+    return [*unsaved_places(rebuilt), *opaque_places(rebuilt.body), *alternatives]
 
 
 def lines_reached(blamed: Blame, content: str) -> list[FileLines]:
@@ -89,14 +102,15 @@ def lines_reached(blamed: Blame, content: str) -> list[FileLines]:
                 fates[number] = fate
     # A file that shows in the request is not also hidden in it, and no file is among the tools.
     could_hide = not any(fate.pointer in of_files for fate in fates.values()) and any(
-        not pointer.endswith("/tools") for pointer in unreadable_places(blamed.rebuilt)
+        not pointer.endswith("/tools") for pointer in unsaved_places(blamed.rebuilt)
     )
     return list(_runs(blamed, lines, wanted, fates, _Fate("unknown" if could_hide else "missing")))
 
 
 def _explained(thread: Thread, text: str, stretch: Stretch, tracer: Tracer) -> Stretch:
     if not stretch.held:
-        return replace(stretch, unknown=tuple(unreadable_places(thread.rebuild(stretch.last))))
+        places = (*stretch.unknown, *hiding_places(thread.rebuild(stretch.last), text))
+        return replace(stretch, unknown=tuple(dict.fromkeys(places)))
     found = tracer.blame(thread, stretch.first).find(text)
     return replace(stretch, origins=tuple(dict.fromkeys(span.origin for span in found)))
 
@@ -164,18 +178,17 @@ def _runs(
         if number in wanted or fate.state == "cut":
             fate = fates.get(number, absent)
         by_line.append(fate)
-    position = 0
-    for _, group in groupby(enumerate(by_line), key=lambda pair: (pair[1].state, pair[1].pointer)):
-        (first, fate), *others = group
-        last, start = others[-1][0] if others else first, position
-        position += sum(len(line.encode()) for line in lines[first : last + 1])
+    last = end = 0
+    for _, run in groupby(by_line, key=lambda fate: (fate.state, fate.pointer)):
+        fate, *others = run
+        first, last, start = last + 1, last + 1 + len(others), end
+        end += sum(len(line.encode()) for line in lines[first - 1 : last])
+        kept = fate.kept.rstrip("\r\n").rstrip("\ufffd").encode("utf-8", "replace")
         yield FileLines(
-            first=first + 1,
-            last=last + 1,
+            first=first,
+            last=last,
             state=fate.state,
-            end=start + len(fate.kept.rstrip("\r\n").rstrip("\ufffd").encode("utf-8", "replace"))
-            if fate.kept
-            else position,
+            end=start + len(kept) if fate.state == "cut" else end,
             pointer=fate.pointer,
             origin=main_origin(blamed, fate.pointer, fate.offset) if fate.pointer else None,
         )

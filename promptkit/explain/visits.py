@@ -1,19 +1,18 @@
 """Go through a thread's requests in order, rebuilding as few of them as will do.
 
-Where the provider read back what it had cached, each request only extends the one before. Of such a
-run the last request is rebuilt, and the replies in it show where each of the others ended. A run
-whose ends do not bear that out is halved until they do. Text that comes and goes shows at neither
-end, so a run also stops where the thread knows that its agent rearranged a request.
+A thread may know that a run of requests only add to one another. Then just the first and the last are
+rebuilt, and the replies in the last show where each of the others ended. A run whose ends do not bear
+that out is halved until they do.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import compress, count, pairwise
-from operator import is_not
+from itertools import pairwise
 from typing import NamedTuple
 
-from promptkit.apis.parts import as_read, is_billing, items_of
-from promptkit.explain.hits import lost_tokens, reported
-from promptkit.records.rebuilt import Api, Rebuilt, RequestInfo
+from promptkit.apis.parts import as_read, items_field, items_of
+from promptkit.explain.hits import reported
+from promptkit.explain.prefix import Prefix
+from promptkit.records.rebuilt import Rebuilt, RequestInfo
 from promptkit.records.thread import Thread
 from promptkit.records.values import Json, JsonObject, as_object, as_text
 
@@ -29,21 +28,27 @@ class Visit(NamedTuple):
     def is_own(self) -> bool:
         return self.rebuilt.index == self.request.index
 
+    @property
+    def body(self) -> JsonObject:
+        """What the model read. The places of cache markers are right only in a request's own body."""
+        body = self.rebuilt.body
+        return body if self.is_own else body | {items_field(body): items_of(body)[: self.length]}
+
 
 def visits(thread: Thread, requests: Sequence[RequestInfo]) -> Iterator[Visit]:
-    """Each of the requests in order. Both sides of a break or a loss come with their own bodies."""
-    if not requests:
-        return
-    last = _own(thread, requests[0])
-    yield last
-    stops, rearranged = {0, len(requests) - 1}, thread.rearranged()
-    for at, (before, request) in enumerate(pairwise(requests)):
-        if request.index in rearranged or not extends(last.rebuilt.api, before, request):
-            stops.update((at, at + 1))
-    for begin, stop in pairwise(sorted(stops)):
-        start, last = last, _own(thread, requests[stop])
-        yield from _between(thread, requests[begin + 1 : stop], start, last)
-        yield last
+    """Each of the requests in order. Two that may differ both come with their own bodies."""
+    for first, *others in _runs(thread, requests):
+        start = _own(thread, first)
+        yield start
+        if others:
+            end = _own(thread, others[-1])
+            yield from _between(thread, others[:-1], start, end)
+            yield end
+
+
+def conversation(thread: Thread) -> list[RequestInfo]:
+    """A thread's requests without those that stand beside it, such as one for a title."""
+    return [request for request in thread.requests() if request.purpose != "side"]
 
 
 def is_reply(item: Json) -> bool:
@@ -55,21 +60,15 @@ def is_reply(item: Json) -> bool:
     return kind == "reasoning" or kind.endswith("_call")
 
 
-def identical_length(earlier: Sequence[object], later: Sequence[object]) -> int:
-    """How many leading members are the very same objects. It is asked so often that it has no loop."""
-    return next(compress(count(), map(is_not, earlier, later)), min(len(earlier), len(later)))
-
-
-def shared_length(earlier: Sequence[Json], later: Sequence[Json]) -> int:
-    """How many leading items are equal."""
-    end = min(len(earlier), len(later))
-    return next((at for at in range(identical_length(earlier, later), end) if earlier[at] != later[at]), end)
-
-
-def is_held_by_server(body: JsonObject) -> bool:
-    """Whether the body carries only what is new, and the provider has the rest."""
-    continues = as_object(body.get("thread")).get("type") not in (None, "create")
-    return bool(continues or body.get("conversation") or body.get("previous_response_id"))
+def _runs(thread: Thread, requests: Sequence[RequestInfo]) -> list[list[RequestInfo]]:
+    """A request without usage ends a run too, since the next one with usage is held against an older one."""
+    runs, extending = [[request] for request in requests[:1]], thread.extending()
+    for before, request in pairwise(requests):
+        if request.index in extending and bool(reported(before)) == bool(reported(request)):
+            runs[-1].append(request)
+        else:
+            runs.append([request])
+    return runs
 
 
 def _own(thread: Thread, request: RequestInfo) -> Visit:
@@ -77,19 +76,11 @@ def _own(thread: Thread, request: RequestInfo) -> Visit:
     return Visit(request, rebuilt, len(items_of(rebuilt.body)))
 
 
-def extends(api: Api, before: RequestInfo, request: RequestInfo) -> bool:
-    """Whether all that is known without their bodies says that one request only adds to the other."""
-    earlier, usage = reported(before), reported(request)
-    if not (earlier and usage and usage.cached_input) or request.after or request.model != before.model:
-        return False
-    return before.purpose == request.purpose == "turn" and not lost_tokens(api, earlier, usage)
-
-
 def _between(thread: Thread, skipped: Sequence[RequestInfo], start: Visit, end: Visit) -> Iterator[Visit]:
     if not skipped:
         return
     replies = _reply_starts(start, end)
-    if len(replies) == len(skipped) + 1:
+    if len(replies) == len(skipped) + 1 and replies[0] == start.length:
         yield from (Visit(request, end.rebuilt, at) for request, at in zip(skipped, replies[1:], strict=True))
         return
     half = len(skipped) // 2
@@ -101,18 +92,10 @@ def _between(thread: Thread, skipped: Sequence[RequestInfo], start: Visit, end: 
 
 def _reply_starts(start: Visit, end: Visit) -> list[int]:
     """Where each reply begins that the later body adds to the earlier; nowhere if it does more than add."""
-    earlier, later = start.rebuilt.body, end.rebuilt.body
-    old, new = items_of(earlier), items_of(later)
-    if _head(earlier) != _head(later) or len(old) >= len(new) or is_held_by_server(later):
+    old, new = items_of(start.body), items_of(end.body)
+    if not 0 < len(old) < len(new) or as_read(old[-1]) != as_read(new[len(old) - 1]):
         return []
-    if any(as_read(old[at]) != as_read(new[at]) for at in range(shared_length(old, new), len(old))):
+    if Prefix(start.body, end.body, ()).partings:
         return []
     written = [False, *map(is_reply, new[len(old) :])]
     return [len(old) + at for at, (before, this) in enumerate(pairwise(written)) if this and not before]
-
-
-def _head(body: JsonObject) -> list[Json]:
-    system = body.get("system")
-    if isinstance(system, list):
-        system = [as_read(block) for block in system if not is_billing(block)]
-    return [body.get("tools"), body.get("instructions"), system]

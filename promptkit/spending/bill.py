@@ -132,7 +132,7 @@ class Bill:
             output=output,
             causes=list(causes.items()),
             losses=nsmallest(_KEPT, losses, key=lambda loss: rank(loss.lost)),
-            missing=sum(not (request.usage or request.refused) for request, _ in billed),
+            missing=sum(not (request.usage or request.refused or request.summed) for request, _ in billed),
             unpriced=list(
                 {request.model: None for request, tariff in billed if request.usage and not tariff}
             ),

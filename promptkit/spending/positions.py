@@ -6,8 +6,8 @@ from functools import lru_cache
 from msgspec import Struct
 
 from promptkit.explain.pieces import Piece
+from promptkit.explain.prefix import identical_length
 from promptkit.explain.sizing import Sized, Slot
-from promptkit.explain.visits import identical_length
 from promptkit.prices.rates import Rates
 from promptkit.records.usage import Usage
 from promptkit.spending.accounts import Sum

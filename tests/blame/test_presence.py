@@ -5,8 +5,8 @@ import json
 import pytest
 
 import promptkit as pk
-from promptkit.explain.assumptions import assumed_places, in_words, is_assumed, unreadable_places
-from promptkit.explain.presence import life_of, lines_reached
+from promptkit.explain.assumptions import assumed_places, in_words, is_assumed
+from promptkit.explain.presence import hiding_places, life_of, lines_reached
 from promptkit.fixtures import CHECKPOINT
 from tests.explain.provider import Conversation
 from tests.support.invented import InventedThread, body, tool
@@ -52,14 +52,41 @@ def test_a_sentence_that_survives_names_its_new_origin():
     assert [each.origins[0].label for each in life_of(talk.thread(), RULE)] == ["message", "summary"]
 
 
-def test_a_sealed_summary_could_hold_anything():
-    rebuilt = InventedThread([body({"type": "compaction", "encrypted_content": "x"})]).rebuild()
-    assert in_words(unreadable_places(rebuilt)) == "an encrypted summary"
+def shown(*blocks):
+    return {"role": "user", "content": list(blocks)}
+
+
+PICTURE = {"type": "image", "source": {"type": "base64", "data": "AAAA"}}
+
+
+@pytest.mark.parametrize(
+    ("sent", "where"),
+    [
+        (body({"type": "compaction", "encrypted_content": "x"}), "an encrypted summary"),
+        (body(shown({"type": "input_image", "image_url": "data:,"})), "an image or attachment"),
+        (body(shown({"type": "input_file", "file_id": "f"})), "an image or attachment"),
+        ({"messages": [shown({"type": "tool_result", "content": [PICTURE]})]}, "an image or attachment"),
+        (body({"type": "web_search_call", "action": {"query": "pears"}}), "the results of a search"),
+        (body("a", previous_response_id="r"), "what the provider holds of the conversation"),
+        (body("a", {"type": "reasoning", "encrypted_content": "x"}), ""),
+    ],
+)
+def test_a_text_could_be_in_what_the_model_read_and_the_body_does_not_show(sent, where):
+    thread = InventedThread([sent])
+    assert in_words(hiding_places(thread.rebuild(), RULE)) == where
+    assert in_words(life_of(thread, RULE)[0].unknown) == where
+
+
+def test_the_command_cannot_tell_where_history_lacks_the_tools(cli, tmp_path):
+    result = cli("blame", Rollout().turn("Go.", "Gone.").save(tmp_path), "--find", RULE, "--all")
+    assert result.exit_code == 3
+    assert result.stdout.startswith("History cannot tell")
+    assert "cannot tell  maybe in the " in result.stdout
 
 
 def test_an_unknown_setting_holds_no_text():
     thread = InventedThread([body("a", max_tokens=None)], unknown=("/max_tokens", "/input/0/id"))
-    assert unreadable_places(thread.rebuild()) == []
+    assert hiding_places(thread.rebuild(), RULE) == []
 
 
 def test_many_unknown_places_are_named_in_a_few_words():

@@ -1,6 +1,7 @@
 """An invented conversation with a provider that knows the true size of every item, and counts by it."""
 
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 
 import promptkit as pk
 from promptkit.apis.readable import readable_texts
@@ -68,6 +69,13 @@ class _Thread(InventedThread):
     def __init__(self, origins, *arguments, **options):
         super().__init__(*arguments, **options)
         self.known, self.rebuilds = origins, 0
+
+    def extending(self):
+        return {
+            index
+            for index, (before, body) in enumerate(pairwise(self.bodies), 2)
+            if body | {"input": body["input"][: len(before["input"])]} == before
+        }
 
     def _rebuild(self, index):
         self.rebuilds += 1
