@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -12,9 +12,9 @@ from promptkit.apis.content import text_of
 from promptkit.files.formats import Format
 from promptkit.journal.reading import read_header
 from promptkit.journal.records import ContextCheckpoint, RequestMade, ResponseEnded
-from promptkit.journal.state import read_state
-from promptkit.journal.threads import Held, RequestState, Snapshot, Step, ThreadState
-from promptkit.journal.transcript import transcript
+from promptkit.journal.state import SavedJournal
+from promptkit.journal.threads import Held, RequestState, Snapshot, Step
+from promptkit.journal.transcript import Transcript
 from promptkit.records.errors import InputError, Problems, PromptkitError
 from promptkit.records.pointers import join
 from promptkit.records.rebuilt import Rebuilt, RequestInfo
@@ -43,11 +43,12 @@ def open_threads(format: str, paths: Sequence[Path], sources: Sources, problems:
 
 
 def _open_journal(path: str, uses: Counter[str], problems: Problems) -> Iterator[Thread]:
-    header, state = read_header(path), read_state(path, problems)
-    uses.update(state.threads.keys())
+    header, journal = read_header(path), SavedJournal(path, problems)
+    threads = journal.state.threads
+    uses.update(threads.keys())
     # A runtime names its threads as it likes, so two journals may well use one name.
-    ids = {name: name if uses[name] == 1 else f"{name}@{uses[name]}" for name in state.threads}
-    for name, thread in state.threads.items():
+    ids = {name: name if uses[name] == 1 else f"{name}@{uses[name]}" for name in threads}
+    for name, thread in threads.items():
         start = thread.start
         info = ThreadInfo(
             id=ids[name],
@@ -60,19 +61,26 @@ def _open_journal(path: str, uses: Counter[str], problems: Problems) -> Iterator
             version=header.version,
             started=parse_time(start.time),
         )
-        yield JournalThread(info, thread, ids, state.first_damage)
+        yield JournalThread(info, journal, name, ids)
 
 
 class JournalThread(Thread):
-    def __init__(self, info: ThreadInfo, state: ThreadState, ids: dict[str, str], damage: int | None) -> None:
+    def __init__(self, info: ThreadInfo, journal: SavedJournal, name: str, ids: dict[str, str]) -> None:
         super().__init__(info)
-        self._state, self._ids, self._damage = state, ids, damage
+        self._journal, self._state, self._ids = journal, journal.state.threads[name], ids
         self._path = info.paths[0]
+        self._transcript: Transcript | None = None
 
     def entries(self) -> Iterator[Entry]:
-        for entry in transcript(self._state, self._path):
-            entry.child = entry.child and self._ids[entry.child]
-            yield entry
+        self._transcript = Transcript(self._state, self._path)
+        return self._with_ids(self._transcript.untold())
+
+    def read_on(self) -> Sequence[Entry] | None:
+        if not self._transcript or not self._journal.read_on() or self._transcript.is_outdated():
+            return None
+        for derived in ("_requests", "_checkpoints"):
+            vars(self).pop(derived, None)
+        return list(self._with_ids(self._transcript.untold()))
 
     def requests(self) -> Sequence[RequestInfo]:
         return self._requests
@@ -115,10 +123,8 @@ class JournalThread(Thread):
         if request.lost:
             unknown = list(framed.body)
             notes.append("The journal has lost the record of this request.")
-        if self._damage and self._damage < request.line:
-            notes.append(
-                f"Line {self._damage} of the journal is damaged; this request may lack what it held."
-            )
+        if (damage := self._journal.first_damage) and damage < request.line:
+            notes.append(f"Line {damage} of the journal is damaged; this request may lack what it held.")
         if request.record.continues:
             notes.append(
                 f"The server made this request itself, on steering request {request.record.continues}."
@@ -132,6 +138,11 @@ class JournalThread(Thread):
             unknown=tuple(map(join, unknown)),
             notes=tuple(notes),
         )
+
+    def _with_ids(self, entries: Iterable[Entry]) -> Iterator[Entry]:
+        for entry in entries:
+            entry.child = entry.child and self._ids.get(entry.child, entry.child)
+            yield entry
 
     @contextmanager
     def _framing(self, request: RequestState) -> Iterator[None]:

@@ -18,11 +18,11 @@ class Tail:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self._line = self._offset = 0
+        self.line = self._offset = 0
         self._edges: bytes | None = None
 
     def mark(self, line: int, offset: int) -> None:
-        self._line, self._offset = line, offset
+        self.line, self._offset = line, offset
         self._edges = self._read_edges()
 
     def added(self, shape: type[Shape], problems: Problems) -> list[tuple[int, int, int, Shape]] | None:
@@ -36,7 +36,7 @@ class Tail:
         except (InputError, OSError):
             return None
         whole = io.BytesIO(data[: data.rfind(b"\n") + 1])
-        first_line = self._line + self._edges.endswith(b"\n")
+        first_line = self.line + self._edges.endswith(b"\n")
         found = scan(whole, self.path, problems, shape, first_line=first_line)
         return [(line, self._offset + offset, length, row) for line, offset, length, row in found]
 

@@ -1,13 +1,15 @@
 """Read a journal's lines as typed records. A record that does not fit costs only itself."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from typing import TypeVar
 
 import msgspec
 
-from promptkit.files.lines import read_objects
+from promptkit.files.lines import read_objects, scan
+from promptkit.files.streams import open_forward
+from promptkit.files.tail import Tail
 from promptkit.journal.records import SHAPES, VERSION, Captured, Event, Header, Stored
 from promptkit.records.errors import InputError, Problems, StrPath
 from promptkit.records.values import Json, JsonObject, as_object
@@ -35,22 +37,31 @@ def read_header(path: StrPath) -> Header:
         raise InputError(f"the journal's header is invalid: {error}", path, line) from None
 
 
-def read_untyped(path: StrPath, problems: Problems) -> Iterator[tuple[int, JsonObject]]:
-    """Every record after the header, with its line."""
+def read_untyped(
+    path: StrPath, problems: Problems, tail: Tail | None = None
+) -> Iterator[tuple[int, JsonObject]]:
+    """Every record after the header, with its line. `tail` is told where they end."""
     read_header(path)
-    records = read_objects(path, problems)
-    next(records)
-    for line, record in records:
-        if "promptkit_journal" in record:  # its numbers and names would clash with those before it
-            problems.add("a second journal begins here and was not read; give it its own file", path, line)
-            return
-        yield line, record
+    with open_forward(path, problems) as stream:
+        records = scan(stream, path, problems, dict)
+        line, offset, length, _ = next(records)
+        for line, offset, length, record in records:  # noqa: B007
+            if "promptkit_journal" in record:  # its numbers and names would clash with those before it
+                problems.add(
+                    "a second journal begins here and was not read; give it its own file", path, line
+                )
+                return
+            yield line, record
+    if tail:
+        tail.mark(line, offset + length)
 
 
-def read_records(path: StrPath, side: type[Side], problems: Problems) -> Iterator[tuple[int, Side]]:
+def of_side(
+    records: Iterable[tuple[int, JsonObject]], side: type[Side], path: StrPath, problems: Problems
+) -> Iterator[tuple[int, Side]]:
     """The records of one side, `Event` or `Captured`. Those of the other are passed over unexamined."""
     unknown = Counter[str]()
-    for line, record in read_untyped(path, problems):
+    for line, record in records:
         name = str(record.get("type"))
         shape = SHAPES.get(name)
         if shape is None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from promptkit.journal.bodies import Bodies
 from promptkit.journal.records import ContextEdit, Part, SettingsChange
-from promptkit.journal.state import JournalState, read_state
+from promptkit.journal.state import JournalState, SavedJournal
 from promptkit.journal.threads import Held, Step, ThreadState
 from promptkit.journal.wires import Sent, index_wires, readable
 from promptkit.records.errors import Problems, PromptkitError, StrPath
@@ -19,7 +19,7 @@ Fault = tuple[int, str]
 
 
 def check_references(path: StrPath, problems: Problems) -> None:
-    state = read_state(path, problems)
+    state = SavedJournal(path, problems).state
     faults = [fault for thread in state.threads.values() for fault in _in_thread(thread)]
     for sent, _, _ in readable(index_wires(path, problems), path, problems):
         faults += _in_tie(sent, state)

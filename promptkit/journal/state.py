@@ -1,10 +1,13 @@
 """Fold a journal's events into threads. The recorder and the reader share these rules."""
 
+import os
+from collections.abc import Iterable
 from dataclasses import replace
 
 from msgspec import UNSET
 
-from promptkit.journal.reading import read_records
+from promptkit.files.tail import Tail
+from promptkit.journal.reading import of_side, read_untyped
 from promptkit.journal.records import (
     ContextEdit,
     Event,
@@ -19,7 +22,7 @@ from promptkit.journal.records import (
 )
 from promptkit.journal.threads import Held, RequestState, Settings, SteerState, Step, ThreadState
 from promptkit.records.errors import Problem, Problems, StrPath
-from promptkit.records.values import Json
+from promptkit.records.values import Json, JsonObject
 
 _SETTING_TYPES = {"instructions": (str, type(None)), "tools": (list,), "parameters": (dict,)}
 
@@ -31,8 +34,6 @@ class JournalState:
         self.threads: dict[str, ThreadState] = {}
         self.responses: dict[str, RequestState] = {}
         self.parts: dict[str, Held] = {}
-        self.first_damage: int | None = None
-        """The first line that could not be used."""
 
     def apply(self, event: Event, line: int) -> None:
         """Raises ValueError, and changes no thread, if the event makes no sense here."""
@@ -147,21 +148,40 @@ class JournalState:
         return Step(event, line, steer.items)
 
 
-def read_state(path: StrPath, problems: Problems) -> JournalState:
-    """The threads of a journal, from its events alone."""
-    state = JournalState()
+class SavedJournal:
+    """The state that a journal's events amount to, which can follow the file as it grows."""
 
-    def report(problem: Problem) -> None:
-        state.first_damage = state.first_damage or problem.line
-        problems.add(problem.cause, problem.path, problem.line)
+    def __init__(self, path: StrPath, problems: Problems) -> None:
+        self.state = JournalState()
+        self.first_damage: int | None = None
+        """The first line that could not be used."""
+        self._problems, self._tail = problems, Tail(os.fspath(path))
+        self._apply(read_untyped(path, Problems(self._report), self._tail))
 
-    found = Problems(report)
-    for line, event in read_records(path, Event, found):
-        try:
-            state.apply(event, line)
-        except ValueError as error:
-            found.add(f"skipped a record: {error}", path, line)
-    return state
+    def read_on(self) -> bool:
+        """Take in the lines that were added. False if the file needs a fresh reading."""
+        if self.first_damage and self.first_damage > self._tail.line:
+            self.first_damage = None  # that line was still being written
+        added = self._tail.added(dict, Problems(self._report))
+        if added is None or any("promptkit_journal" in record for *_, record in added):
+            return False
+        self._apply((line, record) for line, _, _, record in added)
+        if added:
+            line, offset, length, _ = added[-1]
+            self._tail.mark(line, offset + length)
+        return True
+
+    def _apply(self, records: Iterable[tuple[int, JsonObject]]) -> None:
+        found = Problems(self._report)
+        for line, event in of_side(records, Event, self._tail.path, found):
+            try:
+                self.state.apply(event, line)
+            except ValueError as error:
+                found.add(f"skipped a record: {error}", self._tail.path, line)
+
+    def _report(self, problem: Problem) -> None:
+        self.first_damage = self.first_damage or problem.line
+        self._problems.add(problem.cause, problem.path, problem.line)
 
 
 def _inherit(fork: ThreadState, parent: ThreadState) -> None:

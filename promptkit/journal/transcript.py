@@ -16,29 +16,52 @@ from promptkit.journal.threads import Held, Step, ThreadState
 from promptkit.records.transcript import Entry, parse_time
 
 
-def transcript(thread: ThreadState, path: str) -> Iterator[Entry]:
-    steps, turn = thread.steps, 1
-    # A steer is shown once, at its last state: for one that was committed, where it joined the context.
-    steers = {
-        (step.event.thread, step.event.steer): step for step in steps if isinstance(step.event, SteerChange)
-    }
-    tools: dict[str | None, str] = {}
-    for position, step in enumerate(steps):
-        event, inherited = step.event, position < thread.inherited
-        if isinstance(event, SteerChange) and steers[event.thread, event.steer] is not step:
-            continue
-        for entry in _entries(step):
-            entry.time, entry.turn, entry.inherited = parse_time(event.time), str(turn), inherited
-            entry.path, entry.line = path, step.line
-            if entry.kind in ("tool_call", "tool_result"):
-                entry.label = tools[entry.call_id] = entry.label or tools.get(entry.call_id, "")
-            if isinstance(event, ResponseEnded):
-                entry.response_id = event.response_id
-                if not inherited:
-                    entry.request = event.request
-                    entry.model = thread.request(event.request).carried.settings.model
-            yield entry
-        turn += isinstance(event, TurnEnd)
+class Transcript:
+    """Tells a thread's steps as entries, each step once."""
+
+    def __init__(self, thread: ThreadState, path: str) -> None:
+        self._thread, self._path = thread, path
+        self._told, self._turn = 0, 1
+        self._tools: dict[str | None, str] = {}
+        self._told_steers: set[tuple[str, int]] = set()
+
+    def is_outdated(self) -> bool:
+        """Whether a steer that was told has moved on since, which changes its entry."""
+        return not self._told_steers.isdisjoint(self._untold_steers())
+
+    def untold(self) -> Iterator[Entry]:
+        # A steer is shown once, at its last state: for one that was committed, where it joined the context.
+        steers = self._untold_steers()
+        self._told_steers |= steers.keys()
+        for step in self._thread.steps[self._told :]:
+            event = step.event
+            if not isinstance(event, SteerChange) or steers[event.thread, event.steer] is step:
+                yield from (self._placed(entry, step) for entry in _entries(step))
+            self._told += 1
+            if isinstance(event, TurnEnd):
+                self._turn += 1
+
+    def _untold_steers(self) -> dict[tuple[str, int], Step]:
+        steps = self._thread.steps[self._told :]
+        return {
+            (step.event.thread, step.event.steer): step
+            for step in steps
+            if isinstance(step.event, SteerChange)
+        }
+
+    def _placed(self, entry: Entry, step: Step) -> Entry:
+        event = step.event
+        entry.time, entry.turn = parse_time(event.time), str(self._turn)
+        entry.path, entry.line = self._path, step.line
+        entry.inherited = self._told < self._thread.inherited
+        if entry.kind in ("tool_call", "tool_result"):
+            entry.label = self._tools[entry.call_id] = entry.label or self._tools.get(entry.call_id, "")
+        if isinstance(event, ResponseEnded):
+            entry.response_id = event.response_id
+            if not entry.inherited:
+                entry.request = event.request
+                entry.model = self._thread.request(event.request).carried.settings.model
+        return entry
 
 
 def _entries(step: Step) -> list[Entry]:

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from promptkit.journal.pieces import PieceStore
-from promptkit.journal.reading import read_records
+from promptkit.journal.reading import of_side, read_untyped
 from promptkit.journal.records import Captured, WireReply, WireSent
 from promptkit.records.errors import Problems, StrPath
 from promptkit.records.values import JsonObject, loads, text_hash
@@ -45,7 +45,7 @@ def index_wires(path: StrPath, problems: Problems, pieces: PieceStore | None = N
     """Every wire by its number, in the order sent. Their pieces go into `pieces`."""
     wires: dict[int, Sent] = {}
     pieces = pieces or PieceStore()
-    for line, record in read_records(path, Captured, problems):
+    for line, record in of_side(read_untyped(path, problems), Captured, path, problems):
         if isinstance(record, WireSent):
             pieces.define(record.pieces)
             if wires.setdefault(record.wire, Sent(record, line, pieces)).record is not record:

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from typing import Any
 from weakref import WeakSet
 
 import msgspec
@@ -14,7 +15,7 @@ from promptkit.apis.content import parsed_object
 from promptkit.journal.file import JournalFile
 from promptkit.journal.pieces import PieceStore
 from promptkit.journal.records import Captured, Event, Header, Part, WireReply, WireSent
-from promptkit.journal.state import JournalState, read_state
+from promptkit.journal.state import JournalState, SavedJournal
 from promptkit.journal.wires import index_wires
 from promptkit.recorder.names import Names, Start
 from promptkit.records.errors import Problem, Problems, StrPath, UnsupportedError
@@ -40,12 +41,14 @@ class Log:
         self.state, self.pieces, self.last_wire = JournalState(), PieceStore(), 0
         self.server_steers: set[tuple[str, int]] = set()
         """The steers, by thread and number, that went to a server and so are not the runtime's to commit."""
+        self.under_way: dict[str, Any] = {}
+        """The attempt behind each response that goes on in the background, by the response's id."""
         self.masker = Masker()
         self._clean_items: dict[str | None, list[Json]] = {}
         self.file = JournalFile(path, self.problems)
         earlier: dict[str, Start] = {}
         if self.file.lines:
-            self.state = read_state(path, self.problems)
+            self.state = SavedJournal(path, self.problems).state
             wires = index_wires(path, self.problems, self.pieces)
             self.last_wire = max(wires, default=0)
             sent = (wire.record for wire in wires.values())
