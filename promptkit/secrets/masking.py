@@ -14,7 +14,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, pairwise
 from urllib.parse import unquote
 
 from promptkit.files.text import parse_toml
@@ -22,6 +22,7 @@ from promptkit.records.values import Json, JsonObject, as_text, compact, loads
 from promptkit.secrets.names import (
     is_kept_header,
     is_kept_query,
+    is_kept_step,
     is_sensitive,
     is_sensitive_table,
     may_be_sensitive,
@@ -64,7 +65,7 @@ _ADDRESS = re.compile(
 _LOGIN = re.compile(r"""\b[\w+.-]{1,32}://[^\s/?#"<>\\]+@""")
 _ADDRESS_IN_TEXT = re.compile(r"""(?:https?|wss?)://[^\s"'<>\\]+""")
 # A platform names the model in the rest of the path, and replay reads it there.
-_MODEL_STEPS = re.compile(r"(?=/models?/)")
+_MODEL_STEPS = re.compile(r"(?=/models/[^/]*$|/model/.+/(?:invoke|converse|count-tokens)[a-z-]*$)")
 _QUERY_FIELD = re.compile(r"([?#&])(?:([^?#&=]*)=)?([^#&]+)")
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"', re.S)
 _ASSIGNMENT = re.compile(r"""(-{0,2}(?:[\w.-]|"[^"]*")+)(\s*=\s*)(.+)""", re.S)
@@ -121,11 +122,18 @@ class Masker:
         self._remember(f"query_{name}", {value, unquote(value)})
         return value and MASK
 
-    def url(self, url: str, *, keeps_path: bool = False) -> str:
-        """An address without its user and password, and with its query masked by the allow-list.
+    def request_url(self, url: str) -> str:
+        """As `url`, with the path masked by an allow-list too. Some gateways take their key there."""
+        parts = _ADDRESS.fullmatch(self.url(url))
+        assert parts
+        start, *model = _MODEL_STEPS.split(parts["rest"], maxsplit=1)
+        steps = start.split("/")
+        kept = [step if is_kept_step(step, before) else MASK for before, step in pairwise(steps)]
+        self._remember("step", set(steps[1:]) - set(kept))
+        return (parts["scheme"] or "") + "/".join([steps[0], *kept]) + "".join(model) + parts["query"]
 
-        Some gateways take their key as a step of the path.
-        """
+    def url(self, url: str) -> str:
+        """An address without its user and password, and with its query masked by the allow-list."""
         parts = _ADDRESS.fullmatch(url)
         assert parts
         if parts["user"]:
@@ -135,12 +143,7 @@ class Masker:
             mark, name, value = found.groups()
             return mark + ("" if name is None else f"{name}=") + self.query(name or "", value)
 
-        start, *model = _MODEL_STEPS.split(parts["rest"], maxsplit=1)
-        host, *steps = start.split("/")
-        keys = set() if keeps_path else set(filter(looks_generated, steps))
-        self._remember("step", keys)
-        rest = "/".join([host, *(MASK if step in keys else step for step in steps)]) + "".join(model)
-        return (parts["scheme"] or "") + rest + _QUERY_FIELD.sub(field, parts["query"])
+        return (parts["scheme"] or "") + parts["rest"] + _QUERY_FIELD.sub(field, parts["query"])
 
     def traffic(self, value: Json) -> Json:
         """A model API's body, event, item or tool list, or any JSON around them, without its credentials.

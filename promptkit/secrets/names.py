@@ -48,6 +48,15 @@ _KEPT_HEADERS = re.compile(
     """,
     re.VERBOSE,
 )
+_KEPT_STEPS = re.compile(
+    r"""
+    v\d{1,3}((alpha|beta)\d?)? | api | backend-api | openai | anthropic | codex | compat(ible-mode)? | gateway
+    | proxy | responses | compact | input_tokens | messages | count_tokens | batches | chat | completions?
+    | complete | embeddings | models? | deployments | projects | locations | publishers | oauth | token |
+    """,
+    re.VERBOSE,
+)
+_NAMING_STEPS = ("deployments", "locations", "publishers")
 _KEPT_QUERY = ("beta", "api-version", "client_version", "alt", "stream", "model")
 
 
@@ -74,6 +83,11 @@ def is_sensitive_table(name: str) -> bool:
 def is_kept_header(name: str) -> bool:
     """Only these headers are ever stored with their values. A gateway may take its key in any other."""
     return bool(_KEPT_HEADERS.fullmatch(name.lower()))
+
+
+def is_kept_step(step: str, before: str) -> bool:
+    """Only these steps of a request's path are ever stored. A gateway may take its key as any other."""
+    return bool(_KEPT_STEPS.fullmatch(step)) or before in _NAMING_STEPS
 
 
 def is_kept_query(name: str) -> bool:

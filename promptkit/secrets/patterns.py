@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from promptkit.secrets.names import DOUBTFUL_ENDINGS, SENSITIVE_ENDINGS, may_be_sensitive
+from promptkit.secrets.placeholders import IMAGE
 
 
 class Finding(NamedTuple):
@@ -99,6 +100,19 @@ _CODE = re.compile(
     """,
     re.VERBOSE,
 )
+
+_BASE64 = r"(?:[A-Za-z\d+/]|\\++/){32}(?:[A-Za-z\d+/]++|\\++/)*+=*"
+# Any data in an address, and a string that begins as a PNG, JPEG, GIF, WebP, WAV or PDF file does.
+_IMAGES = [
+    re.compile(f";base64,({_BASE64})"),
+    re.compile(rf'"((?:iVBORw0KGgo|\\*+/9j\\*+/|R0lGOD|UklGR|JVBERi0){_BASE64})'),
+]
+
+
+def find_images(text: str) -> Iterator[Finding]:
+    """Pictures, documents and sounds in base64. They cannot be searched, and may show anything."""
+    for pattern in _IMAGES:
+        yield from (Finding(*found.span(1), IMAGE) for found in pattern.finditer(text))
 
 
 def find_secrets(text: str) -> Iterator[Finding]:

@@ -14,6 +14,14 @@ MASK = placeholder("credential", "0" * 8)
 """What masking leaves. It is the same for all, since a tag made from a weak password would give it away."""
 
 
+IMAGE = "image"
+
+
+def stands_for_secret(placeholder: str) -> bool:
+    """Whether it stands for one secret of the conversation, and not for any credential or for an image."""
+    return placeholder != MASK and not placeholder.startswith(f"[REDACTED:{IMAGE}:")
+
+
 def holds_placeholder(text: str) -> bool:
     return PLACEHOLDER.search(text) is not None
 

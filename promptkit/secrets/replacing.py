@@ -8,12 +8,12 @@ import hmac
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
 from promptkit.records.values import compact
-from promptkit.secrets.patterns import find_secrets, is_distinctive
+from promptkit.secrets.patterns import find_images, find_secrets, is_distinctive
 from promptkit.secrets.placeholders import holds_placeholder, placeholder, within_placeholder
 
 _ESCAPE = re.compile(r"\\+(?:(/)|u([\da-fA-F]{4}))")
@@ -22,6 +22,11 @@ _UNGUESSABLE_LENGTH = 20
 _FEW = 64
 """Past this many secrets, sampling a text is faster than looking for each."""
 _SAMPLE, _STRIDE = 4, 5  # so a sample always falls within 8 characters, the length of the shortest secret
+_SHORTEST_PART = 12
+"""Agents cut long output short, and streams interleave. A part of a secret this long is hidden too."""
+_PART_SAMPLE = _SHORTEST_PART - _STRIDE + 1
+_RANDOM_RUN = re.compile(r"(?![A-Z]?[a-z]{7}|[A-Z]{8}|\d{8}|[a-z]+\d+\b)[A-Za-z\d]{8}")
+"""It tells such a part from the words that a secret may share with other text, such as `sk-ant-api03-`."""
 
 
 class Edit(NamedTuple):
@@ -31,15 +36,24 @@ class Edit(NamedTuple):
 
 
 class Secrets:
-    """The secrets of one export."""
+    """The secrets of one export. With `hides_images`, images are replaced too.
 
-    def __init__(self) -> None:
-        self._placeholders: dict[str, str] = {}
+    `earlier` has secrets by the placeholders that they were given before, and are to keep.
+    """
+
+    def __init__(self, *, hides_images: bool = False, earlier: Mapping[str, str] = {}) -> None:
+        self._hides_images = hides_images
+        self.images: set[str] = set()
+        """The placeholders that images were given."""
+        self._placeholders = {secret: name for name, secret in earlier.items()}
         self._kinds: dict[str, str] = {}
         self._spellings: dict[str, str] = {}
         """Placeholders by each way that a distinctive secret was seen written."""
         self._by_sample = defaultdict[str, set[str]](set)
+        self._part_samples: dict[str, tuple[str, int]] = {}
+        """For each short run of characters in a secret, the first spelling that has it, and where."""
         self._salt = os.urandom(16)
+        self.add(earlier.values())
 
     def counts(self) -> dict[str, int]:
         """How many different secrets of each kind were found. One cut short is not another."""
@@ -76,16 +90,46 @@ class Secrets:
 
     def edits(self, text: str) -> list[Edit]:
         """What `hide` would change, in order."""
-        return in_order([*self.learn(text), *self.known_in(text)], text)
+        edits = [*self.learn(text), *self.known_in(text), *self._parts_in(text)]
+        for start, end, kind, _ in find_images(text) if self._hides_images else ():
+            edits.append(Edit(start, end, self._new_placeholder(text[start:end].replace("\\", ""), kind)))
+            self.images.add(edits[-1].replacement)
+        return in_order(edits, text)
 
     def hide(self, text: str) -> str:
         return apply(self.edits(text), text)
 
     def _remember(self, secret: str, written: str, replacement: str) -> None:
         for spelling in (written, secret, secret.replace("/", "\\/")):
+            if spelling in self._spellings:
+                continue
             self._spellings[spelling] = replacement
+            ending = spelling[-(_STRIDE + _SAMPLE - 1) :]
             for start in range(_STRIDE):
-                self._by_sample[spelling[-_STRIDE - _SAMPLE + 1 :][start : start + _SAMPLE]].add(spelling)
+                self._by_sample[ending[start : start + _SAMPLE]].add(spelling)
+            for start in range(len(spelling) - _PART_SAMPLE + 1):
+                self._part_samples.setdefault(spelling[start : start + _PART_SAMPLE], (spelling, start))
+
+    def _parts_in(self, text: str) -> Iterator[Edit]:
+        """Each long run of characters that a text shares with a secret."""
+        samples, end = self._part_samples, 0
+        positions = range(0, len(text) if samples else 0, _STRIDE)
+        for position in [
+            position for position in positions if text[position : position + _PART_SAMPLE] in samples
+        ]:
+            if position + _PART_SAMPLE <= end:
+                continue
+            spelling, offset = samples[text[position : position + _PART_SAMPLE]]
+            before = text[max(position - offset, 0) : position]
+            start = position - _shared_length(before[::-1], spelling[:offset][::-1])
+            end = position + _shared_length(text[position : position + len(spelling)], spelling[offset:])
+            part = _OPEN_ESCAPE.sub("", text[start:end])
+            if (
+                len(part) >= _SHORTEST_PART
+                and _RANDOM_RUN.search(part)
+                and not within_placeholder(text, start)
+            ):
+                yield Edit(start, start + len(part), self._new_placeholder(part, "secret"))
 
     def _candidates(self, text: str) -> list[str]:
         """The spellings that a text may hold. Wherever one stands, a sample falls within its end."""
@@ -94,13 +138,17 @@ class Secrets:
 
     def _placeholder(self, secret: str, kind: str) -> str:
         if secret not in self._placeholders:
-            # A plain hash is the same in every export, but would let a reader try out guesses.
-            guessable = kind == "password" or len(secret) < _UNGUESSABLE_LENGTH
-            key = self._salt if guessable else b"promptkit"
-            tag = hmac.digest(key, secret.encode("utf-8", "surrogatepass"), "sha256").hex()[:8]
-            self._placeholders[secret] = placeholder(kind, tag)
+            self._placeholders[secret] = self._new_placeholder(secret, kind)
             self._kinds[secret] = kind
         return self._placeholders[secret]
+
+    def _new_placeholder(self, secret: str, kind: str) -> str:
+        # A plain hash is the same in every export, but would let a reader try out guesses.
+        is_guessable = kind == "password" or len(secret) < _UNGUESSABLE_LENGTH
+        key = self._salt if is_guessable else b"promptkit"
+        return placeholder(
+            kind, hmac.digest(key, secret.encode("utf-8", "surrogatepass"), "sha256").hex()[:8]
+        )
 
 
 def in_order(edits: Iterable[Edit], text: str) -> list[Edit]:
@@ -124,6 +172,10 @@ def apply(edits: Iterable[Edit], text: str) -> str:
         pieces += [text[position:start], replacement]
         position = end
     return "".join([*pieces, text[position:]])
+
+
+def _shared_length(one: str, other: str) -> int:
+    return len(os.path.commonprefix([one, other]))  # noqa: RUF071
 
 
 def _unescaped(written: str) -> str:

@@ -80,7 +80,7 @@ def test_an_echo_of_a_credential_in_an_error_is_masked():
 
 def test_a_key_in_a_gateways_path_is_masked_and_a_platforms_model_is_not():
     key, model, masker = "Zq7x91Kd02mPw4vT5hLr8", "/model/claude-sonnet-4-5-20250929/invoke", Masker()
-    assert masker.url(f"https://gate.example/{key}{model}") == f"https://gate.example/{MASK}{model}"
+    assert masker.request_url(f"https://gate.example/{key}{model}") == f"https://gate.example/{MASK}{model}"
     assert masker.text(f"Cannot POST /{key}/v1") == f"Cannot POST /{MASK}/v1"
 
 
@@ -184,3 +184,11 @@ texts = st.text(st.characters(codec="utf-8"))
 )
 def test_a_value_written_as_toml_reads_back(value):
     assert parse_toml(f"value = {toml_value(value)}") == {"value": value}
+
+
+@pytest.mark.parametrize("key", ["sk-1234", "letmein", "team.one:two", "models/letmein"])
+def test_only_known_steps_of_a_requests_path_are_kept(key):
+    masked = Masker().request_url(f"https://gate.example/v1/{key}/openai/deployments/luna/responses")
+    assert (
+        masked.replace("models/", "") == f"https://gate.example/v1/{MASK}/openai/deployments/luna/responses"
+    )

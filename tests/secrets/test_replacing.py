@@ -1,4 +1,5 @@
 import json
+from base64 import b64encode
 from itertools import pairwise
 
 import pytest
@@ -221,3 +222,30 @@ def test_a_key_that_is_joined_to_a_name_is_hidden(kind, before):
 def test_the_form_of_a_key_deep_inside_base64_is_chance():
     encoded = f"{noise('before', 200)}-{TOKENS['openai-key']}"
     assert Secrets().hide(encoded) == encoded
+
+
+@pytest.mark.parametrize("part", [slice(0, 12), slice(-12, None), slice(5, 29), slice(1, None)])
+@pytest.mark.parametrize("before", ["", "a", "ab ", "…3 tokens truncated…"])
+def test_a_long_part_of_a_known_secret_goes_too(part, before):
+    secret, secrets = noise("cut", 40), Secrets()
+    secrets.learn(f"API_KEY={secret}")
+    assert PLACEHOLDER.sub("▇", secrets.hide(f"{before}{secret[part]}… end")) == f"{before}▇… end"
+    assert secrets.counts() == {"secret": 1}
+
+
+def test_words_that_a_secret_shares_with_other_text_stay():
+    secrets, text = Secrets(), "Keys begin with sk-ant-api03-, for claude-sonnet-4-6 in production-database."
+    secrets.learn(f"sk-ant-api03-{noise('a', 40)} TOKEN=claude-sonnet-4-6-x9 PASSWORD=production-database-7")
+    assert secrets.hide(text) == text
+
+
+@pytest.mark.parametrize("form", ['"data:image/svg+xml;base64,▇"', '{"data": "▇"}'])
+@pytest.mark.parametrize("start", [b"\x89PNG\r\n\x1a\n\0", b"\xff\xd8\xff\xe0", b"%PDF-1.7", b"GIF89a"])
+def test_an_image_is_taken_out_of_an_export(form, start):
+    text, secrets = (
+        form.replace("▇", b64encode(start + bytes(range(200))).decode()),
+        Secrets(hides_images=True),
+    )
+    for written in (text, text.replace("/9", "\\/9")):
+        assert PLACEHOLDER.sub("▇", secrets.hide(written)) == form
+    assert (len(secrets.images), secrets.counts(), Secrets().hide(text)) == (1, {}, text)
