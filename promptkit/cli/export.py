@@ -8,7 +8,7 @@ from typing import get_args
 import click
 
 from promptkit.archive.filters import Filter
-from promptkit.cli.filters import filter_options, load_catalog
+from promptkit.cli.filters import filter_options, load_catalog, prices_option
 from promptkit.cli.options import PATH, json_option
 from promptkit.cli.output import print_json, say, styled
 from promptkit.cli.progress import show_progress
@@ -30,8 +30,13 @@ from promptkit.wording.phrases import counted
     type=click.Choice(get_args(ExportFormat)),
     help="Default: by the output's suffix (.md, .json, .jsonl, .parquet); markdown on standard output.",
 )
-@click.option("--redact", is_flag=True, help="Replace the keys, tokens and passwords that can be recognised.")
+@click.option(
+    "--redact",
+    is_flag=True,
+    help="Replace the keys, tokens and passwords that can be recognised, and images.",
+)
 @click.option("--force", is_flag=True, help="Replace a file that is not an earlier export.")
+@prices_option
 @filter_options
 @json_option
 def command(
@@ -40,6 +45,7 @@ def command(
     format: ExportFormat | None,
     redact: bool,
     force: bool,
+    prices: Path | None,
     chosen: Filter,
     zone: tzinfo | None,
     as_json: bool,
@@ -61,18 +67,24 @@ def command(
     format = choose_format(target, format)
     progress = None if to_stdout else show_progress
     exported = export_catalog(
-        load_catalog(path), target, format, chosen, redact=redact, force=force, progress=progress
+        load_catalog(path),
+        target,
+        format,
+        chosen,
+        redact=redact,
+        force=force,
+        prices=prices,
+        progress=progress,
     )
     if as_json:
         files = [str(file) for file in exported.files]
-        print_json(
-            {"format": format, "threads": exported.threads, "files": files, "secrets": exported.secrets}
-        )
+        written = {"format": format, "threads": exported.threads, "files": files}
+        print_json(written | {"secrets": exported.secrets, "images": exported.images})
         return
     if not to_stdout:
         say(styled(_summary(exported, output)))
     if exported.secrets is not None:
-        click.echo(_redaction_summary(exported.secrets), err=to_stdout)
+        click.echo(_redaction_summary(exported.secrets, exported.images), err=to_stdout)
 
 
 def _summary(exported: Exported, output: Path) -> str:
@@ -80,9 +92,11 @@ def _summary(exported: Exported, output: Path) -> str:
     return f"Wrote {counted(len(exported.threads), 'thread')} as {exported.format} to {output}{files}."
 
 
-def _redaction_summary(secrets: dict[str, int]) -> str:
+def _redaction_summary(secrets: dict[str, int], images: int) -> str:
     kinds = ", ".join(f"{count} {kind}" for kind, count in secrets.items())
     found = (
         f"Replaced {counted(sum(secrets.values()), 'secret')}: {kinds}." if secrets else "Found no secret."
     )
+    if images:
+        found += f" Took out {counted(images, 'image')}."
     return f"{found} Patterns miss things, so read it before you share it."

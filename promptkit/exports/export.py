@@ -54,6 +54,8 @@ class Exported:
     """Empty if the output was a stream."""
     secrets: dict[str, int] | None
     """How many different secrets of each kind were replaced; None if redaction was not asked for."""
+    images: int
+    """How many different images, documents and sounds redaction took out."""
     problems: Problems
 
 
@@ -65,6 +67,7 @@ def export(
     thread: str | None = None,
     redact: bool = False,
     force: bool = False,
+    prices: StrPath | None = None,
     since: datetime | None = None,
     until: datetime | None = None,
     project: StrPath | None = None,
@@ -74,12 +77,14 @@ def export(
     """Write the history in a file or folder; with None, that in the homes of the user's agents.
 
     `format` defaults to what the output's suffix says. `thread` takes that thread and those it spawned.
-    `force` replaces a file that is not an earlier export.
+    `force` replaces a file that is not an earlier export. `prices` is a TOML file of your own prices.
     """
     chosen = Filter(since=since, until=until, project=project, agent=agent, model=model, thread=thread)
     target = Path(output) if isinstance(output, str | os.PathLike) else output
     format = choose_format(target, format)
-    return export_catalog(open_catalog(path, Problems()), target, format, chosen, redact=redact, force=force)
+    return export_catalog(
+        open_catalog(path, Problems()), target, format, chosen, redact=redact, force=force, prices=prices
+    )
 
 
 def choose_format(output: Path | BinaryIO, format: ExportFormat | None) -> ExportFormat:
@@ -113,6 +118,7 @@ def export_catalog(
     *,
     redact: bool,
     force: bool,
+    prices: StrPath | None,
     progress: Progress | None = None,
 ) -> Exported:
     threads = choose_threads(catalog, chosen)
@@ -130,11 +136,11 @@ def export_catalog(
         if format == "native" and isinstance(output, Path):
             written = copy_files(files, ids, catalog, output, secrets, meter)
         else:
-            source = Source(catalog, threads, secrets, meter)
+            source = Source(catalog, threads, secrets, meter, prices)
             if format == "parquet" and isinstance(output, Path):
                 written = _write_parquet(source, catalog.roots, output, force)
             elif format == "atif":
-                threads, written = _write_atif(source, output, catalog.problems, force)
+                written = _write_atif(source, output, force)
             else:
                 written = _write_documents(threads, partial(markdown, source=source), output, ".md", force)
     return Exported(
@@ -142,6 +148,7 @@ def export_catalog(
         threads=tuple(listed.id for listed in threads),
         files=tuple(written),
         secrets=secrets.counts() if secrets else None,
+        images=len(secrets.images) if secrets else 0,
         problems=catalog.problems,
     )
 
@@ -157,24 +164,17 @@ def _write_parquet(source: Source, roots: list[Path], output: Path, force: bool)
     return write_tables(Tables(source, root).rows(), output)
 
 
-def _write_atif(
-    source: Source, output: Path | BinaryIO, problems: Problems, force: bool
-) -> tuple[list[ListedThread], list[Path]]:
+def _write_atif(source: Source, output: Path | BinaryIO, force: bool) -> list[Path]:
     from promptkit.exports.atif.trajectories import Trajectories
 
     trajectories = Trajectories(source)
     tops = trajectories.tops
-    if isinstance(output, Path) and output.suffix.lower() == ".json" and len(tops) > 1:
+    if not (isinstance(output, Path) and output.suffix.lower() == ".json"):
+        return _write_documents(tops, trajectories.document, output, ".json", force)
+    if len({listed.root for listed in tops}) > 1:
         remedy = "write a .jsonl file or a folder, or choose one with --thread"
-        if len({listed.root for listed in tops}) > 1:
-            raise InputError(
-                f"a .json file holds one trajectory, and there are {len(tops)}; {remedy}", output
-            )
-        forks = ", ".join(listed.id for listed in tops[1:])
-        problems.add(f"a .json file holds one trajectory, so forks are left out ({forks}); {remedy}", output)
-        tops = tops[:1]
-    written = _write_documents(tops, trajectories.document, output, ".json", force)
-    return [member for listed in tops for member in trajectories.family(listed)], written
+        raise InputError(f"a .json file holds one trajectory, and there are {len(tops)}; {remedy}", output)
+    return _write_documents(tops[:1], partial(trajectories.document, forks=tops[1:]), output, ".json", force)
 
 
 def _write_documents(

@@ -50,14 +50,10 @@ def _facts(listed: ListedThread, source: Source) -> Iterator[tuple[str, str]]:
         yield "Started", _time(listed.started)
     if any(response.usage for response in source.responses[listed.id]):
         usage, at_least = listed.usage, "" if listed.complete else "at least "
-        yield (
-            "Own tokens",
-            f"{at_least}{usage.input:,} in ({usage.cached_input:,} cached), {usage.output:,} out",
-        )
-        yield (
-            "Own cost",
-            "unpriced" if listed.cost_usd is None else at_least + code(dollars(listed.cost_usd)),
-        )
+        tokens = f"{usage.input:,} in ({usage.cached_input:,} cached), {usage.output:,} out"
+        yield "Own tokens", at_least + tokens
+        cost = source.cost_of(listed)
+        yield "Own cost", "unpriced" if cost is None else at_least + code(dollars(cost))
 
 
 def _section(entry: Entry) -> str:

@@ -3,26 +3,40 @@
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from datetime import datetime
+from decimal import Decimal
 
 import msgspec
 
-from promptkit.agents.survey import TITLE_LENGTH
+from promptkit.agents.survey import TITLE_LENGTH, RequestUsage
+from promptkit.archive.catalog.families import moment
 from promptkit.archive.catalog.threads import Catalog, ThreadOpener
 from promptkit.archive.listing import ListedThread
-from promptkit.archive.usage.requests import Response, responses
 from promptkit.exports.progress import Meter
 from promptkit.exports.selection import with_ancestors
-from promptkit.prices.costs import Prices
-from promptkit.records.errors import InputError
+from promptkit.records.errors import InputError, StrPath
 from promptkit.records.thread import Thread
 from promptkit.records.transcript import Entry
+from promptkit.records.usage import Usage, usage_of
 from promptkit.records.values import Json, JsonObject, compact
 from promptkit.secrets.masking import Masker
 from promptkit.secrets.replacing import Secrets
 
 _RESULT_WINDOW = 500
 """How many entries a call waits for its results, which bounds what is held in memory."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Response:
+    """A counted request. Their sum is the total that `usage` reports."""
+
+    id: str | None
+    """None where history names none, as for a compaction or an advisor's part in a reply."""
+    time: datetime | None
+    model: str | None
+    usage: Usage | None
+    """None where history shows the request but not its usage."""
+    cost_usd: Decimal | None
 
 
 @dataclass(slots=True)
@@ -45,7 +59,12 @@ class Source:
     """What every format writes from. One family of threads is open at a time, and is streamed."""
 
     def __init__(
-        self, catalog: Catalog, threads: Sequence[ListedThread], secrets: Secrets | None, meter: Meter
+        self,
+        catalog: Catalog,
+        threads: Sequence[ListedThread],
+        secrets: Secrets | None,
+        meter: Meter,
+        prices: StrPath | None,
     ) -> None:
         self.threads = threads
         self.problems = catalog.problems
@@ -53,14 +72,17 @@ class Source:
         self._catalog, self._secrets, self._meter = catalog, secrets, meter
         self._masker = Masker()
         self._opener = ThreadOpener(catalog, (listed.id for listed in threads), None, catalog.problems)
+        self.prices = catalog.prices(prices)
         self.responses = defaultdict[str, list[Response]](list)
         """Every counted response by its thread, also of the threads that these inherit from."""
-        for response in responses(catalog, with_ancestors(catalog, threads)):
-            self.responses[response.thread].append(response)
+        for used in catalog.usages(with_ancestors(catalog, threads)):
+            in_order = sorted(used.requests, key=lambda request: request.time or 0)
+            self.responses[used.info.id] += map(self._response, in_order)
 
-    @cached_property
-    def prices(self) -> Prices:
-        return self._catalog.prices()
+    def cost_of(self, listed: ListedThread) -> Decimal | None:
+        """What a thread's own requests cost, or None if one of them has no price."""
+        costs = [response.cost_usd for response in self.responses[listed.id] if response.usage]
+        return None if None in costs else sum(filter(None, costs), Decimal())
 
     def open(self, listed: ListedThread) -> Thread | None:
         """None, with a problem, for a thread whose files have become unreadable."""
@@ -88,7 +110,7 @@ class Source:
 
     def setting(self, text: str) -> str:
         """As `text`, for a value of the environment, such as a git remote with a token in its address."""
-        return self.text(self._masker.url(text, keeps_path=True) if "://" in text else text)
+        return self.text(self._masker.url(text) if "://" in text else text)
 
     def entries(self, thread: Thread | None) -> Iterator[Entry]:
         """The transcript with its text passed through `text`. An entry's `item` is left to `json`."""
@@ -115,3 +137,13 @@ class Source:
                     del calls[oldest.entry.call_id]
                 yield oldest
         yield from waiting
+
+    def _response(self, request: RequestUsage) -> Response:
+        usage = cost = None
+        if request.tokens:
+            usage = usage_of(request.tokens)
+            rates = self.prices.rates(request.model, request.service, request.time, usage.input)
+            cost = rates.cost(request.tokens).total if rates else None
+        return Response(
+            id=request.response_id, time=moment(request.time), model=request.model, usage=usage, cost_usd=cost
+        )

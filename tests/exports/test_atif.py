@@ -119,10 +119,11 @@ def test_tools_that_history_holds_are_given_in_the_function_form():
     assert all(tool["type"] == "function" and tool["function"]["parameters"] for tool in tools)
 
 
-def test_a_json_file_holds_one_trajectory_and_says_what_it_leaves_out(cli, project, tmp_path):
-    done = cli("export", project, "-o", tmp_path / "out.json")
-    assert json.loads((tmp_path / "out.json").read_bytes())["trajectory_id"] == ROOT
-    assert f"forks are left out ({FORK})" in done.stderr
+def test_a_json_file_holds_one_trajectory_with_its_forks(cli, project, tmp_path):
+    assert cli("export", project, "-o", tmp_path / "out.json").stderr == ""
+    root, fork = trajectories(project)
+    root["extra"]["forks"] = [fork]
+    assert json.loads((tmp_path / "out.json").read_bytes()) == root
     write_session(project, "33333333-3333-4333-8333-333333333333", [prompt("Another."), reply("m", "Yes.")])
     refused = cli("export", project, "-o", tmp_path / "all.json")
     assert (refused.exit_code, (tmp_path / "all.json").exists()) == (2, False)

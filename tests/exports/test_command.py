@@ -207,3 +207,28 @@ def test_a_native_copy_keeps_the_settings_that_a_replay_needs_and_no_others(tmp_
         "tool_output_token_limit": 9000,
         "model_providers": {"my.gate": {"name": "Gate"}},
     }
+
+
+@pytest.mark.parametrize("redact", [False, True])
+@pytest.mark.parametrize("chosen", ["first", "second"])
+def test_a_native_copy_of_one_thread_of_a_journal_holds_no_other(tmp_path, chosen, redact):
+    with pk.Recorder(tmp_path / "run.jsonl") as recorder:
+        for name in ("first", "second", "first", "second"):
+            thread = recorder.thread(name)
+            thread.add(f"The {name} matter. " * 90)
+            request = pk.Request(model="m", instructions="Shared rules. " * 90, input=thread.context())
+            recorder.record(request, sent=pk.frame(request).body, received={"output": []}, thread=thread)
+    pk.export(tmp_path / "run.jsonl", tmp_path / "copy", format="native", thread=chosen, redact=redact)
+    copy = tmp_path / "copy" / "run.jsonl"
+    assert {word for word in ("first", "second") if word in copy.read_text()} == {chosen}
+    report = pk.replay(copy)
+    assert ([request.verdict for request in report.requests], list(report.problems)) == (["matched"] * 2, [])
+
+
+def test_costs_follow_the_users_prices(cli, project, tmp_path):
+    (model,) = {thread.model for thread in pk.list_threads(project).threads}
+    (tmp_path / "p.toml").write_text(f'[[price]]\nmodel = "{model}"\ninput = 1000\noutput = 7000\n')
+    exported = cli("export", project, "--format", "atif", "--prices", tmp_path / "p.toml").stdout
+    costs = [json.loads(line)["final_metrics"]["total_cost_usd"] for line in exported.splitlines()]
+    expected = pk.usage(project, prices=tmp_path / "p.toml").total.cost_usd
+    assert sum(costs) == pytest.approx(float(expected)) != float(pk.usage(project).total.cost_usd)

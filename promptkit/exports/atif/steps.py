@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence, Set
 
-from promptkit.archive.usage.requests import Response
-from promptkit.exports.source import Step, arguments_of
+from promptkit.exports.source import Response, Step, arguments_of
 from promptkit.framing.fields import present
 from promptkit.records.thread import Thread
 from promptkit.records.transcript import Entry

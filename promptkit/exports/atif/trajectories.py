@@ -1,7 +1,7 @@
 """Threads as ATIF trajectories, each with the threads that it spawned embedded. Written step by step."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
 from promptkit.archive.listing import ListedThread
@@ -28,18 +28,20 @@ class Trajectories:
             is_embedded = listed.relation == "spawn" and listed.parent in ids and listed.root != listed.id
             self._spawned[listed.parent if is_embedded else None].append(listed)
         self.tops = self._spawned[None]
-        """The threads that are documents of their own. ATIF has no place for a fork inside its parent."""
+        """The threads that are documents of their own: roots and forks."""
 
-    def document(self, listed: ListedThread) -> Iterator[bytes]:
-        """One line of JSON."""
-        yield from map(inert_json, self._trajectory(listed, listed.id))
+    def document(self, listed: ListedThread, forks: Sequence[ListedThread] = ()) -> Iterator[bytes]:
+        """One line of JSON. ATIF has no place for `forks` but its field for what it does not define."""
+        yield from map(inert_json, self._trajectory(listed, listed.id, forks))
         yield b"\n"
 
-    def family(self, listed: ListedThread) -> list[ListedThread]:
+    def _family(self, listed: ListedThread) -> list[ListedThread]:
         """A thread and all that its document embeds."""
-        return [listed, *(member for child in self._spawned[listed.id] for member in self.family(child))]
+        return [listed, *(member for child in self._spawned[listed.id] for member in self._family(child))]
 
-    def _trajectory(self, listed: ListedThread, session: str) -> Iterator[bytes]:
+    def _trajectory(
+        self, listed: ListedThread, session: str, forks: Sequence[ListedThread] = ()
+    ) -> Iterator[bytes]:
         source, children = self._source, self._spawned[listed.id]
         thread = source.open(listed)
         agent = present(
@@ -50,7 +52,10 @@ class Trajectories:
         )
         extra = present(relation=listed.relation, parent=listed.parent, project=listed.project)
         head = {"schema_version": _VERSION, "session_id": session, "trajectory_id": listed.id, "agent": agent}
-        yield source.json(head | {"notes": _NOTES, "extra": extra})[:-1].encode() + b',"steps":['
+        # The object stays open, and so does `extra`, its last member.
+        yield source.json(head | {"notes": _NOTES, "extra": extra}).removesuffix("}}").encode()
+        yield from _list_member("forks", [self._trajectory(fork, fork.id) for fork in forks])
+        yield b'},"steps":['
         writer = StepWriter(thread, source.responses[listed.id], {child.id for child in children})
         count = 0
         for count, step in enumerate(writer.steps(source.steps(thread)), 1):
@@ -59,10 +64,10 @@ class Trajectories:
             count = 1
             yield compact({"step_id": 1, "source": "system", "message": "", "extra": {"kind": "empty"}})
         yield b'],"final_metrics":' + compact(self._final_metrics(listed, count))
-        for number, child in enumerate(children):
-            yield b"," if number else b',"subagent_trajectories":['
-            yield from self._trajectory(child, session)
-        yield b"]}" if children else b"}"
+        yield from _list_member(
+            "subagent_trajectories", [self._trajectory(child, session) for child in children]
+        )
+        yield b"}"
 
     def _final_metrics(self, listed: ListedThread, steps: int) -> JsonObject:
         metrics: JsonObject = {"total_steps": steps, "extra": {"usage_complete": listed.complete}}
@@ -71,10 +76,19 @@ class Trajectories:
             total = sum(usages, Usage())
             metrics["total_prompt_tokens"], metrics["total_cached_tokens"] = total.input, total.cached_input
             metrics["total_completion_tokens"] = total.output
-            costs = [member.cost_usd for member in self.family(listed)]  # ATIF counts sub-agents in the cost
+            costs = list(map(self._source.cost_of, self._family(listed)))  # ATIF counts sub-agents in it
             if None not in costs:
                 metrics["total_cost_usd"] = float(sum(filter(None, costs), Decimal()))
         return metrics
+
+
+def _list_member(name: str, values: Sequence[Iterator[bytes]]) -> Iterator[bytes]:
+    """A further member of an open JSON object, unless its list is empty."""
+    for number, value in enumerate(values):
+        yield b"," if number else f',"{name}":['.encode()
+        yield from value
+    if values:
+        yield b"]"
 
 
 def _tool_definitions(thread: Thread | None) -> list[JsonObject] | None:

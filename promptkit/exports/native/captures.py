@@ -83,7 +83,7 @@ class CaptureMasker:
         if not isinstance(value, str):
             return value
         if name in _ADDRESSES or value.startswith(("http://", "https://", "ws://", "wss://")):
-            return self._masker.url(value)
+            return self._masker.request_url(value)
         if name.lower().endswith("headerstext"):
             return MASK
         return self._masker.settings({name: value})[name]

@@ -2,7 +2,8 @@
 
 import gzip
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -10,9 +11,10 @@ from typing import BinaryIO
 from promptkit.agents.discovery import homes
 from promptkit.agents.registry import agents
 from promptkit.archive.catalog.threads import Catalog
-from promptkit.exports.native.rewriting import learn_file, rewritten_file
+from promptkit.exports.native.rewriting import learn_file, rewritten_file, rewritten_journal
 from promptkit.exports.progress import Meter
 from promptkit.exports.selection import Files, side_files
+from promptkit.files.formats import Format
 from promptkit.files.writing import filling, writing
 from promptkit.records.errors import InputError, Problems
 from promptkit.secrets.masking import Masker
@@ -21,7 +23,7 @@ from promptkit.secrets.replacing import Secrets
 
 def learn_secrets(files: Files, threads: Collection[str], problems: Problems, meter: Meter) -> Secrets:
     """Show every file to one `Secrets`, so that each secret can then be hidden wherever it stands."""
-    secrets = Secrets()
+    secrets = Secrets(hides_images=True)
     for path, format in files.items():
         meter.reach(path)
         try:
@@ -52,18 +54,15 @@ def copy_files(
 ) -> list[Path]:
     """Each file keeps its place below its root, or in its home."""
     bases = [_base(root, catalog.roots) for root in catalog.roots]
-    families = {catalog.root(id) for id in threads}
-    strangers = {
-        Path(path): id
-        for id, one in catalog.threads.items()
-        if catalog.root(id) not in families
-        for path in one.paths
-    }
+    held = defaultdict[Path, list[str]](list)
+    for id, summary in catalog.threads.items():
+        for path in summary.paths:
+            held[Path(path)].append(id)
     with filling(output) as folder:
-        copy = _Copy(folder, bases, secrets, catalog.problems)
+        copy = _Copy(folder, bases, set(threads), secrets, catalog.problems)
         for path, format in files.items():
             meter.reach(path)
-            copy.add(path, format, threads, strangers.get(path))
+            copy.add(path, format, held[path])
         if not copy.places:
             raise InputError("no file could be copied", catalog.roots[0])
         for path, text in _settings(files, bases):
@@ -74,37 +73,44 @@ def copy_files(
 
 
 class _Copy:
-    def __init__(self, folder: Path, bases: list[Path], secrets: Secrets | None, problems: Problems) -> None:
-        self._folder, self._secrets = folder, secrets
+    def __init__(
+        self, folder: Path, bases: list[Path], threads: set[str], secrets: Secrets | None, problems: Problems
+    ) -> None:
+        self._folder, self._threads, self._secrets = folder, threads, secrets
         self._bases, self._problems = bases, problems
         self.places: dict[Path, Path] = {}
         """The original of each file in the copy."""
 
-    def add(
-        self, path: Path, format: str | None, threads: Collection[str], stranger: str | None = None
-    ) -> None:
+    def add(self, path: Path, format: str | None, held: Sequence[str] = ()) -> None:
         """Copy a file with its side files. One that cannot be read is a problem, and costs no other.
 
-        `stranger` is a thread in the file that has nothing to do with those chosen.
+        `held` are the threads in the file, whether they were chosen or not.
         """
         try:
-            agent = agents().get(format or "")
-            own = agent.copy(path, threads, self._secrets.hide if self._secrets else None) if agent else None
-            if own is not None:  # it is whole without side files, such as a database's log
-                self.write(path, [own])
+            agent, hide = agents().get(format or ""), self._secrets.hide if self._secrets else None
+            if agent and (own := agent.copy(path, self._threads, hide)) is not None:
+                self.write(path, [own])  # it is whole without side files, such as a database's log
                 return
-            if stranger:
-                raise InputError(
-                    f"it also holds thread {stranger}, which was not chosen; choose another format", path
-                )
-            chunks = rewritten_file(path, format, self._secrets, self._problems, Masker())
-            self.write(path, chunks or _bytes_of(path), compress=chunks is not None)
+            self._add_text(path, format, held)
         except InputError as error:
             if error.path and Path(error.path).is_relative_to(self._folder):
                 raise
             self._problems.add(f"left out of the copy: {error.cause}", path, error.line)
         for side in side_files(path, format):
-            self.add(side, None, threads)
+            self.add(side, None)
+
+    def _add_text(self, path: Path, format: str | None, held: Sequence[str]) -> None:
+        others = [id for id in held if id not in self._threads]
+        if format == Format.JOURNAL:
+            chosen = {id for id in held if id in self._threads} if others else None
+            chunks: Iterator[bytes] | None = rewritten_journal(path, chosen, self._secrets, self._problems)
+        elif others:
+            raise InputError(
+                f"it also holds thread {others[0]}, which was not chosen; choose another format", path
+            )
+        else:
+            chunks = rewritten_file(path, format, self._secrets, self._problems, Masker())
+        self.write(path, chunks or _bytes_of(path), compress=chunks is not None)
 
     def write(self, original: Path, chunks: Iterable[bytes], *, compress: bool = False) -> None:
         place = _place(original, self._bases)

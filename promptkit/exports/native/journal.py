@@ -1,6 +1,6 @@
 """Rewrite a promptkit journal, whose hashes and offsets must follow its text."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from promptkit.exports.native.pieces import PieceTrees
 from promptkit.files.lines import read_objects
 from promptkit.journal.reading import typed
 from promptkit.journal.records import WireSent
-from promptkit.records.errors import Problems
+from promptkit.records.errors import InputError, Problems
 from promptkit.records.pointers import resolve
 from promptkit.records.values import (
     Json,
@@ -35,7 +35,7 @@ def masked_record(record: JsonObject, masker: Masker) -> JsonObject:
     headers = {name: as_text(value) for name, value in as_object(record.get("headers")).items()}
     masked = {
         "headers": masker.headers(headers),
-        "url": masker.url(as_text(record.get("url"))),
+        "url": masker.request_url(as_text(record.get("url"))),
         "text": masker.traffic_text(as_text(record.get("text"))),
         "output": masker.traffic(record.get("output")),
         "error": masker.text(as_text(record.get("error"))),
@@ -49,6 +49,58 @@ def learn_journal(path: Path, secrets: Secrets) -> None:
         masked_record(record, masker)
         secrets.learn(compact({key: record[key] for key in record if key != "pieces"}).decode())
     secrets.add(masker.header_keys)
+
+
+class ThreadFilter:
+    """Keeps the records of some threads. They must be given in order.
+
+    A part or a piece that another thread's record defined moves into the first kept record that needs it.
+    """
+
+    def __init__(self, path: Path, ids: Collection[str]) -> None:
+        records = (record for _, record in read_objects(path, Problems()))
+        names = {as_text(record.get("thread")) for record in records}
+        self._names = {id if id in names else id.rpartition("@")[0] for id in ids}
+        if not self._names <= names - {""}:  # its requests were made with hooks alone, outside any scope
+            raise InputError("its threads have no names by which to part them; choose another format", path)
+        self._wires: set[str] = set()
+        self._parts: dict[str, JsonObject] = {}
+        self._pieces: JsonObject = {}
+
+    def record(self, record: JsonObject) -> JsonObject | None:
+        if "promptkit_journal" in record:
+            return record
+        if record.get("type") == "reply":
+            return record if str(record.get("wire")) in self._wires else None
+        is_kept = as_text(record.get("thread")) in self._names
+        if record.get("type") == "wire":
+            self._pieces |= as_object(record.get("pieces"))
+            if not is_kept:
+                return None
+            self._wires.add(str(record.get("wire")))
+            return record | {"pieces": self._pieces_of(record["body"])} if record.get("body") else record
+        whole = {name: self._with_parts(value, is_kept) for name, value in record.items()}
+        return whole if is_kept else None
+
+    def _with_parts(self, value: Json, is_kept: bool) -> Json:
+        if isinstance(value, list):
+            return [self._with_parts(inner, is_kept) for inner in value]
+        name = as_text(as_object(value).get("hash"))
+        if name and is_kept:
+            waiting = self._parts.pop(name, value)
+            return value if "value" in value else waiting
+        if name and "value" in value:
+            self._parts[name] = value
+        return value
+
+    def _pieces_of(self, body: Json) -> JsonObject:
+        """Those of a body's pieces that no kept wire has defined."""
+        pieces, pending = {}, [body]
+        while pending:
+            if (name := as_text(pending.pop())) in self._pieces:
+                pieces[name] = self._pieces.pop(name)
+                pending += pieces[name] if isinstance(pieces[name], list) else ()
+        return dict(reversed(pieces.items()))
 
 
 class JournalRedactor:

@@ -1,6 +1,6 @@
 """Rewrite a file without its credentials and, on request, its secrets. It still opens as what it is."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from promptkit.agents.discovery import Found
@@ -9,7 +9,7 @@ from promptkit.capture.payloads import RECORD_HEAD, index_shard
 from promptkit.capture.reader import read_wires
 from promptkit.exports.native.captures import CaptureMasker
 from promptkit.exports.native.deltas import hide_in_stream
-from promptkit.exports.native.journal import JournalRedactor, learn_journal, masked_record
+from promptkit.exports.native.journal import JournalRedactor, ThreadFilter, learn_journal, masked_record
 from promptkit.files.formats import CAPTURES, PROTOCOLS, Format
 from promptkit.files.lines import first_objects
 from promptkit.files.streams import open_decoded, open_forward, read_start, read_whole
@@ -50,6 +50,24 @@ def learn_file(path: Path, format: str | None, secrets: Secrets, problems: Probl
         secrets.add(masker.header_keys)
 
 
+def rewritten_journal(
+    path: Path, threads: Collection[str] | None, secrets: Secrets | None, problems: Problems
+) -> Iterator[bytes]:
+    """A journal's decoded bytes, with the records of only some `threads` if those are given."""
+    masker = Masker()
+    chosen = ThreadFilter(path, threads) if threads else None
+    redactor = JournalRedactor(path, secrets) if secrets else None
+
+    def rewrite(record: JsonObject) -> Json:
+        kept = chosen.record(record) if chosen else record
+        if kept is None:
+            return None
+        masked = masked_record(kept, masker)
+        return redactor.record(masked) if redactor else masked
+
+    return map(_encoded, _lines(path, rewrite, problems))
+
+
 def rewritten_file(
     path: Path, format: str | None, secrets: Secrets | None, problems: Problems, masker: Masker
 ) -> Iterator[bytes] | None:
@@ -57,9 +75,6 @@ def rewritten_file(
 
     `format` is None for a side file.
     """
-    if format == Format.JOURNAL:
-        redact = JournalRedactor(path, secrets).record if secrets else lambda record: record
-        return map(_encoded, _lines(path, lambda record: redact(masked_record(record, masker)), problems))
     if format in _CARRY_TRANSPORT:
         capture = CaptureMasker(path, masker, problems, expand=secrets is not None)
         if format == Format.VCR:
@@ -118,15 +133,15 @@ def _lines(
     problems: Problems,
     other: Callable[[str], str] | None = None,
 ) -> Iterator[str]:
-    """JSON Lines with each record rewritten. `other` takes plain text, which is otherwise left out."""
+    """JSON Lines with each record rewritten, or dropped for None. Only `other` lets plain text through."""
     with open_forward(path, problems) as stream:
         for number, raw in enumerate(stream, 1):
             try:
                 record = loads(raw)
                 if not isinstance(record, dict) or is_too_deep(record):
                     raise ValueError("it is no record")
-                rewritten = rewrite(record)
-                yield _decoded(raw if rewritten == record else compact(rewritten) + b"\n")
+                if (rewritten := rewrite(record)) is not None:
+                    yield _decoded(raw if rewritten == record else compact(rewritten) + b"\n")
             except (ValueError, RecursionError, InputError) as error:
                 if not raw.strip() or (other and b"{" not in raw):
                     yield other(_decoded(raw)) if other else _decoded(raw)
@@ -142,7 +157,8 @@ def _recovered(raw: bytes, rewrite: Callable[[JsonObject], Json]) -> Iterator[st
     """The whole records of a damaged line."""
     for record in first_objects(raw.rstrip() + b"\n"):
         try:
-            yield _decoded(compact(rewrite(record)) + b"\n")
+            if (rewritten := rewrite(record)) is not None:
+                yield _decoded(compact(rewritten) + b"\n")
         except (ValueError, InputError):
             continue
 

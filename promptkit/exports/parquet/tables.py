@@ -1,6 +1,5 @@
 """A whole export as rows of the agent-history tables."""
 
-import getpass
 import os
 import platform
 from collections import defaultdict
@@ -130,7 +129,7 @@ class Tables:
         return f"{agent}-{self._host}-{text_hash(self._root)[:8]}"
 
     def _provenance(self, agent: str, versions: list[str]) -> JsonObject:
-        row = {
+        return {
             "source_id": self._source_id(agent),
             "host_id": self._host,
             "platform": platform.system().lower(),
@@ -140,7 +139,6 @@ class Tables:
             "schema_version": VERSION,
             "ingester_version": f"promptkit {PROMPTKIT_VERSION}",
         }
-        return row if self._source.redacts else row | {"hostname": platform.node(), "os_user": _user()}
 
 
 def _edges(listed: ListedThread, rows: ThreadRows) -> Iterator[Row]:
@@ -159,10 +157,3 @@ def _edges(listed: ListedThread, rows: ThreadRows) -> Iterator[Row]:
             "child_started_at": listed.started,
         }
         yield "fork_edges", edge | inheritance
-
-
-def _user() -> str | None:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return None

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime
 
 from promptkit.archive.listing import ListedThread
-from promptkit.archive.usage.requests import Response
 from promptkit.exports.parquet.item_rows import ITEM_TYPES, context_row, item_row
-from promptkit.exports.source import Source, Step
+from promptkit.exports.source import Response, Source, Step
 from promptkit.records.thread import Thread
 from promptkit.records.transcript import Entry
 from promptkit.records.values import JsonObject
