@@ -17,17 +17,25 @@ from promptkit.cli.output import note, print_json, say
 from promptkit.compare.diff.result import RequestDiff, diff_lines
 from promptkit.records.errors import InputError
 from promptkit.records.sources import Sources
-from promptkit.relay.process import find_program, has_terminal
+from promptkit.relay.process import find_program
 from promptkit.relay.run import prepare_folder
 from promptkit.relay.signals import SignalForwarder, end_like
 from promptkit.serving.player import Player
 from promptkit.serving.recording import new_journal_in
+from promptkit.wording.phrases import some
 
 
 @click.command("play")
 @click.argument("run", type=PATH)
 @click.argument("program", nargs=-1, metavar="[-- COMMAND...]")
 @click.option("--accept", type=FILE, help="A TOML file of accepted differences.")
+@click.option(
+    "--allow-host",
+    "allow_hosts",
+    multiple=True,
+    metavar="HOST",
+    help="Let the command reach this host, or with * any host.",
+)
 @click.option("-o", "--output", "folder", type=PATH, metavar="DIR", help="Keep the new run in this folder.")
 @click.option(
     "--port", type=click.IntRange(0, 65535), default=0, help="The port to listen on.  [default: any]"
@@ -39,6 +47,7 @@ def command(
     run: Path,
     program: tuple[str, ...],
     accept: Path | None,
+    allow_hosts: tuple[str, ...],
     folder: Path | None,
     port: int,
     sources: Sources,
@@ -48,8 +57,8 @@ def command(
     """Give a program a recorded run's replies, and check that it sends that run's requests.
 
     RUN is a capture, or a folder from `promptkit record`. COMMAND gets OPENAI_BASE_URL and
-    ANTHROPIC_BASE_URL, which lead to this machine; nothing is forwarded. With no COMMAND, the
-    two addresses are printed and served until you press Ctrl-C.
+    ANTHROPIC_BASE_URL, which lead to this machine, and an HTTP proxy that refuses every other
+    host. With no COMMAND, the two addresses are printed and served until you press Ctrl-C.
 
     Exits with 0 if every request agrees under the parity masks and none is missing or extra,
     with 1 if not, and with COMMAND's own status if that failed for another reason.
@@ -66,6 +75,7 @@ def command(
         run,
         accept=accept,
         journal=new_journal_in(folder) if folder else None,
+        allow_hosts=allow_hosts,
         port=port,
         sources=sources,
         problems=reported_problems(),
@@ -86,9 +96,9 @@ def command(
         note(
             "no request arrived; the command must take its address from OPENAI_BASE_URL or ANTHROPIC_BASE_URL"
         )
-    # Requests that never came are no drift if the command had failed by then.
-    drifted = found.only_second or not all(request.matched for request in found.requests)
-    if status and not drifted:
+    elif player.refused_hosts and (status or not found.matched):
+        note(f"if a tool needs one of {some(sorted(player.refused_hosts))}, name it with --allow-host")
+    if status and not player.has_drifted():  # requests that never came are no drift if it had failed by then
         note(f"the command failed with status {status}")
         sys.stdout.flush()
         end_like(status)
@@ -97,14 +107,14 @@ def command(
 
 def _run(program: tuple[str, ...], player: Player, *, keep_stdout: bool) -> int:
     """With `keep_stdout`, the command's output goes to standard error."""
-    command = list(program)
+    command, environment = list(program), os.environ | player.environment()
     for agent in agents().values():
-        command = list(agent.interactive_command(command)) if has_terminal() else command
+        environment = {**agent.standalone_env, **environment}
         command = agent.pointed_at(command, player.openai_base_url)
     with SignalForwarder() as signals:
         child = subprocess.Popen(
             [find_program(command[0]), *command[1:]],
-            env=os.environ | player.environment(),
+            env=environment,
             stdout=sys.stderr if keep_stdout else None,
         )
         return signals.forward_until_exit(child)

@@ -3,18 +3,25 @@
 The reply is written twice: for the wire, and for the thread. Replay needs the two kept apart.
 """
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import urlsplit
 
+from promptkit.apis.content import parsed_object
+from promptkit.apis.model_api import CUT_SHORT, Reply
 from promptkit.apis.registry import output_items
-from promptkit.apis.replies import Reply
+from promptkit.apis.replies import read_reply
+from promptkit.files.compression import body_text
 from promptkit.journal.records import Purpose, ResponseEnded, ResponseStatus, WireReply, WireSent
 from promptkit.recorder.log import Log
 from promptkit.recorder.outcome import finished, replaces_context, settle_context
 from promptkit.records.rebuilt import Api
 from promptkit.records.values import text_hash
+
+_POLL = re.compile(r"/responses/([^/]+)(/cancel)?/?$")
 
 
 @dataclass(slots=True)
@@ -30,6 +37,29 @@ class Call:
     failed: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class Received:
+    """An HTTP response, as far as it came."""
+
+    status: int | None
+    headers: Mapping[str, str]
+    body: bytes
+
+    def reply(self, api: Api) -> Reply:
+        if not self.body and (self.status or 0) < 300:
+            return Reply(error=CUT_SHORT)
+        return read_reply(api, self.body, self.headers.get("content-encoding", ""))
+
+    def has_ended(self, reply: Reply) -> bool:
+        """Whether its reply is the last word on a response, which may go on in the background."""
+        if not reply.response_id or reply.error == CUT_SHORT:
+            return False
+        with suppress(ValueError):
+            response = parsed_object(body_text(self.body, self.headers.get("content-encoding", "")))
+            return response.get("status") not in ("queued", "in_progress")
+        return True
+
+
 @dataclass(slots=True)
 class Attempt:
     """A wire that awaits its reply."""
@@ -39,10 +69,22 @@ class Attempt:
     wire: int
     call: Call | None
     url: str = ""
+    is_polled: bool = False
+    """Whether it has had a reply, which said only that the response is under way."""
 
-    @property
-    def compacts(self) -> bool:
-        return self.url.endswith("/compact")
+    def end_http(self, received: Received, trouble: str | None = None) -> None:
+        """`trouble` is why the response stopped. It is of no account if the reply is whole all the same."""
+        reply = received.reply(self.api)
+        if self.is_polled and not received.has_ended(reply):
+            return
+        if trouble and (reply.error or not received.body):
+            self.log.report(f"request {self.wire}: {trouble}")
+            reply = replace(reply, error=CUT_SHORT if received.body else trouble)
+        self.end(reply, status=received.status, headers=received.headers)
+        if self.api == "responses" and reply.response_id:
+            self.log.under_way.pop(reply.response_id, None)
+            if not received.has_ended(reply):
+                self.log.under_way[reply.response_id] = replace(self, is_polled=True)
 
     def end(
         self, reply: Reply, *, status: int | None = None, headers: Mapping[str, str] = {}, **steering: Any
@@ -68,7 +110,11 @@ class Attempt:
         # Of several chat choices, only one can go on.
         output = output_items(self.api, reply.output[:1] if self.api == "chat" else reply.output)
         request = self.log.state.threads[call.thread].request(call.request)
-        replaces = call.answered and bool(output) and (self.compacts or replaces_context(request, output))
+        replaces = (
+            call.answered
+            and bool(output)
+            and (self.url.endswith("/compact") or replaces_context(request, output))
+        )
         self.log.write(
             ResponseEnded(
                 thread=call.thread,
@@ -96,8 +142,10 @@ def begin_attempt(
     **details: Any,
 ) -> Attempt:
     """Write a wire without its credentials. `details` are further fields of its record."""
-    url = log.masker.url(url).partition("?")[0].partition("#")[0]
+    url = log.masker.request_url(url).partition("?")[0].partition("#")[0]
     details |= {"url": url or None, "headers": log.masker.headers(headers)}
+    retries = headers.get("x-stainless-retry-count", "")  # how the official SDKs count
+    details["attempt"] = int(retries) + 1 if retries.isdecimal() else 1
     text = log.masked_body(api, sent, call.thread if call else details.get("thread"))
     if call:
         call.attempts += 1
@@ -111,6 +159,12 @@ def begin_attempt(
     )
     log.pieces.define(pieces)
     return Attempt(log, api, log.last_wire, call, url)
+
+
+def polled_response(method: str, path: str) -> str | None:
+    """The id of the response that a request fetches or cancels, such as one running in the background."""
+    found = _POLL.search(path)
+    return found[1] if found and method == ("POST" if found[2] else "GET") else None
 
 
 def _status(reply: Reply, error: str | None) -> ResponseStatus:

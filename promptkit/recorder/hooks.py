@@ -9,9 +9,9 @@ from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from promptkit.apis.model_api import CUT_SHORT, Address
 from promptkit.apis.registry import address_of
-from promptkit.apis.replies import CUT_SHORT, Reply, read_reply
-from promptkit.recorder.attempts import Attempt, Call, begin_attempt
+from promptkit.recorder.attempts import Attempt, Call, Received, begin_attempt, polled_response
 from promptkit.recorder.log import Log
 from promptkit.recorder.names import Scope
 
@@ -33,7 +33,7 @@ class Hooks:
         self,
         log: Log,
         current_call: Callable[[], Call | None],
-        current_scope: Callable[[], Scope | None] = lambda: None,
+        current_scope: Callable[[], Scope | None],
     ) -> None:
         self._log, self._current_call, self._current_scope = log, current_call, current_scope
         self._attempts: WeakKeyDictionary[Any, Attempt] = WeakKeyDictionary()
@@ -41,23 +41,10 @@ class Hooks:
     def on_request(self, request: Any) -> _Finished:
         with self._log.guarding("a request"):
             address = address_of(str(request.url))
-            if address is None or request.method != "POST":
-                return _Finished()
-            api = address.api
-            call = self._current_call()
-            details: dict[str, Any] = {"url": str(request.url), "headers": request.headers}
-            if address.purpose == "side":
-                call, details["purpose"] = None, "side"
-            elif address.purpose == "compaction":
-                details["purpose"] = "compaction"
-            retries = request.headers.get("x-stainless-retry-count", "")
-            details["attempt"] = int(retries) + 1 if retries.isdecimal() else 1
-            if call and (call.answered or call.api != api):
-                call = None  # another request, made within the same `sending` block
-            if call is None and (scope := self._current_scope()):
-                details |= self._log.names.of_wire(scope)
-            sent = request.content.decode("utf-8", "surrogateescape")
-            self._attempts[request] = begin_attempt(self._log, api, sent, call, **details)
+            if address and request.method == "POST":
+                self._attempts[request] = self._begin(request, address)
+            elif attempt := self._log.under_way.get(polled_response(request.method, request.url.path) or ""):
+                self._attempts[request] = attempt
         return _Finished()
 
     def on_response(self, response: Any) -> _Finished:
@@ -70,6 +57,18 @@ class Hooks:
                 else:
                     response.stream = _tee_class(response.stream.__class__)(response.stream, listener)
         return _Finished()
+
+    def _begin(self, request: Any, address: Address) -> Attempt:
+        details: dict[str, Any] = {"url": str(request.url), "headers": request.headers}
+        if address.purpose != "turn":
+            details["purpose"] = address.purpose
+        call = self._current_call()
+        if call and (call.answered or call.api != address.api or address.purpose == "side"):
+            call = None  # another request, made within the same `sending` block
+        if call is None and (scope := self._current_scope()):
+            details |= self._log.names.of_wire(scope)
+        sent = request.content.decode("utf-8", "surrogateescape")
+        return begin_attempt(self._log, address.api, sent, call, **details)
 
 
 class _Listener:
@@ -94,15 +93,10 @@ class _Listener:
         with self._attempt.log.guarding("a response"):
             if self._finished:
                 return
-            reply = self._reply()
-            if not (unless_cut_short and reply.error == CUT_SHORT):
+            received = Received(self._status, self._headers, bytes(self._body))
+            if not (unless_cut_short and received.reply(self._attempt.api).error == CUT_SHORT):
                 self._finished, self._body = True, bytearray()
-                self._attempt.end(reply, status=self._status, headers=self._headers)
-
-    def _reply(self) -> Reply:
-        if not self._body and self._status < 300:
-            return Reply(error=CUT_SHORT)
-        return read_reply(self._attempt.api, bytes(self._body), self._headers.get("content-encoding", ""))
+                self._attempt.end_http(received)
 
 
 class _Tee:

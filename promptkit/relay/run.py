@@ -50,7 +50,7 @@ def record(
     environment = {**os.environ, **variables}
     is_interactive = has_terminal() and not any(map(_ASKS_FOR_JSON.fullmatch, command))
     for agent in agents().values():
-        environment |= agent.recording_env(folder)
+        environment = {**agent.standalone_env, **environment, **agent.recording_env(folder)}
         if is_interactive:
             command = agent.interactive_command(command)
     status = run_observed(command, environment, None if is_interactive else log.observe)

@@ -2,63 +2,57 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from itertools import count
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Self
 
 from aiohttp import WSMsgType, web
 
-from promptkit.agents.agent import Sender
-from promptkit.apis.content import parsed_object
-from promptkit.apis.model_api import CUT_SHORT, Reply
+from promptkit.agents.registry import agents
 from promptkit.apis.outline import outline_of
-from promptkit.apis.registry import APIS, address_of
-from promptkit.apis.responses import input_items
-from promptkit.apis.websocket import calls_client
+from promptkit.apis.registry import address_of
 from promptkit.capture.exchange import Exchange, posted_to
 from promptkit.capture.reader import Traffic
 from promptkit.compare.diff.result import Diff, RequestDiff
 from promptkit.compare.parity.live import LiveGate
 from promptkit.files.compression import MAX_BODY_BYTES, body_text
+from promptkit.recorder.attempts import Received, polled_response
 from promptkit.records.errors import Problems, StrPath
 from promptkit.records.sources import Sources
-from promptkit.records.values import JsonObject, as_object, compact
+from promptkit.records.values import JsonObject, compact
 from promptkit.records.wire import Wire
+from promptkit.serving.answers import (
+    Answer,
+    SocketAnswers,
+    error_answer,
+    has_no_response,
+    http_response,
+    recorded_answer,
+)
 from promptkit.serving.compactions import RebuiltWire
 from promptkit.serving.recording import RecordedCall, RecordedFrames, Recording
+from promptkit.serving.redacted import secrets_sent, with_secrets
 from promptkit.serving.runs import read_run
 from promptkit.serving.script import Cue, Script, answered
-from promptkit.serving.server import LoopbackServer, error_body, is_websocket, json_response, refusal
+from promptkit.serving.server import HOST, LoopbackServer, is_websocket, json_response, refusal
 
-_NO_RETRY = {"x-should-retry": "false"}
-_RETRY_AT_ONCE = {"x-should-retry": "true", "retry-after-ms": "1"}
-
-# An SDK refuses to start without the first of its variables, unless another is set.
 _KEY_VARIABLES = (
     ("OPENAI_API_KEY",),
     ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
 )
+"""An SDK refuses to start without the first of its variables, unless another is set."""
 _KEY_KIND = re.compile(r"sk-(ant-[a-z]{3}\d\d-)?")
 """Some agents shape their requests by the kind of key, so that much of it stays."""
-
-
-@dataclass(frozen=True, slots=True)
-class _Answer:
-    """A response or an error, before it is put into the form that the client asked for."""
-
-    body: JsonObject
-    status: int = 200
-    headers: Mapping[str, str] = field(default_factory=dict)
-    ends: bool = True
-    """False for a response that was cut short when it was recorded."""
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "ws_proxy", "wss_proxy")
 
 
 class Player(LoopbackServer):
     """Plays a run back while it is open as a context manager. It never forwards anything.
 
     `run` is a capture, or a folder that holds some. `accept` is a TOML file of accepted differences, and
-    `journal` a file in which to keep the new run. `on_judged` is called on the server's thread.
+    `journal` a file in which to keep the new run. `allow_hosts` are those that the program may reach
+    beside this machine, with `*` for all. `on_judged` is called on the server's thread.
     """
 
     def __init__(
@@ -67,6 +61,7 @@ class Player(LoopbackServer):
         *,
         accept: StrPath | None = None,
         journal: StrPath | None = None,
+        allow_hosts: Sequence[str] = (),
         port: int = 0,
         sources: Sources | None = None,
         problems: Problems | None = None,
@@ -75,30 +70,33 @@ class Player(LoopbackServer):
         super().__init__(port, problems)
         sources = sources or Sources()
         self._gate = LiveGate(run, accept=accept, sources=sources, problems=self.problems)
-        self._script = Script(
-            read_run(run, sources, self.problems),
-            lambda recorded, arriving: self._gate.distance(*_comparable(recorded, arriving)),
-        )
+        self._script = Script(read_run(run, sources, self.problems), self._distance)
+        self._run_path = Path(run)
         self._traffic = Traffic(self.problems)
-        self._journal, self._on_judged = journal, on_judged
+        self._journal, self._allow_hosts, self._on_judged = journal, allow_hosts, on_judged
         self._recording: Recording | None = None
         self._extra: list[Wire] = []
-        self._made_up_ids = (f"resp_promptkit_{number}" for number in count(1))
+        self._responses: dict[str, Answer] = {}
+        self.secrets: dict[str, str] = {}
+        """What the program has sent in place of each placeholder, if the run was redacted."""
         self.requests = 0
         """How many model requests have arrived, warm-ups apart."""
 
     def environment(self) -> dict[str, str]:
-        """The base URLs, and made-up keys, so that a program that goes elsewhere cannot spend real ones."""
-        keys = {}
-        for names in _KEY_VARIABLES:
-            for name in [name for name in names if os.environ.get(name)] or names[:1]:
-                kind = _KEY_KIND.match(os.environ.get(name, ""))
-                keys[name] = f"{kind[0] if kind else ''}not-a-key"
-        return super().environment() | keys
+        """The base URLs, and what keeps a program with an address of its own from reaching its provider."""
+        platforms = {
+            "ANTHROPIC_BEDROCK_BASE_URL": self.anthropic_base_url,
+            "ANTHROPIC_VERTEX_BASE_URL": f"{self.anthropic_base_url}/v1",
+        }
+        return super().environment() | platforms | _made_up_keys() | self._proxy_variables()
 
     def result(self) -> Diff:
         """How the requests so far differ from the run's, and which of either have no counterpart."""
         return self._gate.result(missing=self._script.missing(), extra=self._extra)
+
+    def has_drifted(self) -> bool:
+        """Whether the requests so far fail the run, whatever may follow them."""
+        return bool(self._extra) or not all(request.matched for request in self.result().requests)
 
     def __enter__(self) -> Self:
         self._recording = Recording(self._journal, self.problems) if self._journal else None
@@ -109,14 +107,34 @@ class Player(LoopbackServer):
         if self._recording:
             self._recording.close()
 
+    def _proxy_variables(self) -> dict[str, str]:
+        """A login that is stored in a file cannot be made up, so this server is the proxy, and refuses.
+
+        The user's own exemptions are dropped, since they may name a gateway to the provider.
+        """
+        if "*" in self._allow_hosts:
+            return {}
+        variables = dict.fromkeys(_PROXY_VARIABLES, f"http://{HOST}:{self.port}")
+        variables["no_proxy"] = ",".join([HOST, "localhost", "::1", *self._allow_hosts])
+        return variables | {name.upper(): value for name, value in variables.items()}
+
     async def _answer(self, request: web.Request) -> web.StreamResponse:
         exchange = posted_to(request.raw_path, "", dict(request.headers))
         if exchange and exchange.api == "responses" and is_websocket(request):
             return await self._answer_socket(request, exchange)
-        if exchange is None or request.method != "POST":
-            if request.method == "POST":
-                self.problems.add(f"refused a POST to {request.path}, since only model requests are played")
-            return refusal(404, f"play has no reply to {request.method} {request.path}")
+        if exchange and request.method == "POST":
+            return await self._answer_post(request, exchange)
+        if answer := self._responses.get(polled_response(request.method, request.path) or ""):
+            asked = compact({"stream": request.query.get("stream", "").lower() == "true"})
+            return http_response(Wire(api="responses", text=asked.decode()), answer)
+        for agent in agents().values() if request.method == "GET" else ():
+            if reply := agent.service_reply(request.path, request.headers, self._run_path):
+                return json_response(200, reply)
+        if request.method == "POST":
+            self.problems.add(f"refused a POST to {request.path}, since only model requests are played")
+        return refusal(404, f"play has no reply to {request.method} {request.path}")
+
+    async def _answer_post(self, request: web.Request, exchange: Exchange) -> web.Response:
         data = await request.read()
         try:
             exchange.text = body_text(data, request.headers.get("Content-Encoding", ""))
@@ -124,146 +142,110 @@ class Player(LoopbackServer):
             exchange.unreadable = f"its body cannot be decoded: {error}"
         source = self._next_source()
         try:
-            response = _http_response(*self._take(exchange))
+            response = http_response(*self._take(exchange))
         except Exception as error:
-            response = json_response(400, self._failed(source, error), _NO_RETRY)
+            failure = self._failure(source, error)
+            response = json_response(failure.status, failure.body, failure.headers)
         if self._recording and (address := address_of(exchange.url)):
+            body = response.body if isinstance(response.body, bytes) else b""
             call = RecordedCall(self._recording, address, exchange.url, request.headers, data)
-            call.end(
-                response.status, response.headers, response.body if isinstance(response.body, bytes) else b""
-            )
+            call.end(Received(response.status, response.headers, body))
         return response
 
     async def _answer_socket(self, request: web.Request, handshake: Exchange) -> web.StreamResponse:
+        def answer_request(text: str, steered: list[JsonObject]) -> Answer:
+            return self._take(replace(handshake, text=text, transport="websocket", steered=tuple(steered)))[1]
+
         socket = web.WebSocketResponse(max_msg_size=MAX_BODY_BYTES, compress=False)
         await socket.prepare(request)
         frames = self._recording and RecordedFrames(self._recording, handshake.url, request.headers)
-        connection = _Connection(handshake, self._take)
+        answers = SocketAnswers(answer_request)
         try:
             async for message in socket:
-                if message.type not in (WSMsgType.TEXT, WSMsgType.BINARY):
-                    continue
-                text = (
-                    message.data if isinstance(message.data, str) else message.data.decode("utf-8", "replace")
-                )
-                source = self._next_source()
-                try:
-                    events, goes_on = connection.answer(text)
-                except Exception as error:
-                    events, goes_on = [self._failed(source, error) | {"status": 400}], False
-                if frames:
-                    frames.sent(text)
-                for event in (compact(event).decode() for event in events):
-                    if frames:
-                        frames.received(event)
-                    await socket.send_str(event)
-                if not goes_on:
-                    await socket.close(code=1011)
+                if message.type is WSMsgType.TEXT:
+                    await self._answer_frame(message.data, socket, answers, frames)
+                elif message.type is WSMsgType.BINARY:
+                    await self._answer_frame(message.data.decode(errors="replace"), socket, answers, frames)
         finally:
             if frames:
                 frames.close("its recorded response was cut short")
         return socket
 
+    async def _answer_frame(
+        self, frame: str, socket: web.WebSocketResponse, answers: SocketAnswers, frames: RecordedFrames | None
+    ) -> None:
+        source = self._next_source()
+        try:
+            events, hangs_up = answers.events_for(frame), answers.was_cut
+        except Exception as error:
+            failure = self._failure(source, error)
+            events, hangs_up = [failure.body | {"status": failure.status}], True
+        if frames:
+            frames.sent(frame)
+        for event in events:
+            text = compact(event).decode()
+            if frames:
+                frames.received(text)
+            await socket.send_str(text)
+        if hangs_up:
+            await socket.close(code=1011)
+
     def _next_source(self) -> str:
         return f"request {self.requests + 1}"
 
-    def _failed(self, source: str, error: Exception) -> JsonObject:
+    def _failure(self, source: str, error: Exception) -> Answer:
         """The error for the client. Whatever the cause, the run must not pass for want of a verdict."""
         cause = f"{source} could not be judged and answered: {type(error).__name__}: {error}"
         self.problems.add(cause)
         self._extra.append(Wire(api="responses", text="{}", source=source))
-        return error_body(f"promptkit: {cause}")
+        return error_answer(cause)
 
-    def _take(self, exchange: Exchange) -> tuple[Wire, _Answer]:
+    def _take(self, exchange: Exchange) -> tuple[Wire, Answer]:
         """Judge an arriving request, and find its answer."""
         exchange.source = self._next_source()
-        sender, wire = self._traffic.wire_of(exchange)
-        self.requests += wire.purpose != "warmup"
-        cue = self._judged_cue(sender, wire)
-        if cue is None:
-            if wire.purpose == "side":
-                self.problems.add(
-                    f"the run has no reply to {wire.source}, a side request, which is not judged"
-                )
-            else:
-                self._extra.append(wire)
-            cause = wire.unreadable or "it has no request left that this one could stand for"
-            message = f"promptkit: the run has no reply to {wire.source}: {cause}"
-            return wire, _Answer(error_body(message), 400, _NO_RETRY)
-        recorded = cue.recorded
-        recorded = recorded.model_copy(
-            update={"response_id": recorded.response_id or next(self._made_up_ids)}
-        )
-        self._traffic.answered(answered(wire, recorded))
-        return wire, _answer_of(cue, recorded.response_id, wire)
+        sender, arriving = self._traffic.wire_of(exchange)
+        if arriving.purpose == "warmup":  # it has no output, and clients send one or not as timing has it
+            cue: Cue | None = Cue(Wire(api=arriving.api, text="{}"), is_judged=False, was_retried=False)
+        else:
+            self.requests += 1
+            cue = None if arriving.unreadable else self._script.take(sender, arriving)
+        return arriving, self._play(cue, arriving) if cue else self._without_reply(arriving)
 
-    def _judged_cue(self, sender: Sender, wire: Wire) -> Cue | None:
-        if wire.purpose == "warmup":  # it has no output, and clients send one or not as timing has it
-            return Cue(Wire(api=wire.api, text="{}"), is_judged=False, was_retried=False)
-        cue = None if wire.unreadable else self._script.take(sender, wire)
-        if cue and cue.is_judged:
-            judged = self._gate.judge(*_comparable(cue.recorded, wire))
+    def _play(self, cue: Cue, arriving: Wire) -> Answer:
+        self.secrets = secrets_sent(cue.recorded, arriving) | self.secrets
+        recorded = with_secrets(cue.recorded, self.secrets)
+        if cue.is_judged:
+            judged = self._gate.judge(*_comparable(recorded, arriving))
             if self._on_judged:
                 self._on_judged(judged)
-        return cue
+        response_id = recorded.response_id or f"resp_promptkit_{len(self._responses) + 1}"
+        if not has_no_response(recorded):
+            recorded = recorded.model_copy(update={"response_id": response_id})
+        self._traffic.answered(answered(arriving, recorded))
+        self._responses[response_id] = recorded_answer(recorded, arriving, was_retried=cue.was_retried)
+        return self._responses[response_id]
+
+    def _without_reply(self, arriving: Wire) -> Answer:
+        lack = f"the run has no reply to {arriving.source}"
+        if arriving.purpose == "side":
+            self.problems.add(f"{lack}, a side request, which is not judged")
+        else:
+            self._extra.append(arriving)
+        cause = arriving.unreadable or "it has no request left that this one could stand for"
+        return error_answer(f"{lack}: {cause}")
+
+    def _distance(self, recorded: Wire, arriving: Wire) -> int:
+        recorded = with_secrets(recorded, secrets_sent(recorded, arriving) | self.secrets)
+        return self._gate.distance(*_comparable(recorded, arriving))
 
 
-class _Connection:
-    """Answers the frames of one WebSocket. Each response is whole before the next frame is read."""
-
-    def __init__(self, handshake: Exchange, take: Callable[[Exchange], tuple[Wire, _Answer]]) -> None:
-        self._handshake, self._take = handshake, take
-        self._answered: dict[str, tuple[JsonObject, JsonObject]] = {}
-        """The latest request and response of each lane."""
-        self._pending: dict[str, list[JsonObject]] = {}
-        """Steering input, by the response after which it waits for the client's next request."""
-        self._steers = count(1)
-
-    def answer(self, text: str) -> tuple[list[JsonObject], bool]:
-        """The events that answer a frame, and whether the connection stays open."""
-        event = parsed_object(text)
-        if event.get("type") == "response.steer":
-            return self._steer(event)
-        if event and event.get("type") != "response.create":
-            return [], True
-        return self._respond(text, event, self._pending.pop(str(event.get("previous_response_id")), []))
-
-    def _respond(
-        self, text: str, request: JsonObject, steered: list[JsonObject]
-    ) -> tuple[list[JsonObject], bool]:
-        handshake = self._handshake
-        exchange = Exchange(
-            text=text,
-            source="",
-            url=handshake.url,
-            headers=handshake.headers,
-            transport="websocket",
-            steered=tuple(steered),
-        )
-        _, answer = self._take(exchange)
-        lane = {"stream_id": request["stream_id"]} if "stream_id" in request else {}
-        if answer.status != 200:
-            return [answer.body | {"status": answer.status} | lane], True
-        self._answered[str(lane)] = request, answer.body
-        events = APIS["responses"].events(answer.body, request, ends=answer.ends)
-        return [event | lane for event in events], answer.ends
-
-    def _steer(self, steer: JsonObject) -> tuple[list[JsonObject], bool]:
-        target, items = steer.get("previous_response_id"), input_items(steer.get("input"))
-        named = {"steer": {"id": f"steer_{next(self._steers)}", "previous_response_id": target}}
-        for request, response in self._answered.values():
-            if response["id"] != target:
-                continue
-            accepted = {"type": "response.steer.accepted", **named}
-            if calls_client(tuple(response["output"])):
-                self._pending.setdefault(response["id"], []).extend(items)
-                pending = {"type": "response.steer.pending", "reason": "waiting_for_required_input", **named}
-                return [accepted, pending], True
-            successor = request | {"previous_response_id": target, "input": items}
-            events, goes_on = self._respond(compact(successor).decode(), successor, [])
-            return [accepted, *events], goes_on
-        error = error_body("promptkit: that is not the latest response of this connection")["error"]
-        return [{"type": "response.steer.failed", "error": error, **named}], True
+def _made_up_keys() -> dict[str, str]:
+    keys = {}
+    for names in _KEY_VARIABLES:
+        for name in [name for name in names if os.environ.get(name)] or names[:1]:
+            kind = _KEY_KIND.match(os.environ.get(name, ""))
+            keys[name] = f"{kind[0] if kind else ''}not-a-key"
+    return keys
 
 
 def _comparable(recorded: Wire, arriving: Wire) -> tuple[Wire, Wire]:
@@ -274,44 +256,3 @@ def _comparable(recorded: Wire, arriving: Wire) -> tuple[Wire, Wire]:
         # Both continue one response from before the recording, so they agree up to there.
         return recorded.model_copy(update={"carried": ()}), arriving.model_copy(update={"carried": ()})
     return recorded, arriving
-
-
-def _answer_of(cue: Cue, response_id: str | None, arriving: Wire) -> _Answer:
-    """A recorded failure is played too, so that the program has to deal with it as the recorded one did."""
-    recorded = cue.recorded
-    error = {"type": "api_error", **as_object(recorded.details.get("error")), "message": recorded.error}
-    is_cut = recorded.error is not None and not recorded.refused and "error" not in recorded.details
-    if recorded.refused or (recorded.error not in (None, CUT_SHORT) and not recorded.response_id):
-        status = recorded.status if (recorded.status or 0) >= 400 else 502 if cue.was_retried else 400
-        headers = _RETRY_AT_ONCE if cue.was_retried else _NO_RETRY
-        return _Answer({"type": "error", "error": error}, status or 502, headers)
-    if recorded.counts_tokens:
-        return _Answer(
-            {"object": "response.input_tokens", "input_tokens": recorded.details.get("input_tokens", 0)}
-        )
-    details = recorded.details | ({"error": error} if "error" in recorded.details else {})
-    reply = Reply(response_id=response_id, output=recorded.output, usage=recorded.usage, details=details)
-    request = arriving.as_meant()
-    response = APIS[arriving.api].response(reply, request)
-    is_newly_streamed = arriving.api == "chat" and request.get("stream") and not recorded.body().get("stream")
-    if is_newly_streamed and not as_object(request.get("stream_options")).get("include_usage"):
-        response["usage"] = None  # nothing shows that this server would stream it unasked
-    return _Answer(response, ends=not is_cut)
-
-
-def _http_response(wire: Wire, answer: _Answer) -> web.Response:
-    request = wire.as_meant()
-    if answer.status != 200 or wire.counts_tokens:
-        return json_response(answer.status, answer.body, answer.headers)
-    if not request.get("stream"):
-        if not answer.ends:
-            return json_response(502, error_body(f"promptkit: as recorded, {CUT_SHORT}", "api_error"))
-        return json_response(200, answer.body)
-    stream = b"".join(
-        (b"event: %s\n" % event["type"].encode() if "type" in event else b"")
-        + b"data: %s\n\n" % compact(event)
-        for event in APIS[wire.api].events(answer.body, request, ends=answer.ends)
-    )
-    if wire.api == "chat" and answer.ends:
-        stream += b"data: [DONE]\n\n"
-    return web.Response(body=stream, content_type="text/event-stream")

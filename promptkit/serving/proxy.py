@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import threading
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Self
@@ -16,6 +17,7 @@ from yarl import URL
 from promptkit.apis.registry import address_of
 from promptkit.capture.exchange import unread_api_at
 from promptkit.files.compression import MAX_BODY_BYTES
+from promptkit.recorder.attempts import Received, polled_response
 from promptkit.records.errors import InputError, Problems, StrPath
 from promptkit.serving.recording import RecordedCall, RecordedFrames, Recording
 from promptkit.serving.server import (
@@ -33,13 +35,12 @@ _PROVIDERS = {
     "/openai/v1": ("OPENAI_BASE_URL", "https://api.openai.com/v1"),
     "/anthropic": ("ANTHROPIC_BASE_URL", "https://api.anthropic.com"),
 }
-_HOP_HEADERS = (
-    *("connection", "keep-alive", "proxy-", "te", "trailer", "transfer-encoding", "upgrade"),
-    *("host", "expect", "sec-websocket-"),
+_HOP_HEADER = re.compile(
+    r"connection|keep-alive|proxy-.*|te|trailer|transfer-encoding|upgrade|host|expect|sec-websocket-.*", re.I
 )
 _READABLE_ENCODINGS = ("gzip", "deflate", "zstd", "identity")
-_PLAIN_STEP = re.compile(r"(v\d\w{0,6}|api|openai|anthropic)?")
 _CONNECT_SECONDS = 30
+_UNSENDABLE_CLOSE_CODES = (1005, 1006)
 _CLIENT_LEFT = "the client hung up before the response ended"
 
 Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse[bool]
@@ -136,21 +137,14 @@ class Proxy(LoopbackServer):
                 )
         return None
 
-    def _as_recorded(self, url: URL) -> str:
-        """Some gateways take their key as a step of the base URL's path."""
-        steps = {step for base in self.upstreams.values() for step in base.raw_path.split("/")}
-        hidden = {step for step in steps if not _PLAIN_STEP.fullmatch(step)}
-        path = "/".join("-" if step in hidden else step for step in url.raw_path.split("/"))
-        return str(url.with_path(path, encoded=True).with_query(url.query))
-
     async def _forward(self, request: web.Request, url: URL, headers: CIMultiDict[str]) -> web.StreamResponse:
         body, call = await request.read(), None
         if request.method == "POST" and (address := address_of(url.raw_path)):
-            call = RecordedCall(self._recording, address, self._as_recorded(url), request.headers, body)
+            call = RecordedCall(self._recording, address, str(url), request.headers, body)
         elif request.method == "POST" and (name := unread_api_at(url.raw_path)):
             self.problems.add(f"requests to {name} are forwarded, but not recorded")
-        response = web.StreamResponse()
-        received, status = bytearray(), None
+        polled = polled_response(request.method, url.path)
+        relay = _Relay(request, keeps_body=bool(call or polled), under_way=call and call.under_way)
         trouble: str | None = _CLIENT_LEFT
         try:
             async with self._session.request(
@@ -161,26 +155,25 @@ class Proxy(LoopbackServer):
                 allow_redirects=False,
                 proxy=self._gateways[url.origin()],
             ) as upstream:
-                status = upstream.status
-                response.set_status(status, upstream.reason)
-                response.headers.extend(_end_to_end(upstream.headers.items()))
-                await _pass_on(upstream, request, response, received, call)
+                await relay.pass_on(upstream)
             trouble = None
         except _ClientLeftError:
             pass
         except (aiohttp.ClientError, OSError) as error:
-            if not response.prepared:
+            if not relay.response.prepared:
                 trouble = _unreachable(url, error)
                 if isinstance(error, aiohttp.ClientConnectorError):  # it never left, so it cost nothing
-                    status = 502
-                return json_response(502, error_body(f"promptkit: {trouble}", "api_error"))
-            trouble = f"{url.host_port_subcomponent} hung up before the response ended"
+                    relay.status = 502
+                return _bad_gateway(trouble)
+            trouble = _server_left(url)
             if request.transport:  # ending the response in order would pass it off as whole
                 request.transport.close()
         finally:
             if call:
-                call.end(status, response.headers, bytes(received), trouble)
-        return response
+                call.end(relay.received(), trouble)
+            elif polled:
+                self._recording.poll(polled, relay.received())
+        return relay.response
 
     async def _forward_socket(
         self, request: web.Request, url: URL, headers: CIMultiDict[str]
@@ -213,7 +206,7 @@ class Proxy(LoopbackServer):
                 return error.response
             except (aiohttp.ClientError, OSError) as error:
                 self.problems.add(trouble := _unreachable(url, error))
-                return json_response(502, error_body(f"promptkit: {trouble}", "api_error"))
+                return _bad_gateway(trouble)
             async with upstream:
                 client = web.WebSocketResponse(
                     protocols=[upstream.protocol] if upstream.protocol else (),
@@ -223,7 +216,7 @@ class Proxy(LoopbackServer):
                 client.headers.extend(answered)
                 await client.prepare(request)
                 frames = (
-                    RecordedFrames(self._recording, self._as_recorded(url), request.headers)
+                    RecordedFrames(self._recording, str(url), request.headers)
                     if address_of(url.path)
                     else None
                 )
@@ -240,32 +233,38 @@ class _NoUpgradeError(Exception):
         self.response = response
 
 
-async def _pass_on(
-    upstream: aiohttp.ClientResponse,
-    request: web.Request,
-    response: web.StreamResponse,
-    received: bytearray,
-    call: RecordedCall | None,
-) -> None:
-    """Pass on each piece as it arrives."""
-    # An SDK that retries hangs up on seeing the status, so an error is read before that is passed on.
-    error = await upstream.read() if call and upstream.status >= 400 else b""
-    received += error
-    try:
-        await response.prepare(request)
-        if error:
-            await response.write(error)
-    except ConnectionError:
-        raise _ClientLeftError from None
-    async for chunk in upstream.content.iter_any():
-        if call and len(received) <= MAX_BODY_BYTES:
-            received += chunk
+class _Relay:
+    """Passes one HTTP response on to the client, each piece as it arrives."""
+
+    def __init__(self, request: web.Request, *, keeps_body: bool, under_way: threading.Event | None) -> None:
+        self._request, self._keeps_body, self._under_way = request, keeps_body, under_way
+        self._body = bytearray()
+        self.response = web.StreamResponse()
+        self.status: int | None = None
+
+    async def pass_on(self, upstream: aiohttp.ClientResponse) -> None:
+        self.status = upstream.status
+        self.response.set_status(upstream.status, upstream.reason)
+        self.response.headers.extend(_end_to_end(upstream.headers.items()))
+        # An SDK that retries hangs up on seeing the status, so an error is read before that is passed on.
+        await self._write(await upstream.read() if self._keeps_body and upstream.status >= 400 else b"")
+        async for chunk in upstream.content.iter_any():
+            await self._write(chunk)
+            if self._under_way:
+                self._under_way.set()
+
+    def received(self) -> Received:
+        return Received(self.status, self.response.headers, bytes(self._body))
+
+    async def _write(self, chunk: bytes) -> None:
+        if self._keeps_body and len(self._body) <= MAX_BODY_BYTES:
+            self._body += chunk
         try:
-            await response.write(chunk)
+            await self.response.prepare(self._request)
+            if chunk:
+                await self.response.write(chunk)
         except ConnectionError:
             raise _ClientLeftError from None
-        if call:
-            call.under_way.set()
 
 
 async def _join(client: Socket, upstream: Socket, frames: RecordedFrames | None, url: URL) -> None:
@@ -281,12 +280,9 @@ async def _join(client: Socket, upstream: Socket, frames: RecordedFrames | None,
                     if frames:
                         (frames.sent if source is client else frames.received)(message.data)
                     await target.send_str(message.data)
-        server_left = f"{url.host_port_subcomponent} hung up before the response ended"
-        troubles.append(_CLIENT_LEFT if source is client else server_left)
+        troubles.append(_CLIENT_LEFT if source is client else _server_left(url))
         code = source.close_code
-        await target.close(
-            code=code if code and code not in (1005, 1006) else 1011
-        )  # those two cannot be sent
+        await target.close(code=code if code and code not in _UNSENDABLE_CLOSE_CODES else 1011)
 
     try:
         await asyncio.gather(pump(client, upstream), pump(upstream, client))
@@ -315,13 +311,15 @@ def _configured_gateway(url: URL) -> str | None:
 
 def _end_to_end(headers: Iterable[tuple[str, str]]) -> CIMultiDict[str]:
     """Without the headers that concern only one connection."""
-    return CIMultiDict(
-        (name, value)
-        for name, value in headers
-        if not any(
-            name.lower() == hop or (hop[-1] == "-" and name.lower().startswith(hop)) for hop in _HOP_HEADERS
-        )
-    )
+    return CIMultiDict((name, value) for name, value in headers if not _HOP_HEADER.fullmatch(name))
+
+
+def _bad_gateway(trouble: str) -> web.Response:
+    return json_response(502, error_body(f"promptkit: {trouble}", "api_error"))
+
+
+def _server_left(url: URL) -> str:
+    return f"{url.host_port_subcomponent} hung up before the response ended"
 
 
 def _unreachable(url: URL, error: Exception) -> str:

@@ -4,18 +4,16 @@ import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from promptkit.apis.content import parsed_object
-from promptkit.apis.model_api import CUT_SHORT, Address, Reply
-from promptkit.apis.replies import read_reply
+from promptkit.apis.model_api import Address
 from promptkit.apis.responses import input_items, is_text_delta
 from promptkit.files.compression import body_text
 from promptkit.journal.records import Header
 from promptkit.journal.wires import index_wires
-from promptkit.recorder.attempts import Attempt, begin_attempt
+from promptkit.recorder.attempts import Attempt, Received, begin_attempt
 from promptkit.recorder.lanes import Lanes
 from promptkit.recorder.log import Log
 from promptkit.records.errors import Problems, StrPath
@@ -56,6 +54,15 @@ class Recording:
 
         self._worker.submit(guarded)
 
+    def poll(self, response_id: str, received: Received) -> None:
+        """Take what a request has learnt of a response that may have gone on in the background."""
+
+        def end() -> None:
+            if attempt := self.log.under_way.get(response_id):
+                attempt.end_http(received)
+
+        self.later("a response", end)
+
     def close(self) -> None:
         self._worker.shutdown()
         try:
@@ -78,7 +85,7 @@ class RecordedCall:
     def __init__(
         self, recording: Recording, address: Address, url: str, headers: Mapping[str, str], body: bytes
     ) -> None:
-        self._recording, self._api = recording, address.api
+        self._recording = recording
         self.under_way = threading.Event()
         """Set it once the response has begun. Until then, recording would take the processor from it."""
         recording.requests += 1
@@ -88,36 +95,15 @@ class RecordedCall:
             text = ""  # a request that cannot be expanded is still accounted for
             with suppress(ValueError):
                 text = body_text(body, headers.get("content-encoding", ""))
-            retries = headers.get("x-stainless-retry-count", "")
             self._attempt = begin_attempt(
-                recording.log,
-                address.api,
-                text,
-                None,
-                url=url,
-                headers=headers,
-                purpose=address.purpose,
-                attempt=int(retries) + 1 if retries.isdecimal() else 1,
+                recording.log, address.api, text, None, url=url, headers=headers, purpose=address.purpose
             )
 
         recording.later("a request", begin)
 
-    def end(
-        self, status: int | None, headers: Mapping[str, str], body: bytes, trouble: str | None = None
-    ) -> None:
-        """`trouble` is why the response stopped. It is of no account if the reply is whole all the same."""
-
-        def end() -> None:
-            reply = read_reply(self._api, body, headers.get("content-encoding", ""))
-            if not body and (status or 0) < 300:
-                reply = Reply(error=CUT_SHORT)
-            if trouble and (reply.error or not body):
-                self._recording.log.report(f"request {self._attempt.wire}: {trouble}")
-                reply = replace(reply, error=CUT_SHORT if body else trouble)
-            self._attempt.end(reply, status=status, headers=headers)
-
+    def end(self, received: Received, trouble: str | None = None) -> None:
         self.under_way.set()
-        self._recording.later("a response", end)
+        self._recording.later("a response", lambda: self._attempt.end_http(received, trouble))
 
 
 class RecordedFrames:

@@ -19,6 +19,7 @@ Result = TypeVar("Result")
 
 HOST = "127.0.0.1"
 MAX_HEADER_BYTES = 1 << 20
+NO_RETRY = {"x-should-retry": "false"}
 
 _OWN_NAMES = (HOST, "localhost")
 _GRACE_SECONDS = 0.2
@@ -30,6 +31,8 @@ class LoopbackServer(ABC):
     def __init__(self, port: int, problems: Problems | None) -> None:
         self.port = port
         self.problems = Problems() if problems is None else problems
+        self.refused_hosts: set[str] = set()
+        """The hosts that a client wanted to reach with this server as its HTTP proxy."""
 
     @property
     def openai_base_url(self) -> str:
@@ -68,10 +71,12 @@ class LoopbackServer(ABC):
     async def _answer(self, request: web.Request) -> web.StreamResponse: ...
 
     async def _start(self) -> None:
-        application = web.Application(client_max_size=MAX_BODY_BYTES)
-        application.router.add_route("*", "/{path:.*}", self._handle)
+        @web.middleware  # a route would not match a CONNECT
+        async def handle(request: web.Request, handler: object) -> web.StreamResponse:
+            return await self._handle(request)
+
         self._runner = web.AppRunner(
-            application,
+            web.Application(middlewares=[handle], client_max_size=MAX_BODY_BYTES),
             access_log=None,
             logger=logging.Logger("quiet", logging.CRITICAL),  # it would print a malformed request's headers
             auto_decompress=False,
@@ -88,6 +93,13 @@ class LoopbackServer(ABC):
         await self._runner.cleanup()
 
     async def _handle(self, request: web.Request) -> web.StreamResponse:
+        if host := _other_host(request):
+            self.refused_hosts.add(host)
+            self.problems.add(f"refused a connection to {host}, since a played run stays on this machine")
+            response = refusal(403, f"a played run stays on this machine, so {host} is out of reach")
+            response.set_status(403, "promptkit keeps a played run on this machine")
+            response.force_close()
+            return response
         if _is_from_browser(request.headers):
             self.problems.add("refused a request that a web page may have sent")
             return refusal(403, "requests from web pages are refused")
@@ -101,6 +113,14 @@ class LoopbackServer(ABC):
 
     def _run(self, work: Coroutine[Any, Any, Result]) -> Result:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+
+def _other_host(request: web.Request) -> str | None:
+    """The host that a client names when it speaks to a proxy: in a CONNECT, or in a whole address."""
+    if request.raw_path.startswith("/"):
+        return None
+    host = request.url.host
+    return host if request.method == "CONNECT" or host not in _OWN_NAMES else None
 
 
 def _is_from_browser(headers: Mapping[str, str]) -> bool:
@@ -120,7 +140,7 @@ def error_body(message: str, kind: str = "invalid_request_error") -> JsonObject:
 
 def refusal(status: int, message: str) -> web.Response:
     """An error of promptkit's own, which the SDKs do not retry."""
-    return json_response(status, error_body(f"promptkit: {message}"), {"x-should-retry": "false"})
+    return json_response(status, error_body(f"promptkit: {message}"), NO_RETRY)
 
 
 def json_response(status: int, body: JsonObject, headers: Mapping[str, str] = {}) -> web.Response:

@@ -20,7 +20,8 @@ def pytest_addoption(parser: "pytest.Parser") -> None:
 
 def pytest_configure(config: "pytest.Config") -> None:
     config.addinivalue_line(
-        "markers", "promptkit(run=PATH, accept=PATH): the run to play, and the differences to accept."
+        "markers",
+        "promptkit(run=PATH, accept=PATH, allow_hosts=[HOST], redact=True): how a run is played and stored.",
     )
 
 

@@ -1,8 +1,10 @@
 """One test's run: played from its file or recorded into it, and judged when the test has ended."""
 
 import re
-from collections.abc import Generator, Iterator
+import warnings
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +16,27 @@ from promptkit.files.formats import Format
 from promptkit.files.writing import write_file
 from promptkit.reading import read
 from promptkit.records.errors import InputError, MismatchError, PromptkitError, StrPath
-from promptkit.records.values import text_hash
+from promptkit.records.values import JsonObject, text_hash
+from promptkit.secrets.replacing import Secrets
 from promptkit.serving.player import Player
 from promptkit.serving.proxy import Proxy
 from promptkit.spending.bill import cache_breaks
 from promptkit.testing.blessing import blessed
-from promptkit.testing.stored import SUFFIX, exchanges_in, read_run, to_yaml, write_journal
+from promptkit.testing.stored import SUFFIX, exchanges_in, read_run, redacted, to_yaml, write_journal
 
 _FLAG = "--promptkit-record"
 _PLAYED = "stored.jsonl"
 _LONGEST_NAME = 100
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _Options:
+    """The arguments of the `promptkit` marker."""
+
+    run: StrPath | None = None
+    accept: StrPath | None = None
+    allow_hosts: Sequence[str] = ()
+    redact: bool = True
 
 
 class PlayedRun:
@@ -37,8 +50,9 @@ class PlayedRun:
     journal: Path
     """This run's own journal, which is whole once the test has ended or `assert_cache_intact` was called."""
 
-    def __init__(self, path: Path, accept: Path | None, scratch: Path, *, records: bool) -> None:
-        self._path, self._scratch, self._records = path, scratch, records
+    def __init__(self, path: Path, options: _Options, scratch: Path, *, records: bool) -> None:
+        self._path, self._scratch, self._records, self._redacts = path, scratch, records, options.redact
+        self._hidden: dict[str, int] = {}
         self.journal = scratch / "run.jsonl"
         self._is_ours = path.suffix == SUFFIX and not (path.exists() and _is_cassette(path))
         self._new_text: str | None = None
@@ -46,7 +60,9 @@ class PlayedRun:
         if path.exists():
             self._stored = read_run(path) if self._is_ours else []
             played = write_journal(self._stored, scratch / _PLAYED) if self._is_ours else path
-            self._server = Player(played, accept=accept, journal=self.journal)
+            self._server = Player(
+                played, accept=options.accept, journal=self.journal, allow_hosts=options.allow_hosts
+            )
         elif records and self._is_ours:
             self._server = Proxy(self.journal)
         else:
@@ -94,19 +110,24 @@ class PlayedRun:
         try:
             result.raise_for_mismatch()
         except MismatchError as error:
+            report = Secrets(earlier=self._server.secrets).hide(str(error))  # it may end up in a public log
             if not (self._records and passed and self._is_ours and not result.only_second):
-                return self._report(str(error), needs_replies=bool(result.only_second))
+                return self._report(report, needs_replies=bool(result.only_second))
             if not (played := exchanges_in(self.journal)):
                 return f"{self._path} was not changed, since the test made no model request."
-            self._new_text = blessed(self._stored, played, self._scratch)
+            self._new_text = blessed(
+                self._stored, self._redacted(played, self._server.secrets), self._scratch
+            )
         return None
 
     def _has_drifted(self) -> bool:
         """Whether the requests so far fail the test, whatever may follow them."""
-        if self._records or isinstance(self._server, Proxy):
-            return False
-        result = self._server.result()
-        return bool(result.only_second) or not all(request.matched for request in result.requests)
+        return not self._records and isinstance(self._server, Player) and self._server.has_drifted()
+
+    def _redacted(self, exchanges: list[JsonObject], earlier: Mapping[str, str]) -> list[JsonObject]:
+        if self._redacts:
+            exchanges, self._hidden = redacted(exchanges, earlier)
+        return exchanges
 
     def _prepare_new(self) -> str | None:
         if problems := list(self._server.problems):
@@ -115,12 +136,23 @@ class PlayedRun:
             return (
                 f"{self._path} was not stored: no model request came. Is the client made after the fixture?"
             )
-        self._new_text = to_yaml(exchanges)
+        self._new_text = to_yaml(self._redacted(exchanges, {}))
         return None
 
     def _store(self) -> None:
         if self._new_text is not None:
             write_file(self._path, self._new_text)
+        if self._hidden:
+            kinds = ", ".join(f"{count} {kind}" for kind, count in self._hidden.items())
+            remedy = "if they are made up, and the test needs them, mark it with `promptkit(redact=False)`"
+            warnings.warn(f"{self._path} holds placeholders for secrets ({kinds}); {remedy}", stacklevel=1)
+
+    def _tell_refusals(self, item: pytest.Item) -> None:
+        if hosts := sorted(self._server.refused_hosts):
+            remedy = f"If the test needs them, mark it with `promptkit(allow_hosts={hosts})`."
+            item.add_report_section(
+                "call", "promptkit", f"Connections to {', '.join(hosts)} were refused. {remedy}"
+            )
 
     def _report(self, drift: str, *, needs_replies: bool) -> str:
         if not self._is_ours:
@@ -165,6 +197,7 @@ class _Judge:
             self._run.close()
         elif not (outcome.excinfo or self._run._has_drifted()):
             return
+        self._run._tell_refusals(item)
         failure = self.conclude(passed=outcome.excinfo is None)
         if failure and outcome.excinfo:  # the drift may be why it failed
             item.add_report_section("call", "promptkit", failure)
@@ -174,15 +207,12 @@ class _Judge:
 
 @contextmanager
 def judged_run(request: pytest.FixtureRequest, scratch: Path) -> Iterator[PlayedRun]:
-    marker = request.node.get_closest_marker("promptkit")
-    options: dict[str, StrPath] = dict(marker.kwargs) if marker else {}
-    if marker and (marker.args or options.keys() - {"run", "accept"}):
-        pytest.fail("the promptkit marker takes only `run=` and `accept=`", pytrace=False)
-    folder = request.path.parent
-    path = folder / options.get("run", Path("runs", request.path.stem, _file_name(request.node.nodeid)))
-    accept = folder / options["accept"] if "accept" in options else None
+    options = _options_of(request.node.get_closest_marker("promptkit"), request.path.parent)
+    path = request.path.parent / (
+        options.run or Path("runs", request.path.stem, _file_name(request.node.nodeid))
+    )
     try:
-        run = PlayedRun(path, accept, scratch, records=request.config.getoption(_FLAG))
+        run = PlayedRun(path, options, scratch, records=request.config.getoption(_FLAG))
     except PromptkitError as error:
         raise pytest.fail.Exception(str(error), pytrace=False) from None
     judge, plugins = _Judge(run), request.config.pluginmanager
@@ -197,6 +227,18 @@ def judged_run(request: pytest.FixtureRequest, scratch: Path) -> Iterator[Played
     finally:
         plugins.unregister(judge)
         run.close()
+
+
+def _options_of(marker: pytest.Mark | None, folder: Path) -> _Options:
+    given = dict(marker.kwargs) if marker else {}
+    names = [option.name for option in fields(_Options)]
+    if marker and (marker.args or given.keys() - set(names)):
+        pytest.fail(f"the promptkit marker takes only these keywords: {', '.join(names)}", pytrace=False)
+    if given.get("accept"):
+        given["accept"] = folder / given["accept"]
+    if isinstance(given.get("allow_hosts"), str):
+        given["allow_hosts"] = [given["allow_hosts"]]
+    return _Options(**given)
 
 
 def _file_name(test_id: str) -> str:

@@ -4,8 +4,9 @@ A request that is `like` an earlier one gives only the fields that differ, and t
 `keeps`. It holds what a journal's wires hold, less the times.
 """
 
+import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -17,6 +18,8 @@ from promptkit.files.writing import write_file
 from promptkit.journal.wires import index_wires
 from promptkit.records.errors import InputError, Problems, StrPath
 from promptkit.records.values import Json, JsonObject, as_object, compact, loads
+from promptkit.secrets.names import is_sensitive
+from promptkit.secrets.replacing import Secrets
 
 VERSION = 1
 SUFFIX = ".yaml"
@@ -53,6 +56,19 @@ def exchanges_in(journal: StrPath) -> list[JsonObject]:
         exchange |= {"body": body, "reply": {name: reply[name] for name in _REPLIED if name in reply}}
         exchanges.append(loads(compact(exchange)))
     return exchanges
+
+
+def redacted(
+    exchanges: Sequence[JsonObject], earlier: Mapping[str, str]
+) -> tuple[list[JsonObject], dict[str, int]]:
+    """The exchanges with placeholders for secrets, and how many new secrets there were of each kind.
+
+    `earlier` has the secret of each placeholder that the stored run holds already.
+    """
+    secrets, text = Secrets(earlier=earlier), compact(exchanges).decode()
+    secrets.learn(text)
+    secrets.add(value for name, value in os.environ.items() if is_sensitive(name) and value in text)
+    return loads(secrets.hide(text)), secrets.counts()
 
 
 def write_journal(exchanges: Sequence[JsonObject], path: Path) -> Path:

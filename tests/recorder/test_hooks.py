@@ -345,3 +345,28 @@ def test_a_key_that_only_a_servers_error_holds_is_masked(client, server, path):
         client.responses.create(model="m", input="hello")
 
     assert "has expired" in path.read_text() and key not in path.read_text()
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+def test_a_background_response_is_recorded_when_a_poll_brings_it(tmp_path, is_streamed):
+    queued = {"id": "r1", "status": "queued", "output": [], "usage": None}
+    done = response("r1", says("Done."), status="completed")
+    start = streamed([{"type": "response.created", "response": queued}]) if is_streamed else whole(queued)
+    running = whole(response("r1", says("Do"), status="in_progress"))
+    answers = iter([start, running, whole({"error": "busy"}, 503), whole(done), whole(done)])
+
+    def answer(_):
+        given = next(answers)
+        return httpx2.Response(given.status, headers=given.headers, content=b"".join(given.chunks))
+
+    with pk.Recorder(tmp_path / "run.jsonl") as recorder:
+        client = httpx2.Client(transport=httpx2.MockTransport(answer), event_hooks=recorder.hooks())
+        with recorder.sending(
+            pk.Request(model="m", input=[user("Go.")], parameters={"background": True})
+        ) as body:
+            client.post("http://127.0.0.1/v1/responses", json=body)
+        for _ in range(4):
+            client.get("http://127.0.0.1/v1/responses/r1")
+        assert recorder.thread().context() == [user("Go."), says("Done.")]
+    total = pk.usage(tmp_path / "run.jsonl")
+    assert (total.total.usage.input, total.total.complete, recorder.problems) == (9, True, ())

@@ -1,6 +1,10 @@
 import json
+import struct
+from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from urllib.request import ProxyHandler, build_opener
+from zlib import crc32
 
 import anthropic
 import openai
@@ -401,10 +405,10 @@ def test_a_request_that_cannot_be_compared_never_passes(tmp_path, monkeypatch):
     assert not player.result().matched
 
 
-@pytest.mark.parametrize("step", ["Traffic.wire_of", "LiveGate.judge", "_answer_of"])
+@pytest.mark.parametrize("step", ["Traffic.wire_of", "LiveGate.judge", "recorded_answer"])
 def test_a_fault_at_any_step_tells_the_client_and_fails_the_run(tmp_path, monkeypatch, step):
     over_http, over_socket = (Player(write_har(tmp_path, LOOP[0])) for _ in range(2))
-    monkeypatch.setattr(f"promptkit.serving.player.{step}", lambda *_: 1 / 0)
+    monkeypatch.setattr(f"promptkit.serving.player.{step}", lambda *_, **__: 1 / 0)
     with over_http, pytest.raises(openai.BadRequestError, match="request 1 could not be judged"):
         ask(over_http, user("Go."))
     with over_socket, openai_client(over_socket).responses.connect() as connection:
@@ -468,3 +472,48 @@ def test_a_call_that_was_cut_in_its_arguments_is_played_as_far_as_it_came(tmp_pa
         ):
             assert [event.partial_json for event in stream if event.type == "input_json"] == [cut]
             assert stream.get_final_message().content[0].input == {"path": "a.md"}
+
+
+@pytest.mark.parametrize(
+    ("first", "again", "matched"),
+    [
+        ("Use k1 now.", "Use k1 now.", True),
+        ("Use k1 now.", "Use k2 now.", False),
+        ("Use k1 or k2 now.",) * 2 + (False,),
+    ],
+)
+def test_a_placeholder_stands_for_one_word_throughout(tmp_path, first, again, matched):
+    hidden = user("Use [REDACTED:secret:0a1b2c3d] now.")
+    with Player(
+        write_har(tmp_path, asked([hidden], "r1", CALL), asked([hidden, CALL, RESULT], "r2"))
+    ) as player:
+        ask(player, user(first))
+        ask(player, user(again), CALL, RESULT)
+    assert player.result().matched == matched
+
+
+def test_a_response_can_be_fetched_again_as_one_in_the_background_is(tmp_path):
+    with Player(write_har(tmp_path, asked([user("Go.")], "r1", says("Done."), background=True))) as player:
+        id, responses = ask(player, user("Go."), background=True).id, openai_client(player).responses
+        assert responses.retrieve(id).output_text == "Done."
+        assert list(responses.retrieve(id, stream=True))[-1].response.output_text == "Done."
+    assert player.result().matched
+
+
+def test_bedrocks_own_stream_is_played(tmp_path):
+    sent = {"anthropic_version": "bedrock-2023-05-31", "max_tokens": 9, "messages": [user("Go.")]}
+    path = "/model/anthropic.claude-x/invoke"
+    with Player(write_har(tmp_path, post(sent, json.dumps(message("m1", "Hi.")), path=path))) as player:
+        url = f"{player.environment()['ANTHROPIC_BEDROCK_BASE_URL']}{path}-with-response-stream"
+        stream = build_opener(ProxyHandler({})).open(url, json.dumps(sent).encode()).read()
+    events = []
+    while stream:
+        size, headers, checksum = struct.unpack(">III", stream[:12])
+        assert (checksum, int.from_bytes(stream[size - 4 : size])) == (
+            crc32(stream[:8]),
+            crc32(stream[: size - 4]),
+        )
+        events.append(json.loads(b64decode(json.loads(stream[12 + headers : size - 4])["bytes"])))
+        stream = stream[size:]
+    assert streamed_reply("messages", events).output == ({"type": "text", "text": "Hi."},)
+    assert player.result().matched

@@ -193,3 +193,34 @@ def test_requests_in_another_fixture_s_teardown_are_recorded_played_and_judged(s
         write(last)
         plugin = ("-p", "no:promptkit", "-p", "promptkit.testing.plugin", "-p", "no:hypothesispytest")
         request.getfixturevalue("pytester").runpytest_inprocess(*plugin).assert_outcomes(passed=1, errors=1)
+
+
+@pytest.mark.parametrize("form", ["Deploy with {} now.", 'Use {{"db_password": "{}"}}', "{}"])
+def test_a_secret_is_not_stored_and_the_run_plays_with_any_other(suite, monkeypatch, form):
+    def use(token):
+        monkeypatch.setenv("DEPLOY_TOKEN", token)
+        Path("rules.md").write_text(f"{RULES}{form.format(token)}")
+        suite.write(f"assert agent.run() == 'Sent {token}.'")
+
+    first, second = "tq81Zk-planted-20mXw", "another-9"
+    suite.server.script = lambda _: whole(response(f"r{len(suite.server.bodies)}", says(f"Sent {first}.")))
+    use(first)
+    assert "holds placeholders for secrets" in suite.run("--promptkit-record", passes=True)
+    stored = STORED.read_text()
+    assert first not in stored
+    suite.run(passes=True)
+    use(second)
+    suite.run(passes=True)
+
+    use(first)
+    Path("rules.md").write_text(Path("rules.md").read_text().replace("deleting", "leaving"))
+    assert first not in suite.run(passes=False)
+    suite.run("--promptkit-record", passes=True)
+    assert STORED.read_text() == stored.replace("deleting", "leaving")
+
+
+def test_a_made_up_secret_can_be_kept(suite):
+    Path("rules.md").write_text("PASSWORD=swordfish")
+    suite.write("agent.run()", mark="@pytest.mark.promptkit(redact=False)")
+    suite.run("--promptkit-record", passes=True)
+    assert "swordfish" in STORED.read_text()

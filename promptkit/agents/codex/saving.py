@@ -24,9 +24,9 @@ from promptkit.agents.codex.rollout.header import header_of, read_meta
 from promptkit.agents.saving import copy_from_home
 from promptkit.files.folders import walk
 from promptkit.files.lines import read_objects
-from promptkit.files.text import parse_toml
+from promptkit.files.text import parse_toml, read_json
 from promptkit.files.writing import write_file
-from promptkit.records.errors import Problems
+from promptkit.records.errors import InputError, Problems
 from promptkit.records.values import Json, JsonObject, as_object, as_text
 
 _UUID_LENGTH = 36
@@ -52,6 +52,21 @@ def without_daemon(command: Sequence[str]) -> Sequence[str]:
     if _NO_DAEMON.encode() not in usage or subcommand not in (None, "resume", "fork"):
         return command
     return [command[0], _NO_DAEMON, *command[1:]]
+
+
+def service_reply(path: str, headers: Mapping[str, str], run: Path) -> JsonObject | None:
+    """With a login, Codex asks where its account is served before any model request, and for its catalog."""
+    if path.endswith("/accounts/check"):
+        account = {
+            "id": headers.get("chatgpt-account-id"),
+            "workspace_backend_origin": "https://promptkit.invalid",
+            "account_routing_override": "NO_CONSTRAINT",
+        }
+        return {"accounts": [account]}
+    if path.endswith("/models") and "originator" in headers:
+        with suppress(InputError):
+            return {"models": as_object(read_json(run / "models_cache.json")).get("models")}
+    return None
 
 
 def keep_history(run: RecordedRun, problems: Problems) -> int:
