@@ -1,13 +1,15 @@
 """Check a lock against what a source holds today."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 from promptkit.inventory.catalog import model_facts
 from promptkit.inventory.importing import UpstreamSource
 from promptkit.inventory.lock import Lock, Pin
+from promptkit.records.errors import InputError
 from promptkit.records.values import JsonObject, text_hash, value_hash
+
+_OPEN_END = "the pinned words are there, but only --checkout FOLDER shows whether more were appended"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -23,21 +25,25 @@ class PinCheck:
     """Which models or facts changed, or why nothing could be checked."""
 
 
-def check_lock(lock: Lock, source: UpstreamSource) -> Iterator[PinCheck]:
-    for pin in lock.pins:
-        yield _check_pin(pin, source)
+def check_lock(lock: Lock, source: UpstreamSource) -> list[PinCheck]:
+    is_same_release = source.is_release_of(lock)
     today = {model["slug"]: model_facts(model) for model in source.upstream.models}
-    for facts in lock.models:
-        yield _check_facts(facts, today.get(facts["slug"]))
+    checks = [_check_pin(pin, source, is_same_release) for pin in lock.pins]
+    checks += [_check_facts(facts, today.get(facts["slug"])) for facts in lock.models]
+    if all(check.status == "unchecked" for check in checks):
+        raise InputError(f"can show nothing that {lock.title} pins", source.path)
+    return checks
 
 
-def _check_pin(pin: Pin, source: UpstreamSource) -> PinCheck:
+def _check_pin(pin: Pin, source: UpstreamSource, is_same_release: bool) -> PinCheck:
     if obstacle := source.obstacle(pin):
         return PinCheck(name=pin.name, status="unchecked", pinned=pin.sha256, detail=obstacle)
     texts = {slug: source.text(pin, slug) for slug in pin.models or (None,)}
     hashes = {slug: None if text is None else text_hash(text) for slug, text in texts.items()}
     drifted = {slug: found for slug, found in hashes.items() if found != pin.sha256}
     if not drifted:
+        if not is_same_release and source.may_run_on(pin, texts.get(None) or ""):
+            return PinCheck(name=pin.name, status="unchecked", pinned=pin.sha256, detail=_OPEN_END)
         return PinCheck(name=pin.name, status="ok", pinned=pin.sha256, found=pin.sha256)
     found = next(filter(None, drifted.values()), None)
     detail = f"for {', '.join(map(str, drifted))}" if len(pin.models) > 1 else ""

@@ -9,7 +9,7 @@ from promptkit.inventory.catalog import model_facts, require_model
 from promptkit.inventory.checkout import Checkout
 from promptkit.inventory.lock import Lock, Pin
 from promptkit.inventory.pinning import in_order, pin_passages
-from promptkit.inventory.templates import tool_path
+from promptkit.inventory.templates import may_run_on, tool_path
 from promptkit.inventory.upstream import Passage, binary_strings, read_binary, read_catalog
 from promptkit.records.errors import InputError, StrPath
 from promptkit.records.values import JsonObject, as_objects, as_text, compact, text_hash
@@ -77,6 +77,20 @@ class UpstreamSource:
         if not (pin.pointer or self._binary or self._checkout):
             return "it lies outside the catalog, so it needs --codex BINARY or --checkout FOLDER"
         return None
+
+    def is_release_of(self, lock: Lock) -> bool:
+        """Whether this is the very file, commit or release that a lock was made from."""
+        if self._checkout:
+            return self._checkout.commit == lock.revision
+        return self.sha256 == lock.sha256 or (
+            lock.release is not None and self.upstream.release == lock.release
+        )
+
+    def may_run_on(self, pin: Pin, text: str) -> bool:
+        """Whether more words follow a template in the binary, which may be its own or another text's."""
+        if not self._binary or pin.pointer or pin.probed:
+            return False
+        return may_run_on(text, binary_strings(self._binary).data)
 
     def text(self, pin: Pin, slug: str | None) -> str | None:
         """What stands in the pin's place today, for one of its models."""

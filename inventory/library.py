@@ -97,10 +97,7 @@ class Inventory:
         source = UpstreamSource(
             codex=codex, catalog=catalog, checkout=checkout, revision=revision, probe=probe
         )
-        checks = list(check_lock(self._lock, source))
-        if all(check.status == "unchecked" for check in checks):
-            raise InputError(f"can show nothing that {self._lock.title} pins", source.path)
-        return checks
+        return check_lock(self._lock, source)
 
 
 def describe_pin(pin: Pin, lock: Lock) -> JsonObject:

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 TABLE_FILE = Path(__file__).with_name("templates.toml")
+_LONGEST_START = 240  # bytes
 _TOOLS_FOLDER = "codex-rs/core/src/tools"
 
 # Rust keeps strings unterminated and side by side; any of these bytes means that a text has ended.
@@ -58,6 +59,13 @@ def cut_template(template: Template, data: bytes) -> str | None:
                 return text
             position = data.find(start, position + 1)
     return None
+
+
+def may_run_on(text: str, data: bytes) -> bool:
+    """False only if what follows a text is no text, or is the start of another template."""
+    following = data.partition(text.encode())[2][:_LONGEST_START]
+    starts = tuple(start.encode() for template in table().texts.values() for start in template.starts)
+    return bool(following) and not _NOT_TEXT.match(following) and not following.startswith(starts)
 
 
 def _up_to_end(window: bytes, ends: tuple[str, ...]) -> str | None:

@@ -11,7 +11,8 @@ import click
 from promptkit.cli.options import FILE, json_option
 from promptkit.cli.output import note, print_json, print_table, say, styled, styled_lines
 from promptkit.cli.pin_sources import or_installed, pin_source_options
-from promptkit.inventory.drift import PinCheck
+from promptkit.inventory.drift import PinCheck, check_lock
+from promptkit.inventory.importing import UpstreamSource
 from promptkit.inventory.library import Inventory, describe_pin
 from promptkit.inventory.lock import AREAS, Lock, Pin, builtin_lock, read_lock
 from promptkit.inventory.release import open_release
@@ -45,7 +46,7 @@ def command(
     """List, print and verify pins.
 
     With NAME, describes that pin, or prints its text if a source is named. --verify exits 1 if a
-    pinned text has changed or gone.
+    pinned text has changed or gone, and 3 if another Codex leaves some pins unchecked.
 
     \b
       promptkit inventory --area compaction
@@ -116,7 +117,8 @@ def _show(lock: Lock, name: str, source: dict[str, Any], as_json: bool) -> None:
 
 
 def _verify(lock: Lock, source: dict[str, Any], as_json: bool) -> None:
-    checks = Inventory(lock).verify(**source)
+    upstream = UpstreamSource(**source)
+    checks = check_lock(lock, upstream)
     drifted = [check for check in checks if check.status in ("changed", "missing")]
     if as_json:
         print_json({"drift": bool(drifted), "checks": [asdict(check) for check in checks]})
@@ -124,6 +126,10 @@ def _verify(lock: Lock, source: dict[str, Any], as_json: bool) -> None:
         _print_checks(lock, checks, drifted)
     if drifted:
         raise click.exceptions.Exit(1)
+    # A catalog is asked only about itself, and the pinned release cannot have drifted.
+    is_other_codex = not source["catalog"] and not upstream.is_release_of(lock)
+    if is_other_codex and any(check.status == "unchecked" for check in checks):
+        raise click.exceptions.Exit(3)
 
 
 def _print_checks(lock: Lock, checks: list[PinCheck], drifted: list[PinCheck]) -> None:

@@ -83,6 +83,24 @@ def test_a_reworded_text_has_drifted_though_the_old_words_remain_elsewhere(cli, 
     assert result.stdout.startswith("changed  turn/interrupted")
 
 
+@pytest.mark.parametrize(
+    ("after", "release", "status", "exit_code"),
+    [
+        ("And never stop.\n", "9.2.0", "unchecked", 3),
+        ("\0", "9.2.0", "ok", 0),
+        (template_text("turn/interrupted"), "9.2.0", "ok", 0),
+        ("A neighbour in another build.", "9.1.0", "ok", 0),
+    ],
+)
+def test_a_template_that_may_have_grown_is_not_ok(cli, lock, tmp_path, after, release, status, exit_code):
+    other = write_binary(tmp_path / "other", template_text("compaction/prompt"), after, release=release)
+
+    result = cli("inventory", "--verify", "--lock", lock, "--codex", other, "--json")
+
+    statuses = {check["name"]: check["status"] for check in json.loads(result.stdout)["checks"]}
+    assert (statuses["compaction/prompt"], result.exit_code) == (status, exit_code)
+
+
 def test_what_a_catalog_cannot_show_is_unchecked_and_not_ok(cli, lock, tmp_path):
     (tmp_path / "models.json").write_text(catalog_text())
     result = cli("inventory", "--verify", "--lock", lock, "--catalog", tmp_path / "models.json")
