@@ -108,6 +108,11 @@ class Codex(Agent):
 
         return pointed_at(command, openai_base_url)
 
+    def service_reply(self, path: str, headers: Mapping[str, str], run: Path) -> JsonObject | None:
+        from promptkit.agents.codex.saving import service_reply
+
+        return service_reply(path, headers, run)
+
     def keep_history(self, run: RecordedRun, problems: Problems) -> int:
         from promptkit.agents.codex.saving import keep_history
 

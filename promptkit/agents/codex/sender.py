@@ -7,6 +7,7 @@ at the start of the last user message.
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from urllib.parse import urljoin
 
 from promptkit.agents.agent import Sender
 from promptkit.agents.codex.config import readable_config
@@ -33,9 +34,12 @@ def pointed_at(command: list[str], base_url: str) -> list[str]:
     providers = {found[1] for argument in command[:end] if (found := _PROVIDER_FLAG.match(argument))}
     for path in codex_home().glob("*config.toml"):
         providers |= as_object(readable_config(path).get("model_providers")).keys()
-    keys = ["openai_base_url", *(f"model_providers.{name}.base_url" for name in sorted(providers))]
-    # Last, since flags after a subcommand overrule those before it.
-    return [*command[:end], *(word for key in keys for word in ("-c", f'{key}="{base_url}"')), *command[end:]]
+    addresses = {"openai_base_url": base_url}
+    addresses |= {f"model_providers.{name}.base_url": base_url for name in sorted(providers)}
+    # With a login, Codex would move its requests to the account's own server if these shared a host name.
+    addresses["chatgpt_base_url"] = urljoin(base_url, "/backend-api/").replace("127.0.0.1", "localhost")
+    flags = [word for key, address in addresses.items() for word in ("-c", f'{key}="{address}"')]
+    return [*command[:end], *flags, *command[end:]]  # flags after a subcommand overrule those before it
 
 
 def sender_of(headers: Mapping[str, str], outline: Outline) -> Sender | None:
