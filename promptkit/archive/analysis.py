@@ -7,7 +7,7 @@ from functools import cache
 from importlib import import_module
 from typing import NamedTuple, TypeVar
 
-from promptkit.archive.catalog.families import Family, Summary
+from promptkit.archive.catalog.families import Family, ThreadSummary
 from promptkit.archive.catalog.store import Store, cache_file, digest, pack, unpack
 from promptkit.archive.catalog.threads import Catalog, open_families
 from promptkit.archive.catalog.workers import Progress, run_all
@@ -19,7 +19,7 @@ from promptkit.records.sources import Sources
 Result = TypeVar("Result")
 
 
-class _Task(NamedTuple):
+class _FamilyJob(NamedTuple):
     job: str
     family: Family
     threads: dict[str, Filter]
@@ -27,7 +27,7 @@ class _Task(NamedTuple):
     prices: Prices
 
 
-class _Outcome(NamedTuple):
+class _FamilyResults(NamedTuple):
     results: dict[str, bytes]
     failures: list[Problem]
     is_current: bool
@@ -53,7 +53,7 @@ def analyse(
     prices = catalog.prices(prices_file)
     overrides = prices.overrides.entries if prices.overrides else None
     with closing(Store(cache_file(catalog.roots))) as store:
-        tasks: dict[Family, _Task] = {}
+        tasks: dict[Family, _FamilyJob] = {}
         keys: dict[str, str] = {}
         state_of = cache(_state)
         for thread in chosen.threads(catalog):
@@ -66,7 +66,7 @@ def analyse(
                 if packed := store.get(keys[thread.id]) or (fuller_job and store.get(fuller)):
                     yield thread.id, unpack(packed, shape)
                     continue
-            tasks.setdefault(family, _Task(job, family, {}, prices)).threads[thread.id] = narrowed
+            tasks.setdefault(family, _FamilyJob(job, family, {}, prices)).threads[thread.id] = narrowed
         if tasks:
             import_module(job.partition(":")[0])  # so that forked workers need not each import it
         sized = [(family.size, task) for family, task in tasks.items()]
@@ -84,7 +84,7 @@ def _state(family: Family) -> str:
     return digest((family.stamps, family.side_files, family.settings))
 
 
-def _narrowed(chosen: Filter, thread: Summary) -> Filter:
+def _narrowed(chosen: Filter, thread: ThreadSummary) -> Filter:
     """Only those conditions on requests that leave out some of this thread's."""
     narrowed = Filter()
     if not all(chosen.takes_model(bucket.model) for bucket in thread.buckets):
@@ -94,7 +94,7 @@ def _narrowed(chosen: Filter, thread: Summary) -> Filter:
     return narrowed
 
 
-def _run(task: _Task) -> _Outcome:
+def _run(task: _FamilyJob) -> _FamilyResults:
     module, _, name = task.job.partition(":")
     job = getattr(import_module(module), name)
     results, failures = {}, []
@@ -113,4 +113,4 @@ def _run(task: _Task) -> _Outcome:
                     f"thread {id} is left out: {error.cause}", str(error.path or task.family.key), error.line
                 )
             )
-    return _Outcome(results, failures, task.family.is_current())
+    return _FamilyResults(results, failures, task.family.is_current())

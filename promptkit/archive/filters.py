@@ -9,7 +9,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from promptkit.agents.registry import agents
-from promptkit.archive.catalog.families import Summary
+from promptkit.archive.catalog.families import ThreadSummary
 from promptkit.archive.catalog.threads import Catalog
 from promptkit.reading import match_id
 from promptkit.records.errors import InputError, StrPath
@@ -58,7 +58,7 @@ class Filter:
     def takes(self, request: "RequestInfo") -> bool:
         return self.takes_model(request.model) and self.takes_time(request.counted_at)
 
-    def threads(self, catalog: Catalog) -> list[Summary]:
+    def threads(self, catalog: Catalog) -> list[ThreadSummary]:
         """The threads that were under way in the period and match the rest, the latest first.
 
         Raises InputError for a name that nothing in the history bears, which is most likely a slip.
@@ -142,7 +142,7 @@ def _in_project(project: str, wanted: str) -> bool:
     return (project_key(project) + "/").startswith(tuple(spellings))
 
 
-def _overlaps(thread: Summary, since: float, until: float) -> bool:
+def _overlaps(thread: ThreadSummary, since: float, until: float) -> bool:
     ends = [
         thread.started,
         thread.updated,

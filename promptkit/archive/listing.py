@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
 
-from promptkit.archive.catalog.families import Summary, moment
+from promptkit.archive.catalog.families import ThreadSummary, moment
 from promptkit.archive.catalog.threads import Catalog, open_catalog, open_families
 from promptkit.archive.filters import Filter
 from promptkit.archive.usage.totals import total
@@ -78,7 +78,7 @@ def select(catalog: Catalog, chosen: Filter, prices: StrPath | None = None) -> L
     return Listing(tuple(_listed(thread, catalog) for thread in threads), catalog.problems)
 
 
-def _listed(thread: Summary, catalog: Catalog) -> ListedThread:
+def _listed(thread: ThreadSummary, catalog: Catalog) -> ListedThread:
     totals = total(thread.buckets, damaged=thread.damaged)
     return ListedThread(
         id=thread.id,

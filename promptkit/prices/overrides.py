@@ -14,7 +14,7 @@ from promptkit.records.usage import Service, service_of
 _TERMS = ("tier", "speed", "region", "provider")
 
 
-class _Entry(msgspec.Struct, forbid_unknown_fields=True):
+class _OwnPrice(msgspec.Struct, forbid_unknown_fields=True):
     model: str
     input: Decimal
     output: Decimal
@@ -53,7 +53,7 @@ class _Entry(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class _PriceFile(msgspec.Struct, forbid_unknown_fields=True):
-    price: list[_Entry]
+    price: list[_OwnPrice]
 
 
 class Overrides:

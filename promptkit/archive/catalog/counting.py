@@ -11,7 +11,7 @@ from typing import Any
 
 from promptkit.agents.registry import agents
 from promptkit.agents.survey import RequestUsage, ThreadUsage, ToolResult, seconds_of
-from promptkit.archive.catalog.families import ABSENT, Bucket, Family, Summary, side_stamp
+from promptkit.archive.catalog.families import ABSENT, Bucket, Family, ThreadSummary, side_stamp
 from promptkit.archive.catalog.surveys import FileSurvey, survey_file, surveyors, unpack_survey
 from promptkit.archive.catalog.unitemized import unitemized
 from promptkit.records.errors import Problems
@@ -31,7 +31,9 @@ def family_of(files: list[FileSurvey[Any]]) -> Family:
     return Family(files[0].format, stamps, checksums, {}, {}, related)
 
 
-def count(files: list[FileSurvey[Any]], earlier: Sequence[Summary] = (), *, apart: bool = False) -> Family:
+def count(
+    files: list[FileSurvey[Any]], earlier: Sequence[ThreadSummary] = (), *, apart: bool = False
+) -> Family:
     """The family of these files with its threads and problems.
 
     An `earlier` thread is kept if its revision has not changed. `apart` is as for `buckets_of`.
@@ -142,10 +144,10 @@ def _lacks_input(tokens: Tokens) -> bool:
     return sent < cached + written or (sent == 0 and output > 0)
 
 
-def _summary(used: ThreadUsage, buckets: list[Bucket], damaged: bool) -> Summary:
+def _summary(used: ThreadUsage, buckets: list[Bucket], damaged: bool) -> ThreadSummary:
     info = used.info
     started = seconds_of(info.started)
-    return Summary(
+    return ThreadSummary(
         id=info.id,
         agent=info.agent,
         relation=info.relation,

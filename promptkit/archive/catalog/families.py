@@ -71,7 +71,7 @@ class Bucket(Struct, array_like=True, omit_defaults=True, gc=False):
         return bool(self.requests or self.agent_total)
 
 
-class Summary(Struct, array_like=True, gc=False):
+class ThreadSummary(Struct, array_like=True, gc=False):
     """One thread, less what it inherited."""
 
     id: str
@@ -93,7 +93,7 @@ class Summary(Struct, array_like=True, gc=False):
     """From `Agent.revisions`. While it stays, so does the rest."""
 
 
-class Files(Struct, array_like=True, eq=False, gc=False):
+class FileStates(Struct, array_like=True, eq=False, gc=False):
     """Files as they were when they were read."""
 
     format: str | None
@@ -122,12 +122,12 @@ class Files(Struct, array_like=True, eq=False, gc=False):
         return unchanged and self.sides_are_current()
 
 
-class Family(Files, array_like=True, eq=False, gc=False):
+class Family(FileStates, array_like=True, eq=False, gc=False):
     """Files that may repeat one another, and so are counted together and opened together."""
 
     related: list[str]
     """Files that share one of these names belong here."""
-    threads: list[Summary] | None = None
+    threads: list[ThreadSummary] | None = None
     """None until they are counted."""
     problems: list[Problem] = []
     unreadable: bool = False

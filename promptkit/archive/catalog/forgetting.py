@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from promptkit.archive.catalog.checksums import starts_with
-from promptkit.archive.catalog.families import Family, Files, Stamp, side_stamp, stamp_or_absent
+from promptkit.archive.catalog.families import Family, FileStates, Stamp, side_stamp, stamp_or_absent
 from promptkit.archive.catalog.store import (
     Store,
     history_folder,
@@ -33,10 +33,10 @@ UNFINISHED = "\0unfinished"
 _KEPT_SECONDS = 30 * 86_400
 _MOST_CACHES = 20
 
-Kept = TypeVar("Kept", bound=Files)
+Loaded = TypeVar("Loaded", bound=FileStates)
 
 
-def load_families(store: Store, shape: type[Kept]) -> list[Kept]:
+def load_families(store: Store, shape: type[Loaded]) -> list[Loaded]:
     """A cache that cannot say which files it holds text of is emptied."""
     packed = None if store.get(UNFINISHED) else store.get(FAMILIES)
     if packed is None:
@@ -48,7 +48,7 @@ def load_families(store: Store, shape: type[Kept]) -> list[Kept]:
 def forget_removed(
     store: Store, families: list[Family], stamp_now: Callable[[str], Stamp | None], folder: str = ""
 ) -> list[Family]:
-    """Returns the families that remain."""
+    """Wipe the families that have lost text, and return the rest. `folder` is where relative paths start."""
     lost = {family for family in families if _has_lost_text(family, stamp_now, folder)}
     if not lost:
         return families
@@ -68,24 +68,27 @@ def forget_elsewhere(own: Path | None = None, known: Mapping[str, Stamp] | None 
     """Check every cache but `own`. `known` are stamps that have just been taken."""
     for file in _sweep(own):
         with closing(Store(file)) as store:
-            folder = os.fsdecode(store.get(FOLDER) or b"")
-
-            def stamp_now(path: str, folder: str = folder) -> Stamp:
-                place = _placed(path, folder)
-                return (known or {}).get(place) or stamp_or_absent(place)
-
-            if any(_has_lost_text(files, stamp_now, folder) for files in load_families(store, Files)):
-                forget_removed(store, load_families(store, Family), stamp_now, folder)
+            _forget_in(store, known or {})
 
 
-def _has_lost_text(files: Files, stamp_now: Callable[[str], Stamp | None], folder: str) -> bool:
-    if files.format is None:
+def _forget_in(store: Store, known: Mapping[str, Stamp]) -> None:
+    folder = os.fsdecode(store.get(FOLDER) or b"")
+
+    def stamp_now(path: str) -> Stamp:
+        place = _placed(path, folder)
+        return known.get(place) or stamp_or_absent(place)
+
+    # Loading the files without their threads is quicker, and mostly enough.
+    if any(_has_lost_text(files, stamp_now, folder) for files in load_families(store, FileStates)):
+        forget_removed(store, load_families(store, Family), stamp_now, folder)
+
+
+def _has_lost_text(files: FileStates, stamp_now: Callable[[str], Stamp | None], folder: str) -> bool:
+    if files.format is None:  # nothing is kept of a file that promptkit does not read
         return False
     for (path, then), checksum in zip(files.stamps.items(), files.checksums, strict=True):
-        now = stamp_now(path)
-        if now != then and not (
-            now and now[0] >= then[0] and starts_with(_placed(path, folder), then[0], checksum)
-        ):
+        now, (size, _, _) = stamp_now(path), then
+        if now is None or (now != then and not starts_with(_placed(path, folder), size, checksum)):
             return True
     return any(side_stamp(_placed(path, folder)) != then for path, then in files.side_files.items())
 

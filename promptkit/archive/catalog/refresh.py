@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cache
 
 from promptkit.archive.catalog.counting import count, family_of, load_surveys
-from promptkit.archive.catalog.families import Family, Stamp, Summary, side_stamp
+from promptkit.archive.catalog.families import Family, Stamp, ThreadSummary, side_stamp
 from promptkit.archive.catalog.forgetting import FAMILIES, FOLDER, UNFINISHED, forget_removed
 from promptkit.archive.catalog.pricing import load_prices, price, save_prices
 from promptkit.archive.catalog.store import Store, pack, unpack
@@ -96,7 +96,7 @@ def _survey(task: tuple[str, bytes | None]) -> tuple[bytes, bytes]:
     return packed, pack(count([file]) if file.survey or not file.format else family_of([file]))
 
 
-def _count(task: tuple[Mapping[str, bytes | None], list[Summary]]) -> bytes:
+def _count(task: tuple[Mapping[str, bytes | None], list[ThreadSummary]]) -> bytes:
     surveys, earlier = task
     return pack(count(load_surveys(surveys), earlier))
 

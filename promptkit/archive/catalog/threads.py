@@ -15,7 +15,7 @@ from msgspec import structs
 from promptkit.agents.discovery import Found, histories, roots_of
 from promptkit.agents.registry import agents
 from promptkit.agents.survey import ThreadUsage, title_of
-from promptkit.archive.catalog.families import Family, Stamp, Summary, side_stamp, stamp_of
+from promptkit.archive.catalog.families import Family, Stamp, ThreadSummary, side_stamp, stamp_of
 from promptkit.archive.catalog.forgetting import forget_elsewhere, load_families
 from promptkit.archive.catalog.store import Store, cache_file
 from promptkit.archive.catalog.workers import Progress
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Catalog:
     roots: list[Path]
-    threads: dict[str, Summary]
+    threads: dict[str, ThreadSummary]
     """By id, the most recently active first."""
     accounts: dict[str, list[Family]]
     """The families that hold each thread, the one it is counted from first."""
@@ -87,7 +87,7 @@ class Catalog:
             prices.overrides.report_unused(used, self.problems)
         return prices
 
-    def repriced(self, threads: list[Summary], file: StrPath | None) -> list[Summary]:
+    def repriced(self, threads: list[ThreadSummary], file: StrPath | None) -> list[ThreadSummary]:
         """The threads at the user's own prices from `file`, if there is one."""
         if file is None or (overrides := self.prices(file).overrides) is None:
             return threads
@@ -215,11 +215,11 @@ def _stamps(roots: list[Path], problems: Problems) -> dict[str, Stamp]:
     return stamps
 
 
-def _best_accounts(families: list[Family]) -> tuple[dict[str, Summary], dict[str, list[Family]]]:
+def _best_accounts(families: list[Family]) -> tuple[dict[str, ThreadSummary], dict[str, list[Family]]]:
     """Each thread counts once: from history, else from a protocol log, else from a capture."""
     saved = histories()
     _tell_namesakes_apart([family for family in families if family.format in saved])
-    threads: dict[str, Summary] = {}
+    threads: dict[str, ThreadSummary] = {}
     accounts: dict[str, list[Family]] = {}
     for formats in (saved, PROTOCOLS, CAPTURES):
         held = [
@@ -234,7 +234,7 @@ def _best_accounts(families: list[Family]) -> tuple[dict[str, Summary], dict[str
 
 def _tell_namesakes_apart(families: list[Family]) -> None:
     """Where histories hold different threads of one id, the later ones are listed as `id@2` and so on."""
-    bearers: dict[str, list[Summary]] = {}
+    bearers: dict[str, list[ThreadSummary]] = {}
     for family in sorted(families, key=lambda family: str(family.format)):
         for thread in family.threads or ():
             if thread.is_captured:

@@ -9,7 +9,7 @@ from functools import cache
 from itertools import islice
 from typing import BinaryIO
 
-from promptkit.archive.catalog.families import Summary, moment
+from promptkit.archive.catalog.families import ThreadSummary, moment
 from promptkit.archive.catalog.store import discard_if_corrupt, index_file
 from promptkit.archive.catalog.threads import Catalog, ThreadOpener, open_catalog
 from promptkit.archive.catalog.workers import Progress
@@ -85,9 +85,8 @@ def find_hits(
     for thread in threads:
         hits = _confirmed(thread, candidates[thread.id], wanted) if thread.id in candidates else None
         for hit in _scanned(catalog, opener, thread, wanted) if hits is None else hits:
-            if (not kinds or hit.kind in kinds) and chosen.takes_time(
-                hit.time.timestamp() if hit.time else thread.updated
-            ):
+            time = hit.time.timestamp() if hit.time else thread.updated
+            if (not kinds or hit.kind in kinds) and chosen.takes_time(time):
                 yield hit
 
 
@@ -114,7 +113,7 @@ def _candidates(catalog: Catalog, wanted: str, ids: list[str], progress: Progres
     return found
 
 
-def _confirmed(thread: Summary, candidates: list[tuple[int, Passage]], wanted: str) -> list[Hit] | None:
+def _confirmed(thread: ThreadSummary, candidates: list[tuple[int, Passage]], wanted: str) -> list[Hit] | None:
     """The candidates that do hold the text; None if one can be had only by reading the thread."""
     hits: list[Hit] = []
     if not candidates:
@@ -128,11 +127,10 @@ def _confirmed(thread: Summary, candidates: list[tuple[int, Passage]], wanted: s
         for position, passage in sorted(candidates, key=lambda candidate: candidate[0]):
             path = passage.path or thread.paths[0]
             try:
-                text = passage.text(
-                    read_at(stream(path), passage.offset, passage.length) if passage.length else None
-                )
+                record = read_at(stream(path), passage.offset, passage.length) if passage.length else None
             except InputError:
                 return None
+            text = passage.text(record)
             if text is None:
                 return None
             if span := locate(wanted, text):
@@ -140,7 +138,7 @@ def _confirmed(thread: Summary, candidates: list[tuple[int, Passage]], wanted: s
     return hits
 
 
-def _scanned(catalog: Catalog, opener: ThreadOpener, thread: Summary, wanted: str) -> Iterator[Hit]:
+def _scanned(catalog: Catalog, opener: ThreadOpener, thread: ThreadSummary, wanted: str) -> Iterator[Hit]:
     try:
         for position, entry in searched_entries(opener.open(thread.id), catalog.is_orphan(thread.id)):
             if span := locate(wanted, entry.text):
@@ -149,7 +147,7 @@ def _scanned(catalog: Catalog, opener: ThreadOpener, thread: Summary, wanted: st
         catalog.problems.add(error.cause, error.path, error.line)
 
 
-def _hit(thread: Summary, position: int, passage: Passage, excerpt: str) -> Hit:
+def _hit(thread: ThreadSummary, position: int, passage: Passage, excerpt: str) -> Hit:
     return Hit(
         thread=thread.id,
         entry=position,

@@ -8,13 +8,14 @@ the whole index is removed as soon as any is not.
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from promptkit.archive.catalog.families import Family
 from promptkit.archive.catalog.store import connect, unpack
 from promptkit.archive.catalog.threads import Catalog
 from promptkit.archive.catalog.workers import Progress, run_all
 from promptkit.archive.search import vocabulary
-from promptkit.archive.search.indexing import Stale, Update, index_family, row_checksum
+from promptkit.archive.search.indexing import IndexUpdate, StaleThread, index_family, row_checksum
 from promptkit.archive.search.passages import Passage
 from promptkit.archive.search.words import LONGEST_LOOKUP, spaced_words
 
@@ -36,6 +37,11 @@ SELECT thread, position, checksum, passage FROM words JOIN passages ON id = word
 _BATCH_BYTES = 12 << 20
 
 
+class _IndexedThread(NamedTuple):
+    serial: int
+    stamp: str
+
+
 class WordIndex:
     """Every method raises sqlite3.Error if the file is busy, read-only or corrupt."""
 
@@ -50,7 +56,7 @@ class WordIndex:
         """Index what is new in these threads, then look a folded text up. Empty if any entry may hold it."""
         stamps = {id: self._stamp(id) for id in ids}
         version, indexed = self._version(), self._indexed()
-        if stale := [id for id in ids if indexed.get(id, (0, ""))[1] != stamps[id]]:
+        if stale := [id for id in ids if id not in indexed or indexed[id].stamp != stamps[id]]:
             self._refresh(stale, stamps, progress)
         vocabulary.restore(self._database)
         with self._database:
@@ -85,28 +91,30 @@ class WordIndex:
     def _stamp(self, id: str) -> str:
         """Changes with a thread's files, and when an ancestor comes or goes."""
         catalog = self._catalog
-        thread, stamps = catalog.threads[id], catalog.family(id).stamps
-        paths = thread.paths
-        if len(paths) == 1 and paths[0] in stamps and not thread.parent:  # as most are, and soon told
-            return str(stamps[paths[0]])
+        paths, stamps = catalog.threads[id].paths, catalog.family(id).stamps
+        if catalog.threads[id].parent is None and len(stamps) == 1:  # as for most, and quickly told
+            return str(list(stamps.values()))
         files = [stamps[path] for path in paths if path in stamps] or list(stamps.values())
         ancestors = sum(ancestor in catalog.threads for ancestor in catalog.ancestors(id))
         return f"{files}{ancestors}{paths[1:]!a}"
 
-    def _indexed(self) -> dict[str, tuple[int, str]]:
-        rows = self._database.execute("SELECT serial, id, stamp FROM threads")
-        return {id.decode("utf-8", "surrogatepass"): (serial, stamp) for serial, id, stamp in rows}
+    def _indexed(self) -> dict[str, _IndexedThread]:
+        rows = self._database.execute("SELECT id, serial, stamp FROM threads")
+        return {
+            id.decode("utf-8", "surrogatepass"): _IndexedThread(serial, stamp) for id, serial, stamp in rows
+        }
+
+    def _checksums(self, thread: _IndexedThread | None) -> list[int]:
+        query = "SELECT checksum FROM passages WHERE thread = ? ORDER BY id"
+        return [checksum for (checksum,) in self._database.execute(query, [thread.serial])] if thread else []
 
     def _refresh(self, stale: list[str], stamps: Mapping[str, str], progress: Progress | None) -> None:
-        self._forget_the_departed()
+        self._empty_if_mostly_replaced()
         catalog, indexed = self._catalog, self._indexed()
-        by_family: dict[Family, list[Stale]] = {}
+        by_family: dict[Family, list[StaleThread]] = {}
         for id in stale if indexed else stamps:
-            query = "SELECT checksum FROM passages WHERE thread = ? ORDER BY id"
-            rows = (
-                [row for (row,) in self._database.execute(query, [indexed[id][0]])] if id in indexed else []
-            )
-            by_family.setdefault(catalog.family(id), []).append(Stale(id, catalog.is_orphan(id), rows))
+            thread = StaleThread(id, catalog.is_orphan(id), self._checksums(indexed.get(id)))
+            by_family.setdefault(catalog.family(id), []).append(thread)
         tasks = [(family.size, (family, threads)) for family, threads in by_family.items()]
         for batch in _batches(run_all(index_family, tasks, "Indexing history", progress, effort=5)):
             with self._database:
@@ -122,7 +130,7 @@ class WordIndex:
         row: tuple[int, str] | None = self._database.execute(query, [_key(id)]).fetchone()
         return row
 
-    def _write(self, update: Update, stamp: str) -> None:
+    def _write(self, update: IndexUpdate, stamp: str) -> None:
         run = self._database.execute
         run("INSERT OR IGNORE INTO threads (id) VALUES (?)", [_key(update.id)])
         (serial,) = run("SELECT serial FROM threads WHERE id = ?", [_key(update.id)]).fetchone()
@@ -143,15 +151,10 @@ class WordIndex:
         count: int = self._database.execute("SELECT coalesce(max(seq), 0) FROM sqlite_sequence").fetchone()[0]
         return count
 
-    def _forget_the_departed(self) -> None:
-        """Drop the threads whose files are gone, and everything once most rows are replaced ones."""
+    def _empty_if_mostly_replaced(self) -> None:
         run = self._database.execute
         with self._database:
             run("BEGIN IMMEDIATE")
-            for id, (serial, _) in self._indexed().items():
-                if id not in self._catalog.threads:
-                    run("DELETE FROM passages WHERE thread = ?", [serial])
-                    run("DELETE FROM threads WHERE serial = ?", [serial])
             if self._rows_ever() > 2 * run("SELECT count(*) FROM passages").fetchone()[0]:
                 for table in ("threads", "passages", "vocabulary", "sqlite_sequence"):
                     run(f"DELETE FROM {table}")
@@ -159,13 +162,13 @@ class WordIndex:
             run("INSERT INTO words (words, rank) VALUES ('hashsize', ?)", [4 * _BATCH_BYTES])
 
 
-def _batches(results: Iterable[list[Update]]) -> Iterator[list[Update]]:
+def _batches(results: Iterable[list[IndexUpdate]]) -> Iterator[list[IndexUpdate]]:
     """Large enough for FTS5 to write few segments, and small enough that the file is locked only briefly."""
-    batch: list[Update] = []
+    batch: list[IndexUpdate] = []
     size = 0
     for updates in results:
         batch += updates
-        size += sum(len(words) for update in updates for _, _, words in update.rows)
+        size += sum(len(row.words) for update in updates for row in update.rows)
         if size > _BATCH_BYTES:
             yield batch
             batch, size = [], 0

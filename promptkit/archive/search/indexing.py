@@ -22,7 +22,7 @@ _PLAIN_ROWS = 5000
 _COMPRESSED = b"x\x01"  # how zlib begins, and no word can
 
 
-class Stale(NamedTuple):
+class StaleThread(NamedTuple):
     """A thread whose entries the index lacks, or holds as they once were."""
 
     id: str
@@ -31,15 +31,23 @@ class Stale(NamedTuple):
     """The checksum of each row that the index holds."""
 
 
-class Update(NamedTuple):
+class IndexRow(NamedTuple):
+    position: int
+    passage: bytes
+    words: bytes
+    """Compressed past a thread's first rows, so that a long thread fits in memory."""
+
+
+class IndexUpdate(NamedTuple):
     id: str
     kept: int
     """How many of the indexed rows still stand."""
-    rows: list[tuple[int, bytes, bytes]]
-    """Each further entry's position, passage and words. Past the first rows, words are compressed."""
+    rows: list[IndexRow]
+    """Those that follow them."""
 
     def words(self) -> Iterator[bytes]:
-        return (zlib.decompress(row) if row.startswith(_COMPRESSED) else row for _, _, row in self.rows)
+        for row in self.rows:
+            yield zlib.decompress(row.words) if row.words.startswith(_COMPRESSED) else row.words
 
 
 def searched_entries(thread: Thread, with_inherited: bool) -> Iterator[tuple[int, Entry]]:
@@ -53,7 +61,7 @@ def row_checksum(position: int, passage: bytes) -> int:
     return zlib.crc32(passage, position)
 
 
-def index_family(task: tuple[Family, list[Stale]]) -> list[Update]:
+def index_family(task: tuple[Family, list[StaleThread]]) -> list[IndexUpdate]:
     """A thread that cannot be read, or is being written, gets no update, and is read when it is searched."""
     family, stale = task
     updates = []
@@ -66,10 +74,10 @@ def index_family(task: tuple[Family, list[Stale]]) -> list[Update]:
     return updates if family.is_current() else []
 
 
-def _update(thread: Thread, stale: Stale) -> Update:
+def _update(thread: Thread, stale: StaleThread) -> IndexUpdate:
     starts_of = cache(_line_starts)
     kept = 0
-    rows: list[tuple[int, bytes, bytes]] = []
+    rows: list[IndexRow] = []
     for position, entry in searched_entries(thread, stale.with_inherited):
         starts = starts_of(entry.path) if entry.path and entry.line else ()
         passage = pack(_passage(entry, thread.info.paths[0], starts))
@@ -77,8 +85,9 @@ def _update(thread: Thread, stale: Stale) -> Update:
             kept += 1
         else:
             words = indexed_words(entry.text)
-            rows.append((position, passage, words if len(rows) < _PLAIN_ROWS else zlib.compress(words, 1)))
-    return Update(stale.id, kept, rows)
+            words = words if len(rows) < _PLAIN_ROWS else zlib.compress(words, 1)
+            rows.append(IndexRow(position, passage, words))
+    return IndexUpdate(stale.id, kept, rows)
 
 
 def _passage(entry: Entry, first_file: str, starts: Sequence[int]) -> Passage:

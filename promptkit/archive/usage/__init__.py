@@ -1,1 +1,4 @@
-"""Tokens and cost over many threads."""
+"""Tokens and cost over many threads: as `totals` in a `report`, or as single `requests`.
+
+report.usage(path, by="model").groups["gpt-6-luna"].cost_usd
+"""

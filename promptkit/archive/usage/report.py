@@ -7,7 +7,7 @@ from typing import Literal, get_args
 
 from msgspec.structs import replace
 
-from promptkit.archive.catalog.families import Bucket, Summary
+from promptkit.archive.catalog.families import Bucket, ThreadSummary
 from promptkit.archive.catalog.threads import Catalog, open_catalog
 from promptkit.archive.filters import Filter, project_key
 from promptkit.archive.usage.totals import Totals, total
@@ -84,8 +84,8 @@ def report(
 
 
 def _cut_at_edges(
-    threads: list[Summary], catalog: Catalog, chosen: Filter, by: Grouping, zone: tzinfo | None
-) -> list[Summary]:
+    threads: list[ThreadSummary], catalog: Catalog, chosen: Filter, by: Grouping, zone: tzinfo | None
+) -> list[ThreadSummary]:
     """The threads, counted again request by request where a bucket spans the edge of the period or a day."""
     edges = chosen.period() or ()
 
@@ -111,16 +111,16 @@ def _cut_at_edges(
     return list(by_id.values())
 
 
-def _narrowed(thread: Summary, chosen: Filter) -> Summary:
+def _narrowed(thread: ThreadSummary, chosen: Filter) -> ThreadSummary:
     taken = [one for one in thread.buckets if chosen.takes_time(one.first) and chosen.takes_model(one.model)]
     return replace(thread, buckets=taken)
 
 
 def _key_function(
     by: Grouping, catalog: Catalog, zone: tzinfo | None
-) -> Callable[[Summary, Bucket], str | None]:
+) -> Callable[[ThreadSummary, Bucket], str | None]:
     spellings: dict[str, str] = {}
-    functions: dict[str, Callable[[Summary, Bucket], str | None]] = {
+    functions: dict[str, Callable[[ThreadSummary, Bucket], str | None]] = {
         "root": lambda thread, _: catalog.root(thread.id),
         "day": lambda _, bucket: None if bucket.first is None else _day(bucket.first, zone),
         "month": lambda _, bucket: None if bucket.first is None else _day(bucket.first, zone)[:7],
@@ -134,7 +134,7 @@ def _key_function(
 
 
 def _grouped(
-    threads: list[Summary], key_of: Callable[[Summary, Bucket], str | None], *, keep_order: bool
+    threads: list[ThreadSummary], key_of: Callable[[ThreadSummary, Bucket], str | None], *, keep_order: bool
 ) -> dict[str | None, Totals]:
     buckets: dict[str | None, list[Bucket]] = {}
     damaged: set[str | None] = set()
