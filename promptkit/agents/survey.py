@@ -94,11 +94,11 @@ class ThreadUsage:
     """Files of settings that were consulted. They need not exist; a change has the thread counted again."""
 
 
-def seconds(timestamp: str | None) -> float | None:
-    """An ISO 8601 time as seconds since 1970, taken as UTC if it names no zone."""
+def seconds(timestamp: Json) -> float | None:
+    """An ISO 8601 time as seconds since 1970, taken as UTC if it names no zone. None if it is no time."""
     try:
-        time = datetime.fromisoformat(timestamp or "")
-    except ValueError:
+        time = datetime.fromisoformat(timestamp)
+    except (TypeError, ValueError):
         return None
     return time.timestamp() if time.tzinfo and 1 < time.year < 9999 else seconds_of(time)
 

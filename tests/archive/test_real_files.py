@@ -68,6 +68,12 @@ def test_a_field_of_any_type_costs_at_most_its_line(tmp_path_factory, history, d
     assert pk.search("crème", home).hits or pk.search("brûlée", home).hits
 
 
+def test_a_time_that_is_no_text_costs_only_the_date(tmp_path):
+    rollout = OldRollout().answer(100)
+    rollout.records[1:] = [record | {"timestamp": 17} for record in rollout.records[1:]]
+    assert pk.usage(rollout.save(tmp_path)).total.usage.input == 100
+
+
 def test_a_bad_file_costs_only_itself_and_leaves_the_total_incomplete(cli, tmp_path):
     OldRollout().answer(100).save(tmp_path)
     (tmp_path / "sessions/rollout-lost.jsonl").write_bytes(b"\0" * 100)
