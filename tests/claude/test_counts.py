@@ -136,9 +136,9 @@ def test_a_slash_command_does_not_split_a_reply(tmp_path, ids, as_system_line):
 def test_a_reply_that_an_error_cut_short_is_one_request_with_partial_usage(tmp_path, within_a_block):
     script = Script()
     script.say("One?")
-    script.reply("Half a", id="msg_cut", output=1, requestId="req_1")
+    script.reply("Half a", id="msg_1", output=1, requestId="req_1")
     if within_a_block:
-        script.reply("reply", id="msg_cut", output=1, stop=None)
+        script.reply("reply", id="msg_cut_msg_1", output=1, stop=None)
     script.reply("API Error", isApiErrorMessage=True, truncatedAfterOutput=True)
     assert [request.partial for request in script.open(tmp_path).requests()] == [True]
     total = pk.usage(tmp_path).total

@@ -174,4 +174,4 @@ def test_hook_text_that_moves_within_a_run_of_cache_hits_is_followed(tmp_path):
     thread = script.open(tmp_path)
     seen = [visit.rebuilt.body["messages"][: visit.length] for visit in visits(thread, thread.requests())]
     assert seen == [thread.rebuild(index).body["messages"] for index in range(1, 6)]
-    assert thread.rearranged() == {4}
+    assert thread.extending() == {2, 3, 5}

@@ -146,6 +146,25 @@ def test_what_the_user_defined_leads_to_its_file_only_while_that_holds_the_text(
         assert (source == f"{path}:{line}") == (on_disk == "unchanged")
 
 
+@pytest.mark.parametrize(
+    ("opening", "denial", "origin"),
+    [
+        ("", None, ("tool", "result of Bash")),
+        ("", "permission-rule", ("runtime", "refusal by a hook or a permission rule")),
+        ("PreToolUse:Bash hook error: ", "permission-rule", ("runtime", "hook PreToolUse:Bash")),
+        ("The user doesn't want it, and the user said:\n", None, ("user", "reason for refusing a tool")),
+    ],
+)
+def test_the_words_of_a_refusal_are_not_the_tools(tmp_path, opening, denial, origin):
+    script = Script(version="2.1.217")
+    script.say("One?")
+    script.reply(call("a"), stop="tool_use")
+    script.say([result("a", opening + "Not on Sundays.") | {"is_error": True}], toolDenialKind=denial)
+    script.reply("Done.")
+    (span,) = pk.blame(script.open(tmp_path)).find("Not on Sundays.")
+    assert (span.origin.kind, span.origin.label) == origin
+
+
 def test_each_text_of_an_mcp_server_names_that_server(tmp_path):
     script = Script(version="2.1.217")
     script.say("<command-message>x</command-message>\n<command-name>/mcp__depot__audit</command-name>")

@@ -1,7 +1,6 @@
 """A Claude Code transcript behind the Thread interface."""
 
 import threading
-from bisect import bisect_right
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from promptkit.agents.claude.rebuild.body import RequestBuilder
 from promptkit.agents.claude.rebuild.drafts import RequestDraft
-from promptkit.agents.claude.rebuild.messages import prompts_that_move_hooks
+from promptkit.agents.claude.rebuild.messages import prompts_that_move_lines
 from promptkit.agents.claude.rebuild.request_log import digest_of
 from promptkit.agents.claude.transcript import events
 from promptkit.agents.claude.transcript.entries import EntryMarks, Narrator
@@ -91,12 +90,11 @@ class ClaudeThread(Thread):
             for number, request in enumerate(self._transcript.side_requests, 1)
         ]
 
-    def rearranged(self) -> Collection[int]:
-        prompts = [line.order for line in prompts_that_move_hooks(self._transcript.index.nodes)]
-        passed = (
-            bisect_right(prompts, point.leaf.order) if point.leaf else 0 for point in self._transcript.points
-        )
-        return {number for number, (before, now) in enumerate(pairwise(passed), 2) if before != now}
+    def extending(self) -> Collection[int]:
+        moving = set(prompts_that_move_lines(self._transcript.index.nodes))
+        with self._building() as builder:
+            pairs = enumerate(pairwise(self._transcript.points), 2)
+            return {number for number, (before, point) in pairs if builder.only_adds(before, point, moving)}
 
     def _request_count(self) -> int:
         return len(self._transcript.points)

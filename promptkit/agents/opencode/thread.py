@@ -1,6 +1,6 @@
 """An opencode session as a thread."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Literal
@@ -75,6 +75,19 @@ class OpencodeThread(Thread):
     def own_totals(self) -> dict[str, Usage]:
         return {"": self._session.total} if self._session.total else {}
 
+    def extending(self) -> Collection[int]:
+        contents = self._session.contents()
+        steps = contents.steps()
+        if any(step.version == 1 and version1.rewrites_earlier_turns(step) for step in steps):
+            return ()
+        found, before = set(), None
+        for step in steps:
+            request = self._requests.get(step.id)
+            if request and before and not request.after and _follows_on(before, step, contents.prompt.start):
+                found.add(request.index)
+            before = step if step.is_request else before
+        return found
+
     def _rebuild(self, index: int) -> Rebuilt:
         reply, draft = self._draft(index)
         return draft.finish(self.info.id, index, self._requests[reply.id].response_id, api_of(reply))
@@ -148,6 +161,15 @@ def _is_checkpoint(step: SessionStep) -> bool:
     return version1.is_checkpoint(step) if step.version == 1 else version2.is_checkpoint(step)
 
 
+def _follows_on(before: SessionStep, reply: SessionStep, prompt_start: int) -> bool:
+    """Whether one model gave two replies under one prompt, and the first stays in its context."""
+    spoke = any(entry.kind in ("assistant", "tool_call") for entry in _entries(before))
+    is_kept = spoke and not before.error and before.kind == reply.kind == "assistant"
+    is_alike = before.shares_model(reply) and before.version == reply.version
+    is_alike = is_alike and api_of(before) == api_of(reply)
+    return is_kept and is_alike and not before.order < prompt_start <= reply.order
+
+
 def _was_running(reply: SessionStep, later: SessionStep) -> bool:
     """Version 1 saves a message when it is typed. Version 2 does on delivery, and marks each turn's end."""
     if reply.kind != "assistant" or reply.error or reply.data.get("finish") != "tool-calls":
@@ -169,6 +191,7 @@ def _request_of(
         usage=usage,
         after=after,
         service=service_of(provider=step.provider),
+        effort=as_text(step.data.get("variant") or as_object(step.data.get("model")).get("variant")) or None,
         refused=status >= 400 and not usage.input,
     )
 

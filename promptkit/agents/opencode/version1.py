@@ -1,5 +1,6 @@
 """opencode 1: the tables `message` and `part`."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -134,6 +135,11 @@ def turns(earlier: list[SessionStep], reply: SessionStep) -> list[Turn]:
     return [turn for turn in found if turn.parts]
 
 
+def rewrites_earlier_turns(step: SessionStep) -> bool:
+    """Plan mode moves a reminder to the newest message, and pruning empties old results."""
+    return step.data.get("agent") == "plan" or any(_cleared_calls(step, math.inf))
+
+
 def _in_context(steps: list[SessionStep]) -> list[SessionStep]:
     """After a compaction: its question and summary, the tail that it kept, and all that followed."""
     summary = next((step for step in reversed(steps) if is_checkpoint(step)), None)
@@ -152,7 +158,7 @@ def _is_dropped(reply: SessionStep) -> bool:
     return bool(reply.data.get("error")) and not (was_stopped and spoke)
 
 
-def _cleared_calls(step: SessionStep, now: int) -> Iterator[str]:
+def _cleared_calls(step: SessionStep, now: float) -> Iterator[str]:
     """opencode prunes old results from the context, but keeps them with the time at which it did."""
     for part in step.data["parts"]:
         if 0 < count_of(as_object(as_object(part.get("state")).get("time")).get("compacted")) <= now:

@@ -127,6 +127,7 @@ def _request_of(node: Node, purpose: Literal["turn", "compaction", "side"]) -> R
         time=unix_time(node.message.get("timestamp"), 1000) or node.time,
         usage=usage,
         service=service_of(provider=None if provider == "openai-codex" else provider),
+        effort=node.thinking,
         partial=failed and usage.input > 0,
         refused=failed and not usage.input and has_status,
     )

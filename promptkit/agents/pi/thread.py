@@ -1,6 +1,6 @@
 """A pi session as a thread."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
@@ -8,7 +8,7 @@ from itertools import pairwise
 from promptkit.agents.pi import prompt
 from promptkit.agents.pi.conversation import PiMessage, shell_text
 from promptkit.agents.pi.rebuild import Rebuilder, last_reply, request_for_summary
-from promptkit.agents.pi.requests import Requests
+from promptkit.agents.pi.requests import Requests, has_failed
 from promptkit.agents.pi.session import Node, Session
 from promptkit.agents.tracing import TracedDraft
 from promptkit.apis.content import ENCRYPTED, blocks_of, text_of
@@ -19,6 +19,8 @@ from promptkit.records.transcript import Checkpoint, Entry, EntryKind
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text, compact
 
 _TURN_ENDS = {"stop": "completed", "length": "completed", "aborted": "stopped", "error": "stopped"}
+_SHAPE_NOTHING = ("custom", "custom_message", "label", "session_info", "usage")
+"""The entries that change nothing which was sent before them."""
 
 
 class PiThread(Thread):
@@ -61,6 +63,10 @@ class PiThread(Thread):
 
     def side_requests(self) -> Sequence[RequestInfo]:
         return self._requests.side
+
+    def extending(self) -> Collection[int]:
+        requests = self._requests.by_node
+        return {requests[node].index for before, node in pairwise(requests) if _only_adds(before, node)}
 
     def _rebuild(self, index: int) -> Rebuilt:
         api, draft = self._draft(index)
@@ -136,6 +142,16 @@ class PiThread(Thread):
     @cached_property
     def _requests(self) -> Requests:
         return Requests(self._session.nodes)
+
+
+def _only_adds(before: Node, reply: Node) -> bool:
+    """Whether the request for a reply repeats that for the reply before it, and only adds to it."""
+    is_kept = before.message.get("content") and not has_failed(before.message)
+    terms = {(node.role, node.model, node.provider, node.thinking) for node in (before, reply)}
+    node = reply.parent
+    while node and (node.role in ("user", "toolResult", "bashExecution") or node.type in _SHAPE_NOTHING):
+        node = node.parent
+    return bool(is_kept and len(terms) == 1 and node is before)
 
 
 def _entries_of(node: Node) -> Iterator[Entry]:

@@ -51,6 +51,7 @@ _BUILT_IN_AGENTS = (
 _STYLE_SECTION = re.compile(r"# Output Style: (.+)\n")
 _LIST_ENTRY = re.compile(r"^- (\S+?)(?:: |:?$)", re.MULTILINE)
 _HOOK_ERROR = re.compile(r"(\w+:\S+) hook (?:blocking )?error: (?:\[(.+?)\]: )?")
+_REFUSED_BY_USER = re.compile(r"(?:The user doesn't want|Permission for this).{0,400}? the user said:\n")
 _HOOK_FEEDBACK = re.compile(r"(\w+) hook feedback:\n")
 _COMPACTION_HOOK = re.compile(r"(?:Pre|Post)Compact \[(.{1,2000}?)\] [a-z ]{1,30}: ([^\x1b<]+)")
 _NEARBY_LINES = 50
@@ -106,16 +107,15 @@ class SourceNamer:
             yield from self._attachment(line, record)
         for block in message_blocks(record):
             if block.get("type") == "tool_result":
-                yield from self._result(line, block)
+                yield from self._result(line, record, block)
             elif text := as_text(block.get("text")):
                 yield self._said(line, record, text)
 
-    def _result(self, line: Node, block: JsonObject) -> Iterator[SourcedText]:
+    def _result(self, line: Node, record: JsonObject, block: JsonObject) -> Iterator[SourcedText]:
         tool = as_text(self._calls.get(as_text(block.get("tool_use_id")), {}).get("name")) or "a tool"
         for output in blocks_of(block.get("content")):
             text = as_text(output.get("text"))
-            hook = _HOOK_ERROR.match(text) if block.get("is_error") else None
-            parts = [_hook(text[hook.end() :], hook[2] or hook[1], line)] if hook else []
+            parts = _refusal(text, line, record) if block.get("is_error") else []
             yield SourcedText((text, text.strip()), at_line(line, "tool", f"result of {tool}"), parts)
 
     def _said(self, line: Node, record: JsonObject, text: str) -> SourcedText:
@@ -283,6 +283,17 @@ def _piece(text: str, origin: Origin) -> SourcedText:
 def _hook(text: str, name: str, line: Node) -> SourcedText:
     """`name` is the hook's command, or where the transcript lacks that, its event."""
     return _piece(text, at_line(line, "runtime", f"hook {name}"))
+
+
+def _refusal(text: str, line: Node, record: JsonObject) -> list[SourcedText]:
+    """What a hook, the user or a rule said in the place of a tool that was not run."""
+    if hook := _HOOK_ERROR.match(text):
+        return [_hook(text[hook.end() :], hook[2] or hook[1], line)]
+    if reason := _REFUSED_BY_USER.match(text):
+        return [_piece(text[reason.end() :], at_line(line, "user", "reason for refusing a tool"))]
+    if record.get("toolDenialKind") == "permission-rule":  # older versions do not say which it was
+        return [_piece(text, at_line(line, "runtime", "refusal by a hook or a permission rule"))]
+    return []
 
 
 def _file(path: str, line: object, label: str = "") -> Origin:

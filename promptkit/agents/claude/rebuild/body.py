@@ -1,6 +1,7 @@
 """Rebuild one request: messages from the conversation's lines, the rest from the request log."""
 
 from bisect import bisect_left
+from collections.abc import Container
 from itertools import chain
 
 from promptkit.agents.claude.rebuild import assumptions
@@ -31,6 +32,7 @@ _SETTINGS = ("max_tokens", "thinking", "temperature", "context_management", "out
 _PER_TURN_EFFORT = "per-turn-control"
 _CACHE_DIAGNOSIS = "cache-diagnosis"
 _KEPT_THINKING = "thinking-binding-controls"
+_RESHAPING = ("prompt_snapshot", "microcompact_boundary")
 
 
 class SentRecords(RecordReader):
@@ -92,6 +94,18 @@ class RequestBuilder:
         else:
             assumptions.mark_assumed_layout(draft, lines, point, style, self._index)
         return draft
+
+    def only_adds(self, before: RequestPoint, point: RequestPoint, moving: Container[Node]) -> bool:
+        """Whether a request repeats the one before and adds to it. `moving` lines rearrange earlier ones."""
+        if not (before.reply and before.reply.says_something and _terms(before) == _terms(point)):
+            return False
+        line = point.leaf
+        while line and line is not before.reply.first:
+            is_other_reply = line.kind is Kind.REPLY and line.reply is not before.reply
+            if is_other_reply or line.bridged or line.subtype in _RESHAPING or line in moving:
+                return False
+            line = line.parent
+        return line is not None and self._log.only_adds(before.logged, point.logged)
 
     def model(self, point: RequestPoint) -> str | None:
         """Where a request does not say, that of the nearest turn."""
@@ -252,3 +266,10 @@ class RequestBuilder:
         said = (reply.request for reply in replies if reply and reply.says_something)
         previous = next((request.response_id for request in said if request and request.request_id), None)
         draft.body["diagnostics"] = {"previous_message_id": previous}
+
+
+def _terms(point: RequestPoint) -> tuple[object, ...]:
+    """What a request's own reply shows of its settings and its layout."""
+    if not (reply := point.reply):
+        return ()
+    return reply.asked_model, reply.effort, reply.agent_type, reply.first.version, point.request.service

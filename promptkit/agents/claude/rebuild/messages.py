@@ -71,14 +71,14 @@ def unsaved(kind: Kind, beside: Node) -> Node:
     return replace(beside, kind=kind, subtype="", length=0, reply=None, bridged=False)
 
 
-def prompts_that_move_hooks(lines: Sequence[Node]) -> Iterator[Node]:
-    """What tool hooks said may stand apart while their turn runs. The next prompt puts it in its place."""
-    stands_apart = False
+def prompts_that_move_lines(lines: Sequence[Node]) -> Iterator[Node]:
+    """While a turn runs, some lines are held back or stand apart. The next prompt puts them in place."""
+    waits = False
     for line in lines:
-        if line.is_tool_hook:
-            stands_apart |= version_of(line.version).tool_hooks_apart
-        elif stands_apart and line.kind is Kind.PROMPT:
-            stands_apart = False
+        if line.held_back or (line.is_tool_hook and version_of(line.version).tool_hooks_apart):
+            waits = True
+        elif waits and line.kind is Kind.PROMPT:
+            waits = False
             yield line
 
 

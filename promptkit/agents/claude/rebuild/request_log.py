@@ -51,6 +51,16 @@ class RequestLog:
         self._latest = place, hashes
         return hashes
 
+    def only_adds(self, earlier: OrderedPlace | None, later: OrderedPlace | None) -> bool:
+        """Whether a request has the settings, prefix and messages of an earlier one, or neither is logged."""
+        if not (earlier and later):
+            return earlier is later
+        old, new = self._records.at(earlier), self._records.at(later)
+        if any(old.get(key) != new.get(key) for key in ("shapeHash", "params")):
+            return False
+        sent, longer = self.hashes(earlier), self.hashes(later)
+        return bool(sent and longer and longer[: len(sent)] == sent)
+
     def message(self, hash: str) -> tuple[OrderedPlace, JsonObject] | None:
         """A message that the log holds in full, provided that it still has its hash."""
         if place := self._index.stored.get(hash):

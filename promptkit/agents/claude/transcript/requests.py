@@ -37,6 +37,8 @@ SYNTHETIC_MODEL = "<synthetic>"
 
 _TURN_SOURCES = ("sdk", "repl_main_thread", "agent")
 _COMMAND_TAGS = ("<command-name>", "<local-command-")
+_CUT_SHORT = "msg_cut_"
+"""Put before the id of a reply, on the line of the block in which an error ended it."""
 _NO_TERMS = Terms()
 _CLOUDS = {"msg_bdrk_": "bedrock", "msg_vrtx_": "vertex"}
 """The providers that the start of a reply's id names."""
@@ -115,6 +117,7 @@ class RequestFinder:
             self._note_failure(line)
         if line.is_api_error_message or message.model == SYNTHETIC_MODEL:
             return None
+        message.id = message.id and message.id.removeprefix(_CUT_SHORT)
         said = (message.id, line.request_id, line.request_ref, message.stop_reason, message.usage)
         if said == self._last and progress.since == _NOTHING and progress.newest is not None:
             return self._requests[progress.newest]
