@@ -11,7 +11,7 @@ from xxhash import xxh3_64
 
 from promptkit.agents.opencode import version1, version2
 from promptkit.agents.opencode.database import TOTALS, Snapshot, snapshot
-from promptkit.agents.opencode.steps import SessionStep, usage_of
+from promptkit.agents.opencode.steps import DAMAGED_ROW, SessionStep, usage_of
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.thread import Relation
 from promptkit.records.usage import Usage, count_of
@@ -23,6 +23,7 @@ _MESSAGES_OF = {"session": "message", "session_v2": "session_message"}
 class Contents(NamedTuple):
     by_version: dict[int, list[SessionStep]]
     prompt: version2.SavedPrompt = version2.SavedPrompt()
+    is_damaged: bool = False
 
     def steps(self) -> list[SessionStep]:
         """Each step once. An upgrade copies version 1's steps, and either version may go on from there."""
@@ -156,14 +157,17 @@ def _writer_of(view: Snapshot, table: str, time: int) -> str | None:
 
 @lru_cache(maxsize=4)  # a database holds all of a user's history, so only a few sessions stay in memory
 def _contents(session: Session) -> Contents:
-    place = (session.id, str(session.path), session.problems)
+    problems = Problems(lambda problem: session.problems.add(problem.cause, problem.path))
+    place = (session.id, str(session.path), problems)
+    steps: dict[int, list[SessionStep]] = {1: [], 2: []}
+    prompt = version2.SavedPrompt()
     try:
         with snapshot(session.path) as view:
-            first = version1.read_steps(view, *place) if "session" in session.tables else []
-            if "session_v2" not in session.tables:
-                return Contents({1: first, 2: []})
-            second = version2.read_steps(view, *place)
-            return Contents({1: first, 2: second}, version2.read_prompt(view, *place))
+            if "session" in session.tables:
+                steps[1] = version1.read_steps(view, *place)
+            if "session_v2" in session.tables:
+                steps[2], prompt = version2.read_steps(view, *place), version2.read_prompt(view, *place)
     except InputError as error:
-        session.problems.add(f"session {session.id} is left out: the database {error.cause}", session.path)
-        return Contents({1: [], 2: []})
+        problems.add(f"session {session.id} is left out: the database {error.cause}", session.path)
+        return Contents({1: [], 2: []}, is_damaged=True)
+    return Contents(steps, prompt, any(problem.cause.startswith(DAMAGED_ROW) for problem in problems))

@@ -10,6 +10,8 @@ from promptkit.records.transcript import EntryKind
 from promptkit.records.usage import Usage, count_of
 from promptkit.records.values import Json, JsonObject, as_object, loads
 
+DAMAGED_ROW = "skipped a damaged row of message"
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Words:
@@ -111,5 +113,5 @@ def row_data(text: Json, id: str, path: str, problems: Problems) -> JsonObject:
     try:
         return as_object(loads(text))
     except (ValueError, TypeError, RecursionError):
-        problems.add(f"skipped a damaged row of message {id}", path)
+        problems.add(f"{DAMAGED_ROW} {id}", path)
         return {}

@@ -72,6 +72,9 @@ class OpencodeThread(Thread):
             return [RequestInfo(index=1, purpose="side", time=self.info.started)]
         return []
 
+    def is_damaged(self) -> bool:
+        return self._session.contents().is_damaged
+
     def own_totals(self) -> dict[str, Usage]:
         return {"": self._session.total} if self._session.total else {}
 
@@ -85,7 +88,7 @@ class OpencodeThread(Thread):
             request = self._requests.get(step.id)
             if request and before and not request.after and _follows_on(before, step, contents.prompt.start):
                 found.add(request.index)
-            before = step if step.is_request else before
+            before = step if request else before
         return found
 
     def _rebuild(self, index: int) -> Rebuilt:
