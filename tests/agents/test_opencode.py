@@ -299,6 +299,16 @@ def test_sessions_in_json_files_are_read_unless_the_database_has_them(database, 
     assert contents(pk.read(tmp_path / "out").thread().rebuild()) == [("user", ["Old question?"])]
 
 
+def test_a_request_extends_the_one_before_only_if_it_repeats_it(database):
+    converse(database, "a")
+    database.message("a", "assistant", text("And the rest."), tool(output="Eleven."))
+    database.message("a", "assistant", text("Done."))
+    for model in ("claude-opus-5-5", "claude-haiku-4-5"):
+        database.message("a", "user", text("More?"))
+        database.message("a", "assistant", text("Done."), modelID=model)
+    assert thread_of(database).extending() == {2, 4}
+
+
 def test_a_search_does_not_list_the_database_again_for_each_session(database, monkeypatch):
     for number in range(12):
         database.session(f"s{number}")

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Literal
 
 from promptkit.agents.opencode import version1, version2
@@ -84,11 +85,13 @@ class OpencodeThread(Thread):
         if any(step.version == 1 and version1.rewrites_earlier_turns(step) for step in steps):
             return ()
         found, before = set(), None
-        for step in steps:
-            request = self._requests.get(step.id)
-            if request and before and not request.after and _follows_on(before, step, contents.prompt.start):
-                found.add(request.index)
-            before = step if request else before
+        for previous, step in pairwise(steps):
+            if request := self._requests.get(step.id):
+                if before and not request.after and _follows_on(before, step, contents.prompt.start):
+                    found.add(request.index)
+                # A reply that goes on from one which broke off is joined to it in later requests.
+                is_joined = previous.is_request and not any(isinstance(p, ToolCall) for p in previous.parts)
+                before = None if is_joined else step
         return found
 
     def _rebuild(self, index: int) -> Rebuilt:

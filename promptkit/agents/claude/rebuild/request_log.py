@@ -59,7 +59,7 @@ class RequestLog:
         if any(old.get(key) != new.get(key) for key in ("shapeHash", "params")):
             return False
         sent, longer = self.hashes(earlier), self.hashes(later)
-        return bool(sent and longer and longer[: len(sent)] == sent)
+        return longer[: len(sent)] == sent if sent and longer else sent == longer
 
     def message(self, hash: str) -> tuple[OrderedPlace, JsonObject] | None:
         """A message that the log holds in full, provided that it still has its hash."""
