@@ -89,7 +89,7 @@ class CacheBreak:
     """Places that could not be compared, where a break may hide."""
 
 
-class _Finding(NamedTuple):
+class _Reason(NamedTuple):
     cause: Cause
     evidence: Evidence
     sentence: str
@@ -191,7 +191,7 @@ class CacheWatch:
             else "The provider read back nothing."
         )
 
-    def _with_expiry(self, earlier: Visit, this: Visit, findings: list[_Finding]) -> list[_Finding]:
+    def _with_expiry(self, earlier: Visit, this: Visit, findings: list[_Reason]) -> list[_Reason]:
         """After a pause that no cache outlasts, a change in the request cost nothing more."""
         start, end, api = earlier.request.time, this.request.time, this.rebuilt.api
         kept = lifetime(api, self._last_write)
@@ -201,7 +201,7 @@ class CacheWatch:
         sentence = (
             f"It came {_duration(end - start)} after the previous request, and {rule} {_duration(kept)}."
         )
-        expiry = _Finding("expired", "timing", sentence)
+        expiry = _Reason("expired", "timing", sentence)
         if api != "messages" and end - start <= _SURELY_EXPIRED:
             return [*findings, expiry]
         self._surely_expired.add(this.request.index)
@@ -221,7 +221,7 @@ def first_of_its_kind(request: RequestInfo, explanation: str) -> CacheBreak:
     return CacheBreak(index=request.index, state="first", explanation=explanation, usage=request.usage)
 
 
-def _concluded(answer: CacheBreak, prefix: Prefix, findings: list[_Finding], fallback: str) -> CacheBreak:
+def _concluded(answer: CacheBreak, prefix: Prefix, findings: list[_Reason], fallback: str) -> CacheBreak:
     passed = "".join(f" Passed over, as unread: {what} at {where}." for what, where in prefix.passed.items())
     if not findings and answer.lost_tokens:
         lacking = [pointer for pointer in answer.unknown if pointer.endswith(TEXT_FIELDS)]
@@ -251,7 +251,7 @@ def _concluded(answer: CacheBreak, prefix: Prefix, findings: list[_Finding], fal
     return replace(answer, pointer=parting.pointer, offset=offset, before=parting.before, after=parting.after)
 
 
-def _from_provider(request: RequestInfo, findings: list[_Finding]) -> list[_Finding]:
+def _from_provider(request: RequestInfo, findings: list[_Reason]) -> list[_Reason]:
     reason = request.cache_miss.reason if request.cache_miss else ""
     if reason not in _REASONS:
         return []
@@ -260,19 +260,19 @@ def _from_provider(request: RequestInfo, findings: list[_Finding]) -> list[_Find
         cause = "compaction"
     related = (cause, "rollback") if cause == "history" else (cause,)
     seen = next((f" {finding.sentence}" for finding in findings if finding.cause in related), "")
-    return [_Finding(cause, "provider", f"The provider reported {reason}.{seen}")]
+    return [_Reason(cause, "provider", f"The provider reported {reason}.{seen}")]
 
 
-def _around_summary(this: Visit, events: tuple[Cause, ...]) -> list[_Finding]:
+def _around_summary(this: Visit, events: tuple[Cause, ...]) -> list[_Reason]:
     """Where history lacks the request for a summary, no difference shows on either side of it."""
     if "compaction" in events:
-        return [_Finding("compaction", "request", "Compaction replaced the context.")]
+        return [_Reason("compaction", "request", "Compaction replaced the context.")]
     if this.request.purpose == "compaction" and not items_of(this.rebuilt.body):
-        return [_Finding("compaction", "request", "The summary was asked for apart from the conversation.")]
+        return [_Reason("compaction", "request", "The summary was asked for apart from the conversation.")]
     return []
 
 
-def _out_of_reach(earlier: Visit, this: Visit) -> list[_Finding]:
+def _out_of_reach(earlier: Visit, this: Visit) -> list[_Reason]:
     """Anthropic looks for a cached prefix only so far back from a marker. Parallel calls count as one."""
     if this.rebuilt.api != "messages":
         return []
@@ -285,12 +285,12 @@ def _out_of_reach(earlier: Visit, this: Visit) -> list[_Finding]:
             if "cache_control" in block and added < _LOOKBACK:
                 return []
     sentence = f"It added {added} blocks at once, and the provider looks back over only {_LOOKBACK}."
-    return [_Finding("too many blocks", "request", sentence)] if added >= _LOOKBACK else []
+    return [_Reason("too many blocks", "request", sentence)] if added >= _LOOKBACK else []
 
 
 def _in_request(
     prefix: Prefix, previous: RequestInfo, request: RequestInfo, events: tuple[Cause, ...]
-) -> list[_Finding]:
+) -> list[_Reason]:
     summarises = "compaction" in (previous.purpose, request.purpose)
     if not events and summarises:
         rewrite: Cause = "compaction"
@@ -306,7 +306,7 @@ def _in_request(
             causes.append((rewrite if parting.area == "history" else parting.area, parting))
     causes += [(event, prefix.partings[0]) for event in events if prefix.partings]
     return [
-        _Finding(cause, "request", _sentence(cause, parting, prefix, request)) for cause, parting in causes
+        _Reason(cause, "request", _sentence(cause, parting, prefix, request)) for cause, parting in causes
     ]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 from promptkit.explain.hits import reported
-from promptkit.explain.outlines import Position
+from promptkit.explain.outlines import RequestOutline
 from promptkit.explain.pieces import ANY_SIZE, Piece
 
 FRAME = 150
@@ -31,15 +31,19 @@ class Estimator:
         self._ratios = {"result": self._result, "call": ratios.get("call") or self._result}
 
     def of(self, piece: Piece) -> int:
-        if piece.room == ANY_SIZE:
+        if piece.most_unseen == ANY_SIZE:
             return 0
-        return round(piece.size / self._ratios.get(piece.role, self._prose)) + piece.usual + _USUAL_FRAME
+        return (
+            round(piece.text_bytes / self._ratios.get(piece.role, self._prose))
+            + piece.usual_unseen
+            + _USUAL_FRAME
+        )
 
     def total(self, pieces: Iterable[Piece]) -> int:
         return sum(map(self.of, pieces))
 
 
-def estimators(positions: Sequence[Position]) -> dict[str | None, Estimator]:
+def estimators(positions: Sequence[RequestOutline]) -> dict[str | None, Estimator]:
     """One for each model, fitted to the steps whose counts measure one kind of text."""
     sizes, tokens = Counter[tuple[str | None, str]](), Counter[tuple[str | None, str]]()
     for last, this in pairwise(positions):
@@ -49,7 +53,7 @@ def estimators(positions: Sequence[Position]) -> dict[str | None, Estimator]:
         added = this.outline[last.length : this.length]
         roles: dict[str, int] = defaultdict(int)
         for piece in added:
-            roles["other" if piece.room else piece.role] += piece.size or 1
+            roles["other" if piece.most_unseen else piece.role] += piece.text_bytes or 1
         samples = []
         if not (roles["other"] or roles["input"]):
             samples.append(("result", roles["result"], usage.input - before.input - before.output))
@@ -67,9 +71,9 @@ def estimators(positions: Sequence[Position]) -> dict[str | None, Estimator]:
 
 
 def least(pieces: Iterable[Piece]) -> int:
-    return sum(piece.size for piece in pieces if piece.role != "reasoning") // _MOST_BYTES_PER_TOKEN
+    return sum(piece.text_bytes for piece in pieces if piece.role != "reasoning") // _MOST_BYTES_PER_TOKEN
 
 
 def most(pieces: Iterable[Piece]) -> int:
     """No token is shorter than a byte."""
-    return FRAME + sum(piece.size + piece.usual + piece.room + FRAME for piece in pieces)
+    return FRAME + sum(piece.text_bytes + piece.usual_unseen + piece.most_unseen + FRAME for piece in pieces)

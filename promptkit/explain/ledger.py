@@ -18,10 +18,10 @@ from promptkit.explain.blame import Tracer
 from promptkit.explain.cache import CacheBreak, CacheWatch, first_of_its_kind
 from promptkit.explain.estimates import estimators
 from promptkit.explain.hits import reported
-from promptkit.explain.outlines import Position, Tracker, pointers_in
+from promptkit.explain.outlines import PieceTracker, RequestOutline, pointers_in
 from promptkit.explain.pieces import Piece
 from promptkit.explain.prefix import identical_length
-from promptkit.explain.sizing import Basis, Sized, Sizer, Slot, apportion
+from promptkit.explain.sizing import Basis, SizedPiece, SizedRequest, Sizer, apportion
 from promptkit.explain.visits import conversation, visits
 from promptkit.records.errors import PromptkitError
 from promptkit.records.rebuilt import RequestInfo
@@ -81,7 +81,7 @@ class Ledger:
     """One answer for each request, without prices or origins."""
     pieces: list[Piece]
     """All that the thread added to its context, in order."""
-    sized: dict[int, Sized]
+    sized: dict[int, SizedRequest]
     """By request, for those of the conversation whose input the provider counted."""
 
     def __init__(
@@ -91,8 +91,11 @@ class Ledger:
         self._tracer = tracer or Tracer()
         inherited = None if only else _inheritance(thread, self._tracer)
         self.thread, self.requests = thread, thread.requests()
-        tracker, watch = Tracker(thread, self._tracer, inherited.sizes if inherited else ()), CacheWatch()
-        self._positions: dict[int, Position] = {}
+        tracker, watch = (
+            PieceTracker(thread, self._tracer, inherited.sizes if inherited else ()),
+            CacheWatch(),
+        )
+        self._positions: dict[int, RequestOutline] = {}
         answers = {}
         for visit in visits(thread, [only] if only else conversation(thread)):
             request = visit.request
@@ -141,7 +144,7 @@ class Ledger:
     def layers(self) -> list[dict[str, int]]:
         """Each request's tokens by kind of origin, with `unsaved` and `unexplained`, for a chart."""
         layers, totals = [], Counter[str]()
-        summed, done = list[Slot](), 0
+        summed, done = list[SizedPiece](), 0
         for request in self.requests:
             if sized := self.sized.get(request.index):
                 if sized.slots is not summed:
@@ -166,7 +169,7 @@ class Ledger:
             done[id(outline)] = length
         return first
 
-    def _sizes(self) -> Iterator[tuple[int, Sized]]:
+    def _sizes(self) -> Iterator[tuple[int, SizedRequest]]:
         positions = list(self._positions.values())
         for position, following in zip_longest(positions, positions[1:]):
             request, outline, length = position
@@ -176,7 +179,7 @@ class Ledger:
                 estimator = self._estimators[request.model]
                 yield request.index, self._sizer.size(position, usage, estimator, searches=searches)
 
-    def _slots(self, index: int) -> list[Slot]:
+    def _slots(self, index: int) -> list[SizedPiece]:
         if sized := self.sized.get(index):
             return sized.slots[: sized.length]
         request, outline, length = self._positions[index]
@@ -184,11 +187,11 @@ class Ledger:
         earlier = counted[: bisect_left(counted, index)][-1:]
         known = {slot.piece: slot for at in earlier for slot in self._slots(at)}
         return [
-            known.get(piece) or Slot(piece, self._estimators[request.model].of(piece), "estimated")
+            known.get(piece) or SizedPiece(piece, self._estimators[request.model].of(piece), "estimated")
             for piece in outline[:length]
         ]
 
-    def _items(self, slot: Slot, pointer: str) -> Iterator[LedgerItem]:
+    def _items(self, slot: SizedPiece, pointer: str) -> Iterator[LedgerItem]:
         piece = slot.piece
         parts = by_origin(piece, slot.tokens)
         for origin, tokens in parts:
@@ -238,7 +241,7 @@ def is_tool_text(piece: Piece, origin: Origin) -> bool:
     return piece.role in ("call", "tool")
 
 
-def _by_kind(slots: list[Slot]) -> Counter[str]:
+def _by_kind(slots: list[SizedPiece]) -> Counter[str]:
     totals = Counter[str]()
     for piece, tokens, _ in slots:
         if piece.role in UNPLACED:

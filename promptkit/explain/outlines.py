@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from promptkit.apis.parts import items_of
 from promptkit.explain.blame import Tracer
-from promptkit.explain.pieces import ANY_SIZE, Cutter, Piece, Placed
+from promptkit.explain.pieces import ANY_SIZE, BodyCutter, Piece, PlacedPiece
 from promptkit.explain.prefix import shared_length
 from promptkit.explain.visits import Visit
 from promptkit.records.rebuilt import GAP, Rebuilt, RequestInfo
@@ -17,7 +17,7 @@ from promptkit.records.thread import Thread
 Value = TypeVar("Value")
 
 
-class Position(NamedTuple):
+class RequestOutline(NamedTuple):
     """A request as the first `length` pieces of an outline.
 
     An outline lists a context's pieces in order. It only grows, so many requests are starts of one.
@@ -31,7 +31,7 @@ class Position(NamedTuple):
         return self.outline[: self.length]
 
 
-class Tracker:
+class PieceTracker:
     """Takes a thread's visits in order."""
 
     def __init__(self, thread: Thread, tracer: Tracer, inherited: Iterable[Piece]) -> None:
@@ -47,10 +47,10 @@ class Tracker:
         self._retired = {piece.key: piece for piece in inherited}
         self._untraced: set[Piece] = set()
 
-    def follow(self, visit: Visit) -> Position:
+    def follow(self, visit: Visit) -> RequestOutline:
         if visit.rebuilt is not self._rebuilt:
             self._move_to(visit.rebuilt, rewritten=bool(visit.request.after))
-        return Position(visit.request, self._outline, self._ends[visit.length])
+        return RequestOutline(visit.request, self._outline, self._ends[visit.length])
 
     def trace(self) -> None:
         """Find the origins of the latest request's new pieces. A thread gives a whole request's at once."""
@@ -70,7 +70,7 @@ class Tracker:
         self._untraced.clear()
 
     def _move_to(self, rebuilt: Rebuilt, *, rewritten: bool) -> None:
-        cutter, items, outline = Cutter(rebuilt, self._calls), items_of(rebuilt.body), self._outline
+        cutter, items, outline = BodyCutter(rebuilt, self._calls), items_of(rebuilt.body), self._outline
         head = list(cutter.head())
         same_head = len(head) == self._ends[0] and _begins(head, outline[: len(head)])
         if self._rebuilt and same_head and not rewritten:
@@ -82,7 +82,7 @@ class Tracker:
             cut += cutter.item(index)
             ends.append(start + len(cut))
         if not ends[-1]:  # tokens were counted, so something was there
-            cut, ends = [("", Piece("unsaved", None, room=ANY_SIZE))], [1] * len(ends)
+            cut, ends = [("", Piece("unsaved", None, most_unseen=ANY_SIZE))], [1] * len(ends)
         if self._rebuilt and _begins(cut, outline[start:]):
             outline += [self._new(piece) for _, piece in cut[len(outline) - start :]]
         else:
@@ -112,7 +112,7 @@ class Tracker:
 
 def pointers_in(rebuilt: Rebuilt, pieces: list[Piece]) -> dict[Piece, str]:
     """Where a request's pieces are in its own body."""
-    cutter = Cutter(rebuilt, {})
+    cutter = BodyCutter(rebuilt, {})
     placed = chain(cutter.head(), *map(cutter.item, range(len(items_of(rebuilt.body)))))
     return {
         piece: pointer or ""
@@ -130,7 +130,7 @@ def _matched(pieces: list[Piece], others: Iterable[tuple[Piece, Value]]) -> list
     return [waiting[piece.key].popleft() if waiting.get(piece.key) else None for piece in pieces]
 
 
-def _begins(cut: list[Placed], old: list[Piece]) -> bool:
+def _begins(cut: list[PlacedPiece], old: list[Piece]) -> bool:
     return len(cut) >= len(old) and all(
         piece.key == other.key for (_, piece), other in zip(cut, old, strict=False)
     )
@@ -142,7 +142,7 @@ def _completed(piece: Piece, found: list[tuple[Origin, int]]) -> list[tuple[Orig
         return [(_by_role(piece), 1)]
     if piece.role in ("call", "reasoning"):
         return found[:1]
-    untraced = piece.length - sum(length for _, length in found)
+    untraced = piece.characters - sum(length for _, length in found)
     if len(found) > 1:
         lengths = Counter[Origin]()
         for origin, length in found:
@@ -150,8 +150,8 @@ def _completed(piece: Piece, found: list[tuple[Origin, int]]) -> list[tuple[Orig
         found = list(lengths.items())
     if untraced > 0:
         found.append((UNKNOWN, untraced))
-    if piece.room and piece.role != "result":
-        found.append((_by_role(piece), 3 * piece.usual))
+    if piece.most_unseen and piece.role != "result":
+        found.append((_by_role(piece), 3 * piece.usual_unseen))
     return found
 
 
@@ -169,4 +169,4 @@ def _by_role(piece: Piece) -> Origin:
             )
     if piece.name.startswith("compaction"):
         return Origin(kind="model", label="compaction summary")
-    return Origin(kind="user", label=piece.name) if piece.room else UNKNOWN
+    return Origin(kind="user", label=piece.name) if piece.most_unseen else UNKNOWN

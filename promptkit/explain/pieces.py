@@ -55,12 +55,12 @@ class Piece(Struct, eq=False, gc=False):
 
     role: Role
     key: Hashable
-    size: int = 0
+    text_bytes: int = 0
     """The UTF-8 bytes of its text."""
-    usual: int = 0
-    room: int = 0
+    usual_unseen: int = 0
+    most_unseen: int = 0
     """With `usual`: the tokens of an image or the like in it, at most and as a rule."""
-    length: int = 0
+    characters: int = 0
     """The characters that its origins should cover, or zero if that is not known."""
     name: str = ""
     """The tool that it declares, calls or answers for, or else its type."""
@@ -75,10 +75,10 @@ class Piece(Struct, eq=False, gc=False):
     """Each origin with its number of characters, once the piece is traced."""
 
 
-Placed = tuple[str, Piece]
+PlacedPiece = tuple[str, Piece]
 
 
-class Cutter:
+class BodyCutter:
     """Cuts one body."""
 
     def __init__(self, rebuilt: Rebuilt, calls: dict[str, Piece]) -> None:
@@ -86,22 +86,22 @@ class Cutter:
         self._rebuilt, self._calls = rebuilt, calls
         self._field, self._items = items_field(rebuilt.body), items_of(rebuilt.body)
 
-    def head(self) -> Iterator[Placed]:
+    def head(self) -> Iterator[PlacedPiece]:
         """What stands before the items, in the order in which providers read it."""
         body, unknown = self._rebuilt.body, self._rebuilt.unknown
         for field in ("tools", "instructions", "system", self._field):
             if f"/{field}" in unknown:  # what was sent in place of all the items differs each time
                 key = (field, self._rebuilt.index if field == self._field else 0)
-                yield f"/{field}", Piece("unsaved", key, room=ANY_SIZE)
+                yield f"/{field}", Piece("unsaved", key, most_unseen=ANY_SIZE)
         yield from _declarations({"tools": body.get("tools")}, "")
         for field in ("instructions", "system"):
             yield from self._instructions(f"/{field}", body.get(field))
         if is_held_by_server(body):
-            yield "", Piece("unsaved", ("server", self._rebuilt.index), room=ANY_SIZE)
+            yield "", Piece("unsaved", ("server", self._rebuilt.index), most_unseen=ANY_SIZE)
         if isinstance(body.get(self._field), str):
             yield f"/{self._field}", _measured("input", body[self._field])
 
-    def _instructions(self, field: str, content: Json) -> Iterator[Placed]:
+    def _instructions(self, field: str, content: Json) -> Iterator[PlacedPiece]:
         """Of a text that is known in part, that part has its size, and the rest is unsaved."""
         excerpts = self._rebuilt.excerpts
         for pointer, block in _blocks("" if field in excerpts else content, field):
@@ -110,28 +110,28 @@ class Cutter:
             if holes:
                 self._add_excerpts(piece, holes)
             if holes and pointer != field:
-                yield pointer, Piece("unsaved", ("wording", pointer), room=ANY_SIZE)
+                yield pointer, Piece("unsaved", ("wording", pointer), most_unseen=ANY_SIZE)
             if not is_billing(block):
                 yield pointer, piece
 
-    def item(self, index: int) -> Iterator[Placed]:
+    def item(self, index: int) -> Iterator[PlacedPiece]:
         item, pointer = as_object(self._items[index]), f"/{self._field}/{index}"
         lacking = self._lacking.get(index, ())
         if is_tool_item(item):
             yield from _declarations({"tools": item.get("tools")}, pointer)
             if lacking:
-                yield pointer, Piece("unsaved", ("tools", 0), room=ANY_SIZE)
+                yield pointer, Piece("unsaved", ("tools", 0), most_unseen=ANY_SIZE)
             return
         for place, piece in self._parts(item, pointer):
             holes = [hole for hole in lacking if within(hole, [place])] if lacking else []
             if holes:
                 self._add_excerpts(piece, holes)
-            if piece.size or not holes or piece.call_id:
+            if piece.text_bytes or not holes or piece.call_id:
                 yield place, piece
             if holes:
                 yield place, Piece("unsaved", ("wording", piece.key), 0, *_WORDING)
 
-    def _parts(self, item: JsonObject, pointer: str) -> Iterator[Placed]:
+    def _parts(self, item: JsonObject, pointer: str) -> Iterator[PlacedPiece]:
         role: Role = "reply" if is_reply(item) else "input"
         if item.get("role") == "tool":
             yield pointer, self._result(item, item.get("tool_call_id"))
@@ -168,7 +168,7 @@ class Cutter:
         piece.detail, piece.uses = _detail(arguments, text), used_by(name, arguments, text)
         kind = as_text(call.get("type"))
         piece.hosted = kind.endswith("_tool_use") or (kind.endswith("_call") and "call_id" not in call)
-        piece.usual = _CALL_FRAME if kind.endswith("tool_use") else 0
+        piece.usual_unseen = _CALL_FRAME if kind.endswith("tool_use") else 0
         if as_text(id):
             piece.call_id, self._calls[id] = id, piece
         return piece
@@ -184,8 +184,8 @@ class Cutter:
 
     def _add_excerpts(self, piece: Piece, holes: list[str]) -> None:
         saved = [text for hole in holes for text in self._rebuilt.excerpts.get(hole, ()) if text]
-        piece.size += sum(map(_bytes, saved))
-        piece.length += sum(map(len, saved))
+        piece.text_bytes += sum(map(_bytes, saved))
+        piece.characters += sum(map(len, saved))
         piece.key = (piece.key, hash(tuple(saved)))
 
     @cached_property
@@ -199,7 +199,7 @@ class Cutter:
         return found
 
 
-def _declarations(holder: JsonObject, pointer: str) -> Iterator[Placed]:
+def _declarations(holder: JsonObject, pointer: str) -> Iterator[PlacedPiece]:
     for tool in tools_of(holder):
         declared = compact({key: value for key, value in tool.declaration.items() if key != "cache_control"})
         # A deferred tool is sent with the request, but enters the context only when a search loads it.
@@ -228,8 +228,8 @@ def _measured(role: Role, block: Json) -> Piece:
 def _measure(value: Json, piece: Piece, marks: list[Hashable]) -> None:
     """Add a value's text and media to a piece, and to `marks` whatever tells it from another."""
     if isinstance(value, str):
-        piece.size += _bytes(value)
-        piece.length += len(value)
+        piece.text_bytes += _bytes(value)
+        piece.characters += len(value)
         marks.append(value)
     elif isinstance(value, list):
         for inner in value:
@@ -238,16 +238,21 @@ def _measure(value: Json, piece: Piece, marks: list[Hashable]) -> None:
         kind = as_text(value.get("type"))
         sealed = as_text(value.get("encrypted_content") or value.get("signature") or value.get("data"))
         if piece.role == "reasoning" and sealed:
-            piece.usual = len(sealed) // 8  # counts only where the provider's own figure is not at hand
+            piece.usual_unseen = (
+                len(sealed) // 8
+            )  # counts only where the provider's own figure is not at hand
             marks.append(sealed)
         elif unseen := _without_text(kind, sealed):
-            piece.usual, piece.room = piece.usual + unseen[0], piece.room + unseen[1]
+            piece.usual_unseen, piece.most_unseen = (
+                piece.usual_unseen + unseen[0],
+                piece.most_unseen + unseen[1],
+            )
             piece.name = piece.name or kind.removeprefix("input_").removesuffix("_url")
             marks.append(compact({key: value[key] for key in value if key not in ("id", "cache_control")}))
             return
         elif isinstance(value.get("tools"), list):
             marks.append(declared := compact(value["tools"]))
-            piece.size += len(declared)
+            piece.text_bytes += len(declared)
         for inner in filter(None, map(value.get, _TEXT_KEYS)):
             _measure(inner, piece, marks)
 

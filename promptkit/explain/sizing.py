@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from promptkit.explain.estimates import FRAME, NOISE, WRITTEN, Estimator, least, most
 from promptkit.explain.hits import reported
-from promptkit.explain.outlines import Position
+from promptkit.explain.outlines import RequestOutline
 from promptkit.explain.pieces import ANY_SIZE, Piece, Role
 from promptkit.records.usage import Usage
 
@@ -20,19 +20,19 @@ Basis = Literal["measured", "divided", "estimated"]
 _HEAD_REASONS = ("tools_changed", "system_changed")
 
 
-class Slot(NamedTuple):
+class SizedPiece(NamedTuple):
     piece: Piece
     tokens: int
     basis: Basis
 
 
-class Sized(NamedTuple):
+class SizedRequest(NamedTuple):
     """A request as the first `length` of some slots, whose tokens add up to its input.
 
     Requests share one list of slots until a piece in it leaves or changes its size.
     """
 
-    slots: list[Slot]
+    slots: list[SizedPiece]
     length: int
     dropped_reasoning: int = 0
     """The tokens of earlier reasoning that the provider no longer counted."""
@@ -56,20 +56,22 @@ class Sizer:
     """Takes a thread's requests with reported usage in order."""
 
     def __init__(self, parent: "Sizer | None" = None) -> None:
-        self.sizes: dict[Piece, Slot] = dict(parent.sizes) if parent else {}
+        self.sizes: dict[Piece, SizedPiece] = dict(parent.sizes) if parent else {}
         self._followers: dict[Piece, tuple[Piece, ...]] = dict(parent._followers) if parent else {}
         """Tokens with no place in the body, which stay as long as the piece that they came with."""
         self._drops_reasoning: dict[str | None, bool] = dict(parent._drops_reasoning) if parent else {}
         self._passing: list[Piece] = []
         """The reasoning and the hosted tools' results in context, which a provider may drop."""
         self._estimator = Estimator({})
-        self._last: Position | None = None
-        self._slots: list[Slot] = []
+        self._last: RequestOutline | None = None
+        self._slots: list[SizedPiece] = []
         self._is_rewritten = False
         """Whether the request at hand does more than add to the last one."""
         self._resized: set[Piece] = set()
 
-    def size(self, position: Position, usage: Usage, estimator: Estimator, *, searches: bool) -> Sized:
+    def size(
+        self, position: RequestOutline, usage: Usage, estimator: Estimator, *, searches: bool
+    ) -> SizedRequest:
         """`searches` says that the provider ran a tool for its answer, and counted the results as input."""
         self._estimator = estimator
         new, growth = self._added(position, usage)
@@ -84,9 +86,9 @@ class Sizer:
         self._passing += [piece for piece in rest if piece.role == "reasoning"]
         dropped_from = self._lay_out(position, new, usage.input)
         self._last = position
-        return Sized(self._slots, len(self._slots), sum(dropped.values()), dropped_from)
+        return SizedRequest(self._slots, len(self._slots), sum(dropped.values()), dropped_from)
 
-    def _lay_out(self, position: Position, new: list[Piece], total: int) -> int:
+    def _lay_out(self, position: RequestOutline, new: list[Piece], total: int) -> int:
         """Bring the slots up to date, and count the tokens before the first that changed its size."""
         resized, self._resized = self._resized.difference(new), set()
         if self._is_rewritten:
@@ -107,7 +109,7 @@ class Sizer:
             resized.discard(piece)
         return total
 
-    def _added(self, position: Position, usage: Usage) -> tuple[list[Piece], int]:
+    def _added(self, position: RequestOutline, usage: Usage) -> tuple[list[Piece], int]:
         """The pieces that have no size yet, and the tokens that the others do not account for."""
         last = self._last
         before = reported(last.request) if last else None
@@ -130,7 +132,7 @@ class Sizer:
         new = [piece for piece in pieces if piece not in self.sizes]
         return new, usage.input - sum(slot.tokens for slot in kept)
 
-    def _size_reply(self, new: list[Piece], position: Position) -> list[Piece]:
+    def _size_reply(self, new: list[Piece], position: RequestOutline) -> list[Piece]:
         """Size the last response by its output count and give its pieces, if the count can be theirs."""
         last = self._last
         if not (last and (before := reported(last.request))):
@@ -174,19 +176,19 @@ class Sizer:
         if not drops:
             return {}
         dropped = {piece: self.sizes[piece].tokens for piece in self._passing}
-        self.sizes.update((piece, Slot(piece, 0, "measured")) for piece in dropped)
+        self.sizes.update((piece, SizedPiece(piece, 0, "measured")) for piece in dropped)
         self._resized.update(dropped)
         self._passing = []
         return dropped
 
     def _size_beside_search(
-        self, position: Position, rest: list[Piece], growth: int, *, searches: bool
+        self, position: RequestOutline, rest: list[Piece], growth: int, *, searches: bool
     ) -> bool:
         """A hosted tool's results come and go with no text to show for them."""
         expected = self._estimator.total(rest)
         change, noise = growth - expected, NOISE * expected + FRAME
         found = [piece for piece in self._passing if piece.role == "unsaved"]
-        if searches and change > noise and not any(piece.room for piece in rest):
+        if searches and change > noise and not any(piece.most_unseen for piece in rest):
             self._passing.append(self._follow(position, "unsaved", change))
         elif found and noise < -change <= self._tokens(found):
             self._rescale(found, change)
@@ -195,7 +197,9 @@ class Sizer:
         self._estimate(rest)
         return True
 
-    def _size_rest(self, position: Position, reply: list[Piece], rest: list[Piece], growth: int) -> None:
+    def _size_rest(
+        self, position: RequestOutline, reply: list[Piece], rest: list[Piece], growth: int
+    ) -> None:
         expected = self._estimator.total(rest)
         change = growth - expected
         is_near = abs(change) <= NOISE * expected + FRAME
@@ -209,16 +213,18 @@ class Sizer:
         else:
             self._follow(position, "unexplained", change)
 
-    def _resize_kept(self, position: Position, rest: list[Piece], change: int) -> bool:
+    def _resize_kept(self, position: RequestOutline, rest: list[Piece], change: int) -> bool:
         """Unsaved tools and instructions take a change if there is a sign of one. So does a new tokenizer."""
         request, last = position.request, self._last
         other_model = bool(last and last.request.model != request.model)
         reason = request.cache_miss.reason if request.cache_miss else None
-        is_afresh = not last or ("compaction" in request.after and not any(piece.room for piece in rest))
+        is_afresh = not last or (
+            "compaction" in request.after and not any(piece.most_unseen for piece in rest)
+        )
         if not (is_afresh or other_model or reason in _HEAD_REASONS):
             return False
         kept = [piece for piece in position.pieces() if piece in self.sizes]
-        head = [piece for piece in kept if piece.room == ANY_SIZE][:1]
+        head = [piece for piece in kept if piece.most_unseen == ANY_SIZE][:1]
         tokens = self._tokens(head)
         if head and tokens + change >= 0 and not (other_model and abs(change) > NOISE * tokens):
             self._rescale(head, change)
@@ -233,11 +239,13 @@ class Sizer:
         """Give a measured sum to some pieces, if they can account for it."""
         if not pieces or total < (least(pieces) if self._last else 0):
             return not pieces and not total
-        room, expected = max(piece.room for piece in pieces), self._estimator.total(pieces)
+        room, expected = max(piece.most_unseen for piece in pieces), self._estimator.total(pieces)
         beyond = total - expected
         is_roomy = len(pieces) > 1 and room and beyond > (0 if room == ANY_SIZE else NOISE * expected)
-        if is_roomy and beyond <= sum(piece.room for piece in pieces):
-            takers = [piece for piece in pieces if piece.room == room][: 1 if room == ANY_SIZE else None]
+        if is_roomy and beyond <= sum(piece.most_unseen for piece in pieces):
+            takers = [piece for piece in pieces if piece.most_unseen == room][
+                : 1 if room == ANY_SIZE else None
+            ]
             self._estimate(pieces)
             self._divide(takers, self._tokens(takers) + beyond, is_counted=False)
         elif total <= most(pieces):
@@ -246,36 +254,40 @@ class Sizer:
             return False
         return True
 
-    def _follow(self, position: Position, role: Role, tokens: int) -> Piece:
+    def _follow(self, position: RequestOutline, role: Role, tokens: int) -> Piece:
         """Put tokens that have no place in the body after the request's last piece."""
         end, follower = (
             position.outline[position.length - 1],
             Piece(role, None, hosted=role == "unsaved"),
         )
-        self.sizes[follower] = Slot(follower, tokens, "divided")
+        self.sizes[follower] = SizedPiece(follower, tokens, "divided")
         self._followers[end] = (*self._followers.get(end, ()), follower)
         return follower
 
-    def _with_followers(self, pieces: Iterable[Piece]) -> list[Slot]:
+    def _with_followers(self, pieces: Iterable[Piece]) -> list[SizedPiece]:
         sizes, followers = self.sizes, self._followers
         return [sizes[each] for piece in pieces for each in (piece, *followers.get(piece, ()))]
 
     def _rescale(self, pieces: list[Piece], change: int) -> None:
         shares = apportion(self._tokens(pieces) + change, [self.sizes[piece].tokens for piece in pieces])
-        self.sizes.update((p, Slot(p, tokens, "divided")) for p, tokens in zip(pieces, shares, strict=True))
+        self.sizes.update(
+            (p, SizedPiece(p, tokens, "divided")) for p, tokens in zip(pieces, shares, strict=True)
+        )
         self._resized.update(pieces)
 
     def _divide(self, pieces: list[Piece], total: int, *, is_counted: bool = True) -> None:
         if len(pieces) == 1:
-            self.sizes[pieces[0]] = Slot(pieces[0], total, "measured" if is_counted else "divided")
+            self.sizes[pieces[0]] = SizedPiece(pieces[0], total, "measured" if is_counted else "divided")
         elif pieces:
             shares = apportion(total, list(map(self._estimator.of, pieces)))
             self.sizes.update(
-                (p, Slot(p, tokens, "divided")) for p, tokens in zip(pieces, shares, strict=True)
+                (p, SizedPiece(p, tokens, "divided")) for p, tokens in zip(pieces, shares, strict=True)
             )
 
     def _estimate(self, pieces: list[Piece]) -> None:
-        self.sizes.update((piece, Slot(piece, self._estimator.of(piece), "estimated")) for piece in pieces)
+        self.sizes.update(
+            (piece, SizedPiece(piece, self._estimator.of(piece), "estimated")) for piece in pieces
+        )
 
     def _tokens(self, pieces: list[Piece]) -> int:
         return sum(self.sizes[piece].tokens for piece in pieces)

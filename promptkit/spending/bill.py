@@ -25,9 +25,9 @@ from promptkit.records.thread import Thread
 from promptkit.records.usage import usage_of
 from promptkit.secrets.replacing import Secrets
 from promptkit.spending.accounts import Account, CarriedResult, Loss, Name, SourceKey, Sum, rank, usd
-from promptkit.spending.positions import Meter, Tariff
+from promptkit.spending.tariffs import CostMeter, Tariff
 
-Takes = Callable[[RequestInfo], bool]
+RequestTest = Callable[[RequestInfo], bool]
 
 UNTRACED = Tracer(is_on=False)
 
@@ -62,7 +62,7 @@ class Bill:
         self,
         thread: Thread,
         prices: Prices | None = None,
-        takes: Takes | None = None,
+        takes: RequestTest | None = None,
         tracer: Tracer | None = None,
     ) -> None:
         self._thread, self._tracer, self.prices = thread, tracer, prices or Prices()
@@ -140,7 +140,7 @@ class Bill:
 
     @cached_property
     def _sums(self) -> dict[Piece, Sum]:
-        meter = Meter()
+        meter = CostMeter()
         for request in self._taken:
             if request.usage and (sized := self.ledger.sized.get(request.index)):
                 meter.add(sized, request.usage.input, self._tariffs[request.index])
@@ -232,12 +232,12 @@ def cache_breaks(thread: Thread, *, prices: StrPath | None = None) -> list[Cache
     return [with_origin(thread, answer) for answer in bill.cache_breaks()]
 
 
-def account(thread: Thread, prices: Prices, takes: Takes) -> Account:
+def account(thread: Thread, prices: Prices, takes: RequestTest) -> Account:
     """The job that runs for each thread of a history."""
     return Bill(thread, prices, takes).account()
 
 
-def losses_account(thread: Thread, prices: Prices, takes: Takes) -> Account:
+def losses_account(thread: Thread, prices: Prices, takes: RequestTest) -> Account:
     """The quicker job that is enough for cache losses."""
     return Bill(thread, prices, takes, UNTRACED).losses_account()
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from promptkit.explain.pieces import Piece
 from promptkit.explain.prefix import identical_length
-from promptkit.explain.sizing import Sized, Slot
+from promptkit.explain.sizing import SizedPiece, SizedRequest
 from promptkit.prices.rates import Rates
 from promptkit.records.usage import Usage
 from promptkit.spending.accounts import Sum
@@ -45,7 +45,7 @@ class _Owed(Struct, gc=False):
     """What this slot alone paid beyond them."""
 
 
-class Meter:
+class CostMeter:
     """Sums each piece's tokens, cost and number of requests, over requests that are added in order.
 
     Every token is first charged the rate of its request's start. That is noted at the request's last slot
@@ -54,10 +54,10 @@ class Meter:
 
     def __init__(self) -> None:
         self._sums = defaultdict[Piece, Sum](Sum)
-        self._slots: list[Slot] = []
+        self._slots: list[SizedPiece] = []
         self._owed: list[_Owed] = []
 
-    def add(self, sized: Sized, sent: int, tariff: Tariff | None) -> None:
+    def add(self, sized: SizedRequest, sent: int, tariff: Tariff | None) -> None:
         if sized.slots is not self._slots:
             self._settle(identical_length(self._slots, sized.slots))
             self._slots = sized.slots
