@@ -10,8 +10,8 @@ from promptkit.compare.diff.result import RequestDiff
 from promptkit.compare.diff.series import Series
 from promptkit.compare.parity.accepted import Acceptance
 from promptkit.compare.parity.counterparts import Counterparts, ThreadMasks
+from promptkit.compare.parity.masks import FOLDER_TOKENS
 from promptkit.compare.parity.neutral import may_lack, neutral
-from promptkit.compare.parity.places import FOLDERS
 from promptkit.compare.parity.public import in_public_layout, layouts_differ
 from promptkit.compare.rules import BETA_HEADER
 from promptkit.compare.sides import WHOLE, Side, explained, is_unknown
@@ -74,7 +74,7 @@ class Gate:
             found = series.compare(native, mine)
             extra += self._inconsistencies(masks, series, native, mine)
         else:
-            rules = {ACROSS_PROVIDERS, *(native.rules | mine.rules) & {*FOLDERS, "date", "uuids"}}
+            rules = {ACROSS_PROVIDERS, *(native.rules | mine.rules) & {*FOLDER_TOKENS, "date", "uuids"}}
             native, mine = views
             found = series.compare(native, mine)
         verdicts = [(change, self._accepts(change, native, mine)) for change in (*found.changes, *extra)]

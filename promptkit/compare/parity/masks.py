@@ -5,16 +5,16 @@ runs use theirs in the same way. Masking keeps every item in its place and every
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, partial
 
+from promptkit.agents.places import Author, Value
 from promptkit.apis.content import LABELS
-from promptkit.apis.parts import INSTRUCTION_FIELDS, as_blocks, is_tool_item
-from promptkit.compare.parity import places
-from promptkit.compare.parity.places import Author
-from promptkit.records.pointers import join, strings
-from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
+from promptkit.apis.parts import INSTRUCTION_FIELDS
+from promptkit.compare.parity.authors import PLACES, author_of, context_texts, is_typed, stretches_of
+from promptkit.records.pointers import join
+from promptkit.records.values import Json, JsonObject, as_object, as_text
 
 _CALLER_KEYS = ("prompt_cache_key", "safety_identifier", "user")
 _REFERENCE_KEYS = ("call_id", "tool_use_id", "tool_call_id")
@@ -22,7 +22,18 @@ _CALL_TYPES = ("tool_use", "server_tool_use", "mcp_tool_use", "function", "custo
 _SEALED_KEYS = {"thinking": "signature", "redacted_thinking": "data"}
 _ISSUED = ("call-ids", "encrypted-content")
 _BLOCK_LISTS = ("content", "output", "tool_calls")
-_TOKEN = re.compile(r"<(?:workspace|codex home|claude home|plan file|date|time|id|uuid)(?: \d+)?>")
+_UUID = r"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\b"
+_VALUES = (
+    Value("uuids", rf"[/\\]{_UUID}", ("instructions",)),
+    Value("uuids", rf"\b{_UUID}", ("runtime", "tool", "model")),
+    *(value for places in PLACES for value in places.values),
+)
+_FOLDERS = [(mask, each) for places in PLACES for mask, named in places.folders.items() for each in named]
+_CHILD_IDS = [pattern for places in PLACES for pattern in places.child_ids]
+
+FOLDER_TOKENS = {mask: mask.replace("-", " ") for mask, _ in _FOLDERS}
+_TOKENS = {"date": "date", "uuids": "uuid", "wall-time": "time"}
+_ANY_TOKEN = re.compile(rf"<(?:{'|'.join([*FOLDER_TOKENS.values(), *_TOKENS.values(), 'id'])})(?: \d+)?>")
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,28 +67,6 @@ class Folder:
     other: str
 
 
-@dataclass(frozen=True, slots=True)
-class _TextMask:
-    name: str
-    patterns: Sequence[re.Pattern[str]]
-    token: str
-    authors: tuple[Author, ...]
-    is_name: bool = True
-
-
-_TEXT_MASKS = (
-    _TextMask("date", places.DATES, "<date>", ("instructions", "runtime")),
-    _TextMask("uuids", places.UUIDS_IN_PATHS, "<uuid>", ("instructions",)),
-    _TextMask("uuids", places.UUIDS, "<uuid>", ("runtime", "tool", "model")),
-    _TextMask("call-ids", places.CALL_IDS, "<id>", ("runtime", "tool")),
-    _TextMask("process-ids", places.SESSION_IDS, "<id>", ("tool",)),
-    _TextMask("process-ids", places.SESSION_ARGUMENTS, "<id>", ("model",)),
-    _TextMask("process-ids", places.CHUNK_IDS, "<id>", ("tool",), is_name=False),
-    _TextMask("wall-time", places.WALL_TIMES, "<time>", ("tool",), is_name=False),
-    _TextMask("wall-time", places.AGENT_TIMES, "<time>", ("tool", "runtime"), is_name=False),
-)
-
-
 class Masker:
     """Masks the requests of one run, and remembers the ids that its model has been told."""
 
@@ -86,7 +75,7 @@ class Masker:
         self.issued: set[str] = set()
         """Call ids and ciphertexts that both runs were given, which must come back as they are."""
         self._told: set[str] = set()
-        self._agents: set[str] = set()
+        self._children: set[str] = set()
         self._part = Masked()
 
     def field(self, name: str, value: Json) -> Masked:
@@ -111,7 +100,7 @@ class Masker:
         part = self._part = Masked(item)
         if not isinstance(item, dict):
             return part
-        author, plain = "instructions" if is_instructions else _author_of(item), dict(item)
+        author, plain = "instructions" if is_instructions else author_of(item), dict(item)
         is_reference = item.get("type") in (None, "item_reference") and "role" not in item
         if has_id and as_text(item.get("id")) and not is_reference:
             # A client may give its own items new ids in a child or after a compaction. No server has
@@ -120,7 +109,7 @@ class Masker:
         if has_id and isinstance(item.get(LABELS), dict):
             del plain[LABELS]
             part.rules.add("item-labels")
-        part.value = plain if _is_typed(item) else self._block(plain, author, "")
+        part.value = plain if is_typed(item) else self._block(plain, author, "")
         return part
 
     def _block(self, block: Json, author: Author, pointer: str) -> Json:
@@ -157,41 +146,38 @@ class Masker:
             return [self._texts(inner, author, f"{pointer}/{at}") for at, inner in enumerate(value)]
         if not isinstance(value, str):
             return value
-        for start, end, writer in reversed(_untyped_parts(value, author)):
+        for start, end, writer in reversed(stretches_of(value, author)):
             value = value[:start] + self._text(value[start:end], writer, pointer) + value[end:]
         return value
 
     def _text(self, text: str, author: Author, pointer: str) -> str:
         if len(text) < 2:
             return text
-        text = _TOKEN.sub(r"\\\g<0>", text)  # so that an unfilled placeholder is not taken for a mask
+        text = _ANY_TOKEN.sub(r"\\\g<0>", text)  # so that an unfilled placeholder is not taken for a mask
         for folder in self.folders:
             # A scripted model names the folder of the run that it was recorded in, and tools echo that.
             names = [folder.own, folder.other] if author in ("model", "tool") else [folder.own]
             text, count = _mentions(*names).subn(folder.token, text)
             self._part.rules.update([folder.mask] if count else [])
         if author in ("tool", "runtime"):
-            self._agents.update(id for pattern in places.AGENT_IDS for id in pattern.findall(text))
-        masks = [mask for mask in _TEXT_MASKS if author in mask.authors]
-        if agents := sorted(id for id in self._agents if id in text):
-            masks.append(
-                _TextMask("process-ids", [re.compile(rf"\b({'|'.join(agents)})\b")], "<id>", (author,))
-            )
-            self._told.update(agents)
-        for mask in masks:
-            for pattern in mask.patterns:
-                text = pattern.sub(partial(self._hide, mask, author, pointer), text)
+            self._children.update(id for pattern in _CHILD_IDS for id in _compiled(pattern).findall(text))
+        values = [value for value in _VALUES if author in value.authors]
+        if children := sorted(id for id in self._children if id in text):
+            values.append(Value("process-ids", rf"\b({'|'.join(children)})\b", (author,)))
+            self._told.update(children)
+        for value in values:
+            text = _compiled(value.pattern).sub(partial(self._hide, value, author, pointer), text)
         return text
 
-    def _hide(self, mask: _TextMask, author: Author, pointer: str, found: re.Match[str]) -> str:
+    def _hide(self, value: Value, author: Author, pointer: str, found: re.Match[str]) -> str:
         if author == "model" and found[1] not in self._told:  # what a model makes up is in its script
             return found[0]
-        if mask.is_name:
+        if value.is_name:
             self._told.add(found[1])
-        self._part.hidden.append(Hidden(mask.name, pointer, found[1], mask.is_name))
-        self._part.rules.add(mask.name)
-        text = found.string
-        return text[found.start() : found.start(1)] + mask.token + text[found.end(1) : found.end()]
+        self._part.hidden.append(Hidden(value.mask, pointer, found[1], value.is_name))
+        self._part.rules.add(value.mask)
+        before, after = found.string[found.start() : found.start(1)], found.string[found.end(1) : found.end()]
+        return f"{before}<{_TOKENS.get(value.mask, 'id')}>{after}"
 
 
 def issued_in(output: Iterable[Json]) -> set[str]:
@@ -203,59 +189,14 @@ def issued_in(output: Iterable[Json]) -> set[str]:
 
 def folders_named(body: JsonObject, items: Iterable[Json]) -> Iterator[tuple[str, list[str]]]:
     """For each way to name a folder, its mask and the folders that the instructions and some items name."""
-    texts = list(_context_texts(body, items))
-    for mask, patterns in places.FOLDERS.items():
-        for pattern in patterns:
-            yield mask, list(dict.fromkeys(name for text in texts for name in pattern.findall(text)))
+    texts = list(context_texts(body, items))
+    for mask, pattern in _FOLDERS:
+        yield mask, list(dict.fromkeys(name for text in texts for name in _compiled(pattern).findall(text)))
 
 
-def _context_texts(body: JsonObject, items: Iterable[Json]) -> Iterator[str]:
-    yield from (text for _, text in strings([body.get(name) for name in INSTRUCTION_FIELDS]))
-    for item in as_objects(list(items)):
-        texts = [as_text(block.get("text")) for block in as_objects(as_blocks(item.get("content")))]
-        for text in texts if not _is_typed(item) else ():
-            parts = _untyped_parts(text, _author_of(item))
-            yield from (text[start:end] for start, end, author in parts if author == "runtime")
-        for block in as_objects(item.get("content")):  # a reminder may be folded into a tool's result
-            for _, text in strings(block.get("content")) if block.get("type") == "tool_result" else ():
-                yield from text.split("<system-reminder>")[1:]
-
-
-def _author_of(item: JsonObject) -> Author:
-    role, kind = item.get("role"), as_text(item.get("type"))
-    if is_tool_item(item):
-        return "instructions"
-    if role in ("system", "developer"):
-        return "runtime"
-    if role == "tool" or kind.endswith("_output") or kind == "agent_message":
-        return "tool"
-    return "model" if role == "assistant" or kind.endswith(("_call", "reasoning")) else "user"
-
-
-def _is_typed(item: JsonObject) -> bool:
-    """Whether its labels say that a user typed it, whatever it looks like."""
-    return as_object(item.get(LABELS)).get("content_item_kinds") == ["user.text"]
-
-
-def _untyped_parts(text: str, author: Author) -> list[tuple[int, int, Author]]:
-    """The start, end and author of each part of a text that no user wrote."""
-    parts: list[tuple[int, int, Author]] = []
-    for start, end, writer in _wrapped_parts(text, author):
-        first = start if writer == "runtime" else text.find(places.REMINDER, start, end)
-        for found in places.USER_TEXT.finditer(text, first, end) if first >= 0 else ():
-            parts.append((start, found.start(1), writer))
-            start = found.end(1)
-        parts.append((start, end, writer))
-    return parts
-
-
-def _wrapped_parts(text: str, author: Author) -> list[tuple[int, int, Author]]:
-    if author != "user":
-        return [(0, len(text), author)]
-    for pattern, writer in places.NOT_TYPED.items():
-        if found := pattern.match(text):
-            return [(*found.span(group), writer) for group, part in enumerate(found.groups(), 1) if part]
-    return []
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.MULTILINE | re.ASCII)
 
 
 @cache
