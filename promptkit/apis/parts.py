@@ -1,12 +1,14 @@
 """Read the parts of a Responses, Messages or Chat Completions body, whatever shape they are in."""
 
-from collections.abc import Iterator
+import operator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress, count
 
 import msgspec
 
-from promptkit.apis.content import LABELS
+from promptkit.apis.content import LABELS, blocks_of
 from promptkit.records.pointers import join, resolve, split
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, compact
 
@@ -50,6 +52,19 @@ def items_field(body: JsonObject) -> str:
 def items_of(body: JsonObject) -> list[Json]:
     items = body.get(items_field(body))
     return items if isinstance(items, list) else []
+
+
+def user_texts(items: list[Json]) -> list[str]:
+    """The texts of the last user message among some items."""
+    last = next((item for item in reversed(as_objects(items)) if item.get("role") == "user"), {})
+    return [as_text(block.get("text")) for block in blocks_of(last.get("content"))]
+
+
+def link_in(body: JsonObject) -> str:
+    """The id of the response whose context the server is to put before a body's own items, if any."""
+    return as_text(
+        body.get("previous_response_id") or as_object(body.get("thread")).get("previous_message_id")
+    )
 
 
 def tools_of(body: JsonObject) -> list[Tool]:
@@ -161,3 +176,12 @@ def common_prefix(first: str, second: str) -> int:
         else:
             high = middle - 1
     return low
+
+
+def common_start(items: Sequence[Json], earlier: Sequence[Json]) -> int:
+    """How many leading items two lists share. Requests mostly share the very objects, which is quick."""
+    length = min(len(items), len(earlier))
+    start = next(compress(count(), map(operator.is_not, items, earlier)), length)
+    if same(items[start:length], earlier[start:length]):
+        return length
+    return next(place for place in range(start, length) if not same(items[place], earlier[place]))

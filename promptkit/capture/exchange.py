@@ -1,7 +1,7 @@
 """A request and its reply, as every capture format can give them."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -12,6 +12,7 @@ from promptkit.agents.agent import Sender
 from promptkit.agents.registry import agents
 from promptkit.apis.model_api import CUT_SHORT, Address, Reply
 from promptkit.apis.outline import Outline
+from promptkit.apis.parts import items_of
 from promptkit.apis.registry import address_of
 from promptkit.records.rebuilt import Api
 from promptkit.records.thread import Purpose
@@ -50,8 +51,6 @@ class Exchange:
     steered: tuple[JsonObject, ...] | None = ()
     """Steering input that the server placed ahead of this request's own; None if the capture has lost it."""
     withheld: tuple[str, ...] = ()
-    reread: Callable[[], str] | None = None
-    """Gives `text` again, so that it need not be kept in case a later request continues this one."""
     # A journal states these itself.
     thread: str | None = None
     parent: str | None = None
@@ -74,11 +73,11 @@ def unread_api_at(url: str) -> str | None:
     return next((name for name, path in _OTHER_APIS.items() if path.search(url.partition("?")[0])), None)
 
 
-def sender_of(exchange: Exchange, outline: Outline) -> Sender:
+def sender_of(exchange: Exchange, body: JsonObject) -> Sender:
     """Who sent a request, and why. The API tells some purposes, and each agent knows its own requests."""
     if exchange.request:  # the runtime has said so itself
         return Sender(thread=exchange.thread, purpose=exchange.purpose)
-    senders = (agent.sender(exchange.api, exchange.headers, outline) for agent in agents().values())
+    senders = (agent.sender(exchange.api, exchange.headers, Outline(body)) for agent in agents().values())
     sender, address = next(filter(None, senders), Sender()), address_of(exchange.url)
     if exchange.thread:
         sender = Sender(thread=exchange.thread, parent=exchange.parent)
@@ -86,16 +85,16 @@ def sender_of(exchange: Exchange, outline: Outline) -> Sender:
         return replace(sender, purpose=exchange.purpose)
     if address and address.purpose != "turn":
         return replace(sender, purpose=address.purpose)
-    if outline.generate is False or sender.purpose == "warmup":
+    if body.get("generate") is False or sender.purpose == "warmup":
         # Only a WebSocket has warm-ups. Over HTTP the same body is a request like any other.
         is_frame = exchange.transport == "websocket" or (
-            outline.type == "response.create" and not exchange.url
+            body.get("type") == "response.create" and not exchange.url
         )
         return replace(sender, purpose="warmup" if is_frame else "turn")
-    if any(item.get("type") == "compaction_trigger" for item in outline.last_items(1)):
+    if any(item.get("type") == "compaction_trigger" for item in as_objects(items_of(body)[-1:])):
         return replace(sender, purpose="compaction")
     # With no body to go by, it may have been a turn.
-    return replace(sender, purpose="turn") if outline == Outline() else sender
+    return sender if body else replace(sender, purpose="turn")
 
 
 def was_refused(exchange: Exchange) -> bool:

@@ -7,8 +7,7 @@ from itertools import takewhile
 
 from promptkit.agents.agent import Sender
 from promptkit.apis.content import text_of
-from promptkit.apis.outline import outline_of
-from promptkit.apis.parts import is_billing
+from promptkit.apis.parts import is_billing, items_of
 from promptkit.apis.registry import item_entries, output_items
 from promptkit.apis.responses import input_items
 from promptkit.records.rebuilt import ITEMS_KEY
@@ -76,7 +75,7 @@ class Grouping:
         given = [as_text(as_object(block.get("input")).get("prompt")) for block in wire.output]
         if not (prompts or any(given)):
             return sender
-        opening = [entry.text for entry in _backwards(wire, outline_of(wire.text).first_items(1))]
+        opening = [entry.text for entry in _backwards(wire, as_objects(items_of(wire.as_sent())[:1]))]
         for prompt in given:
             if prompt and prompt not in opening:
                 prompts[prompt] = "capture-" + text_hash(f"{wire.response_id} {prompt}")[:12]
@@ -95,7 +94,8 @@ class Grouping:
         earlier = self._continued(wire, read)
         if earlier and self._splits_branches and earlier is not self._latest[earlier.thread]:
             earlier = None
-        thread = self._failed.pop(hash(wire.text), None) or (earlier.thread if earlier else self.new_id(wire))
+        retried = self._failed.pop(hash(wire.text), None) if self._failed else None
+        thread = retried or (earlier.thread if earlier else self.new_id(wire))
         if self._splits_branches and wire.error:
             self._failed[hash(wire.text)] = thread
         last = next(map(entry_key, _backwards(wire, items)), None)

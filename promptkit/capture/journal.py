@@ -1,11 +1,12 @@
 """Read a journal's wires. Its events are never looked at."""
 
+import hashlib
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 
+from promptkit.apis.content import parsed_object
 from promptkit.apis.model_api import Reply
-from promptkit.apis.outline import outline_of
+from promptkit.apis.parts import common_prefix
 from promptkit.apis.responses import input_items
 from promptkit.capture.damage import Damage, lost_at
 from promptkit.capture.exchange import UNANSWERED, Exchange
@@ -13,7 +14,7 @@ from promptkit.journal.records import WireReply
 from promptkit.journal.wires import Sent, index_wires
 from promptkit.records.errors import Problems, StrPath, location
 from promptkit.records.transcript import parse_time
-from promptkit.records.values import JsonObject, as_text, compact, text_hash
+from promptkit.records.values import JsonObject, as_text, compact
 
 
 def has_untied_wires(path: StrPath) -> bool:
@@ -27,12 +28,13 @@ def read_exchanges(path: Path, problems: Problems) -> Iterator[Exchange]:
     damage = Damage(problems)
     wires = index_wires(path, damage)
     answered: dict[str, Sent] = {}
+    hasher = _Hasher()
     for sent in wires.values():
-        exchange = _exchange(sent, location(path, sent.line))
+        exchange = _exchange(sent, location(path, sent.line), hasher)
         if _is_steer(exchange):
             if not exchange.reply.response_id:
                 continue
-            exchange.text, exchange.reread = compact(_successor(sent, answered)).decode(), None
+            exchange.text = compact(_successor(sent, answered)).decode()
         exchange.steered = _steering_input(sent, wires)
         if exchange.reply.response_id and not exchange.unreadable:
             answered[exchange.reply.response_id] = sent
@@ -43,7 +45,26 @@ def read_exchanges(path: Path, problems: Problems) -> Iterator[Exchange]:
         yield lost_at(location(path, loss.line), loss.cause)
 
 
-def _exchange(sent: Sent, source: str) -> Exchange:
+class _Hasher:
+    """Gives `text_hash` of one text after another, without hashing again the start that they share."""
+
+    def __init__(self) -> None:
+        self._start, self._state, self._last_rest = "", hashlib.sha256(), ""
+
+    def hash(self, text: str) -> str:
+        if not text.startswith(self._start):
+            self._last_rest = self._start + self._last_rest
+            self._start, self._state = "", hashlib.sha256()
+        rest = text[len(self._start) :]
+        shared = common_prefix(rest, self._last_rest)
+        self._state.update(rest[:shared].encode("utf-8", "surrogatepass"))
+        self._start, self._last_rest = text[: len(self._start) + shared], rest[shared:]
+        whole = self._state.copy()
+        whole.update(self._last_rest.encode("utf-8", "surrogatepass"))
+        return whole.hexdigest()
+
+
+def _exchange(sent: Sent, source: str, hasher: _Hasher) -> Exchange:
     record, reply = sent.record, sent.reply or WireReply(wire=sent.record.wire, error=UNANSWERED)
     exchange = Exchange(
         api=record.api,
@@ -60,7 +81,6 @@ def _exchange(sent: Sent, source: str) -> Exchange:
             error=reply.error,
             details=reply.details,
         ),
-        reread=sent.text,
         thread=record.thread or reply.thread,
         parent=record.start.parent if record.start else None,
         request=record.request or reply.request,
@@ -72,15 +92,14 @@ def _exchange(sent: Sent, source: str) -> Exchange:
     except ValueError as error:
         exchange.unreadable = f"wire {record.wire} is damaged: {error}"
     else:
-        if record.sha256 not in (None, text_hash(exchange.text)):
+        if record.sha256 is not None and record.sha256 != hasher.hash(exchange.text):
             exchange.unreadable = f"wire {record.wire} no longer has the hash it was sent with"
     return exchange
 
 
 def _is_steer(exchange: Exchange) -> bool:
-    with suppress(ValueError):
-        return "response.steer" in exchange.text and outline_of(exchange.text).type == "response.steer"
-    return False
+    may_be = exchange.transport == "websocket" and "response.steer" in exchange.text
+    return may_be and parsed_object(exchange.text).get("type") == "response.steer"
 
 
 def _successor(steer: Sent, answered: Mapping[str, Sent]) -> JsonObject:

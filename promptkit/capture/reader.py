@@ -1,22 +1,20 @@
 """Read any capture as wires: lazily, in capture order, with deltas joined to what they continue."""
 
-from collections.abc import Callable, Iterator
-from functools import cached_property
+from collections.abc import Iterator
 from importlib import import_module
 from operator import itemgetter
 from pathlib import Path
 
-import msgspec
-
 from promptkit.agents.agent import Sender
-from promptkit.apis.outline import LISTS, Outline, outline_of
+from promptkit.apis.parts import link_in
 from promptkit.apis.registry import output_items
 from promptkit.apis.responses import input_items
+from promptkit.capture.bodies import BodyParser, SharedBody
 from promptkit.capture.exchange import Exchange, addressing, sender_of, was_refused
 from promptkit.files.formats import Format
 from promptkit.records.errors import Problems, StrPath
 from promptkit.records.rebuilt import ITEMS_KEY
-from promptkit.records.values import Json, JsonObject, loads
+from promptkit.records.values import Json, JsonObject
 from promptkit.records.wire import Wire
 from promptkit.secrets.masking import Masker
 
@@ -60,142 +58,102 @@ class Traffic:
 
     def __init__(self, problems: Problems) -> None:
         self._problems = problems
-        self._contexts, self._masker = _Contexts(), _BodyMasker()
-        self._failures: dict[str, Wire] = {}
-        """By thread, or by text where none is named, since other requests may come before a retry."""
+        self._masker = Masker()
+        self._parser = BodyParser(self._masker)
+        self._answered: dict[str, Wire] = {}
+        """By response id, the requests whose context the server may hold."""
+        self._unstored: dict[str | None, str] = {}
+        """By thread, the id of its last response that the server was told not to store."""
+        self._failures: list[tuple[str | None, Wire]] = []
+        """The attempts that await a retry, each with the thread that it names."""
 
     def wire_of(self, exchange: Exchange) -> tuple[Sender, Wire]:
-        outline, unreadable = _outline(exchange)
-        sender, reply = sender_of(exchange, outline), exchange.reply
-        text = "{}" if unreadable else self._masker.body(exchange.text)
-        error = reply.error or (f"HTTP status {exchange.status}" if (exchange.status or 0) >= 400 else None)
-        if error:  # a server may quote the key that it refuses
-            self._masker.headers(exchange.headers)
-            self._masker.url(exchange.url)
-            error = self._masker.text(error)
-        failed = self._failures.pop(sender.thread or text, None)
-        carried, inherited = self._contexts.carried_by(exchange, outline)
-        retries = failed and not unreadable and _same_request(failed.text, text)
+        sent, unreadable = self._parsed(exchange)
+        body = sent.value()
+        sender, reply = sender_of(exchange, body), exchange.reply
+        carried, inherited = self._carried_by(exchange, link_in(body))
+        retried = self._take_failure(sender.thread, body)
         wire = Wire(
             api=exchange.api,
-            text=text,
+            text=sent,
             unreadable=unreadable,
             withheld=exchange.withheld,
-            transport="websocket" if outline.type == "response.create" else exchange.transport,
+            transport="websocket" if body.get("type") == "response.create" else exchange.transport,
             carried=carried,
             inherited=inherited,
             purpose=sender.purpose,
             thread=sender.thread or sender.parent,
             request=exchange.request,
-            attempt=exchange.attempt or (failed.attempt + 1 if failed and retries else 1),
+            attempt=exchange.attempt or (retried.attempt + 1 if retried and not unreadable else 1),
             time=exchange.time,
             status=exchange.status,
-            error=error,
+            error=self._error_of(exchange),
             refused=was_refused(exchange),
             response_id=reply.response_id,
             output=tuple(self._masker.traffic(list(reply.output))),
             usage=reply.usage,
             details=reply.details,
             source=exchange.source,
-            **addressing(exchange.url, exchange.headers, outline.anthropic_beta),
+            **addressing(exchange.url, exchange.headers, body.get("anthropic_beta")),
         )
         if unreadable and exchange.warns:
             self._problems.add(f"a request cannot be read: {unreadable}", wire.source)
         elif wire.carried is None:
-            self._problems.add(f"continues {outline.continues()}, which the capture lacks", wire.source)
+            self._problems.add(f"continues {link_in(body)}, which the capture lacks", wire.source)
         if wire.error:
-            self._failures[sender.thread or text] = wire
-        if wire.api == "responses" or outline.thread:
-            stored = wire.transport == "websocket" or outline.store is not False
-            self._contexts.remember(wire, stored=stored, reread=exchange.reread)
+            self._failures.append((sender.thread, wire))
+        if wire.api == "responses" or body.get("thread"):
+            self.answered(wire, is_stored=wire.transport == "websocket" or body.get("store") is not False)
         return sender, wire
 
-    def answered(self, wire: Wire) -> None:
-        """Take note of the reply to a request that had none yet when it was made a wire."""
-        self._contexts.remember(wire, stored=True)
+    def answered(self, wire: Wire, *, is_stored: bool = True) -> None:
+        """Take note of a reply that a later request may continue.
 
-
-def _outline(exchange: Exchange) -> tuple[Outline, str | None]:
-    """A request's outline, or an empty one and the reason."""
-    if exchange.unreadable or not exchange.text:
-        return Outline(), exchange.unreadable or "its body was not captured"
-    try:
-        return outline_of(exchange.text), None
-    except ValueError as error:
-        return Outline(), f"its body is damaged: {error}"
-
-
-class _BodyMasker(Masker):
-    """Looks at each tool and item once, since a capture repeats them in every later request."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._clean: set[int] = set()
-
-    def body(self, text: str) -> str:
-        try:
-            for name, value in msgspec.json.decode(text, type=dict[str, msgspec.Raw]).items():
-                is_list = name in LISTS and memoryview(value)[0] == ord("[")
-                for part in msgspec.json.decode(value, type=list[msgspec.Raw]) if is_list else [value]:
-                    if (key := hash((name, bytes(part)))) not in self._clean:
-                        field = {name: [loads(bytes(part))] if is_list else loads(bytes(part))}
-                        if self.traffic(field) is not field:
-                            return self.traffic_text(text)
-                        self._clean.add(key)
-        except (msgspec.DecodeError, UnicodeError, RecursionError):  # msgspec refuses lone surrogates
-            return self.traffic_text(text)
-        return text
-
-
-class _Held:
-    """A request and its reply, as the server holds them. It is parsed only once another continues it."""
-
-    def __init__(self, wire: Wire, reread: Callable[[], str] | None) -> None:
-        self._wire = wire.model_copy(update={"text": ""}) if reread else wire
-        self._reread = reread
-
-    @cached_property
-    def context(self) -> tuple[tuple[Json, ...], JsonObject]:
-        """Its items, and for a Messages thread the fields that later requests may leave out."""
-        wire = self._wire
-        body = wire.inherited | loads(self._reread() if self._reread else wire.text)
-        sent = input_items(body.get(ITEMS_KEY[wire.api]))
-        kept = {name: body[name] for name in ("system", "tools") if name in body and wire.api == "messages"}
-        return (*(wire.carried or ()), *sent, *output_items(wire.api, wire.output)), kept
-
-
-class _Contexts:
-    """What the server holds after each response."""
-
-    def __init__(self) -> None:
-        self._held: dict[str, _Held] = {}
-        self._unstored: dict[str | None, str] = {}
-
-    def remember(self, wire: Wire, *, stored: bool, reread: Callable[[], str] | None = None) -> None:
-        """Of unstored responses a thread's last is kept: traces write a socket's first request as HTTP."""
+        Of unstored ones a thread's last counts too, since traces write a socket's first request as HTTP.
+        """
         if not wire.response_id or wire.carried is None or wire.unreadable:
             return
-        if not stored:
-            self._held.pop(self._unstored.get(wire.thread, ""), None)
+        if not is_stored:
+            self._answered.pop(self._unstored.get(wire.thread, ""), None)
             self._unstored[wire.thread] = wire.response_id
-        self._held[wire.response_id] = _Held(wire, reread)
+        self._answered[wire.response_id] = wire
 
-    def carried_by(self, exchange: Exchange, outline: Outline) -> tuple[tuple[Json, ...] | None, JsonObject]:
-        """The items and the fields that a request leaves to the server."""
-        previous = outline.continues()
+    def _parsed(self, exchange: Exchange) -> tuple[SharedBody, str | None]:
+        """A request's body, or an empty one and the reason."""
+        unreadable = exchange.unreadable or (None if exchange.text else "its body was not captured")
+        try:
+            return self._parser.parse("{}" if unreadable else exchange.text), unreadable
+        except ValueError as error:
+            return self._parser.parse("{}"), f"its body is damaged: {error}"
+
+    def _error_of(self, exchange: Exchange) -> str | None:
+        if not exchange.reply.error:
+            return f"HTTP status {exchange.status}" if (exchange.status or 0) >= 400 else None
+        # A server may quote the key that it refuses, so the masker must know the request's.
+        self._masker.headers(exchange.headers)
+        self._masker.url(exchange.url)
+        return self._masker.text(exchange.reply.error)
+
+    def _take_failure(self, thread: str | None, body: JsonObject) -> Wire | None:
+        """The failed attempt that a request repeats. A named thread's next request is its last chance."""
+        unlabelled = {"client_metadata": None}
+        for place, (named, failed) in enumerate(self._failures):
+            is_repeat = named == thread and failed.as_sent() | unlabelled == body | unlabelled
+            if is_repeat or (thread and named == thread):
+                del self._failures[place]
+                return failed if is_repeat else None
+        return None
+
+    def _carried_by(self, exchange: Exchange, previous: str) -> tuple[tuple[Json, ...] | None, JsonObject]:
+        """The items that a request leaves to the server, and the fields that a Messages thread does."""
         if not previous:
             return (), {}
         if exchange.held is not None:
             return exchange.held, {}
-        if previous not in self._held or exchange.steered is None:
+        earlier = self._answered.get(previous)
+        if earlier is None or exchange.steered is None:
             return None, {}
-        items, fields = self._held[previous].context
-        return items + exchange.steered, fields
-
-
-def _same_request(first: str, second: str) -> bool:
-    """Codex writes `client_metadata` in a new key order each time."""
-    ignored = {"client_metadata": None}
-    return first == second or (
-        len(first) == len(second) and loads(first) | ignored == loads(second) | ignored
-    )
+        body = earlier.body()
+        items = input_items(body.get(ITEMS_KEY[earlier.api])) + output_items(earlier.api, earlier.output)
+        kept = ("system", "tools") if earlier.api == "messages" else ()
+        return (*items, *exchange.steered), {name: body[name] for name in kept if name in body}

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain, count
@@ -22,7 +23,7 @@ from promptkit.records.text import Origin, Span
 from promptkit.records.thread import Thread, ThreadInfo
 from promptkit.records.transcript import Entry
 from promptkit.records.usage import cache_miss_of, extra_usage, priced_by, web_searches
-from promptkit.records.values import JsonObject, as_object, compact, loads
+from promptkit.records.values import JsonObject, as_object, compact
 from promptkit.records.wire import Wire
 
 
@@ -35,7 +36,7 @@ def open_threads(format: str, paths: Sequence[Path], sources: Sources, problems:
         taken = set(threads)
         try:
             for id, sender, wire in _by_thread(format, path, problems):
-                own[identity := _identity(wire)] += 1
+                own[identity := _identity(wire) if len(paths) > 1 else None] += 1
                 if own[identity] > earlier[identity]:  # otherwise this file is a copy of another
                     # Each runtime chooses its own names, so those of two journals may clash.
                     if format == Format.JOURNAL and sender.agent == "sdk":
@@ -110,7 +111,7 @@ class CapturedThread(Thread):
 
     def _first_carriers(self, count: int) -> dict[int, str]:
         for wire in self.wires[self._searched : count]:
-            for _, text in readable_texts(loads(wire.text)):
+            for _, text in readable_texts(wire.as_sent()):
                 self._carriers.setdefault(hash(text), wire.source)
         self._searched = max(self._searched, count)
         return self._carriers
@@ -133,6 +134,7 @@ class CapturedThread(Thread):
             unknown = tuple(f"/{name}" for name in body)
         elif wire.carried is None:
             notes.append("It continues a response that the capture lacks, so earlier input is missing.")
+        body = deepcopy(body) if wire.withheld else body
         for pointer in wire.withheld:
             holder, _, name = pointer.rpartition("/")
             resolve(body, holder)[name] = None

@@ -52,6 +52,14 @@ class Comparison:
     """On each side, how many leading items have been compared already."""
     is_one_rebuilt: bool = False
     rules: set[str] = field(default_factory=set)
+    first_needed: dict[str, int] = field(default_factory=dict)
+    """For each rule that an item has needed, the position of the first such item on the first side."""
+
+    def skip(self, settled: tuple[int, int], earlier: "Comparison") -> None:
+        """Leave out leading items that an earlier comparison covered, and keep the rules they needed."""
+        self.settled = settled
+        self.first_needed = {name: item for name, item in earlier.first_needed.items() if item < settled[0]}
+        self.rules |= self.first_needed.keys()
 
     def changes(self) -> Iterator[Change]:
         for name in {**self.first, **self.second}:
@@ -87,11 +95,13 @@ class Comparison:
             holding = [rule for rule in rules if not (rule.first_only and (left or right))]
             if left is not None and right is not None and (left < held[0] or right < held[1]):
                 holding.append(SERVER_OUTPUTS)
-            return self._settle(ours, theirs, holding)
+            return self._settle(ours, theirs, holding, left if name in ITEM_FIELDS else None)
 
         yield from _list_changes(first, second, join(name), join(name), settle, start)
 
-    def _settle(self, first: Json, second: Json, rules: Sequence[Rule]) -> Sides | None:
+    def _settle(
+        self, first: Json, second: Json, rules: Sequence[Rule], item: int | None = None
+    ) -> Sides | None:
         """The two sides after the rules, or None if those make them equal."""
         if same(first, second):
             return None
@@ -103,6 +113,8 @@ class Comparison:
                 first, second = sides
                 if same(first, second):
                     self.rules |= applied
+                    for name in applied if item is not None else ():
+                        self.first_needed[name] = min(item or 0, self.first_needed.get(name, item or 0))
                     return None
         return first, second
 

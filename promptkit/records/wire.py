@@ -1,10 +1,12 @@
 """A request as it was captured."""
 
 import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, PrivateAttr, computed_field
 
 from promptkit.records.rebuilt import ITEMS_KEY, Api
 from promptkit.records.text import Record
@@ -13,12 +15,23 @@ from promptkit.records.usage import Usage
 from promptkit.records.values import JsonObject, loads
 
 
+class SentBody(ABC):
+    """A body that is kept in parts, which it shares with the other requests of its capture."""
+
+    @abstractmethod
+    def text(self) -> str: ...
+
+    @abstractmethod
+    def value(self) -> JsonObject: ...
+
+    def __eq__(self, other: object) -> bool:
+        return self.text() == (other.text() if isinstance(other, SentBody) else other)
+
+
 class Wire(Record):
     """One attempt to send a request, and what came back."""
 
     api: Api
-    text: str
-    """The HTTP body or WebSocket frame as sent, where the capture kept that, with credentials masked."""
     unreadable: str | None = None
     """Why the request cannot be read, or why one may be lost at this place. `text` is then `{}`."""
     withheld: tuple[str, ...] = ()
@@ -57,10 +70,32 @@ class Wire(Record):
     """The response's own fields beside its output, as given: the model, the usage, why it stopped."""
     source: str = ""
     """The file and the entry or line that holds it."""
+    _sent: str | SentBody = PrivateAttr()
+
+    def __init__(self, *, text: str | SentBody, **fields: Any) -> None:
+        super().__init__(**fields)
+        self._sent = text
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def text(self) -> str:
+        """The HTTP body or WebSocket frame as sent, where the capture kept that, with credentials masked."""
+        return self._sent if isinstance(self._sent, str) else self._sent.text()
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        fields = dict(update or {})
+        sent = fields.pop("text", self._sent)
+        copy = super().model_copy(update=fields, deep=deep)
+        copy._sent = sent
+        return copy
+
+    def as_sent(self) -> JsonObject:
+        """The body with no delta expanded. Wires share their items and fields: copy before changing one."""
+        return loads(self._sent) if isinstance(self._sent, str) else self._sent.value()
 
     def body(self) -> JsonObject:
-        """The whole request, with a delta expanded. Parsed anew on each call."""
-        body: JsonObject = loads(self.text)
+        """The whole request, with a delta expanded. It shares its parts as `as_sent` does."""
+        body = self.as_sent()
         body |= {name: value for name, value in self.inherited.items() if name not in body}
         if self.carried:
             new = body.get(ITEMS_KEY[self.api]) or []

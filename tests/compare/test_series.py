@@ -37,7 +37,7 @@ def test_the_changes_of_each_request_account_for_all_of_its_items(seed):
         for change in found.changes:
             assert change.kind == "added" or resolve(first, change.pointer) == change.before
             assert change.kind == "removed" or resolve(second, change.new_pointer) == change.after
-        pairs = list(series.paired_items())
+        pairs = series.paired_items((0, 0))
         edited = {int(split(change.pointer)[1]) for change in found.changes if change.kind == "changed"}
         kinds = [change.kind for change in found.changes]
         assert {left for left, right in pairs if ours[left] != theirs[right]} == edited

@@ -4,12 +4,10 @@ Each request repeats the one before, so comparing each anew would take quadratic
 is the same as in the request before keeps the changes that were found in it then.
 """
 
-import operator
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import compress, count, filterfalse, islice
+from itertools import filterfalse, islice, takewhile
 
-from promptkit.apis.parts import items_field, items_of, same
+from promptkit.apis.parts import common_start, items_field, items_of, same
 from promptkit.compare.changes import Change, Comparison
 from promptkit.compare.diff.result import RequestDiff
 from promptkit.compare.rules import ABSENT
@@ -40,7 +38,7 @@ class Series:
         self._items: tuple[list[Json], list[Json]] = ([], [])
         self._found: list[_ItemChange] = []
         self._known: list[Change] = []
-        self._item_rules: set[str] = set()
+        self._last = Comparison({}, {})
         self._can_go_on = False
         self._fields: dict[str, tuple[list[Json], list[Change], set[str]]] = {}
 
@@ -49,7 +47,7 @@ class Series:
         ours, theirs = items_field(first.body), items_field(second.body)
         are_lists = ours == theirs and all(isinstance(side.body.get(ours), list) for side in (first, second))
         if not are_lists:
-            self._items, self._found, self._known = ([], []), [], []
+            self._items, self._found, self._known, self._last = ([], []), [], [], Comparison({}, {})
         changes: list[Change] = []
         rules = set(first.rules | second.rules)
         for name in {**first.body, **second.body}:
@@ -66,15 +64,21 @@ class Series:
             rules=tuple(sorted(rules)),
         )
 
-    def paired_items(self) -> Iterator[Places]:
-        """The items of the latest two requests that stand for one another."""
+    @property
+    def settled(self) -> Places:
+        """How many leading items of the latest two requests are paired as in the two before."""
+        return self._last.settled
+
+    def paired_items(self, start: Places) -> list[Places]:
+        """The items of the latest two requests that stand for one another, from `start` on either side."""
         unpaired = [found for found in self._found if found.is_unpaired]
         gone = {found.places[0] for found in unpaired if found.change.kind != "added"}
         new = {found.places[1] for found in unpaired if found.change.kind != "removed"}
-        lefts = filterfalse(gone.__contains__, range(len(self._items[0])))
-        rights = filterfalse(new.__contains__, range(len(self._items[1])))
-        yield from zip(lefts, rights, strict=False)
-        yield from (found.places for found in unpaired if found.change.kind == "moved")
+        lefts = filterfalse(gone.__contains__, reversed(range(len(self._items[0]))))
+        rights = filterfalse(new.__contains__, reversed(range(len(self._items[1]))))
+        pairs = takewhile(lambda pair: not is_before(pair, start), zip(lefts, rights, strict=False))
+        moved = (found.places for found in unpaired if found.change.kind == "moved")
+        return sorted([*pairs, *(pair for pair in moved if not is_before(pair, start))])
 
     def _in_field(self, name: str, first: Side, second: Side) -> tuple[list[Change], set[str]]:
         given = [[side.body.get(name, ABSENT), side.unknown, side.is_rebuilt] for side in (first, second)]
@@ -93,7 +97,7 @@ class Series:
         if self._can_go_on and not is_hidden:
             kept = common_start(items[0], self._items[0]), common_start(items[1], self._items[1])
         comparison = _comparison(first, second)
-        comparison.settled = self._go_back_to(kept)
+        comparison.skip(self._go_back_to(kept), self._last)
         self._items, self._can_go_on = items, not is_hidden
         for change in comparison.changes_in(name):
             is_known = not is_unknown(change, first, second)
@@ -102,8 +106,8 @@ class Series:
             self._known += explained([change], first, second) if is_known else []
             if change.kind == "moved" and self._found[-1].is_unpaired:  # it may reach across any place
                 self._can_go_on = False
-        self._item_rules = comparison.rules | (self._item_rules if any(comparison.settled) else set())
-        return self._known, self._item_rules
+        self._last = comparison
+        return self._known, comparison.rules
 
     def _go_back_to(self, kept: Places) -> Places:
         """Forget all after the last pair of items that both requests have kept, and say where that is."""
@@ -127,13 +131,8 @@ class Series:
         return min(*map(len, self._items), *(min(found.places) for found in deciding))
 
 
-def common_start(items: Sequence[Json], earlier: Sequence[Json]) -> int:
-    """How many leading items two lists share. A rebuilt thread shares the very objects, which is quick."""
-    length = min(len(items), len(earlier))
-    start = next(compress(count(), map(operator.is_not, items, earlier)), length)
-    if same(items[start:length], earlier[start:length]):
-        return length
-    return next(place for place in range(start, length) if not same(items[place], earlier[place]))
+def is_before(pair: Places, start: Places) -> bool:
+    return pair[0] < start[0] and pair[1] < start[1]
 
 
 def _is_same_field(given: list[Json], earlier: list[Json]) -> bool:

@@ -1,17 +1,26 @@
 """Mask two runs side by side, and check that each hidden value keeps its counterpart."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import replace
 
-from promptkit.apis.parts import items_field, items_of, value_at
+from promptkit.apis.parts import (
+    INSTRUCTION_FIELDS,
+    ITEM_FIELDS,
+    common_start,
+    is_tool_item,
+    items_field,
+    items_of,
+    same,
+    value_at,
+)
 from promptkit.compare.changes import Change
-from promptkit.compare.diff.series import Places, common_start
-from promptkit.compare.parity.masks import Folder, Hidden, Masked, Masker, folders_named
-from promptkit.compare.parity.neutral import instructions_item
+from promptkit.compare.diff.series import Places, Series, is_before
+from promptkit.compare.parity.masks import FOLDER_TOKENS, Folder, Hidden, Masked, Masker, folders_named
+from promptkit.compare.parity.neutral import first_message, instructions_item
 from promptkit.compare.sides import Side
 from promptkit.records.pointers import join
 from promptkit.records.rebuilt import GAP
-from promptkit.records.values import Json, as_text
+from promptkit.records.values import Json, JsonObject, as_text
 
 
 class Counterparts:
@@ -27,75 +36,141 @@ class Counterparts:
             self._mine[mask, native], self._native[mask, mine] = mine, native
         return self._mine.get((mask, native)) == mine
 
-    def meet_folders(self, mask: str, native: str, mine: str) -> None:
-        """A folder inside a known one is no new folder, so the rest of its path must be equal."""
+    def meet_folders(self, mask: str, native: str, mine: str) -> bool:
+        """Whether they are new. One inside a known folder is not, so the rest of its path must be equal."""
         ours, theirs = (masker.folders for masker in self.maskers)
         known = [pair for pair in ours if pair.mask == mask]
-        if not any(_lies_in(native, pair.own) or _lies_in(mine, pair.other) for pair in known):
-            name = mask.replace("-", " ")
-            token = f"<{name} {len(known) + 1}>" if known else f"<{name}>"
-            ours.append(Folder(mask, token, native, mine))
-            theirs.append(Folder(mask, token, mine, native))
-            # One folder may lie inside another, as an agent's home may in the workspace, or the reverse.
-            for folders in (ours, theirs):
-                folders.sort(key=lambda folder: -len(folder.own))
+        if any(_lies_in(native, pair.own) or _lies_in(mine, pair.other) for pair in known):
+            return False
+        token = f"<{FOLDER_TOKENS[mask]} {len(known) + 1}>" if known else f"<{FOLDER_TOKENS[mask]}>"
+        ours.append(Folder(mask, token, native, mine))
+        theirs.append(Folder(mask, token, mine, native))
+        # One folder may lie inside another, as an agent's home may in the workspace, or the reverse.
+        for folders in (ours, theirs):
+            folders.sort(key=lambda folder: -len(folder.own))
+        return True
 
 
-@dataclass
-class _Request:
-    """One side's latest request, under the masks."""
+class _MaskedThread:
+    """One side's latest request under the masks. What the next one repeats is not masked again."""
 
-    items: list[Json] = field(default_factory=list)
-    masked_items: list[Masked] = field(default_factory=list)
-    fields: dict[str, Masked] = field(default_factory=dict)
-    items_field: str = "input"
+    def __init__(self, masker: Masker) -> None:
+        self._masker = masker
+        self.body: JsonObject = {}
+        """As it was sent."""
+        self.fields: dict[str, Masked] = {}
+        self.items: list[Masked] = []
+        self.kept = 0
+        """How many leading items the request before had too."""
+        self._values: list[Json] = []
+        self._tool_items: list[int] = []
+        self._first_needed: dict[str, int] = {}
+        """For each mask, the position of the first item that needed it."""
+
+    def take(self, body: JsonObject) -> None:
+        """Go on to the next request, and forget what it does not repeat."""
+        self.kept = common_start(items_of(body), items_of(self.body))
+        self.fields = {
+            name: part
+            for name, part in self.fields.items()
+            if name in body and name not in ITEM_FIELDS and same(body[name], self.body[name])
+        }
+        self.body = body
+
+    def forget(self) -> None:
+        self.kept, self.fields = 0, {}
+
+    def new_fields(self) -> JsonObject:
+        return {name: value for name, value in self.body.items() if name not in self.fields}
+
+    def masked(self, side: Side) -> Side:
+        """The side whose body was last taken, under the masks."""
+        name = items_field(self.body)
+        self.fields |= {key: self._masker.field(key, value) for key, value in self.new_fields().items()}
+        self._mask_items()
+        body = {key: self.fields[key].value for key in self.body}
+        if self.items:
+            body[name] = self._values
+        return replace(
+            side,
+            body=body,
+            unmasked=side.body,
+            unknown=tuple(pointer for pointer in side.unknown if not pointer.endswith("/id")),
+            excerpts={pointer: _pieces(as_text(value_at(body, pointer))) for pointer in side.excerpts},
+            rules=side.rules.union(self._first_needed, *(part.rules for part in self.fields.values())),
+            # Every client keeps its own bookkeeping on the outputs that it sends back, so all count as held.
+            held=len(self.items) if name == "input" else side.held,
+        )
+
+    def declaring_items(self) -> list[Json]:
+        """The masked items that can hold instructions or tools."""
+        places = {first_message(self.body), *self._tool_items}
+        return [self._values[place] for place in sorted(places) if place < len(self._values)]
+
+    def _mask_items(self) -> None:
+        kept, instructions = self.kept, instructions_item(self.body)
+        has_ids = items_field(self.body) == "input"
+        del self.items[kept:]
+        self._tool_items = [place for place in self._tool_items if place < kept]
+        self._first_needed = {mask: place for mask, place in self._first_needed.items() if place < kept}
+        for place, item in enumerate(items_of(self.body)[kept:], kept):
+            self.items.append(self._masker.item(item, has_id=has_ids, is_instructions=place == instructions))
+            self._first_needed = dict.fromkeys(self.items[-1].rules, place) | self._first_needed
+            if is_tool_item(item):
+                self._tool_items.append(place)
+        self._values = self._values[:kept] + [part.value for part in self.items[kept:]]
 
 
 class ThreadMasks:
-    """Masks the requests of one pair of threads in order. An item that stays is masked once."""
+    """Masks the requests of one pair of threads in order."""
 
     def __init__(self, counterparts: Counterparts) -> None:
         self._counterparts = counterparts
-        self._requests = _Request(), _Request()
-        self._first_sent: dict[tuple[int, str, int], str] = {}
-        """By a native item's position, mask and ordinal: the value that first stood there in my run."""
-        self._consistent: set[Places] = set()
-        """The pairs of items that need no second look."""
+        self.native, self.mine = map(_MaskedThread, counterparts.maskers)
+        self._first_sent: list[dict[tuple[str, int], str]] = []
+        """For each native item, by mask and ordinal, the value that first stood there in my run."""
+        self._inconsistent: dict[Places, list[tuple[str, Change]]] = {}
 
     def mask(self, native: Side, mine: Side) -> tuple[Side, Side]:
-        sides, maskers = (native, mine), self._counterparts.maskers
-        kept = [
-            common_start(items_of(side.body), last.items)
-            for side, last in zip(sides, self._requests, strict=True)
-        ]
-        ours, theirs = (folders_named(side.body, items_of(side.body)[min(kept) :]) for side in sides)
-        known = len(maskers[0].folders)
+        threads = self.native, self.mine
+        self.native.take(native.body)
+        self.mine.take(mine.body)
+        start = min(thread.kept for thread in threads)
+        have_new_instructions = any(
+            thread.new_fields().keys() & set(INSTRUCTION_FIELDS) for thread in threads
+        )
+        ours, theirs = (
+            folders_named(side.body if have_new_instructions else {}, items_of(side.body)[start:])
+            for side in (native, mine)
+        )
         for (mask, natives), (_, mines) in zip(ours, theirs, strict=True):
             for pair in zip(natives, mines, strict=False):
-                self._counterparts.meet_folders(mask, *pair)
-        if len(maskers[0].folders) > known:
-            kept = [0, 0]
-        if kept != [len(request.items) for request in self._requests]:
-            self._first_sent = {key: value for key, value in self._first_sent.items() if key[0] < kept[0]}
-            self._consistent = {pair for pair in self._consistent if pair[0] < kept[0] and pair[1] < kept[1]}
-        native, mine = map(_mask, sides, maskers, self._requests, kept)
-        return native, mine
+                if self._counterparts.meet_folders(mask, *pair):
+                    self.native.forget()
+                    self.mine.forget()
+        self._first_sent[self.native.kept :] = [{} for _ in items_of(native.body)[self.native.kept :]]
+        return self.native.masked(native), self.mine.masked(mine)
 
-    def inconsistencies(self, paired_items: Iterable[Places]) -> Iterator[tuple[str, Change]]:
+    def inconsistencies(self, series: Series) -> Iterator[tuple[str, Change]]:
         """Each hidden value of the latest requests that stands against another than before, with its mask."""
-        native, mine = self._requests
+        native, mine = self.native, self.mine
         for name, part in native.fields.items():
             if name in mine.fields:
-                yield from self._in_part(part, mine.fields[name], join(name), join(name), -1)
-        for left, right in sorted(set(paired_items) - self._consistent):
-            at, new_at = join(native.items_field, left), join(mine.items_field, right)
-            found = list(self._in_part(native.masked_items[left], mine.masked_items[right], at, new_at, left))
-            if not found:
-                self._consistent.add((left, right))
+                yield from self._in_part(part, mine.fields[name], join(name), join(name), {})
+        start = min(native.kept, series.settled[0]), min(mine.kept, series.settled[1])
+        self._inconsistent = {
+            pair: found for pair, found in self._inconsistent.items() if is_before(pair, start)
+        }
+        for left, right in series.paired_items(start):
+            places = join(items_field(native.body), left), join(items_field(mine.body), right)
+            parts = native.items[left], mine.items[right]
+            if found := list(self._in_part(*parts, *places, self._first_sent[left])):
+                self._inconsistent[left, right] = found
+        for found in self._inconsistent.values():
             yield from found
 
     def _in_part(
-        self, native: Masked, mine: Masked, at: str, new_at: str, item: int
+        self, native: Masked, mine: Masked, at: str, new_at: str, first_sent: dict[tuple[str, int], str]
     ) -> Iterator[tuple[str, Change]]:
         for mask in sorted(native.rules):
             ours, theirs = ([each for each in part.hidden if each.mask == mask] for part in (native, mine))
@@ -106,31 +181,9 @@ class ThreadMasks:
                     scope = mask + at if mask == "cache-key" else mask
                     is_consistent = self._counterparts.agree(scope, old.value, new.value)
                 else:
-                    is_consistent = self._first_sent.setdefault((item, mask, ordinal), new.value) == new.value
+                    is_consistent = first_sent.setdefault((mask, ordinal), new.value) == new.value
                 if not is_consistent:
                     yield mask, _change(old, new, at, new_at)
-
-
-def _mask(side: Side, masker: Masker, request: _Request, kept: int) -> Side:
-    name = request.items_field = items_field(side.body)
-    request.fields = {key: masker.field(key, value) for key, value in side.body.items()}
-    request.items = items_of(side.body)
-    instructions = instructions_item(side.body)
-    request.masked_items[kept:] = [
-        masker.item(item, has_id=name == "input", is_instructions=number == instructions)
-        for number, item in enumerate(request.items[kept:], kept)
-    ]
-    body = {key: part.value for key, part in request.fields.items()}
-    if request.items:
-        body[name] = [part.value for part in request.masked_items]
-    rules = side.rules.union(*(part.rules for part in (*request.fields.values(), *request.masked_items)))
-    unknown = tuple(pointer for pointer in side.unknown if not pointer.endswith("/id"))
-    excerpts = {pointer: _pieces(as_text(value_at(body, pointer))) for pointer in side.excerpts}
-    # Every client keeps its own bookkeeping on the outputs that it sends back, so all count as held.
-    held = len(request.items) if name == "input" else side.held
-    return replace(
-        side, body=body, unknown=unknown, excerpts=excerpts, rules=rules, held=held, unmasked=side.body
-    )
 
 
 def _pieces(excerpt: str) -> list[str | None]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from promptkit.apis.parts import same
+from promptkit.apis.parts import items_field, same
 from promptkit.compare.changes import Change
 from promptkit.compare.diff.result import RequestDiff
 from promptkit.compare.diff.series import Series
@@ -69,7 +69,7 @@ class Gate:
             extra += unframed
             rules.add(PUBLIC_FRAMING)
         native, mine = masks.mask(*_with_betas(native, mine))
-        views = _neutral(native), _neutral(mine)
+        views = _neutral(native, masks.native.declaring_items()), _neutral(mine, masks.mine.declaring_items())
         if _are_for_one_api(native, mine):
             found = series.compare(native, mine)
             extra += self._inconsistencies(masks, series, native, mine)
@@ -90,7 +90,7 @@ class Gate:
 
     def _inconsistencies(self, masks: ThreadMasks, series: Series, native: Side, mine: Side) -> list[Change]:
         changes = []
-        for mask, change in masks.inconsistencies(series.paired_items()):
+        for mask, change in masks.inconsistencies(series):
             if not is_unknown(change, native, mine):
                 (change,) = explained([change], native, mine)
                 changes.append(replace(change, subject=f"{change.subject} (inconsistent {mask})"))
@@ -141,9 +141,11 @@ def _are_for_one_api(native: Side, mine: Side) -> bool:
     return is_guessed and has_one_form and native.body.get("model") == mine.body.get("model")
 
 
-def _neutral(side: Side) -> Side:
+def _neutral(side: Side, declaring_items: list[Json]) -> Side:
     unknown = [f"/{part}" for part in ("tools", "instructions") if may_lack(part, side.body, side.unknown)]
-    return Side(neutral(side.body), side.name, unknown=tuple(unknown))
+    return Side(
+        neutral(side.body | {items_field(side.body): declaring_items}), side.name, unknown=tuple(unknown)
+    )
 
 
 def _agree(part: str, native: Side, mine: Side) -> bool | None:

@@ -85,8 +85,8 @@ class LiveGate:
         found = find(self._run, self._problems)
         saved = open_files(found, histories(), self._sources, self._problems)
         origins = {}
-        for capture in captures_in(found, self._problems):  # one by one, since any may be the one played
-            judged = judge_captures([capture], Courses(saved, search_all=True))
+        for capture in captures_in(found):  # one by one, since any may be the one played
+            judged = judge_captures([capture], Courses(saved, search_all=True), self._problems)
             for attempt in attempts_of(judged, saved, self._sources, self._problems):
                 origins[attempt.verdict.source] = attempt.origins
         return origins

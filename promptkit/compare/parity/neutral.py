@@ -37,7 +37,7 @@ def may_lack(part: str, body: JsonObject, unknown: Sequence[str]) -> bool:
         places = ["/tools", *(join(field, n) for n, item in enumerate(items_of(body)) if is_tool_item(item))]
     else:
         has_own_field = any(name in body for name in INSTRUCTION_FIELDS)
-        places = [*map(join, INSTRUCTION_FIELDS)] if has_own_field else [join(field, _first_message(body))]
+        places = [*map(join, INSTRUCTION_FIELDS)] if has_own_field else [join(field, first_message(body))]
     return any(
         not pointer or within(pointer, places) or (pointer == join(field) and not has_own_field)
         for pointer in unknown
@@ -46,13 +46,13 @@ def may_lack(part: str, body: JsonObject, unknown: Sequence[str]) -> bool:
 
 def instructions_item(body: JsonObject) -> int | None:
     """The position of the message that holds the instructions, in a body with no field for them."""
-    number = _first_message(body)
+    number = first_message(body)
     role = as_object(value_at(body, join(items_field(body), number))).get("role")
     has_own_field = any(map(body.get, INSTRUCTION_FIELDS))
     return number if role in ("system", "developer") and not has_own_field else None
 
 
-def _first_message(body: JsonObject) -> int:
+def first_message(body: JsonObject) -> int:
     return next((number for number, item in enumerate(items_of(body)) if not is_tool_item(item)), 0)
 
 

@@ -38,7 +38,7 @@ def layouts_differ(native: Side, mine: Side) -> bool:
     if not all(side.api == "responses" and side.body for side in (native, mine)):
         return False
     ours, theirs = (
-        (bool(side.body.get("instructions")), any(map(is_tool_item, items_of(side.body))))
+        (bool(side.body.get("instructions")), any(map(is_tool_item, items_of(side.body)[:2])))
         for side in (native, mine)
     )
     return ours != theirs

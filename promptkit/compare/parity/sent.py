@@ -11,13 +11,14 @@ from promptkit.compare.changes import Comparison
 from promptkit.compare.diff.selectors import Opened, Pending, open_rebuilt, rebuilt_requests
 from promptkit.compare.origins import Origins, ThreadOrigins
 from promptkit.compare.replay.captures import Capture, Judged, captures_in, judge_captures
-from promptkit.compare.replay.pairing import Courses
+from promptkit.compare.replay.pairing import Courses, has_failed
 from promptkit.compare.replay.report import Unjudged, Verdict
 from promptkit.compare.sides import Side
 from promptkit.reading import History, open_files
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
+from promptkit.records.wire import Wire
 from promptkit.wording.phrases import counted
 
 
@@ -25,14 +26,14 @@ from promptkit.wording.phrases import counted
 class Attempt:
     """A captured request in its thread."""
 
-    judged: Judged
+    wire: Wire
     verdict: Verdict
     thread: Thread
     number: int | None
     origins: Origins | None
 
     def side(self) -> Side:
-        return replace(Side.of_wire(self.judged.capture.wire_at(self.judged.position)), origins=self.origins)
+        return replace(Side.of_wire(self.wire), origins=self.origins)
 
 
 class SentRuns:
@@ -45,7 +46,7 @@ class SentRuns:
 
     def open(self, found: Found, sources: Sources, problems: Problems) -> Opened:
         saved = open_files(found, histories(), sources, problems)
-        judged = judge_captures(captures_in(found, problems), Courses(saved, search_all=True))
+        judged = judge_captures(captures_in(found), Courses(saved, search_all=True), problems)
         if not judged:
             return open_rebuilt(found, sources, problems)
         sides = [
@@ -102,7 +103,7 @@ def attempts_of(
             thread, number = captured.get(verdict.source, (thread, None))
         if thread:
             known = origins.setdefault(thread, ThreadOrigins(thread))
-            yield Attempt(each, verdict, thread, number, known.of_request(number) if number else None)
+            yield Attempt(each.wire, verdict, thread, number, known.of_request(number) if number else None)
 
 
 def _captured_places(
@@ -122,7 +123,7 @@ def _captured_places(
 def _without_retried(attempts: list[Attempt]) -> Iterator[Attempt]:
     """A failed attempt that was sent again unchanged is the same request, and the server's doing."""
     for attempt, following in zip(attempts, [*attempts[1:], None], strict=False):
-        if following and attempt.judged.has_failed:
+        if following and has_failed(attempt.wire):
             failed, again = attempt.side(), following.side()
             if failed.body and not any(
                 Comparison(failed.body, again.body, failed.api, (failed.held, again.held)).changes()

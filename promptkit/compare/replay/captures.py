@@ -2,21 +2,19 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import islice
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from promptkit.agents.discovery import Found
 from promptkit.capture.reader import read_wires
 from promptkit.compare.changes import TOO_DEEP
-from promptkit.compare.replay.pairing import UNJUDGED, Courses, Paired, Pairing, has_failed
+from promptkit.compare.replay.pairing import UNJUDGED, Courses, Paired, Pairing
 from promptkit.compare.replay.report import Unjudged, Verdict
 from promptkit.files.formats import CAPTURES, Format
-from promptkit.records.errors import InputError, Problems
-from promptkit.records.values import JsonObject, as_objects, value_hash
+from promptkit.records.errors import Problems
+from promptkit.records.values import as_objects, value_hash
 
 if TYPE_CHECKING:
     from promptkit.records.wire import Wire
@@ -30,122 +28,89 @@ _UNSAVED_NOTE = (
 )
 
 
-@dataclass
+@dataclass(frozen=True)
 class Capture:
-    """One file of captured traffic. Its wires are read again when needed, since all may not fit in memory."""
+    """One file of captured traffic."""
 
     format: str
     path: Path
-    problems: Problems
-    started: float = math.inf
-    _cursor: tuple[int, Iterator["Wire"]] | None = field(default=None, repr=False)
-
-    def wires(self) -> Iterator["Wire"]:
-        return read_wires(self.format, self.path, self.problems)
-
-    def wires_at(self, positions: set[int]) -> Iterator[tuple[int, "Wire"]]:
-        wires = islice(self.wires(), max(positions) + 1) if positions else ()
-        return ((position, wire) for position, wire in enumerate(wires) if position in positions)
-
-    def wire_at(self, position: int) -> "Wire":
-        """Reads on from the wire that was last asked for, so asking in order reads the file once."""
-        start, wires = self._cursor if self._cursor and self._cursor[0] <= position else (0, self.wires())
-        self._cursor = position + 1, wires
-        for wire in islice(wires, position - start, None):
-            return wire
-        raise InputError("has lost requests since it was first read", self.path)
-
-    def body_at(self, position: int) -> JsonObject:
-        return replace(self, _cursor=None).wire_at(position).body()
 
 
 @dataclass(frozen=True, slots=True)
 class Judged:
-    """What became of the wire at one position of a capture."""
+    """What became of one wire of a capture."""
 
     capture: Capture
-    position: int
+    wire: "Wire"
     result: Verdict | Unjudged
-    identity: Hashable
-    """The same for its request in any capture of the same traffic."""
-    has_failed: bool
-    sealed: str = ""
-    """The encrypted result of a compaction, which tells it where Codex's trace has no response id."""
 
 
-def captures_in(found: Found, problems: Problems) -> list[Capture]:
+def captures_in(found: Found) -> list[Capture]:
     return [
-        Capture(format, path, problems)
+        Capture(format, path)
         for format, paths in found.files.items()
         if format in CAPTURES or format == Format.JOURNAL
         for path in paths
     ]
 
 
-def judge_captures(captures: Sequence[Capture], courses: Courses) -> list[Judged]:
+def judge_captures(captures: Sequence[Capture], courses: Courses, problems: Problems) -> list[Judged]:
     """In capture order, with each format's files by their first request: trace folders have random names."""
-    judged = [(capture, _judge(capture, courses)) for capture in captures]
-    judged.sort(key=lambda pair: (list(Format).index(Format(pair[0].format)), pair[0].started))
-    return _merged([results for _, results in judged])
+    judged = [results for capture in captures if (results := _judge(capture, courses, problems))]
+    judged.sort(key=lambda results: (list(Format).index(Format(results[0].capture.format)), _start(results)))
+    return judged[0] if len(judged) == 1 else _merged(judged)
 
 
-def _judge(capture: Capture, courses: Courses) -> list[Judged]:
+def _start(results: list[Judged]) -> float:
+    return min((each.wire.time.timestamp() for each in results if each.wire.time), default=math.inf)
+
+
+def _judge(capture: Capture, courses: Courses, problems: Problems) -> list[Judged]:
     pairing = Pairing(courses)
     results: list[Judged] = []
-    waiting: set[int] = set()
-    for position, wire in enumerate(capture.wires()):
-        capture.started = min(capture.started, wire.time.timestamp() if wire.time else math.inf)
+    waiting: dict[int, Wire] = {}
+    for position, wire in enumerate(read_wires(capture.format, capture.path, problems)):
         try:
             paired = pairing.pair(position, wire)
-            results.append(_judged(capture, position, wire, paired, courses))
+            results.append(_judged(capture, wire, paired, courses))
         except RecursionError:
             unreadable = wire.model_copy(update={"unreadable": TOO_DEEP, "purpose": "turn"})
-            results.append(_judged(capture, position, unreadable, None, courses))
+            results.append(_judged(capture, unreadable, None, courses))
             continue
         # What got no output cannot be a turn in disguise.
         if not paired and (wire.purpose not in UNJUDGED or wire.output):
-            waiting.add(position)
-    for position, wire, paired in pairing.by_order(partial(capture.wires_at, waiting)):
-        results[position] = _judged(capture, position, wire, paired, courses)
+            waiting[position] = wire
+    for position, paired in pairing.by_order(waiting):
+        results[position] = _judged(capture, waiting[position], paired, courses)
     return results
 
 
-def _judged(capture: Capture, position: int, wire: "Wire", paired: Paired | None, courses: Courses) -> Judged:
+def _judged(capture: Capture, wire: "Wire", paired: Paired | None, courses: Courses) -> Judged:
     if not paired and wire.purpose in UNJUDGED:
         other = Unjudged(
             purpose=wire.purpose, thread=wire.thread, response_id=wire.response_id, source=wire.source
         )
-        return Judged(capture, position, other, _identity(wire), has_failed(wire))
+        return Judged(capture, wire, other)
     verdict = Verdict(
         verdict="unverifiable",
-        thread=wire.thread,
+        thread=paired.course.thread.info.id if paired else wire.thread,
+        index=paired.index if paired else None,
+        paired_by=paired.by if paired else None,
         response_id=wire.response_id,
         source=wire.source,
-        _read=partial(capture.body_at, position),
+        _read=wire.body,
     )
-    if paired:
-        verdict = replace(
-            verdict, thread=paired.course.thread.info.id, index=paired.index, paired_by=paired.by
-        )
-    if paired and (finding := paired.finding):
-        verdict = replace(
-            verdict,
-            verdict="differs" if finding.changes else "partial" if finding.unknown else "matched",
-            differences=finding.differences(paired.course.origins.of_request(paired.index)),
-            unknown=tuple(finding.unknown),
-            rules=tuple(sorted(finding.rules)),
-            notes=(*finding.notes, *finding.rebuilt.notes),
-        )
-    else:
-        verdict = replace(verdict, notes=(_why_unverifiable(capture, wire, courses),))
-    identity = (verdict.thread, verdict.index) if paired else _identity(wire)
-    results = (
-        item
-        for item in as_objects(list(wire.output))
-        if item.get("type") in ("compaction", "compaction_summary")
+    if not (paired and (finding := paired.finding)):
+        return Judged(capture, wire, replace(verdict, notes=(_why_unverifiable(capture, wire, courses),)))
+    verdict = replace(
+        verdict,
+        verdict="differs" if finding.changes else "partial" if finding.unknown else "matched",
+        differences=finding.differences(paired.course.origins.of_request(paired.index)),
+        unknown=tuple(finding.unknown),
+        rules=tuple(sorted(finding.rules)),
+        notes=(*finding.notes, *finding.rebuilt.notes),
     )
-    sealed = "".join(str(item.get("encrypted_content")) for item in results)
-    return Judged(capture, position, verdict, identity, has_failed(wire), sealed)
+    return Judged(capture, wire, verdict)
 
 
 def _why_unverifiable(capture: Capture, wire: "Wire", courses: Courses) -> str:
@@ -156,10 +121,21 @@ def _why_unverifiable(capture: Capture, wire: "Wire", courses: Courses) -> str:
     return _UNRECORDED_NOTE if capture.format == Format.JOURNAL and wire.request is None else _UNSAVED_NOTE
 
 
-def _identity(wire: "Wire") -> Hashable:
+def _identity(judged: Judged) -> Hashable:
+    """The same for one request in any capture of the same traffic."""
+    wire, result = judged.wire, judged.result
+    if isinstance(result, Verdict) and result.index:
+        return result.thread, result.index
     if wire.unreadable:
         return wire.source
     return wire.thread, wire.purpose, value_hash(wire.body() | {"client_metadata": None})
+
+
+def _sealed_result(wire: "Wire") -> str:
+    """The encrypted result of a compaction, which tells it where a trace has no response id."""
+    items = as_objects(list(wire.output))
+    results = (item for item in items if item.get("type") in ("compaction", "compaction_summary"))
+    return "".join(str(item.get("encrypted_content")) for item in results)
 
 
 def _merged(captures: list[list[Judged]]) -> list[Judged]:
@@ -170,9 +146,9 @@ def _merged(captures: list[list[Judged]]) -> list[Judged]:
         attempts: Counter[Hashable] = Counter()
         earlier = dict(by_response_id)
         for judged in results:
-            response = judged.result.thread, judged.sealed or judged.result.response_id
-            attempts[judged.identity] += 1
-            key = earlier.pop(response, (judged.identity, attempts[judged.identity]))
+            response = judged.result.thread, _sealed_result(judged.wire) or judged.result.response_id
+            attempts[identity := _identity(judged)] += 1
+            key = earlier.pop(response, (identity, attempts[identity]))
             if judged.result.response_id:
                 by_response_id.setdefault(response, key)
             if _weight(judged) > _weight(merged.setdefault(key, judged)):

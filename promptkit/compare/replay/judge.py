@@ -1,22 +1,21 @@
 """Judge one recorded request against one rebuilt request."""
 
-import operator
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
-from promptkit.apis.parts import items_field, items_of, same, value_at
+from promptkit.apis.parts import common_start, items_field, items_of, same, value_at
 from promptkit.compare.changes import Change, Comparison
 from promptkit.compare.origins import Origins
 from promptkit.compare.replay.report import Difference
-from promptkit.compare.rules import LOGGED_DIGEST, PINNED_HASH, SERVER_OUTPUTS
+from promptkit.compare.rules import LOGGED_DIGEST, PINNED_HASH
 from promptkit.compare.sides import Side, explained, is_unknown, link_of
 from promptkit.records.pointers import join, split, strings, within
 from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.thread import Thread
-from promptkit.records.values import Json, JsonObject, as_object, as_text, compact, loads, text_hash
+from promptkit.records.values import Json, JsonObject, as_object, as_text, compact, text_hash
 from promptkit.secrets.placeholders import holds_placeholder
 
 if TYPE_CHECKING:
@@ -70,26 +69,25 @@ class Judge:
     """Judges the requests of one capture, in order."""
 
     def __init__(self) -> None:
-        self._redacted = False
-        self._equal: tuple[list[Json], list[Json], set[str]] = ([], [], set())
-
-    def notice(self, wire: "Wire") -> None:
-        """Look at each wire once, so that only captures with a placeholder are searched for them."""
-        texts = (wire.text, compact(wire.output).decode() if wire.api == "responses" else "")
-        self._redacted = self._redacted or any(map(holds_placeholder, texts))
+        self._last: dict[Thread, Comparison] = {}
+        """Each thread's last comparison in which the items were equal. The next request repeats them."""
+        self._redacted: dict[Thread, _Redacted] = defaultdict(_Redacted)
 
     def judge(self, thread: Thread, index: int, wire: "Wire", sent: Side, *, quick: bool = False) -> Finding:
         """Hold a wire, read as `sent`, against a request. A `quick` finding stops at the first difference."""
         finding = _prepared(thread, index, wire, sent)
         meant, sent = finding.meant, finding.sent
-        ours, theirs = items_of(meant.body), items_of(sent.body)
         comparison = Comparison(
             _with_assumed_parents(finding), sent.body, wire.api, (0, sent.held), is_one_rebuilt=True
         )
-        if sent.held and _starts_with(ours, self._equal[0]) and _starts_with(theirs, self._equal[1]):
-            # A delta shares these very objects with the request before it, which keeps long chains linear.
-            comparison.settled = len(self._equal[0]), len(self._equal[1])
-            comparison.rules |= self._equal[2]
+        if last := self._last.get(thread):
+            kept = min(
+                common_start(items_of(meant.body), items_of(last.first)),
+                common_start(items_of(sent.body), items_of(last.second)),
+            )
+            if min(kept, last.held[1]) > sent.held:  # what was excused as the server's copy is so no longer
+                kept = sent.held
+            comparison.skip((kept, kept), last)
         items_equal, additions = True, Counter[str]()
         for change in comparison.changes():
             items_equal = items_equal and split(change.pointer)[0] != items_field(sent.body)
@@ -99,12 +97,11 @@ class Judge:
                     return finding
             if change.kind == "added":
                 additions[change.pointer] += 1
-        if items_equal and sent.held:
-            self._equal = (ours[: sent.held], theirs[: sent.held], comparison.rules & {SERVER_OUTPUTS.name})
+        if items_equal:
+            self._last[thread] = comparison
         finding.rules |= comparison.rules | sent.rules
-        if self._redacted:
-            compared = {name: value for name, value in sent.body.items() if name in meant.body}
-            finding.leave_open(redacted_places(compared), _REDACTED_NOTE)
+        compared = {name: value for name, value in sent.body.items() if name in meant.body}
+        finding.leave_open(self._redacted[thread].places_in(compared), _REDACTED_NOTE)
         if wire.withheld:
             _settle_withheld(finding, thread)
         if any(within(change.pointer, finding.rebuilt.probed) for change in finding.changes):
@@ -112,7 +109,26 @@ class Judge:
         return finding
 
 
+class _Redacted:
+    """Finds the redacted texts of one request after another, and searches what they repeat only once."""
+
+    def __init__(self) -> None:
+        self._items: list[Json] = []
+        self._in_items: list[tuple[int, str]] = []
+
+    def places_in(self, body: JsonObject) -> list[str]:
+        name, items = items_field(body), items_of(body)
+        kept = common_start(items, self._items)
+        self._items, self._in_items = items, [found for found in self._in_items if found[0] < kept]
+        for index, item in enumerate(items[kept:], kept):
+            self._in_items += [(index, join(name, index) + place) for place in redacted_places(item)]
+        fields = body | {name: None} if items else body
+        return [*redacted_places(fields), *(place for _, place in self._in_items)]
+
+
 def redacted_places(value: Json) -> list[str]:
+    if not holds_placeholder(compact(value).decode()):
+        return []
     return [pointer for pointer, text in strings(value) if holds_placeholder(text)]
 
 
@@ -121,7 +137,7 @@ def _prepared(thread: Thread, index: int, wire: "Wire", sent: Side) -> Finding:
     meant = Side.of_rebuilt(rebuilt)
     finding = Finding(rebuilt, meant, sent.beside(meant), list(rebuilt.unknown))
     if link_of(rebuilt.body):  # the runtime meant a delta, so compare deltas
-        finding.sent = Side(loads(wire.text))
+        finding.sent = Side(wire.as_sent())
     elif wire.carried is None:
         _borrow_missing_start(finding)
     return finding
@@ -247,7 +263,3 @@ def _with_assumed_parents(finding: Finding) -> JsonObject:
         if rest and body.get(name) is None and as_object(finding.sent.body.get(name)):
             body = {**body, name: {}}
     return body
-
-
-def _starts_with(items: list[Json], start: list[Json]) -> bool:
-    return len(items) >= len(start) and all(map(operator.is_, items, start))

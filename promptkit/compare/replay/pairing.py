@@ -6,7 +6,7 @@ history accounts for any number of failed attempts, and then for one answer.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from functools import cached_property
@@ -131,7 +131,6 @@ class Pairing:
 
     def pair(self, position: int, wire: "Wire") -> Paired | None:
         """Pair a wire by an id, or with a request that it equals."""
-        self._judge.notice(wire)
         if known := self._by_id(wire):
             course, index, by = known
             return self._place(position, wire, self._judged(course, index, by, wire))
@@ -147,11 +146,9 @@ class Pairing:
                         return self._place(position, wire, paired)
         return None
 
-    def by_order(
-        self, unpaired: Callable[[], Iterator[tuple[int, "Wire"]]]
-    ) -> Iterator[tuple[int, "Wire", Paired]]:
-        """Pair the wires that equal no request, the likeliest pairs first. `unpaired` is read twice."""
-        offers = [offer for position, wire in unpaired() for offer in self._offers(position, wire)]
+    def by_order(self, unpaired: Mapping[int, "Wire"]) -> Iterator[tuple[int, Paired]]:
+        """Pair the wires that equal no request, by their positions. The likeliest pairs go first."""
+        offers = [offer for position, wire in unpaired.items() for offer in self._offers(position, wire)]
         chosen: dict[int, _Offer] = {}
         for offer in sorted(offers, key=lambda offer: -offer.likeness):
             answered = self._progress[offer.course].answered
@@ -159,9 +156,8 @@ class Pairing:
                 chosen[offer.position] = offer
                 if not offer.failed:
                     answered[offer.index] = offer.position
-        for position, wire in unpaired() if chosen else ():
-            if taken := chosen.get(position):
-                yield position, wire, self._judged(taken.course, taken.index, "order", wire)
+        for position, offer in sorted(chosen.items()):
+            yield position, self._judged(offer.course, offer.index, "order", unpaired[position])
 
     def _judged(self, course: Course, index: int, by: PairedBy, wire: "Wire") -> Paired:
         finding = (

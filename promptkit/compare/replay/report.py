@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
@@ -71,10 +72,10 @@ class Verdict:
     _read: Callable[[], JsonObject] | None = field(default=None, repr=False, compare=False)
 
     def recorded(self) -> JsonObject:
-        """The body that was sent, read again from the capture."""
+        """The body that was sent."""
         if self._read is None:
             raise InputError("this request was checked against its digest, and no capture holds its body")
-        return self._read()
+        return deepcopy(self._read())
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -54,7 +54,7 @@ def replay_reporting(
 
         capture, history = history or EXAMPLE, None
     found = find(capture, problems)
-    captures = captures_in(found, problems)
+    captures = captures_in(found)
     if not captures:
         digests = check_digests(open_files(found, frozenset(agents()), sources, problems))
         if not digests:
@@ -62,7 +62,7 @@ def replay_reporting(
         return Report(requests=digests, problems=tuple(problems))
     courses = _evidence(found, history, sources, problems)
     with refusing_deep_nesting(capture):
-        results = [judged.result for judged in judge_captures(captures, courses)]
+        results = [judged.result for judged in judge_captures(captures, courses, problems)]
     requests = tuple(result for result in results if isinstance(result, Verdict))
     other = tuple(result for result in results if isinstance(result, Unjudged))
     if not requests and not other:
