@@ -131,7 +131,7 @@ class Traffic:
             return f"HTTP status {exchange.status}" if (exchange.status or 0) >= 400 else None
         # A server may quote the key that it refuses, so the masker must know the request's.
         self._masker.headers(exchange.headers)
-        self._masker.url(exchange.url)
+        self._masker.request_url(exchange.url)
         return self._masker.text(exchange.reply.error)
 
     def _take_failure(self, thread: str | None, body: JsonObject) -> Wire | None:

@@ -183,6 +183,9 @@ def _excuse(change: Change, earlier: int, finding: Finding) -> bool:
     if lists := _lists_with_unseen_tool(change, finding):
         finding.leave_open(lists, _UNSEEN_NOTE)
         return True
+    if possible := [pointer for pointer in rebuilt.could_hold if _could_hold(pointer, change, finding)]:
+        finding.leave_open(possible, _ASSUMED_NOTE)
+        return True
     if change.kind == "changed" and redacted_places([change.before, change.after]):
         finding.leave_open([change.pointer], _REDACTED_NOTE)
         return True
@@ -215,8 +218,18 @@ def _allows(pointer: str, change: Change, earlier: int, finding: Finding) -> boo
     others = _others(alternatives[pointer])
     if change.pointer == pointer and change.kind in ("removed", "moved"):
         return change.kind == "removed" and None in others
-    place = join(*split(change.new_pointer)[: len(split(pointer))])  # items before it may have gone
-    return any(same(other, value_at(finding.sent.body, place)) for other in others if other is not None)
+    return any(same(other, _sent_at(pointer, change, finding)) for other in others if other is not None)
+
+
+def _could_hold(pointer: str, change: Change, finding: Finding) -> bool:
+    if not within(change.pointer, [pointer]):
+        return False
+    return finding.rebuilt.could_hold[pointer](_sent_at(pointer, change, finding))
+
+
+def _sent_at(pointer: str, change: Change, finding: Finding) -> Json:
+    """What the capture holds at a rebuilt place around a change. Items before it may have gone."""
+    return value_at(finding.sent.body, join(*split(change.new_pointer)[: len(split(pointer))]))
 
 
 def _others(alternative: Json) -> tuple[Json, ...]:
