@@ -5,7 +5,6 @@ from collections.abc import Hashable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain, count
 from pathlib import Path
 
 from promptkit.agents.agent import Sender
@@ -20,7 +19,7 @@ from promptkit.records.pointers import resolve
 from promptkit.records.rebuilt import ITEMS_KEY, Rebuilt, RequestInfo
 from promptkit.records.sources import Sources
 from promptkit.records.text import Origin, Span
-from promptkit.records.thread import Thread, ThreadInfo
+from promptkit.records.thread import Thread, ThreadInfo, unused_id
 from promptkit.records.transcript import Entry
 from promptkit.records.usage import cache_miss_of, extra_usage, priced_by, web_searches
 from promptkit.records.values import JsonObject, as_object, compact
@@ -40,8 +39,8 @@ def open_threads(format: str, paths: Sequence[Path], sources: Sources, problems:
                 if own[identity] > earlier[identity]:  # otherwise this file is a copy of another
                     # Each runtime chooses its own names, so those of two journals may clash.
                     if format == Format.JOURNAL and sender.agent == "sdk":
-                        parent = sender.parent and _unused(sender.parent, taken)
-                        id, sender = _unused(id, taken), replace(sender, parent=parent)
+                        parent = sender.parent and unused_id(sender.parent, taken)
+                        id, sender = unused_id(id, taken), replace(sender, parent=parent)
                     if id not in threads:
                         threads[id] = CapturedThread(_info(id, format, sender, wire))
                     threads[id].add(wire, path)
@@ -231,10 +230,6 @@ def _by_thread(format: str, path: Path, problems: Problems) -> Iterator[tuple[st
         sender, first = early[0]
         id = sender.thread or grouping.new_id(first)
         yield from ((id, sender, wire) for _, wire in early)
-
-
-def _unused(name: str, taken: set[str]) -> str:
-    return next(id for id in chain([name], (f"{name}@{n}" for n in count(2))) if id not in taken)
 
 
 def _is_in_conversation(wire: Wire) -> bool:

@@ -32,6 +32,16 @@ def resolve(value: Json, pointer: str) -> Json:
     return value
 
 
+def replaced(value: Json, pointer: str, new: Json) -> Json:
+    """A value with another at a place. Only the containers that lead there are copied."""
+    if not pointer:
+        return new
+    first, *rest = split(pointer)
+    key, copy = int(first) if isinstance(value, list) else first, value.copy()
+    copy[key] = replaced(value[key], join(*rest), new)
+    return copy
+
+
 def within(pointer: str, parents: Iterable[str]) -> bool:
     """Whether a pointer is one of `parents` or lies below one."""
     return any(pointer == parent or pointer.startswith(parent + "/") for parent in parents)

@@ -160,3 +160,12 @@ def test_a_request_that_cannot_be_read_is_unverifiable(replay, response_id, inde
     report = replay([*answered(1), cut, *answered(3)], InventedThread(BODIES[:3], facts=WITH_IDS))
     assert outcome(report) == [(1, "matched"), (index, "unverifiable"), (3, "matched")]
     assert "entry 2 cannot be read" in report.requests[1].notes[0]
+
+
+def test_a_turn_that_history_lost_does_not_take_the_place_of_a_compaction_with_an_unknown_prompt(replay):
+    facts, unknown = {1: {"purpose": "compaction"}}, ("/input/1/content/0/text",)
+    thread = InventedThread([body("a", message(None))], facts=facts, unknown=unknown)
+    compaction = posted(body("a", "Sum up."))
+    compaction["request"]["url"] += "/compact"
+    report = replay([posted(body("a", "Undone.")), compaction], thread)
+    assert [request.verdict for request in report.requests] == ["unverifiable", "partial"]

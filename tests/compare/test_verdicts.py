@@ -123,6 +123,18 @@ def test_an_assumed_value_with_one_alternative_excuses_no_third(judge, sent, ver
     assert judge(body(instructions="short"), body(instructions=sent), **gaps).verdict == verdict
 
 
+@pytest.mark.parametrize(("name", "verdict"), [("Read", "partial"), ("READ", "differs")])
+def test_an_alternative_is_known_under_a_cache_marker_and_as_a_tool_s_name(judge, name, verdict):
+    first, own = ({"type": "text", "text": text} for text in ("First.", "Own."))
+    others = {"/system": [first, own], "/tools/0/name": "Read"}
+    rebuilt = {"system": [own], "tools": [{"name": "read"}], "messages": []}
+    sent = rebuilt | {
+        "system": [first | {"cache_control": {"type": "ephemeral"}}, own],
+        "tools": [{"name": name}],
+    }
+    assert judge(rebuilt, sent, assumed=tuple(others), alternatives=others).verdict == verdict
+
+
 def test_an_unknown_text_is_verified_by_its_pinned_hash(judge):
     pointer = "/input/1/content/0/text"
     gaps = {"unknown": (pointer,), "hashes": {pointer: text_hash("Summarise.")}}

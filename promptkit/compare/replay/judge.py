@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
-from promptkit.apis.parts import common_start, items_field, items_of, same, value_at
+from promptkit.apis.parts import common_start, items_field, items_of, same, value_at, without_cache_markers
 from promptkit.compare.changes import Change, Comparison
 from promptkit.compare.origins import Origins
 from promptkit.compare.replay.report import Difference
 from promptkit.compare.rules import LOGGED_DIGEST, PINNED_HASH
 from promptkit.compare.sides import Side, explained, is_unknown, link_of
-from promptkit.records.pointers import join, split, strings, within
+from promptkit.records.pointers import join, replaced, split, strings, within
 from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.thread import Thread
 from promptkit.records.values import Json, JsonObject, as_object, as_text, compact, text_hash
@@ -140,7 +140,24 @@ def _prepared(thread: Thread, index: int, wire: "Wire", sent: Side) -> Finding:
         finding.sent = Side(wire.as_sent())
     elif wire.carried is None:
         _borrow_missing_start(finding)
+    _take_alternatives(finding)
     return finding
+
+
+def _take_alternatives(finding: Finding) -> None:
+    """Where the capture holds an assumed place's other value, use that, so that the lists line up."""
+    for pointer, alternative in finding.rebuilt.alternatives.items():
+        own, sent = (_unmarked(value_at(side.body, pointer)) for side in (finding.meant, finding.sent))
+        if own is None or sent is None or same(own, sent):
+            continue
+        for other in _others(alternative):
+            if same(_unmarked(other), sent):
+                finding.meant = replace(finding.meant, body=replaced(finding.meant.body, pointer, other))
+                finding.leave_open([pointer], _ASSUMED_NOTE)
+
+
+def _unmarked(value: Json) -> Json:
+    return list(map(without_cache_markers, value)) if isinstance(value, list) else value
 
 
 def _borrow_missing_start(finding: Finding) -> None:

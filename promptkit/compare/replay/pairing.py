@@ -5,6 +5,7 @@ neighbours are placed, and may then take only a request that lies free between t
 history accounts for any number of failed attempts, and then for one answer.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -42,6 +43,10 @@ class Course:
         return [request.response_id for request in self.thread.requests()]
 
     @cached_property
+    def purposes(self) -> list[str]:
+        return [request.purpose for request in self.thread.requests()]
+
+    @cached_property
     def by_response_id(self) -> dict[str | None, list[int]]:
         """Some gateways give several responses one id."""
         found = defaultdict(list)
@@ -62,12 +67,13 @@ class Courses:
 
     def __init__(self, threads: Sequence[Thread], *, search_all: bool) -> None:
         self.by_id = {thread.info.id: Course(thread) for thread in threads if thread.basis == "history"}
-        # Journals may share a thread name, in which case the later threads are called NAME@2 and so on.
+        # Journals may share a thread name, in which case the later threads are called NAME~2 and so on.
         self._by_file: dict[tuple[str, str | None], Course] = {
-            (course.thread.info.paths[0], id.rpartition("@")[0]): course
+            (course.thread.info.paths[0], renamed[1]): course
             for id, course in self.by_id.items()
-            if "@" in id
+            if (renamed := re.fullmatch(r"(.*)[@~]\d+", id))
         }
+        self._by_file |= {(course.thread.info.paths[0], id): course for id, course in self.by_id.items()}
         self._search_all = search_all
         self._children: dict[str | None, list[Course]] = defaultdict(list)
         for course in self.by_id.values():
@@ -141,7 +147,7 @@ class Pairing:
             for index in self._worth_trying(course, len(items_of(sent.body))):
                 if self._is_open(course, index, wire):
                     finding = self._judge.judge(course.thread, index, wire, sent, quick=True)
-                    if not finding.changes:
+                    if not finding.changes and not _only_resembles_compaction(course, index, wire, finding):
                         paired = Paired(course, index, "content", finding)
                         return self._place(position, wire, paired)
         return None
@@ -231,6 +237,12 @@ class Pairing:
             progress.answered[paired.index] = position
             progress.has_reply = bool(wire.response_id or wire.output)
         return paired
+
+
+def _only_resembles_compaction(course: Course, index: int, wire: "Wire", finding: Finding) -> bool:
+    """A compaction whose prompt is unknown equals any turn at its place, so it waits for its own wire."""
+    is_turn = wire.thread is not None and wire.purpose == "turn"
+    return is_turn and bool(finding.unknown) and course.purposes[index - 1] == "compaction"
 
 
 def has_failed(wire: "Wire") -> bool:
