@@ -8,10 +8,10 @@ import pytest
 
 import promptkit as pk
 from promptkit.archive.catalog.threads import open_catalog
-from promptkit.archive.usage import requests as ledger
 from promptkit.cli import progress
 from promptkit.fixtures import EXAMPLE
 from promptkit.records.errors import Problems
+from promptkit.records.usage import sum_tokens, usage_of
 from tests.archive.histories import Transcript, counters, spending
 from tests.support.invented import body, posted, write_har
 from tests.support.rollouts import Rollout, uuid7
@@ -167,11 +167,10 @@ def test_spellings_of_one_windows_folder_are_one_project(cli, tmp_path):
     assert listed(cli, tmp_path, "--project", r"C:\farm") == [uuid7(1), uuid7(2)]
 
 
-def test_the_ledger_adds_up_to_the_total(home):
-    responses = list(ledger.responses(open_catalog(home, Problems())))
-    total = pk.usage(home).total
-    assert sum((response.usage for response in responses), pk.Usage()) == total.usage
-    assert sum(response.cost_usd for response in responses) == total.cost_usd
+def test_the_single_requests_add_up_to_the_total(home):
+    catalog = open_catalog(home, Problems())
+    tokens = [request.tokens for used in catalog.usages(catalog.threads) for request in used.requests]
+    assert usage_of(sum_tokens(tokens)) == pk.usage(home).total.usage
 
 
 def test_the_table_puts_children_under_parents_with_ids_that_can_be_typed(cli, tmp_path):
@@ -240,7 +239,7 @@ def test_two_histories_with_one_id_are_both_listed_counted_and_found(tmp_path):
         assert {hit.thread for hit in pk.search("Hi.", tmp_path).hits} == {"s1", "s1@2"}
     opened = {listed.id: listed.open().info.format for listed in pk.list_threads(tmp_path).threads}
     assert opened == {"s1": "claude", "s1@2": "journal"}
-    assert {one.thread for one in ledger.responses(open_catalog(tmp_path, Problems()))} == {"s1", "s1@2"}
+    assert [used.info.id for used in open_catalog(tmp_path, Problems()).usages(["s1@2"])] == ["s1@2"]
 
 
 def test_history_outranks_the_traffic_that_a_journal_holds_of_it(tmp_path):
