@@ -5,20 +5,23 @@ never changes. A new layout is a new version.
 """
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+
+import msgspec
 
 from promptkit.framing.checks import check_item, check_pairing, check_tool, without_empty_foreign_fields
 from promptkit.framing.codex import native_body
 from promptkit.framing.items import append_item
 from promptkit.framing.plain import flatten
 from promptkit.framing.tools import tool_for
-from promptkit.records.errors import InputError, UnsupportedError
+from promptkit.records.errors import InputError, PromptkitError, UnsupportedError
 from promptkit.records.pointers import join, split
 from promptkit.records.rebuilt import ITEMS_KEY, Api
 from promptkit.records.request import Request
 from promptkit.records.sdk_objects import sdk_json
 from promptkit.records.text import Text
-from promptkit.records.values import Json, JsonObject, as_object, as_text
+from promptkit.records.values import Json, JsonObject, as_object, as_text, compact, loads
 
 CALL_OPTIONS = ("extra_headers", "extra_query", "timeout", "user_profile_id", "workspace_id")
 """Arguments that the official SDKs keep out of the body. They may hold credentials."""
@@ -49,6 +52,47 @@ def frame(request: Request) -> Framed:
     Raises UnsupportedError for an unknown framing, or for a tool or item that its API cannot express.
     """
     return _lay_out(tidied(request), checked=True)
+
+
+class GrowingBody:
+    """Gives `frame(request).body` for each request of one conversation, checking only the items it adds."""
+
+    def __init__(self) -> None:
+        self._known = _KnownItems()
+
+    def of(self, request: Request) -> JsonObject:
+        with suppress(TypeError, ValueError, PromptkitError):  # `frame` then says what is wrong, and where
+            if body := self._extended(request):
+                return body
+        return frame(request).body
+
+    def _extended(self, request: Request) -> JsonObject | None:
+        """None unless the request adds items, and the framing keeps all of its items as they are."""
+        key, known = ITEMS_KEY[api_of(request)], self._known
+        if known.given != _fingerprint(request, known.count):
+            known = _KnownItems()
+        rest = tidied(request.model_copy(update={"input": request.input[known.count :]}))
+        body, new = frame(rest).body, flatten(rest.input)[0]
+        if not new or body[key][-len(new) :] != new:
+            return None
+        items = loads(known.framed) + new
+        self._known = _KnownItems(len(items), _fingerprint(request, len(items)), compact(items))
+        body[key][-len(new) :] = items
+        return body
+
+
+@dataclass(frozen=True, slots=True)
+class _KnownItems:
+    """Items that have passed the checks. They are kept as JSON, since a runtime may change its own."""
+
+    count: int = 0
+    given: bytes = b""
+    framed: bytes = b"[]"
+
+
+def _fingerprint(request: Request, count: int) -> bytes:
+    first_items = [request.model, request.framing, request.input[:count]]
+    return msgspec.json.encode(first_items, enc_hook=lambda value: flatten(value)[0])
 
 
 def lay_out(request: Request) -> Framed:

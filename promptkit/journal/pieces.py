@@ -7,8 +7,10 @@ string is followed as it was last time, the cut is already known, and neither sc
 """
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from graphlib import CycleError, TopologicalSorter
 from zlib import crc32
@@ -16,15 +18,34 @@ from zlib import crc32
 from promptkit.records.values import text_hash
 
 Pieces = dict[str, str | list[str]]
+_Cut = tuple[str, str | list[str], int]
+"""A piece's name, the piece, and the offset at which it ends in its text."""
 
 MAX_BODY_CHARACTERS = 512 << 20
 
 _MARK = re.compile(r'"[,}\]]|[}\]],|\\n')  # the end of a JSON value, or of a line within a string
 _USUAL_LENGTH, _MAX_LENGTH = 256, 2048
+_BLOCK = 1024
 _NAME_DIGITS = 16
 _MIN_GROUP, _MAX_GROUP = 2, 16
 _GROUP_ENDINGS = "0123"
 _KEPT_GROUPS, _KEPT_LENGTH = 2048, 8192  # joined groups, which the next body mostly repeats
+
+
+@dataclass(frozen=True, slots=True)
+class _Level:
+    """One level of a text's tree: the names of its pieces, and the offset at which each ends."""
+
+    names: list[str]
+    ends: list[int]
+
+    def before(self, offset: int) -> "_Level":
+        count = bisect_left(self.ends, offset)
+        return _Level(self.names[:count], self.ends[:count])
+
+    @property
+    def end(self) -> int:
+        return self.ends[-1] if self.ends else 0
 
 
 class PieceStore:
@@ -35,6 +56,8 @@ class PieceStore:
         self._sizes: dict[str, int] = {}
         self._next: dict[str, tuple[str, str]] = {}
         """By a string's name, the name and text of the string that last came after it."""
+        self._last: tuple[str, list[_Level]] = ("", [])
+        """The text that was split last, with the levels of its tree from the strings up."""
         self._kept = lru_cache(_KEPT_GROUPS)(partial(_joined, self._pieces))
 
     def define(self, pieces: Pieces) -> None:
@@ -59,17 +82,28 @@ class PieceStore:
 
     def split(self, text: str) -> tuple[str, Pieces]:
         """The name of a whole text, and those of its pieces that are not defined yet."""
+        last_text, last_levels = self._last
+        if last_levels and last_levels[-1].names[0] not in self._pieces:
+            last_levels = []
+        # A cut may depend on the characters that follow it.
+        unchanged = _shared_length(text, last_text) - 2 * _USUAL_LENGTH
         new: Pieces = {}
-
-        def note(name: str, piece: str | list[str]) -> str:
-            if name not in self._pieces:
-                new[name] = piece
-            return name
-
-        names = [note(name, string) for name, string in self._strings(text)]
-        while len(names) > 1:
-            names = [note(_name(group), group) for group in _groups(names)]
-        return names[0], new
+        levels: list[_Level] = []
+        while not levels or len(levels[-1].names) > 1:
+            level = (
+                last_levels[len(levels)].before(unchanged)
+                if len(levels) < len(last_levels)
+                else _Level([], [])
+            )
+            rest = _groups(levels[-1], level.end) if levels else self._strings(text, level)
+            for name, piece, end in rest:
+                level.names.append(name)
+                level.ends.append(end)
+                if name not in self._pieces:
+                    new[name] = piece
+            levels.append(level)
+        self._last = text, levels
+        return levels[-1].names[0], new
 
     def join(self, name: str) -> str:
         """The text of a piece. Raises ValueError if it is undefined or too large."""
@@ -89,21 +123,21 @@ class PieceStore:
                 pending += reversed(piece)
         return "".join(strings)
 
-    def _strings(self, text: str) -> Iterator[tuple[str, str]]:
-        """The text as named strings, of which there is at least one."""
-        previous, position = "", 0
+    def _strings(self, text: str, known: _Level) -> Iterator[_Cut]:
+        """The text after the strings that are known. Even an empty text has one."""
+        previous, position = known.names[-1] if known.names else "", known.end
         while position < len(text) or not previous:
-            known = self._next.get(previous)
-            if known and text.startswith(known[1], position):
-                name, string = known
+            usual = self._next.get(previous)
+            if usual and text.startswith(usual[1], position):
+                name, string = usual
             else:
                 end, is_settled = _next_cut(text, position)
                 string = text[position:end]
                 name = _name(string)
                 if is_settled:
                     self._next[previous] = name, string
-            yield name, string
             previous, position = name, position + len(string)
+            yield name, string, position
 
 
 def _joined(pieces: Pieces, name: str) -> str:
@@ -141,12 +175,21 @@ def _next_cut(text: str, cut: int) -> tuple[int, bool]:
     return (mark.end(), True) if mark else (len(text), False)
 
 
-def _groups(names: list[str]) -> Iterator[list[str]]:
+def _groups(members: _Level, start: int) -> Iterator[_Cut]:
+    """The groups of the members that end after offset `start`."""
     group: list[str] = []
-    for name in names:
+    for place in range(bisect_right(members.ends, start), len(members.names)):
+        name = members.names[place]
         group.append(name)
-        if len(group) == _MAX_GROUP or (len(group) >= _MIN_GROUP and name[-1] in _GROUP_ENDINGS):
-            yield group
+        is_full = len(group) == _MAX_GROUP or (len(group) >= _MIN_GROUP and name[-1] in _GROUP_ENDINGS)
+        if is_full or place == len(members.names) - 1:
+            yield _name(group), group, members.ends[place]
             group = []
-    if group:
-        yield group
+
+
+def _shared_length(text: str, other: str) -> int:
+    """How far two texts begin alike, to within a block."""
+    length = 0
+    while (block := other[length : length + _BLOCK]) and text.startswith(block, length):
+        length += len(block)
+    return length

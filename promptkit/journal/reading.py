@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import TypeVar
 
 import msgspec
@@ -33,7 +33,7 @@ def read_header(path: StrPath) -> Header:
         raise InputError(f"is a journal of version {version!r}; this promptkit reads {VERSION}", path, line)
     try:
         return typed(first | {"promptkit_journal": VERSION}, Header)
-    except (msgspec.ValidationError, UnicodeError, RecursionError) as error:
+    except ValueError as error:
         raise InputError(f"the journal's header is invalid: {error}", path, line) from None
 
 
@@ -69,21 +69,23 @@ def of_side(
         elif issubclass(shape, side):
             try:
                 yield line, typed(record, shape)
-            except (msgspec.ValidationError, UnicodeError, RecursionError) as error:
+            except ValueError as error:
                 problems.add(f"skipped an invalid {name} record: {error}", path, line)
     problems.count_unknown(path, unknown)
 
 
 def typed(record: JsonObject, shape: type[Shape]) -> Shape:
-    """A record as its class. Raises msgspec.ValidationError if it does not fit."""
+    """A record as its class. Raises ValueError if it does not fit."""
     usage = as_object(record.get("usage"))
     if "usage" in record and None in (usage.get("input"), usage.get("output")):
         record = record | {"usage": None}  # a provider's own object, say: unknown, and not zero
     # Not strict, since JSON Schema counts 1.0 as an integer.
     try:
-        return msgspec.convert(record, shape, strict=False)
-    except msgspec.ValidationError:
+        with suppress(msgspec.ValidationError):
+            return msgspec.convert(record, shape, strict=False)
         return msgspec.convert(_without_nulls(record), shape, strict=False)
+    except (msgspec.ValidationError, RecursionError) as error:
+        raise ValueError(error) from None
 
 
 def _without_nulls(value: Json) -> Json:

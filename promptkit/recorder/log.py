@@ -26,7 +26,8 @@ from promptkit.secrets.masking import Masker
 _SHARED_BYTES = 512
 """Parts this large are stored once and then repeated by hash."""
 
-_BUSY_THREADS = 16
+BUSY_THREADS = 16
+"""For this many threads the last request is remembered, so that only what the next one adds is worked on."""
 
 _logger = logging.getLogger("promptkit")
 
@@ -103,7 +104,7 @@ class Log:
         if self.masker.traffic(unseen) is not unseen:
             return self.masker.traffic_text(text)
         self._clean_items[thread] = items
-        if len(self._clean_items) > _BUSY_THREADS:
+        if len(self._clean_items) > BUSY_THREADS:
             del self._clean_items[next(iter(self._clean_items))]
         return text
 

@@ -5,15 +5,16 @@ import os
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Any, Protocol, Self, overload
 
 from promptkit.apis.replies import parse_reply
-from promptkit.framing.layouts import api_of, frame
+from promptkit.framing.layouts import GrowingBody, api_of
 from promptkit.framing.plain import flatten
 from promptkit.journal.records import Header, Purpose, ResponseEnded, ThreadStart
 from promptkit.recorder.attempts import Call, begin_attempt
 from promptkit.recorder.hooks import Hooks
-from promptkit.recorder.log import Log
+from promptkit.recorder.log import BUSY_THREADS, Log
 from promptkit.recorder.names import Scope
 from promptkit.recorder.sockets import AsyncRecordedSocket, RecordedSocket
 from promptkit.recorder.thread import RecordedThread, start_thread
@@ -47,6 +48,7 @@ class Recorder:
         # A list, emptied when its block ends, since a task started in the block keeps the variable.
         self._sending: ContextVar[list[Call] | None] = ContextVar("sending", default=None)
         self._scope: ContextVar[Scope | None] = ContextVar("scope", default=None)
+        self._bodies = lru_cache(BUSY_THREADS)(lambda conversation: GrowingBody())
         self._hooks = Hooks(self._log, lambda: next(iter(self._sending.get() or ()), None), self._scope.get)
 
     @property
@@ -85,12 +87,13 @@ class Recorder:
         self, request: Request, *, thread: RecordedThread | None = None, purpose: Purpose = "turn"
     ) -> Iterator[dict[str, Any]]:
         """Record a request and give its body. What the hooks see in the block, retries too, is tied to it."""
-        framed = frame(request)
-        call = self._begin(request, framed.api, thread, purpose)
+        self._check_own(thread)
+        body = self._bodies(thread.id if thread else self._scope.get()).of(request)
+        call = self._begin(request, api_of(request), thread, purpose)
         current = [call] if call else []
         token = self._sending.set(current)
         try:
-            yield framed.body
+            yield body
         except BaseException as error:
             if call and not (call.answered or call.failed):
                 with self._log.guarding("a failed request"):

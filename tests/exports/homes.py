@@ -45,6 +45,8 @@ def write_session(folder, session, lines, *, agent=None, inherits=0):
         facts = {"timestamp": time, "cwd": "/repo", "version": "2.1.0"} | (
             {"agentId": agent} if agent else {}
         )
+        if number < inherits:
+            facts["forkedFrom"] = {"sessionId": ROOT, "messageUuid": uuid}
         records.append(place | facts | line)
         parent = uuid
     path.write_text("".join(json.dumps(record) + "\n" for record in records), encoding="utf-8")

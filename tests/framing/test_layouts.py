@@ -1,4 +1,6 @@
 import copy
+import json
+import random
 
 import pytest
 from anthropic.types import ToolUseBlock
@@ -8,6 +10,7 @@ from openai.types.chat.completion_create_params import CompletionCreateParamsNon
 from openai.types.responses.response_create_params import ResponseCreateParamsNonStreaming
 
 from promptkit import InputError, Origin, Request, Text, UnsupportedError, frame
+from promptkit.framing.layouts import GrowingBody
 from promptkit.records.pointers import resolve
 from tests.framing.sdk_types import faults
 
@@ -294,3 +297,28 @@ def test_a_gateway_gets_the_cache_markers_that_it_reads():
 
 def test_messages_joins_an_aside_to_the_call_before_it():
     assert len(items_of("messages/1", QUESTION, call(), ANSWER, result())) == 4
+
+
+@pytest.mark.parametrize("framing", ["responses/1", "messages/1", "chat/1", "codex-lite/1"])
+@pytest.mark.parametrize("seed", range(5))
+def test_a_growing_body_is_what_frame_gives_whatever_the_runtime_changes(framing, seed):
+    def outcome(make):
+        try:
+            return json.dumps(
+                make(Request(model="m", instructions="Be brief.", input=items, framing=framing))
+            )
+        except UnsupportedError as error:
+            return str(error)
+
+    chance, items, growing = random.Random(seed), [], GrowingBody()
+    origin = Origin(kind="user")
+    for step in range(40):
+        call = {"type": "function_call", "call_id": f"c{step}", "name": "look", "arguments": "{}"}
+        result = {"type": "function_call_output", "call_id": f"c{step}", "output": "seen"}
+        plain = [{"role": "user", "content": Text.of(f"Step {step}.", origin), "refusal": None}]
+        items += chance.choices([plain, [call, result], [{"type": "reasoning"}], []], [12, 1, 1, 1])[0]
+        if chance.random() < 0.2:
+            items.clear()
+        elif items and chance.random() < 0.2:
+            chance.choice(items)["content"] = f"Edited at {step}."
+        assert outcome(growing.of) == outcome(lambda request: frame(request).body)

@@ -28,7 +28,10 @@ def test_any_text_comes_back_exactly_and_is_stored_once(texts):
 def test_cuts_do_not_depend_on_what_was_cut_before(start, endings):
     store = PieceStore()
     for text in ("".join(start + ending) for ending in endings):
-        assert store.split(text) == PieceStore().split(text)
+        name, new = store.split(text)
+        fresh_name, fresh = PieceStore().split(text)
+        assert name == fresh_name and new.items() <= fresh.items()
+        store.define(new)
 
 
 ITEMS = [{"role": "user", "content": f"message {number**30}"} for number in range(3000)]

@@ -4,8 +4,6 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-import msgspec
-
 from promptkit.exports.native.pieces import PieceTrees
 from promptkit.files.lines import read_objects
 from promptkit.journal.reading import typed
@@ -125,10 +123,7 @@ class JournalRedactor:
         return value if hidden == text else loads(hidden)
 
     def _wire(self, record: JsonObject) -> JsonObject:
-        try:
-            wire = typed(record, WireSent)
-        except msgspec.ValidationError as error:
-            raise ValueError(error) from None
+        wire = typed(record, WireSent)
         body, pieces = self._trees.redacted(wire.body, wire.pieces)
         hidden = self._hidden({key: record[key] for key in record if key not in _BODY_FIELDS})
         hidden |= {"text": wire.text and self._secrets.hide(wire.text), "body": body, "pieces": pieces}
@@ -168,7 +163,7 @@ def _searched(path: Path, trees: PieceTrees) -> Iterator[JsonObject]:
     """Each record, once the body of a wire has been searched."""
     for _, record in read_objects(path, Problems()):
         if record.get("type") == "wire":
-            with suppress(msgspec.ValidationError):
+            with suppress(ValueError):
                 wire = typed(record, WireSent)
                 trees.search(wire.body, wire.pieces)
         yield record
