@@ -87,7 +87,7 @@ def test_an_unlisted_model_leaves_only_layout_and_long_outputs_open(verdict, pro
 
 @pytest.mark.parametrize(
     ("edit", "expected"),
-    [(drop(0, 1), "excused"), (insert(2), "excused"), (reword(2), "differs"), (drop(3), "differs")],
+    [(drop(0), "excused"), (insert(1), "excused"), (reword(1), "differs"), (drop(2), "differs")],
 )
 def test_what_follows_a_rollback_across_a_compaction_is_certain(verdict, edit, expected):
     rollout = Rollout().turn("a", "b").start().user("c").call("x", "ok")

@@ -211,21 +211,50 @@ class TestLineage:
         ]
         assert thread.requests()[2].after == ("rollback",)
 
-    def test_a_rollback_removes_context_updates_but_not_the_opening_context(self, opened):
-        rollout = Rollout().item(message("developer", "rules")).turn("a", "b")
-        rollout.item(message("developer", "new rules")).turn("c", "d")
-        rollout.event("thread_rolled_back", num_turns=1).turn("e", "f")
-        thread = opened(rollout.event("thread_rolled_back", num_turns=9).turn("g", "h"))
 
-        assert inputs(thread)[2:] == [["rules", "a", "b", "e"], ["rules", "g"]]
+class TestRollback:
+    def undone(self, rollout, turns=1):
+        return rollout.event("thread_rolled_back", num_turns=turns).turn("e", "f")
 
-    def test_a_rollback_undoes_a_compaction_and_admits_that_codex_may_not(self, opened):
+    def compacted(self, rollout, *kept):
+        return rollout.line(
+            "compacted", {"replacement_history": [*(message("user", one) for one in kept), SEALED]}
+        )
+
+    def test_context_updates_go_with_their_turn_and_the_opening_context_stays(self, opened):
+        rollout = Rollout().item(message("developer", "<model_switch>0")).turn("a", "b")
+        for text in ("<model_switch>1", "From a hook.", "<model_switch>2"):
+            rollout.item(message("developer", text))
+        self.undone(rollout.item(message("user", "<environment_context>")).turn("c", "d"))
+
+        assert inputs(opened(self.undone(rollout, 9)))[2:] == [
+            ["<model_switch>0", "a", "b", "<model_switch>1", "From a hook.", "e"],
+            ["<model_switch>0", "e"],
+        ]
+
+    def test_a_later_compaction_stays_and_is_cut_like_the_rest(self, opened):
+        rollout = (
+            self.compacted(Rollout().turn("a", "b").start(), "a").end().start().user("c").call("x", "ok")
+        )
+        thread = opened(self.undone(self.compacted(rollout, "a", "c").reply("d").end()))
+
+        assert inputs(thread)[-1] == ["a", "e"]
+        assert "/input/0" in thread.rebuild().assumed
+        assert [entry.text for entry in thread.entries() if entry.kind == "user" and entry.rolled_back] == [
+            "c"
+        ]
+
+    def test_the_only_compaction_is_lost_with_all_that_it_kept(self, opened):
         rollout = Rollout().turn("a", "b").start().user("c").call("x", "ok")
-        rollout.line("compacted", {"replacement_history": [SEALED]}).reply("d").end()
-        request = opened(rollout.event("thread_rolled_back", num_turns=1).turn("e", "f")).rebuild()
+        thread = opened(self.undone(self.compacted(rollout, "a", "c").reply("d").end()))
 
-        assert texts(request.body) == ["a", "b", "e"]
-        assert "/input" in request.assumed
+        assert inputs(thread)[-2:] == [["a", "c", "compaction"], ["d", "e"]]
+
+    def test_a_compaction_before_the_undone_turn_is_whole(self, opened):
+        rollout = self.compacted(Rollout().turn("a", "b").start(), "a").end().turn("c", "d")
+        request = opened(self.undone(rollout)).rebuild()
+
+        assert (texts(request.body), "/input" in request.assumed) == (["a", "compaction", "e"], False)
 
 
 def test_a_file_from_before_the_envelope_gives_its_items_and_admits_the_rest(tmp_path):

@@ -22,7 +22,7 @@ from promptkit.framing.codex import Layout, native_body
 from promptkit.records.pointers import resolve
 from promptkit.records.values import JsonObject, as_text
 
-_ROLLBACK_NOTE = "A rollback undid a compaction, after which Codex is known to lose context."
+_ROLLBACK_NOTE = "A rollback crossed a compaction. What it left is worked out as Codex 0.120 to 0.157 do."
 _CHECKPOINT_NOTE = "An old checkpoint saved only its summary; what else it kept is worked out."
 _GAP_NOTE = "The file that this thread continues is missing, so its first items are unknown."
 _RESUME_NOTE = "A resume may have replaced the base instructions, which history would not show."

@@ -42,19 +42,23 @@ class ContextLoader:
         """What can be had of the context."""
         loaded, steps = self._loaded, context_steps(head)
         self.begins_with_gap = bool(steps) and steps[0].kind == "gap"
-        self._loaded = {step: loaded.get(step) or self._load(step) for step in steps}
+        self._loaded = {step: loaded.get(step) or self.load(step) for step in steps}
         self._rollouts.release()
         return [saved for items in self._loaded.values() for saved in items if saved.item]
 
-    def _load(self, step: RolloutStep) -> list[SavedItem]:
+    def load(self, step: RolloutStep) -> list[SavedItem]:
+        """The items that one step puts in the context."""
         if step.kind == "gap":
             return []
         record, path, line = self._rollouts.record(step.place), step.place.path, step.place.line
         payload = record["payload"]
         if step.kind == "item":
             return [SavedItem(payload, as_object(record.get("metadata")), path, line, step.typed)]
-        summary = as_text(payload.get("message"))
-        if not isinstance(payload.get("replacement_history"), list):
+        return self._kept_by_checkpoint(step, payload)[: step.kept_items]
+
+    def _kept_by_checkpoint(self, step: RolloutStep, checkpoint: JsonObject) -> list[SavedItem]:
+        path, line, summary = step.place.path, step.place.line, as_text(checkpoint.get("message"))
+        if not isinstance(checkpoint.get("replacement_history"), list):
             self.inferred.add(step)
             message = {
                 "type": "message",
@@ -62,10 +66,10 @@ class ContextLoader:
                 "content": [{"type": "input_text", "text": summary}],
             }
             return [*self._kept_by_old_compaction(step), SavedItem(message, {}, path, line, False)]
-        metadata = payload.get("replacement_history_metadata")
+        metadata = checkpoint.get("replacement_history_metadata")
         metadata = metadata if isinstance(metadata, list) else []
         kept = []
-        for number, item in enumerate(as_objects(payload["replacement_history"])):
+        for number, item in enumerate(as_objects(checkpoint["replacement_history"])):
             if item.get("type") != "ghost_snapshot":
                 text = message_text(item)
                 typed = text in self._imitations or (looks_typed(item) and not (summary and text == summary))
@@ -83,7 +87,7 @@ class ContextLoader:
         for step in reversed(earlier):
             opening = opening and not step.typed and step.role in ("user", "developer")
             if opening or step.typed:
-                kept += self._load(step)
+                kept += self.load(step)
         return kept
 
 

@@ -29,7 +29,7 @@ class ThreadState(Struct, frozen=True, kw_only=True):
     updates_effort: bool = False
     """Whether Codex has begun to send changes of effort as input items."""
     doubtful_steps: int | None = None
-    """How many steps of context were left by a rollback across a checkpoint, where Codex loses context."""
+    """How many steps of context were left by a rollback across a checkpoint."""
     sends_ids: bool = False
     """Codex gives its own input items ids exactly when it sends ids."""
 
@@ -62,6 +62,8 @@ class RolloutStep(Struct, eq=False, kw_only=True):
     typed: bool = False
     steers: bool = False
     rolled_back: bool = False
+    kept_items: int | None = None
+    """How many of a checkpoint's items a rollback has left."""
 
     def __repr__(self) -> str:
         """The default would print the whole chain."""

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 
 from msgspec import structs
 
+from promptkit.agents.codex.rollout.context import ContextLoader
 from promptkit.agents.codex.rollout.files import Rollouts, TimelineLine, TimelinePayload, placed
 from promptkit.agents.codex.rollout.lines import IGNORED_LINES, ITEM_TYPES, is_model_output
 from promptkit.agents.codex.rollout.messages import labelled_as_typed, looks_typed, message_text
 from promptkit.agents.codex.rollout.requests import NEVER_SENT, RequestFinder, Settings
+from promptkit.agents.codex.rollout.rollback import head_after_rollback, without_checkpoint
 from promptkit.agents.codex.rollout.steps import (
     RequestPoint,
     Rewrite,
@@ -274,27 +276,27 @@ class Timeline:
         self._set(doubtful_steps=None)
         self._note_rewrite("compaction")
 
-    def _roll_back(self, user_messages: int) -> None:
-        cut, step = None, self.cursor.head
-        while step and user_messages > 0:
-            if step.typed or step.type == "agent_message":
-                cut, user_messages = step, user_messages - 1
-            step = step.previous
-        if cut is None:
+    def _roll_back(self, turns: int) -> None:
+        live = [step for step in self.steps if not step.rolled_back]
+        asked = [
+            step for step in live if step.kind == "item" and (step.typed or step.type == "agent_message")
+        ]
+        if turns <= 0 or not asked:
             return
-        # Context updates go with the message they led up to; the thread's opening context stays.
-        first = cut
-        while (before := first.previous) and before.role in ("user", "developer") and not before.typed:
-            first = before
-        cut = first if first.previous else cut
-        self.cursor.head = cut.previous
-        undone = self.steps[self.steps.index(cut) :]
-        left, doubtful = len(context_steps(cut.previous)), self.cursor.state.doubtful_steps
-        if any(step.kind == "checkpoint" and not step.rolled_back for step in undone):
+        first = asked[max(len(asked) - turns, 0)]
+        undone, context = live[live.index(first) :], context_steps(self.cursor.head)
+        checkpoints = [step for step in self.steps if step.kind == "checkpoint"]
+        last = checkpoints[-1] if checkpoints else None
+        crosses = last is not None and (last in undone or (last.turn is not None and last.turn == first.turn))
+        if last and crosses and all(step.turn == last.turn for step in checkpoints):
+            context = without_checkpoint(context)
+        self.cursor.head = head_after_rollback(context, turns, ContextLoader(self._rollouts, self.imitations))
+        left, doubtful = len(context_steps(self.cursor.head)), self.cursor.state.doubtful_steps
+        if crosses:
             self._set(doubtful_steps=left)
         elif doubtful:
             self._set(doubtful_steps=min(doubtful, left))
-        self._undo(undone)
+        self._undo([*undone, *context[left:]])
 
     def _undo(self, steps: list[RolloutStep]) -> None:
         for step in steps:
