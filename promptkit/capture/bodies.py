@@ -18,6 +18,8 @@ from promptkit.secrets.masking import Masker
 
 _UNSETTLED_ITEMS = 4
 """The next request may change this many items at the end, since cache markers move on."""
+_SETTLED_AT_ONCE = 12
+"""Items join their conversation in batches, since that copies its text."""
 _CONVERSATIONS = 8
 """How many conversations may take turns and still be continued where each left off."""
 
@@ -138,7 +140,7 @@ class BodyParser:
             values.append(part.value)
             if after["end"]:
                 break
-        settled = max(len(values) - _UNSETTLED_ITEMS, 0)
+        settled = len(values) - _UNSETTLED_ITEMS if len(values) >= _UNSETTLED_ITEMS + _SETTLED_AT_ONCE else 0
         if settled:
             conversation.texts += texts[: 2 * settled]
             conversation.values += values[:settled]

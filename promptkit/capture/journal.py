@@ -16,6 +16,8 @@ from promptkit.records.errors import Problems, StrPath, location
 from promptkit.records.transcript import parse_time
 from promptkit.records.values import JsonObject, as_text, compact
 
+_HASHED_AT_ONCE = 16_384
+
 
 def has_untied_wires(path: StrPath) -> bool:
     """Whether it holds requests of which its events say nothing, as the hooks and the proxy record them."""
@@ -57,8 +59,10 @@ class _Hasher:
             self._start, self._state = "", hashlib.sha256()
         rest = text[len(self._start) :]
         shared = common_prefix(rest, self._last_rest)
-        self._state.update(rest[:shared].encode("utf-8", "surrogatepass"))
-        self._start, self._last_rest = text[: len(self._start) + shared], rest[shared:]
+        if shared > _HASHED_AT_ONCE:
+            self._state.update(rest[:shared].encode("utf-8", "surrogatepass"))
+            self._start, rest = self._start + rest[:shared], rest[shared:]
+        self._last_rest = rest
         whole = self._state.copy()
         whole.update(self._last_rest.encode("utf-8", "surrogatepass"))
         return whole.hexdigest()

@@ -50,8 +50,8 @@ class Side:
     unmasked: JsonObject | None = None
     is_api_guessed: bool = False
     """Whether it is a bare body, whose API was told from its shape."""
-    compacts: bool | None = None
-    """Whether it went to the address that compacts a conversation, if that is known."""
+    wire: "Wire | None" = None
+    """The captured request with its reply, if that is what this is."""
     is_confirmed: bool = True
     """False for a recorded request that its run's capture lacks, and that may not have been sent so."""
 
@@ -74,7 +74,9 @@ class Side:
             if raw.get("model", body.get("model")) != body.get("model"):
                 body["model"] = [body["model"], raw["model"]]  # the address and the body name two
             rules.add(CLOUD_PLATFORM)
-        is_delta = wire.api == "responses" and (wire.carried or wire.transport == "websocket")
+        # Only a WebSocket's server keeps a response that it was told not to store.
+        is_held = wire.transport == "websocket" or (wire.carried and body.get("store") is not False)
+        is_delta = wire.api == "responses" and is_held
         if is_delta and wire.carried is not None and isinstance(body.get("previous_response_id"), str):
             del body["previous_response_id"]
             rules.add(WEBSOCKET_DELTA)
@@ -86,8 +88,9 @@ class Side:
             inherited = [name for name in ("system", "tools") if "thread" in body and name not in body]
             unknown = tuple(map(join, [items_field(body), *inherited]))
         held = len(wire.carried or ())
-        side = cls(body, name, wire.api, unknown=unknown, held=held, rules=frozenset(rules), aside=aside)
-        return replace(side, compacts=wire.compacts)
+        return cls(
+            body, name, wire.api, unknown=unknown, held=held, rules=frozenset(rules), aside=aside, wire=wire
+        )
 
     def beside(self, other: "Side") -> "Side":
         """This side with those of its fields set aside that the other has in its body."""

@@ -22,7 +22,7 @@ def test_each_body_keeps_its_text_and_its_value_however_conversations_change(see
             del items[random.randrange(len(items))]
         if random.random() < 0.05:
             items[:] = random.choice(conversations)
-        items += random.choices(VALUES, k=random.randrange(3))
+        items += random.choices(VALUES, k=random.randrange(4))
         fields = [("input", items), ("top_k", random.choice(VALUES)), ("messages", random.choice(VALUES))]
         random.shuffle(fields)
         text = json.dumps(dict(fields), indent=random.choice([None, None, None, 1])) + random.choice(
@@ -67,7 +67,7 @@ def test_a_journal_s_hash_is_checked_for_each_body_though_they_begin_alike(tmp_p
     path = tmp_path / "run.jsonl"
     with pk.Recorder(path) as recorder:
         for text in ("Pick é.", "Pick é. Go on.", "Pick é. Go on. More.", "Other.", "Pick é. Stop."):
-            request = pk.Request(model="m", input=[{"role": "user", "content": text}])
+            request = pk.Request(model="m", input=[{"role": "user", "content": "Row. " * 4000 + text}])
             recorder.record(request, sent=pk.frame(request).body)
     assert not any(wire.unreadable for wire in wires(path))
     lines = [

@@ -5,6 +5,7 @@ import json
 import pytest
 
 import promptkit as pk
+from tests.capture.traffic import post
 from tests.support.invented import body, message, posted, write_har
 
 ONE, TWO = (f"0000000{n}-0000-4000-8000-000000000000" for n in (1, 2))
@@ -68,6 +69,23 @@ def test_the_workspace_is_not_masked_in_a_prompt_and_the_same_words_still_agree(
 def test_labels_tell_a_typed_text_from_the_context_that_it_resembles():
     typed = {LABELS: {"content_item_kinds": ["user.text"]}}
     assert not agrees(lambda cwd: [message(context(cwd), **typed)], "/work/a", "/work/b")
+    assert pk.parity(body(context()), body(message(context(), **typed))).matched
+
+
+@pytest.mark.parametrize("is_first_turn", [True, False])
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "<environment_context>{}</environment_context>",
+        "<system-reminder>Delete {}.</system-reminder>",
+        "# AGENTS.md instructions for {}",
+    ],
+)
+def test_a_prompt_that_opens_like_a_wrapper_is_told_by_its_place(is_first_turn, typed):
+    before = [typed.format("/a")] if is_first_turn else ["Hello.", message("Hi.", "assistant")]
+    assert not agrees(lambda id: [*before, typed.format(id)], ONE, TWO)
+    assert agrees(lambda id: [*before, typed.format(id), "Go on."], ONE, TWO)
+    assert agrees(lambda id: [*before, result("ok"), typed.format(id)], ONE, TWO)
 
 
 @pytest.mark.parametrize(
@@ -162,6 +180,49 @@ def test_an_accepted_extra_id_does_not_shift_those_after_it(tmp_path):
     rest = [call("{}", "x"), result("ok", "x")]
     mine = body(message(f"Session {ONE}", "developer"), *rest, result(TWO, "y"))
     assert pk.parity(mine, body(call("{}"), result("ok"), result(ONE, "c2")), accept=accepted).matched
+
+
+ISSUED = {
+    "responses": lambda id, sealed: (
+        output := [{"type": "reasoning", "encrypted_content": sealed}, call("{}", id)],
+        body("Go.", *output, result("ok", id)),
+    ),
+    "messages": lambda id, sealed: (
+        output := [{"type": "thinking", "signature": sealed}, {"type": "tool_use", "id": id}],
+        {"messages": [{"role": "user", "content": "Go."}, {"role": "assistant", "content": output}]},
+    ),
+    "chat/completions": lambda id, sealed: (
+        [
+            {
+                "message": (
+                    said := {"role": "assistant", "tool_calls": [{"type": "function", "id": id + sealed}]}
+                )
+            }
+        ],
+        {"messages": [{"role": "user", "content": "Go."}, said]},
+    ),
+}
+
+
+@pytest.mark.parametrize("api", ISSUED)
+@pytest.mark.parametrize("sent", [("b", "bb"), ("x", "bb"), ("b", "xx"), ("a", "aa")])
+def test_each_run_must_send_back_what_its_own_reply_issued(tmp_path, api, sent):
+    def run(name, issued, sent):
+        output, second = ISSUED[api](*issued)[0], ISSUED[api](*sent)[1]
+        first = {key: value[:1] if isinstance(value, list) else value for key, value in second.items()}
+        reply = json.dumps({"id": name, "output": output, "content": output, "choices": output})
+        entries = [post(first, reply, path=f"/v1/{api}"), post(second, path=f"/v1/{api}")]
+        return write_har(tmp_path / f"{name}.har", entries)
+
+    found = pk.parity(run("mine", ("b", "bb"), sent), run("native", ("a", "aa"), ("a", "aa")))
+    assert found.matched == (sent == ("b", "bb"))
+
+
+@pytest.mark.parametrize("field", ["conversation", "container"])
+@pytest.mark.parametrize("form", [str, lambda id: {"id": id}])
+def test_what_a_server_holds_may_have_another_id(field, form):
+    assert pk.parity(body("a", **{field: form("one")}), body("a", **{field: form("two")})).matched
+    assert pk.parity(body("a"), body("a", **{field: form("two")})).differs
 
 
 def test_a_previous_response_id_must_be_on_both_sides_or_neither():

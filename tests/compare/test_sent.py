@@ -124,6 +124,13 @@ def test_deltas_agree_with_whole_requests_but_not_with_both_at_once(tmp_path):
     assert pk.parity(run("both.har", BODIES[1]), native).differs
 
 
+@pytest.mark.parametrize("store", [True, False])
+def test_over_http_a_delta_can_continue_only_a_stored_response(tmp_path, store):
+    first, whole = body("a", store=store), body("a", "b", store=store)
+    mine = har(tmp_path / "mine.har", [first, body("b", store=store, previous_response_id="r0")])
+    assert pk.parity(mine, har(tmp_path / "native.har", [first, whole])).matched == store
+
+
 def test_concurrent_threads_are_paired_by_their_task(tmp_path):
     def run(name, tasks):
         return write_har(tmp_path / f"{name}.har", [posted(body(task), thread=name + task) for task in tasks])

@@ -2,6 +2,8 @@
 
 from promptkit.agents.places import CONTEXT, PATH, QUOTED_PATH, Insert, Places, Value, Wrapper
 
+_REMINDERS = r"(?:<system-reminder>.*?</system-reminder>\s*)+"
+_EVENT = r"(?:\[SYSTEM NOTIFICATION|The text below is the output of a hook)"
 _FILE_HEADING = r"Contents of (?:/|[A-Za-z]:)[^\n]*:\n"
 _USER_TEXT = (
     rf"^(?:{_FILE_HEADING}|The user sent a new message while you were working:)\n(.*?)"
@@ -11,7 +13,8 @@ _USER_TEXT = (
 
 PLACES = Places(
     wrappers=(
-        Wrapper(r"((?:<system-reminder>.*?</system-reminder>\s*)+)"),
+        Wrapper(rf"(?=<system-reminder>\n{_EVENT})({_REMINDERS})", begins_turn=True),
+        Wrapper(f"({_REMINDERS})"),
         Wrapper(r"\[Image: source: ([^\n]+)\]\Z"),
         Wrapper(r"Base directory for this skill: ([^\n]+)"),
         Wrapper(r"This session is being continued from a previous(.*)", begins_turn=True),

@@ -1,10 +1,11 @@
 """Tell who wrote each part of a request, by its role and by the wording that the agents declare."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
+from itertools import groupby
 from typing import NamedTuple
 
-from promptkit.agents.places import Author
+from promptkit.agents.places import Author, Wrapper
 from promptkit.agents.registry import agents
 from promptkit.apis.content import LABELS, blocks_of
 from promptkit.apis.parts import INSTRUCTION_FIELDS, is_tool_item
@@ -40,31 +41,79 @@ def author_of(item: JsonObject) -> Author:
     return "model" if role == "assistant" or kind.endswith(("_call", "reasoning")) else "user"
 
 
-def is_typed(item: JsonObject) -> bool:
-    """Whether its labels say that a user typed it, whatever it looks like."""
-    return as_object(item.get(LABELS)).get("content_item_kinds") == ["user.text"]
+def typed_texts(items: list[Json], start: int) -> Iterator[str]:
+    """The texts from about `start` on that a user must have typed, even if they open like a wrapper."""
+    while 0 < start <= len(items) and not _is_from_model(items[start - 1]):
+        start -= 1
+    has_begun = start > 0
+    for is_from_model, group in groupby(items[start:], _is_from_model):
+        turn = as_objects(list(group))
+        if any(map(_kinds_of, turn)):
+            yield from (text for item in turn for text in _labelled_as_typed(item))
+        elif not is_from_model:
+            yield from _prompt_among_wrappers(turn, has_begun=has_begun)
+        has_begun = True
 
 
-def stretches_of(text: str, author: Author) -> list[Stretch]:
+def stretches_of(text: str, author: Author, typed: Container[str]) -> list[Stretch]:
     """The parts of a text that no user wrote. `author` is that of its item or block."""
+    if author == "user" and text in typed:
+        return []
     stretches = _unwrapped(text) if author == "user" else [Stretch(0, len(text), author)]
     for opening, user_text in _INSERTS.items():
         stretches = [part for stretch in stretches for part in _around(user_text, opening, text, stretch)]
     return stretches
 
 
-def context_texts(body: JsonObject, items: Iterable[Json]) -> Iterator[str]:
+def context_texts(body: JsonObject, items: Iterable[Json], typed: Container[str]) -> Iterator[str]:
     """The instructions, and what the agent itself wrote in some items."""
     yield from (text for _, text in strings([body.get(name) for name in INSTRUCTION_FIELDS]))
     for item in as_objects(list(items)):
-        for block in () if is_typed(item) else blocks_of(item.get("content")):
+        for block in blocks_of(item.get("content")):
             text = as_text(block.get("text"))
-            for start, end, author in stretches_of(text, author_of(item)):
+            for start, end, author in stretches_of(text, author_of(item), typed):
                 if author == "runtime":
                     yield text[start:end]
             if block.get("type") == "tool_result":
                 for _, result in strings(block.get("content")):
                     yield from (insert for opening in _INSERTS for insert in result.split(opening)[1:])
+
+
+def _is_from_model(item: Json) -> bool:
+    return author_of(as_object(item)) == "model"
+
+
+def _kinds_of(item: JsonObject) -> list[Json]:
+    kinds = as_object(item.get(LABELS)).get("content_item_kinds")
+    return kinds if isinstance(kinds, list) else []
+
+
+def _labelled_as_typed(item: JsonObject) -> Iterator[str]:
+    """The text before an image has the user's label too, but it is the agent's caption."""
+    kinds = _kinds_of(item)
+    for block, kind, following in zip(
+        blocks_of(item.get("content")), kinds, [*kinds[1:], None], strict=False
+    ):
+        if kind == "user.text" and following != "user.image":
+            yield as_text(block.get("text"))
+
+
+def _prompt_among_wrappers(turn: list[JsonObject], *, has_begun: bool) -> list[str]:
+    """Something began this turn. If it holds only wrappers that cannot, the last of them is the prompt."""
+    said = [item for item in turn if author_of(item) in ("user", "tool")]
+    blocks = [block for item in said for block in blocks_of(item.get("content")) or [{}]]
+    texts = [as_text(block.get("text")) for block in blocks]
+    wrappers = [_wrapper_of(text) for text in texts]
+    if not said or any(author_of(item) == "tool" for item in said):
+        return []
+    if any(wrapper is None or wrapper.begins_turn for wrapper in wrappers):
+        return []
+    # An agent opens with each kind of its own context, so there only a second of one kind is in doubt.
+    return texts[-1:] if has_begun or wrappers[-1] in wrappers[:-1] else []
+
+
+def _wrapper_of(text: str) -> Wrapper | None:
+    return next((wrapper for pattern, wrapper in _WRAPPERS.items() if pattern.match(text)), None)
 
 
 def _unwrapped(text: str) -> list[Stretch]:

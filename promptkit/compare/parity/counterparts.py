@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from promptkit.apis.parts import (
     INSTRUCTION_FIELDS,
@@ -13,21 +14,36 @@ from promptkit.apis.parts import (
     same,
     value_at,
 )
+from promptkit.apis.registry import output_items
 from promptkit.compare.changes import Change
 from promptkit.compare.diff.series import Places, Series, is_before
-from promptkit.compare.parity.masks import FOLDER_TOKENS, Folder, Hidden, Masked, Masker, folders_named
+from promptkit.compare.parity.authors import context_texts, typed_texts
+from promptkit.compare.parity.masks import (
+    FOLDER_TOKENS,
+    Folder,
+    Hidden,
+    Masked,
+    Masker,
+    folders_named,
+    issued_in,
+)
 from promptkit.compare.parity.neutral import first_message, instructions_item
 from promptkit.compare.sides import Side
 from promptkit.records.pointers import join
 from promptkit.records.rebuilt import GAP
 from promptkit.records.values import Json, JsonObject, as_text
 
+if TYPE_CHECKING:
+    from promptkit.records.wire import Wire
+
 
 class Counterparts:
     """Which value of my run stands for which of the native one's. Each keeps its first counterpart."""
 
     def __init__(self) -> None:
-        self.maskers = Masker(), Masker()
+        self.typed: set[str] = set()
+        """What a user is known to have typed in either run."""
+        self.maskers = Masker(self.typed), Masker(self.typed)
         self._mine: dict[tuple[str, str], str] = {}
         self._native: dict[tuple[str, str], str] = {}
 
@@ -35,6 +51,15 @@ class Counterparts:
         if (mask, native) not in self._mine and (mask, mine) not in self._native:
             self._mine[mask, native], self._native[mask, mine] = mine, native
         return self._mine.get((mask, native)) == mine
+
+    def meet_replies(self, native: "Wire", mine: "Wire") -> None:
+        """What two replies issued in one place are counterparts, so each run must send back its own."""
+        if native.response_id and mine.response_id:
+            self.agree("response-ids", native.response_id, mine.response_id)
+        ours, theirs = (issued_in(output_items(wire.api, wire.output)) for wire in (native, mine))
+        if [each.mask for each in ours] == [each.mask for each in theirs]:
+            for old, new in zip(ours, theirs, strict=True):
+                self.agree(old.mask, old.value, new.value)
 
     def meet_folders(self, mask: str, native: str, mine: str) -> bool:
         """Whether they are new. One inside a known folder is not, so the rest of its path must be equal."""
@@ -135,13 +160,15 @@ class ThreadMasks:
         threads = self.native, self.mine
         self.native.take(native.body)
         self.mine.take(mine.body)
-        start = min(thread.kept for thread in threads)
-        have_new_instructions = any(
-            thread.new_fields().keys() & set(INSTRUCTION_FIELDS) for thread in threads
-        )
+        typed, start = self._counterparts.typed, min(thread.kept for thread in threads)
+        for thread in threads:
+            typed.update(typed_texts(items_of(thread.body), thread.kept))
+        has_new_instructions = any(thread.new_fields().keys() & set(INSTRUCTION_FIELDS) for thread in threads)
         ours, theirs = (
-            folders_named(side.body if have_new_instructions else {}, items_of(side.body)[start:])
-            for side in (native, mine)
+            folders_named(
+                list(context_texts(body if has_new_instructions else {}, items_of(body)[start:], typed))
+            )
+            for body in (native.body, mine.body)
         )
         for (mask, natives), (_, mines) in zip(ours, theirs, strict=True):
             for pair in zip(natives, mines, strict=False):

@@ -26,9 +26,10 @@ _LOGIN_BETAS = ("oauth-2025-04-20",)
 """These only say how the client has logged in."""
 
 _INCONSISTENT_NOTE = (
-    "A value marked inconsistent may differ between runs, but here it changes where the native "
-    "run's stays the same, or stays where that changes."
+    "A value marked inconsistent may differ between runs, but here it is not the one that a reply issued, "
+    "or it changes where the native run's stays the same, or stays where that changes."
 )
+_ACROSS_NOTE = "The runs use different APIs, so their conversations and settings were not compared."
 
 
 class Gate:
@@ -38,7 +39,7 @@ class Gate:
         self.accepted = accepted
         self.counterparts = counterparts or Counterparts()
         self._used: set[Acceptance] = set()
-        self._was_inconsistent = False
+        self._notes: dict[str, None] = {}
         self._unconfirmed: list[str] = []
         self._assumed: dict[str, None] = {}
 
@@ -47,7 +48,7 @@ class Gate:
         return partial(self._compare, ThreadMasks(self.counterparts), Series())
 
     def notes(self) -> list[str]:
-        notes = [_INCONSISTENT_NOTE] if self._was_inconsistent else []
+        notes = list(self._notes)
         if self._unconfirmed:
             notes.append(
                 f"The capture lacks these requests, or holds them damaged: {some(self._unconfirmed)}."
@@ -73,7 +74,10 @@ class Gate:
         if _are_for_one_api(native, mine):
             found = series.compare(native, mine)
             extra += self._inconsistencies(masks, series, native, mine)
+            if native.wire and mine.wire:
+                self.counterparts.meet_replies(native.wire, mine.wire)
         else:
+            self._notes[_ACROSS_NOTE] = None
             rules = {ACROSS_PROVIDERS, *(native.rules | mine.rules) & {*FOLDER_TOKENS, "date", "uuids"}}
             native, mine = views
             found = series.compare(native, mine)
@@ -94,7 +98,7 @@ class Gate:
             if not is_unknown(change, native, mine):
                 (change,) = explained([change], native, mine)
                 changes.append(replace(change, subject=f"{change.subject} (inconsistent {mask})"))
-                self._was_inconsistent = True
+                self._notes[_INCONSISTENT_NOTE] = None
         return changes
 
     def _accepts(self, change: Change, native: Side, mine: Side) -> bool:
@@ -109,9 +113,10 @@ class Gate:
 
 def _other_address(native: Side, mine: Side) -> list[Change]:
     """The same body asks for a reply at one address, and for a compaction at the other."""
-    if {native.compacts, mine.compacts} != {True, False} or native.api != mine.api:
+    ours, theirs = (side.wire.compacts if side.wire else None for side in (native, mine))
+    if {ours, theirs} != {True, False} or native.api != mine.api:
         return []
-    before, after = ("/responses/compact" if side.compacts else "/responses" for side in (native, mine))
+    before, after = ("/responses/compact" if compacts else "/responses" for compacts in (ours, theirs))
     return [
         Change(
             kind="changed", pointer=WHOLE, new_pointer=WHOLE, before=before, after=after, subject="address"

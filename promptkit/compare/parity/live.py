@@ -13,7 +13,6 @@ from promptkit.compare.diff.result import Diff, RequestDiff
 from promptkit.compare.origins import Origins
 from promptkit.compare.parity.accepted import read_accepted
 from promptkit.compare.parity.gate import Gate
-from promptkit.compare.parity.masks import issued_in
 from promptkit.compare.parity.sent import attempts_of
 from promptkit.compare.replay.captures import captures_in, judge_captures
 from promptkit.compare.replay.pairing import Courses
@@ -59,11 +58,12 @@ class LiveGate:
         native = replace(
             Side.of_wire(recorded, recorded.source), origins=partial(self._origin, recorded.source)
         )
-        mine = Side.of_wire(arriving, arriving.source or f"request {len(self._judged) + 1}")
+        # The program is about to get the recorded reply.
+        answered = arriving.model_copy(
+            update={"response_id": recorded.response_id, "output": recorded.output}
+        )
+        mine = Side.of_wire(answered, arriving.source or f"request {len(self._judged) + 1}")
         self._judged.append(self._threads[recorded.thread](native, mine))
-        issued = issued_in(recorded.output)  # the program is about to get this very reply
-        for masker in self._gate.counterparts.maskers:
-            masker.issued |= issued
         return self._judged[-1]
 
     def result(self, missing: Iterable["Wire"] = (), extra: Iterable["Wire"] = ()) -> Diff:

@@ -5,18 +5,25 @@ runs use theirs in the same way. Masking keeps every item in its place and every
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, partial
 
 from promptkit.agents.places import Author, Value
 from promptkit.apis.content import LABELS
 from promptkit.apis.parts import INSTRUCTION_FIELDS
-from promptkit.compare.parity.authors import PLACES, author_of, context_texts, is_typed, stretches_of
+from promptkit.compare.parity.authors import PLACES, author_of, stretches_of
 from promptkit.records.pointers import join
-from promptkit.records.values import Json, JsonObject, as_object, as_text
+from promptkit.records.values import Json, as_object, as_text
 
 _CALLER_KEYS = ("prompt_cache_key", "safety_identifier", "user")
+_SERVER_HELD = {
+    "previous_response_id": None,
+    "conversation": "id",
+    "container": "id",
+    "diagnostics": "previous_message_id",
+}
+"""The fields that name something that a server holds, with the key of that id if the field is an object."""
 _REFERENCE_KEYS = ("call_id", "tool_use_id", "tool_call_id")
 _CALL_TYPES = ("tool_use", "server_tool_use", "mcp_tool_use", "function", "custom")
 _SEALED_KEYS = {"thinking": "signature", "redacted_thinking": "data"}
@@ -70,10 +77,10 @@ class Folder:
 class Masker:
     """Masks the requests of one run, and remembers the ids that its model has been told."""
 
-    def __init__(self) -> None:
+    def __init__(self, typed: Container[str] = ()) -> None:
+        """`typed` holds the texts that a user is known to have typed. It may grow."""
         self.folders: list[Folder] = []
-        self.issued: set[str] = set()
-        """Call ids and ciphertexts that both runs were given, which must come back as they are."""
+        self._typed = typed
         self._told: set[str] = set()
         self._children: set[str] = set()
         self._part = Masked()
@@ -82,13 +89,10 @@ class Masker:
         part = self._part = Masked()
         if name in _CALLER_KEYS:
             part.value = self._whole(value, "cache-key", "", "<masked>")
-        elif name == "previous_response_id":
+        elif (key := _SERVER_HELD.get(name)) and key in as_object(value):
+            part.value = value | {key: self._whole(value[key], "response-ids", join(key), "<response id>")}
+        elif name in _SERVER_HELD:
             part.value = self._whole(value, "response-ids", "", "<response id>")
-        elif name == "diagnostics" and "previous_message_id" in as_object(value):
-            id = self._whole(
-                value["previous_message_id"], "response-ids", "/previous_message_id", "<response id>"
-            )
-            part.value = value | {"previous_message_id": id}
         elif name in (*INSTRUCTION_FIELDS, "tools", "safeguards"):
             part.value = self._texts(value, "instructions", "")
         else:
@@ -109,7 +113,7 @@ class Masker:
         if has_id and isinstance(item.get(LABELS), dict):
             del plain[LABELS]
             part.rules.add("item-labels")
-        part.value = plain if is_typed(item) else self._block(plain, author, "")
+        part.value = self._block(plain, author, "")
         return part
 
     def _block(self, block: Json, author: Author, pointer: str) -> Json:
@@ -133,7 +137,7 @@ class Masker:
 
     def _whole(self, value: Json, mask: str, pointer: str, token: str, *, is_name: bool = True) -> Json:
         """An empty or missing value is a loss, and no other run's value."""
-        if not as_text(value).strip() or (mask in _ISSUED and value in self.issued):
+        if not as_text(value).strip():
             return value
         self._part.hidden.append(Hidden(mask, pointer, value, is_name))
         self._part.rules.add(mask)
@@ -146,7 +150,7 @@ class Masker:
             return [self._texts(inner, author, f"{pointer}/{at}") for at, inner in enumerate(value)]
         if not isinstance(value, str):
             return value
-        for start, end, writer in reversed(stretches_of(value, author)):
+        for start, end, writer in reversed(stretches_of(value, author, self._typed)):
             value = value[:start] + self._text(value[start:end], writer, pointer) + value[end:]
         return value
 
@@ -180,16 +184,15 @@ class Masker:
         return f"{before}<{_TOKENS.get(value.mask, 'id')}>{after}"
 
 
-def issued_in(output: Iterable[Json]) -> set[str]:
+def issued_in(items: Iterable[Json]) -> list[Hidden]:
     """The call ids and ciphertexts in the items of a reply."""
     masker = Masker()
-    hidden = (one for item in output for one in masker.item(item, has_id=False, is_instructions=False).hidden)
-    return {one.value for one in hidden if one.mask in _ISSUED}
+    hidden = (one for item in items for one in masker.item(item, has_id=False, is_instructions=False).hidden)
+    return [one for one in hidden if one.mask in _ISSUED]
 
 
-def folders_named(body: JsonObject, items: Iterable[Json]) -> Iterator[tuple[str, list[str]]]:
-    """For each way to name a folder, its mask and the folders that the instructions and some items name."""
-    texts = list(context_texts(body, items))
+def folders_named(texts: list[str]) -> Iterator[tuple[str, list[str]]]:
+    """For each way to name a folder, its mask and the folders that some texts name in that way."""
     for mask, pattern in _FOLDERS:
         yield mask, list(dict.fromkeys(name for text in texts for name in _compiled(pattern).findall(text)))
 
