@@ -130,7 +130,9 @@ class BodyParser:
         """The items from `start` to the end of their list."""
         continued = [recent for recent in self._recent if text.startswith(recent[0], start)]
         known, conversation = max(continued, key=lambda recent: len(recent[0]), default=("", _Conversation()))
-        starts, texts, values = [start + len(known)], [], []
+        starts = [start + len(known)]
+        texts: list[str] = []
+        values: list[Json] = []
         while True:
             value, end = _decode(text, starts[-1])
             part = self._part(name, text[starts[-1] : end], value, is_item=True)
