@@ -144,6 +144,15 @@ class TestLayers:
 
         assert verbosity(last(rollout.turn("a", "b"))) == expected
 
+    def test_a_setting_can_make_an_unlisted_model_reason(self, last, write):
+        write("config.toml", "model_supports_reasoning_summaries = true")
+        rollout = Rollout(version="0.144.6", model="quince", model_provider="mine")
+
+        assert last(rollout.turn("a", "b", effort="high")).body["reasoning"] == {
+            "effort": "high",
+            "summary": "auto",
+        }
+
     def test_a_configured_plan_tool_may_have_been_off(self, last, write):
         write("config.toml", "tools.update_plan.enabled = true")
 

@@ -75,7 +75,10 @@ rule(152, "drops_plan_passages", PLANNING["text"], "Prune.\n", base_instructions
     lambda *on: hello(*on).body["instructions"]
 )
 rule(155, "turn_context_has_summary", "concise", "detailed")(summary)
-rule(160, "unknown_models_reason", False, True, model="quince", model_provider="mine")(
+rule(145, "unknown_models_reason", None, {"summary": "auto"}, model="quince", model_provider="mine")(
+    lambda *on: hello(*on, summary="auto").body["reasoning"]
+)
+rule(148, "unknown_models_call_in_parallel", False, True, model="quince", model_provider="mine")(
     lambda *on: hello(*on).body["parallel_tool_calls"]
 )
 rule(162, "turn_context_has_summary", "detailed", "concise")(summary)

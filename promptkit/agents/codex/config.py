@@ -27,6 +27,7 @@ SETTINGS = (
     "model_instructions_file",
     "model_reasoning_effort",
     "model_reasoning_summary",
+    "model_supports_reasoning_summaries",
     "model_verbosity",
     "personality",
     "profile",

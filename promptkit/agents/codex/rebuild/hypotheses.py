@@ -136,7 +136,7 @@ class Hypotheses:
 def _unlisted_model(rules: VersionRules) -> JsonObject:
     """What Codex makes of a model that no catalog lists."""
     return {
-        "supports_parallel_tool_calls": rules.unknown_models_reason,
+        "supports_parallel_tool_calls": rules.unknown_models_call_in_parallel,
         "supports_reasoning_summaries": rules.unknown_models_reason,
         "truncation_policy": {"mode": "bytes", "limit": SMALLEST_BUDGET},
     }

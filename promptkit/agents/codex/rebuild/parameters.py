@@ -48,7 +48,9 @@ def _model_parameters(
     draft: CodexDraft, facts: RequestFacts, hypothesis: Hypothesis, items: ItemRules
 ) -> JsonObject:
     model, reasoning = hypothesis.model or {}, None
-    if model.get("supports_reasoning_summaries", True):
+    if model.get("supports_reasoning_summaries", True) or hypothesis.config.get(
+        "model_supports_reasoning_summaries"
+    ):
         chosen = {
             "effort": _effort(draft, facts, hypothesis, items),
             "summary": _summary(draft, facts, hypothesis),

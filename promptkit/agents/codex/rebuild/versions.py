@@ -41,7 +41,8 @@ class VersionRules:
     """Whether a client can choose a service tier for one turn, which is not saved."""
     cache_key_is_session: bool = False
     unknown_models_reason: bool = False
-    """Whether a model that no catalog lists is asked for reasoning and parallel calls."""
+    """Whether a model that no catalog lists is asked for reasoning."""
+    unknown_models_call_in_parallel: bool = False
     labels_content: bool = False
     """Requests carry `content_item_kinds`, and the items that Codex adds get ids."""
     drops_empty_parts: bool = False
@@ -71,8 +72,8 @@ CHANGES: dict[tuple[int, int], dict[str, object]] = {
     (0, 139): {"checks_tier": True, "knows_lite": True},
     (0, 140): {"compacts_by_endpoint": False},
     (0, 144): {"restates_shell_output": False},
-    (0, 145): {"cache_key_is_session": True},
-    (0, 148): {"stores_at_azure": False},
+    (0, 145): {"cache_key_is_session": True, "unknown_models_reason": True},
+    (0, 148): {"stores_at_azure": False, "unknown_models_call_in_parallel": True},
     (0, 151): {
         "labels_content": True,
         "drops_empty_parts": True,
@@ -81,7 +82,6 @@ CHANGES: dict[tuple[int, int], dict[str, object]] = {
     },
     (0, 152): {"drops_plan_passages": True},
     (0, 155): {"turn_context_has_summary": True},
-    (0, 160): {"unknown_models_reason": True},
     (0, 162): {"turn_context_has_summary": False, "instructions_are_message": True},
     (0, 164): {"labels_provenance": True, "saves_first_settings": True, "records_prefix": True},
     (0, 177): {"delivers_summaries_in_sequence": True},
