@@ -1,17 +1,20 @@
 """Open a file or folder as threads, whichever agents wrote it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from promptkit.agents.discovery import Found, accepted_histories, find, histories, homes
 from promptkit.agents.registry import agents
 from promptkit.files.formats import CAPTURES, PROTOCOLS, Format
+from promptkit.files.streams import read_start, read_whole
 from promptkit.records.errors import InputError, Problems, StrPath
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
 from promptkit.wording.phrases import some
 
+_HEADER_BYTES = 4096
 _IDS_LISTED = 8
 
 
@@ -85,6 +88,7 @@ def _open_journals(paths: list[Path], sources: Sources, problems: Problems) -> l
     from promptkit.agents import journal
     from promptkit.capture.threads import open_threads
 
+    paths = _without_copies(paths)
     described = journal.open_threads(Format.JOURNAL, paths, sources, problems)
     taken = {thread.info.id for thread in described}
     captured = open_threads(Format.JOURNAL, paths, sources, problems)
@@ -93,6 +97,20 @@ def _open_journals(paths: list[Path], sources: Sources, problems: Problems) -> l
             name = thread.info.id
             thread.info = replace(thread.info, id=f"{name}-captured", relation="spawn", parent=name)
     return [*described, *captured]
+
+
+def _without_copies(paths: list[Path]) -> list[Path]:
+    """A journal has no id of its own. A copy, link or backup of one is told by being the start of it."""
+    by_header: dict[bytes, list[Path]] = {}
+    for path in paths:
+        with suppress(InputError):  # its reader says why
+            by_header.setdefault(read_start(path, _HEADER_BYTES).partition(b"\n")[0], []).append(path)
+    copies = set()
+    for alike in (group for group in by_header.values() if len(group) > 1):
+        longest, *others = sorted(alike, key=lambda path: -path.stat().st_size)
+        whole = read_whole(longest, Problems())
+        copies |= {path for path in others if whole.startswith(read_whole(path, Problems()))}
+    return [path for path in paths if path not in copies]
 
 
 def _open_captures(found: Found, sources: Sources, problems: Problems) -> list[Thread]:

@@ -88,6 +88,8 @@ class ThreadUsage:
     """Whether each request stands for a whole turn, as in a protocol log that counts only by turn."""
     is_captured: bool = False
     """Whether it is known only from its traffic, so that the agent's own account of it comes first."""
+    is_damaged: bool = False
+    """Whether its reader lost part of it."""
     agent_totals: list[AgentTotal] = field(default_factory=list)
     """What exceeds the requests of the same period is reported as `unitemized`."""
     depends_on: tuple[str, ...] = ()

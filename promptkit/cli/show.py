@@ -54,7 +54,13 @@ def command(
     """
     problems = reported_problems()
     # Each thread reports its own damage as it is read; that of threads not shown would be noise.
-    catalog = open_catalog(path, Problems(), show_progress)
+    found = Problems()
+    try:
+        catalog = open_catalog(path, found, show_progress)
+    except InputError:
+        for problem in found:  # they tell why there is no thread
+            problems.add(problem.cause, problem.path, problem.line)
+        raise
     summaries = sorted(chosen.threads(catalog), key=lambda thread: (thread.started or 0, thread.id))
     for problem in catalog.outside_threads():
         problems.add(problem.cause, problem.path, problem.line)

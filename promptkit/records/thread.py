@@ -90,6 +90,10 @@ class Thread(ABC):
         """Requests that were billed but are no part of the conversation, such as one for a title."""
         return ()
 
+    def is_damaged(self) -> bool:
+        """Whether part of it could not be read, in a file that has no lines for a problem to name."""
+        return False
+
     def own_totals(self) -> "Mapping[str, Usage]":
         """The agent's own sums by model, or under "" for all. They may cover requests that are not shown."""
         return {}

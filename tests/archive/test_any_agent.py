@@ -117,3 +117,11 @@ def test_of_opencodes_sessions_only_those_that_changed_are_read_again(tmp_path, 
     assert "Xxxxxx of b" in [thread.title for thread in pk.list_threads(tmp_path).threads]
     assert read[2:] == ["b"]
     database.close()
+
+
+def test_a_session_that_cannot_be_read_leaves_the_total_incomplete(tmp_path):
+    database = Database(tmp_path / "opencode.db")
+    database.session("a")
+    database.message("a", "assistant", text("Done."))
+    database.connection.execute("ALTER TABLE part RENAME COLUMN data TO contents")
+    assert not pk.usage(database.close()).threads["a"].complete

@@ -242,6 +242,20 @@ def test_two_histories_with_one_id_are_both_listed_counted_and_found(tmp_path):
     assert [used.info.id for used in open_catalog(tmp_path, Problems()).usages(["s1@2"])] == ["s1@2"]
 
 
+def test_a_copy_or_backup_of_a_journal_counts_once(tmp_path):
+    journal_of(tmp_path / "run.jsonl", "one", 100)
+    (tmp_path / "backup.jsonl").write_bytes((tmp_path / "run.jsonl").read_bytes())
+    journal_of(tmp_path / "run.jsonl", "two", 200)
+    (tmp_path / "run copy.jsonl").write_bytes((tmp_path / "run.jsonl").read_bytes())
+    assert {id: one.usage.input for id, one in pk.usage(tmp_path).threads.items()} == {"one": 100, "two": 200}
+
+
+def test_show_says_why_a_folder_has_no_thread(cli, tmp_path):
+    (tmp_path / "opencode.db").write_text("no database")
+    done = cli("show", tmp_path)
+    assert (done.exit_code, "is not a SQLite database" in done.stderr) == (2, True)
+
+
 def test_history_outranks_the_traffic_that_a_journal_holds_of_it(tmp_path):
     thread = spending(tmp_path, ("2026-10-18T10:00:00Z", counters(800)))
     reply = {"id": "resp_1", "object": "response", "output": [], "usage": counters(100)}

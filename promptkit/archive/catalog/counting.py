@@ -144,7 +144,7 @@ def _lacks_input(tokens: Tokens) -> bool:
     return sent < cached + written or (sent == 0 and output > 0)
 
 
-def _summary(used: ThreadUsage, buckets: list[Bucket], damaged: bool) -> ThreadSummary:
+def _summary(used: ThreadUsage, buckets: list[Bucket], has_damaged_file: bool) -> ThreadSummary:
     info = used.info
     started = seconds_of(info.started)
     return ThreadSummary(
@@ -159,7 +159,7 @@ def _summary(used: ThreadUsage, buckets: list[Bucket], damaged: bool) -> ThreadS
         started=started,
         updated=used.updated or started,
         paths=info.paths,
-        damaged=damaged,
+        damaged=used.is_damaged or has_damaged_file,
         by_turn=used.by_turn,
         is_captured=used.is_captured,
         buckets=buckets,

@@ -77,6 +77,7 @@ def thread_usage(thread: Thread) -> ThreadUsage:
         results=results,
         by_turn=bool(turns) and not requests,
         is_captured=thread.basis == "capture",
+        is_damaged=thread.is_damaged(),
         agent_totals=[
             AgentTotal(name or None, usage.tokens()) for name, usage in thread.own_totals().items()
         ],
