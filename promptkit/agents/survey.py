@@ -20,7 +20,7 @@ TITLE_LENGTH = 200
 Count = Annotated[int, Meta(ge=0)] | None
 
 
-class Part(Struct, gc=False):
+class ContentPart(Struct, gc=False):
     """A part of a message or of a tool's result. An image in it is skipped, not decoded."""
 
     text: str | None = None
@@ -28,10 +28,10 @@ class Part(Struct, gc=False):
     tool_use_id: str | None = None
 
 
-Content = str | Part | list[Part | str | None] | None
+Content = str | ContentPart | list[ContentPart | str | None] | None
 
 
-class Step(Struct, array_like=True, gc=False):
+class SurveyedStep(Struct, array_like=True, gc=False):
     """Something that counts once, however many files repeat it."""
 
     key: str
@@ -43,7 +43,7 @@ class Step(Struct, array_like=True, gc=False):
     model: str | None
 
 
-class RequestUsage(Step, array_like=True, gc=False):
+class RequestUsage(SurveyedStep, array_like=True, gc=False):
     """One model request."""
 
     tokens: Tokens | None = None
@@ -57,7 +57,7 @@ class RequestUsage(Step, array_like=True, gc=False):
     web_searches: int = 0
 
 
-class ToolResult(Step, array_like=True, gc=False):
+class ToolResult(SurveyedStep, array_like=True, gc=False):
     size: int = 0
 
 
@@ -115,7 +115,7 @@ def text_size(content: Content) -> int:
     """The UTF-8 bytes of a string, or of the text in some parts."""
     if isinstance(content, str):
         return len(content) if content.isascii() else len(content.encode("utf-8", "replace"))
-    if isinstance(content, Part):
+    if isinstance(content, ContentPart):
         return text_size(content.text) or text_size(content.content)
     return sum(map(text_size, content or ()))
 

@@ -23,14 +23,14 @@ from promptkit.agents.codex.rollout.header import (
 )
 from promptkit.agents.codex.rollout.requests import SavedRequest
 from promptkit.agents.codex.rollout.survey import CodexSurvey
-from promptkit.agents.survey import RequestUsage, Step, ThreadUsage, seconds
+from promptkit.agents.survey import RequestUsage, SurveyedStep, ThreadUsage, seconds
 from promptkit.records.errors import Problems
 from promptkit.records.usage import Service, Tokens
 from promptkit.records.values import as_text
 
 Survey = CodexSurvey
 
-_Step = TypeVar("_Step", bound=Step)
+_Step = TypeVar("_Step", bound=SurveyedStep)
 
 
 def is_named_like_history(name: str) -> bool:
@@ -122,7 +122,7 @@ class _Past:
         may_copy = self._file.copied_from or self._file.own_from_ordinal is not None
         return [step for step in steps if not self._holds(step)] if may_copy else list(steps)
 
-    def _holds(self, step: Step) -> bool:
+    def _holds(self, step: SurveyedStep) -> bool:
         file = self._file
         if file.own_from_ordinal is not None and step.ordinal is not None:
             return step.ordinal < file.own_from_ordinal

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 from msgspec import Struct, field
 
 from promptkit.agents.claude.home import BOOKKEEPING_TYPES
-from promptkit.agents.survey import Count, Part
+from promptkit.agents.survey import ContentPart, Count
 from promptkit.records.usage import Tokens
 from promptkit.records.values import as_object, as_text
 
@@ -24,7 +24,7 @@ class Block(Struct, gc=False):
     tool_use_id: str | None = None
 
 
-AnyBlock = TypeVar("AnyBlock", Block, Part)
+AnyBlock = TypeVar("AnyBlock", Block, ContentPart)
 
 
 class Terms(Struct, gc=False):
@@ -122,7 +122,7 @@ class LineFields(Struct, Generic[AnyBlock], rename="camel", gc=False):
         return self.request_session_id or self.session_id
 
 
-class SurveyLine(LineFields[Part], rename="camel", gc=False):
+class SurveyLine(LineFields[ContentPart], rename="camel", gc=False):
     custom_title: Any = None
     ai_title: Any = None
     start_time: Any = None

@@ -26,7 +26,15 @@ from promptkit.agents.claude.transcript.requests import (
 )
 from promptkit.agents.claude.transcript.totals import CostState, cost_state, own_totals
 from promptkit.agents.claude.transcript.wording import INTERRUPTED, slash_command
-from promptkit.agents.survey import Part, RequestUsage, ThreadUsage, ToolResult, seconds, text_size, title_of
+from promptkit.agents.survey import (
+    ContentPart,
+    RequestUsage,
+    ThreadUsage,
+    ToolResult,
+    seconds,
+    text_size,
+    title_of,
+)
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.values import as_text
 
@@ -65,7 +73,7 @@ class Survey(Struct, tag="claude", array_like=True, gc=False):
             elif kind not in KNOWN_TYPES:
                 self.unknown[kind or "(none)"] = self.unknown.get(kind or "(none)", 0) + 1
 
-    def _input(self, line: SurveyLine, message: SavedMessage[Part]) -> None:
+    def _input(self, line: SurveyLine, message: SavedMessage[ContentPart]) -> None:
         blocks = message.content if isinstance(message.content, list) else []
         progress = self.progress
         for block in blocks:
