@@ -14,7 +14,6 @@ from promptkit.records.values import JsonObject
 if TYPE_CHECKING:  # a warm `ls` or `search` has no time to import these
     from promptkit.agents.places import Places
     from promptkit.agents.survey import ThreadUsage
-    from promptkit.apis.outline import Outline
     from promptkit.records.rebuilt import Api
 
 ToolKinds = Mapping[str, Literal["command", "edit", "search"]]
@@ -138,7 +137,7 @@ class Agent(ABC):
         """The names that the user gave to threads, by id, where these are kept outside their files."""
         return {}
 
-    def sender(self, api: "Api", headers: Mapping[str, str], body: "Outline") -> Sender | None:
+    def sender(self, api: "Api", headers: Mapping[str, str], body: JsonObject) -> Sender | None:
         """None unless this agent sent the request."""
         return None
 
