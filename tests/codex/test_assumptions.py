@@ -1,6 +1,7 @@
 """An assumption excuses what Codex could have sent instead, and nothing else."""
 
 import copy
+import pickle
 
 import pytest
 
@@ -8,6 +9,7 @@ import promptkit as pk
 from tests.support.rollouts import LABELS, Rollout, message, write_har
 
 SEALED = {"type": "compaction", "encrypted_content": "sealed"}
+OMITTED = "[omitted 1 text items ...]"
 TOOLS = {"type": "additional_tools", "role": "developer", "tools": []}
 
 
@@ -37,6 +39,10 @@ def reword(number):
 
 def insert(number):
     return lambda body: body["input"].insert(number, TOOLS)
+
+
+def parts(*texts):
+    return [{"type": "input_text", "text": text} for text in texts]
 
 
 def output(number, text):
@@ -83,6 +89,39 @@ def test_an_unlisted_model_leaves_only_layout_and_long_outputs_open(verdict, pro
     rollout = Rollout(model="unheard-of", model_provider=provider).start().user("a")
 
     assert verdict(rollout.call("c", "x" * 20_000).call("d", "short").reply("b"), edit) == expected
+
+
+@pytest.mark.parametrize(
+    ("saved", "sent", "expected"),
+    [
+        ("0123456789" * 4, "0123…8 tokens truncated…6789", "excused"),
+        ("é" * 40, "éé…36 chars truncated…éé", "excused"),
+        ("x" * 60_000, "x" * 60_000, "excused"),
+        ("x" * 60_000, "x" * 28_000 + "…1000 tokens truncated…" + "x" * 28_000, "excused"),
+        (parts("abcd", "0123456789", "late"), parts("abcd", "01…2 tokens truncated…89", OMITTED), "excused"),
+        ("0123456789" * 4, "0123…9 tokens truncated…6789", "differs"),
+        ("0123456789" * 4, "0123…8 tokens truncated…678X", "differs"),
+        ("x" * 60_000, "x" * 60_001, "differs"),
+    ],
+    ids=range(8),
+)
+def test_a_limit_that_was_not_saved_allows_every_true_cut_and_nothing_else(verdict, saved, sent, expected):
+    assert verdict(Rollout().start().user("a").call("c", saved).reply("b"), output(2, sent)) == expected
+
+
+def test_a_limit_that_was_saved_allows_no_other_cut(verdict):
+    rollout = Rollout().start().user("a").call("c", "0123456789" * 4, fallback_token_limit_override=99)
+
+    assert verdict(rollout.reply("b"), output(2, "0123…8 tokens truncated…6789")) == "differs"
+
+
+@pytest.mark.parametrize(("tokens", "is_assumed"), [(2_000, False), (300, True)])
+def test_an_output_is_assumed_if_its_request_grew_too_little(tmp_path, tokens, is_assumed):
+    rollout = Rollout().start().user("a").call("c", "x" * 8_000).item(message("assistant", "b")).usage(tokens)
+
+    rebuilt = pickle.loads(pickle.dumps(pk.read(rollout.save(tmp_path)).thread().rebuild()))
+
+    assert ("/input/2/output" in rebuilt.assumed) == is_assumed
 
 
 @pytest.mark.parametrize(

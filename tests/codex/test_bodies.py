@@ -227,9 +227,10 @@ def test_settings_changed_during_a_turn_hold_from_the_next(tmp_path):
 def test_a_configured_output_limit_replaces_the_catalogs(last, tmp_path):
     (tmp_path / "config.toml").write_text("tool_output_token_limit = 5\n")
 
-    sent = last(Rollout().start().user("a").call("c", "x" * 40).reply("b")).body["input"][-1]["output"]
+    request = last(Rollout().start().user("a").call("c", "x" * 40).reply("b"))
 
-    assert sent == "x" * 12 + "…4 tokens truncated…" + "x" * 12
+    assert request.body["input"][2]["output"] == "x" * 12 + "…4 tokens truncated…" + "x" * 12
+    assert request.alternatives["/input/2/output"] == "x" * 40
 
 
 def test_the_id_of_a_hooks_prompt_does_not_show_that_ids_are_sent(last):

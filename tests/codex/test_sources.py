@@ -164,12 +164,11 @@ class TestLayers:
         )
 
     @pytest.mark.parametrize("changed", [False, True])
-    def test_a_file_that_may_have_changed_leaves_cuts_and_the_provider_in_doubt(self, last, write, changed):
-        write("config.toml", 'tool_output_token_limit = 5\nmodel_providers.mine.name = "OpenAI"', changed)
+    def test_a_file_that_may_have_changed_leaves_the_provider_in_doubt(self, last, write, changed):
+        write("config.toml", 'model_providers.mine.name = "OpenAI"', changed)
 
-        request = last(Rollout(model_provider="mine").start().user("a").call("c", "x" * 40).reply("b"))
+        request = last(hello(model_provider="mine"))
 
-        assert request.alternatives.get("/input/2/output") == ("x" * 40 if changed else None)
         assert (f"/input/0/{LABELS}" in request.assumed) == changed
 
     def test_a_limit_that_may_since_have_been_removed_leaves_long_outputs_in_doubt(self, last, write):

@@ -3,20 +3,36 @@
 A replay excuses any change at an assumed place, so each assumption names as little as it can.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
 
 from promptkit.agents.codex.rebuild.draft import CodexDraft, RequestFacts
-from promptkit.agents.codex.rebuild.items import TRUNCATED_OUTPUTS, SentItem, media_in
+from promptkit.agents.codex.rebuild.items import (
+    TRUNCATED_OUTPUTS,
+    ItemRules,
+    SentItem,
+    could_be_sent,
+    media_in,
+)
 from promptkit.agents.codex.rebuild.setup import ThreadSetup
-from promptkit.agents.codex.rebuild.truncation import SMALLEST_BUDGET
+from promptkit.agents.codex.rebuild.truncation import SMALLEST_BUDGET, text_size, truncate_output
 from promptkit.agents.codex.rollout.context import SavedItem
 from promptkit.agents.codex.rollout.messages import labels_of
-from promptkit.agents.codex.rollout.steps import RolloutStep
+from promptkit.agents.codex.rollout.steps import RequestPoint, RolloutStep
 from promptkit.apis.content import LABELS
 from promptkit.records.pointers import join, within
+from promptkit.records.usage import usage_of
 from promptkit.records.values import Json, as_objects, as_text, compact
 from promptkit.secrets.placeholders import holds_placeholder
 
+SavedLine = tuple[Path, int]
+
+_LINE_BYTES = 1_000
+"""More than a rollout's line takes besides its item's text."""
+_MOST_BYTES_PER_TOKEN = 8
+_LIMIT_NOTE = "This version does not save its limit on tool output, which may have been another."
 _CATALOG_SETTINGS = ("/parallel_tool_calls", "/reasoning", "/include", "/stream_options", "/service_tier")
 
 
@@ -81,19 +97,46 @@ def _assume_unlisted_model(draft: CodexDraft, facts: RequestFacts) -> None:
         _assume_layout(draft, None)
 
 
-def assume_cuts(draft: CodexDraft, *, limit_may_have_changed: bool) -> None:
-    """Doubt where Codex cut a long tool output, if its limit or its text is no longer what it was."""
+def assume_cuts(
+    draft: CodexDraft, setup: ThreadSetup, rules: ItemRules, oversized: Container[SavedLine]
+) -> None:
+    """Doubt where Codex cut a tool's output, if its limit or its text may have been another.
+
+    Old versions do not save the limit, and a flag can set any. So a replay allows every cut of such an
+    output, and it is called assumed where there is a reason to expect one.
+    """
     for pointer, saved in draft.saved.items():
         if not (whole := saved.item.get("output")):
             continue
-        is_cut = draft.body["input"][int(pointer.removeprefix("/input/"))]["output"] != whole
+        place = f"{pointer}/output"
+        sent = draft.body["input"][int(pointer.removeprefix("/input/"))]["output"]
+        is_cut = sent != whole
         # Parts share one budget, so a secret that redaction has shortened may have cut or dropped others.
         texts = [as_text(part.get("text")) for part in as_objects(whole)]
         may_share = len(texts) > 1 and any(map(holds_placeholder, texts))
         if may_share or (is_cut and holds_placeholder(compact(whole).decode())):
-            draft.assume([f"{pointer}/output"], "A redacted tool output may have been cut at other places.")
-        elif limit_may_have_changed and _may_be_cut(saved):
-            draft.assume([f"{pointer}/output"], "The configured limit on tool output may have been another.")
+            draft.assume([place], "A redacted tool output may have been cut at other places.")
+        elif _lacks_budget(saved):
+            draft.could_hold[place] = partial(could_be_sent, saved, rules)
+            if is_cut and rules.budget and truncate_output(whole, rules.budget) != whole:
+                draft.assume([place], _LIMIT_NOTE, otherwise=whole)
+            elif _may_be_shorter(saved, setup, oversized):
+                draft.assume([place], _LIMIT_NOTE)
+
+
+def oversized_outputs(points: Sequence[RequestPoint]) -> set[SavedLine]:
+    """The saved tool outputs that are too long for the tokens by which their request grew."""
+    lines = set()
+    for before, point in pairwise(points):
+        if point.turn is not before.turn or not (before.request.tokens and point.request.tokens):
+            continue
+        growth = usage_of(point.request.tokens).input - usage_of(before.request.tokens).input
+        step = point.head
+        while step and step.kind == "item" and step is not before.head:
+            if growth > 0 and step.place.length > _LINE_BYTES + growth * _MOST_BYTES_PER_TOKEN:
+                lines.add((step.place.path, step.place.line))
+            step = step.previous
+    return lines
 
 
 def assume_items_before(draft: CodexDraft, certain: Sequence[RolloutStep], why: str) -> None:
@@ -136,14 +179,22 @@ def _assume_layout(draft: CodexDraft, why: str | None) -> None:
 
 def _shaped_by_model(saved: SavedItem, setup: ThreadSetup) -> Iterator[str]:
     is_output = saved.item.get("type") in TRUNCATED_OUTPUTS
-    if _may_be_cut(saved) or (is_output and setup.rules.restates_shell_output):
+    if (_lacks_budget(saved) and _is_long(saved)) or (is_output and setup.rules.restates_shell_output):
         yield "/output"
     yield from (f"/{field}/{number}" for field, number, _ in media_in(saved.item))
 
 
-def _may_be_cut(saved: SavedItem) -> bool:
-    """Whether this is a tool output that has no saved budget, and is long enough for one to matter."""
-    if saved.item.get("type") not in TRUNCATED_OUTPUTS or "fallback_token_limit_override" in saved.metadata:
-        return False
-    output = saved.item.get("output")
-    return len(output if isinstance(output, str) and output.isascii() else compact(output)) > SMALLEST_BUDGET
+def _may_be_shorter(saved: SavedItem, setup: ThreadSetup, oversized: Container[SavedLine]) -> bool:
+    if (saved.path, saved.line) in oversized:  # an image makes a line long too
+        return text_size(saved.item["output"]) > _LINE_BYTES
+    return setup.configuration.may_have_changed and _is_long(saved)
+
+
+def _lacks_budget(saved: SavedItem) -> bool:
+    return (
+        saved.item.get("type") in TRUNCATED_OUTPUTS and "fallback_token_limit_override" not in saved.metadata
+    )
+
+
+def _is_long(saved: SavedItem) -> bool:
+    return text_size(saved.item.get("output")) > SMALLEST_BUDGET

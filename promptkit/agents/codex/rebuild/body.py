@@ -54,6 +54,7 @@ class Rebuilder:
             first_attempt = self._loader.at(point.restart)[len(facts.context) :]
             assumptions.assume_retry(draft, Converter().items(first_attempt, likeliest.item_rules(facts)))
         assumptions.assume_catalog(draft, facts)
+        assumptions.assume_cuts(draft, self.setup, likeliest.item_rules(facts), self._oversized_outputs)
         self._account_for_history(draft, facts)
         return draft
 
@@ -121,10 +122,13 @@ class Rebuilder:
     def _first_unproven_prefix(self) -> int:
         return first_unproven_prefix(self._timeline.points, self.setup)
 
+    @cached_property
+    def _oversized_outputs(self) -> set[assumptions.SavedLine]:
+        return assumptions.oversized_outputs(self._timeline.points)
+
     def _account_for_history(self, draft: CodexDraft, facts: RequestFacts) -> None:
         if facts.slug is None:
             draft.lack(["/model"])
-        assumptions.assume_cuts(draft, limit_may_have_changed=self.setup.configuration.may_have_changed)
         if self.setup.resumed_by:
             assumptions.assume_other_version(draft, self.setup.resumed_by)
         steps, doubtful = context_steps(facts.point.head), facts.point.state.doubtful_steps

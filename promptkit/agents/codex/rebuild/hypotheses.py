@@ -109,9 +109,6 @@ class Hypotheses:
             yield replace(likeliest, provider_name=other_name, at_azure=False, doubt=doubt)
             if rules.stores_at_azure:
                 yield replace(likeliest, provider_name="Azure", at_azure=True, doubt=doubt)
-        if setup.configuration.may_have_changed and "tool_output_token_limit" in likeliest.config:
-            unlimited = likeliest.config | {"tool_output_token_limit": None}
-            yield replace(likeliest, config=unlimited, doubt=_CONFIG_NOTE)
         if entry.doubt and entry.rival and entry.rival != entry.facts:
             yield replace(self._with_model(facts, entry.rival), doubt=entry.doubt)
         if facts.point.turn is not self._timeline.points[0].turn:

@@ -3,10 +3,15 @@
 import re
 import uuid
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from promptkit.agents.codex.rebuild.truncation import Budget, truncate_output, without_empty_parts
+from promptkit.agents.codex.rebuild.truncation import (
+    Budget,
+    likely_budgets,
+    truncate_output,
+    without_empty_parts,
+)
 from promptkit.agents.codex.rollout.context import SavedItem
 from promptkit.apis.content import LABELS, parsed_object
 from promptkit.records.values import Json, JsonObject, as_object, as_text
@@ -69,6 +74,12 @@ class Converter:
             }
             self._sent[rules] = list(_paired(list(converted.values()), rules))
         return self._sent[rules]
+
+
+def could_be_sent(saved: SavedItem, rules: ItemRules, output: Json) -> bool:
+    """Whether Codex would send a saved tool result as this output under some limit, or under none."""
+    converted = (_convert(saved, replace(rules, budget=budget)) for budget in (None, *likely_budgets(output)))
+    return any(sent.item["output"] == output for sent in converted)
 
 
 def _effort_updates(context: list[SavedItem], rules: ItemRules) -> Iterator[SavedItem]:

@@ -3,13 +3,14 @@
 import math
 from dataclasses import dataclass
 
-from promptkit.records.values import Json, as_text
+from promptkit.records.values import Json, as_objects, as_text
 
 BYTES_PER_TOKEN = 4
 SMALLEST_BUDGET = 10_000
 """In bytes, for one tool output under any catalog."""
 
 _ALLOWANCE = 1.2  # for a heading and for escaping
+_MARK_BYTES = 80
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +36,23 @@ def truncate_output(output: Json, budget: Budget) -> Json:
     if isinstance(output, str):
         return _truncate_text(output, budget)
     return _truncate_parts(output, budget) if isinstance(output, list) else output
+
+
+def text_size(output: Json) -> int:
+    """The bytes of an output that count against a budget."""
+    return sum(len(_utf8(text)) for text in _texts(output))
+
+
+def likely_budgets(sent: Json) -> list[Budget]:
+    """Those that can leave an output of this size, given what the marks of a cut add to it."""
+    size, tokens = text_size(sent), sum(Budget(0).cost(len(_utf8(text))) for text in _texts(sent))
+    in_tokens = range(max(tokens - _MARK_BYTES // BYTES_PER_TOKEN, 1), tokens + 2)
+    in_bytes = range(max(size - _MARK_BYTES, 1), size + 2)
+    return [*map(Budget, in_tokens), *(Budget(limit, in_tokens=False) for limit in in_bytes)]
+
+
+def _texts(output: Json) -> list[str]:
+    return [output] if isinstance(output, str) else [as_text(part.get("text")) for part in as_objects(output)]
 
 
 def _truncate_text(text: str, budget: Budget) -> str:
