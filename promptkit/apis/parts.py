@@ -1,7 +1,7 @@
 """Read the parts of a Responses, Messages or Chat Completions body, whatever shape they are in."""
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import compress, count
@@ -178,10 +178,15 @@ def common_prefix(first: str, second: str) -> int:
     return low
 
 
-def common_start(items: Sequence[Json], earlier: Sequence[Json]) -> int:
-    """How many leading items two lists share. Requests mostly share the very objects, which is quick."""
+def common_start(items: list[Json], earlier: list[Json], known: int = 0) -> int:
+    """How many leading items two lists share, of which `known` need no look.
+
+    Requests mostly share the very objects, which is quick.
+    """
     length = min(len(items), len(earlier))
-    start = next(compress(count(), map(operator.is_not, items, earlier)), length)
+    known = min(known, length)
+    rests = (items[known:], earlier[known:]) if known else (items, earlier)
+    start = next(compress(count(known), map(operator.is_not, *rests)), length)
     if same(items[start:length], earlier[start:length]):
         return length
     return next(place for place in range(start, length) if not same(items[place], earlier[place]))

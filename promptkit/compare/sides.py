@@ -43,6 +43,8 @@ class Side:
     is_rebuilt: bool = False
     held: int = 0
     """For an expanded delta, how many leading items the server carried over."""
+    kept: int = 0
+    """How many leading items the thread's previous request is known to have had too."""
     rules: frozenset[str] = frozenset()
     """The rules that it took to read the body from what was sent."""
     aside: JsonObject = field(default_factory=dict)

@@ -95,7 +95,10 @@ class Series:
         is_hidden = within(join(name), first.unknown + second.unknown)
         kept = (0, 0)
         if self._can_go_on and not is_hidden:
-            kept = common_start(items[0], self._items[0]), common_start(items[1], self._items[1])
+            kept = (
+                common_start(items[0], self._items[0], first.kept),
+                common_start(items[1], self._items[1], second.kept),
+            )
         comparison = _comparison(first, second)
         comparison.skip(self._go_back_to(kept), self._last)
         self._items, self._can_go_on = items, not is_hidden

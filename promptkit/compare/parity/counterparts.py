@@ -120,6 +120,7 @@ class _MaskedThread:
             side,
             body=body,
             unmasked=side.body,
+            kept=self.kept,
             unknown=tuple(pointer for pointer in side.unknown if not pointer.endswith("/id")),
             excerpts={pointer: _pieces(as_text(value_at(body, pointer))) for pointer in side.excerpts},
             rules=side.rules.union(self._first_needed, *(part.rules for part in self.fields.values())),
