@@ -56,6 +56,22 @@ def test_a_fall_in_the_input_shows_that_results_were_cleared(
     assert ("/messages/2/content" in thread.rebuild(3).assumed) == is_cleared
 
 
+def test_a_result_that_a_line_names_as_cleared_is_unknown_from_there_on(tmp_path):
+    script = old_script()
+    script.say("One?")
+    for id in "ab":
+        script.reply(call(id), stop="tool_use")
+        script.result(id, f"Output {id}.")
+    script.line("system", subtype="microcompact_boundary", microcompactMetadata={"compactedToolIds": ["a"]})
+    script.reply("Done.")
+    thread = script.open(tmp_path)
+    earlier, later = thread.rebuild(2), thread.rebuild(3)
+    assert earlier.body["messages"][2]["content"][0]["content"] == "Output a."
+    assert "/messages/2/content/0/content" in later.unknown and "Output a." not in json.dumps(later.body)
+    assert later.body["messages"][4]["content"][0]["content"] == "Output b."
+    assert not [pointer for pointer in later.assumed if pointer.startswith("/messages")]
+
+
 def test_a_preview_that_was_sent_for_a_result_replaces_it(tmp_path):
     script = Script(version="2.1.217")
     script.say("One?")

@@ -70,7 +70,7 @@ def mark_assumed_layout(
         for pointer, why in message.assumptions.items():
             _assume(draft, [f"/messages/{at}{pointer}"], why)
     # Clearing empties tool results where they stand, so every message keeps its place.
-    cleared_at = _last_clearing(lines, point)
+    cleared_at = 0 if style.cleared_calls else _last_clearing(lines, point)
     for at, message in enumerate(draft.messages if cleared_at else ()):
         if any(line.kind is Kind.RESULT and line.order < cleared_at for line in message.lines):
             _assume(draft, [f"/messages/{at}/content"], _CLEARED)

@@ -16,6 +16,7 @@ from promptkit.agents.claude.rebuild.versions import (
     takes_system_turns,
     version_of,
 )
+from promptkit.agents.claude.transcript.attachments import texts_in
 from promptkit.agents.claude.transcript.nodes import Kind, Node
 from promptkit.agents.claude.transcript.points import RequestPoint
 from promptkit.agents.claude.transcript.requests import FoundRequest
@@ -70,7 +71,8 @@ class RequestBuilder:
         """The hash of each logged pair of settings and prefix that a digest has borne out."""
 
     def build(self, point: RequestPoint) -> RequestDraft:
-        lines, style, hashes = self._carried(point), self._style(point), self._hashes(point)
+        lines, hashes = self._carried(point), self._hashes(point)
+        style = self._style(point, [] if hashes else lines)
         gaps = [line for line in (*lines, point.reply and point.reply.first) if line and line.bridged]
         messages = self._conversation.messages(lines, style, self._effort(point))
         if point.request.purpose == "compaction":
@@ -122,7 +124,7 @@ class RequestBuilder:
             unsent = FoundRequest(key="", scope=None, ordinal=None, time=None, model=None)
             point = RequestPoint(request=unsent, order=0, time="", leaf=lines[-1] if lines else None)
         drafts = self._as_last_sent(
-            self._conversation.messages(lines, self._style(point), self._effort(point))
+            self._conversation.messages(lines, self._style(point, lines), self._effort(point))
         )
         shown = RequestDraft(body={"messages": [draft.message for draft in drafts]}, messages=drafts)
         assumptions.mark_unknown_text(shown)
@@ -211,7 +213,12 @@ class RequestBuilder:
             return as_text(as_object(self._asked(point).get("output_config")).get("effort")) or None
         return None
 
-    def _style(self, point: RequestPoint) -> Style:
+    def _cleared_calls(self, lines: list[Node]) -> frozenset[str]:
+        clearings = (self.records.at(line) for line in lines if line.subtype == "microcompact_boundary")
+        listed = (as_object(one.get("microcompactMetadata")).get("compactedToolIds") for one in clearings)
+        return frozenset(call for calls in listed for call in texts_in(calls))
+
+    def _style(self, point: RequestPoint, lines: list[Node]) -> Style:
         line = point.reply.first if point.reply else point.boundary or point.leaf
         version, model = line.version if line else None, self.model(point)
         system_turns = takes_system_turns(model)
@@ -225,6 +232,7 @@ class RequestBuilder:
             can_delegate=not (point.reply and point.reply.agent_type in AGENTS_THAT_CANNOT_DELEGATE),
             is_logged=bool(self._index.logged),
             keeps_thinking=self._has_beta(point, _KEPT_THINKING),
+            cleared_calls=self._cleared_calls(lines),
             searches_tools=self._searches_tools,
         )
 

@@ -25,6 +25,8 @@ class Style:
     """Whether the request log can supply wording that the lines lack."""
     keeps_thinking: bool | None
     """Whether another model's thinking is sent on; None where no record of the request says."""
+    cleared_calls: frozenset[str]
+    """The calls whose results a line says were emptied."""
     searches_tools: bool
     """Whether the transcript shows that tools were loaded on demand."""
 

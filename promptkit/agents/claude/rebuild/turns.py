@@ -133,6 +133,9 @@ class UserTurn:
             return
         record, rules = self._records.at(line), self._style.rules
         blocks = message_blocks(record)
+        for block in blocks:
+            if as_text(block.get("tool_use_id")) in self._style.cleared_calls:
+                block["content"] = UNSAVED
         if any(map(_refers_to_tools, blocks)):
             blocks.append(text_block(_TOOL_LOADED))
         if record.get("ownNote"):

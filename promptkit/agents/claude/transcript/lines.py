@@ -17,11 +17,12 @@ KNOWN_TYPES = TREE_TYPES | BOOKKEEPING_TYPES
 
 
 class Block(Struct, gc=False):
-    """A block of a message, without its text."""
+    """A block of a message, without a tool's input or output."""
 
     type: str | None = None
     id: str | None = None
     tool_use_id: str | None = None
+    text: str | None = None
 
 
 AnyBlock = TypeVar("AnyBlock", Block, ContentPart)
@@ -102,6 +103,7 @@ class LineFields(Struct, Generic[AnyBlock], rename="camel", gc=False):
     session_id: str | None = None
     request_session_id: str | None = None
     forked_from: Any = None
+    prompt_id: Any = None
     is_meta: bool | None = None
     is_compact_summary: bool | None = None
     is_api_error_message: bool | None = None

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
@@ -88,7 +89,20 @@ def _of_lines(index: Index, request: FoundRequest) -> RequestPoint:
     elif line:
         point.boundary = line if line in index.compactions else None
         point.order, point.time, point.leaf = line.order, line.time, line.parent or line.before
+    elif asked := index.by_uuid.get(request.key):
+        point.leaf, point.time = _with_attachments(index, asked), asked.time
+        point.order = point.leaf.order + 1
     return point
+
+
+def _with_attachments(index: Index, line: Node) -> Node:
+    """The last of the attachments that were saved for a prompt or a result, or else that line."""
+    start = bisect_left(index.nodes, line.order + 1, key=lambda node: node.order)
+    for node in islice(index.nodes, start, None):
+        if node.kind is not Kind.ATTACHMENT or node.parent is not line:
+            break
+        line = node
+    return line
 
 
 def _of_call(

@@ -18,6 +18,7 @@ from promptkit.agents.claude.transcript.lines import (
     SavedMessage,
     Terms,
 )
+from promptkit.agents.claude.transcript.wording import INTERRUPTED
 from promptkit.agents.survey import RequestUsage, seconds
 from promptkit.records.usage import (
     INPUT,
@@ -60,6 +61,15 @@ class FoundRequest(RequestUsage, array_like=True, gc=False, eq=False):
     """The iterations that `tokens` leaves out."""
 
 
+class _Unanswered(Struct, array_like=True, gc=False):
+    """A prompt or a tool result that no reply has followed yet."""
+
+    uuid: str | None
+    parent_uuid: str | None
+    timestamp: str | None
+    is_typed: bool
+
+
 class Progress(Struct, array_like=True, gc=False):
     """What a finder has found and where it stands, as plain data, so that a later one can go on."""
 
@@ -68,6 +78,7 @@ class Progress(Struct, array_like=True, gc=False):
     newest: int | None = None
     """The place in `requests` of the reply that was last added to."""
     since: int = _NOTHING
+    unanswered: _Unanswered | None = None
     model: str | None = None
     timestamp: str | None = None
     calls: dict[str, int] = {}
@@ -95,8 +106,7 @@ class RequestFinder:
         if kind == "assistant" and isinstance(message, SavedMessage):
             return self._reply(line, message)
         if kind == "user" and not progress.calls:
-            if progress.since != _A_PROMPT:
-                progress.since = _A_PROMPT if _is_prompt(line) else _TOOL_RESULTS
+            self._input(line)
         elif kind == "api-request":
             return self._logged(line)
         elif line.subtype == "api_error":
@@ -111,10 +121,39 @@ class RequestFinder:
         # Before compactions had a boundary, the summary itself opened the new context.
         return self._compaction(line) if line.is_compact_summary and not line.parent_uuid else None
 
+    def _input(self, line: LineFields[Any]) -> None:
+        progress, (text, is_result) = self.progress, _start_of(line)
+        # A slash command is no prompt, since it can be run while a reply streams.
+        is_prompt = text is not None and not (is_result or line.is_meta or text.startswith(_COMMAND_TAGS))
+        if progress.since != _A_PROMPT:
+            progress.since = _A_PROMPT if is_prompt else _TOOL_RESULTS
+        if self._by_log_id or not (is_prompt or is_result):
+            return
+        is_typed = bool(text and line.prompt_id and not (text.startswith("<") or line.is_compact_summary))
+        last = progress.unanswered
+        is_sibling = last and last.parent_uuid == line.parent_uuid and last.uuid != line.uuid
+        is_taken_back = is_typed and is_sibling and last and last.is_typed
+        if is_taken_back or text == f"{INTERRUPTED}]":
+            self._abandon(line)
+        progress.unanswered = _Unanswered(line.uuid, line.parent_uuid, progress.timestamp, is_typed)
+        if text and text.startswith(INTERRUPTED):
+            progress.unanswered = None
+
+    def _abandon(self, line: LineFields[Any]) -> None:
+        """Without a log, a request that was stopped before its first block shows only by what follows."""
+        last = self.progress.unanswered
+        if last and last.uuid and (last.uuid, None) not in self._by_key:
+            request = self._new(line)
+            request.key, request.time = last.uuid, seconds(last.timestamp)
+            self._add(request)
+
     def _reply(self, line: LineFields[Any], message: SavedMessage[Any]) -> FoundRequest | None:
         progress = self.progress
         if line.is_api_error_message:
             self._note_failure(line)
+        elif message.model == SYNTHETIC_MODEL and progress.unanswered and progress.unanswered.is_typed:
+            self._abandon(line)  # a resumed session stands this in for the reply that never came
+        progress.unanswered = None
         if line.is_api_error_message or message.model == SYNTHETIC_MODEL:
             return None
         message.id = message.id and message.id.removeprefix(_CUT_SHORT)
@@ -202,6 +241,7 @@ class RequestFinder:
     def _refusal(self, line: LineFields[Any]) -> FoundRequest | None:
         """The log has every attempt. Without it, an attempt shows only if it left an error line."""
         request = self._waiting(line) if self._by_log_id else self._once(line)
+        self.progress.unanswered = None
         if request:
             request.refused = True
         return request
@@ -215,7 +255,7 @@ class RequestFinder:
         return None
 
     def _compaction(self, line: LineFields[Any]) -> FoundRequest:
-        request = self._once(line)
+        request, self.progress.unanswered = self._once(line), None
         request.purpose = "compaction"
         return request
 
@@ -262,12 +302,12 @@ class RequestFinder:
             self._by_ids[ids] = place
 
 
-def _is_prompt(line: LineFields[Any]) -> bool:
-    """A slash command is none, since it can be run while a reply streams."""
+def _start_of(line: LineFields[Any]) -> tuple[str | None, bool]:
+    """The text of a user line's first block, None if it has no block, and whether that is a tool result."""
     content = line.message.content if isinstance(line.message, SavedMessage) else None
-    if line.is_meta or not content:
-        return False
-    return not (content.startswith(_COMMAND_TAGS) if isinstance(content, str) else content[0].tool_use_id)
+    if not content or isinstance(content, str):
+        return content or None, False
+    return content[0].text or "", bool(content[0].tool_use_id)
 
 
 def _is_open(request: FoundRequest) -> bool:
