@@ -72,6 +72,17 @@ def test_a_result_that_a_line_names_as_cleared_is_unknown_from_there_on(tmp_path
     assert not [pointer for pointer in later.assumed if pointer.startswith("/messages")]
 
 
+def test_a_message_to_another_agent_is_sent_without_the_fields_added_for_hooks(tmp_path):
+    script, given = old_script(), {"to": "a1", "message": "Go on."}
+    script.say("One?")
+    script.reply(call("a", "SendMessage", **given, recipient="a1", content="Go on."), stop="tool_use")
+    script.result("a", "Sent.")
+    script.reply("Done.")
+    rebuilt = script.open(tmp_path).rebuild()
+    assert rebuilt.body["messages"][1]["content"][0]["input"] == given
+    assert "/messages/1/content/0/input" in rebuilt.assumed
+
+
 def test_a_preview_that_was_sent_for_a_result_replaces_it(tmp_path):
     script = Script(version="2.1.217")
     script.say("One?")

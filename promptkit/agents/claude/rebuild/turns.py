@@ -29,11 +29,13 @@ from promptkit.files.places import RecordReader
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 
 _TOOL_LOADED = "Tool loaded."
+_FIELDS_FOR_HOOKS = ("type", "recipient", "recipient_kind", "content", "request_id", "approve")
 _MENTION = re.compile(r"(?<!\S)@\S")
 
 _MAY_BE_DROPPED = "The transcript does not show whether blank text or another model's thinking was sent on."
 _CALLER = "Claude Code sends on a call's `caller` only with tool search, and nothing shows that to be on."
 _PLAN = "The transcript does not show whether the model or Claude Code put the plan into a call."
+_ADDED_FIELDS = "A message to another agent is saved with more fields, which a resume may send too."
 _NO_LINES = "This version adds reminders to user messages without saving a line for them."
 _WRAPPED = "Claude Code may have put a warning around a message that the user did not write."
 _UNFAMILIAR = "An attachment is of a type that promptkit does not know, so its layout is a guess."
@@ -60,6 +62,8 @@ def assistant_turn(reply: Reply, lines: Sequence[Node], records: RecordReader, s
             draft.assumptions[f"/content/{at}/caller"] = _CALLER
         if style.rules.strips_plan and _presents_plan(block) and "plan" in as_object(block.get("input")):
             draft.assumptions[f"/content/{at}/input"] = _PLAN
+        if not style.is_logged and (given := _message_as_given(block)):
+            blocks[at], draft.assumptions[f"/content/{at}/input"] = block | {"input": given}, _ADDED_FIELDS
     draft.message["content"], draft.may_shift = blocks, all(map(is_thinking, blocks))
     return draft
 
@@ -84,6 +88,14 @@ def _without_saved_plan(block: JsonObject) -> JsonObject:
     if not _presents_plan(block) or "planFilePath" not in given:
         return block
     return block | {"input": {key: given[key] for key in given if key not in ("plan", "planFilePath")}}
+
+
+def _message_as_given(block: JsonObject) -> JsonObject | None:
+    """The input of a message to another agent, without the fields that were added to it for hooks."""
+    saved = as_object(block.get("input"))
+    if block.get("name") != "SendMessage" or not {"to", "recipient"} <= saved.keys():
+        return None
+    return {key: value for key, value in saved.items() if key not in _FIELDS_FOR_HOOKS}
 
 
 def is_blank(block: JsonObject) -> bool:
