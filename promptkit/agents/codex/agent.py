@@ -16,7 +16,6 @@ from promptkit.records.values import JsonObject, as_text
 
 if TYPE_CHECKING:
     from promptkit.agents.places import Places
-    from promptkit.apis.outline import Outline
     from promptkit.records.rebuilt import Api
 
 _OPENING = re.compile(rb'\s*\{[^{]{0,200}"type":\s*"session_meta"')
@@ -73,7 +72,7 @@ class Codex(Agent):
                         titles[as_text(record.get("id"))] = title
         return titles
 
-    def sender(self, api: "Api", headers: Mapping[str, str], body: "Outline") -> Sender | None:
+    def sender(self, api: "Api", headers: Mapping[str, str], body: JsonObject) -> Sender | None:
         from promptkit.agents.codex.sender import sender_of
 
         return None if api == "messages" else sender_of(headers, body)

@@ -13,7 +13,7 @@ from promptkit.agents.agent import Sender
 from promptkit.agents.codex.config import readable_config
 from promptkit.agents.codex.home import NAME, codex_home
 from promptkit.apis.content import parsed_object
-from promptkit.apis.outline import Outline, user_texts
+from promptkit.apis.parts import items_of, user_texts
 from promptkit.records.thread import Purpose
 from promptkit.records.values import JsonObject, as_object, as_text
 
@@ -42,31 +42,31 @@ def pointed_at(command: list[str], base_url: str) -> list[str]:
     return [*command[:end], *flags, *command[end:]]  # flags after a subcommand overrule those before it
 
 
-def sender_of(headers: Mapping[str, str], outline: Outline) -> Sender | None:
-    named = _metadata(headers, outline)
+def sender_of(headers: Mapping[str, str], body: JsonObject) -> Sender | None:
+    named = _metadata(headers, body)
     if "originator" not in named and not any(name.startswith("x-codex-") for name in named):
         return None
     # A child's `session_id` is its root's in the versions that also send a thread id.
     threads = (as_text(named.get(name)) for name in ("thread_id", "thread-id", "session_id"))
     parent = as_text(named.get("x-codex-parent-thread-id") or named.get("parent_thread_id"))
-    return Sender(NAME, next(filter(None, threads), None), parent or None, _purpose(named, outline))
+    return Sender(NAME, next(filter(None, threads), None), parent or None, _purpose(named, body))
 
 
-def _metadata(headers: Mapping[str, str], outline: Outline) -> JsonObject:
+def _metadata(headers: Mapping[str, str], body: JsonObject) -> JsonObject:
     """The body overrules the headers, which on a WebSocket describe only the first request."""
-    named = {**headers, **as_object(outline.client_metadata)}
+    named = {**headers, **as_object(body.get("client_metadata"))}
     return named | parsed_object(named.get("x-codex-turn-metadata"))
 
 
-def _purpose(named: JsonObject, outline: Outline) -> Purpose:
+def _purpose(named: JsonObject, body: JsonObject) -> Purpose:
     kind = as_text(named.get("request_kind"))
     if named.get("thread_source") in _UNSAVED_THREADS:
         return "side"
-    if kind in _KINDS and (kind != "prewarm" or outline.client_metadata):
+    if kind in _KINDS and (kind != "prewarm" or body.get("client_metadata")):
         return _KINDS[kind]
-    texts = user_texts(outline.last_items(1))
+    texts = user_texts(items_of(body)[-1:])
     if not kind and any(text.startswith(_COMPACTION) for text in texts):
         return "compaction"
-    schema = as_object(as_object(as_object(outline.text).get("format")).get("schema"))
+    schema = as_object(as_object(as_object(body.get("text")).get("format")).get("schema"))
     wants_title = as_object(schema.get("properties")).keys() == {"title"}
     return "side" if wants_title and any("title" in text[:200] for text in texts) else "turn"
