@@ -15,7 +15,6 @@ from promptkit.records.values import JsonObject, as_object, as_text
 
 if TYPE_CHECKING:
     from promptkit.agents.places import Places
-    from promptkit.apis.outline import Outline
     from promptkit.records.rebuilt import Api
 
 _OPENING = re.compile(
@@ -72,7 +71,7 @@ class ClaudeCode(Agent):
     def counted_with(self, path: Path) -> Iterable[Path]:
         return [path.parent / path.stem / CALLS_FILE]
 
-    def sender(self, api: "Api", headers: Mapping[str, str], body: "Outline") -> Sender | None:
+    def sender(self, api: "Api", headers: Mapping[str, str], body: JsonObject) -> Sender | None:
         from promptkit.agents.claude.sender import sender_of
 
         return sender_of(headers, body) if api == "messages" else None

@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from promptkit.agents.agent import Sender
 from promptkit.agents.claude.home import NAME
 from promptkit.apis.content import parsed_object
-from promptkit.apis.outline import Outline, user_texts
+from promptkit.apis.parts import items_of, user_texts
 from promptkit.records.thread import Purpose
-from promptkit.records.values import as_object, as_objects, as_text
+from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 
 _COMPACTION = re.compile(
     r"(CRITICAL: Respond with TEXT ONLY.{0,1000})?Your task is to create a detailed summary", re.DOTALL
@@ -31,15 +31,15 @@ _CLASSES: dict[str, Purpose] = {
 _OLD_SESSION = re.compile(r"_account_.*_session_([0-9a-f-]{36})$")
 
 
-def sender_of(headers: Mapping[str, str], outline: Outline) -> Sender | None:
-    user = as_text(as_object(outline.metadata).get("user_id"))
+def sender_of(headers: Mapping[str, str], body: JsonObject) -> Sender | None:
+    user = as_text(as_object(body.get("metadata")).get("user_id"))
     old = _OLD_SESSION.search(user)
     session = (
         headers.get("x-claude-code-session-id")
         or as_text(parsed_object(user).get("session_id"))
         or (old[1] if old else None)
     )
-    purpose = _CLASSES.get(kind := headers.get("x-claude-code-request-class", "")) or _purpose(outline)
+    purpose = _CLASSES.get(kind := headers.get("x-claude-code-request-class", "")) or _purpose(body)
     if not session:
         return (
             Sender(NAME, purpose=purpose) if headers.get("user-agent", "").startswith("claude-cli/") else None
@@ -50,14 +50,14 @@ def sender_of(headers: Mapping[str, str], outline: Outline) -> Sender | None:
     return Sender(NAME, session, None, purpose)
 
 
-def _purpose(outline: Outline) -> Purpose:
-    last = outline.last_items(2)
+def _purpose(body: JsonObject) -> Purpose:
+    last = as_objects(items_of(body)[-2:])
     texts = user_texts(last)
     if any(_COMPACTION.match(text) for text in texts[-1:]):
         return "compaction"
-    if outline.max_tokens == 1 or any(text.startswith(_SIDE_OPENINGS) for text in texts):
+    if body.get("max_tokens") == 1 or any(text.startswith(_SIDE_OPENINGS) for text in texts):
         return "side"
     # A conversation offers tools of its own or marks its end for caching; a one-off question does neither.
-    has_tools = any(b'"input_schema"' in bytes(tool) for tool in outline.tools or ())
+    has_tools = any("input_schema" in tool for tool in as_objects(body.get("tools")))
     cached = any("cache_control" in block for item in last for block in as_objects(item.get("content")))
     return "turn" if has_tools or cached else "side"

@@ -13,7 +13,6 @@ from promptkit.records.values import JsonObject
 
 if TYPE_CHECKING:
     from promptkit.agents.places import Places
-    from promptkit.apis.outline import Outline
     from promptkit.records.rebuilt import Api
 
 _DATABASES = "opencode*.db"
@@ -83,16 +82,16 @@ class Opencode(Agent):
 
         return revisions(paths)
 
-    def sender(self, api: "Api", headers: Mapping[str, str], body: "Outline") -> Sender | None:
-        from promptkit.apis.outline import user_texts
+    def sender(self, api: "Api", headers: Mapping[str, str], body: JsonObject) -> Sender | None:
+        from promptkit.apis.parts import items_of, user_texts
 
         if not headers.get("user-agent", "").startswith("opencode/"):
             return None
         thread = headers.get("x-opencode-session-id") or headers.get("x-session-id")
         parent = headers.get("x-parent-session-id")
-        if any(text.startswith(_SUMMARY_REQUESTS) for text in user_texts(body.last_items(1))):
+        if any(text.startswith(_SUMMARY_REQUESTS) for text in user_texts(items_of(body)[-1:])):
             return Sender(self.name, thread, parent, "compaction")
-        return Sender(self.name, thread, parent, "turn" if body.tools else "side")
+        return Sender(self.name, thread, parent, "turn" if body.get("tools") else "side")
 
     def places(self) -> "Places":
         from promptkit.agents.opencode.places import PLACES

@@ -14,7 +14,6 @@ from promptkit.records.values import JsonObject
 
 if TYPE_CHECKING:
     from promptkit.agents.places import Places
-    from promptkit.apis.outline import Outline
     from promptkit.records.rebuilt import Api
 
 _SUMMARY_REQUESTS = ("<conversation>\n", "# Conversation\n")
@@ -58,15 +57,15 @@ class Pi(Agent):
         sessions = sessions_in([path], Problems())
         return {id for session in sessions for id in (session.id, session.branched_from) if id}
 
-    def sender(self, api: "Api", headers: Mapping[str, str], body: "Outline") -> Sender | None:
-        from promptkit.apis.outline import user_texts
+    def sender(self, api: "Api", headers: Mapping[str, str], body: JsonObject) -> Sender | None:
+        from promptkit.apis.parts import items_of, user_texts
 
         if not re.match(r"pi[/ ]", headers.get("user-agent", "")):
             return None
         thread = headers.get("session-id") or None
         if body.max_tokens == 1:  # it repeats the last request, to keep the cache warm
             return Sender(self.name, thread, purpose="side")
-        texts = [] if body.tools else user_texts(body.last_items(2))
+        texts = [] if body.get("tools") else user_texts(items_of(body)[-2:])
         summarises = any(text.startswith(_SUMMARY_REQUESTS) for text in texts)
         return Sender(self.name, thread, purpose="compaction" if summarises else "turn")
 
