@@ -171,6 +171,21 @@ def test_version_2_retells_the_steps_that_a_compaction_kept(database):
     assert f": {'x' * 1250}\n[truncated]" in sent and "One?" not in sent
 
 
+@pytest.mark.parametrize(("reason", "sent", "count"), [("manual", 50, 5), ("auto", 150, 5), ("auto", 50, 3)])
+def test_version_2_may_send_the_kept_steps_to_be_summarised_too(database, reason, sent, count):
+    database.session("a", version=2)
+    for words in ("One?", "Two?"):
+        kept = database.step("a", "user", text=words)
+        database.step("a", "assistant", content=[text("Done.")], tokens=tokens(100))
+    done = {"status": "completed", "summary": "So far.", "metadata": {"keepID": kept}}
+    database.step("a", "compaction", reason=reason, tokens=tokens(sent), **done)
+    rebuilt = thread_of(database).rebuild()
+    assert len(rebuilt.body["messages"]) == count
+    assert [one for one in rebuilt.assumed if "/messages/" in one] == [
+        f"/messages/{n}" for n in range(2, count)
+    ]
+
+
 def test_version_2_finds_rules_parts_and_images_that_lie_in_other_tables(database):
     database.session("a", version=2)
     database.insert(

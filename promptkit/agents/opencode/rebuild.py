@@ -13,6 +13,7 @@ _OTHER_FORM = (
     "The messages are as saved, but their form is assumed: it is known for opencode 1.19 and 2.2 "
     "with Anthropic and OpenAI, and not for documents, a provider's own tools or a change of effort."
 )
+_KEPT_STEPS = "A request for a summary carries the steps that will be kept only if they fit."
 _KNOWN_FROM = {1: (1, 19), 2: (2, 2)}
 _SETTINGS: dict[Api, tuple[str, ...]] = {
     "messages": ("tools", "tool_choice", "max_tokens", "thinking", "output_config", "temperature"),
@@ -48,19 +49,26 @@ def conversation(turns: list[Turn], reply: SessionStep, forms: Forms) -> list[It
 def draft_of(contents: Contents, reply: SessionStep, version: str, forms: Forms) -> TracedDraft:
     steps, api = contents.by_version[reply.version], api_of(reply)
     earlier = steps[: steps.index(reply)]
+    draft, in_doubt = TracedDraft({"model": reply.model}), 0
     if reply.kind != "compaction":
         turns = turns_before(earlier, reply)
-    elif reply.version == 2:
-        turns = [*turns_before(version2.before_kept(earlier, reply), reply), _REQUEST_FOR_SUMMARY]
-    else:
+    elif reply.version == 1:
         turns = [_REQUEST_FOR_SUMMARY]
-    draft, items = TracedDraft({"model": reply.model}), conversation(turns, reply, forms)
+    else:
+        least = turns_before(version2.before_kept(earlier, reply), reply)
+        turns = turns_before(earlier, reply) if version2.summarised_all(earlier, reply) else least
+        turns = [*turns, _REQUEST_FOR_SUMMARY]
+        in_doubt = len(conversation(turns, reply, forms)) - len(conversation(least, reply, forms))
+    items = conversation(turns, reply, forms)
     prompt = _prompt(contents, reply)
     if api == "chat" or (api, reply.version) == ("responses", 1):
         draft.put(ITEMS_KEY[api], [Item({"role": "system", "content": prompt}) if prompt else None, *items])
     else:
         _put_prompt(draft, api, prompt)
         draft.put(ITEMS_KEY[api], items)
+    if in_doubt:
+        key, end = ITEMS_KEY[api], len(draft.body[ITEMS_KEY[api]])
+        draft.assume_inside(key, (f"/{key}/{place}" for place in range(end - in_doubt, end)), _KEPT_STEPS)
     draft.body["stream"] = True
     draft.leave_unknown(_SETTINGS[api], _NO_PROMPT)
     if not _has_known_form(earlier, turns, reply, version):

@@ -101,8 +101,15 @@ def turns(earlier: list[SessionStep], reply: SessionStep) -> list[Turn]:
 
 
 def before_kept(earlier: list[SessionStep], compaction: SessionStep) -> list[SessionStep]:
-    """What a compaction asked to have summarised."""
+    """The steps that a compaction's summary replaces."""
     return earlier[: len(earlier) - len(_kept([*earlier, compaction]))]
+
+
+def summarised_all(earlier: list[SessionStep], compaction: SessionStep) -> bool:
+    """Whether the request for a summary seems to have carried the kept steps too."""
+    last_input = next((step.usage().input for step in reversed(earlier) if step.usage().input), 0)
+    reason = compaction.data.get("reason")
+    return reason == "manual" or (reason == "auto" and compaction.usage().input > last_input > 0)
 
 
 def _kept(steps: list[SessionStep]) -> list[SessionStep]:
