@@ -8,7 +8,7 @@ string is followed as it was last time, the cut is already known, and neither sc
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -30,6 +30,7 @@ _NAME_DIGITS = 16
 _MIN_GROUP, _MAX_GROUP = 2, 16
 _GROUP_ENDINGS = "0123"
 _KEPT_GROUPS, _KEPT_LENGTH = 2048, 8192  # joined groups, which the next body mostly repeats
+_KEPT_LARGE_GROUPS, _KEPT_LARGE_LENGTH = 128, 256 << 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +60,7 @@ class PieceStore:
         self._last: tuple[str, list[_Level]] = ("", [])
         """The text that was split last, with the levels of its tree from the strings up."""
         self._kept = lru_cache(_KEPT_GROUPS)(partial(_joined, self._pieces))
+        self._kept_large = lru_cache(_KEPT_LARGE_GROUPS)(partial(self._join, _KEPT_LENGTH, self._kept))
 
     def define(self, pieces: Pieces) -> None:
         """Take a wire's pieces. One that lacks a member stays undefined, and none is ever redefined."""
@@ -111,14 +113,18 @@ class PieceStore:
             raise ValueError(f"its piece {name!r} is missing or incomplete")
         if self._sizes[name] >= MAX_BODY_CHARACTERS:
             raise ValueError(f"its body is over the limit of {MAX_BODY_CHARACTERS >> 20} MiB")
+        return self._join(_KEPT_LARGE_LENGTH, self._kept_large, name)
+
+    def _join(self, length: int, kept: Callable[[str], str], name: str) -> str:
+        """`kept` gives the text of a group of up to `length`."""
         strings, pending = [], [name]
         while pending:
             name = pending.pop()
             piece = self._pieces[name]
             if isinstance(piece, str):
                 strings.append(piece)
-            elif self._sizes[name] <= _KEPT_LENGTH:
-                strings.append(self._kept(name))
+            elif self._sizes[name] <= length:
+                strings.append(kept(name))
             else:
                 pending += reversed(piece)
         return "".join(strings)

@@ -58,7 +58,7 @@ def _rebuilt(thread: Thread, checkpoint: Checkpoint, index: int, before: JsonObj
         if (value := value_at(before, pointer)) is not None:
             _put(body, pointer, value)
     lacking = [pointer for pointer in rebuilt.unknown if value_at(body, pointer) is None]
-    return RebuiltWire(
+    return RebuiltWire(  # type: ignore[call-arg]  # the plugin does not see `text`
         api=rebuilt.api,
         text=compact(body).decode(),
         withheld=tuple(pointer for pointer in lacking if pointer not in rebuilt.hashes),

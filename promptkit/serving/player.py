@@ -10,7 +10,7 @@ from typing import Self
 from aiohttp import WSMsgType, web
 
 from promptkit.agents.registry import agents
-from promptkit.apis.outline import outline_of
+from promptkit.apis.parts import link_in
 from promptkit.apis.registry import address_of
 from promptkit.capture.exchange import Exchange, posted_to
 from promptkit.capture.reader import Traffic
@@ -252,7 +252,7 @@ def _comparable(recorded: Wire, arriving: Wire) -> tuple[Wire, Wire]:
     if isinstance(recorded, RebuiltWire):
         return recorded.completed_by(arriving), arriving
     lack_start = recorded.carried is None and arriving.carried is None
-    if lack_start and outline_of(recorded.text).continues() == outline_of(arriving.text).continues():
+    if lack_start and link_in(recorded.as_sent()) == link_in(arriving.as_sent()):
         # Both continue one response from before the recording, so they agree up to there.
         return recorded.model_copy(update={"carried": ()}), arriving.model_copy(update={"carried": ()})
     return recorded, arriving
