@@ -24,6 +24,7 @@ from promptkit.records.transcript import Entry
 from promptkit.records.usage import cache_miss_of, extra_usage, priced_by, web_searches
 from promptkit.records.values import JsonObject, as_object, compact
 from promptkit.records.wire import Wire
+from promptkit.wording.phrases import counted
 
 
 def open_threads(format: str, paths: Sequence[Path], sources: Sources, problems: Problems) -> list[Thread]:
@@ -133,6 +134,12 @@ class CapturedThread(Thread):
             unknown = tuple(f"/{name}" for name in body)
         elif wire.carried is None:
             notes.append("It continues a response that the capture lacks, so earlier input is missing.")
+        elif wire.carried:  # with the link too, a server would put those items in twice
+            link = "thread" if wire.api == "messages" else "previous_response_id"
+            notes.append(
+                f"It left its first {counted(len(wire.carried), 'item')} to the server, by `{link}`."
+            )
+            body.pop(link, None)
         body = deepcopy(body) if wire.withheld else body
         for pointer in wire.withheld:
             holder, _, name = pointer.rpartition("/")

@@ -73,6 +73,7 @@ def test_codex_is_pointed_at_an_address_with_each_of_its_providers(tmp_path, mon
     (tmp_path / "work.config.toml").write_text('[model_providers.saved]\nbase_url = "https://model.test"\n')
     given = ["bin/codex", "exec", "-c", "model_providers.typed.name='T'"]
     keys = ("openai_base_url", "model_providers.saved.base_url", "model_providers.typed.base_url")
-    flags = [word for key in keys for word in ("-c", f'{key}="URL"')]
-    assert pointed_at([*given, "--", "Go."], "URL") == [*given, *flags, "--", "Go."]
+    flags = [word for key in keys for word in ("-c", f'{key}="http://127.0.0.1:1/v1"')]
+    flags += ["-c", 'chatgpt_base_url="http://localhost:1/backend-api/"']
+    assert pointed_at([*given, "--", "Go."], "http://127.0.0.1:1/v1") == [*given, *flags, "--", "Go."]
     assert pointed_at(["node", "codex"], "URL") == ["node", "codex"]

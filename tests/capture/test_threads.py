@@ -195,3 +195,14 @@ def test_a_har_file_is_read_in_the_order_that_it_was_sent(tmp_path, order):
         "r1",
         "r2",
     ]
+
+
+def test_a_delta_is_rendered_as_the_whole_request_that_it_stands_for(tmp_path):
+    delta = {"model": "m", "previous_response_id": "r1", "input": [user("b")]}
+    path = write_har(
+        tmp_path, post({"model": "m", "input": [user("a")]}, sse(events("r1", said("A")))), post(delta)
+    )
+    assert promptkit.read(path).thread().rebuild().body == {
+        "model": "m",
+        "input": [user("a"), said("A"), user("b")],
+    }
