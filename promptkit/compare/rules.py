@@ -12,7 +12,7 @@ from enum import Enum
 from functools import partial
 
 from promptkit.apis.content import LABELS
-from promptkit.apis.parts import as_blocks
+from promptkit.apis.parts import as_blocks, same
 from promptkit.records.rebuilt import Api
 from promptkit.records.values import Json, JsonObject, as_object, as_text
 
@@ -42,6 +42,7 @@ class Rule:
 _BILLING_HEADER = re.compile(
     r"x-anthropic-billing-header:(?: (?:cch|cc_[a-z_]+)=[\w.:/+-]{0,80}(?:;|\Z))+", re.ASCII
 )
+_USAGE_IN_STREAM = {"include_usage": True}
 _MARKER_FIELDS = {"type": ("ephemeral",), "ttl": ("5m", "1h"), "scope": ("global", "org")}
 _OUTPUT_BOOKKEEPING = {LABELS: dict, "id": str, "status": str}
 _PART_BOOKKEEPING = {"annotations": list, "logprobs": list}
@@ -162,6 +163,7 @@ RULES = (
     Rule("transport", ("stream",), _ignoring(lambda value: isinstance(value, bool))),
     Rule("transport", ("type",), _ignoring(lambda value: value == "response.create"), "responses"),
     Rule("transport", ("stream_id",), _ignoring(lambda value: isinstance(value, str)), "responses"),
+    Rule("transport", ("stream_options",), _ignoring(lambda value: same(value, _USAGE_IN_STREAM)), "chat"),
     Rule("cache-markers", ("cache_control",), _ignoring(_is_cache_marker)),
     Rule("cache-markers", ("system", "tools", "messages"), _on_each_side(_without_cache_markers)),
     Rule("billing-block", ("system",), _ignoring(_is_billing_header), first_only=True),
