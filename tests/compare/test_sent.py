@@ -138,6 +138,36 @@ def test_concurrent_threads_are_paired_by_their_task(tmp_path):
     assert pk.parity(run("mine", "acb"), run("native", "abc")).matched
 
 
+def test_a_run_that_names_no_threads_is_divided_as_the_other_is(tmp_path):
+    start = ["Pick.", message("Picked.", "assistant")]
+    named = [
+        ("root", body("Pick.")),
+        ("root", body(*start, "Go on.")),
+        ("fork", body(*start, "Prune.")),
+        ("root", body("A summary.", "Go on.")),
+        ("child", body("Count.")),
+    ]
+    native = write_har(tmp_path / "native.har", [posted(sent, thread=name) for name, sent in named])
+
+    def unnamed(*order):
+        return write_har(tmp_path / "mine.har", [posted(named[at][1], thread=None) for at in order])
+
+    assert pk.parity(unnamed(0, 4, 2, 1, 3), native).matched
+    assert pk.parity(native, unnamed(0, 1, 2, 3, 4)).matched
+    for order in ((0, 3, 1, 2, 4), (0, 1, 2, 3), (0, 1, 2, 3, 4, 4)):
+        assert pk.parity(unnamed(*order), native).differs
+    named.append(("", body("Give", "this", "a", "title.")))
+    found = pk.parity(unnamed(0, 5, 1, 2, 3, 4), native)
+    assert (found.changes, len(found.only_second)) == ([], 1)
+
+
+@pytest.mark.parametrize(("options", "agrees"), [({}, True), ({"include_obfuscation": False}, False)])
+def test_a_chat_request_may_ask_for_its_usage_in_the_stream(options, agrees):
+    native = {"model": "m", "messages": [{"role": "user", "content": "Hello."}]}
+    streamed = native | {"stream": True, "stream_options": {"include_usage": True} | options}
+    assert pk.parity(streamed, native).matched == agrees
+
+
 MAIL = {"type": "agent_message", "author": "/lead", "content": [{"type": "input_text", "text": "Pick."}]}
 
 

@@ -40,6 +40,8 @@ class Pending:
     number: int | None = None
     """Its number in its thread, if the thread accounts for it."""
     name: str = ""
+    position: int | None = None
+    """Its place in the order of sending, if nothing names its thread, so that the thread is a guess."""
 
     def side(self) -> Side:
         return replace(self.build(), name=self.name)

@@ -31,6 +31,7 @@ class Attempt:
     thread: Thread
     number: int | None
     origins: Origins | None
+    position: int
 
     def side(self) -> Side:
         return replace(Side.of_wire(self.wire), origins=self.origins)
@@ -77,7 +78,8 @@ class SentRuns:
                 requests.append(_unconfirmed(waiting.pop()))
             if not recorded or attempt.number is None or attempt.number in captured:
                 name = "" if attempt.number else attempt.verdict.source
-                requests.append(Pending(partial(self._side, attempt), attempt.number, name))
+                position = None if attempt.verdict.thread else attempt.position
+                requests.append(Pending(partial(self._side, attempt), attempt.number, name, position))
         return requests + list(map(_unconfirmed, reversed(waiting)))
 
     def _side(self, attempt: Attempt) -> Side:
@@ -96,14 +98,16 @@ def attempts_of(
     captured = dict(_captured_places(list(unsaved.values()), sources, problems))
     origins: dict[Thread, ThreadOrigins] = {}
     thread = next(iter([*saved, *(thread for thread, _ in captured.values())]), None)
-    for each, verdict in verdicts:
+    for position, (each, verdict) in enumerate(verdicts):
         if verdict.thread in by_id:
             thread, number = by_id[verdict.thread], verdict.index
         else:  # one that cannot be read may name no thread, and then stays with the request before it
             thread, number = captured.get(verdict.source, (thread, None))
         if thread:
             known = origins.setdefault(thread, ThreadOrigins(thread))
-            yield Attempt(each.wire, verdict, thread, number, known.of_request(number) if number else None)
+            yield Attempt(
+                each.wire, verdict, thread, number, known.of_request(number) if number else None, position
+            )
 
 
 def _captured_places(
