@@ -25,7 +25,7 @@ from promptkit.records.thread import Thread
 from promptkit.records.usage import usage_of
 from promptkit.secrets.replacing import Secrets
 from promptkit.spending.accounts import Account, CarriedResult, Loss, Name, SourceKey, Sum, rank, usd
-from promptkit.spending.tariffs import CostMeter, Tariff
+from promptkit.spending.meter import CostMeter, PaidRates
 
 RequestTest = Callable[[RequestInfo], bool]
 
@@ -67,7 +67,7 @@ class Bill:
     ) -> None:
         self._thread, self._tracer, self.prices = thread, tracer, prices or Prices()
         self._taken = [request for request in thread.requests() if not takes or takes(request)]
-        self._tariffs = {request.index: self._tariff(request) for request in self._taken}
+        self._rates = {request.index: self._paid_rates(request) for request in self._taken}
         self._apart = [pair for pair in _billed_apart(thread) if not takes or takes(pair[1])]
 
     @cached_property
@@ -118,9 +118,9 @@ class Bill:
     def losses_account(self) -> Account:
         """An account of the totals and the cache losses alone."""
         billed = [
-            (request, self._tariffs[request.index]) for request in self._taken if request.purpose != "side"
+            (request, self._rates[request.index]) for request in self._taken if request.purpose != "side"
         ]
-        billed += [(request, self._tariff(request)) for _, request in self._apart]
+        billed += [(request, self._paid_rates(request)) for _, request in self._apart]
         sent, output = Sum(), Sum()
         for request, tariff in billed:
             if usage := request.usage:
@@ -143,15 +143,15 @@ class Bill:
         meter = CostMeter()
         for request in self._taken:
             if request.usage and (sized := self.ledger.sized.get(request.index)):
-                meter.add(sized, request.usage.input, self._tariffs[request.index])
+                meter.add(sized, request.usage.input, self._rates[request.index])
         return meter.sums()
 
-    def _tariff(self, request: RequestInfo) -> Tariff | None:
+    def _paid_rates(self, request: RequestInfo) -> PaidRates | None:
         rates = self.prices.rates_of(request) if request.usage else None
-        return Tariff(request.usage, rates) if request.usage and rates else None
+        return PaidRates(request.usage, rates) if request.usage and rates else None
 
     def _input(self, request: RequestInfo) -> Sum:
-        tariff = self._tariff(request)
+        tariff = self._paid_rates(request)
         return Sum(request.usage.input if request.usage else 0, tariff.input if tariff else None, 1)
 
     def _by_source(self) -> tuple[defaultdict[SourceKey, Sum], dict[Name, Sum]]:
@@ -179,7 +179,7 @@ class Bill:
         names |= {name: name for name in listed}
         called, shown = Counter[Name](), set[tuple[Name, int]]()
         for piece in self.ledger.pieces:
-            if first.get(piece) not in self._tariffs:
+            if first.get(piece) not in self._rates:
                 continue
             if piece.role == "call" and not (is_fork and first[piece] == 1):
                 called.update(names.get(name, name) for name in piece.uses)
@@ -219,7 +219,7 @@ class Bill:
 
     def _lost(self, answer: CacheBreak) -> int | None:
         """The lost tokens stand just after those that were read, and were paid for as such."""
-        tariff, lost = self._tariffs[answer.index], answer.lost_tokens
+        tariff, lost = self._rates[answer.index], answer.lost_tokens
         if not (tariff and answer.usage) or lost is None:
             return None
         read = answer.usage.cached_input

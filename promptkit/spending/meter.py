@@ -13,7 +13,7 @@ from promptkit.records.usage import Usage
 from promptkit.spending.accounts import Sum
 
 
-class Tariff:
+class PaidRates:
     """What one request paid for each stretch of its input, in picodollars."""
 
     def __init__(self, usage: Usage, rates: Rates) -> None:
@@ -57,7 +57,7 @@ class CostMeter:
         self._slots: list[SizedPiece] = []
         self._owed: list[_Owed] = []
 
-    def add(self, sized: SizedRequest, sent: int, tariff: Tariff | None) -> None:
+    def add(self, sized: SizedRequest, sent: int, tariff: PaidRates | None) -> None:
         if sized.slots is not self._slots:
             self._settle(identical_length(self._slots, sized.slots))
             self._slots = sized.slots
