@@ -1,62 +1,46 @@
 """What each request lost of the prompt cache, and why.
 
 The reported usage says how much was lost. The cause is the provider's own reason if it gave one, then
-a pause past the cache's lifetime, a difference in the request, or reasoning that the provider dropped.
+a pause past the cache's lifetime, a difference in the request, or what the counts show.
 """
 
-from collections.abc import Mapping
+from bisect import bisect_left
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from decimal import Decimal
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from promptkit.apis.parts import as_blocks, common_prefix, items_of, same, tools_of, without_cache_markers
-from promptkit.explain.assumptions import HOSTED_SEARCHES, TEXT_FIELDS, assumed_places, in_words
+from promptkit.apis.parts import common_prefix
+from promptkit.explain import causes
+from promptkit.explain.assumptions import TEXT_FIELDS, assumed_places, in_words
 from promptkit.explain.blame import blame, main_origin
+from promptkit.explain.causes import Cause as Cause
+from promptkit.explain.causes import Evidence, Reason
 from promptkit.explain.hits import is_full_hit, lifetime, lost_tokens, reported
-from promptkit.explain.prefix import Parting, Prefix
-from promptkit.explain.visits import Visit
-from promptkit.records.rebuilt import RequestInfo
+from promptkit.explain.prefix import Prefix
+from promptkit.explain.sizing import Dropped
+from promptkit.explain.visits import Visit, conversation
+from promptkit.records.rebuilt import Api, RequestInfo
 from promptkit.records.text import Origin
 from promptkit.records.thread import Thread
 from promptkit.records.usage import Usage
-from promptkit.records.values import Json, as_object, as_objects, as_text, compact
-from promptkit.wording.printable import one_line
+from promptkit.records.values import Json
 
-Cause = Literal[
-    "model",
-    "tools changed",
-    "tools reordered",
-    "instructions",
-    "settings",
-    "compaction",
-    "rollback",
-    "history",
-    "expired",
-    "reasoning dropped",
-    "too many blocks",
-]
 State = Literal["first", "intact", "missed", "broken"]
-Evidence = Literal["request", "provider", "timing", "usage"]
 
-_REASONS: Mapping[str, Cause] = {
-    "model_changed": "model",
-    "tools_changed": "tools changed",
-    "system_changed": "instructions",
-    "messages_changed": "history",
-    "input_changed": "history",
-    "context_compacted": "compaction",
-    "prompt_cache_key_changed": "settings",
-    "text_format_changed": "settings",
-    "reasoning_effort_changed": "settings",
-    "verbosity_changed": "settings",
-    "service_tier_changed": "settings",
-}
-_NO_CHANGE = ("expired", "too many blocks")
-_LOOKBACK = 20
 _BLOCKS = 2048
 """How far the cache's blocks may put the end of a hit before the first change."""
 _SURELY_EXPIRED = timedelta(hours=1)
+_ENOUGH_TO_TELL = 5
+"""With so many requests and not one hit, a provider is taken not to cache."""
+_DROPPED = {
+    "reasoning dropped": "The provider dropped {:,} tokens of earlier reasoning, which moved the rest.",
+    "context edited": "The provider cleared about {:,} tokens of older context, as the request allows.",
+    "hosted tool": (
+        "The provider dropped about {:,} tokens of results from a tool that it ran. "
+        "They were part of the previous count, so the loss may be less."
+    ),
+}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -89,19 +73,21 @@ class CacheBreak:
     """Places that could not be compared, where a break may hide."""
 
 
-class _Reason(NamedTuple):
-    cause: Cause
-    evidence: Evidence
-    sentence: str
-
-
 class CacheWatch:
     """Takes a thread's visits in order, and holds each against the request that last filled the cache."""
 
-    def __init__(self) -> None:
+    def __init__(self, thread: Thread) -> None:
+        self._thread = thread
+        counted = list(filter(None, map(reported, conversation(thread))))
+        self._never_hits = len(counted) >= _ENOUGH_TO_TELL and not any(one.cached_input for one in counted)
+        self._first_input = counted[0].input if counted else 0
+        beside = [
+            request for request in (*thread.requests(), *thread.side_requests()) if _reads_beside(request)
+        ]
+        self._readers_beside = sorted(beside, key=_sent_at)
         self._previous: Visit | None = None
         self._counted: Visit | None = None
-        self._events: tuple[Cause, ...] = ()
+        self._rewrites: tuple[Cause, ...] = ()
         """What rewrote the context since the last request with usage."""
         self._last_write: Usage | None = None
         self._surely_expired: set[int] = set()
@@ -110,139 +96,173 @@ class CacheWatch:
 
     def judge(self, visit: Visit) -> CacheBreak:
         request, usage = visit.request, reported(visit.request)
-        self._events += request.after
-        earlier = (usage and self._counted) or self._previous
-        if earlier:
-            answer = self._compare(earlier, visit, self._events if usage else request.after)
+        self._rewrites += request.after
+        if earlier := (usage and self._counted) or self._previous:
+            answer = self._compare(earlier, visit, self._rewrites if usage else request.after)
         else:
             answer = first_of_its_kind(request, "The thread's first request.")
         self._previous = visit
         if usage:
-            self._counted, self._events = visit, ()
+            self._counted, self._rewrites = visit, ()
             if level := usage.cached_input + usage.cache_write:
                 self._levels.setdefault(level, request.index)
             self._last_write = usage if usage.cache_write else self._last_write
         return answer
 
-    def with_dropped_reasoning(self, answer: CacheBreak, tokens: int, start: int) -> CacheBreak:
-        """Put a loss down to reasoning that left the context `start` tokens in, if it explains most of it."""
+    def with_dropped(self, answer: CacheBreak, dropped: Dropped) -> CacheBreak:
+        """Put a loss down to what the provider stopped counting, if that explains most of it."""
         if not (answer.state == "missed" and answer.usage and answer.lost_tokens):
             return answer
-        if 2 * (start - answer.usage.cached_input) > answer.lost_tokens + _BLOCKS:
+        read = answer.usage.cached_input
+        is_near = 2 * (dropped.start - read) <= answer.lost_tokens + _BLOCKS
+        # Anthropic caches only at markers, so its hit may end far before the change.
+        if not (is_near or (read and self._previous and self._previous.rebuilt.api == "messages")):
             return answer
-        if answer.index in self._surely_expired or (answer.cause and answer.usage.cached_input < start / 2):
-            return replace(answer, also=(*answer.also, "reasoning dropped"))
+        if answer.index in self._surely_expired or (answer.cause and read < dropped.start / 2):
+            return replace(answer, also=(*answer.also, dropped.why))
         return replace(
             answer,
-            cause="reasoning dropped",
+            cause=dropped.why,
             evidence="usage",
             also=(answer.cause,) if answer.cause else (),
-            explanation=f"The provider dropped {tokens:,} tokens of earlier reasoning, which moved the rest.",
+            explanation=_DROPPED[dropped.why].format(dropped.tokens),
         )
 
-    def _compare(self, earlier: Visit, this: Visit, events: tuple[Cause, ...]) -> CacheBreak:
-        request, api = this.request, this.rebuilt.api
-        before, usage = reported(earlier.request), reported(request)
-        lost = lost_tokens(api, before, usage) if before and usage else None
-        hit = CacheBreak(
-            index=request.index,
-            state="intact",
-            explanation="The provider read back what it had cached.",
-            usage=request.usage,
-            lost_tokens=lost,
-            shared_items=min(earlier.length, this.length),
-        )
-        if usage and not usage.cached_input:
-            hit = replace(hit, explanation="Nothing was in the cache, so nothing was lost.")
-        if lost == 0 and earlier.rebuilt is this.rebuilt:
-            return hit
-        if before and usage and is_full_hit(api, before, usage):
-            return hit
+    def _compare(self, earlier: Visit, this: Visit, rewrites: tuple[Cause, ...]) -> CacheBreak:
+        before, usage, api = reported(earlier.request), reported(this.request), this.rebuilt.api
+        if not (before and usage):
+            return self._by_bodies(earlier, this, rewrites, None)
+        lost = lost_tokens(api, before, usage)
+        if is_full_hit(api, before, usage) or (not lost and earlier.rebuilt is this.rebuilt):
+            return _intact(earlier, this)
+        return self._by_bodies(earlier, this, rewrites, lost)
+
+    def _by_bodies(
+        self, earlier: Visit, this: Visit, rewrites: tuple[Cause, ...], lost: int | None
+    ) -> CacheBreak:
         unknown = tuple(dict.fromkeys(earlier.rebuilt.unknown + this.rebuilt.unknown))
-        # That a compaction or a rollback changed the items is no assumption, whatever their layout.
-        assumed = [
-            pointer
-            for pointer in (*assumed_places(earlier.rebuilt), *assumed_places(this.rebuilt))
-            if not (events and pointer.startswith(("/input", "/messages")))
-        ]
+        assumed = [*assumed_places(earlier.rebuilt), *assumed_places(this.rebuilt)]
+        if rewrites:  # that they changed the items is no assumption, whatever the layout
+            assumed = [pointer for pointer in assumed if not pointer.startswith(("/input", "/messages"))]
         prefix = Prefix(earlier.body, this.body, (*unknown, *assumed))
         if lost == 0 and not prefix.partings:
-            return hit
-        answer = replace(hit, shared_items=prefix.shared_items, unknown=tuple(filter(prefix.covers, unknown)))
-        findings = _in_request(prefix, earlier.request, request, events)
+            return _intact(earlier, this)
+        answer = CacheBreak(
+            index=this.request.index,
+            state="missed" if lost else "intact",
+            explanation="",
+            usage=this.request.usage,
+            lost_tokens=lost,
+            shared_items=prefix.shared_items,
+            unknown=tuple(filter(prefix.covers, unknown)),
+        )
+        reasons = causes.in_request(prefix, earlier.request, this.request, rewrites)
         if lost:
-            findings = findings or _around_summary(this, events)
-            findings = _from_provider(request, findings) + self._with_expiry(earlier, this, findings)
-            findings = findings or _out_of_reach(earlier, this)
-        return _concluded(answer, prefix, findings, self._fallback(earlier, this) if lost else "")
+            reasons = reasons or causes.in_records(earlier.request, this, rewrites)
+            reasons = self._reasons_for_loss(earlier, this, reasons, prefix)
+        answer = _with_reasons(answer, reasons) if reasons else self._without_reason(answer)
+        return _with_difference(answer, prefix)
 
-    def _fallback(self, earlier: Visit, this: Visit) -> str:
-        """How much the provider did read, which is all that can be said of a loss without a cause."""
-        read = this.request.usage.cached_input if this.request.usage else 0
-        if any(
-            as_object(item).get("type") in HOSTED_SEARCHES for item in items_of(this.body)[earlier.length :]
-        ):
-            return "The previous count includes the results of a search that the provider ran."
-        if read in self._levels:
-            return f"The provider fell back to what it had cached at request {self._levels[read]}."
-        return (
-            f"The provider read back only the first {read:,} tokens."
-            if read
-            else "The provider read back nothing."
-        )
-
-    def _with_expiry(self, earlier: Visit, this: Visit, findings: list[_Reason]) -> list[_Reason]:
+    def _reasons_for_loss(
+        self, earlier: Visit, this: Visit, changes: list[Reason], prefix: Prefix
+    ) -> list[Reason]:
         """After a pause that no cache outlasts, a change in the request cost nothing more."""
-        start, end, api = earlier.request.time, this.request.time, this.rebuilt.api
-        kept = lifetime(api, self._last_write)
-        if not (start and end and end - start > kept):
-            return findings
-        rule = "the cache lasts" if api == "messages" else "the provider may drop a cache after"
-        sentence = (
-            f"It came {_duration(end - start)} after the previous request, and {rule} {_duration(kept)}."
+        api, pause = this.rebuilt.api, self._pause(earlier.request, this.request)
+        stated = causes.from_provider(this.request, changes)
+        if self._never_hits:
+            changes = [
+                *changes,
+                Reason("no caching", "usage", "The provider reported no hit in this thread."),
+            ]
+        if pause and pause > (kept := lifetime(api, self._last_write)):
+            expiry = Reason("expired", "timing", _expiry_sentence(api, pause, kept))
+            if api != "messages" and pause <= _SURELY_EXPIRED:
+                return [*stated, *changes, expiry]
+            self._surely_expired.add(this.request.index)
+            return [*stated, expiry, *changes]
+        if stated or changes:
+            return stated + changes
+        may_be_tools = "/tools" in prefix.doubtful and self._stops_in_head(this.request.usage)
+        loaded = causes.loaded_tools(this, earlier.length) if may_be_tools else []
+        return loaded or causes.out_of_reach(self._thread, this, earlier.length)
+
+    def _pause(self, earlier: RequestInfo, request: RequestInfo) -> timedelta | None:
+        """How long the cache lay unused. A side request that reads most of it renews it."""
+        if not (earlier.time and request.time):
+            return None
+        readers, sent = self._readers_beside, earlier.usage.input if earlier.usage else 0
+        start, end = (bisect_left(readers, time, key=_sent_at) for time in (earlier.time, request.time))
+        renewals = [
+            _sent_at(reader)
+            for reader in readers[start:end]
+            if reader.model == earlier.model and reader.usage and 2 * reader.usage.cached_input > sent
+        ]
+        return request.time - max([earlier.time, *renewals])
+
+    def _stops_in_head(self, usage: Usage | None) -> bool:
+        """Whether a hit ends so early that the tools or the instructions may have ended it."""
+        return usage is None or usage.cached_input < self._first_input
+
+    def _without_reason(self, answer: CacheBreak) -> CacheBreak:
+        if not (answer.lost_tokens and answer.usage):
+            doubt = f" apart from {in_words(answer.unknown)}, which history lacks" if answer.unknown else ""
+            return replace(answer, explanation=f"The prefix is intact{doubt}.")
+        read, lacking = answer.usage.cached_input, [at for at in answer.unknown if at.endswith(TEXT_FIELDS)]
+        doubt = (
+            f", but history lacks {in_words(lacking)}"
+            if lacking and self._stops_in_head(answer.usage)
+            else ""
         )
-        expiry = _Reason("expired", "timing", sentence)
-        if api != "messages" and end - start <= _SURELY_EXPIRED:
-            return [*findings, expiry]
-        self._surely_expired.add(this.request.index)
-        return [expiry, *findings]
+        if read in self._levels:
+            extent = f"fell back to what it had cached at request {self._levels[read]}"
+        else:
+            extent = f"read back only the first {read:,} tokens" if read else "read back nothing"
+        return replace(
+            answer, explanation=f"Nothing in the request explains it{doubt}. The provider {extent}."
+        )
 
 
 def with_origin(thread: Thread, answer: CacheBreak) -> CacheBreak:
     """The answer with the origin of the text at which the request breaks."""
     if not (answer.pointer and answer.pointer.startswith(TEXT_FIELDS)) or answer.after is None:
         return answer
-    return replace(
-        answer, origin=main_origin(blame(thread, answer.index), answer.pointer, answer.offset or 0)
-    )
+    origin = main_origin(blame(thread, answer.index), answer.pointer, answer.offset or 0)
+    return replace(answer, origin=origin)
 
 
 def first_of_its_kind(request: RequestInfo, explanation: str) -> CacheBreak:
     return CacheBreak(index=request.index, state="first", explanation=explanation, usage=request.usage)
 
 
-def _concluded(answer: CacheBreak, prefix: Prefix, findings: list[_Reason], fallback: str) -> CacheBreak:
-    passed = "".join(f" Passed over, as unread: {what} at {where}." for what, where in prefix.passed.items())
-    if not findings and answer.lost_tokens:
-        lacking = [pointer for pointer in answer.unknown if pointer.endswith(TEXT_FIELDS)]
-        doubt = f", but history lacks {in_words(lacking)}" if lacking else ""
-        return replace(
-            answer,
-            state="missed",
-            explanation=f"Nothing in the request explains it{doubt}. {fallback}{passed}",
-        )
-    if not findings:
-        doubt = f" apart from {in_words(answer.unknown)}, which history lacks" if answer.unknown else ""
-        return replace(answer, explanation=f"The prefix is intact{doubt}.{passed}")
-    first = findings[0]
-    answer = replace(
+def _intact(earlier: Visit, this: Visit) -> CacheBreak:
+    usage = this.request.usage
+    is_hit = usage and usage.cached_input
+    return CacheBreak(
+        index=this.request.index,
+        state="intact",
+        explanation="The provider read back what it had cached." if is_hit else "Nothing was cached to lose.",
+        usage=usage,
+        shared_items=min(earlier.length, this.length),
+    )
+
+
+def _with_reasons(answer: CacheBreak, reasons: list[Reason]) -> CacheBreak:
+    first = reasons[0]
+    return replace(
         answer,
-        state="missed" if first.cause in _NO_CHANGE and not prefix.partings else "broken",
-        explanation=first.sentence + passed,
+        state="broken" if any(reason.is_change for reason in reasons) else "missed",
+        explanation=first.sentence,
         cause=first.cause,
         evidence=first.evidence,
-        also=tuple(dict.fromkeys(finding.cause for finding in findings if finding.cause != first.cause)),
+        also=tuple(dict.fromkeys(reason.cause for reason in reasons if reason.cause != first.cause)),
     )
+
+
+def _with_difference(answer: CacheBreak, prefix: Prefix) -> CacheBreak:
+    for what, where in prefix.passed.items():
+        answer = replace(
+            answer, explanation=f"{answer.explanation} The model does not read the {what} at {where}."
+        )
     if not prefix.partings:
         return answer
     parting = prefix.partings[0]
@@ -251,119 +271,21 @@ def _concluded(answer: CacheBreak, prefix: Prefix, findings: list[_Reason], fall
     return replace(answer, pointer=parting.pointer, offset=offset, before=parting.before, after=parting.after)
 
 
-def _from_provider(request: RequestInfo, findings: list[_Reason]) -> list[_Reason]:
-    reason = request.cache_miss.reason if request.cache_miss else ""
-    if reason not in _REASONS:
-        return []
-    cause = _REASONS[reason]
-    if cause == "history" and any(finding.cause == "compaction" for finding in findings):
-        cause = "compaction"
-    related = (cause, "rollback") if cause == "history" else (cause,)
-    seen = next((f" {finding.sentence}" for finding in findings if finding.cause in related), "")
-    return [_Reason(cause, "provider", f"The provider reported {reason}.{seen}")]
+def _reads_beside(request: RequestInfo) -> bool:
+    return bool(request.purpose == "side" and request.time and request.usage and request.usage.cached_input)
 
 
-def _around_summary(this: Visit, events: tuple[Cause, ...]) -> list[_Reason]:
-    """Where history lacks the request for a summary, no difference shows on either side of it."""
-    if "compaction" in events:
-        return [_Reason("compaction", "request", "Compaction replaced the context.")]
-    if this.request.purpose == "compaction" and not items_of(this.rebuilt.body):
-        return [_Reason("compaction", "request", "The summary was asked for apart from the conversation.")]
-    return []
+def _sent_at(request: RequestInfo) -> datetime:
+    return request.time or datetime.min
 
 
-def _out_of_reach(earlier: Visit, this: Visit) -> list[_Reason]:
-    """Anthropic looks for a cached prefix only so far back from a marker. Parallel calls count as one."""
-    if this.rebuilt.api != "messages":
-        return []
-    added, previous = 0, ""
-    for item in items_of(this.body)[earlier.length :]:
-        for block in as_objects(as_blocks(as_object(item).get("content"))):
-            kind = as_text(block.get("type"))
-            added += not (kind == previous and kind in ("tool_use", "tool_result"))
-            previous = kind
-            if "cache_control" in block and added < _LOOKBACK:
-                return []
-    sentence = f"It added {added} blocks at once, and the provider looks back over only {_LOOKBACK}."
-    return [_Reason("too many blocks", "request", sentence)] if added >= _LOOKBACK else []
-
-
-def _in_request(
-    prefix: Prefix, previous: RequestInfo, request: RequestInfo, events: tuple[Cause, ...]
-) -> list[_Reason]:
-    summarises = "compaction" in (previous.purpose, request.purpose)
-    if not events and summarises:
-        rewrite: Cause = "compaction"
-    else:
-        rewrite = events[0] if events else "history"
-    causes: list[tuple[Cause, Parting]] = []
-    for parting in prefix.partings:
-        if summarises and parting.area in ("tools", "instructions") and _lacks_tools(prefix):
-            causes.append(("compaction", parting))
-        elif parting.area == "tools":
-            causes.append(("tools reordered" if _only_reordered(prefix) else "tools changed", parting))
-        else:
-            causes.append((rewrite if parting.area == "history" else parting.area, parting))
-    causes += [(event, prefix.partings[0]) for event in events if prefix.partings]
-    return [
-        _Reason(cause, "request", _sentence(cause, parting, prefix, request)) for cause, parting in causes
-    ]
-
-
-def _lacks_tools(prefix: Prefix) -> bool:
-    """Whether just one of the two has tools, as when a summary is asked for under a prompt of its own."""
-    return any(tools_of(prefix.earlier)) != any(tools_of(prefix.later))
-
-
-def _tool_edits(prefix: Prefix) -> list[str]:
-    if any(pointer.endswith("/tools") for pointer in prefix.doubtful):
-        return []
-    old, new = (
-        {tool.name: without_cache_markers(tool.declaration) for tool in tools_of(body)}
-        for body in (prefix.earlier, prefix.later)
-    )
-    changed = [name for name in new if name in old and compact(old[name]) != compact(new[name])]
-    edits = {
-        "added": [name for name in new if name not in old],
-        "removed": [name for name in old if name not in new],
-        "edited": [name for name in changed if not same(old[name], new[name])],
-        "reordered the keys of": [name for name in changed if same(old[name], new[name])],
-    }
-    return [f"{edit} {one_line(', '.join(names), 80)}" for edit, names in edits.items() if names]
-
-
-def _only_reordered(prefix: Prefix) -> bool:
-    old, new = ([tool.name for tool in tools_of(body)] for body in (prefix.earlier, prefix.later))
-    return old != new and sorted(old) == sorted(new) and not _tool_edits(prefix)
-
-
-def _sentence(cause: Cause, parting: Parting, prefix: Prefix, request: RequestInfo) -> str:
-    if cause == "tools changed":
-        is_compaction = request.purpose == "compaction"
-        subject = "This compaction request has other tools" if is_compaction else "The tools changed"
-        return ": ".join(filter(None, (subject, "; ".join(_tool_edits(prefix))))) + "."
-    if cause == "compaction" and request.purpose == "compaction" and parting.area != "history":
-        return "The request for a summary has none of the thread's tools, so it shares no prefix with it."
-    if cause in ("model", "settings"):
-        subject = "model" if cause == "model" else f"setting {parting.pointer[1:].replace('/', '.')}"
-        return f"The {subject} changed from {_value(parting.before)} to {_value(parting.after)}."
-    kept = f"the shared prefix is {prefix.shared_items:,} of {len(items_of(prefix.earlier)):,} items"
-    kept = kept if items_of(prefix.earlier) else "history lacks the request before"
-    return {
-        "tools reordered": "The same tools came in another order.",
-        "instructions": "The instructions changed.",
-        "compaction": f"Compaction replaced the context; {kept}.",
-        "rollback": f"A rollback cut the context; {kept}.",
-        "history": f"Earlier context was edited or left out; {kept}.",
-    }[cause]
-
-
-def _value(value: Json) -> str:
-    return "nothing" if value is None else one_line(as_text(value) or compact(value).decode(), 60)
+def _expiry_sentence(api: Api, pause: timedelta, kept: timedelta) -> str:
+    rule = "it lasts" if api == "messages" else "the provider may drop it after"
+    return f"The cache lay unused for {_duration(pause)}, and {rule} {_duration(kept)}."
 
 
 def _duration(pause: timedelta) -> str:
     minutes = pause / timedelta(minutes=1)
     if minutes < 100:
-        return f"{minutes:.1f} min".replace(".0", "") if minutes < 10 else f"{minutes:.0f} min"
+        return f"{minutes:.2g} min" if minutes < 10 else f"{minutes:.0f} min"
     return f"{minutes / 60:.1f} h" if minutes < 48 * 60 else f"{minutes / 1440:.0f} days"

@@ -1,12 +1,12 @@
 """How many tokens a piece is likely to have, and how few or many it can have."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
 from promptkit.explain.hits import reported
 from promptkit.explain.outlines import RequestOutline
-from promptkit.explain.pieces import ANY_SIZE, Piece
+from promptkit.explain.pieces import ANY_SIZE, Piece, Role
 
 FRAME = 150
 """The most tokens that a provider puts around a piece."""
@@ -33,41 +33,48 @@ class Estimator:
     def of(self, piece: Piece) -> int:
         if piece.most_unseen == ANY_SIZE:
             return 0
-        return (
-            round(piece.text_bytes / self._ratios.get(piece.role, self._prose))
-            + piece.usual_unseen
-            + _USUAL_FRAME
-        )
+        bytes_per_token = self._ratios.get(piece.role, self._prose)
+        return round(piece.text_bytes / bytes_per_token) + piece.usual_unseen + _USUAL_FRAME
+
+    def of_text(self, pieces: Iterable[Piece]) -> int:
+        """Only what can be read of some prose."""
+        return round(sum(piece.text_bytes for piece in pieces) / self._prose)
 
     def total(self, pieces: Iterable[Piece]) -> int:
         return sum(map(self.of, pieces))
 
 
-def estimators(positions: Sequence[RequestOutline]) -> dict[str | None, Estimator]:
+def estimators(outlines: Sequence[RequestOutline]) -> dict[str | None, Estimator]:
     """One for each model, fitted to the steps whose counts measure one kind of text."""
-    sizes, tokens = Counter[tuple[str | None, str]](), Counter[tuple[str | None, str]]()
-    for last, this in pairwise(positions):
-        before, usage = reported(last.request), reported(this.request)
-        if not (before and usage and last.outline is this.outline):
-            continue
-        added = this.outline[last.length : this.length]
-        roles: dict[str, int] = defaultdict(int)
-        for piece in added:
-            roles["other" if piece.most_unseen else piece.role] += piece.text_bytes or 1
-        samples = []
-        if not (roles["other"] or roles["input"]):
-            samples.append(("result", roles["result"], usage.input - before.input - before.output))
-        if before.reasoning or not roles["reasoning"]:
-            said = roles["reply"] + roles["call"]
-            samples.append(("call" if roles["call"] else "reply", said, before.output - before.reasoning))
-        for role, size, count in samples:
+    sizes = {outline.request.model: Counter[str]() for outline in outlines}
+    tokens = {model: Counter[str]() for model in sizes}
+    for last, this in pairwise(outlines):
+        for role, size, count in _samples(last, this):
             if size >= _SAMPLE_BYTES and size / _MOST_BYTES_PER_TOKEN < count < size:
-                sizes[this.request.model, role] += size
-                tokens[this.request.model, role] += count
+                sizes[this.request.model][role] += size
+                tokens[this.request.model][role] += count
     return {
-        model: Estimator({key[1]: size / tokens[key] for key, size in sizes.items() if key[0] == model})
-        for model in {position.request.model for position in positions}
+        model: Estimator({role: size / tokens[model][role] for role, size in by_role.items()})
+        for model, by_role in sizes.items()
     }
+
+
+def _samples(last: RequestOutline, this: RequestOutline) -> Iterator[tuple[Role, int, int]]:
+    """The role, bytes and tokens of each text that the counts of two requests measure."""
+    before, usage = reported(last.request), reported(this.request)
+    if last.request.partial or not (before and usage and last.shared is this.shared):
+        return
+    added = defaultdict[Role, int](int)
+    for piece in this.shared[last.length : this.length]:
+        added["unsaved" if piece.most_unseen else piece.role] += piece.text_bytes or 1
+    if not (added["unsaved"] or added["input"]):
+        yield "result", added["result"], usage.input - before.input - before.output
+    if before.reasoning or not added["reasoning"]:
+        yield (
+            "call" if added["call"] else "reply",
+            added["reply"] + added["call"],
+            before.output - before.reasoning,
+        )
 
 
 def least(pieces: Iterable[Piece]) -> int:

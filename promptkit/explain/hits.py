@@ -8,6 +8,8 @@ from typing import get_args
 from promptkit.records.rebuilt import Api, RequestInfo
 from promptkit.records.usage import Usage
 
+_FRAMING = 2
+"""So few tokens are the markup around a cache marker, and no text."""
 _STEP = 128
 _BLOCK = 1024 + _STEP
 """A provider that caches unasked keeps whole blocks, so up to this much of a prompt's end is never cached."""
@@ -22,21 +24,21 @@ def lost_tokens(api: Api, before: Usage, now: Usage) -> int:
     """The tokens that one request left in the cache and the next did not read."""
     lost = min(_left_in_cache(api, before), now.input) - now.cached_input
     if api == "messages":
-        return max(lost, 0)
+        return lost if lost > _FRAMING else 0
     went_back = now.cached_input < before.cached_input and lost >= _STEP
     return lost if lost > _BLOCK or went_back else 0
 
 
 def may_have_losses(requests: Iterable[RequestInfo]) -> bool:
-    """Whether a request of the conversation lost tokens by any API's rules. Only its body tells the API."""
-    counted = filter(None, (reported(request) for request in requests if request.purpose != "side"))
+    """Whether one of the requests lost tokens by any API's rules. Only its body tells the API."""
+    counted = filter(None, map(reported, requests))
     apis = get_args(Api)
     return any(lost_tokens(api, before, now) for before, now in pairwise(counted) for api in apis)
 
 
 def is_full_hit(api: Api, before: Usage, now: Usage) -> bool:
     """Whether the provider read back all that it had cached, which proves that the prefix is the same."""
-    slack = 0 if api == "messages" else _STEP - 1
+    slack = _FRAMING if api == "messages" else _STEP - 1
     return now.cached_input > 0 and now.cached_input >= _left_in_cache(api, before) - slack
 
 

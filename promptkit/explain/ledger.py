@@ -1,15 +1,10 @@
-"""Every token of every request of a thread, worked out in one pass.
-
-ledger = Ledger(thread)
-ledger.request(9).items    # what fills request 9
-ledger.cache[8].cause      # why it missed the cache
-"""
+"""Every token of every request of a thread, worked out in one pass."""
 
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import zip_longest
 from weakref import WeakKeyDictionary
@@ -88,32 +83,26 @@ class Ledger:
         self, thread: Thread, tracer: Tracer | None = None, *, only: RequestInfo | None = None
     ) -> None:
         """`only` is a side request to size alone."""
-        self._tracer = tracer or Tracer()
+        self.thread, self.requests, self._tracer = thread, thread.requests(), tracer or Tracer()
         inherited = None if only else _inheritance(thread, self._tracer)
-        self.thread, self.requests = thread, thread.requests()
-        tracker, watch = (
-            PieceTracker(thread, self._tracer, inherited.sizes if inherited else ()),
-            CacheWatch(),
-        )
-        self._positions: dict[int, RequestOutline] = {}
-        answers = {}
+        tracker = PieceTracker(thread, self._tracer, inherited.sizes if inherited else ())
+        watch, answers = CacheWatch(thread), {}
+        self._outlines: dict[int, RequestOutline] = {}
+        before_rewrites = {request.index - 1 for request in self.requests if request.after}
         for visit in visits(thread, [only] if only else conversation(thread)):
-            request = visit.request
-            self._positions[request.index] = tracker.follow(visit)
-            answers[request.index] = watch.judge(visit)
-            if any(later.after for later in self.requests[request.index : request.index + 1]):
+            index = visit.request.index
+            self._outlines[index], answers[index] = tracker.follow(visit), watch.judge(visit)
+            if index in before_rewrites:
                 tracker.trace()  # while the thread still has this context at hand
         tracker.trace()
-        self.pieces, self._estimators = tracker.pieces, estimators(list(self._positions.values()))
-        self._sizer = Sizer(inherited)
-        self.sized = dict(self._sizes())
+        self.pieces, self._estimators = tracker.pieces, estimators(list(self._outlines.values()))
+        sizer = Sizer(inherited)
+        self.sized = dict(self._sizes(sizer))
         if not only:
-            _MEASURED[thread] = self._tracer, self._sizer
+            _MEASURED[thread] = self._tracer, sizer
         for index, sized in self.sized.items():
-            if sized.dropped_reasoning:
-                answers[index] = watch.with_dropped_reasoning(
-                    answers[index], sized.dropped_reasoning, sized.dropped_from
-                )
+            if sized.dropped:
+                answers[index] = watch.with_dropped(answers[index], sized.dropped)
         self.cache = [
             answers.get(request.index) or first_of_its_kind(request, "It is no part of the conversation.")
             for request in self.requests
@@ -122,22 +111,22 @@ class Ledger:
     def request(self, index: int | None = None) -> RequestContext:
         """Request number `index`, or the last one."""
         rebuilt = self.thread.rebuild(index)
-        index = rebuilt.index
-        if index not in self._positions:
-            return Ledger(self.thread, self._tracer, only=self.requests[index - 1]).request(index)
-        request, pointers = self.requests[index - 1], pointers_in(rebuilt, self._positions[index].pieces())
-        slots, usage = self._slots(index), reported(request)
+        request = self.requests[rebuilt.index - 1]
+        if request.index not in self._outlines:
+            return Ledger(self.thread, self._tracer, only=request).request(request.index)
+        pointers = pointers_in(rebuilt, self._outlines[request.index].pieces())
+        held, usage = self._held_by(request.index), reported(request)
         return RequestContext(
             thread=self.thread.info.id,
-            index=index,
+            index=request.index,
             input=usage.input if usage else None,
-            unsaved=sum(slot.tokens for slot in slots if slot.piece.role == "unsaved"),
-            unexplained=sum(slot.tokens for slot in slots if slot.piece.role == "unexplained"),
+            unsaved=sum(sized.tokens for sized in held if sized.piece.role == "unsaved"),
+            unexplained=sum(sized.tokens for sized in held if sized.piece.role == "unexplained"),
             items=tuple(
                 item
-                for slot in slots
-                if slot.piece.role not in UNPLACED
-                for item in self._items(slot, pointers[slot.piece])
+                for sized in held
+                if sized.piece.role not in UNPLACED
+                for item in self._items(sized, pointers[sized.piece])
             ),
         )
 
@@ -147,14 +136,14 @@ class Ledger:
         summed, done = list[SizedPiece](), 0
         for request in self.requests:
             if sized := self.sized.get(request.index):
-                if sized.slots is not summed:
-                    kept = min(done, identical_length(summed, sized.slots))
+                if sized.shared is not summed:
+                    kept = min(done, identical_length(summed, sized.shared))
                     totals.subtract(_by_kind(summed[kept:done]))
-                    summed, done = sized.slots, kept
+                    summed, done = sized.shared, kept
                 totals.update(_by_kind(summed[done : sized.length]))
                 done, layer = sized.length, totals
             else:
-                layer = _by_kind(self._slots(request.index) if request.index in self._positions else [])
+                layer = _by_kind(self._held_by(request.index) if request.index in self._outlines else [])
             layers.append({kind: tokens for kind, tokens in layer.items() if tokens})
         return layers
 
@@ -163,48 +152,51 @@ class Ledger:
         """The first request that held each piece."""
         first: dict[Piece, int] = {}
         done: dict[int, int] = {}
-        for index, (_, outline, length) in self._positions.items():
-            for piece in outline[done.get(id(outline), 0) : length]:
+        for index, outline in self._outlines.items():
+            for piece in outline.shared[done.get(id(outline.shared), 0) : outline.length]:
                 first.setdefault(piece, index)
-            done[id(outline)] = length
+            done[id(outline.shared)] = outline.length
         return first
 
-    def _sizes(self) -> Iterator[tuple[int, SizedRequest]]:
-        positions = list(self._positions.values())
-        for position, following in zip_longest(positions, positions[1:]):
-            request, outline, length = position
+    def _sizes(self, sizer: Sizer) -> Iterator[tuple[int, SizedRequest]]:
+        outlines = list(self._outlines.values())
+        for outline, following in zip_longest(outlines, outlines[1:]):
+            request = outline.request
             if usage := reported(request):
-                answer = outline[length : following.length] if following else ()
-                searches = any(piece.hosted for piece in answer)
-                estimator = self._estimators[request.model]
-                yield request.index, self._sizer.size(position, usage, estimator, searches=searches)
+                answer = outline.shared[outline.length : following.length] if following else ()
+                ran_tool = bool(request.web_searches) or any(piece.hosted for piece in answer)
+                yield (
+                    request.index,
+                    sizer.size(outline, usage, self._estimators[request.model], ran_tool=ran_tool),
+                )
 
-    def _slots(self, index: int) -> list[SizedPiece]:
+    def _held_by(self, index: int) -> list[SizedPiece]:
+        """Without usage, a request keeps the sizes of the last one that had it, and the rest is estimated."""
         if sized := self.sized.get(index):
-            return sized.slots[: sized.length]
-        request, outline, length = self._positions[index]
-        counted = list(self.sized)
-        earlier = counted[: bisect_left(counted, index)][-1:]
-        known = {slot.piece: slot for at in earlier for slot in self._slots(at)}
+            return sized.shared[: sized.length]
+        outline, counted = self._outlines[index], list(self.sized)
+        place, estimator = bisect_left(counted, index), self._estimators[outline.request.model]
+        known = {each.piece: each for each in self._held_by(counted[place - 1])} if place else {}
         return [
-            known.get(piece) or SizedPiece(piece, self._estimators[request.model].of(piece), "estimated")
-            for piece in outline[:length]
+            known.get(piece) or SizedPiece(piece, estimator.of(piece), "estimated")
+            for piece in outline.pieces()
         ]
 
-    def _items(self, slot: SizedPiece, pointer: str) -> Iterator[LedgerItem]:
-        piece = slot.piece
-        parts = by_origin(piece, slot.tokens)
-        for origin, tokens in parts:
-            item = LedgerItem(
+    def _items(self, sized: SizedPiece, pointer: str) -> Iterator[LedgerItem]:
+        piece = sized.piece
+        is_shared_out = len(piece.credits) > 1 and sized.basis == "measured"
+        for credit, tokens in zip(piece.credits, shared_out(piece, sized.tokens), strict=True):
+            is_tool_text = piece.is_tool_text(credit)
+            yield LedgerItem(
                 pointer=pointer,
-                origin=origin,
+                origin=credit.origin,
                 tokens=tokens,
-                basis="divided" if len(parts) > 1 and slot.basis == "measured" else slot.basis,
+                basis="divided" if is_shared_out else sized.basis,
+                call_id=piece.call_id,
+                tool=piece.name if is_tool_text else "",
+                detail=piece.detail if is_tool_text else "",
                 first_request=self.first_requests[piece],
             )
-            if is_tool_text(piece, origin):
-                item = replace(item, call_id=piece.call_id, tool=piece.name, detail=piece.detail)
-            yield item
 
 
 def _inheritance(thread: Thread, tracer: Tracer) -> Sizer | None:
@@ -226,27 +218,20 @@ def _measured(thread: Thread, tracer: Tracer) -> Sizer | None:
     return sizer if traced_by == tracer else None
 
 
-def by_origin(piece: Piece, amount: int) -> list[tuple[Origin, int]]:
-    """An amount shared out among a piece's origins by their length."""
-    if len(piece.origins) == 1:
-        return [(piece.origins[0][0], amount)]
-    shares = apportion(amount, [length for _, length in piece.origins])
-    return [(origin, share) for (origin, _), share in zip(piece.origins, shares, strict=True)]
+def shared_out(piece: Piece, amount: int) -> list[int]:
+    """An amount shared out among a piece's credits by their length."""
+    if len(piece.credits) == 1:
+        return [amount]
+    return apportion(amount, [credit.characters for credit in piece.credits])
 
 
-def is_tool_text(piece: Piece, origin: Origin) -> bool:
-    """Whether this part of a piece belongs to its tool, as a reminder inside a result does not."""
-    if piece.role == "result":
-        return origin.kind == "tool" or len(piece.origins) == 1
-    return piece.role in ("call", "tool")
-
-
-def _by_kind(slots: list[SizedPiece]) -> Counter[str]:
+def _by_kind(held: list[SizedPiece]) -> Counter[str]:
     totals = Counter[str]()
-    for piece, tokens, _ in slots:
+    for sized in held:
+        piece = sized.piece
         if piece.role in UNPLACED:
-            totals[piece.role] += tokens
+            totals[piece.role] += sized.tokens
         else:
-            for origin, share in by_origin(piece, tokens):
-                totals[origin.kind] += share
+            for credit, tokens in zip(piece.credits, shared_out(piece, sized.tokens), strict=True):
+                totals[credit.kind] += tokens
     return totals

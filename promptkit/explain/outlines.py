@@ -1,34 +1,46 @@
 """Follow the pieces of a thread's context from request to request, and trace each to its origins once."""
 
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable
 from itertools import chain
+from sys import intern
 from typing import NamedTuple, TypeVar
+
+from msgspec.structs import replace
 
 from promptkit.apis.parts import items_of
 from promptkit.explain.blame import Tracer
-from promptkit.explain.pieces import ANY_SIZE, BodyCutter, Piece, PlacedPiece
+from promptkit.explain.pieces import ANY_SIZE, BodyCutter, Credit, Piece, PlacedPiece, Role
 from promptkit.explain.prefix import shared_length
 from promptkit.explain.visits import Visit
 from promptkit.records.rebuilt import GAP, Rebuilt, RequestInfo
-from promptkit.records.text import UNKNOWN, Origin
+from promptkit.records.text import OriginKind
 from promptkit.records.thread import Thread
+from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 
 Value = TypeVar("Value")
 
+_CHARACTERS_PER_TOKEN = 3
+
 
 class RequestOutline(NamedTuple):
-    """A request as the first `length` pieces of an outline.
+    """A request as the first `length` of a context's pieces.
 
-    An outline lists a context's pieces in order. It only grows, so many requests are starts of one.
+    The list only grows, so many requests share one.
     """
 
     request: RequestInfo
-    outline: list[Piece]
+    shared: list[Piece]
     length: int
+    clearable: tuple[Role, ...]
+    """The roles of the pieces that the request allows the provider to leave out."""
+
+    @property
+    def end(self) -> Piece:
+        return self.shared[self.length - 1]
 
     def pieces(self) -> list[Piece]:
-        return self.outline[: self.length]
+        return self.shared[: self.length]
 
 
 class PieceTracker:
@@ -46,11 +58,12 @@ class PieceTracker:
         self._calls: dict[str, Piece] = {}
         self._retired = {piece.key: piece for piece in inherited}
         self._untraced: set[Piece] = set()
+        self._clearable: tuple[Role, ...] = ()
 
     def follow(self, visit: Visit) -> RequestOutline:
         if visit.rebuilt is not self._rebuilt:
             self._move_to(visit.rebuilt, rewritten=bool(visit.request.after))
-        return RequestOutline(visit.request, self._outline, self._ends[visit.length])
+        return RequestOutline(visit.request, self._outline, self._ends[visit.length], self._clearable)
 
     def trace(self) -> None:
         """Find the origins of the latest request's new pieces. A thread gives a whole request's at once."""
@@ -58,15 +71,15 @@ class PieceTracker:
             return
         placed = zip(self._pointers, self._outline, strict=True)
         wanted = {pointer: piece for pointer, piece in placed if piece in self._untraced}
-        found: dict[str, list[tuple[Origin, int]]] = {pointer: [] for pointer in wanted}
+        found: dict[str, list[Credit]] = {pointer: [] for pointer in wanted}
         for span in self._tracer.spans(self._thread, self._rebuilt):
-            pointer = span.pointer
+            pointer, origin, length = span.pointer, span.origin, span.end - span.start
             while pointer and pointer not in found:
                 pointer = pointer.rpartition("/")[0]
-            if pointer and not (span.origin.kind == "unknown" and span.end - span.start == len(GAP)):
-                found[pointer].append((span.origin, span.end - span.start))
+            if pointer and not (origin.kind == "unknown" and length == len(GAP)):
+                found[pointer].append(Credit(origin.kind, intern(origin.label), origin.source, length))
         for pointer, piece in wanted.items():
-            piece.origins = _completed(piece, found[pointer])
+            piece.credits = _completed(piece, found[pointer])
         self._untraced.clear()
 
     def _move_to(self, rebuilt: Rebuilt, *, rewritten: bool) -> None:
@@ -88,7 +101,7 @@ class PieceTracker:
         else:
             self._branch(start, [piece for _, piece in cut])
         self._pointers[start:] = [pointer for pointer, _ in cut]
-        self._rebuilt, self._ends = rebuilt, ends
+        self._rebuilt, self._ends, self._clearable = rebuilt, ends, _clearable(rebuilt.body)
 
     def _branch(self, start: int, cut: list[Piece]) -> None:
         """Begin another outline, in which a piece that was seen before stays itself."""
@@ -114,12 +127,16 @@ def pointers_in(rebuilt: Rebuilt, pieces: list[Piece]) -> dict[Piece, str]:
     """Where a request's pieces are in its own body."""
     cutter = BodyCutter(rebuilt, {})
     placed = chain(cutter.head(), *map(cutter.item, range(len(items_of(rebuilt.body)))))
-    return {
-        piece: pointer or ""
-        for piece, pointer in zip(
-            pieces, _matched(pieces, ((piece, pointer) for pointer, piece in placed)), strict=True
-        )
-    }
+    pointers = _matched(pieces, ((piece, pointer) for pointer, piece in placed))
+    return {piece: pointer or "" for piece, pointer in zip(pieces, pointers, strict=True)}
+
+
+def _clearable(body: JsonObject) -> tuple[Role, ...]:
+    asked = body.get("context_management")
+    edits = [as_text(edit.get("type")) for edit in as_objects(as_object(asked).get("edits") or asked)]
+    if body.get("truncation") == "auto" or any(edit.startswith("compact") for edit in edits):
+        return ("input", "reply", "reasoning", "call", "result")
+    return ("result",) if any(edit.startswith("clear_tool_uses") for edit in edits) else ()
 
 
 def _matched(pieces: list[Piece], others: Iterable[tuple[Piece, Value]]) -> list[Value | None]:
@@ -136,37 +153,42 @@ def _begins(cut: list[PlacedPiece], old: list[Piece]) -> bool:
     )
 
 
-def _completed(piece: Piece, found: list[tuple[Origin, int]]) -> list[tuple[Origin, int]]:
-    """A piece's origins with its untraced text added. What has no text is credited by its role."""
+def _completed(piece: Piece, found: list[Credit]) -> tuple[Credit, ...]:
+    """One credit for each origin of a piece, with its untraced text and what has no text."""
     if not found:
-        return [(_by_role(piece), 1)]
+        return (_by_role(piece, 1),)
     if piece.role in ("call", "reasoning"):
-        return found[:1]
-    untraced = piece.characters - sum(length for _, length in found)
-    if len(found) > 1:
-        lengths = Counter[Origin]()
-        for origin, length in found:
-            lengths[origin] += length
-        found = list(lengths.items())
-    if untraced > 0:
-        found.append((UNKNOWN, untraced))
+        return (_labelled(found[0], piece),)
+    lengths = defaultdict[tuple[OriginKind, str, str], int](int)
+    for credit in found:
+        lengths[credit.kind, credit.label, credit.source] += credit.characters
+    credits = [_labelled(Credit(*origin, length), piece) for origin, length in lengths.items()]
+    if (untraced := piece.characters - sum(lengths.values())) > 0:
+        credits.append(Credit("unknown", "", "", untraced))
     if piece.most_unseen and piece.role != "result":
-        found.append((_by_role(piece), 3 * piece.usual_unseen))
-    return found
+        credits.append(_by_role(piece, _CHARACTERS_PER_TOKEN * piece.usual_unseen))
+    return tuple(credits)
 
 
-def _by_role(piece: Piece) -> Origin:
-    match piece.role:
-        case "call":
-            return Origin(kind="model", label=f"call to {piece.name}")
-        case "reply" | "reasoning":
-            return Origin(kind="model", label=piece.role)
-        case "result":
-            return Origin(kind="tool", label=f"result of {piece.name or 'a tool'}")
-        case "tool":
-            return Origin(
-                kind="mcp" if piece.name.startswith("mcp__") else "unknown", label=f"tool {piece.name}"
-            )
-    if piece.name.startswith("compaction"):
-        return Origin(kind="model", label="compaction summary")
-    return Origin(kind="user", label=piece.name) if piece.most_unseen else UNKNOWN
+def _labelled(credit: Credit, piece: Piece) -> Credit:
+    """A capture tells only who wrote a text. The piece knows its tool."""
+    if credit.label or credit.kind not in ("model", "tool"):
+        return credit
+    return replace(credit, label=_by_role(piece, 0).label)
+
+
+def _by_role(piece: Piece, characters: int) -> Credit:
+    kind: OriginKind
+    if piece.role == "input" and piece.name.startswith("compaction"):
+        kind, label = "model", "compaction summary"
+    elif piece.role == "call":
+        kind, label = "model", f"call to {piece.name}"
+    elif piece.role in ("reply", "reasoning"):
+        kind, label = "model", piece.role
+    elif piece.role == "result":
+        kind, label = "tool", f"result of {piece.name or 'a tool'}"
+    elif piece.role == "tool":
+        kind, label = "mcp" if piece.name.startswith("mcp__") else "unknown", f"tool {piece.name}"
+    else:
+        kind, label = ("user", piece.name) if piece.most_unseen else ("unknown", "")
+    return Credit(kind, intern(label), "", characters)

@@ -5,20 +5,29 @@ A piece keeps its length and a hash, and not its text, so a whole thread's piece
 
 import re
 import string
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from functools import cached_property
-from typing import Literal
+from sys import intern
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
 from promptkit.apis.content import parsed_object
-from promptkit.apis.parts import is_billing, is_tool_item, items_field, items_of, name_of, tools_of
+from promptkit.apis.parts import (
+    is_billing,
+    is_tool_item,
+    items_field,
+    items_of,
+    name_of,
+    tools_of,
+    without_cache_markers,
+)
 from promptkit.explain.prefix import is_held_by_server
 from promptkit.explain.subjects import Subject, tool_name, used_by
 from promptkit.explain.visits import is_reply
 from promptkit.records.pointers import within
 from promptkit.records.rebuilt import Rebuilt
-from promptkit.records.text import Origin
+from promptkit.records.text import Origin, OriginKind
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, compact
 
 Role = Literal[
@@ -29,10 +38,8 @@ ANY_SIZE = 10**9
 _EXCERPT = 200
 _CALL_FRAME = 40
 """The tokens that the Messages API spends on the markup of a call."""
-# Tokens that have no text to show for them: how many are usual, and how many at most.
-_IMAGE, _DOCUMENT, _LOADED_TOOL = (1_000, 12_000), (2_000, 1_000_000), (400, 5_000)
-_HOSTED_RESULT, _SEALED_SUMMARY, _WORDING = (0, 100_000), (1_000, 100_000), (80, 10_000)
 _TEXT_KEYS = ("text", "thinking", "refusal", "content", "output", "summary")
+_DESCRIBING_KEYS = frozenset({"description", "parameters", "input_schema", "function", "custom"})
 _CALL_KEYS = ("arguments", "input", "action", "code", "queries", "operation")
 _WORD_CHARACTERS = string.ascii_letters + string.digits + "_-+="
 _TELLING_ARGUMENTS = (
@@ -50,16 +57,46 @@ _PATCHED_FILE = re.compile(r"\*\*\* \w+ File: (.+?)(?:\\n|\n)")
 _TEXT_PLACES = ("/text", "/content", "/output", "/tools")
 
 
+class Unseen(NamedTuple):
+    """How many tokens something has that shows no text for them."""
+
+    usual: int
+    most: int
+
+
+_IMAGE = Unseen(1_000, 12_000)
+_DOCUMENT = Unseen(2_000, 1_000_000)
+_LOADED_TOOL = Unseen(400, 5_000)
+_BUILT_IN_TOOL = Unseen(100, 20_000)
+_HOSTED_RESULT = Unseen(0, 100_000)
+_SEALED_SUMMARY = Unseen(1_000, 100_000)
+_WORDING = Unseen(80, 10_000)
+
+
+class Credit(Struct, frozen=True, gc=False):
+    """The part of a piece that has one origin. A thread has so many that an `Origin` each is too large."""
+
+    kind: OriginKind
+    label: str
+    source: str
+    characters: int
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(kind=self.kind, label=self.label, source=self.source)
+
+
 class Piece(Struct, eq=False, gc=False):
     """One part of a context, the same object in every request that holds it."""
 
     role: Role
     key: Hashable
+    """Equal for pieces that read alike."""
     text_bytes: int = 0
     """The UTF-8 bytes of its text."""
     usual_unseen: int = 0
     most_unseen: int = 0
-    """With `usual`: the tokens of an image or the like in it, at most and as a rule."""
+    """With `usual_unseen`: the tokens of an image or the like in it, at most and as a rule."""
     characters: int = 0
     """The characters that its origins should cover, or zero if that is not known."""
     name: str = ""
@@ -71,8 +108,18 @@ class Piece(Struct, eq=False, gc=False):
     """What a call was given, in short."""
     uses: tuple[Subject, ...] = ()
     """The tools, servers and skills that a call uses."""
-    origins: Sequence[tuple[Origin, int]] = ()
-    """Each origin with its number of characters, once the piece is traced."""
+    credits: tuple[Credit, ...] = ()
+    """Empty until the piece is traced."""
+
+    def add_unseen(self, unseen: Unseen) -> None:
+        self.usual_unseen += unseen.usual
+        self.most_unseen += unseen.most
+
+    def is_tool_text(self, credit: Credit) -> bool:
+        """Whether a part of it belongs to its tool, as a reminder inside a result does not."""
+        if self.role == "result":
+            return credit.kind == "tool" or len(self.credits) == 1
+        return self.role in ("call", "tool")
 
 
 PlacedPiece = tuple[str, Piece]
@@ -104,7 +151,7 @@ class BodyCutter:
     def _instructions(self, field: str, content: Json) -> Iterator[PlacedPiece]:
         """Of a text that is known in part, that part has its size, and the rest is unsaved."""
         excerpts = self._rebuilt.excerpts
-        for pointer, block in _blocks("" if field in excerpts else content, field):
+        for pointer, block in _blocks("" if field in excerpts else content or None, field):
             piece = _measured("instructions", block)
             holes = [hole for hole in (pointer, f"{pointer}/text") if hole in excerpts]
             if holes:
@@ -129,7 +176,9 @@ class BodyCutter:
             if piece.text_bytes or not holes or piece.call_id:
                 yield place, piece
             if holes:
-                yield place, Piece("unsaved", ("wording", piece.key), 0, *_WORDING)
+                wording = Piece("unsaved", ("wording", piece.key))
+                wording.add_unseen(_WORDING)
+                yield place, wording
 
     def _parts(self, item: JsonObject, pointer: str) -> Iterator[PlacedPiece]:
         role: Role = "reply" if is_reply(item) else "input"
@@ -163,7 +212,7 @@ class BodyCutter:
         name = name_of(call) or as_text(call.get("type")).removesuffix("_call")
         if as_text(call.get("namespace")) not in ("", "functions"):
             name = tool_name(f"{call['namespace']}.{name}")
-        piece = Piece("call", (as_text(id), hash(text)), _bytes(text) + len(name), name=name)
+        piece = Piece("call", hash((as_text(id), text)), _bytes(text) + len(name), name=intern(name))
         arguments = parsed_object(text) if isinstance(given, str) and text[:1] == "{" else as_object(given)
         piece.detail, piece.uses = _detail(arguments, text), used_by(name, arguments, text)
         kind = as_text(call.get("type"))
@@ -175,11 +224,10 @@ class BodyCutter:
 
     def _result(self, result: JsonObject, id: Json) -> Piece:
         piece = _measured("result", result)
-        piece.call_id, piece.key = as_text(id) or None, (as_text(id), piece.key)
-        call = self._calls.get(as_text(id))
-        piece.name, piece.detail, piece.hosted = (
-            (call.name, call.detail, call.hosted) if call else ("", "", False)
-        )
+        piece.call_id, piece.name, piece.key = as_text(id) or None, "", hash((as_text(id), piece.key))
+        if call := self._calls.get(as_text(id)):
+            piece.call_id, piece.name = call.call_id, call.name
+            piece.detail, piece.hosted = call.detail, call.hosted
         return piece
 
     def _add_excerpts(self, piece: Piece, holes: list[str]) -> None:
@@ -201,13 +249,13 @@ class BodyCutter:
 
 def _declarations(holder: JsonObject, pointer: str) -> Iterator[PlacedPiece]:
     for tool in tools_of(holder):
-        declared = compact({key: value for key, value in tool.declaration.items() if key != "cache_control"})
-        # A deferred tool is sent with the request, but enters the context only when a search loads it.
-        if not tool.declaration.get("defer_loading"):
-            yield (
-                pointer + tool.pointer,
-                Piece("tool", hash(declared), len(declared), name=tool_name(tool.name)),
-            )
+        if tool.declaration.get("defer_loading"):
+            continue  # it enters the context only when a search loads it
+        declared = compact(without_cache_markers(tool.declaration))
+        piece = Piece("tool", hash(declared), len(declared), name=tool_name(tool.name))
+        if _DESCRIBING_KEYS.isdisjoint(tool.declaration):
+            piece.add_unseen(_BUILT_IN_TOOL)
+        yield pointer + tool.pointer, piece
 
 
 def _blocks(content: Json, pointer: str) -> Iterator[tuple[str, JsonObject]]:
@@ -242,11 +290,8 @@ def _measure(value: Json, piece: Piece, marks: list[Hashable]) -> None:
                 len(sealed) // 8
             )  # counts only where the provider's own figure is not at hand
             marks.append(sealed)
-        elif unseen := _without_text(kind, sealed):
-            piece.usual_unseen, piece.most_unseen = (
-                piece.usual_unseen + unseen[0],
-                piece.most_unseen + unseen[1],
-            )
+        elif unseen := _without_text(kind, sealed, value):
+            piece.add_unseen(unseen)
             piece.name = piece.name or kind.removeprefix("input_").removesuffix("_url")
             marks.append(compact({key: value[key] for key in value if key not in ("id", "cache_control")}))
             return
@@ -257,14 +302,14 @@ def _measure(value: Json, piece: Piece, marks: list[Hashable]) -> None:
             _measure(inner, piece, marks)
 
 
-def _without_text(kind: str, sealed: str) -> tuple[int, int] | None:
+def _without_text(kind: str, sealed: str, block: JsonObject) -> Unseen | None:
     if "image" in kind or "screenshot" in kind:
         return _IMAGE
     if kind.endswith(("document", "file", "audio")):
         return _DOCUMENT
     if kind == "tool_reference":
         return _LOADED_TOOL
-    if kind.startswith("compaction"):
+    if kind.startswith("compaction") and not block.get("content"):
         return _SEALED_SUMMARY
     return _HOSTED_RESULT if sealed or kind == "item_reference" else None
 

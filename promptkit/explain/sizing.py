@@ -5,39 +5,49 @@ output count, and the rest belongs to what came with it, as long as that is a si
 can have. Otherwise the text is estimated, and the difference stays unexplained.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
+from msgspec import Struct
+
 from promptkit.explain.estimates import FRAME, NOISE, WRITTEN, Estimator, least, most
-from promptkit.explain.hits import reported
 from promptkit.explain.outlines import RequestOutline
 from promptkit.explain.pieces import ANY_SIZE, Piece, Role
 from promptkit.records.usage import Usage
 
 Basis = Literal["measured", "divided", "estimated"]
+Dropping = Literal["reasoning dropped", "hosted tool", "context edited"]
 
 _HEAD_REASONS = ("tools_changed", "system_changed")
+_LEAST_NOISE = 30
 
 
-class SizedPiece(NamedTuple):
+class SizedPiece(Struct, frozen=True, gc=False):
     piece: Piece
     tokens: int
     basis: Basis
 
 
-class SizedRequest(NamedTuple):
-    """A request as the first `length` of some slots, whose tokens add up to its input.
+class Dropped(NamedTuple):
+    """Tokens that the provider stopped counting, though the request did not change."""
 
-    Requests share one list of slots until a piece in it leaves or changes its size.
+    why: Dropping
+    tokens: int
+    start: int
+    """How many tokens came before the first of them."""
+
+
+class SizedRequest(NamedTuple):
+    """A request as the first `length` of some sized pieces, whose tokens add up to its input.
+
+    Requests share one list until a piece in it leaves or changes its size.
     """
 
-    slots: list[SizedPiece]
+    shared: list[SizedPiece]
     length: int
-    dropped_reasoning: int = 0
-    """The tokens of earlier reasoning that the provider no longer counted."""
-    dropped_from: int = 0
-    """How many tokens came before the first of them."""
+    dropped: Dropped | None
 
 
 def apportion(total: int, weights: Sequence[int]) -> list[int]:
@@ -47,183 +57,194 @@ def apportion(total: int, weights: Sequence[int]) -> list[int]:
     whole, reached, given, shares = sum(weights), 0, 0, []
     for weight in weights:
         reached += weight
-        shares.append((2 * total * reached + whole) // (2 * whole) - given)
-        given += shares[-1]
+        rounded = (2 * total * reached + whole) // (2 * whole)
+        shares.append(rounded - given)
+        given = rounded
     return shares
 
 
 class Sizer:
-    """Takes a thread's requests with reported usage in order."""
+    """Takes a thread's requests with reported usage in order. A fork starts from its parent's sizes."""
+
+    _outline: RequestOutline
+    _estimator: Estimator
+    """With `_outline`, those of the request at hand."""
 
     def __init__(self, parent: "Sizer | None" = None) -> None:
         self.sizes: dict[Piece, SizedPiece] = dict(parent.sizes) if parent else {}
         self._followers: dict[Piece, tuple[Piece, ...]] = dict(parent._followers) if parent else {}
         """Tokens with no place in the body, which stay as long as the piece that they came with."""
         self._drops_reasoning: dict[str | None, bool] = dict(parent._drops_reasoning) if parent else {}
-        self._passing: list[Piece] = []
-        """The reasoning and the hosted tools' results in context, which a provider may drop."""
-        self._estimator = Estimator({})
+        self._droppable: list[Piece] = []
+        """The reasoning and the hosted tools' results in context, which a provider may stop counting."""
         self._last: RequestOutline | None = None
-        self._slots: list[SizedPiece] = []
-        self._is_rewritten = False
-        """Whether the request at hand does more than add to the last one."""
+        self._last_usage = Usage()
+        self._shared: list[SizedPiece] = []
         self._resized: set[Piece] = set()
+        self._dropped = Counter[Dropping]()
 
     def size(
-        self, position: RequestOutline, usage: Usage, estimator: Estimator, *, searches: bool
+        self, outline: RequestOutline, usage: Usage, estimator: Estimator, *, ran_tool: bool
     ) -> SizedRequest:
-        """`searches` says that the provider ran a tool for its answer, and counted the results as input."""
-        self._estimator = estimator
-        new, growth = self._added(position, usage)
-        reply = self._size_reply(new, position)
+        """`ran_tool` says that the provider ran a tool for its answer, and counted the results as input."""
+        self._outline, self._estimator = outline, estimator
+        added = self._only_added()
+        new, growth = (added, usage.input - self._last_usage.input) if added else self._rewritten(usage)
+        reply = self._size_reply(new, growth)
         rest = [piece for piece in new if piece not in self.sizes]
         growth -= self._tokens(reply)
-        dropped = self._drop_reasoning(rest, growth, position.request.model)
-        growth += sum(dropped.values())
-        searches |= any(piece.hosted for piece in reply)
-        if not self._size_beside_search(position, rest, growth, searches=searches):
-            self._size_rest(position, reply, rest, growth)
-        self._passing += [piece for piece in rest if piece.role == "reasoning"]
-        dropped_from = self._lay_out(position, new, usage.input)
-        self._last = position
-        return SizedRequest(self._slots, len(self._slots), sum(dropped.values()), dropped_from)
+        if self._has_dropped_reasoning(rest, growth):
+            growth += self._drop_reasoning()
+        self._size_rest(reply, rest, growth, ran_tool=ran_tool or any(piece.hosted for piece in reply))
+        self._droppable += [piece for piece in rest if piece.role == "reasoning"]
+        sized = self._lay_out(added, usage.input)
+        self._last, self._last_usage = outline, usage
+        return sized
 
-    def _lay_out(self, position: RequestOutline, new: list[Piece], total: int) -> int:
-        """Bring the slots up to date, and count the tokens before the first that changed its size."""
-        resized, self._resized = self._resized.difference(new), set()
-        if self._is_rewritten:
-            self._slots = self._with_followers(position.pieces())
-        elif new:
-            self._slots = [*self._slots] if resized else self._slots
-            self._slots += self._with_followers(new)
-        else:
-            end = position.outline[position.length - 1]
-            at = next(at for at in reversed(range(len(self._slots))) if self._slots[at].piece is end)
-            self._slots = self._slots[:at] + self._with_followers([end])
-        at = len(self._slots)
-        while resized and at:
-            at -= 1
-            piece = self._slots[at].piece
-            self._slots[at] = self.sizes[piece]
-            total -= self.sizes[piece].tokens
-            resized.discard(piece)
-        return total
+    def _only_added(self) -> list[Piece]:
+        """The new pieces, or none if the request does anything else than add new pieces to the last."""
+        last, outline = self._last, self._outline
+        added = outline.shared[last.length : outline.length] if last and last.shared is outline.shared else []
+        return [] if any(piece in self.sizes for piece in added) else added
 
-    def _added(self, position: RequestOutline, usage: Usage) -> tuple[list[Piece], int]:
+    def _rewritten(self, usage: Usage) -> tuple[list[Piece], int]:
         """The pieces that have no size yet, and the tokens that the others do not account for."""
-        last = self._last
-        before = reported(last.request) if last else None
-        self._is_rewritten = not (
-            last and last.outline is position.outline and last.length <= position.length
-        )
-        if last and before and not self._is_rewritten:
-            new = position.outline[last.length : position.length]
-            if not any(piece in self.sizes for piece in new):
-                return new, usage.input - before.input
-        if "compaction" in position.request.after:
+        if "compaction" in self._outline.request.after:
             self._followers.clear()
-        self._is_rewritten, pieces = True, position.pieces()
+        pieces = self._outline.pieces()
         kept = self._with_followers(piece for piece in pieces if piece in self.sizes)
-        self._passing = [
-            piece
-            for piece, tokens, _ in kept
-            if tokens and (piece.role == "reasoning" or (piece.role == "unsaved" and piece.hosted))
-        ]
+        self._droppable = [sized.piece for sized in kept if sized.tokens and _is_droppable(sized.piece)]
         new = [piece for piece in pieces if piece not in self.sizes]
-        return new, usage.input - sum(slot.tokens for slot in kept)
+        return new, usage.input - sum(sized.tokens for sized in kept)
 
-    def _size_reply(self, new: list[Piece], position: RequestOutline) -> list[Piece]:
+    def _lay_out(self, added: list[Piece], total: int) -> SizedRequest:
+        if not added:
+            self._shared = self._with_followers(self._outline.pieces())
+        elif self._resized.issubset(added):
+            self._shared += self._with_followers(added)
+            self._resized.clear()
+        else:
+            self._shared = self._shared + self._with_followers(added)
+        start, at = total, len(self._shared)
+        while self._resized and at:
+            at -= 1
+            piece = self._shared[at].piece
+            self._shared[at] = self.sizes[piece]
+            start -= self.sizes[piece].tokens
+            self._resized.discard(piece)
+        self._resized.clear()
+        dropped = None
+        if self._dropped:
+            dropped = Dropped(max(self._dropped, key=self._dropped.__getitem__), self._dropped.total(), start)
+            self._dropped.clear()
+        return SizedRequest(self._shared, len(self._shared), dropped)
+
+    def _size_reply(self, new: list[Piece], growth: int) -> list[Piece]:
         """Size the last response by its output count and give its pieces, if the count can be theirs."""
-        last = self._last
-        if not (last and (before := reported(last.request))):
-            return []
-        if last.outline is not position.outline:
-            pieces, end = position.pieces(), last.outline[last.length - 1]
-            new = pieces[pieces.index(end) + 1 :] if end in pieces else []
-        run = takewhile(
-            lambda piece: (piece.role in WRITTEN or piece.hosted) and piece not in self.sizes, new
-        )
-        reply = [piece for piece in run if piece.role in WRITTEN]
+        reply, usage = self._last_reply(new), self._last_usage
         thoughts = [piece for piece in reply if piece.role == "reasoning"]
         spoken = [piece for piece in reply if piece.role != "reasoning"]
-        said = before.output - before.reasoning if spoken else 0
-        is_counted = bool(before.reasoning or not (thoughts and spoken))
+        said = usage.output - usage.reasoning if spoken else 0
+        is_counted = bool(usage.reasoning or not (thoughts and spoken))
         if not is_counted:
-            said = min(said, self._estimator.total(spoken))
-        if not least(spoken) <= said <= most(spoken):
+            expected, readable = self._estimator.total(spoken), self._estimator.of_text(thoughts)
+            said = min(expected, said * expected // (expected + readable))
+        if not least(spoken) <= said <= most(spoken) or self._is_miscounted(reply, new, growth):
             return []
         self._divide(spoken, said, is_counted=is_counted)
-        self._divide(thoughts, before.output - said, is_counted=is_counted)
-        self._passing += thoughts
+        self._divide(thoughts, usage.output - said, is_counted=is_counted)
+        self._droppable += thoughts
         return reply
 
-    def _drop_reasoning(self, rest: list[Piece], growth: int, model: str | None) -> dict[Piece, int]:
+    def _last_reply(self, new: list[Piece]) -> list[Piece]:
+        """What the model wrote just after the last request's end."""
+        if not self._last:
+            return []
+        if self._last.shared is not self._outline.shared:
+            pieces, end = self._outline.pieces(), self._last.end
+            new = pieces[pieces.index(end) + 1 :] if end in pieces else []
+        run = takewhile(lambda piece: piece.role in WRITTEN or piece.hosted, new)
+        unsized = takewhile(lambda piece: piece not in self.sizes, run)
+        return [piece for piece in unsized if piece.role in WRITTEN]
+
+    def _is_miscounted(self, reply: list[Piece], new: list[Piece], growth: int) -> bool:
+        """Whether the output count was saved too early, or covers reasoning that is never sent back."""
+        usage, expected = self._last_usage, self._estimator.total(reply)
+        if self._last and self._last.request.partial and usage.output < (1 - 2 * NOISE) * expected:
+            return True
+        excess = usage.output - expected
+        if excess < expected + FRAME or usage.reasoning or any(piece.role == "reasoning" for piece in reply):
+            return False
+        return growth - self._estimator.total(new) < excess / 2
+
+    def _has_dropped_reasoning(self, rest: list[Piece], growth: int) -> bool:
         """Some models stop counting earlier reasoning when a turn starts. The counts tell which do."""
         starts_turn = any(piece.role == "input" for piece in rest)
-        if not self._passing or not (starts_turn or growth < least(rest)):
-            return {}
-        held, expected = self._tokens(self._passing), self._estimator.total(rest)
-        noise, fall = NOISE * expected + 30, expected - growth
+        if not self._droppable or not (starts_turn or growth < least(rest)):
+            return False
+        held, expected = self._tokens(self._droppable), self._estimator.total(rest)
+        noise, fall = NOISE * expected + _LEAST_NOISE, expected - growth
         fits = (1 - NOISE) * held - noise <= fall <= (1 + 2 * NOISE) * held + noise
         if not starts_turn:
-            drops = fits and held > noise
-        elif held > 3 * noise and (fits or abs(fall) <= noise):
-            drops = self._drops_reasoning[model] = fits
-        elif held > 3 * noise:
-            drops = self._drops_reasoning.get(model, False) and fall > held / 2
-        else:
-            drops = self._drops_reasoning.get(model, False) or (fits and growth < least(rest))
-        if not drops:
-            return {}
-        dropped = {piece: self.sizes[piece].tokens for piece in self._passing}
-        self.sizes.update((piece, SizedPiece(piece, 0, "measured")) for piece in dropped)
-        self._resized.update(dropped)
-        self._passing = []
-        return dropped
+            return fits and held > noise
+        model, would_show = self._outline.request.model, held > 3 * noise
+        if would_show and (fits or abs(fall) <= noise):
+            self._drops_reasoning[model] = fits
+            return fits
+        did_before = self._drops_reasoning.get(model, False)
+        if would_show:
+            return did_before and fall > held / 2
+        return did_before or (fits and growth < least(rest))
 
-    def _size_beside_search(
-        self, position: RequestOutline, rest: list[Piece], growth: int, *, searches: bool
-    ) -> bool:
-        """A hosted tool's results come and go with no text to show for them."""
-        expected = self._estimator.total(rest)
-        change, noise = growth - expected, NOISE * expected + FRAME
-        found = [piece for piece in self._passing if piece.role == "unsaved"]
-        if searches and change > noise and not any(piece.most_unseen for piece in rest):
-            self._passing.append(self._follow(position, "unsaved", change))
-        elif found and noise < -change <= self._tokens(found):
-            self._rescale(found, change)
-        else:
-            return False
-        self._estimate(rest)
-        return True
+    def _drop_reasoning(self) -> int:
+        """Give the number of tokens that this takes away."""
+        tokens = self._tokens(self._droppable)
+        for piece in self._droppable:
+            why: Dropping = "reasoning dropped" if piece.role == "reasoning" else "hosted tool"
+            self._dropped[why] += self.sizes[piece].tokens
+            self._resize(piece, 0, "measured")
+        self._droppable = []
+        return tokens
 
-    def _size_rest(
-        self, position: RequestOutline, reply: list[Piece], rest: list[Piece], growth: int
-    ) -> None:
+    def _size_rest(self, reply: list[Piece], rest: list[Piece], growth: int, *, ran_tool: bool) -> None:
         expected = self._estimator.total(rest)
         change = growth - expected
         is_near = abs(change) <= NOISE * expected + FRAME
-        if not is_near and self._resize_kept(position, rest, change):
-            return
-        if self._share(rest, growth):
-            return
-        self._estimate(rest)
-        if reply and is_near and growth + self._tokens(reply) > 0:
-            self._rescale([*reply, *rest], change)
-        else:
-            self._follow(position, "unexplained", change)
+        if not is_near and (
+            self._put_on_hosted_tool(rest, change, ran_tool=ran_tool) or self._put_on_kept(rest, change)
+        ):
+            self._estimate(rest)
+        elif not is_near and change < 0 and self._outline.clearable:
+            self._estimate(rest)
+            self._clear_oldest(-change)
+        elif not self._share(rest, growth):
+            self._estimate(rest)
+            if reply and is_near and growth + self._tokens(reply) > 0:
+                self._rescale([*reply, *rest], change)
+            else:
+                self._follow("unexplained", change)
 
-    def _resize_kept(self, position: RequestOutline, rest: list[Piece], change: int) -> bool:
-        """Unsaved tools and instructions take a change if there is a sign of one. So does a new tokenizer."""
-        request, last = position.request, self._last
-        other_model = bool(last and last.request.model != request.model)
-        reason = request.cache_miss.reason if request.cache_miss else None
-        is_afresh = not last or (
-            "compaction" in request.after and not any(piece.most_unseen for piece in rest)
-        )
-        if not (is_afresh or other_model or reason in _HEAD_REASONS):
+    def _put_on_hosted_tool(self, rest: list[Piece], change: int, *, ran_tool: bool) -> bool:
+        """A hosted tool's results come and go with no text to show for them."""
+        if change > 0 and ran_tool and not any(piece.most_unseen for piece in rest):
+            self._droppable.append(self._follow("unsaved", change))
+            return True
+        results = [piece for piece in self._droppable if piece.role == "unsaved"]
+        if not 0 < -change <= self._tokens(results):
             return False
-        kept = [piece for piece in position.pieces() if piece in self.sizes]
+        self._rescale(results, change)
+        self._dropped["hosted tool"] -= change
+        return True
+
+    def _put_on_kept(self, rest: list[Piece], change: int) -> bool:
+        """Unsaved tools and instructions take a change if there is a sign of one. So does a new tokenizer."""
+        request = self._outline.request
+        other_model = bool(self._last and self._last.request.model != request.model)
+        head_changed = request.cache_miss and request.cache_miss.reason in _HEAD_REASONS
+        compacted = "compaction" in request.after and not any(piece.most_unseen for piece in rest)
+        if self._last and not (compacted or other_model or head_changed):
+            return False
+        kept = [piece for piece in self._outline.pieces() if piece in self.sizes]
         head = [piece for piece in kept if piece.most_unseen == ANY_SIZE][:1]
         tokens = self._tokens(head)
         if head and tokens + change >= 0 and not (other_model and abs(change) > NOISE * tokens):
@@ -232,8 +253,17 @@ class Sizer:
             self._rescale(kept, change)
         else:
             return False
-        self._estimate(rest)
         return True
+
+    def _clear_oldest(self, fall: int) -> None:
+        """A provider that was allowed to edit the context begins at its start."""
+        for piece in self._outline.pieces():
+            if piece.role in self._outline.clearable and (cleared := min(self.sizes[piece].tokens, fall)):
+                self._resize(piece, self.sizes[piece].tokens - cleared, "estimated")
+                self._dropped["context edited"] += cleared
+                fall -= cleared
+        if fall:
+            self._follow("unexplained", -fall)
 
     def _share(self, pieces: list[Piece], total: int) -> bool:
         """Give a measured sum to some pieces, if they can account for it."""
@@ -241,11 +271,10 @@ class Sizer:
             return not pieces and not total
         room, expected = max(piece.most_unseen for piece in pieces), self._estimator.total(pieces)
         beyond = total - expected
-        is_roomy = len(pieces) > 1 and room and beyond > (0 if room == ANY_SIZE else NOISE * expected)
-        if is_roomy and beyond <= sum(piece.most_unseen for piece in pieces):
-            takers = [piece for piece in pieces if piece.most_unseen == room][
-                : 1 if room == ANY_SIZE else None
-            ]
+        has_unseen = len(pieces) > 1 and room and beyond > (0 if room == ANY_SIZE else NOISE * expected)
+        if has_unseen and beyond <= sum(piece.most_unseen for piece in pieces):
+            roomiest = [piece for piece in pieces if piece.most_unseen == room]
+            takers = roomiest[:1] if room == ANY_SIZE else roomiest
             self._estimate(pieces)
             self._divide(takers, self._tokens(takers) + beyond, is_counted=False)
         elif total <= most(pieces):
@@ -254,12 +283,9 @@ class Sizer:
             return False
         return True
 
-    def _follow(self, position: RequestOutline, role: Role, tokens: int) -> Piece:
+    def _follow(self, role: Role, tokens: int) -> Piece:
         """Put tokens that have no place in the body after the request's last piece."""
-        end, follower = (
-            position.outline[position.length - 1],
-            Piece(role, None, hosted=role == "unsaved"),
-        )
+        end, follower = self._outline.end, Piece(role, None, hosted=role == "unsaved")
         self.sizes[follower] = SizedPiece(follower, tokens, "divided")
         self._followers[end] = (*self._followers.get(end, ()), follower)
         return follower
@@ -270,24 +296,28 @@ class Sizer:
 
     def _rescale(self, pieces: list[Piece], change: int) -> None:
         shares = apportion(self._tokens(pieces) + change, [self.sizes[piece].tokens for piece in pieces])
-        self.sizes.update(
-            (p, SizedPiece(p, tokens, "divided")) for p, tokens in zip(pieces, shares, strict=True)
-        )
-        self._resized.update(pieces)
+        for piece, tokens in zip(pieces, shares, strict=True):
+            self._resize(piece, tokens, "divided")
+
+    def _resize(self, piece: Piece, tokens: int, basis: Basis) -> None:
+        self.sizes[piece] = SizedPiece(piece, tokens, basis)
+        self._resized.add(piece)
 
     def _divide(self, pieces: list[Piece], total: int, *, is_counted: bool = True) -> None:
         if len(pieces) == 1:
             self.sizes[pieces[0]] = SizedPiece(pieces[0], total, "measured" if is_counted else "divided")
         elif pieces:
             shares = apportion(total, list(map(self._estimator.of, pieces)))
-            self.sizes.update(
-                (p, SizedPiece(p, tokens, "divided")) for p, tokens in zip(pieces, shares, strict=True)
-            )
+            for piece, tokens in zip(pieces, shares, strict=True):
+                self.sizes[piece] = SizedPiece(piece, tokens, "divided")
 
     def _estimate(self, pieces: list[Piece]) -> None:
-        self.sizes.update(
-            (piece, SizedPiece(piece, self._estimator.of(piece), "estimated")) for piece in pieces
-        )
+        for piece in pieces:
+            self.sizes[piece] = SizedPiece(piece, self._estimator.of(piece), "estimated")
 
     def _tokens(self, pieces: list[Piece]) -> int:
         return sum(self.sizes[piece].tokens for piece in pieces)
+
+
+def _is_droppable(piece: Piece) -> bool:
+    return piece.role == "reasoning" or (piece.role == "unsaved" and piece.hosted)

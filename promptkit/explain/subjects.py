@@ -1,14 +1,15 @@
-"""Which skill, MCP server, tool or rules file a text belongs to, going by its origin."""
+"""Which skill, MCP server, tool, agent or rules file a text belongs to, going by its origin."""
 
 import re
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from promptkit.records.text import Origin
+from promptkit.records.text import Origin, OriginKind
 from promptkit.records.values import JsonObject, as_text
 
-Category = Literal["skill", "MCP server", "tool", "rules file"]
+Category = Literal["skill", "MCP server", "tool", "agent", "rules file"]
 
+_DELEGATING_TOOLS = ("Agent", "Task")
 _LINE = re.compile(r":\d{1,9}$")
 _MCP_NAME = re.compile(r"\bmcp__(.+?)(?:__|\.|$)")
 _MCP_MENTION = re.compile(r"(?:MCP server|^instructions of) ([^),]+)")
@@ -32,20 +33,22 @@ def subject_of(origin: Origin, declared: str = "") -> Subject | None:
     label = origin.label
     if label.startswith("skill list: "):
         return Subject("skill", label.removeprefix("skill list: "))
+    if label.startswith("agent list: "):
+        return Subject("agent", label.removeprefix("agent list: "))
     named = _TOOL_LABEL.fullmatch(label)
     if named and (declared or named[1]):  # a tool that runs scripts describes others inside its own text
         declared = tool_name(named[2])
     if origin.kind == "mcp" or declared.startswith("mcp__"):
-        return server_in(origin.source if origin.source.startswith("MCP") else "", label, declared)
+        return _server_in(origin.source if origin.source.startswith("MCP") else "", label, declared)
     if declared:
         return Subject("tool", declared)
-    if origin.kind == "file" and (_RULES_FILE.search(label) or _RULES_FILE.search(file_of(origin))):
-        path = file_of(origin)
+    path = without_line(origin.source)
+    if origin.kind == "file" and (_RULES_FILE.search(label) or _RULES_FILE.search(path)):
         return Subject("rules file", path if _RULES_FILE.search(path) else f"{label} in {path}")
     return None
 
 
-def server_in(*names: str) -> Subject | None:
+def _server_in(*names: str) -> Subject | None:
     """The first MCP server that these name, spelt as in the names of its tools."""
     for name in names:
         if found := _MCP_MENTION.search(name) or _MCP_NAME.search(name):
@@ -53,16 +56,18 @@ def server_in(*names: str) -> Subject | None:
     return None
 
 
-def skill_loaded(origin: Origin) -> str | None:
+def skill_loaded(kind: OriginKind, label: str) -> str | None:
     """The skill whose body this text is, whether a call or a slash command loaded it."""
-    found = _LOADED.fullmatch(origin.label)
-    return found[1] if found and origin.kind in ("file", "runtime") else None
+    found = _LOADED.fullmatch(label)
+    return found[1] if found and kind in ("file", "runtime") else None
 
 
 def used_by(tool: str, arguments: JsonObject, text: str) -> tuple[Subject, ...]:
-    """What a call uses: its tool, those that its script calls, their servers, and any skill."""
+    """What a call uses: its tool, those that its script calls, their servers, and any skill or agent."""
     scripted = _SCRIPTED_CALL.findall(text) if not arguments and "tools." in text else ()
     used = list(_tools_and_servers(tool, *scripted))
+    if tool in _DELEGATING_TOOLS:
+        used.append(Subject("agent", as_text(arguments.get("subagent_type")) or "general-purpose"))
     if tool.lower() == "skill":
         named = as_text(next(filter(None, map(arguments.get, ("skill", "name", "command", "id"))), None))
         used.append(Subject("skill", named.lstrip("/")))
@@ -76,7 +81,7 @@ def _tools_and_servers(*tools: str) -> tuple[Subject, ...]:
     return (
         *(Subject("tool", name) for name in tools),
         *(Subject("tool", found[1]) for name in tools if (found := _NAMESPACE.match(name))),
-        *filter(None, (server_in(name) for name in tools if name.startswith("mcp__"))),
+        *filter(None, (_server_in(name) for name in tools if name.startswith("mcp__"))),
     )
 
 
@@ -85,6 +90,5 @@ def tool_name(qualified: str) -> str:
     return re.sub(r"_*\._*", "__", qualified, count=1) if qualified.startswith("mcp__") else qualified
 
 
-def file_of(origin: Origin) -> str:
-    """An origin's source without its line."""
-    return _LINE.sub("", origin.source)
+def without_line(source: str) -> str:
+    return _LINE.sub("", source)

@@ -4,13 +4,15 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
-from promptkit.explain.subjects import file_of, subject_of
+from promptkit.explain.subjects import subject_of, without_line
 from promptkit.records.text import Origin
 
 if TYPE_CHECKING:  # a repeated `promptkit context` has no time to import it
     from promptkit.explain.ledger import LedgerItem, RequestContext
+
+Key = TypeVar("Key")
 
 KIND_NAMES = {
     "upstream": "the agent's own text",
@@ -23,12 +25,13 @@ KIND_NAMES = {
     "tool": "tool results",
     "unknown": "of unknown origin",
 }
+OUTPUT = "output (writing the replies)"
 UNSAVED = "unsaved (sent, but not in history)"
 _LONG_PATH = re.compile(r"(?<![^\s\"'=])(?:[A-Z]:|~)?(?:[/\\][^\s/\\]+){2,}((?:[/\\][^\s/\\]+){2})")
 _PLURALS = {"result of ": "results of ", "call to ": "calls to "}
 _NAMES = {
-    "reply": "the model's replies",
-    "reasoning": "the model's reasoning",
+    "reply": "the model's earlier replies",
+    "reasoning": "the model's earlier reasoning",
     "message": "the user's messages",
 }
 
@@ -44,9 +47,9 @@ class Branch:
 
 def request_tree(filled: "RequestContext") -> list[Branch]:
     """The largest first at each level. The top level adds up to the request's input."""
-    levels = (lambda item: KIND_NAMES[item.origin.kind], _source_of)
+    kinds = _grouped(filled.items, lambda item: KIND_NAMES[item.origin.kind])
     branches = [
-        *_grouped(filled.items, levels),
+        *(_kind_branch(name, items) for name, items in kinds.items()),
         Branch(name=UNSAVED, tokens=filled.unsaved),
         Branch(name="unexplained", tokens=filled.unexplained),
     ]
@@ -60,12 +63,18 @@ def source_name(origin: Origin, *, is_declaration: bool = False) -> str:
         return "tool declarations"
     if origin.kind == "mcp" and (server := subject_of(origin)):
         return f"MCP server {server.name}"
-    if label.startswith(("skill list: ", "tool list: ", "agent list: ")):
-        return f"list of {label.partition(' ')[0]}s"
+    if listed := list_name(label):
+        return listed
     for one, many in _PLURALS.items():
         if label.startswith(one):
             return many + label.removeprefix(one)
-    return _NAMES.get(label) or label or file_of(origin) or KIND_NAMES[origin.kind]
+    return _NAMES.get(label) or label or without_line(origin.source) or KIND_NAMES[origin.kind]
+
+
+def list_name(label: str) -> str | None:
+    """Such as `list of skills`, if a label names one entry of such a list."""
+    kind, is_entry, _ = label.partition(" list: ")
+    return f"list of {kind}s" if is_entry and kind in ("skill", "tool", "agent") else None
 
 
 def call_name(tool: str, detail: str) -> str:
@@ -78,40 +87,45 @@ def with_short_paths(text: str) -> str:
     return _LONG_PATH.sub(r"…\1", text)
 
 
-def _source_of(item: "LedgerItem") -> str:
-    return source_name(item.origin, is_declaration=item.is_declaration)
-
-
 def _item_name(item: "LedgerItem") -> str:
+    origin = item.origin
     if item.tool:
         return call_name(item.tool, item.detail)
-    listed = item.origin.label.partition(" list: ")[2]
-    if item.origin.kind == "mcp":
-        return listed or item.origin.label
-    return listed or (
-        with_short_paths(file_of(item.origin))
-        if item.origin.kind == "file"
-        else f"from request {item.first_request}"
-    )
+    if listed := origin.label.partition(" list: ")[2]:
+        return listed
+    if origin.kind == "file":
+        return with_short_paths(without_line(origin.source))
+    return origin.label if origin.kind == "mcp" else f"from request {item.first_request}"
 
 
-def _grouped(items: "Sequence[LedgerItem]", levels: "Sequence[Callable[[LedgerItem], str]]") -> list[Branch]:
-    groups = defaultdict[object, "list[LedgerItem]"](list)
+def _kind_branch(name: str, items: "Sequence[LedgerItem]") -> Branch:
+    sources = _grouped(items, lambda item: source_name(item.origin, is_declaration=item.is_declaration))
+    return _branch(name, items, [_source_branch(source, own) for source, own in sources.items()])
+
+
+def _source_branch(name: str, items: "Sequence[LedgerItem]") -> Branch:
+    """Each call is a leaf of its own. A lone leaf that is no call would only repeat its source."""
+    leaves = _grouped(items, lambda item: (_item_name(item), item.call_id if item.tool else None))
+    if len(leaves) == 1 and not items[0].tool:
+        return _branch(name, items, [])
+    return _branch(name, items, [_branch(leaf, own, []) for (leaf, _), own in leaves.items()])
+
+
+def _grouped(
+    items: "Sequence[LedgerItem]", key: "Callable[[LedgerItem], Key]"
+) -> "dict[Key, list[LedgerItem]]":
+    groups = defaultdict(list)
     for item in items:
-        groups[levels[0](item) if levels else (_item_name(item), item.call_id)].append(item)
-    branches = []
-    for members in groups.values():
-        tokens = sum(item.tokens for item in members)
-        below = _grouped(members, levels[1:]) if levels else []
-        is_bare = len(levels) == 1 and len(below) == 1 and not members[0].tool
-        branch = Branch(
-            name=levels[0](members[0]) if levels else _item_name(members[0]),
-            tokens=tokens,
-            is_estimated=2 * sum(item.tokens for item in members if item.basis == "estimated") > tokens,
-            branches=() if is_bare else tuple(below),
-        )
-        branches.append(branch)
-    return _ranked(branches)
+        groups[key(item)].append(item)
+    return groups
+
+
+def _branch(name: str, items: "Sequence[LedgerItem]", below: list[Branch]) -> Branch:
+    tokens = sum(item.tokens for item in items)
+    estimated = sum(item.tokens for item in items if item.basis == "estimated")
+    return Branch(
+        name=name, tokens=tokens, is_estimated=2 * estimated > tokens, branches=tuple(_ranked(below))
+    )
 
 
 def _ranked(branches: list[Branch]) -> list[Branch]:

@@ -1,11 +1,17 @@
 """One thread's sums, as the cache keeps them. Money is in whole picodollars, and None without a price."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from decimal import Decimal
+from typing import TypeVar
 
 from msgspec import Struct, field
 
+from promptkit.records.text import OriginKind
+
+Key = TypeVar("Key")
 Name = tuple[str, str]
-"""The category and the name of a skill, MCP server, tool or rules file."""
+"""The category and the name of a skill, MCP server, tool, agent or rules file."""
 
 
 class Sum(Struct, array_like=True, gc=False):
@@ -21,7 +27,7 @@ class Sum(Struct, array_like=True, gc=False):
 
 
 class SourceKey(Struct, array_like=True, frozen=True, gc=False):
-    kind: str
+    kind: OriginKind
     label: str
     source: str
     used: Name | None
@@ -33,7 +39,6 @@ class CarriedResult(Struct, array_like=True, gc=False):
     detail: str
     call_id: str | None
     request: int
-    tokens: int
     carried: Sum
 
 
@@ -44,15 +49,16 @@ class Loss(Struct, array_like=True, gc=False):
 
 
 class Account(Struct, array_like=True):
-    input: Sum
+    input: Sum = field(default_factory=Sum)
     """Its count is that of the requests with usage."""
-    output: Sum
-    causes: list[tuple[str | None, Sum]]
-    losses: list[Loss]
+    cached_input: int = 0
+    output: Sum = field(default_factory=Sum)
+    causes: list[tuple[str | None, Sum]] = []
+    losses: list[Loss] = []
     """Only the costliest, as with `results`."""
-    missing: int
+    missing: int = 0
     """Requests that history shows without their usage."""
-    unpriced: list[str | None]
+    unpriced: list[str | None] = []
     unsaved: Sum = field(default_factory=Sum)
     unexplained: Sum = field(default_factory=Sum)
     sources: list[tuple[SourceKey, Sum]] = []
@@ -60,6 +66,21 @@ class Account(Struct, array_like=True):
     """Each count is that of the requests which carried it."""
     uses: list[tuple[Name, int]] = []
     results: list[CarriedResult] = []
+
+
+def total(sums: Iterable[Sum]) -> Sum:
+    whole = Sum()
+    for each in sums:
+        whole.add(each.tokens, each.cost, each.count)
+    return whole
+
+
+def merged(pairs: Iterable[tuple[Key, Sum]]) -> dict[Key, Sum]:
+    """The sum for each key, the costliest first."""
+    totals = defaultdict[Key, Sum](Sum)
+    for key, each in pairs:
+        totals[key].add(each.tokens, each.cost, each.count)
+    return dict(sorted(totals.items(), key=lambda pair: rank(pair[1])))
 
 
 def rank(amount: Sum) -> tuple[int, int]:

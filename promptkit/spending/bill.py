@@ -14,17 +14,29 @@ from promptkit.archive.catalog.unsurveyed import thread_usage
 from promptkit.explain.blame import Tracer
 from promptkit.explain.cache import CacheBreak, with_origin
 from promptkit.explain.hits import may_have_losses
-from promptkit.explain.ledger import UNPLACED, Ledger, by_origin, is_tool_text
-from promptkit.explain.pieces import Piece
-from promptkit.explain.subjects import Subject, file_of, skill_loaded, subject_of
+from promptkit.explain.ledger import UNPLACED, Ledger, shared_out
+from promptkit.explain.pieces import Credit, Piece, Role
+from promptkit.explain.subjects import Subject, skill_loaded, subject_of, without_line
+from promptkit.explain.visits import conversation
 from promptkit.prices.costs import Prices
 from promptkit.records.errors import StrPath
 from promptkit.records.rebuilt import RequestInfo
-from promptkit.records.text import Origin
+from promptkit.records.text import Origin, OriginKind
 from promptkit.records.thread import Thread
 from promptkit.records.usage import usage_of
 from promptkit.secrets.replacing import Secrets
-from promptkit.spending.accounts import Account, CarriedResult, Loss, Name, SourceKey, Sum, rank, usd
+from promptkit.spending.accounts import (
+    Account,
+    CarriedResult,
+    Loss,
+    Name,
+    SourceKey,
+    Sum,
+    merged,
+    rank,
+    total,
+    usd,
+)
 from promptkit.spending.meter import CostMeter, PaidRates
 
 RequestTest = Callable[[RequestInfo], bool]
@@ -40,10 +52,9 @@ _APART = {"advisor_message": "advisor calls", "compaction": "compaction by the p
 class Charge:
     """What one item cost, over every request that carried it."""
 
-    origin: Origin | None
+    credit: Credit | None
     """None for tokens that are `unsaved` or `unexplained`."""
-    role: str
-    """`tool`, `instructions`, `input`, `reply`, `reasoning`, `call`, `result`, `unsaved` or `unexplained`."""
+    role: Role
     tokens: int
     """Its size, or its mean size if that changed."""
     carried: int
@@ -54,9 +65,13 @@ class Charge:
     tool: str = ""
     detail: str = ""
 
+    @property
+    def origin(self) -> Origin | None:
+        return self.credit.origin if self.credit else None
+
 
 class Bill:
-    """`takes` chooses the requests that count."""
+    """One thread's costs. `takes` chooses the requests that count."""
 
     def __init__(
         self,
@@ -66,9 +81,9 @@ class Bill:
         tracer: Tracer | None = None,
     ) -> None:
         self._thread, self._tracer, self.prices = thread, tracer, prices or Prices()
-        self._taken = [request for request in thread.requests() if not takes or takes(request)]
-        self._rates = {request.index: self._paid_rates(request) for request in self._taken}
-        self._apart = [pair for pair in _billed_apart(thread) if not takes or takes(pair[1])]
+        self._taken = {request.index: request for request in thread.requests() if not takes or takes(request)}
+        self._rates = {index: self._paid_rates(request) for index, request in self._taken.items()}
+        self._apart = [(label, one) for label, one in _billed_apart(thread) if not takes or takes(one)]
 
     @cached_property
     def ledger(self) -> Ledger:
@@ -76,39 +91,24 @@ class Bill:
 
     def cache_breaks(self) -> list[CacheBreak]:
         """The ledger's answer for each request, with the price of its loss."""
-        answers = [self.ledger.cache[request.index - 1] for request in self._taken]
-        return [replace(answer, lost_usd=usd(self._lost(answer))) for answer in answers]
+        answers = [answer for answer in self.ledger.cache if answer.index in self._taken]
+        return [replace(answer, lost_usd=usd(self._price_of_loss(answer))) for answer in answers]
 
     def charges(self) -> Iterator[Charge]:
         """Every item in the order it came. Their `carried` adds up to the input of all requests."""
         first = self.ledger.first_requests
-        for piece, total in sorted(self._sums.items(), key=lambda pair: first.get(pair[0], 0)):
-            parts = [(None, total)] if piece.role in UNPLACED else _by_origin(piece, total)
-            for origin, part in parts:
-                item = _charge(origin, piece.role, part, first.get(piece))
-                if origin and is_tool_text(piece, origin):
-                    item = replace(item, call_id=piece.call_id, tool=piece.name, detail=piece.detail)
-                yield item
-        for label, request in self._apart:
-            if request.usage:
-                origin, paid = Origin(kind="runtime", label=label) if label else None, self._input(request)
-                yield _charge(origin, "input" if label else "unsaved", paid, request.index or None)
+        for piece in sorted(self._sums, key=lambda piece: first.get(piece, 0)):
+            if piece.role in UNPLACED:
+                yield _charge(piece, None, self._sums[piece], first.get(piece))
+            for credit, paid in _by_credit(piece, self._sums[piece]):
+                yield _charge(piece, credit, paid, first.get(piece))
 
     def account(self) -> Account:
         sources, standing = self._by_source()
-        unplaced = {role: Sum() for role in UNPLACED}
-        for piece, total in self._sums.items():
-            if piece.role in unplaced:
-                unplaced[piece.role].add(total.tokens, total.cost)
-        for label, request in self._apart:
-            if request.usage:
-                paid = self._input(request)
-                total = sources[SourceKey("runtime", label, "", None)] if label else unplaced["unsaved"]
-                total.add(paid.tokens, paid.cost)
         return structs.replace(
             self.losses_account(),
-            unsaved=unplaced["unsaved"],
-            unexplained=unplaced["unexplained"],
+            unsaved=total(paid for piece, paid in self._sums.items() if piece.role == "unsaved"),
+            unexplained=total(paid for piece, paid in self._sums.items() if piece.role == "unexplained"),
             sources=list(sources.items()),
             standing=list(standing.items()),
             uses=list(self._uses(standing).items()),
@@ -117,58 +117,59 @@ class Bill:
 
     def losses_account(self) -> Account:
         """An account of the totals and the cache losses alone."""
-        billed = [
-            (request, self._rates[request.index]) for request in self._taken if request.purpose != "side"
-        ]
+        billed = [(one, self._rates[one.index]) for one in self._taken.values() if one.purpose != "side"]
         billed += [(request, self._paid_rates(request)) for _, request in self._apart]
-        sent, output = Sum(), Sum()
-        for request, tariff in billed:
+        account = Account()
+        for request, rates in billed:
             if usage := request.usage:
-                sent.add(usage.input, tariff.input if tariff else None, 1)
-                output.add(usage.output, usage.output * tariff.output if tariff else None)
-        causes, losses = self._losses()
-        return Account(
-            input=sent,
-            output=output,
-            causes=list(causes.items()),
-            losses=nsmallest(_KEPT, losses, key=lambda loss: rank(loss.lost)),
-            missing=sum(not (request.usage or request.refused or request.summed) for request, _ in billed),
-            unpriced=list(
-                {request.model: None for request, tariff in billed if request.usage and not tariff}
-            ),
-        )
+                account.input.add(usage.input, rates.input if rates else None, 1)
+                account.output.add(usage.output, usage.output * rates.output if rates else None)
+                account.cached_input += usage.cached_input
+                if not rates and request.model not in account.unpriced:
+                    account.unpriced.append(request.model)
+            elif not (request.refused or request.summed):
+                account.missing += 1
+        losses = self._losses()
+        account.causes = list(merged((loss.cause, loss.lost) for loss in losses).items())
+        account.losses = nsmallest(_KEPT, losses, key=lambda loss: rank(loss.lost))
+        return account
 
     @cached_property
     def _sums(self) -> dict[Piece, Sum]:
+        """What each piece cost. A request that was billed beside the conversation is one piece."""
         meter = CostMeter()
-        for request in self._taken:
-            if request.usage and (sized := self.ledger.sized.get(request.index)):
-                meter.add(sized, request.usage.input, self._rates[request.index])
-        return meter.sums()
+        for index, request in self._taken.items():
+            if request.usage and (sized := self.ledger.sized.get(index)):
+                meter.add(sized, request.usage.input, self._rates[index])
+        sums = meter.sums()
+        for label, request in self._apart:
+            if request.usage:
+                piece = Piece(
+                    "input" if label else "unsaved", None, credits=(Credit("runtime", label, "", 1),)
+                )
+                rates = self._paid_rates(request)
+                sums[piece] = Sum(request.usage.input, rates.input if rates else None, 1)
+        return sums
 
     def _paid_rates(self, request: RequestInfo) -> PaidRates | None:
         rates = self.prices.rates_of(request) if request.usage else None
         return PaidRates(request.usage, rates) if request.usage and rates else None
 
-    def _input(self, request: RequestInfo) -> Sum:
-        tariff = self._paid_rates(request)
-        return Sum(request.usage.input if request.usage else 0, tariff.input if tariff else None, 1)
-
-    def _by_source(self) -> tuple[defaultdict[SourceKey, Sum], dict[Name, Sum]]:
+    def _by_source(self) -> tuple[dict[SourceKey, Sum], dict[Name, Sum]]:
+        """The sum for each source, and the standing cost of each skill, server and the like."""
+        alike = defaultdict[tuple[OriginKind, str, str, str, Role], list[Sum]](list)
+        for piece, whole in self._sums.items():
+            for credit, paid in _by_credit(piece, whole):
+                tool = piece.name if piece.is_tool_text(credit) else ""
+                alike[credit.kind, credit.label, _place(credit), tool, piece.role].append(paid)
         sources, standing = defaultdict[SourceKey, Sum](Sum), defaultdict[Name, Sum](Sum)
-        known: dict[tuple[str, ...], tuple[Sum, Subject | None]] = {}
-        for piece, total in self._sums.items():
-            for origin, part in _by_origin(piece, total) if piece.role not in UNPLACED else ():
-                tool = piece.name if is_tool_text(piece, origin) else ""
-                key = (origin.kind, origin.label, _place(origin), tool, piece.role)
-                if key not in known:
-                    subject = subject_of(origin, tool if piece.role == "tool" else "")
-                    known[key] = sources[SourceKey(*key[:3], _used(origin, tool, subject))], subject
-                source, subject = known[key]
-                source.add(part.tokens, part.cost)
-                if subject:
-                    standing[subject].add(part.tokens, part.cost)
-                    standing[subject].count = max(standing[subject].count, part.count)
+        for (kind, label, place, tool, role), parts in alike.items():
+            origin, paid = Origin(kind=kind, label=label, source=place), total(parts)
+            subject = subject_of(origin, tool if role == "tool" else "")
+            sources[SourceKey(kind, label, place, _used(origin, tool, subject))].add(paid.tokens, paid.cost)
+            if subject:
+                standing[subject].add(paid.tokens, paid.cost)
+                standing[subject].count = max(standing[subject].count, *(part.count for part in parts))
         return sources, standing
 
     def _uses(self, listed: Collection[Name]) -> Counter[Name]:
@@ -179,51 +180,53 @@ class Bill:
         names |= {name: name for name in listed}
         called, shown = Counter[Name](), set[tuple[Name, int]]()
         for piece in self.ledger.pieces:
-            if first.get(piece) not in self._rates:
+            if first.get(piece) not in self._taken:
                 continue
             if piece.role == "call" and not (is_fork and first[piece] == 1):
                 called.update(names.get(name, name) for name in piece.uses)
             elif piece.role == "input":
-                loaded = {("skill", name) for origin, _ in piece.origins if (name := skill_loaded(origin))}
+                loaded = {
+                    ("skill", name) for one in piece.credits if (name := skill_loaded(one.kind, one.label))
+                }
                 shown.update((names.get(name, name), first[piece]) for name in loaded)
         return called | Counter(name for name, _ in shown)
 
     def _costliest_results(self) -> list[CarriedResult]:
         results = (
-            (piece, part)
-            for piece, total in self._sums.items()
+            (piece, paid)
+            for piece, whole in self._sums.items()
             if piece.role == "result"
-            for origin, part in _by_origin(piece, total)
-            if is_tool_text(piece, origin)
+            for credit, paid in _by_credit(piece, whole)
+            if piece.is_tool_text(credit)
         )
-        first, hide = self.ledger.first_requests, Secrets().hide  # an account is stored
+        hide = Secrets().hide  # an account is stored
         return [
             CarriedResult(
-                piece.name, hide(piece.detail), piece.call_id, first[piece], part.tokens // part.count, part
+                tool=piece.name,
+                detail=hide(piece.detail),
+                call_id=piece.call_id,
+                request=self.ledger.first_requests[piece],
+                carried=paid,
             )
-            for piece, part in nsmallest(_KEPT, results, key=lambda pair: rank(pair[1]))
+            for piece, paid in nsmallest(_KEPT, results, key=lambda pair: rank(pair[1]))
         ]
 
-    def _losses(self) -> tuple[dict[str | None, Sum], list[Loss]]:
-        causes, losses = defaultdict[str | None, Sum](Sum), list[Loss]()
-        if not may_have_losses(self._thread.requests()):  # then no request has to be rebuilt
-            return causes, losses
-        for request in self._taken:
-            answer = self.ledger.cache[request.index - 1]
-            if answer.lost_tokens:
-                losses.append(
-                    Loss(answer.index, answer.cause, Sum(answer.lost_tokens, self._lost(answer), 1))
-                )
-                causes[answer.cause].add(answer.lost_tokens, losses[-1].lost.cost, 1)
-        return causes, losses
+    def _losses(self) -> list[Loss]:
+        if not may_have_losses(conversation(self._thread)):  # then no request has to be rebuilt
+            return []
+        return [
+            Loss(answer.index, answer.cause, Sum(answer.lost_tokens, self._price_of_loss(answer), 1))
+            for answer in self.ledger.cache
+            if answer.lost_tokens and answer.index in self._taken
+        ]
 
-    def _lost(self, answer: CacheBreak) -> int | None:
+    def _price_of_loss(self, answer: CacheBreak) -> int | None:
         """The lost tokens stand just after those that were read, and were paid for as such."""
-        tariff, lost = self._rates[answer.index], answer.lost_tokens
-        if not (tariff and answer.usage) or lost is None:
+        rates, lost = self._rates[answer.index], answer.lost_tokens
+        if not (rates and answer.usage) or lost is None:
             return None
         read = answer.usage.cached_input
-        return tariff.up_to(read + lost) - tariff.up_to(read) - lost * tariff.cached
+        return rates.up_to(read + lost) - rates.up_to(read) - lost * rates.cached
 
 
 def cache_breaks(thread: Thread, *, prices: StrPath | None = None) -> list[CacheBreak]:
@@ -256,40 +259,50 @@ def _billed_apart(thread: Thread) -> Iterator[tuple[str, RequestInfo]]:
             yield "", RequestInfo(index=0, model=turn.model, time=time, usage=usage, service=turn.service)
 
 
-def _by_origin(piece: Piece, total: Sum) -> list[tuple[Origin, Sum]]:
-    if len(piece.origins) == 1:
-        return [(piece.origins[0][0], total)]
-    parts = zip(by_origin(piece, total.tokens), by_origin(piece, total.cost or 0), strict=True)
+def _by_credit(piece: Piece, paid: Sum) -> list[tuple[Credit, Sum]]:
+    """What a piece cost, shared out among its origins. Unsaved and unexplained tokens have none."""
+    if piece.role in UNPLACED:
+        return []
+    if len(piece.credits) == 1:
+        return [(piece.credits[0], paid)]
+    shares = zip(
+        piece.credits, shared_out(piece, paid.tokens), shared_out(piece, paid.cost or 0), strict=True
+    )
     return [
-        (origin, Sum(tokens, None if total.cost is None else cost, total.count))
-        for (origin, tokens), (_, cost) in parts
+        (credit, Sum(tokens, None if paid.cost is None else cost, paid.count))
+        for credit, tokens, cost in shares
     ]
 
 
-def _charge(origin: Origin | None, role: str, paid: Sum, first_request: int | None) -> Charge:
+def _charge(piece: Piece, credit: Credit | None, paid: Sum, first_request: int | None) -> Charge:
+    is_tool_text = credit and piece.is_tool_text(credit)
     return Charge(
-        origin=origin,
-        role=role,
+        credit=credit,
+        role=piece.role,
         tokens=round(paid.tokens / paid.count),
         carried=paid.tokens,
         requests=paid.count,
         cost_usd=usd(paid.cost),
         first_request=first_request,
+        call_id=piece.call_id if is_tool_text else None,
+        tool=piece.name if is_tool_text else "",
+        detail=piece.detail if is_tool_text else "",
     )
 
 
-def _place(origin: Origin) -> str:
+def _place(credit: Credit) -> str:
     """A file or a server is one source wherever it turns up. A line of history is not."""
-    if origin.kind in ("file", "template"):
-        return file_of(origin)
-    return origin.source if origin.source.startswith("MCP server ") else ""
+    if credit.kind in ("file", "template"):
+        return without_line(credit.source)
+    return credit.source if credit.source.startswith("MCP server ") else ""
 
 
 def _used(origin: Origin, tool: str, subject: Subject | None) -> Name | None:
-    if skill := skill_loaded(origin):
+    """The tool, server or skill whose uses count for a source."""
+    if skill := skill_loaded(origin.kind, origin.label):
         return "skill", skill
     if subject and subject.category == "tool":
         return subject
     if tool and (origin.kind != "mcp" or tool.startswith("mcp__")):
         return "tool", tool
-    return subject if subject and subject.category != "rules file" else None
+    return subject if subject and subject.category in ("skill", "MCP server") else None

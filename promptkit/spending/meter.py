@@ -42,38 +42,38 @@ class _Owed(Struct, gc=False):
     rate: int = 0
     """The sum of those requests' first rates."""
     extra: int = 0
-    """What this slot alone paid beyond them."""
+    """What this piece alone paid beyond them."""
 
 
 class CostMeter:
     """Sums each piece's tokens, cost and number of requests, over requests that are added in order.
 
-    Every token is first charged the rate of its request's start. That is noted at the request's last slot
+    Every token is first charged the rate of its request's start. That is noted at the request's last piece
     and handed down to the others when they leave. Only the end, which paid other rates, is gone through.
     """
 
     def __init__(self) -> None:
         self._sums = defaultdict[Piece, Sum](Sum)
-        self._slots: list[SizedPiece] = []
+        self._shared: list[SizedPiece] = []
         self._owed: list[_Owed] = []
 
-    def add(self, sized: SizedRequest, sent: int, tariff: PaidRates | None) -> None:
-        if sized.slots is not self._slots:
-            self._settle(identical_length(self._slots, sized.slots))
-            self._slots = sized.slots
+    def add(self, sized: SizedRequest, sent: int, rates: PaidRates | None) -> None:
+        if sized.shared is not self._shared:
+            self._settle(identical_length(self._shared, sized.shared))
+            self._shared = sized.shared
         self._owed += (_Owed() for _ in range(sized.length - len(self._owed)))
         at = sized.length - 1
         self._owed[at].requests += 1
-        if not tariff:
+        if not rates:
             return
         self._owed[at].priced += 1
-        self._owed[at].rate += tariff.first_rate
-        position, paid = sent, tariff.input
-        while at >= 0 and paid != position * tariff.first_rate:
-            tokens = sized.slots[at].tokens
+        self._owed[at].rate += rates.first_rate
+        position, paid = sent, rates.input
+        while at >= 0 and paid != position * rates.first_rate:
+            tokens = sized.shared[at].tokens
             position -= tokens
-            paid, through = tariff.up_to(position), paid
-            self._owed[at].extra += through - paid - tokens * tariff.first_rate
+            paid, through = rates.up_to(position), paid
+            self._owed[at].extra += through - paid - tokens * rates.first_rate
             at -= 1
 
     def sums(self) -> dict[Piece, Sum]:
@@ -81,10 +81,11 @@ class CostMeter:
         return dict(self._sums)
 
     def _settle(self, kept: int) -> None:
-        """Charge all slots but the first `kept`."""
+        """Charge all pieces but the first `kept`."""
         while len(self._owed) > kept:
             owed = self._owed.pop()
-            piece, tokens, _ = self._slots[len(self._owed)]
+            sized = self._shared[len(self._owed)]
+            piece, tokens = sized.piece, sized.tokens
             if (tokens or owed.extra) and owed.requests:
                 cost = tokens * owed.rate + owed.extra if owed.priced else None
                 self._sums[piece].add(tokens * owed.requests, cost, owed.requests)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 from heapq import nsmallest
-from typing import TYPE_CHECKING, TypeVar, cast, overload
+from typing import TYPE_CHECKING, overload
 
 from promptkit.archive.analysis import analyse
 from promptkit.archive.catalog.threads import Catalog, open_catalog
@@ -17,12 +17,10 @@ from promptkit.records.errors import InputError, Problems, StrPath
 from promptkit.records.sources import Sources
 from promptkit.records.text import Origin, OriginKind
 from promptkit.records.thread import Thread
-from promptkit.spending.accounts import Account, Name, SourceKey, Sum, rank, usd
+from promptkit.spending.accounts import Account, Name, SourceKey, Sum, merged, rank, total, usd
 
 if TYPE_CHECKING:
     from promptkit.explain.ledger import RequestContext
-
-Key = TypeVar("Key")
 
 _WHOLE_JOB, _LOSSES_JOB = "promptkit.spending.bill:account", "promptkit.spending.bill:losses_account"
 _LISTED = 20
@@ -38,7 +36,10 @@ _ADVICE: Mapping[str | None, str] = {
     "history": "Only add to a conversation. Resuming or upgrading may rewrite it.",
     "reasoning dropped": "Keep turns short, or use a model that keeps its reasoning.",
     "too many blocks": "Put another cache marker among the new blocks.",
-    None: "Nothing in the request explains these. A shorter context loses less.",
+    "context edited": "Have the provider clear more at a time, and less often.",
+    "hosted tool": "Search in a sub-agent, so that the results stay out of the main thread.",
+    "no caching": "Check that the provider caches, and that a gateway passes its counts on.",
+    None: "Mostly the provider's own doing. A shorter context has less to lose.",
 }
 
 
@@ -70,7 +71,7 @@ class SourceCost(Carried):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class StandingCost(Carried):
-    """What a skill, MCP server, tool or rules file costs by being there, whether or not it is used."""
+    """What a skill, MCP server, tool, agent or rules file costs by being there, whether or not it is used."""
 
     category: str
     name: str
@@ -127,6 +128,7 @@ class ContextReport:
     threads: tuple[str, ...]
     requests: int
     input: int
+    cached_input: int
     cost_usd: Decimal | None
     """That of the requests which have a price."""
     sources: tuple[SourceCost, ...]
@@ -220,20 +222,21 @@ def report(
 def summed(threads: Iterable[tuple[str, Account]]) -> ContextReport:
     """One report from threads' accounts, each given with its thread's id."""
     accounts = dict(sorted(threads, key=lambda pair: pair[0]))
-    sent, output, unsaved, unexplained = (
-        _total(getattr(account, name) for account in accounts.values())
-        for name in ("input", "output", "unsaved", "unexplained")
-    )
-    causes = _merged(pair for account in accounts.values() for pair in account.causes)
-    lost, uses = _total(causes.values()), Counter[Name]()
+    sent = total(account.input for account in accounts.values())
+    output = total(account.output for account in accounts.values())
+    unsaved = total(account.unsaved for account in accounts.values())
+    unexplained = total(account.unexplained for account in accounts.values())
+    causes = merged(pair for account in accounts.values() for pair in account.causes)
+    lost, uses = total(causes.values()), Counter[Name]()
     for account in accounts.values():
         uses.update(dict(account.uses))
-    sources: dict[SourceKey, Sum] = _merged(pair for account in accounts.values() for pair in account.sources)
+    sources = merged(pair for account in accounts.values() for pair in account.sources)
     return ContextReport(
         threads=tuple(id for id, account in accounts.items() if account.input.count or account.missing),
         requests=sent.count,
         input=sent.tokens,
-        cost_usd=usd(_total((sent, output)).cost),
+        cached_input=sum(account.cached_input for account in accounts.values()),
+        cost_usd=usd(total((sent, output)).cost),
         sources=tuple(_sources(sources, uses)),
         unsaved=Carried(carried=unsaved.tokens, cost_usd=usd(_or_nothing(unsaved, sent))),
         unexplained=Carried(carried=unexplained.tokens, cost_usd=usd(_or_nothing(unexplained, sent))),
@@ -243,12 +246,12 @@ def summed(threads: Iterable[tuple[str, Account]]) -> ContextReport:
         causes=tuple(
             CauseCost(
                 cause=cause,
-                requests=total.count,
-                lost_tokens=total.tokens,
-                lost_usd=usd(total.cost),
+                requests=paid.count,
+                lost_tokens=paid.tokens,
+                lost_usd=usd(paid.cost),
                 advice=_ADVICE[cause],
             )
-            for cause, total in causes.items()
+            for cause, paid in causes.items()
         ),
         losses=tuple(_losses(accounts)),
         lost_tokens=lost.tokens,
@@ -258,21 +261,6 @@ def summed(threads: Iterable[tuple[str, Account]]) -> ContextReport:
     )
 
 
-def _total(sums: Iterable[Sum]) -> Sum:
-    total = Sum()
-    for each in sums:
-        total.add(each.tokens, each.cost, each.count)
-    return total
-
-
-def _merged(pairs: Iterable[tuple[Key, Sum]]) -> dict[Key, Sum]:
-    """The sum for each key, the costliest first."""
-    totals = defaultdict[Key, Sum](Sum)
-    for key, each in pairs:
-        totals[key].add(each.tokens, each.cost, each.count)
-    return dict(sorted(totals.items(), key=lambda pair: rank(pair[1])))
-
-
 def _or_nothing(part: Sum, whole: Sum) -> int | None:
     """No tokens cost nothing, where anything has a price."""
     return 0 if not part.tokens and whole.cost is not None else part.cost
@@ -280,16 +268,16 @@ def _or_nothing(part: Sum, whole: Sum) -> int | None:
 
 def _sources(sources: dict[SourceKey, Sum], uses: Counter[Name]) -> Iterator[SourceCost]:
     """Parts of one origin may belong to several tools, whose uses then add up."""
-    used = defaultdict[tuple[str, str, str], list[Name]](list)
+    used = defaultdict[tuple[OriginKind, str, str], list[Name]](list)
     for key in sources:
         used[key.kind, key.label, key.source] += [key.used] if key.used else []
-    totals = _merged(((key.kind, key.label, key.source), total) for key, total in sources.items())
-    for (kind, label, source), total in totals.items():
+    totals = merged(((key.kind, key.label, key.source), paid) for key, paid in sources.items())
+    for (kind, label, source), paid in totals.items():
         names = used[kind, label, source]
         yield SourceCost(
-            origin=Origin(kind=cast(OriginKind, kind), label=label, source=source),
-            carried=total.tokens,
-            cost_usd=usd(total.cost),
+            origin=Origin(kind=kind, label=label, source=source),
+            carried=paid.tokens,
+            cost_usd=usd(paid.cost),
             uses=sum(uses[name] for name in names) if names else None,
         )
 
@@ -297,13 +285,13 @@ def _sources(sources: dict[SourceKey, Sum], uses: Counter[Name]) -> Iterator[Sou
 def _standing(accounts: Iterable[Account], uses: Counter[Name]) -> Iterator[StandingCost]:
     pairs = [pair for account in accounts for pair in account.standing]
     threads = Counter(name for name, _ in pairs)
-    for name, total in _merged(pairs).items():
+    for name, paid in merged(pairs).items():
         yield StandingCost(
             category=name[0],
             name=name[1],
-            tokens=round(total.tokens / total.count),
-            carried=total.tokens,
-            cost_usd=usd(total.cost),
+            tokens=round(paid.tokens / paid.count),
+            carried=paid.tokens,
+            cost_usd=usd(paid.cost),
             threads=threads[name],
             uses=None if name[0] == "rules file" else uses[name],
         )
@@ -318,7 +306,7 @@ def _results(accounts: dict[str, Account]) -> Iterator[ResultCost]:
             call_id=call.call_id,
             tool=call.tool,
             detail=call.detail,
-            tokens=call.tokens,
+            tokens=round(call.carried.tokens / call.carried.count),
             requests=call.carried.count,
             carried=call.carried.tokens,
             cost_usd=usd(call.carried.cost),

@@ -208,14 +208,77 @@ def test_the_saved_part_of_a_system_prompt_has_its_size(head, place):
     )
 
 
-def test_a_run_of_cache_hits_costs_two_rebuilds_however_long_it_is():
+@pytest.mark.parametrize("cached", [None, 0])
+def test_requests_that_only_add_cost_two_rebuilds_with_or_without_cache_hits(cached):
     talk = Conversation().say()
     for step in range(200):
-        talk.run(100 + step)
+        talk.run(100 + step, cached=cached)
     thread = talk.thread()
     ledger = Ledger(thread)
     assert thread.rebuilds == 2
     assert [tokens for tokens, _ in results(ledger.request(120)).values()] == list(range(100, 219))
+
+
+def test_text_that_comes_and_goes_between_full_hits_is_counted():
+    talk = Conversation().say().run(100).run(100)
+    talk.say(300, origin=pk.Origin(kind="runtime", label="clock"))
+    talk.run(100)
+    del talk.items[5]
+    talk.run(100).reply()
+    carried = {source.origin.label: source.carried for source in pk.context(talk.thread()).sources}
+    assert carried["clock"] == pytest.approx(300, abs=20)
+
+
+def test_an_output_count_that_was_saved_too_early_is_not_the_reply_s():
+    talk = Conversation().say()
+    talk.ask(said=90, partial=True)
+    talk.add(message(talk.text(900), "assistant"), 900).say(100)
+    assert [item.tokens for item in last(talk).items[1:]] == pytest.approx([900, 100], abs=10)
+
+
+def test_reasoning_that_is_counted_as_output_and_never_sent_back_is_in_no_item():
+    talk = Conversation().say()
+    talk.ask(said=800)
+    talk.add(message(talk.text(250), "assistant"), 250).say(1_000)
+    assert [item.tokens for item in last(talk).items[1:]] == pytest.approx([250, 1_000], abs=10)
+
+
+def test_a_provider_s_own_tool_takes_the_tokens_of_its_unseen_declaration():
+    talk = Conversation(head=0).say(100)
+    talk.fields = {"tools": [{"type": "web_search"}]}
+    talk.ask(hidden=4_000)
+    filled = pk.context(talk.thread(), 1)
+    assert (tokens_of(filled, "tool web_search"), filled.unexplained) == ([pytest.approx(4_000, abs=20)], 0)
+
+
+@pytest.mark.parametrize(
+    ("asked", "left", "cause"),
+    [
+        ({"context_management": {"edits": [{"type": "clear_tool_uses_20250919"}]}}, 0, "context edited"),
+        ({"truncation": "auto"}, 0, "context edited"),
+        ({}, 9_000, None),
+    ],
+)
+def test_a_fall_goes_to_the_oldest_results_only_if_the_request_lets_the_provider_clear_them(
+    asked, left, cause
+):
+    talk = Conversation().say()
+    talk.fields |= asked
+    talk.run(9_000).run(6_000).run(100)
+    talk.items[2][1] = 0
+    talk.ask(cached=4_992)
+    filled = pk.context(talk.thread(), 4)
+    sizes = [tokens for tokens, _ in results(filled).values()]
+    assert [*sizes, filled.unexplained] == pytest.approx([left, 6_000, 100, -left], abs=60)
+    assert pk.cache_breaks(talk.thread())[3].cause == cause
+
+
+def test_a_capture_s_results_and_calls_are_named_by_their_tools():
+    talk = Conversation().say().run(900).reply()
+    talk.origins[talk.items[2][0]["output"]] = pk.Origin(kind="tool", source="run.har entry 2")
+    assert pk.context(talk.thread(), 2).items[-1].origin == pk.Origin(
+        kind="tool", label="result of shell", source="run.har entry 2"
+    )
 
 
 def test_a_reply_that_left_nothing_does_not_shift_the_requests_after_it():

@@ -7,29 +7,44 @@ import pytest
 
 import promptkit as pk
 from promptkit.prices.costs import Prices
-from promptkit.records.usage import CacheMiss
+from promptkit.records.rebuilt import RequestInfo
+from promptkit.records.usage import CacheMiss, Service
 from promptkit.spending.bill import losses_account
 from tests.explain.provider import Conversation
 from tests.support.invented import InventedThread, body, message
 
+MODEL = "claude-opus-4-6"
 START = datetime(2026, 6, 1, tzinfo=UTC)
 ASK = {"role": "user", "content": [{"type": "text", "text": "Count the pears."}]}
 MORE = [ASK, {"role": "assistant", "content": "Seven."}, {"role": "user", "content": "Again."}]
 
 
-def claude(read, *, earlier=None, later=None, minutes=0, hour=False, reason=None, **rebuilt):
+def claude(
+    read,
+    *,
+    earlier=None,
+    later=None,
+    minutes=0,
+    hour=False,
+    reason=None,
+    terms=({}, {}),
+    beside=(),
+    **rebuilt,
+):
     """The second of two requests to the Messages API, after 100,000 tokens were written."""
     usages = [
         pk.Usage(input=100_004, cache_write=100_000, cache_write_1h=100_000 * hour),
         pk.Usage(input=100_504, cached_input=read, cache_write=100_500 - read),
     ]
     facts = {
-        1: {"usage": usages[0], "time": START},
-        2: {"usage": usages[1], "time": START + timedelta(minutes=minutes), "model": "claude-opus-4-6"},
+        1: {"usage": usages[0], "time": START, "model": MODEL},
+        2: {"usage": usages[1], "time": START + timedelta(minutes=minutes), "model": MODEL},
     }
     facts[2]["cache_miss"] = reason and CacheMiss(reason=reason)
     bodies = [{"messages": [ASK], **(earlier or {})}, {"messages": MORE, **(later or {})}]
-    return pk.cache_breaks(InventedThread(bodies, facts=facts, **rebuilt))[1]
+    thread = InventedThread(bodies, facts={1: facts[1] | terms[0], 2: facts[2] | terms[1]}, **rebuilt)
+    thread.side_requests = lambda: beside
+    return pk.cache_breaks(thread)[1]
 
 
 def verdict(answer):
@@ -66,6 +81,58 @@ def test_usage_shows_how_long_the_cache_lasts(minutes, hour, cause):
 def test_the_provider_s_reason_comes_first(reason, cause):
     answer = claude(0, minutes=30, reason=reason)
     assert (*verdict(answer), answer.also) == ("broken", cause, "provider", 100_000, ("expired",))
+
+
+@pytest.mark.parametrize(("read", "cause"), [(100_000, None), (3_000, "expired")])
+def test_a_side_request_that_reads_the_cache_renews_it(read, cause):
+    usage = pk.Usage(input=read + 4, cached_input=read)
+    warming = RequestInfo(
+        index=1, purpose="side", model=MODEL, usage=usage, time=START + timedelta(minutes=4)
+    )
+    assert claude(0, minutes=8, beside=[warming]).cause == cause
+
+
+@pytest.mark.parametrize(
+    ("terms", "cause"),
+    [
+        (({"effort": "low"}, {"effort": "high"}), "settings"),
+        (({}, {"service": Service(speed="fast")}), "settings"),
+        (({}, {"service": Service(tier="priority")}), "settings"),
+        (({}, {"service": Service(tier="priority", assumed=True)}), None),
+        (({"model": "glm-5"}, {}), "model"),
+    ],
+)
+def test_a_recorded_change_is_a_cause_though_the_bodies_do_not_show_it(terms, cause):
+    assert claude(0, terms=terms).cause == cause
+    assert claude(100_000, terms=terms).state == "intact"
+
+
+@pytest.mark.parametrize(("unknown", "cause"), [(("/tools",), "tools changed"), ((), None)])
+def test_a_tool_that_a_search_loaded_is_the_likely_cause_where_history_lacks_the_tools(unknown, cause):
+    found = {"type": "tool_result", "content": [{"type": "tool_reference", "tool_name": "Prune"}]}
+    answer = claude(0, later={"messages": [*MORE[:2], {"role": "user", "content": [found]}]}, unknown=unknown)
+    assert (answer.state, answer.cause, "Prune" in answer.explanation) == ("missed", cause, bool(cause))
+
+
+def test_a_provider_that_never_reports_a_hit_is_named_as_such():
+    talk = Conversation().say()
+    for _ in range(5):
+        talk.run(100, cached=0)
+    assert [cause.cause for cause in pk.context(talk.thread()).causes] == ["no caching"]
+
+
+def test_a_loss_after_a_hosted_search_is_marked_as_an_upper_bound():
+    talk = Conversation().say().run(500)
+    talk.ask(hidden=9_000)
+    talk.add({"type": "web_search_call", "action": {"query": "pears"}}, 30).say(3_000).ask(cached=5_504)
+    answer = pk.cache_breaks(talk.thread())[2]
+    assert (answer.cause, "the loss may be less" in answer.explanation) == ("hosted tool", True)
+
+
+def test_unknown_tools_are_not_blamed_for_a_hit_that_reaches_past_them():
+    talk = Conversation().say().run(9_000).run(100)
+    talk.ask(cached=8_192)
+    assert pk.cache_breaks(talk.thread())[2].explanation.startswith("Nothing in the request explains it. ")
 
 
 def test_a_reason_that_names_no_change_is_no_cause():

@@ -147,6 +147,15 @@ def test_a_slash_command_and_the_skill_that_it_loads_are_one_use():
     assert [(each.name, each.uses) for each in pk.context(talk.thread()).standing] == [("prune", 1)]
 
 
+def test_an_agent_in_the_list_of_agents_has_a_standing_cost():
+    talk = Conversation()
+    for name in ("general-purpose", "reviewer", "painter"):
+        talk.say(origin=pk.Origin(kind="runtime", label=f"agent list: {name}"))
+    talk.run(50, tool="Agent", arguments='{"subagent_type": "reviewer"}').run(50, tool="Agent").reply()
+    uses = {each.name: each.uses for each in pk.context(talk.thread()).standing}
+    assert uses == {"general-purpose": 1, "reviewer": 1, "painter": 0}
+
+
 def test_a_tool_that_a_script_calls_is_used():
     talk = Conversation(head=0)
     talk.fields = {"tools": [tool("exec", "Runs a script."), tool("mcp__wiki__read")]}
