@@ -26,7 +26,7 @@ _EIGHTHS = " ▏▎▍▌▋▊▉"
 _WIDEST = 120
 
 
-class Row(NamedTuple):
+class BarRow(NamedTuple):
     name: str
     weight: float
     cells: Sequence[str]
@@ -35,11 +35,11 @@ class Row(NamedTuple):
     """Printed under the row."""
 
 
-def print_ranked(header: Sequence[str], rows: Sequence[Row]) -> None:
+def print_ranked(header: Sequence[str], rows: Sequence[BarRow]) -> None:
     """Names, bars and figures across the terminal. A full bar stands for the largest weight."""
     columns = zip(header[1:], *(row.cells for row in rows), strict=True)
     widths = [max(map(len, column)) for column in columns]
-    room = max(_width() - _BAR - 2 - sum(width + 2 for width in widths), 20)
+    room = max(screen_width() - _BAR - 2 - sum(width + 2 for width in widths), 20)
     room = min(room, max(40, *(len(row.name) + 2 * row.depth for row in rows)))
     longest = max(row.weight for row in rows)
 
@@ -57,7 +57,7 @@ def print_ranked(header: Sequence[str], rows: Sequence[Row]) -> None:
 def print_wrapped(text: str, *, indent: str = "", **style: bool) -> None:
     lines = textwrap.wrap(
         text,
-        _width(),
+        screen_width(),
         initial_indent=indent,
         subsequent_indent=indent,
         break_on_hyphens=False,
@@ -83,6 +83,8 @@ def amount(tokens: int) -> str:
 
 def share(part: float, whole: float) -> str:
     fraction = part / whole if whole else 0
+    if 0.995 <= fraction < 1:
+        return ">99%"
     return "<1%" if 0 < abs(fraction) < 0.005 else f"{fraction:.0%}"
 
 
@@ -91,5 +93,5 @@ def _bar(fraction: float) -> str:
     return ("█" * whole + _EIGHTHS[eighths]).ljust(_BAR)[:_BAR]
 
 
-def _width() -> int:
+def screen_width() -> int:
     return min(shutil.get_terminal_size().columns, _WIDEST)

@@ -28,6 +28,7 @@ from promptkit.cli.render import print_notes
 from promptkit.explain.assumptions import assumed_places, in_words, is_assumed, is_text_place
 from promptkit.explain.blame import Blame, Share, Tracer
 from promptkit.explain.ledger import Ledger, RequestContext
+from promptkit.explain.tree import list_name
 from promptkit.records import pointers
 from promptkit.records.sources import Sources
 from promptkit.records.text import Origin, OriginKind, Span
@@ -46,7 +47,7 @@ _COLOURS = {
     "unknown": "red",
 }
 _LABEL_WIDTH = 30
-_CONTEXT = 40
+_CONTEXT = 30
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
@@ -221,15 +222,26 @@ def _with_tokens(blamed: Blame, filled: RequestContext) -> list[tuple[Share, int
 
 
 def _print_tokens(blamed: Blame, filled: RequestContext) -> None:
-    sized = _with_tokens(blamed, filled)
-    parts: list[tuple[str, int, str, str]] = [
-        (share.kind, tokens, f"{share.characters:,}", one_line(share.label, 42)) for share, tokens in sized
+    tokens, characters = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
+    for share, count in _with_tokens(blamed, filled):
+        key = share.kind, list_name(share.label) or share.label
+        tokens[key] += count
+        characters[key] += share.characters
+    for name, count in (("unsaved", filled.unsaved), ("unexplained", filled.unexplained)):
+        if count:
+            tokens[name, ""] = count
+    total = tokens.total()
+    rows = [
+        (
+            kind,
+            f"{count / (total or 1):.1%}",
+            f"{count:,}",
+            f"{characters[kind, label]:,}",
+            one_line(label, 40),
+        )
+        for (kind, label), count in tokens.most_common()
     ]
-    unplaced = {"unsaved": filled.unsaved, "unexplained": filled.unexplained}
-    parts += [(name, tokens, "", "") for name, tokens in unplaced.items() if tokens]
-    total = sum(part[1] for part in parts)
-    rows = [(kind, f"{tokens / (total or 1):.1%}", f"{tokens:,}", *rest) for kind, tokens, *rest in parts]
-    rows.append(("total", "", f"{total:,}", f"{sum(share.characters for share, _ in sized):,}", ""))
+    rows.append(("total", "", f"{total:,}", f"{characters.total():,}", ""))
     print_table(("Origin", "Share", "Tokens", "Characters", "Source"), rows, right={1, 2, 3})
     if filled.input is None:
         say("\nHistory lacks this request's usage, so the tokens of what it added are estimates.")
@@ -278,4 +290,6 @@ def _heading(blamed: Blame, pointer: str) -> str:
 
 
 def _nearby(source: str) -> str:
-    return source.removeprefix(os.getcwd() + os.sep)
+    """A path as one would type it here."""
+    source, home = source.removeprefix(os.getcwd() + os.sep), os.path.expanduser("~") + os.sep
+    return f"~{os.sep}{source.removeprefix(home)}" if source.startswith(home) else source

@@ -10,7 +10,7 @@ import click
 
 from promptkit.archive.catalog.threads import open_catalog
 from promptkit.archive.filters import Filter
-from promptkit.cli.bars import Row, amount, money, print_ranked, print_wrapped, share
+from promptkit.cli.bars import BarRow, amount, money, print_ranked, print_wrapped, share
 from promptkit.cli.context import print_caveats
 from promptkit.cli.differences import as_json_value
 from promptkit.cli.figures import short_ids
@@ -28,10 +28,12 @@ if TYPE_CHECKING:  # a repeated summary has no time to import what reads threads
 
 _WORTH_A_DIFF = ("tools changed", "instructions", "history")
 _LISTED = 5
-_NO_CAUSE = "not in the request"
+_NO_CAUSE = "no change seen"
 _SUMMARY_KEYS = (
     "threads",
     "requests",
+    "input",
+    "cached_input",
     "cost_usd",
     "lost_tokens",
     "lost_usd",
@@ -60,7 +62,7 @@ def command(
     zone: tzinfo | None,
     prices: Path | None,
     sources: Sources,
-    **output: bool,
+    as_json: bool,
 ) -> None:
     """Show where the prompt cache was lost, why, and at what price.
 
@@ -78,29 +80,22 @@ def command(
     if summary and request:
         raise click.UsageError("--request takes --thread, and no other filter or --summary.")
     if not summary and (request or chosen.thread or _has_one_root(path)):
-        _show_thread(path, chosen.thread, request, sources, prices, full=full, json=output["as_json"])
+        _show_thread(path, chosen.thread, request, sources, prices, full=full, json=as_json)
         return
     catalog = load_catalog(path)
-    counted_up = report(catalog, chosen, prices, show_progress, sources=sources, only_losses=True)
-    if output["as_json"]:
-        print_json({key: as_json_value(getattr(counted_up, key)) for key in _SUMMARY_KEYS})
+    spent = report(catalog, chosen, prices, show_progress, sources=sources, only_losses=True)
+    if as_json:
+        print_json({key: as_json_value(getattr(spent, key)) for key in _SUMMARY_KEYS})
         return
-    _print_causes(counted_up)
-    if losses := counted_up.losses[: None if full else _LISTED]:
-        short = short_ids(catalog.threads)
-        rows = [
-            (
-                short[loss.thread],
-                str(loss.request),
-                f"{loss.lost_tokens:,}",
-                money(loss.lost_usd),
-                loss.cause or _NO_CAUSE,
-            )
-            for loss in losses
-        ]
+    _print_causes(spent)
+    short, rows = short_ids(catalog.threads), []
+    for loss in spent.losses if full else spent.losses[:_LISTED]:
+        lost = (f"{loss.lost_tokens:,}", money(loss.lost_usd))
+        rows.append((short[loss.thread], str(loss.request), *lost, loss.cause or _NO_CAUSE))
+    if rows:
         say()
         print_table(("THREAD", "REQUEST", "LOST", "COST", "CAUSE"), rows, right=(1, 2, 3))
-    print_caveats(counted_up)
+    print_caveats(spent)
 
 
 def _has_one_root(path: Path | None) -> bool:
@@ -139,46 +134,47 @@ def _show_thread(
         _print_thread(summed([(opened.info.id, bill.losses_account())]), answers, full=full)
 
 
-def _print_thread(counted_up: ContextReport, answers: Sequence["CacheBreak"], *, full: bool) -> None:
-    _print_causes(counted_up)
-    breaks = [answer for answer in answers if answer.state in ("broken", "missed")]
+def _print_thread(spent: ContextReport, answers: Sequence["CacheBreak"], *, full: bool) -> None:
+    _print_causes(spent)
     if full:
         say()
         header = ("REQUEST", "INPUT", "CACHED", "LOST", "STATE", "CAUSE")
         print_table(header, list(map(_row, answers)), right=(0, 1, 2, 3))
+    breaks = [answer for answer in answers if answer.state in ("broken", "missed")]
     costliest = sorted(breaks, key=lambda answer: (-(answer.lost_usd or 0), -(answer.lost_tokens or 0)))
-    for place, answer in enumerate(breaks if full else costliest[:_LISTED]):
-        if full or not place:
-            say()
-        _print_answer(answer, full=full, with_difference=full or len(breaks) <= _LISTED)
-    if not full and len(breaks) > _LISTED:
-        print_wrapped(
-            f"--full shows {len(breaks) - _LISTED:,} more, and --request N what changed in one.", dim=True
-        )
-    print_caveats(counted_up)
+    shown = breaks if full else costliest[:_LISTED]
+    if shown:
+        say()
+    for answer in shown:
+        _print_answer(answer, full=full, with_difference=len(shown) == len(breaks))
+    if more := len(breaks) - len(shown):
+        print_wrapped(f"--full shows {more:,} more, and --request N what changed in one.", dim=True)
+    print_caveats(spent)
 
 
-def _print_causes(counted_up: ContextReport) -> None:
-    requests = counted(counted_up.requests, "request")
-    if not counted_up.causes:
+def _print_causes(spent: ContextReport) -> None:
+    requests = counted(spent.requests, "request")
+    hits = f"{share(spent.cached_input, spent.input)} of input came from the cache."
+    if not spent.causes:
         print_wrapped(f"No cached tokens were lost in {requests} with reported usage.", bold=True)
+        print_wrapped(hits if spent.input else "")
         return
-    lost, whole = counted_up.lost_usd, counted_up.cost_usd
-    count = sum(cause.requests for cause in counted_up.causes)
-    cost = (
-        f"Cache misses cost {money(lost)}, {share(float(lost), float(whole))} of {money(whole)}. "
-        if lost and whole
-        else ""
-    )
-    print_wrapped(f"{cost}{count:,} of {requests} lost {amount(counted_up.lost_tokens)} tokens.", bold=True)
+    lost, whole = spent.lost_usd, spent.cost_usd
+    if lost and whole:
+        print_wrapped(
+            f"Cache misses cost {money(lost)}, {share(float(lost), float(whole))} of {money(whole)}.",
+            bold=True,
+        )
+    count = sum(cause.requests for cause in spent.causes)
+    print_wrapped(f"{count:,} of {requests} lost {amount(spent.lost_tokens)} tokens. {hits}")
     rows = [
-        Row(
+        BarRow(
             cause.cause or _NO_CAUSE,
             float(cause.lost_usd or 0) if lost else cause.lost_tokens,
             (f"{cause.requests:,}", amount(cause.lost_tokens), money(cause.lost_usd)),
             note=cause.advice,
         )
-        for cause in counted_up.causes
+        for cause in spent.causes
     ]
     say()
     print_ranked(("CAUSE", "REQUESTS", "LOST", "COST"), rows)
@@ -194,8 +190,7 @@ def _print_answer(answer: "CacheBreak", *, full: bool, with_difference: bool) ->
         outcome = f"lost {answer.lost_tokens:,} tokens{cost}"
     else:
         outcome = "is the first" if answer.state == "first" else f"is {answer.state}"
-    causes = ", ".join(filter(None, (answer.cause, *answer.also)))
-    evidence = f": {causes} (evidence: {answer.evidence})" if causes else ""
+    evidence = f": {_causes(answer)} (evidence: {answer.evidence})" if answer.cause else ""
     print_wrapped(f"Request {answer.index} {outcome}{evidence}", bold=True)
     print_wrapped(answer.explanation, indent="  ")
     if answer.pointer and with_difference and (full or answer.cause in _WORTH_A_DIFF):
@@ -213,10 +208,8 @@ def _print_answer(answer: "CacheBreak", *, full: bool, with_difference: bool) ->
 def _row(answer: "CacheBreak") -> list[str]:
     tokens = [f"{answer.usage.input:,}", f"{answer.usage.cached_input:,}"] if answer.usage else ["?", "?"]
     lost = "?" if answer.lost_tokens is None else f"{answer.lost_tokens:,}"
-    return [
-        str(answer.index),
-        *tokens,
-        lost,
-        answer.state,
-        ", ".join(filter(None, (answer.cause, *answer.also))),
-    ]
+    return [str(answer.index), *tokens, lost, answer.state, _causes(answer)]
+
+
+def _causes(answer: "CacheBreak") -> str:
+    return ", ".join(filter(None, (answer.cause, *answer.also)))

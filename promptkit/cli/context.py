@@ -1,31 +1,47 @@
 """`promptkit context`."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import tzinfo
 from decimal import Decimal
+from heapq import nlargest
 from pathlib import Path
+from typing import TypeVar
 
 import click
 
 from promptkit.archive.catalog.threads import Catalog
 from promptkit.archive.filters import Filter
-from promptkit.cli.bars import Row, amount, files_option, money, print_ranked, print_wrapped, share
+from promptkit.archive.usage.report import report as usage_report
+from promptkit.cli.bars import BarRow, amount, files_option, money, print_ranked, print_wrapped, share
 from promptkit.cli.differences import as_json_value
 from promptkit.cli.figures import short_ids
 from promptkit.cli.filters import filter_options, load_catalog, prices_option
 from promptkit.cli.options import PATH, json_option, open_history, reported_problems, source_options
 from promptkit.cli.output import print_json, say
 from promptkit.cli.progress import show_progress
-from promptkit.explain.tree import UNSAVED, Branch, call_name, request_tree, source_name, with_short_paths
+from promptkit.explain.tree import (
+    OUTPUT,
+    UNSAVED,
+    Branch,
+    call_name,
+    request_tree,
+    source_name,
+    with_short_paths,
+)
+from promptkit.prices.costs import Prices
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
-from promptkit.spending.reports import ContextReport, StandingCost, report
+from promptkit.spending.reports import Carried, ContextReport, StandingCost, report
 from promptkit.wording.phrases import counted, some
 
-_SOURCES, _RESULTS, _STANDING = 7, 3, 3
-_BRANCHES = (9, 3, 2)
-"""How many kinds are shown, how many sources of each, and how many items of those."""
+Part = TypeVar("Part", bound=Carried)
+
+# How many rows of each table fit on the first screen.
+_SOURCES, _RESULTS, _STANDING, _THREADS, _UNUSED = 6, 3, 3, 3, 14
+_BRANCHES = {1: 3, 2: 2}
+"""How many branches of a request's tree are shown at each depth."""
 _SMALL = 0.01
 
 
@@ -43,7 +59,7 @@ def _request_number(_: click.Context, __: click.Parameter, typed: str | None) ->
 @click.option(
     "--request", metavar="N", callback=_request_number, help="Show what fills this request, or the `last`."
 )
-@click.option("--unused", is_flag=True, help="List the skills, MCP servers and tools that were never used.")
+@click.option("--unused", is_flag=True, help="List the skills, MCP servers, agents and tools never used.")
 @click.option("--full", is_flag=True, help="Show every row, and not only the first screen.")
 @filter_options
 @prices_option
@@ -60,12 +76,12 @@ def command(
     prices: Path | None,
     files: tuple[Path, ...],
     sources: Sources,
-    **output: bool,
+    as_json: bool,
 ) -> None:
     """Show what fills the context, and what each source costs.
 
     A text is paid for again by every request that carries it. Sizes come from the provider's own
-    counts. With no PATH, your agents' homes are read.
+    counts. With no PATH, your agents' homes are read, and the costliest threads are named.
 
     \b
     Why was this thread so expensive?
@@ -79,31 +95,32 @@ def command(
         if unused or replace(chosen, thread=None) != Filter():
             raise click.UsageError("--request takes --thread, and no other filter or --unused.")
         opened = open_history(path, sources).thread(chosen.thread)
-        _show_request(opened, request or None, files, full=full, json=output["as_json"])
+        _show_request(opened, request or None, files, prices, full=full, json=as_json)
         return
     catalog = load_catalog(path)
-    counted_up = report(catalog, chosen, prices, show_progress, sources=sources, files=files)
-    if output["as_json"]:
-        standing = _never_used(counted_up) if unused else counted_up.standing
-        print_json(as_json_value(replace(counted_up, standing=tuple(standing))))
-    elif not counted_up.requests:
+    spent = report(catalog, chosen, prices, show_progress, sources=sources, files=files)
+    if as_json:
+        print_json(as_json_value(replace(spent, standing=_never_used(spent)) if unused else spent))
+    elif not spent.requests:
         say("History holds the usage of no request here, so there is nothing to account for.")
     elif unused:
-        _print_unused(counted_up)
+        _print_unused(spent, full=full)
     else:
-        _print_report(counted_up, catalog, full=full)
+        _print_report(spent, catalog, full=full)
+        _print_other_threads(spent, catalog, chosen, prices)
+        print_caveats(spent)
 
 
-def print_caveats(counted_up: ContextReport) -> None:
-    if counted_up.unpriced:
-        models = some([model or "an unknown model" for model in counted_up.unpriced])
+def print_caveats(spent: ContextReport) -> None:
+    if spent.unpriced:
+        models = some([model or "an unknown model" for model in spent.unpriced])
         print_wrapped(f"The costs leave out {models}, for which --prices can give a price.", dim=True)
-    if counted_up.missing:
-        print_wrapped(f"History lacks the usage of {counted(counted_up.missing, 'more request')}.", dim=True)
+    if spent.missing:
+        print_wrapped(f"History lacks the usage of {counted(spent.missing, 'more request')}.", dim=True)
 
 
 def _show_request(
-    thread: Thread, request: int | None, files: Sequence[Path], *, full: bool, json: bool
+    thread: Thread, request: int | None, files: Sequence[Path], prices: Path | None, *, full: bool, json: bool
 ) -> None:
     from promptkit.explain.blame import Tracer
     from promptkit.explain.ledger import Ledger
@@ -112,136 +129,173 @@ def _show_request(
     if json:
         print_json(as_json_value(filled))
         return
-    tree = request_tree(filled)
-    total = sum(branch.tokens for branch in tree)
-    size = f"{total:,} tokens" if filled.input else f"about {total:,} tokens (history lacks its usage)"
-    print_wrapped(f"Request {filled.index} of thread {filled.thread} held {size}.", bold=True)
+    tree, asked = request_tree(filled), thread.requests()[filled.index - 1]
+    tokens = sum(branch.tokens for branch in tree)
+    if filled.input and asked.usage:
+        cost = Prices(prices).cost(asked)
+        paid = f", and they cost {money(cost.input)}" if cost else ""
+        size = f"{tokens:,} tokens, {share(asked.usage.cached_input, tokens)} from the cache{paid}"
+    else:
+        size = f"about {tokens:,} tokens. History lacks its usage"
+    print_wrapped(f"Request {filled.index} held {size}.", bold=True)
+    if tree:
+        say()
+        print_ranked(("WHAT FILLS IT", "TOKENS", "SHARE"), list(_tree_rows(tree, tokens, 0, full=full)))
+        say()
+        print_wrapped("~ marks an estimate. The rest is the provider's count, or a part of one.", dim=True)
+
+
+def _tree_rows(branches: Sequence[Branch], whole: int, depth: int, *, full: bool) -> Iterator[BarRow]:
+    if depth in _BRANCHES and not full:
+        branches = [branch for branch in branches[: _BRANCHES[depth]] if branch.tokens >= _SMALL * whole]
+    for branch in branches:
+        cells = (f"{'~' if branch.is_estimated else ''}{branch.tokens:,}", share(branch.tokens, whole))
+        yield BarRow(branch.name, branch.tokens, cells, depth)
+        yield from _tree_rows(branch.branches, whole, depth + 1, full=full)
+
+
+def _print_report(spent: ContextReport, catalog: Catalog, *, full: bool) -> None:
+    short, is_one = short_ids(catalog.threads), len(spent.threads) == 1
+    who = f"Thread {short[spent.threads[0]]}" if is_one else f"{len(spent.threads):,} threads"
+    cost = "" if spent.cost_usd is None else f"cost {money(spent.cost_usd)} and "
+    print_wrapped(
+        f"{who} {cost}sent {amount(spent.input)} tokens in {counted(spent.requests, 'request')}.", bold=True
+    )
+    if spent.lost_usd:
+        print_wrapped(f"Cache misses added {money(spent.lost_usd)} of that; `promptkit cache` says why.")
     say()
-    print_ranked(("WHAT FILLS IT", "TOKENS", "SHARE"), list(_tree_rows(tree, total, 0, full=full)))
-    say()
-    print_wrapped("~ marks an estimate. The rest is the provider's count, or a part of one.", dim=True)
-
-
-def _tree_rows(branches: Sequence[Branch], total: int, depth: int, *, full: bool) -> Iterator[Row]:
-    for place, branch in enumerate(branches):
-        if not full and depth and (place >= _BRANCHES[depth] or branch.tokens < _SMALL * total):
-            return
-        cells = (f"{'~' if branch.is_estimated else ''}{branch.tokens:,}", share(branch.tokens, total))
-        yield Row(branch.name, branch.tokens, cells, depth)
-        yield from _tree_rows(branch.branches, total, depth + 1, full=full)
-
-
-def _print_report(counted_up: ContextReport, catalog: Catalog, *, full: bool) -> None:
-    short = short_ids(catalog.threads)
-    threads = counted_up.threads
-    who = f"Thread {short[threads[0]]}" if len(threads) == 1 else f"{len(threads):,} threads"
-    cost = "" if counted_up.cost_usd is None else f"cost {money(counted_up.cost_usd)} and "
-    sent = f"{amount(counted_up.input)} tokens in {counted(counted_up.requests, 'request')}"
-    print_wrapped(f"{who} {cost}sent {sent}.", bold=True)
-    if counted_up.lost_usd:
-        print_wrapped(f"Cache misses added {money(counted_up.lost_usd)} of that; `promptkit cache` says why.")
-    say()
-    _print_sources(counted_up, None if full else _SOURCES)
-    if results := counted_up.results[: None if full else _RESULTS]:
-        rows = []
-        for result in results:
-            place = f"{short[result.thread]}:{result.request}" if len(threads) > 1 else str(result.request)
-            cells = (place, f"{result.tokens:,}", f"{result.requests:,}", money(result.cost_usd))
-            name = call_name(result.tool, result.detail)
-            rows.append(Row(name, _weight(counted_up, result.carried, result.cost_usd), cells))
+    _print_sources(spent, full=full)
+    rows = []
+    for result in spent.results if full else spent.results[:_RESULTS]:
+        place = str(result.request) if is_one else f"{short[result.thread]}:{result.request}"
+        cells = (place, f"{result.tokens:,}", f"{result.requests:,}", money(result.cost_usd))
+        rows.append(BarRow(call_name(result.tool, result.detail), _weight(spent, result), cells))
+    if rows:
         say()
         print_ranked(("COSTLIEST RESULTS", "REQUEST", "TOKENS", "TIMES", "COST"), rows)
-    if counted_up.standing:
-        say()
-        _print_standing("STANDING COSTS", counted_up, counted_up.standing[: None if full else _STANDING])
-    if never := _never_used(counted_up):
-        print_wrapped(f"{_unused_sentence(never)} See --unused.")
-    print_caveats(counted_up)
-    left_out = [
-        id for id, other in catalog.threads.items() if other.parent in threads and other.relation == "spawn"
-    ]
-    if len(threads) == 1 and left_out:
-        print_wrapped(
-            f"Its sub-agents are threads of their own: {some([short[id] for id in left_out])}.", dim=True
-        )
-
-
-def _print_sources(counted_up: ContextReport, limit: int | None) -> None:
-    parts = [
-        ("output (what the model wrote)", counted_up.output.tokens, counted_up.output.cost_usd),
-        (UNSAVED, counted_up.unsaved.carried, counted_up.unsaved.cost_usd),
-        ("unexplained", counted_up.unexplained.carried, counted_up.unexplained.cost_usd),
-        *((source_name(source.origin), source.carried, source.cost_usd) for source in counted_up.sources),
-    ]
-    sums: dict[str, tuple[int, Decimal | None]] = {}
-    for name, tokens, cost in parts:
-        sums[name] = _added([sums.get(name, (0, None)), (tokens, cost)])
-    ranked = sorted(
-        (pair for pair in sums.items() if pair[1][0]), key=lambda pair: -_weight(counted_up, *pair[1])
-    )
-    if limit and len(ranked) > limit + 1:
-        ranked[limit:] = [
-            (f"{len(ranked) - limit} more (--full)", _added([pair[1] for pair in ranked[limit:]]))
-        ]
-    whole = _weight(counted_up, counted_up.input + counted_up.output.tokens, counted_up.cost_usd)
     rows = []
-    for name, (tokens, cost) in ranked:
-        weight = _weight(counted_up, tokens, cost)
-        rows.append(Row(name, weight, (amount(tokens), money(cost), share(weight, whole))))
+    for each in spent.standing if full else spent.standing[:_STANDING]:
+        figures = (f"{each.tokens:,}", "" if each.uses is None else f"{each.uses:,}", money(each.cost_usd))
+        rows.append(BarRow(f"{each.category} {with_short_paths(each.name)}", _weight(spent, each), figures))
+    if rows:
+        say()
+        print_ranked(("SENT WHETHER USED OR NOT", "TOKENS", "USES", "COST"), rows)
+    if never := _never_used(spent):
+        print_wrapped(f"Never used: {len(never):,} of them, for {_price(never)}. See --unused.")
+
+
+def _print_sources(spent: ContextReport, *, full: bool) -> None:
+    groups = defaultdict[str, list[Carried]](list)
+    groups[OUTPUT].append(Carried(carried=spent.output.tokens, cost_usd=spent.output.cost_usd))
+    groups[UNSAVED].append(spent.unsaved)
+    groups["unexplained"].append(spent.unexplained)
+    for source in spent.sources:
+        groups[source_name(source.origin)].append(source)
+    whole = _weight(spent, Carried(carried=spent.input + spent.output.tokens, cost_usd=spent.cost_usd))
+
+    def cells(parts: Sequence[Carried]) -> tuple[str, ...]:
+        paid = _added(parts)
+        return amount(paid.carried), money(paid.cost_usd), share(_weight(spent, paid), whole)
+
+    named = [(name, parts) for name, parts in groups.items() if _added(parts).carried]
+    rows = _ranked_rows(spent, named, cells, None if full else _SOURCES)
     print_ranked(("SOURCE, OVER ALL REQUESTS", "TOKENS", "COST", "SHARE"), rows)
 
 
-def _print_standing(title: str, counted_up: ContextReport, standing: Sequence[StandingCost]) -> None:
-    rows = [
-        Row(
-            f"{each.category} {with_short_paths(each.name)}",
-            _weight(counted_up, each.carried, each.cost_usd),
-            (f"{each.tokens:,}", "" if each.uses is None else f"{each.uses:,}", money(each.cost_usd)),
-        )
-        for each in standing
-    ]
-    print_ranked((title, "TOKENS", "USES", "COST"), rows)
+def _print_other_threads(spent: ContextReport, catalog: Catalog, chosen: Filter, prices: Path | None) -> None:
+    """Where to look next: the costliest of several threads, or the sub-agents of one."""
+    is_one = len(spent.threads) == 1
+    others = _sub_agents(spent.threads[0], catalog) if is_one else set(spent.threads)
+    if not others:
+        return
+    totals = usage_report(catalog, replace(chosen, thread=None), "thread", None, prices).threads
+    costs = {id: totals[id].priced_cost_usd for id in totals if id in others}
+    costliest, short = nlargest(_THREADS, costs, key=costs.__getitem__), short_ids(catalog.threads)
+    listed = ", ".join(f"{short[id]} {money(costs[id])}" if costs[id] else short[id] for id in costliest)
+    if not is_one:
+        print_wrapped(f"The costliest threads: {listed}.")
+    elif whole := sum(costs.values(), Decimal()):
+        print_wrapped(f"Its {counted(len(costs), 'sub-agent')} cost {money(whole)} more: {listed}.")
+    elif costs:
+        print_wrapped(f"Its sub-agents are threads of their own: {listed}.")
 
 
-def _print_unused(counted_up: ContextReport) -> None:
-    if never := _never_used(counted_up):
-        print_wrapped(_unused_sentence(never), bold=True)
+def _sub_agents(id: str, catalog: Catalog) -> set[str]:
+    """With those that they started in turn."""
+    found, parents = set[str](), {id}
+    while parents:
+        spawned = (thread for thread in catalog.threads.values() if thread.relation == "spawn")
+        parents = {thread.id for thread in spawned if thread.parent in parents} - found - {id}
+        found |= parents
+    return found
+
+
+def _print_unused(spent: ContextReport, *, full: bool) -> None:
+    if never := _never_used(spent):
+        counts = Counter(each.category for each in never).most_common()
+        listed = ", ".join(counted(count, category) for category, count in counts)
+        print_wrapped(f"Never used: {listed}, for {_price(never)}.", bold=True)
         say()
-        _print_standing("NEVER USED", counted_up, never)
+        rows = _ranked_rows(spent, _by_plugin(never, full=full), _unused_cells, None if full else _UNUSED)
+        print_ranked(("NEVER USED", "TOKENS", "THREADS", "COST"), rows)
     else:
-        print_wrapped("History shows no skill, MCP server or tool that was never used.", bold=True)
-    if counted_up.unsaved.carried:
+        print_wrapped("History shows no skill, MCP server, agent or tool that was never used.", bold=True)
+    if spent.unsaved.carried:
         say()
-        unsaved = f"{amount(counted_up.unsaved.carried)} tokens ({money(counted_up.unsaved.cost_usd)})"
+        unsaved = f"{amount(spent.unsaved.carried)} tokens ({money(spent.unsaved.cost_usd)})"
         print_wrapped(
-            f"Tools that history does not hold cannot be listed. They are among {unsaved} of unsaved input.",
-            dim=True,
+            f"Tools that history lacks cannot be listed. They are among {unsaved} of unsaved input.", dim=True
         )
-    print_caveats(counted_up)
+    print_caveats(spent)
 
 
-def _never_used(counted_up: ContextReport) -> list[StandingCost]:
-    return [each for each in counted_up.standing if each.uses == 0]
-
-
-def _unused_sentence(never: Sequence[StandingCost]) -> str:
-    categories = [each.category for each in never]
-    counts = [
-        counted(categories.count(name), name)
-        for name in ("skill", "MCP server", "tool")
-        if name in categories
+def _by_plugin(standing: Sequence[StandingCost], *, full: bool) -> list[tuple[str, list[StandingCost]]]:
+    """A plugin's skills or agents, named `plugin:name`, are one row, since they are turned off together."""
+    groups = defaultdict[tuple[str, str], list[StandingCost]](list)
+    for each in standing:
+        groups[each.category, each.name if full else each.name.partition(":")[0]].append(each)
+    return [
+        (f"{len(own)} {category}s of {plugin}" if len(own) > 1 else f"{category} {own[0].name}", own)
+        for (category, plugin), own in groups.items()
     ]
-    tokens, cost = _added([(each.carried, each.cost_usd) for each in never])
-    return (
-        f"Never used: {', '.join(counts)}, for {f'{amount(tokens)} tokens' if cost is None else money(cost)}."
+
+
+def _unused_cells(parts: Sequence[StandingCost]) -> tuple[str, ...]:
+    tokens, threads = sum(part.tokens for part in parts), max(part.threads for part in parts)
+    return f"{tokens:,}", f"{threads:,}", money(_added(parts).cost_usd)
+
+
+def _never_used(spent: ContextReport) -> tuple[StandingCost, ...]:
+    return tuple(each for each in spent.standing if each.uses == 0)
+
+
+def _price(parts: Sequence[Carried]) -> str:
+    paid = _added(parts)
+    return f"{amount(paid.carried)} tokens" if paid.cost_usd is None else money(paid.cost_usd)
+
+
+def _ranked_rows(
+    spent: ContextReport,
+    groups: list[tuple[str, list[Part]]],
+    cells: Callable[[Sequence[Part]], tuple[str, ...]],
+    limit: int | None,
+) -> list[BarRow]:
+    """The costliest groups first. Those past `limit` share a last row, which has no bar."""
+    ranked = sorted(groups, key=lambda group: -_weight(spent, _added(group[1])))
+    shown = limit if limit and len(ranked) > limit + 1 else len(ranked)
+    rows = [BarRow(name, _weight(spent, _added(parts)), cells(parts)) for name, parts in ranked[:shown]]
+    if rest := [part for _, parts in ranked[shown:] for part in parts]:
+        rows.append(BarRow(f"{len(ranked) - shown} more (--full)", 0, cells(rest)))
+    return rows
+
+
+def _added(parts: Sequence[Carried]) -> Carried:
+    costs = [part.cost_usd for part in parts if part.cost_usd is not None]
+    return Carried(
+        carried=sum(part.carried for part in parts), cost_usd=sum(costs, Decimal()) if costs else None
     )
 
 
-def _added(parts: Sequence[tuple[int, Decimal | None]]) -> tuple[int, Decimal | None]:
-    costs = [cost for _, cost in parts if cost is not None]
-    return sum(tokens for tokens, _ in parts), sum(costs, Decimal()) if costs else None
-
-
-def _weight(counted_up: ContextReport, tokens: int, cost: Decimal | None) -> float:
+def _weight(spent: ContextReport, part: Carried) -> float:
     """Rows are ranked by cost, or by tokens where nothing has a price."""
-    return float(cost or 0) if counted_up.cost_usd else tokens
+    return float(part.cost_usd or 0) if spent.cost_usd else part.carried

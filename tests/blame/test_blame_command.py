@@ -34,7 +34,7 @@ def test_the_summary_shares_out_the_reported_tokens(cli, tmp_path):
     report = json.loads(cli("blame", script.save(tmp_path), "--summary", "--json").stdout)
     assert sum(share["tokens"] for share in report["shares"]) + report["unsaved"] == 900
     rows = [line.split() for line in cli("blame", script.save(tmp_path), "--summary").stdout.split("\n")]
-    assert (rows[1], rows[-2]) == (["user", "1.6%", "14", "20", "message"], ["total", "900", "30"])
+    assert (rows[2], rows[-2]) == (["user", "1.6%", "14", "20", "message"], ["total", "900", "30"])
 
 
 def test_find_answers_with_the_source_and_exits_3_if_an_unknown_part_could_hold_it(cli, rollout):

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from promptkit.fixtures import EXAMPLE, HISTORY
+from tests.support.invented import body, posted, write_har
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -94,6 +95,21 @@ def test_usage_that_a_protocol_log_gives_by_turn_is_unsaved(cli, tmp_path):
     ]
     (tmp_path / "exec.jsonl").write_text("".join(json.dumps(event) + "\n" for event in events))
     assert json.loads(cli("context", tmp_path, "--json").stdout)["unsaved"]["carried"] == 900
+
+
+def test_several_threads_name_the_costliest(cli):
+    assert (
+        "The costliest threads: 5c1d7e42 $1.88, 019f6a5d $0.20, b83f20a9 $0.11."
+        in cli("context", HISTORY).stdout
+    )
+
+
+def test_a_request_that_holds_nothing_has_no_table(cli, tmp_path):
+    result = cli("context", write_har(tmp_path / "run.har", [posted(body())]), "--request", 1)
+    assert (result.exit_code, result.stdout) == (
+        0,
+        "Request 1 held about 0 tokens. History lacks its usage.\n",
+    )
 
 
 @pytest.mark.parametrize("flags", [("context",), ("context", "--full"), ("context", "--unused"), ("cache",)])
