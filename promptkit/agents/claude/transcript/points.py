@@ -11,7 +11,8 @@ from promptkit.agents.claude.transcript.header import FileHeader, lines_of
 from promptkit.agents.claude.transcript.index import Index
 from promptkit.agents.claude.transcript.lines import TreeLine
 from promptkit.agents.claude.transcript.nodes import Kind, Node, OrderedPlace, Reply
-from promptkit.agents.claude.transcript.requests import FoundRequest, RequestFinder, carried_runs, with_calls
+from promptkit.agents.claude.transcript.ownership import with_calls
+from promptkit.agents.claude.transcript.requests import FoundRequest, RequestFinder, carried_runs
 from promptkit.records.errors import Problems
 from promptkit.records.values import JsonObject, as_object, as_text
 

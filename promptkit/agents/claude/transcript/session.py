@@ -19,8 +19,9 @@ from promptkit.agents.claude.transcript.lineage import (
     sort_out,
 )
 from promptkit.agents.claude.transcript.nodes import Kind, Node
+from promptkit.agents.claude.transcript.ownership import calls_of, own_requests
 from promptkit.agents.claude.transcript.points import RecordedCall, RequestPoint, list_points, read_calls
-from promptkit.agents.claude.transcript.requests import FoundRequest, calls_of, own_requests
+from promptkit.agents.claude.transcript.requests import FoundRequest
 from promptkit.records.errors import Problems
 
 

@@ -16,14 +16,8 @@ from promptkit.agents.claude.transcript.lineage import (
     thread_info,
 )
 from promptkit.agents.claude.transcript.lines import KNOWN_TYPES, SavedMessage, SurveyLine
-from promptkit.agents.claude.transcript.requests import (
-    FoundRequest,
-    Progress,
-    RequestFinder,
-    calls_of,
-    own_requests,
-    with_calls,
-)
+from promptkit.agents.claude.transcript.ownership import calls_of, own_requests, with_calls
+from promptkit.agents.claude.transcript.requests import FoundRequest, Progress, RequestFinder
 from promptkit.agents.claude.transcript.totals import CostState, cost_state, own_totals
 from promptkit.agents.claude.transcript.wording import INTERRUPTED, slash_command
 from promptkit.agents.survey import (
