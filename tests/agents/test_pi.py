@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import promptkit as pk
+from promptkit.agents.pi.agent import AGENT
 from tests.agents.files import write_lines
 from tests.agents.pi_sessions import GPT, HAIKU, READ, PiSession, call, text
 from tests.support.shared import shared_cases
@@ -327,6 +328,15 @@ def test_a_growing_file_is_read_on_until_the_branch_changes(session):
     session.user("Another way?")
     session.write()
     assert thread.read_on() is None
+
+
+@pytest.mark.parametrize(
+    ("limit", "words", "purpose"),
+    [(100, "One?", "turn"), (1, "One?", "side"), (100, "<conversation>\nOne?", "compaction")],
+)
+def test_a_captured_request_shows_its_purpose(limit, words, purpose):
+    body = {"max_tokens": limit, "messages": [{"role": "user", "content": [text(words)]}]}
+    assert AGENT.sender("messages", {"user-agent": "pi/1.11.0"}, body).purpose == purpose
 
 
 def _places(value):

@@ -1,6 +1,8 @@
-"""Claude Code. Its transcript is a tree of lines in which each line names its parent.
+"""Claude Code. Its transcript is a tree of JSON lines, in which each line names its parent.
 
-`transcript` reads those lines: which files hold a thread, which requests it made, and what a person would
-read. `rebuild` makes one request's body from the lines that it carried, and holds that against the request
-log where there is one. `origins` says where each piece of the body came from. `thread` joins the three.
+    {"type": "user", "uuid": "a", "parentUuid": null, "message": {"content": "Fix it."}}
+    {"type": "assistant", "uuid": "b", "parentUuid": "a", "message": {"id": "msg_1", "usage": {…}}}
+
+These two lines show one request, which carried line `a`. `transcript` finds such requests, `rebuild` makes
+the body of each, `origins` says where each piece of that came from, and `thread` joins the three.
 """

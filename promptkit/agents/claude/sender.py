@@ -39,11 +39,11 @@ def sender_of(headers: Mapping[str, str], body: JsonObject) -> Sender | None:
         or as_text(parsed_object(user).get("session_id"))
         or (old[1] if old else None)
     )
-    purpose = _CLASSES.get(kind := headers.get("x-claude-code-request-class", "")) or _purpose(body)
+    kind = headers.get("x-claude-code-request-class", "")
+    purpose = _CLASSES.get(kind) or _purpose(body)
     if not session:
-        return (
-            Sender(NAME, purpose=purpose) if headers.get("user-agent", "").startswith("claude-cli/") else None
-        )
+        is_claude_code = headers.get("user-agent", "").startswith("claude-cli/")
+        return Sender(NAME, purpose=purpose) if is_claude_code else None
     child = headers.get("x-claude-code-agent-id")
     if child or kind == "subagent":
         return Sender(NAME, child, session, purpose)

@@ -1,5 +1,8 @@
-"""opencode's SQLite database, in which versions 1 and 2 each have tables of their own.
+"""opencode. Its history is a SQLite database, in which versions 1 and 2 each have tables of their own.
 
-`database` is the only way in, and `sessions` lists what it holds. `version1` and `version2` read a session
-as `steps` and choose those in context, and `forms` gives them an API's form.
+    with snapshot(path) as view:  # the only way in, which cannot write or see credentials
+        steps = version2.read_steps(view, session_id, str(path), problems)
+    turns = version2.turns(steps[:-1], steps[-1])  # the context of the last reply
+
+`sessions` lists what a database holds, and `forms` gives turns the form of an API.
 """

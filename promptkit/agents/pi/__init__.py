@@ -1,5 +1,9 @@
-"""pi's session files: a tree of entries that holds all that a request is made from.
+"""pi. A session file is a header and a tree of entries, which holds all that a request is made from.
 
-`session` reads a file and finds its requests. `conversation` chooses the messages in context, and
-`messages` or `responses` gives them an API's form, with the `prompt`, the `tools` and what `models` knows.
+    {"type": "session", "id": "s1", "cwd": "/shop"}
+    {"type": "message", "id": "a", "parentId": null, "message": {"role": "user", "content": "Fix it."}}
+    {"type": "message", "id": "b", "parentId": "a", "message": {"role": "assistant", "usage": {…}}}
+
+`session` reads a file and `requests` finds its requests, here the one that entry `b` answers. `conversation`
+chooses the messages in context, and `messages` or `responses` gives them the form of an API.
 """

@@ -63,7 +63,7 @@ class Pi(Agent):
         if not re.match(r"pi[/ ]", headers.get("user-agent", "")):
             return None
         thread = headers.get("session-id") or None
-        if body.max_tokens == 1:  # it repeats the last request, to keep the cache warm
+        if body.get("max_tokens") == 1:  # it repeats the last request, to keep the cache warm
             return Sender(self.name, thread, purpose="side")
         texts = [] if body.get("tools") else user_texts(items_of(body)[-2:])
         summarises = any(text.startswith(_SUMMARY_REQUESTS) for text in texts)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from promptkit.agents.claude.origins.user_files import UserFiles
@@ -39,15 +39,7 @@ _OWN_ENDINGS = (
     "Do build original",
     "Notes:\n- Agent threads",
 )
-_BUILT_IN_AGENTS = (
-    "Explore",
-    "Plan",
-    "claude",
-    "claude-code-guide",
-    "fork",
-    "general-purpose",
-    "statusline-setup",
-)
+_BUILT_IN_AGENTS = re.compile("Explore|Plan|claude|claude-code-guide|fork|general-purpose|statusline-setup")
 _STYLE_SECTION = re.compile(r"# Output Style: (.+)\n")
 _LIST_ENTRY = re.compile(r"^- (\S+?)(?:: |:?$)", re.MULTILINE)
 _HOOK_ERROR = re.compile(r"(\w+:\S+) hook (?:blocking )?error: (?:\[(.+?)\]: )?")
@@ -72,7 +64,7 @@ def at_line(place: OrderedPlace, kind: OriginKind, label: str) -> Origin:
 
 
 class SourceNamer:
-    """Is shown the lines of a request in order, since a result takes its name from the call before it."""
+    """Names the sources of lines. It must see them in order, as a result is named after its call."""
 
     def __init__(self, transcript: ThreadFiles, records: RecordReader) -> None:
         self._transcript, self._records = transcript, records
@@ -125,10 +117,10 @@ class SourceNamer:
         if skill := self._skill(text, line):
             return skill
         label = injected_as(record, text)
-        if label == "injected" and (
-            named := self._expansion(line, record, text) or self._feedback(line, text)
-        ):
-            return named
+        if label == "injected":
+            named = self._expansion(line, record, text) or self._feedback(line, text)
+            if named:
+                return named
         if label == "command output":
             hooks = [_hook(found[2], found[1], line) for found in _COMPACTION_HOOK.finditer(text)]
             return SourcedText((text,), at_line(line, "runtime", label), hooks)
@@ -155,7 +147,7 @@ class SourceNamer:
         while above and above.kind is Kind.META and above.subtype == "user":  # a prompt of several messages
             above = above.parent
         if not name and above and above.kind is Kind.PROMPT:
-            name = (slash_command(text_of(message_blocks(self._records.at(above)))) or [""])[0]
+            name, _ = slash_command(text_of(message_blocks(self._records.at(above)))) or ("", "")
         if not name:
             return None
         if name.startswith("mcp__"):
@@ -214,9 +206,8 @@ class SourceNamer:
         if kind == "file":
             yield from _attached_file(data)
         elif kind in ("edited_text_file", "selected_lines_in_ide"):
-            yield _piece(
-                as_text(data.get("snippet") or data.get("content")), _file(file, data.get("lineStart"))
-            )
+            text = as_text(data.get("snippet") or data.get("content"))
+            yield _piece(text, _file(file, data.get("lineStart")))
         elif kind == "plan_file_reference":
             yield _piece(as_text(data.get("planContent")), _file(as_text(data.get("planFilePath")), 1))
         else:
@@ -245,9 +236,8 @@ class SourceNamer:
     def _listing(self, line: Node, data: JsonObject) -> SourcedText:
         """A list of skills, agents or tools, in which each entry names what it is about."""
         noun = {"skill_listing": "skill", "agent_listing_delta": "agent"}.get(line.subtype, "tool")
-        entries = texts_in(data.get("addedLines")) or _entries(
-            as_text(data.get("content")), data.get("names")
-        )
+        entries = texts_in(data.get("addedLines"))
+        entries = entries or _entries(as_text(data.get("content")), data.get("names"))
         parts = []
         for entry in entries:
             name, _, about = entry.removeprefix("- ").partition(": ")
@@ -273,7 +263,7 @@ class SourceNamer:
         header = self._transcript.header
         notes = agent_notes(header.path, header.agent) if header.agent else {}
         name = as_text(notes.get("agentType")) if header.agent else self._transcript.index.agent_setting
-        return None if notes.get("isBuiltIn", name in _BUILT_IN_AGENTS) else name
+        return None if notes.get("isBuiltIn", _BUILT_IN_AGENTS.fullmatch(name)) else name
 
 
 def _piece(text: str, origin: Origin) -> SourcedText:
@@ -322,6 +312,4 @@ def _entries(listing: str, names: object) -> list[str]:
     """A description may have lines of its own that look like entries, so the saved names decide."""
     found = _LIST_ENTRY.finditer(listing)
     starts = [entry.start() for entry in found if not isinstance(names, list) or entry[1] in names]
-    return [
-        listing[start : end - 1] for start, end in zip(starts, [*starts[1:], len(listing) + 1], strict=False)
-    ]
+    return [listing[start : end - 1] for start, end in pairwise([*starts, len(listing) + 1])]

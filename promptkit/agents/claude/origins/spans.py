@@ -5,7 +5,7 @@ the request log is explained like one made from the lines.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from typing import NamedTuple
 
 from promptkit.agents.claude.origins.pieces import SourcedText, SourceNamer, at_line
 from promptkit.agents.claude.rebuild.drafts import MessageDraft, RequestDraft
@@ -18,11 +18,16 @@ from promptkit.records.rebuilt import GAP
 from promptkit.records.text import Origin, OriginKind, Span
 from promptkit.records.values import Json, as_objects, as_text
 
-_Stretch = tuple[int, int, Origin]
 _Runs = Sequence[str | None]
 """A text in its saved runs, with None for the wording between them that was not saved."""
 
 _UNSAVED = Origin(kind="unknown", label="wording that was not saved")
+
+
+class _Stretch(NamedTuple):
+    start: int
+    end: int
+    origin: Origin
 
 
 class SpanFinder:
@@ -84,19 +89,21 @@ def _tile(runs: _Runs, pointer: str, pieces: list[SourcedText], framing: Origin)
     """What lies between the pieces is Claude Code's own: tags, separators and warnings."""
     offset = 0
     for run in runs:
-        found = (
-            [(0, len(GAP), _UNSAVED)] if run is None else _filled(_locate(run, pieces), 0, len(run), framing)
-        )
+        found = [_Stretch(0, len(GAP), _UNSAVED)]
+        if run is not None:
+            found = _filled(_locate(run, pieces), 0, len(run), framing)
         for start, end, origin in found:
             yield Span(pointer=pointer, start=offset + start, end=offset + end, origin=origin)
         offset += len(GAP if run is None else run)
 
 
 def _filled(found: list[_Stretch], start: int, end: int, origin: Origin) -> list[_Stretch]:
-    """These, with `origin` for what they leave of a stretch."""
-    edges = [(start, start, origin), *found, (end, end, origin)]
-    filled = (one for before, after in pairwise(edges) for one in ((before[1], after[0], origin), after))
-    return [one for one in filled if one[0] < one[1]]
+    """The stretches that were found, with `origin` for what they leave between `start` and `end`."""
+    filled = []
+    for stretch in found:
+        filled += [_Stretch(start, stretch.start, origin), stretch]
+        start = stretch.end
+    return [one for one in (*filled, _Stretch(start, end, origin)) if one.start < one.end]
 
 
 def _locate(text: str, pieces: list[SourcedText]) -> list[_Stretch]:

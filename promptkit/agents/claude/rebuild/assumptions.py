@@ -62,9 +62,8 @@ def mark_assumed_layout(
     moved = _with_side_lines(draft.messages, lines, point)
     shifting = [(at, _LOST_ON_RESUME) for at in moved if style.system_turns]
     for at, why in [*shifting, *_shifting_messages(draft.messages, point, style, index)]:
-        draft.assume_inside(
-            "messages", (f"/messages/{near}" for near in _with_neighbours(draft.messages, at)), why
-        )
+        pointers = (f"/messages/{near}" for near in _with_neighbours(draft.messages, at))
+        draft.assume_inside("messages", pointers, why)
     _assume(draft, (f"/messages/{at}/content" for at in moved), _LOST_ON_RESUME)
     for at, message in enumerate(draft.messages):
         for pointer, why in message.assumptions.items():
@@ -121,9 +120,8 @@ def _shifting_messages(
     messages: Sequence[MessageDraft], point: RequestPoint, style: Style, index: Index
 ) -> Iterator[tuple[int, str]]:
     """The position of each message that may have been more messages or none, with the reason."""
-    is_layout_unknown = (
-        style.rules.saves_reminders and not style.worded and takes_system_turns(style.model) is None
-    )
+    lacks_wording = style.rules.saves_reminders and not style.worded
+    is_layout_unknown = lacks_wording and takes_system_turns(style.model) is None
     for at, message in enumerate(messages):
         for line in message.lines:
             reply = line.reply
@@ -132,10 +130,7 @@ def _shifting_messages(
             elif line.kind is Kind.REPLY and reply and not all(map(index.results.get, reply.tool_calls)):
                 yield at, "A tool call has no result; Claude Code drops such a call or makes a result up."
             elif line.kind is not Kind.REPLY and _only_thought(line.parent):
-                yield (
-                    at,
-                    "A reply that only thought is left out, and its neighbours may not have been joined.",
-                )
+                yield at, "A reply that only thought is left out, and its neighbours may have stayed apart."
             elif line.held_back and reply and line.order < reply.last.order:
                 yield at - 1, "A command that was run while a reply streamed may have split that reply."
         if message.may_shift:

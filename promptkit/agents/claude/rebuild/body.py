@@ -113,9 +113,9 @@ class RequestBuilder:
         """Where a request does not say, that of the nearest turn."""
         if model := as_text(self._asked(point).get("model")):
             return model
-        turn = (
-            point if point.reply else self._turn_near(point, prefer_later=self._follows_model_command(point))
-        )
+        turn: RequestPoint | None = point
+        if not point.reply:
+            turn = self._turn_near(point, prefer_later=self._follows_model_command(point))
         return turn.reply.asked_model if turn and turn.reply else None
 
     def context_messages(self, lines: list[Node], point: RequestPoint | None) -> list[JsonObject]:
@@ -123,17 +123,13 @@ class RequestBuilder:
         if point is None:
             unsent = FoundRequest(key="", scope=None, ordinal=None, time=None, model=None)
             point = RequestPoint(request=unsent, order=0, time="", leaf=lines[-1] if lines else None)
-        drafts = self._as_last_sent(
-            self._conversation.messages(lines, self._style(point, lines), self._effort(point))
-        )
+        drafts = self._conversation.messages(lines, self._style(point, lines), self._effort(point))
+        drafts = self._as_last_sent(drafts)
         shown = RequestDraft(body={"messages": [draft.message for draft in drafts]}, messages=drafts)
         assumptions.mark_unknown_text(shown)
         messages = shown.finish("", 0, None, "messages").body_with_excerpts()["messages"]
-        return [
-            message
-            for message, draft in zip(messages, drafts, strict=True)
-            if draft.lines or message["content"]
-        ]
+        pairs = zip(messages, drafts, strict=True)
+        return [message for message, draft in pairs if draft.lines or message["content"]]
 
     def _hashes(self, point: RequestPoint) -> list[str] | None:
         return self._log.hashes(point.logged) if point.logged else None
@@ -177,11 +173,8 @@ class RequestBuilder:
         """A compaction is like the turn before it, and a failed attempt like its retry."""
         at = bisect_left(self._points, point.order, key=lambda other: other.order)
         earlier, later = reversed(self._points[:at]), self._points[at:]
-        turns = (
-            chain(later, earlier)
-            if prefer_later or point.request.purpose == "turn"
-            else chain(earlier, later)
-        )
+        looks_ahead = prefer_later or point.request.purpose == "turn"
+        turns = chain(later, earlier) if looks_ahead else chain(earlier, later)
         return next((turn for turn in turns if turn.reply), None)
 
     def _follows_model_command(self, point: RequestPoint) -> bool:
@@ -258,9 +251,7 @@ class RequestBuilder:
             settings = dict.fromkeys(_SETTINGS + style.rules.later_settings)
             if point.request.service and point.request.service.speed:
                 settings["speed"] = point.request.service.speed
-        draft.body.update(
-            (key, value) for key, value in settings.items() if key not in {*draft.body, "betas"}
-        )
+        draft.body |= {key: value for key, value in settings.items() if key not in (*draft.body, "betas")}
         # Otherwise the model is named by a neighbouring turn, or by a gateway that may rename it.
         is_echoed = point.reply and as_text(point.request.model).startswith("claude-")
         if not (is_echoed or point.logged or point.call) and draft.body["model"]:

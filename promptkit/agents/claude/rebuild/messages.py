@@ -1,6 +1,7 @@
 """Turn the lines of one context into its list of messages."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -12,6 +13,15 @@ from promptkit.agents.claude.transcript.nodes import Kind, Node, Reply
 from promptkit.files.places import RecordReader
 
 _UNSENT = (Kind.NOTE, Kind.BOUNDARY)
+
+
+class _Turn(NamedTuple):
+    """A reply with the lines that led to it. The last turn of a context still awaits its reply."""
+
+    before: tuple[Node, ...]
+    reply: Reply | None = None
+    spoken: tuple[Node, ...] = ()
+    """The reply's own lines."""
 
 
 class Conversation:
@@ -29,7 +39,7 @@ class Conversation:
         drafts: list[MessageDraft] = []
         stated: str | None = None
         turns = list(_turns(lines))
-        prompted = max((at for at, turn in enumerate(turns) if _has_prompt(turn[0])), default=-1)
+        prompted = max((at for at, turn in enumerate(turns) if _has_prompt(turn.before)), default=-1)
         for number, (between, reply, spoken) in enumerate(turns):
             wanted = reply.effort if reply and effort else effort
             change = wanted if wanted != stated else None
@@ -49,14 +59,12 @@ class Conversation:
         self, between: Sequence[Node], style: Style, effort: str | None, number: int, *, is_running: bool
     ) -> list[MessageDraft]:
         opens_context = number == 0 and not style.worded
-        is_agent_step = not style.worded and any(
-            line.sidechain and line.kind is Kind.RESULT for line in between
-        )
+        has_agent_result = any(line.sidechain and line.kind is Kind.RESULT for line in between)
+        is_agent_step = has_agent_result and not style.worded
         if is_agent_step and _misses_reminder(style, number):
             between = [*between, unsaved(Kind.ATTACHMENT, between[-1])]
-        drafts = UserTurn(self._records, style, is_running=is_running).build(
-            between, opens_context=opens_context, effort=effort
-        )
+        turn = UserTurn(self._records, style, is_running=is_running)
+        drafts = turn.build(between, opens_context=opens_context, effort=effort)
         if not drafts and not style.worded:
             # Such as the nudge after a reply that was cut short, which later requests leave out.
             drafts = [MessageDraft({"role": "user", "content": UNSAVED}, may_shift=True).settle()]
@@ -92,8 +100,7 @@ def _misses_reminder(style: Style, turn: int) -> bool:
     return often == "always" or (once and turn == 1)
 
 
-def _turns(lines: Sequence[Node]) -> Iterator[tuple[tuple[Node, ...], Reply | None, tuple[Node, ...]]]:
-    """The lines before each reply, the reply and its own lines; last, those that await a reply."""
+def _turns(lines: Sequence[Node]) -> Iterator[_Turn]:
     before: list[Node] = []
     after: list[Node] = []
     spoken: list[Node] = []
@@ -106,8 +113,8 @@ def _turns(lines: Sequence[Node]) -> Iterator[tuple[tuple[Node, ...], Reply | No
             spoken.append(line)
         elif line.reply and line.reply.says_something:
             if reply:
-                yield tuple(before), reply, tuple(spoken)
+                yield _Turn(tuple(before), reply, tuple(spoken))
             before, after, reply, spoken = after, [], line.reply, [line]
     if reply:
-        yield tuple(before), reply, tuple(spoken)
-    yield tuple(after), None, ()
+        yield _Turn(tuple(before), reply, tuple(spoken))
+    yield _Turn(tuple(after))

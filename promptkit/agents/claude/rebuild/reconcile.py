@@ -97,9 +97,8 @@ def _is_sent_form(sent: JsonObject, saved: JsonObject) -> bool:
     if kind == "tool_use":
         given = as_object(saved.get("input"))
         is_same_call = all(sent.get(key) == saved.get(key) for key in ("id", "name"))
-        return is_same_call and all(
-            given.get(key) == value for key, value in as_object(sent.get("input")).items()
-        )
+        sent_input = as_object(sent.get("input"))
+        return is_same_call and all(given.get(key) == value for key, value in sent_input.items())
     if kind == "tool_result":
         output, whole = (text_of(block.get("content")).strip() for block in (saved, sent))
         added = whole.removeprefix(output).lstrip() if whole.startswith(output) else None

@@ -111,9 +111,8 @@ def digest_of(body: JsonObject, request: JsonObject) -> str:
     """The digest covers the beta flags, which go in a header, and not `stream` or `diagnostics`."""
     covered = {key: value for key, value in body.items() if key not in ("stream", "diagnostics")}
     params = as_object(request.get("params"))
-    return logged_hash(
-        covered | {key: params[key] for key in ("betas", "stream", "diagnostics") if key in params}
-    )
+    covered |= {key: params[key] for key in ("betas", "stream", "diagnostics") if key in params}
+    return logged_hash(covered)
 
 
 def _marked(value: Json, path: list[Json], marker: Json) -> Json:

@@ -48,12 +48,11 @@ def assistant_turn(reply: Reply, lines: Sequence[Node], records: RecordReader, s
     is_foreign = reply.request is not None and reply.asked_model != style.model and not style.keeps_thinking
     blocks = []
     for block in (block for line in lines for block in message_blocks(records.at(line))):
-        if is_blank(block) or (is_foreign and is_thinking(block)):
-            if is_blank(block) or style.keeps_thinking is None:
-                draft.assumptions["/content"] = _MAY_BE_DROPPED
-            if style.rules.tidies_replies:
-                continue
-        if is_answered or not _is_call(block):
+        is_foreign_thought = is_foreign and is_thinking(block)
+        if is_blank(block) or (is_foreign_thought and style.keeps_thinking is None):
+            draft.assumptions["/content"] = _MAY_BE_DROPPED
+        is_tidied_away = style.rules.tidies_replies and (is_blank(block) or is_foreign_thought)
+        if not is_tidied_away and (is_answered or not _is_call(block)):
             blocks.append(_without_saved_plan(block) if style.rules.strips_plan else block)
     if style.rules.calls_last and not _thinks_between_calls(blocks):
         blocks.sort(key=_is_call)
@@ -153,13 +152,13 @@ class UserTurn:
         if record.get("ownNote"):
             blocks = [text_block(tagged(text_of(blocks)))]
         sender = as_object(record.get("origin")).get("kind") or "human"
-        is_wrapped = {"human": False, "task-notification": rules.wraps_notices}.get(as_text(sender))
-        if is_wrapped and not self._style.is_logged and len(blocks) == 1:
-            blocks = [text_block(Excerpt([None, text_of(blocks), None]))]
-        elif is_wrapped is not False:
-            is_wrapped = None
-        self._say(blocks, line)
-        if is_wrapped is None:
+        is_notice = sender == "task-notification"
+        if sender == "human" or (is_notice and rules.wraps_notices is False):
+            self._say(blocks, line)
+        elif is_notice and rules.wraps_notices and not self._style.is_logged and len(blocks) == 1:
+            self._say([text_block(Excerpt([None, text_of(blocks), None]))], line)
+        else:
+            self._say(blocks, line)
             self._drafts[-1].assumptions["/content"] = _WRAPPED
         if line.kind is Kind.PROMPT and not rules.saves_reminders:
             self._drafts[-1].may_shift |= bool(_MENTION.search(text_of(blocks)))
@@ -170,7 +169,8 @@ class UserTurn:
         draft = self._drafts[-1]
         _extend(draft.message["content"], blocks, seam=self._style.rules.ends_joined_text)
         draft.message["content"].sort(key=lambda block: block.get("type") != "tool_result")
-        draft.lines += [line] if line else []
+        if line:
+            draft.lines.append(line)
 
     def _attach(self, line: Node) -> None:
         record, style = self._records.at(line), self._style
@@ -240,9 +240,11 @@ class UserTurn:
             return []
         text, role = _joined(self._system.values(), "\n\n"), "system"
         if not self._drafts and not effort:  # a system turn may not follow a reply
-            keeps_form = isinstance(text, Excerpt) or keeps_reminder_tags(self._style.model)
-            text, role = text if keeps_form else tagged(as_text(text)), "user"
-        content = text if isinstance(text, Excerpt) else [text_block(text)] if self._system else []
+            role = "user"
+            if isinstance(text, str) and not keeps_reminder_tags(self._style.model):
+                text = tagged(text)
+        blocks = [text_block(text)] if self._system else []
+        content = text if isinstance(text, Excerpt) else blocks
         draft = MessageDraft({"role": role, "content": content}, list(self._system))
         if effort:
             draft.message["output_config"] = {"effort": effort}
@@ -260,7 +262,10 @@ def _in_sending_order(lines: Sequence[Node]) -> list[Node]:
         if line.kind is Kind.RESULT:
             ordered += said
             said = []
-        (ordered if line.kind in (Kind.RESULT, Kind.ATTACHMENT) else said).append(line)
+        if line.kind in (Kind.RESULT, Kind.ATTACHMENT):
+            ordered.append(line)
+        else:
+            said.append(line)
     return ordered + said
 
 

@@ -176,11 +176,8 @@ def _file(data: JsonObject) -> list[list[JsonObject]] | None:
     else:
         result = _around(numbered_lines(data))
     warning = [[_around(data.get("filename"))]] if data.get("truncated") else []
-    return [
-        [_around(json.dumps(as_text(data.get("filename")), ensure_ascii=False)[1:-1])],
-        [result],
-        *warning,
-    ]
+    call = _around(json.dumps(as_text(data.get("filename")), ensure_ascii=False)[1:-1])
+    return [[call], [result], *warning]
 
 
 def _queued(data: JsonObject) -> list[list[JsonObject]]:

@@ -36,7 +36,7 @@ class EntryMarks:
 
 
 class Narrator:
-    """Tells one pass over a transcript, and can go on with it as the index grows."""
+    """Turns the lines of an index into entries, and can go on with the lines that are added to it."""
 
     def __init__(self, index: Index, records: RecordReader, marks: EntryMarks) -> None:
         self.index, self.records, self.marks = index, records, marks
@@ -100,13 +100,8 @@ class Narrator:
     def _checkpoint(self, node: Node, record: JsonObject) -> Entry:
         trigger = as_text(self.index.compactions[node].get("trigger"))
         text = f"Conversation compacted ({trigger})" if trigger else "Conversation compacted"
-        return Entry(
-            kind="checkpoint",
-            text=text,
-            label="compaction",
-            request=self.marks.requests.get(node),
-            item=record,
-        )
+        request = self.marks.requests.get(node)
+        return Entry(kind="checkpoint", text=text, label="compaction", request=request, item=record)
 
     def _reply(self, node: Node, reply: Reply, record: JsonObject) -> Iterator[Entry]:
         for block in message_blocks(record):
@@ -114,11 +109,8 @@ class Narrator:
                 if not reply.request and entry.kind == "assistant":
                     entry.kind, entry.label = "context", "stand-in reply"
                 elif reply.request:
-                    entry.request, entry.response_id = (
-                        self.marks.requests.get(reply),
-                        reply.request.response_id,
-                    )
-                    entry.model = reply.request.model
+                    entry.request, entry.model = self.marks.requests.get(reply), reply.request.model
+                    entry.response_id = reply.request.response_id
                 yield entry
         if node is reply.last and reply.stop_reason in _FINAL_STOPS and reply.request:
             self._ended.add(reply)
@@ -159,12 +151,8 @@ class Narrator:
     def _attachment(self, node: Node, record: JsonObject) -> Iterator[Entry]:
         attachment = as_object(record.get("attachment"))
         if is_steer(attachment):
-            yield Entry(
-                kind="user",
-                text=text_of(attachment.get("prompt")),
-                steering="committed",
-                item=attachment,
-            )
+            text = text_of(attachment.get("prompt"))
+            yield Entry(kind="user", text=text, steering="committed", item=attachment)
             return
         text, label = attachment_text(record), node.subtype.replace("_", " ")
         kind: EntryKind = "context"
@@ -190,9 +178,8 @@ def _note(node: Node, record: JsonObject) -> Iterator[Entry]:
     elif record.get("type") != "system" or (node.subtype in _QUIET_NOTES and not record.get("hookErrors")):
         return
     elif text := as_text(record.get("content")):
-        yield Entry(
-            kind=_LEVELS.get(as_text(record.get("level")), "notice"), text=text, label=label, item=record
-        )
+        kind = _LEVELS.get(as_text(record.get("level")), "notice")
+        yield Entry(kind=kind, text=text, label=label, item=record)
     elif fault := record.get("error") or record.get("hookErrors"):
         text = as_text(fault) or as_text(as_object(fault).get("message")) or pretty(fault)
         yield Entry(kind="error", text=text, label=label, item=record)

@@ -28,9 +28,8 @@ def checkpoints(transcript: ThreadFiles, records: RecordReader) -> Iterator[Chec
     left = abandoned(transcript.index)
     asked_by = {point.boundary: number for number, point in enumerate(transcript.points, 1)}
     for number, boundary in enumerate(own_boundaries(transcript), 1):
-        summary = next(
-            (line for line in replacement(transcript, boundary, records) if line.kind is Kind.SUMMARY), None
-        )
+        lines = replacement(transcript, boundary, records)
+        summary = next((line for line in lines if line.kind is Kind.SUMMARY), None)
         yield Checkpoint(
             index=number,
             time=parse_time(boundary.time),
@@ -47,10 +46,10 @@ def replacement(transcript: ThreadFiles, boundary: Node, records: RecordReader) 
     for line in transcript.lines_after(boundary):
         if line.kind in (Kind.REPLY, Kind.BOUNDARY):
             break
-        if line.kind is Kind.PROMPT and not text_of(message_blocks(records.at(line))).startswith(
-            _COMMAND_TAGS
-        ):
-            break
+        if line.kind is Kind.PROMPT:
+            text = text_of(message_blocks(records.at(line)))
+            if not text.startswith(_COMMAND_TAGS):
+                break
         leaf = line
     return context(transcript.index, leaf)
 
@@ -87,8 +86,5 @@ def _still_queued(transcript: ThreadFiles, records: RecordReader, delivered: set
             queue.clear()
         elif queue:
             queue.pop(next((at for at, steer in enumerate(queue) if steer.text == text), 0))
-    return [
-        steer
-        for steer in queue
-        if steer.text and steer.text not in delivered and not injected_as({}, steer.text)
-    ]
+    typed = (steer for steer in queue if steer.text and not injected_as({}, steer.text))
+    return [steer for steer in typed if steer.text not in delivered]

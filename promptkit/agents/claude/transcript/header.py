@@ -53,7 +53,7 @@ class FileHeader:
     suffix: str = ""
     """Tells it from an earlier conversation that was given the same id."""
     session_suffix: str = ""
-    """That of its session's thread."""
+    """The suffix of its session's thread."""
 
     @property
     def id(self) -> str:
@@ -108,10 +108,10 @@ def headers_in(stream: BinaryIO, path: str) -> list[FileHeader]:
     if not lines:
         return []
     opening_session = _first(record.session_id for record in lines + opening) or Path(path).stem
-    session = found[1].decode() if (found := _LAST_SESSION.match(tail)) else opening_session
+    session = _last_value(_LAST_SESSION, tail) or opening_session
     if session != opening_session and not lines[0].is_sidechain and (shared := _shared(stream, path)):
         return shared
-    updated = found[1].decode() if (found := _LAST_TIME.match(tail)) else ""
+    updated = _last_value(_LAST_TIME, tail)
     return [_header(path, session, opening, updated, shares_file=False)]
 
 
@@ -121,10 +121,10 @@ def lines_of(
     """The number, offset, length and fields of each line that a header speaks of."""
     session = header.session
     with open_decoded(header.path, problems) as stream:
-        for found in scan(stream, header.path, problems, shape):
-            session = found[3].session_id or session
+        for line, offset, length, fields in scan(stream, header.path, problems, shape):
+            session = fields.session_id or session
             if session == header.session or not header.shares_file:
-                yield found
+                yield line, offset, length, fields
 
 
 def agent_notes(path: str, agent: str) -> JsonObject:
@@ -147,6 +147,8 @@ def _header(
     named = [as_object(first.forked_from).get("sessionId"), *(line.request_session_id for line in lines)]
     source = _first([*named, *(line.session_id for line in lines)])
     timed = next((record for record in records + opening if as_text(record.timestamp)), first)
+    # Bookkeeping before the conversation shows when the file was opened, which a fork's copies do not.
+    opened = first if timed is lines[0] else timed
     return FileHeader(
         path=path,
         session=session,
@@ -157,7 +159,7 @@ def _header(
         first_time=as_text(first.timestamp) or as_text(timed.timestamp),
         opens_midway=first.type == "assistant" or first.subtype == "compact_boundary",
         has_root=any(record.is_in_tree and not as_text(record.parent_uuid) for record in opening),
-        created=as_text((first if timed is lines[0] else timed).timestamp),
+        created=as_text(opened.timestamp),
         updated=updated,
         project=_first(line.cwd for line in lines),
         version=_first(line.version for line in lines),
@@ -215,6 +217,11 @@ def _root(lines: list[_OpeningRecord]) -> _OpeningRecord:
     while parent := later.pop(as_text(first.parent_uuid), None):
         first = parent
     return first
+
+
+def _last_value(pattern: re.Pattern[bytes], tail: bytes) -> str:
+    found = pattern.match(tail)
+    return found[1].decode() if found else ""
 
 
 def _first(values: Iterable[object]) -> str | None:

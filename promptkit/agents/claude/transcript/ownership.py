@@ -61,6 +61,5 @@ def with_calls(
             outcomes[made[-1]] = compaction
             pending = [call for call in pending if call not in made]
     recorded = set(outcomes.values())
-    return [(request, None) for request in requests if request not in recorded] + [
-        (call, outcomes.get(call)) for call in calls
-    ]
+    unrecorded = [(request, None) for request in requests if request not in recorded]
+    return [*unrecorded, *((call, outcomes.get(call)) for call in calls)]
