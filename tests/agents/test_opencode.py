@@ -391,7 +391,8 @@ def test_an_export_of_a_sub_agent_leaves_its_parent_behind(database, cli, tmp_pa
 
 
 @pytest.mark.parametrize("cause", ["is locked", "is damaged", "is not a SQLite database", "newer opencode"])
-def test_a_database_that_cannot_be_read_costs_only_itself(database, cli, cause):
+def test_a_database_that_cannot_be_read_costs_only_itself(database, cli, monkeypatch, cause):
+    monkeypatch.setattr("promptkit.agents.opencode.database._BUSY_SECONDS", 0)
     converse(database, "a")
     other = Database(database.close().with_name("opencode-beta.db"), journal="delete")
     converse(other, "b")
@@ -411,6 +412,13 @@ def test_a_database_that_cannot_be_read_costs_only_itself(database, cli, cause):
     assert (report["total"]["input"], report["complete"]) == (10, False)
     if cause == "is locked":
         assert pk.usage().total.usage.input == 20
+
+
+def test_a_session_with_a_damaged_row_is_not_complete(database):
+    converse(database, "a")
+    database.connection.execute("UPDATE message SET data = '{' WHERE data LIKE '%tokens%'")
+    report = pk.usage(database.close())
+    assert not report.total.complete and "damaged row" in report.problems[0].cause
 
 
 STRAY = st.sampled_from([None, 3, "text", "tool", [], [7], [{}], {}, {"type": []}, True])

@@ -83,11 +83,12 @@ class Snapshot:
 
 
 @contextmanager
-def snapshot(path: Path, busy_seconds: float = _BUSY_SECONDS) -> Iterator[Snapshot]:
+def snapshot(path: Path, *, waits_for_lock: bool = True) -> Iterator[Snapshot]:
     """Raises InputError, with the cause, if the database is locked, damaged or of an unknown layout."""
     try:
         with open(path, "rb") as stream:
             start = stream.read(_HEADER_BYTES)
+        busy_seconds = _BUSY_SECONDS if waits_for_lock else 0
         is_json = start.startswith(b"{") and path.suffix == ".json"
         with _from_json_files(path) if is_json else _read_only(path, start, busy_seconds) as connection:
             connection.row_factory = sqlite3.Row
@@ -102,7 +103,7 @@ def snapshot(path: Path, busy_seconds: float = _BUSY_SECONDS) -> Iterator[Snapsh
 
 def holds_sessions(path: Path) -> bool:
     try:
-        with snapshot(path, busy_seconds=0) as view:
+        with snapshot(path, waits_for_lock=False) as view:
             layouts = ({"session", "message", "part"}, {"session_v2", "session_message"})
             return any(tables <= view.tables for tables in layouts)
     except InputError:
