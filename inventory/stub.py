@@ -61,7 +61,7 @@ def plain_answer(body: JsonObject, text: str) -> JsonObject:
     """An item that ends the turn, or the compaction, that a request belongs to."""
     if body["input"][-1]["type"] == "compaction_trigger":
         return {"type": "compaction", "encrypted_content": "sealed"}
-    content = [{"type": "output_text", "text": text}]
+    content = [{"type": "output_text", "text": text, "annotations": []}]
     return {"type": "message", "role": "assistant", "phase": "final_answer", "content": content}
 
 

@@ -9,9 +9,11 @@ import pytest
 
 import promptkit as pk
 from promptkit.agents.codex.prompt import pin as codex_prompt_pin
+from promptkit.agents.codex.prompt.form import FormPart, Later, Slot, load_form
 from promptkit.apis.content import LABELS
 from promptkit.inventory.probe import ToolSetting
 from promptkit.records.values import value_hash
+from tests.support.upstream import write_binary
 
 STORED = Path(__file__).with_name("stored") / "codex-prompt-1.json"
 
@@ -71,6 +73,38 @@ def test_each_piece_knows_its_origin(workspace):
     kinds = [origins[text].kind for text in ("Asia/Tokyo", "Boil.", "Weighs a kettle.")]
     assert kinds == ["runtime", "user", "upstream"]
     assert origins["You mend kettles."].source == "codex 0.169.0 as run for gpt-6-luna"
+
+
+def test_what_codex_would_send_otherwise_is_warned_of(workspace, caplog):
+    (home := workspace.parent / "home").joinpath("config.toml").write_text(
+        'plugins."kit@shop".enabled = true'
+    )
+    form = load_form(STORED).model_copy(update={"later": Later(skill_list_tokens=9)})
+
+    pk.CodexPrompt(form).request(workspace, "Boil.", thread="t", codex_home=home)
+
+    assert "plugins in" in caplog.text and "would shorten this list of skills to 9 tokens" in caplog.text
+
+
+@pytest.mark.parametrize(("release", "warns"), [("0.177.9", False), ("0.178.0", True)])
+def test_a_release_whose_rules_are_unchecked_is_named(tmp_path, caplog, release, warns):
+    with pytest.raises(pk.InputError, match="cannot be run"):
+        pk.CodexPrompt.pin(write_binary(tmp_path / "codex", release=release), model="apple")
+
+    assert (f"Codex {release} may keep a conversation by other rules" in caplog.text) == warns
+
+
+def test_a_list_of_sessions_is_added_when_it_changes_and_again_after_a_compaction(workspace):
+    wording = FormPart(label="a list of sessions", pieces=("<", Slot(slot="text"), ">"))
+    form = load_form(STORED).model_copy(update={"later": Later(wordings=(wording,))})
+    thread = pk.CodexPrompt(form).conversation(workspace, thread="t")
+    for running, exited in (([], []), ([10, 9], []), ([9, 10], []), ([], []), ([9], [10])):
+        thread.add_sessions(running, exited)
+    last = "<running 9 | exited; poll to collect 10>"
+
+    assert texts(thread.request())[2:] == [["<running 9 10>"], ["<none>"], [last]]
+    thread.compact([{"type": "compaction", "content": []}])
+    assert texts(thread.request())[0][0] == last
 
 
 def test_an_edited_prompt_is_refused_with_both_hashes(tmp_path):

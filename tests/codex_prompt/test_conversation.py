@@ -13,6 +13,7 @@ from itertools import count, islice
 import pytest
 
 import promptkit as pk
+from promptkit.agents.codex.prompt.pin_later import PIXEL
 from promptkit.apis.content import LABELS
 from promptkit.inventory.stub import mcp_stub_server, response_events
 from tests.codex_prompt.test_codex_prompt_files import STORED
@@ -20,7 +21,6 @@ from tests.support.real_codex import ScriptedCodex, run_script, say
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="runs POSIX commands")
 
-PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 RESULTS = {
     "empty": {"content": []},
     "long": {"content": [{"type": "text", "text": "word " * 11000}]},
@@ -37,7 +37,8 @@ SERVERS = {"my-stub": mcp_stub_server(RESULTS)}
 SEALED = {"type": "compaction", "encrypted_content": "sealed"}
 THOUGHT = {"type": "reasoning", "summary": [], "encrypted_content": "hm", "status": "completed"}
 RUN_SPECIFIC = re.compile(
-    r'(Wall time:? |wall_time_seconds\\*":|Chunk ID: |chunk_id\\*":\\*"|session ID |cell ID )[\w.-]+'
+    r'(Wall time:? |wall_time_seconds\\*":|Chunk ID: |chunk_id\\*":\\*"'
+    r"|session ID |cell ID |>running )[\w.-]+"
 )
 numbers = count(1)
 
@@ -198,6 +199,7 @@ def test_direct_tools_and_a_written_summary(pinned, codex_binary, tmp_path):
         mine.add_mcp_result(mcp_call, RESULTS[mcp_call["name"]])
     mine.add_patch_result(calls[-2], "Success. Updated the following files:\nA b\n")
     mine.add_search_result(calls[-1], ["mcp__my_stub.plain"])
+    mine.add_sessions([7])
     native.check(mine.request())
     mine.add(say("Done."))
     native.check(mine.compaction_request(local=True))

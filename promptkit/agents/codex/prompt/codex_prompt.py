@@ -1,6 +1,7 @@
 """Codex's own prompt, for another runtime's workspace and task."""
 
 import datetime
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self, get_args
 
@@ -8,6 +9,7 @@ from promptkit.agents.codex.prompt.context import WorkspacePrompt
 from promptkit.agents.codex.prompt.conversation import CodexConversation
 from promptkit.agents.codex.prompt.form import Form, load_form, save_form
 from promptkit.agents.codex.prompt.slots import machine_slots
+from promptkit.inventory.lock import version_key
 from promptkit.records.errors import StrPath, UnsupportedError
 from promptkit.records.request import Request
 from promptkit.records.text import Text
@@ -15,6 +17,13 @@ from promptkit.records.values import JsonObject, compact, loads
 
 _Sandbox = Literal["read-only", "workspace-write", "danger-full-access"]
 _Framing = Literal["native", "responses"]
+
+_OLDEST_CHECKED, _NEWEST_CHECKED = (0, 151), (0, 177)
+_UNCHECKED = (
+    "promptkit: Codex %s may keep a conversation by other rules than %d.%d to %d.%d, which promptkit follows;"
+    " `promptkit play` shows any difference"
+)
+_logger = logging.getLogger("promptkit")
 
 
 class CodexPrompt:
@@ -60,6 +69,10 @@ class CodexPrompt:
             dynamic_tools=host_tools,
             mcp_servers=servers,
         )
+        if not _OLDEST_CHECKED <= version_key(release.version or "")[:2] <= _NEWEST_CHECKED:
+            _logger.warning(
+                _UNCHECKED, release.version or "of unknown release", *_OLDEST_CHECKED, *_NEWEST_CHECKED
+            )
         form = pin_form(release.binary, release.version or "of unknown release", setting)
         later = pin_later(release.binary, form, setting, release.model(model) or {})
         return cls(form.model_copy(update={"later": later}))

@@ -8,12 +8,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from promptkit.agents.codex.prompt.form import Form, FormMessage, FormPart
+from promptkit.agents.codex.config import CONFIG, readable_config
+from promptkit.agents.codex.prompt.form import Form, FormMessage, FormPart, SlotName
 from promptkit.agents.codex.prompt.slots import Slots, filled, worded, workspace_skills, workspace_slots
 from promptkit.agents.codex.prompt.workspace import Scope, Skill
+from promptkit.agents.codex.rebuild.truncation import BYTES_PER_TOKEN
 from promptkit.records.errors import InputError, StrPath
 from promptkit.records.text import Text
-from promptkit.records.values import JsonObject
+from promptkit.records.values import JsonObject, as_object
 
 ENVIRONMENT = "environments.environment_context"
 
@@ -33,19 +35,24 @@ class WorkspacePrompt:
         self._home = None if codex_home is None else Path(codex_home).expanduser().resolve()
         with _reading():
             self._slots = workspace_slots(form, self._workspace, self._home) | machine
+        if self._home and as_object(readable_config(self._home / CONFIG).get("plugins")):
+            _logger.warning("promptkit: the plugins in %s are left out, unlike in Codex", self._home)
+        limit = form.later.skill_list_tokens
+        listed = sum(len(str(self._slots[name]).encode()) for name in _skill_lists(form))
+        if limit and listed > limit * BYTES_PER_TOKEN:
+            _logger.warning("promptkit: Codex would shorten this list of skills to %d tokens", limit)
 
-    def context(self, messages: Sequence[FormMessage], agents: Sequence[Text] = ()) -> list[JsonObject]:
-        """These messages with their slots filled. The environment lists `agents`, a line for each."""
+    def context_message(self, form: FormMessage, agents: Sequence[Text] = ()) -> JsonObject:
+        """A message with its slots filled, which may leave it empty. The environment lists the `agents`."""
         slots: Slots = {**self._slots, "agents": sum(agents, Text())}
         listing = self.form.find("an environment with agents") if agents else None
-
-        def text(part: FormPart) -> Text:
-            if listing and part.label == ENVIRONMENT:
-                part = listing.model_copy(update={"label": ENVIRONMENT})
-            return filled(self.form, part, slots)
-
-        made = (message(one.role, *map(text, one.parts)) for one in messages)
-        return [one for one in made if one["content"]]
+        parts = (
+            FormPart(label=ENVIRONMENT, pieces=listing.pieces)
+            if listing and part.label == ENVIRONMENT
+            else part
+            for part in form.parts
+        )
+        return message(form.role, *(filled(self.form, part, slots) for part in parts))
 
     def invoked_skills(self, said: str) -> list[JsonObject]:
         """A message for each skill that is named as `[$name](path)`, or as `$name` if no other has it."""
@@ -86,6 +93,10 @@ def message(role: str, *texts: Text) -> JsonObject:
 
 def text_parts(*texts: Text) -> list[JsonObject]:
     return [{"type": "input_text", "text": text} for text in texts if text]
+
+
+def _skill_lists(form: Form) -> set[SlotName]:
+    return {name for part in form.parts() for name in part.slots() if name in ("skills", "skill_names")}
 
 
 def _file_of(skill: Skill) -> Path:

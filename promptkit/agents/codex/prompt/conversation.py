@@ -28,10 +28,12 @@ _MODEL = Origin(kind="model")
 
 
 @dataclass(frozen=True, slots=True)
-class _Entry:
+class _ContextEntry:
     item: JsonObject
     is_request: bool = False
     """Whether a user or a parent asked for something in it. Only these outlive a compaction."""
+    labels: tuple[str, ...] = ()
+    """Codex's names for the parts of a context message."""
 
 
 class CodexConversation:
@@ -50,10 +52,11 @@ class CodexConversation:
         self._prompt, self._form, self._thread, self._public = prompt, prompt.form, thread, public
         self._own = ChildForm(tools=self._form.tools, messages=self._form.messages)
         self._tools = self._own.tools
-        self._entries = list(map(_Entry, prompt.context(self._own.messages)))
+        self._entries = self._context(self._own)
         self._children: list[CodexConversation] = []
         self._is_child = self._lacks_context = False
         self._answered = 0
+        self._sessions = ""
 
     def request(self) -> Request:
         """The next request."""
@@ -67,20 +70,22 @@ class CodexConversation:
         if self._lacks_context:
             self._restore_context(before_last_request=not self._form.later.context_follows_summary)
         typed = Text.of(text, Origin(kind="user", label="task")) if isinstance(text, str) else text
-        self._entries += [_Entry(message("user", typed), is_request=True), *map(_Entry, skills)]
+        self._entries += [_ContextEntry(message("user", typed), is_request=True), *map(_ContextEntry, skills)]
 
     def add(self, *items: object) -> None:
         """Add a response's output, or any other items of the Responses API."""
         for item in map(_as_item, items):
             if item.get("type") == "reasoning":
                 item = self._as_codex_resends(item)
-            self._entries.append(_Entry(item, is_request=item.get("role") == "user"))
+            elif item.get("role") == "assistant" and not self._form.later.resends_annotations:
+                item = _without_annotations(item)
+            self._entries.append(_ContextEntry(item, is_request=item.get("role") == "user"))
             if item.get("role") != "user" and not as_text(item.get("type")).endswith("_output"):
                 self._answered = len(self._entries)
 
     def add_result(self, call: object, output: str | Text | list[dict[str, Any]]) -> None:
         """Answer a call with output that gets no heading, as for a tool of your own."""
-        self._entries.append(_Entry(outputs.result_item(self._form, _as_call(call), output)))
+        self._entries.append(_ContextEntry(outputs.result_item(self._form, _as_call(call), output)))
 
     def add_script_result(
         self,
@@ -152,7 +157,19 @@ class CodexConversation:
             groups.setdefault(group["name"], group | {"tools": []})["tools"].append(tool)
         answer = {"call_id": _as_item(call).get("call_id"), "status": "completed", "execution": "client"}
         found = self._with_origins(groups.values())
-        self._entries.append(_Entry({"type": "tool_search_output", **answer, "tools": list(found)}))
+        self._entries.append(_ContextEntry({"type": "tool_search_output", **answer, "tools": list(found)}))
+
+    def add_sessions(self, running: Iterable[int], exited: Iterable[int] = ()) -> None:
+        """Say which commands still run, and which have ended unpolled, after answering a response's calls.
+
+        From 0.177 Codex tells the model whenever this changes. For an earlier release nothing is added.
+        """
+        groups = {"running": sorted(running), "exited; poll to collect": sorted(exited)}
+        sessions = " | ".join(" ".join([state, *map(str, ids)]) for state, ids in groups.items() if ids)
+        if sessions != self._sessions and self._form.find("a list of sessions"):
+            self._sessions = sessions
+            if not self._lacks_context:
+                self._entries.append(_ContextEntry(message("developer", self._sessions_notice())))
 
     def is_full(self, total_tokens: int) -> bool:
         """Whether Codex would compact now, given the `total_tokens` of the last response's usage."""
@@ -190,7 +207,7 @@ class CodexConversation:
             summary = message("user", worded(self._form, "a summary", text=Text.of(written, _MODEL)))
         else:
             raise InputError("the output holds neither a compaction item nor a summary")
-        self._entries = [*(_Entry(item, is_request=True) for item in kept), _Entry(summary)]
+        self._entries = [*(_ContextEntry(item, is_request=True) for item in kept), _ContextEntry(summary)]
         self._lacks_context, self._tools = True, self._own.tools
         self.__dict__.pop("_settings", None)
 
@@ -215,10 +232,10 @@ class CodexConversation:
         if inherits:
             added = self._child_form("fork of a child" if self._is_child else "fork")
             child._tools = self._tools if added.inherits_calls else added.tools
-            child._entries = self._inherited(with_calls=added.inherits_calls)
+            child._entries = self._inherited(added)
         else:
             added, child._tools, child._entries = child._own, child._own.tools, []
-        child._entries += map(_Entry, self._prompt.context(added.messages))
+        child._entries += self._context(added)
         task = as_text(arguments.get("message"))
         if by_path:
             child._entries.append(
@@ -241,7 +258,7 @@ class CodexConversation:
         text = worded(self._form, "an answer", **child._answer_for(self))
         by_path = self._form.find("a task") is not None
         self._entries.append(
-            _Entry(_mail(child, self, text_parts(text)) if by_path else message("user", text))
+            _ContextEntry(_mail(child, self, text_parts(text)) if by_path else message("user", text))
         )
 
     @cached_property
@@ -276,14 +293,29 @@ class CodexConversation:
             kept["content"] = content
         return kept | {"encrypted_content": reasoning.get("encrypted_content")}
 
+    def _context(self, form: ChildForm, agents: Sequence[Text] = ()) -> list[_ContextEntry]:
+        entries = (
+            _ContextEntry(
+                self._prompt.context_message(one, agents), labels=tuple(part.label for part in one.parts)
+            )
+            for one in form.messages
+        )
+        return [entry for entry in entries if entry.item["content"]]
+
+    def _sessions_notice(self) -> Text:
+        return worded(self._form, "a list of sessions", text=self._sessions or "none")
+
     def _restore_context(self, *, before_last_request: bool) -> None:
         agents = [
             worded(self._form, "an agent's line", agent=one.name, nickname=one.nickname)
             for one in sorted(self._children, key=lambda child: child.name)
         ]
+        context = self._context(self._own, agents)
+        if self._sessions:
+            context[0].item["content"][:0] = text_parts(self._sessions_notice())
         asked = [place for place, entry in enumerate(self._entries) if entry.is_request]
         place = (asked[-1] if asked else 0) if before_last_request else len(self._entries)
-        self._entries[place:place] = map(_Entry, self._prompt.context(self._own.messages, agents))
+        self._entries[place:place] = context
         self._lacks_context, self._answered = False, len(self._entries)
 
     def _child_form(self, kind: str) -> ChildForm:
@@ -291,24 +323,27 @@ class CodexConversation:
             raise self._form.lacks(f"first request of a child ({kind})")
         return self._form.later.children[kind]
 
-    def _inherited(self, *, with_calls: bool) -> list[_Entry]:
-        if not with_calls:
-            return [entry for entry in self._entries if _is_said(entry.item)]
+    def _inherited(self, child: ChildForm) -> list[_ContextEntry]:
+        kept = [entry for entry in self._entries if set(entry.labels).isdisjoint(child.dropped_labels)]
+        if not child.inherits_calls:
+            return [entry for entry in kept if _is_said(entry.item)]
         answered = {entry.item.get("call_id") for entry in self._entries if "output" in entry.item}
         entries = []
-        for entry in self._entries:
+        for entry in kept:
             entries.append(entry)
             if entry.item.get("type") in _CALLS and entry.item["call_id"] not in answered:
                 aborted = worded(self._form, "an unanswered call")
-                entries.append(_Entry(outputs.result_item(self._form, entry.item, aborted)))
+                entries.append(_ContextEntry(outputs.result_item(self._form, entry.item, aborted)))
         return entries
 
-    def _task_for(self, child: "CodexConversation", task: str, *, is_plain: bool) -> _Entry:
+    def _task_for(self, child: "CodexConversation", task: str, *, is_plain: bool) -> _ContextEntry:
         text = Text.of(task if is_plain else "", _MODEL)
         content = text_parts(worded(self._form, "a task", agent=child.name, parent=self.name, text=text))
         if not is_plain:
             content.append({"type": "encrypted_content", "encrypted_content": task})
-        return _Entry(_mail(self, child, content), is_request=outputs.tokens_in(task) <= _LONGEST_KEPT_TASK)
+        return _ContextEntry(
+            _mail(self, child, content), is_request=outputs.tokens_in(task) <= _LONGEST_KEPT_TASK
+        )
 
     def _answer_for(self, parent: "CodexConversation") -> dict[str, str | Text]:
         answer = _last_answer([entry.item for entry in self._entries])
@@ -329,6 +364,13 @@ def _as_call(given: object) -> JsonObject:
     if call.get("type") not in _CALLS or not call.get("call_id"):
         raise InputError(f"expected a function call or a custom tool call, not {call.get('type')!r}")
     return call
+
+
+def _without_annotations(reply: JsonObject) -> JsonObject:
+    if not isinstance(parts := reply.get("content"), list):
+        return reply
+    bare = [{key: part[key] for key in part if key not in ("annotations", "logprobs")} for part in parts]
+    return reply | {"content": bare}
 
 
 def _mail(author: CodexConversation, recipient: CodexConversation, content: list[JsonObject]) -> JsonObject:

@@ -83,6 +83,8 @@ class ChildForm(Record):
     messages: tuple[FormMessage, ...]
     """Its context; for a child that inherits its parent's, what is added to that."""
     inherits_calls: bool = True
+    dropped_labels: tuple[str, ...] = ()
+    """Those of its parent's context messages that it does not inherit."""
 
 
 class LocalCompaction(Record):
@@ -99,10 +101,13 @@ class Later(Record):
     """What Codex writes around tool output, skills, summaries and messages between agents."""
     has_instructions_field: bool = False
     """Whether the instructions go in that field of the body, as they did before they became a message."""
+    resends_annotations: bool = True
+    """Whether a reply goes back with its annotations and log probabilities."""
     output_limit: int = 10_000
     limit_in_tokens: bool = True
     image_detail: str = "high"
     compacts_at: int | None = None
+    skill_list_tokens: int | None = None
     context_follows_summary: bool = False
     local_compaction: LocalCompaction | None = None
     children: dict[str, ChildForm] = Field(default_factory=dict)

@@ -36,10 +36,12 @@ _LINE = "promptkit\n"
 _LINES, _MANY_LINES = 7_000, 200_000
 _REST = r"(?s:promptkit\n.*)"
 _TENTHS, _SECONDS = r"\d+\.\d(?!\d)", r"\d+\.\d{4}"
-_FULL_SHARE = 0.9
+_FULL_SHARE, _SKILLS_SHARE = 0.9, 0.02  # of the context window
+PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 _MCP_RESULTS = {
     "plain": {"content": [{"type": "text", "text": "promptkit"}]},
     "structured": {"content": [], "structuredContent": {"promptkit": 1}},
+    "image": {"content": [{"type": "image", "data": PIXEL, "mimeType": "image/png"}]},
 }
 _CHILDREN = (("fresh", "fresh", ""), ("fork", "fork", "root"), ("fork of a child", "deeper", "fresh"))
 """Each kind of child, its role, and the role that it inherits from."""
@@ -71,7 +73,7 @@ def pin_later(binary: Path, form: Form, setting: ToolSetting, model: JsonObject)
         output_limit=policy.get("limit") or 10_000,
         limit_in_tokens=policy.get("mode") == "tokens",
         compacts_at=min(filter(None, sizes), default=None),
-        image_detail="original" if model.get("supports_image_detail_original") else "high",
+        skill_list_tokens=window and int(window * _SKILLS_SHARE),
         mcp_servers=tuple(servers),
         **learner.fields,
     )
@@ -97,11 +99,12 @@ class _Learner:
             "throw 'promptkit'",
             f"text({compact(_LINE).decode()}.repeat({_LINES}))",
             f"text((await tools.exec_command({compact(big).decode()})).output)",
+            "await tools.exec_command({cmd: 'sleep 20', yield_time_ms: 250, login: false})",
             "yield_control(); await new Promise(done => setTimeout(done, 500))",
         )
         calls = [custom_call("exec", source) for source in sources]
         body = yield calls
-        done, failed, long, longest, running = (output_of(call, body) for call in calls)
+        done, failed, long, longest, _, running = (output_of(call, body) for call in calls)
         self._learn("a script", done[0], tenths_of_seconds=_TENTHS)
         self._learn("a failed script", failed[0], tenths_of_seconds=_TENTHS)
         self._learn("a script's error", failed[-1], text="promptkit")
@@ -119,7 +122,11 @@ class _Learner:
         calls += [function_call(name, {}, "mcp__stub") for name in _MCP_RESULTS]
         calls.append(custom_call("apply_patch", "*** Begin Patch\n*** Add File: a\n+a\n*** End Patch"))
         body = yield calls
-        done, running, long, longest, plain, structured, patch = (output_of(call, body)[0] for call in calls)
+        done, running, long, longest, plain, structured, _, patch = (
+            output_of(call, body)[0] for call in calls
+        )
+        parts = (part for item in body["input"] for part in as_objects(item.get("output")))
+        self.fields["image_detail"] = next((part["detail"] for part in parts if "detail" in part), "high")
         heading = {"chunk": r"(?<=Chunk ID: )\w+", "seconds": _SECONDS, "tokens": r"(?<=count: )\d+"}
         self._learn("a command", done, **heading, exit_code="73", text=r"(?s:(?<=Output:\n).*)")
         self._learn(
@@ -149,6 +156,8 @@ class _Learner:
     def from_agents(self, run: Rehearsal) -> None:
         root, after = run.requests["root"], run.requests["after"][0]["input"]
         self.fields["has_instructions_field"] = "instructions" in root[0]
+        replies = [item for item in root[-1]["input"] if item.get("role") == "assistant"]
+        self.fields["resends_annotations"] = any("annotations" in item["content"][0] for item in replies)
         file = re.escape(str(run.skill_file))
         skill = message_text(root[0]["input"][-1])
         self._learn("a skill", skill, path=file, name=SKILL, text=re.escape(SKILL_TEXT))
@@ -166,10 +175,16 @@ class _Learner:
     def from_summary(self, run: Rehearsal) -> None:
         asking, after = run.requests["root"][-1], run.requests["after"][0]
         summary = next((text for text in map(message_text, after["input"]) if ANSWER in text), "")
+        notices = (
+            text for text in map(message_text, asking["input"]) if text.startswith("<command_sessions>")
+        )
+        self._learn("a list of sessions", next(notices, ""), text=r"running \d+")
         if self._learn("a summary", summary, text=ANSWER):
             self._learn("a request for a summary", message_text(asking["input"][-1]))
             usual = parameters_of(after)
             changed = {key: value for key, value in parameters_of(asking).items() if usual.get(key) != value}
+            if "instructions" in asking and asking.get("tools") == []:  # that framing would leave it out
+                changed["tools"] = []
             has_tools = bool(declared_tools(asking))
             self.fields["local_compaction"] = LocalCompaction(parameters=changed, has_tools=has_tools)
 
@@ -185,10 +200,13 @@ class _Learner:
                 )
             inherited_ids = {item.get("id") for item in inherited}
             own = [item for item in items[:-1] if _is_context(item) and item.get("id") not in inherited_ids]
+            kept_ids = {item.get("id") for item in items}
+            dropped = [item for item in inherited if _is_context(item) and item.get("id") not in kept_ids]
             child = ChildForm(
                 tools=tuple(declared_tools(first)),
                 messages=tuple(form_message(item, run.workspace) for item in own),
                 inherits_calls=not parent or any("call_id" in item for item in items),
+                dropped_labels=tuple(label for item in dropped for label in labels_of(item)),
             )
             yield kind, child
 
