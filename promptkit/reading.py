@@ -1,8 +1,10 @@
 """Open a file or folder as threads, whichever agents wrote it."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 
 from promptkit.agents.discovery import Found, accepted_histories, find, histories, homes
@@ -11,7 +13,7 @@ from promptkit.files.formats import CAPTURES, PROTOCOLS, Format
 from promptkit.files.streams import read_start, read_whole
 from promptkit.records.errors import InputError, Problems, StrPath
 from promptkit.records.sources import Sources
-from promptkit.records.thread import Thread
+from promptkit.records.thread import Thread, namesake_id, renamed
 from promptkit.wording.phrases import some
 
 _HEADER_BYTES = 4096
@@ -50,6 +52,7 @@ def read(path: StrPath | None = None, sources: Sources | None = None) -> History
 def open_found(found: Found, sources: Sources, problems: Problems) -> History:
     """Open each thread once, from its best account: history, else a protocol log, else a capture."""
     saved = open_files(found, histories(), sources, problems)
+    _tell_namesakes_apart([thread for thread in saved if thread.basis == "history"])
     # A proxy's journal may hold an agent's thread too, and the agent's own account wins.
     saved.sort(key=lambda thread: thread.basis == "history")
     threads = {thread.info.id: thread for thread in saved}
@@ -65,6 +68,21 @@ def open_found(found: Found, sources: Sources, problems: Problems) -> History:
         raise no_history(found)
     opened.sort(key=lambda thread: thread.info.started.timestamp() if thread.info.started else 0)
     return History(tuple(opened), problems, found.roots[0] if len(found.roots) == 1 else None)
+
+
+def _tell_namesakes_apart(threads: list[Thread]) -> None:
+    """Each format keeps its own ids apart, but a runtime may choose one that an agent's thread has too."""
+    uses = Counter[str]()
+    for _, group in groupby(sorted(threads, key=_format_of), _format_of):
+        own = list(group)
+        uses.update({thread.info.id for thread in own})
+        ids = {thread.info.id: namesake_id(thread.info.id, uses[thread.info.id]) for thread in own}
+        for thread in own:
+            thread.info = renamed(thread.info, ids)
+
+
+def _format_of(thread: Thread) -> str:
+    return thread.info.format
 
 
 def open_files(found: Found, formats: frozenset[str], sources: Sources, problems: Problems) -> list[Thread]:

@@ -46,6 +46,17 @@ def unused_id(name: str, taken: Container[str]) -> str:
     return id
 
 
+def namesake_id(id: str, number: int) -> str:
+    """The id of the first, second or later thread of that id among separate histories."""
+    return id if number == 1 else f"{id}@{number}"
+
+
+def renamed(info: ThreadInfo, ids: Mapping[str, str]) -> ThreadInfo:
+    """With new ids, by old ones, for the thread and its parent."""
+    id, parent = ids.get(info.id, info.id), ids.get(info.parent or "", info.parent)
+    return info if (id, parent) == (info.id, info.parent) else replace(info, id=id, parent=parent)
+
+
 class Thread(ABC):
     """One conversation with a model. Opening is cheap; files are read as questions are asked."""
 

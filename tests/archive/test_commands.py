@@ -239,6 +239,7 @@ def test_two_histories_with_one_id_are_both_listed_counted_and_found(tmp_path):
         assert {hit.thread for hit in pk.search("Hi.", tmp_path).hits} == {"s1", "s1@2"}
     opened = {listed.id: listed.open().info.format for listed in pk.list_threads(tmp_path).threads}
     assert opened == {"s1": "claude", "s1@2": "journal"}
+    assert {thread.info.id: thread.info.format for thread in pk.read(tmp_path).threads} == opened
     assert [used.info.id for used in open_catalog(tmp_path, Problems()).usages(["s1@2"])] == ["s1@2"]
 
 

@@ -5,7 +5,7 @@ A repeated command checks each file's stamp and reads one cached value. It impor
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,7 +24,7 @@ from promptkit.files.formats import CAPTURES, PROTOCOLS
 from promptkit.reading import no_history, open_found
 from promptkit.records.errors import InputError, Problem, Problems, StrPath
 from promptkit.records.sources import Sources
-from promptkit.records.thread import Thread, ThreadInfo
+from promptkit.records.thread import Thread, namesake_id, renamed
 
 if TYPE_CHECKING:
     from promptkit.prices.costs import Prices
@@ -108,7 +108,7 @@ class Catalog:
         with closing(Store(cache_file(self.roots))) as store:
             for family, members in wanted.items():
                 for used in usages_of(load_surveys(store.get_each(family.stamps)), Problems()):
-                    used.info = _as_listed(used.info, family)
+                    used.info = renamed(used.info, family.renamed)
                     if used.info.id in members:
                         yield used
 
@@ -189,18 +189,8 @@ def open_families(families: list[Family], sources: Sources, problems: Problems) 
     """Their threads, by the ids under which the first family's are listed."""
     threads = open_found(_found([Path(families[0].key)], families), sources, problems).threads
     for thread in threads:
-        thread.info = _as_listed(thread.info, families[0])
+        thread.info = renamed(thread.info, families[0].renamed)
     return {thread.info.id: thread for thread in threads}
-
-
-def _as_listed(info: ThreadInfo, family: Family) -> ThreadInfo:
-    if not family.renamed:
-        return info
-    return replace(
-        info,
-        id=family.renamed.get(info.id, info.id),
-        parent=family.renamed.get(info.parent or "", info.parent),
-    )
 
 
 def _stamps(roots: list[Path], problems: Problems) -> dict[str, Stamp]:
@@ -244,7 +234,7 @@ def _tell_namesakes_apart(families: list[Family]) -> None:
                 continue
             earlier.append(thread)
             if len(earlier) > 1:
-                family.renamed[thread.id] = f"{thread.id}@{len(earlier)}"
+                family.renamed[thread.id] = namesake_id(thread.id, len(earlier))
         for thread in (family.threads or ()) if family.renamed else ():
             thread.id = family.renamed.get(thread.id, thread.id)
             thread.parent = family.renamed.get(thread.parent or "", thread.parent)
