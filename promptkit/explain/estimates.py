@@ -64,7 +64,7 @@ def _samples(last: RequestOutline, this: RequestOutline) -> Iterator[tuple[Role,
     before, usage = reported(last.request), reported(this.request)
     if last.request.partial or not (before and usage and last.shared is this.shared):
         return
-    added = defaultdict[Role, int](int)
+    added: dict[Role, int] = defaultdict(int)
     for piece in this.shared[last.length : this.length]:
         added["unsaved" if piece.most_unseen else piece.role] += piece.text_bytes or 1
     if not (added["unsaved"] or added["input"]):

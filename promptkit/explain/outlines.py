@@ -157,11 +157,13 @@ def _completed(piece: Piece, found: list[Credit]) -> tuple[Credit, ...]:
     """One credit for each origin of a piece, with its untraced text and what has no text."""
     if not found:
         return (_by_role(piece, 1),)
-    if piece.role in ("call", "reasoning"):
+    is_whole = len(found) == 1 and found[0].characters >= piece.characters and not piece.most_unseen
+    if is_whole or piece.role in ("call", "reasoning"):
         return (_labelled(found[0], piece),)
-    lengths = defaultdict[tuple[OriginKind, str, str], int](int)
+    lengths: dict[tuple[OriginKind, str, str], int] = {}
     for credit in found:
-        lengths[credit.kind, credit.label, credit.source] += credit.characters
+        origin = credit.kind, credit.label, credit.source
+        lengths[origin] = lengths.get(origin, 0) + credit.characters
     credits = [_labelled(Credit(*origin, length), piece) for origin, length in lengths.items()]
     if (untraced := piece.characters - sum(lengths.values())) > 0:
         credits.append(Credit("unknown", "", "", untraced))
