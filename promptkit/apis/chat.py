@@ -24,7 +24,7 @@ class Chat(ModelApi):
         return [as_object(choice.get("message")) for choice in as_objects(list(output))]
 
     def reply_stream(self) -> ReplyStream:
-        return _Stream(self)
+        return _ChatStream(self)
 
     def usage(self, reported: JsonObject) -> Usage:
         return openai_usage(reported)
@@ -82,7 +82,7 @@ class Chat(ModelApi):
             yield chunk | {"choices": [], "usage": response["usage"]}
 
 
-class _Stream(ReplyStream):
+class _ChatStream(ReplyStream):
     def __init__(self, api: ModelApi) -> None:
         super().__init__(api)
         self._fields: JsonObject = {}

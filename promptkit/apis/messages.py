@@ -45,7 +45,7 @@ class Messages(ModelApi):
         return [{"role": "assistant", "content": list(output)}] if output else []
 
     def reply_stream(self) -> ReplyStream:
-        return _Stream(self)
+        return _MessagesStream(self)
 
     def usage(self, reported: JsonObject) -> Usage:
         return anthropic_usage(reported)
@@ -132,7 +132,7 @@ def _bedrock_address(url: str) -> Address | None:
     )
 
 
-class _Stream(ReplyStream):
+class _MessagesStream(ReplyStream):
     def __init__(self, api: ModelApi) -> None:
         super().__init__(api)
         self._message: JsonObject = {}

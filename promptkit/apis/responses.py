@@ -60,7 +60,7 @@ class Responses(ModelApi):
         return as_objects(list(output))
 
     def reply_stream(self) -> ReplyStream:
-        return _Stream(self)
+        return _ResponsesStream(self)
 
     def usage(self, reported: JsonObject) -> Usage:
         return openai_usage(reported)
@@ -148,7 +148,7 @@ def _part_events(part: JsonObject, part_name: str, text_name: str, place: JsonOb
     yield {"type": f"response.{part_name}.done", **place, "part": part}
 
 
-class _Stream(ReplyStream):
+class _ResponsesStream(ReplyStream):
     def __init__(self, api: ModelApi) -> None:
         super().__init__(api)
         self._named: JsonObject = {}

@@ -31,7 +31,7 @@ _AFTER_FIELD = re.compile(r'[ \t\r\n]*(?:,[ \t\r\n]*(?=")|(?P<end>\}[ \t\r\n]*\Z
 _decode = json.JSONDecoder().raw_decode
 
 
-class _Part(NamedTuple):
+class _BodyPart(NamedTuple):
     """A field's value or an item, with its credentials masked."""
 
     text: str
@@ -69,8 +69,8 @@ class _Items:
 class SharedBody(SentBody):
     """A parsed body that can still give its exact text."""
 
-    pieces: list[str | _Part | _Items]
-    fields: dict[str, _Part | _Items]
+    pieces: list[str | _BodyPart | _Items]
+    fields: dict[str, _BodyPart | _Items]
 
     def text(self) -> str:
         return "".join(piece if isinstance(piece, str) else piece.text for piece in self.pieces)
@@ -84,9 +84,9 @@ class BodyParser:
 
     def __init__(self, masker: Masker) -> None:
         self._masker = masker
-        self._parts: dict[tuple[str, bool, str], _Part] = {}
+        self._parts: dict[tuple[str, bool, str], _BodyPart] = {}
         """By the field that holds each, whether it is an item, and its text as it was sent."""
-        self._latest: dict[str, tuple[str, _Part]] = {}
+        self._latest: dict[str, tuple[str, _BodyPart]] = {}
         """What each field held last, with its text as it was sent."""
         self._recent: deque[tuple[str, _Conversation]] = deque(maxlen=_CONVERSATIONS)
         """Each with the text of its items as they were sent."""
@@ -117,7 +117,7 @@ class BodyParser:
             if after["end"]:
                 return body
 
-    def _field(self, name: str, text: str, start: int) -> tuple[_Part, int]:
+    def _field(self, name: str, text: str, start: int) -> tuple[_BodyPart, int]:
         sent, part = self._latest.get(name, ("", None))
         is_closed = sent.endswith(('"', "]", "}"))  # a number may go on
         if not (part and is_closed and text.startswith(sent, start)):
@@ -151,7 +151,7 @@ class BodyParser:
         count = len(conversation.values)
         return _Items(conversation, count, texts[2 * settled :], values[settled:]), starts[-1]
 
-    def _part(self, name: str, text: str, value: Json, *, is_item: bool) -> _Part:
+    def _part(self, name: str, text: str, value: Json, *, is_item: bool) -> _BodyPart:
         key = name, is_item, text
         if key not in self._parts:
             # The masker goes by the names around a value.
@@ -161,7 +161,7 @@ class BodyParser:
                 before = f"{{{compact(name).decode()}:{before}"
                 text = self._masker.traffic_text(before + text + after)[len(before) : -len(after)]
                 value = loads(text)
-            self._parts[key] = _Part(text, value)
+            self._parts[key] = _BodyPart(text, value)
         return self._parts[key]
 
 

@@ -11,7 +11,6 @@ from urllib.parse import urlsplit
 from promptkit.agents.agent import Sender
 from promptkit.agents.registry import agents
 from promptkit.apis.model_api import CUT_SHORT, Address, Reply
-from promptkit.apis.outline import Outline
 from promptkit.apis.parts import items_of
 from promptkit.apis.registry import address_of
 from promptkit.records.rebuilt import Api
@@ -77,7 +76,7 @@ def sender_of(exchange: Exchange, body: JsonObject) -> Sender:
     """Who sent a request, and why. The API tells some purposes, and each agent knows its own requests."""
     if exchange.request:  # the runtime has said so itself
         return Sender(thread=exchange.thread, purpose=exchange.purpose)
-    senders = (agent.sender(exchange.api, exchange.headers, Outline(body)) for agent in agents().values())
+    senders = (agent.sender(exchange.api, exchange.headers, body) for agent in agents().values())
     sender, address = next(filter(None, senders), Sender()), address_of(exchange.url)
     if exchange.thread:
         sender = Sender(thread=exchange.thread, parent=exchange.parent)

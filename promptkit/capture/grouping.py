@@ -35,7 +35,7 @@ class _Asked:
     failed: bool
 
 
-class _Read:
+class _ConversationSigns:
     """The parts of a request that tell its conversation."""
 
     def __init__(self, wire: Wire) -> None:
@@ -84,14 +84,14 @@ class Grouping:
 
     def continued_by(self, wire: Wire) -> str | None:
         """The thread that a request continues, if any."""
-        earlier = self._continued(wire, _Read(wire))
+        earlier = self._continued(wire, _ConversationSigns(wire))
         return earlier.thread if earlier else None
 
     def thread_of(self, wire: Wire) -> str:
         """That thread or a new one. The request and its reply are remembered."""
-        read = _Read(wire)
-        items, instructions, start = read.items, read.instructions, read.start
-        earlier = self._continued(wire, read)
+        signs = _ConversationSigns(wire)
+        items, instructions, start = signs.items, signs.instructions, signs.start
+        earlier = self._continued(wire, signs)
         if earlier and self._splits_branches and earlier is not self._latest[earlier.thread]:
             earlier = None
         retried = self._failed.pop(hash(wire.text), None) if self._failed else None
@@ -101,7 +101,7 @@ class Grouping:
         last = next(map(entry_key, _backwards(wire, items)), None)
         asked = _Asked(thread, start, instructions, last, len(items), failed=not wire.output)
         self._by_start[start] = self._latest[thread] = asked
-        for handle in filter(None, (read.conversation, wire.response_id)):
+        for handle in filter(None, (signs.conversation, wire.response_id)):
             self._by_handle[handle] = asked
         for entry in _backwards(wire, output_items(wire.api, wire.output)):
             if key := _reply_key(entry):
@@ -116,27 +116,27 @@ class Grouping:
         self._ids.add(id)
         return id
 
-    def _continued(self, wire: Wire, read: _Read) -> _Asked | None:
-        earlier = self._by_handle.get(read.conversation or read.previous)
-        if earlier or read.conversation:
+    def _continued(self, wire: Wire, signs: _ConversationSigns) -> _Asked | None:
+        earlier = self._by_handle.get(signs.conversation or signs.previous)
+        if earlier or signs.conversation:
             return earlier
-        return self._answered_in(wire, read) or self._extended(read.start, len(read.items))
+        return self._answered_in(wire, signs) or self._extended(signs.start, len(signs.items))
 
-    def _answered_in(self, wire: Wire, read: _Read) -> _Asked | None:
+    def _answered_in(self, wire: Wire, signs: _ConversationSigns) -> _Asked | None:
         """The request that got the latest reply that this one carries."""
-        for place in reversed(range(len(read.items))):
-            for entry in _backwards(wire, read.items[place : place + 1]):
+        for place in reversed(range(len(signs.items))):
+            for entry in _backwards(wire, signs.items[place : place + 1]):
                 candidates = self._by_reply.get(_reply_key(entry), [])
                 if candidates and place and entry.kind == "assistant" and len(entry.text) < _UNMISTAKABLE:
-                    before = read.items[max(0, place - _ITEMS_BEFORE_REPLY) : place]
+                    before = signs.items[max(0, place - _ITEMS_BEFORE_REPLY) : place]
                     carried = set(map(entry_key, _backwards(wire, before)))
                     candidates = [asked for asked in candidates if asked.last in carried]
                 if candidates:  # of equals, the latest
                     return max(
                         reversed(candidates),
                         key=lambda asked: (
-                            asked.start == read.start,
-                            asked.instructions == read.instructions,
+                            asked.start == signs.start,
+                            asked.instructions == signs.instructions,
                         ),
                     )
         return None

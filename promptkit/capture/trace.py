@@ -23,7 +23,7 @@ _STARTS = ("inference_started", "compaction_request_started")
 _ENDS = ("inference_completed", "inference_failed", "inference_cancelled", "compaction_request_completed")
 
 
-class _Event(msgspec.Struct):
+class _TraceEvent(msgspec.Struct):
     type: str
     thread_id: str | None = None
     inference_call_id: str | None = None
@@ -41,8 +41,8 @@ class _Event(msgspec.Struct):
         return self.compaction_request_id or self.inference_call_id
 
 
-class _Line(msgspec.Struct):
-    payload: _Event
+class _TraceLine(msgspec.Struct):
+    payload: _TraceEvent
     thread_id: str | None = None
     wall_time_unix_ms: Any = None
 
@@ -50,7 +50,7 @@ class _Line(msgspec.Struct):
 def read_exchanges(path: Path, problems: Problems) -> Iterator[Exchange]:
     damage = Damage(problems)
     with open_decoded(path, damage) as stream:
-        lines = [(number, line) for number, _, _, line in scan(stream, path, damage, _Line)]
+        lines = [(number, line) for number, _, _, line in scan(stream, path, damage, _TraceLine)]
     ends = {line.payload.call: line.payload for _, line in lines if line.payload.type in _ENDS}
     started = {line.payload.call for _, line in lines if line.payload.type in _STARTS}
     with Payloads(path.parent, problems) as payloads:
@@ -71,7 +71,7 @@ def read_exchanges(path: Path, problems: Problems) -> Iterator[Exchange]:
 
 
 def _fill(
-    exchange: Exchange, event: _Event, end: _Event | None, payloads: Payloads, problems: Problems
+    exchange: Exchange, event: _TraceEvent, end: _TraceEvent | None, payloads: Payloads, problems: Problems
 ) -> None:
     if event.type.startswith("compaction"):
         # Its payload has the items before framing, and settings that were never sent.
@@ -101,7 +101,7 @@ def _warmed(payloads: Payloads, reference: Json, delta: str) -> tuple[Json, ...]
     return tuple(whole[: len(whole) - len(added)])
 
 
-def _reply(payloads: Payloads, end: _Event | None) -> Reply:
+def _reply(payloads: Payloads, end: _TraceEvent | None) -> Reply:
     if end is None:
         return Reply(error=CUT_SHORT)
     reference = end.response_payload or end.partial_response_payload

@@ -10,7 +10,7 @@ import click
 
 from promptkit.cli.figures import decimal_json
 from promptkit.cli.output import say, styled
-from promptkit.compare.wording import Line
+from promptkit.compare.wording import StyledLine
 from promptkit.records.values import Json
 
 full_option = click.option("--full", is_flag=True, help="Show every difference whole, however long.")
@@ -25,7 +25,7 @@ _STYLES: dict[str, dict[str, Any]] = {
 }
 
 
-def print_lines(lines: Iterable[Line]) -> None:
+def print_lines(lines: Iterable[StyledLine]) -> None:
     for line in lines:
         say("".join(styled(text, **_STYLES.get(tone, {})) for tone, text in line if text))
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from promptkit.apis.parts import ITEM_FIELDS, place_in, same
 from promptkit.compare.alignment import align, fingerprint
-from promptkit.compare.rules import ABSENT, RULES, SAFEGUARDS, SERVER_OUTPUTS, Rule, Sides
+from promptkit.compare.rules import ABSENT, RULES, SAFEGUARDS, SERVER_OUTPUTS, BothValues, Rule
 from promptkit.records.errors import InputError, StrPath
 from promptkit.records.pointers import join
 from promptkit.records.rebuilt import Api
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 ChangeKind = Literal["changed", "added", "removed", "moved"]
 TOO_DEEP = "it is nested too deeply to compare"
 
-Settle = Callable[[int | None, int | None], Sides | None]
+Settle = Callable[[int | None, int | None], BothValues | None]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -90,7 +90,7 @@ class Comparison:
             return
         held = self.held if name in SERVER_OUTPUTS.fields else (0, 0)
 
-        def settle(left: int | None, right: int | None) -> Sides | None:
+        def settle(left: int | None, right: int | None) -> BothValues | None:
             ours, theirs = ABSENT if left is None else first[left], ABSENT if right is None else second[right]
             holding = [rule for rule in rules if not (rule.first_only and (left or right))]
             if left is not None and right is not None and (left < held[0] or right < held[1]):
@@ -101,7 +101,7 @@ class Comparison:
 
     def _settle(
         self, first: Json, second: Json, rules: Sequence[Rule], item: int | None = None
-    ) -> Sides | None:
+    ) -> BothValues | None:
         """The two sides after the rules, or None if those make them equal."""
         if same(first, second):
             return None
@@ -182,7 +182,7 @@ def _value_changes(first: Json, second: Json, at: str, new_at: str) -> Iterator[
             yield from _value_changes(ours, theirs, at + pointer, new_at + pointer)
     elif _are(list, first, second):
 
-        def settle(left: int | None, right: int | None) -> Sides | None:
+        def settle(left: int | None, right: int | None) -> BothValues | None:
             sides = ABSENT if left is None else first[left], ABSENT if right is None else second[right]
             return None if same(*sides) else sides
 

@@ -24,7 +24,7 @@ class Absent(Enum):
 
 
 ABSENT = Absent.ABSENT
-Sides = tuple[Json, Json]
+BothValues = tuple[Json, Json]
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +32,7 @@ class Rule:
     name: str
     fields: Collection[str]
     """The fields of the body that it looks at."""
-    apply: Callable[[Json, Json], Sides]
+    apply: Callable[[Json, Json], BothValues]
     api: Api | None = None
     """The only API that it holds for, if there is one."""
     first_only: bool = False
@@ -48,11 +48,11 @@ _OUTPUT_BOOKKEEPING = {LABELS: dict, "id": str, "status": str}
 _PART_BOOKKEEPING = {"annotations": list, "logprobs": list}
 
 
-def _on_each_side(change: Callable[[Json], Json]) -> Callable[[Json, Json], Sides]:
+def _on_each_side(change: Callable[[Json], Json]) -> Callable[[Json, Json], BothValues]:
     return lambda first, second: (change(first), change(second))
 
 
-def _ignoring(fits: Callable[[Json], bool]) -> Callable[[Json, Json], Sides]:
+def _ignoring(fits: Callable[[Json], bool]) -> Callable[[Json, Json], BothValues]:
     return _on_each_side(lambda value: ABSENT if fits(value) else value)
 
 
@@ -90,14 +90,14 @@ def _without_cache_markers(part: Json) -> Json:
     return plain
 
 
-def _in_one_form(first: Json, second: Json) -> Sides:
+def _in_one_form(first: Json, second: Json) -> BothValues:
     """Where one side has a string and the other has blocks, both get blocks."""
     if {type(first), type(second)} == {str, list}:
         return as_blocks(first), as_blocks(second)
     return first, second
 
 
-def _content_in_one_form(first: Json, second: Json) -> Sides:
+def _content_in_one_form(first: Json, second: Json) -> BothValues:
     if "content" not in as_object(first) or "content" not in as_object(second):
         return first, second
     ours, theirs = _in_one_form(first["content"], second["content"])
@@ -106,7 +106,7 @@ def _content_in_one_form(first: Json, second: Json) -> Sides:
     return {**first, "content": ours}, {**second, "content": theirs}
 
 
-def _outputs_by_content(first: Json, second: Json) -> Sides:
+def _outputs_by_content(first: Json, second: Json) -> BothValues:
     if not (_is_output(first) and _is_output(second)):
         return first, second
     ours, theirs = _without_one_sided(_OUTPUT_BOOKKEEPING, first, second)
@@ -122,7 +122,7 @@ def _is_output(item: Json) -> bool:
     return as_object(item).get("role") == "assistant" or kind.endswith(("reasoning", "compaction", "_call"))
 
 
-def _without_one_sided(bookkeeping: Mapping[str, type], first: Json, second: Json) -> Sides:
+def _without_one_sided(bookkeeping: Mapping[str, type], first: Json, second: Json) -> BothValues:
     """Both objects without their empty and default fields, and without the bookkeeping that only one has."""
     if not (isinstance(first, dict) and isinstance(second, dict)):
         return first, second
@@ -139,7 +139,7 @@ def _without_one_sided(bookkeeping: Mapping[str, type], first: Json, second: Jso
     return kept(first, second), kept(second, first)
 
 
-def _pairwise(apply: Callable[[Json, Json], Sides], first: list[Json], second: list[Json]) -> Sides:
+def _pairwise(apply: Callable[[Json, Json], BothValues], first: list[Json], second: list[Json]) -> BothValues:
     pairs = [apply(ours, theirs) for ours, theirs in zip(first, second, strict=False)]
     return (
         [ours for ours, _ in pairs] + first[len(pairs) :],
@@ -147,7 +147,7 @@ def _pairwise(apply: Callable[[Json, Json], Sides], first: list[Json], second: l
     )
 
 
-def _without_unsaved_safeguards(first: Json, second: Json) -> Sides:
+def _without_unsaved_safeguards(first: Json, second: Json) -> BothValues:
     sent = second if first is ABSENT else first if second is ABSENT else None
     fits = isinstance(sent, list) and all(
         {key: type(value) for key, value in as_object(entry).items()}

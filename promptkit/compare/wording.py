@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 from promptkit.apis.parts import label, prose_of
 from promptkit.compare.changes import Change
-from promptkit.compare.words import Piece, hunks
+from promptkit.compare.words import DiffPiece, hunks
 from promptkit.records.values import Json, compact
 from promptkit.wording.phrases import counted
 from promptkit.wording.printable import one_line, printable_name
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from promptkit.records.text import Origin
 
 Tone = Literal["same", "removed", "added", "heading", "quiet", "good", "doubtful"]
-Line = list[tuple[Tone, str]]
+StyledLine = list[tuple[Tone, str]]
 
 WHOLE_REQUEST = "(whole request)"
 
@@ -26,11 +26,11 @@ _WHITESPACE = str.maketrans({" ": "␣", "\t": "⇥", "\n": "↵", "\r": "␍"})
 _MAX_HUNKS, _MAX_PIECE, _EXCERPT = 8, 600, 160
 
 
-def plain(lines: Iterable[Line]) -> str:
+def plain(lines: Iterable[StyledLine]) -> str:
     return "\n".join("".join(printable_name(text) for _, text in line) for line in lines)
 
 
-def change_lines(change: Change, *, full: bool = False, kind: str | None = None) -> Iterator[Line]:
+def change_lines(change: Change, *, full: bool = False, kind: str | None = None) -> Iterator[StyledLine]:
     """The place of a change, its words and its origin. `full` leaves no edit out."""
     what = kind or (f"moved to {change.new_pointer}" if change.kind == "moved" else change.kind)
     place = change.new_pointer if change.kind == "added" else change.pointer
@@ -43,7 +43,7 @@ def change_lines(change: Change, *, full: bool = False, kind: str | None = None)
     elif change.kind == "moved":
         yield [("quiet", f"    {_excerpt(change.before, full)}")]
     else:
-        line: Line = [("same", "    ")]
+        line: StyledLine = [("same", "    ")]
         if change.kind != "added":
             line.append(_marked(("removed", _excerpt(change.before, full)), full))
         if change.kind != "removed":
@@ -53,11 +53,11 @@ def change_lines(change: Change, *, full: bool = False, kind: str | None = None)
         yield [("quiet", f"    origin: {_origin(change.origin)}")]
 
 
-def _text_lines(before: str, after: str, full: bool) -> Iterator[Line]:
+def _text_lines(before: str, after: str, full: bool) -> Iterator[StyledLine]:
     found = hunks(before, after)
     for hunk in found if full else found[:_MAX_HUNKS]:
         gutter = f"    line {hunk.line}: " if "\n" in before else "    "
-        line: Line = [("quiet", gutter)]
+        line: StyledLine = [("quiet", gutter)]
         for number, piece in enumerate(hunk.pieces, 1):
             tone, text = _marked(piece, full)
             ends_line = tone != "same" and piece[1].endswith("\n") and number < len(hunk.pieces)
@@ -71,7 +71,7 @@ def _text_lines(before: str, after: str, full: bool) -> Iterator[Line]:
         yield [("quiet", f"    and {counted(len(found) - _MAX_HUNKS, 'more edit')}; --full shows all")]
 
 
-def _marked(piece: Piece, full: bool) -> Piece:
+def _marked(piece: DiffPiece, full: bool) -> DiffPiece:
     kind, text = piece
     if kind == "same":
         return piece

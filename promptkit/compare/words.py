@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Literal
 
-Piece = tuple[Literal["same", "removed", "added"], str]
+DiffPiece = tuple[Literal["same", "removed", "added"], str]
 
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _WORD = re.compile(r"\w+|\s+|.", re.DOTALL)
@@ -22,17 +22,17 @@ class Hunk:
 
     line: int
     """The line of the first text on which the first edit lies."""
-    pieces: tuple[Piece, ...]
+    pieces: tuple[DiffPiece, ...]
 
 
-def word_diff(before: str, after: str) -> list[Piece]:
+def word_diff(before: str, after: str) -> list[DiffPiece]:
     """Pieces that give `before` without the added ones, and `after` without the removed ones."""
-    pieces: list[Piece] = []
+    pieces: list[DiffPiece] = []
     for old_lines, new_lines in _blocks(_LINE.findall(before), _LINE.findall(after)):
         passages = [(old_lines, new_lines)] if old_lines == new_lines else _passages(old_lines, new_lines)
         for old, new in (block for passage in passages for block in _words(*passage)):
             pieces += [("same", old)] if old == new else [("removed", old), ("added", new)]
-    merged: list[Piece] = []
+    merged: list[DiffPiece] = []
     for kind, text in pieces:
         if merged and merged[-1][0] == kind:
             merged[-1] = (kind, merged[-1][1] + text)
@@ -44,7 +44,7 @@ def word_diff(before: str, after: str) -> list[Piece]:
 def hunks(before: str, after: str) -> list[Hunk]:
     """The edits between two texts, with long unchanged stretches left out."""
     pieces = word_diff(before, after)
-    found: list[tuple[int, list[Piece]]] = []
+    found: list[tuple[int, list[DiffPiece]]] = []
     line, lead, is_open = 1, "", False
     for number, (kind, text) in enumerate(pieces):
         if kind != "same":

@@ -6,9 +6,9 @@ from dataclasses import replace
 from promptkit.agents.registry import agents
 from promptkit.apis.content import files_of, text_of
 from promptkit.protocols.acp_updates import Compactions, Tools, chosen_model, plan_text
-from promptkit.protocols.messages import Message
+from promptkit.protocols.messages import LogMessage
 from promptkit.protocols.rpc import OpenRequests, error_text
-from promptkit.protocols.transcript import Transcript
+from promptkit.protocols.transcript import LogTranscript
 from promptkit.protocols.translator import Translator
 from promptkit.records.transcript import Entry, EntryKind
 from promptkit.records.usage import Usage, codex_usage
@@ -58,7 +58,7 @@ class Acp(Translator):
         self._loading.clear()
         super().end_of_process()
 
-    def _read(self, message: Message) -> None:
+    def _read(self, message: LogMessage) -> None:
         request = self._requests.pair(message)
         method, params = as_text(message.body.get("method")), as_object(message.body.get("params"))
         id = as_text(params.get("sessionId"))
@@ -82,7 +82,7 @@ class Acp(Translator):
             asked = as_text(params.get("title") or call.get("title"))
             self._thread(id).add("notice", asked, label="approval request")
 
-    def _update(self, transcript: Transcript, update: JsonObject) -> None:
+    def _update(self, transcript: LogTranscript, update: JsonObject) -> None:
         kind, message_id = as_text(update.get("sessionUpdate")), as_text(update.get("messageId"))
         if kind in _SILENT:
             return
@@ -102,7 +102,7 @@ class Acp(Translator):
         else:
             self._session_update(transcript, kind, update)
 
-    def _session_update(self, transcript: Transcript, kind: str, update: JsonObject) -> None:
+    def _session_update(self, transcript: LogTranscript, kind: str, update: JsonObject) -> None:
         if kind in ("compaction_update", "compaction_summary_chunk"):
             self._compactions.setdefault(transcript.info.id, Compactions(transcript)).update(update)
         elif kind == "config_option_update":
@@ -119,13 +119,13 @@ class Acp(Translator):
         else:
             self.unknown[f"update {kind}"] += 1
 
-    def _change_state(self, transcript: Transcript, state: JsonObject) -> None:
+    def _change_state(self, transcript: LogTranscript, state: JsonObject) -> None:
         if state.get("state") == "idle":
             self._end_turn(transcript, state)
         elif state.get("state") != "unknown":
             transcript.begin_turn()
 
-    def _sub_agent(self, parent: Transcript, update: JsonObject) -> None:
+    def _sub_agent(self, parent: LogTranscript, update: JsonObject) -> None:
         """The first update announces a child, whose own updates then come under its id."""
         child = self._thread(update["sessionId"])
         if child is not parent and not child.info.parent:
@@ -136,7 +136,7 @@ class Acp(Translator):
         if state := as_object(update.get("state")):
             self._change_state(child, state)
 
-    def _letter(self, transcript: Transcript, update: JsonObject, *, append: bool) -> None:
+    def _letter(self, transcript: LogTranscript, update: JsonObject, *, append: bool) -> None:
         """A message from one session to another, which each of the two may show."""
         key = transcript.info.id, as_text(update.get("messageId"))
         if key not in self._letters:
@@ -150,7 +150,7 @@ class Acp(Translator):
         elif sender:
             entry.label = f"message from {sender}"
 
-    def _echo(self, transcript: Transcript, message_id: str, update: JsonObject) -> None:
+    def _echo(self, transcript: LogTranscript, message_id: str, update: JsonObject) -> None:
         id, content = transcript.info.id, update.get("content")
         if id in self._echoes and self._echoes[id][0] != message_id:
             self._deliver_echo(transcript)
@@ -160,12 +160,12 @@ class Acp(Translator):
         else:
             blocks.append(as_object(content))
 
-    def _deliver_echo(self, transcript: Transcript) -> None:
+    def _deliver_echo(self, transcript: LogTranscript) -> None:
         _, blocks = self._echoes.pop(transcript.info.id, ("", []))
         if blocks:
             transcript.deliver(text_of(blocks), files_of(blocks))
 
-    def _response(self, request: Message | None, response: JsonObject) -> None:
+    def _response(self, request: LogMessage | None, response: JsonObject) -> None:
         result = as_object(response.get("result"))
         params = as_object(request.body.get("params")) if request else {}
         asked_of = as_text(params.get("sessionId"))
@@ -202,7 +202,7 @@ class Acp(Translator):
         if "error" in response:
             transcript.add("error", error_text(response["error"]))
 
-    def _answered(self, transcript: Transcript, entry: Entry, response: JsonObject) -> None:
+    def _answered(self, transcript: LogTranscript, entry: Entry, response: JsonObject) -> None:
         result = as_object(response.get("result"))
         if "error" in response or result.get("outcome") in ("failed", "promptRequired"):
             transcript.refuse(entry, error_text(response.get("error") or result.get("outcome")))
@@ -217,7 +217,7 @@ class Acp(Translator):
         else:
             transcript.accept(entry)
 
-    def _end_turn(self, transcript: Transcript, end: JsonObject) -> None:
+    def _end_turn(self, transcript: LogTranscript, end: JsonObject) -> None:
         self._deliver_echo(transcript)
         models = as_objects(as_object(as_object(end.get("_meta")).get("quota")).get("model_usage"))
         if len(models) == 1:
@@ -230,7 +230,7 @@ class Acp(Translator):
         transcript.end_turn("completed" if reason == "end_turn" else "stopped" if reason else "unknown")
 
 
-def _configure(transcript: Transcript, holder: JsonObject) -> None:
+def _configure(transcript: LogTranscript, holder: JsonObject) -> None:
     if any(option.get("category") == "model" for option in as_objects(holder.get("configOptions"))):
         transcript.model = chosen_model(holder)
 

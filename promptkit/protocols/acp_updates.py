@@ -6,7 +6,7 @@ import difflib
 from collections import defaultdict
 
 from promptkit.apis.content import as_shown, checklist, files_of, text_of
-from promptkit.protocols.transcript import Transcript
+from promptkit.protocols.transcript import LogTranscript
 from promptkit.records.transcript import Entry
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
 
@@ -16,7 +16,7 @@ _ENDS = ("completed", "failed", "cancelled")
 class Tools:
     """One session's tool calls. An update holds only the fields that changed."""
 
-    def __init__(self, transcript: Transcript) -> None:
+    def __init__(self, transcript: LogTranscript) -> None:
         self._transcript = transcript
         self._calls: dict[str, JsonObject] = defaultdict(dict)
         self._terminals: dict[str, bytearray] = defaultdict(bytearray)
@@ -72,7 +72,7 @@ class Tools:
 class Compactions:
     """One session's compactions. Each may have cost tokens, also if it failed."""
 
-    def __init__(self, transcript: Transcript) -> None:
+    def __init__(self, transcript: LogTranscript) -> None:
         self._transcript = transcript
         self._entries: dict[str, Entry] = {}
 

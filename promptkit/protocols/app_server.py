@@ -4,9 +4,9 @@ from collections import defaultdict
 
 from promptkit.apis.content import checklist, files_of, text_of
 from promptkit.protocols.codex_items import read_item, snake_keys
-from promptkit.protocols.messages import Message
+from promptkit.protocols.messages import LogMessage
 from promptkit.protocols.rpc import OpenRequests, error_text
-from promptkit.protocols.transcript import Transcript
+from promptkit.protocols.transcript import LogTranscript
 from promptkit.protocols.translator import Translator
 from promptkit.records.transcript import Entry, EntryKind, unix_time
 from promptkit.records.usage import Usage, codex_usage, service_of
@@ -32,9 +32,9 @@ class AppServer(Translator):
         self._terms: dict[str, JsonObject] = defaultdict(dict)
         self._totals: dict[str, set[Usage]] = defaultdict(set)
         self._early_warnings: list[str] = []
-        self._latest: Transcript | None = None
+        self._latest: LogTranscript | None = None
 
-    def _read(self, message: Message) -> None:
+    def _read(self, message: LogMessage) -> None:
         request = self._requests.pair(message)
         method, params = as_text(message.body.get("method")), as_object(message.body.get("params"))
         if not method:
@@ -49,7 +49,7 @@ class AppServer(Translator):
         elif method.startswith(("turn/", "item/", "model/", "error")) or "id" not in message.body:
             self._event(method, params, message)
 
-    def _event(self, method: str, params: JsonObject, message: Message) -> None:
+    def _event(self, method: str, params: JsonObject, message: LogMessage) -> None:
         id = as_text(params.get("threadId"))
         if not id or (id not in self.transcripts and not method.startswith(("turn/", "item/"))):
             return
@@ -68,7 +68,7 @@ class AppServer(Translator):
         else:
             self._thread_event(transcript, method, params)
 
-    def _item_event(self, transcript: Transcript, method: str, params: JsonObject) -> None:
+    def _item_event(self, transcript: LogTranscript, method: str, params: JsonObject) -> None:
         id, delta = as_text(params.get("itemId")), as_text(params.get("delta"))
         if method in ("item/started", "item/completed"):
             item = as_object(params.get("item"))
@@ -86,7 +86,7 @@ class AppServer(Translator):
             asked = text_of([params.get("reason"), params.get("command")])
             transcript.add("notice", asked, label="approval request", call_id=id)
 
-    def _thread_event(self, transcript: Transcript, method: str, params: JsonObject) -> None:
+    def _thread_event(self, transcript: LogTranscript, method: str, params: JsonObject) -> None:
         if method == "thread/tokenUsage/updated":
             self._count(transcript, params)
         elif method == "thread/compacted":
@@ -99,7 +99,7 @@ class AppServer(Translator):
         elif method == "error":
             transcript.add("warning" if params.get("willRetry") else "error", error_text(params.get("error")))
 
-    def _configure(self, transcript: Transcript, settings: JsonObject, for_turn: object = None) -> None:
+    def _configure(self, transcript: LogTranscript, settings: JsonObject, for_turn: object = None) -> None:
         """Settings hold until they are changed. `for_turn` is a tier that holds for one turn alone."""
         terms = self._terms[transcript.info.id]
         terms |= {key: settings[key] for key in ("serviceTier", "modelProvider") if key in settings}
@@ -107,7 +107,7 @@ class AppServer(Translator):
         provider = as_text(terms.get("modelProvider"))
         transcript.service = service_of(tier, provider=provider)
 
-    def _count(self, transcript: Transcript, params: JsonObject) -> None:
+    def _count(self, transcript: LogTranscript, params: JsonObject) -> None:
         """Totals are sent again unchanged, and a fork or a resumed thread starts with an old one."""
         reported = as_object(params.get("tokenUsage"))
         total, last = (codex_usage(snake_keys(as_object(reported.get(key)))) for key in ("total", "last"))
@@ -116,7 +116,7 @@ class AppServer(Translator):
             transcript.spend(last)
         seen.add(total)
 
-    def _response(self, request: Message | None, response: JsonObject) -> None:
+    def _response(self, request: LogMessage | None, response: JsonObject) -> None:
         result = as_object(response.get("result"))
         method = as_text(request.body.get("method")) if request else ""
         params = as_object(request.body.get("params")) if request else {}
@@ -135,7 +135,7 @@ class AppServer(Translator):
         elif "thread" in result and method in ("", "thread/start", "thread/resume", "thread/fork"):
             self._opened(result, transcript if method == "thread/fork" else None)
 
-    def _opened(self, result: JsonObject, forked_from: Transcript | None) -> None:
+    def _opened(self, result: JsonObject, forked_from: LogTranscript | None) -> None:
         thread = as_object(result["thread"])
         transcript = self._describe(thread)
         if transcript is None:
@@ -151,7 +151,7 @@ class AppServer(Translator):
         if not any(entry.turn for entry in transcript.entries):
             self._earlier_turns(transcript, as_objects(thread.get("turns")))
 
-    def _earlier_turns(self, transcript: Transcript, turns: list[JsonObject]) -> None:
+    def _earlier_turns(self, transcript: LogTranscript, turns: list[JsonObject]) -> None:
         start = len(transcript.entries)
         for turn in turns:
             transcript.begin_turn(as_text(turn.get("id")))
@@ -161,7 +161,7 @@ class AppServer(Translator):
         for entry in transcript.entries[start:]:
             entry.inherited, entry.time = transcript.info.relation == "fork", None
 
-    def _describe(self, thread: JsonObject) -> Transcript | None:
+    def _describe(self, thread: JsonObject) -> LogTranscript | None:
         if not as_text(thread.get("id")):
             return None
         self._latest = transcript = self._thread(thread["id"])
@@ -177,7 +177,7 @@ class AppServer(Translator):
             transcript.add("warning", self._early_warnings.pop(0))
         return transcript
 
-    def _spawned(self, parent: Transcript, item: JsonObject) -> None:
+    def _spawned(self, parent: LogTranscript, item: JsonObject) -> None:
         for id in text_of([item.get("agentThreadId"), item.get("receiverThreadIds")]).split():
             child = self._thread(id)
             child.describe(relation="spawn", parent=parent.info.id, project=parent.info.project)
@@ -193,7 +193,7 @@ class AppServer(Translator):
             self._early_warnings.append(text)
 
 
-def _turn_event(transcript: Transcript, method: str, params: JsonObject) -> None:
+def _turn_event(transcript: LogTranscript, method: str, params: JsonObject) -> None:
     turn = as_object(params.get("turn"))
     if method == "turn/started":
         transcript.begin_turn(as_text(turn.get("id")))
@@ -206,7 +206,7 @@ def _turn_event(transcript: Transcript, method: str, params: JsonObject) -> None
         transcript.plan(checklist(params.get("plan")))
 
 
-def _roll_back(transcript: Transcript, params: JsonObject) -> None:
+def _roll_back(transcript: LogTranscript, params: JsonObject) -> None:
     kept = [entry for entry in transcript.entries if entry.turn and not entry.rolled_back]
     turns = list(dict.fromkeys(entry.turn for entry in kept))
     count, first = params.get("numTurns"), params.get("beforeTurnId")

@@ -4,8 +4,8 @@ from collections import defaultdict
 
 from promptkit.apis.content import as_shown, text_of
 from promptkit.apis.entries import block_entries
-from promptkit.protocols.messages import Message
-from promptkit.protocols.transcript import UNCOUNTED, Transcript, grown_by
+from promptkit.protocols.messages import LogMessage
+from promptkit.protocols.transcript import UNCOUNTED, LogTranscript, grown_by
 from promptkit.protocols.translator import Translator
 from promptkit.records.transcript import Entry
 from promptkit.records.usage import Usage, anthropic_usage, count_of, extra_usage, priced_by
@@ -31,7 +31,7 @@ class ClaudeStream(Translator):
         self._session = ""
         self._children: dict[str, str] = {}
         """Sub-agent ids by the id of the call that started them."""
-        self._callers: dict[str, Transcript] = {}
+        self._callers: dict[str, LogTranscript] = {}
         self._early_inputs: list[str] = []
         self._seen: set[tuple[str, str]] = set()
         self._running_totals: dict[str, dict[str, Usage]] = {}
@@ -42,7 +42,7 @@ class ClaudeStream(Translator):
         self._session = ""
         self._running_totals.clear()
 
-    def _read(self, message: Message) -> None:
+    def _read(self, message: LogMessage) -> None:
         event = message.body
         kind = as_text(event.get("type"))
         if kind.startswith("control_") or kind in _SILENT:
@@ -65,7 +65,7 @@ class ClaudeStream(Translator):
         self._seen.add(key)
         return is_repeat
 
-    def _output(self, session: Transcript, kind: str, event: JsonObject) -> None:
+    def _output(self, session: LogTranscript, kind: str, event: JsonObject) -> None:
         if kind == "system":
             self._system(session, event)
         elif kind == "assistant":
@@ -78,7 +78,7 @@ class ClaudeStream(Translator):
         else:
             self.unknown[kind or "no type"] += 1
 
-    def _add_own_totals(self, session: Transcript, result: JsonObject) -> None:
+    def _add_own_totals(self, session: LogTranscript, result: JsonObject) -> None:
         """Recent versions say what each result adds. Older ones give a total since their process began."""
         added = _by_model(result.get("model_usage_since_last_result", result.get("modelUsage")))
         if "model_usage_since_last_result" not in result:
@@ -95,11 +95,11 @@ class ClaudeStream(Translator):
         for model, usage in added.items():
             session.own_totals[model] += usage
 
-    def _speaker(self, session: Transcript, event: JsonObject) -> Transcript:
+    def _speaker(self, session: LogTranscript, event: JsonObject) -> LogTranscript:
         call = as_text(event.get("parent_tool_use_id"))
         return self._child(session, call, as_text(event.get("agent_id"))) if call else session
 
-    def _child(self, session: Transcript, call: str, id: str) -> Transcript:
+    def _child(self, session: LogTranscript, call: str, id: str) -> LogTranscript:
         if call not in self._children:
             self._children[call] = id or call
             parent = self._callers.get(call, session)
@@ -109,7 +109,7 @@ class ClaudeStream(Translator):
             child.begin_turn()
         return self._thread(self._children[call])
 
-    def _system(self, session: Transcript, event: JsonObject) -> None:
+    def _system(self, session: LogTranscript, event: JsonObject) -> None:
         call = as_text(event.get("tool_use_id"))
         match event.get("subtype"):
             case "init":
@@ -133,7 +133,7 @@ class ClaudeStream(Translator):
                     child.add("notice", summary, label="report")
                 child.end_turn("completed" if event.get("status") == "completed" else "stopped")
 
-    def _assistant(self, transcript: Transcript, message: JsonObject) -> None:
+    def _assistant(self, transcript: LogTranscript, message: JsonObject) -> None:
         transcript.begin_turn()
         if (model := as_text(message.get("model"))) and model != "<synthetic>":
             transcript.model = model
@@ -142,7 +142,7 @@ class ClaudeStream(Translator):
             for entry in block_entries("assistant", block):
                 self._add(transcript, entry, response_id)
 
-    def _add(self, transcript: Transcript, entry: Entry, response_id: str | None = None) -> None:
+    def _add(self, transcript: LogTranscript, entry: Entry, response_id: str | None = None) -> None:
         id = entry.call_id or ""
         if entry.kind == "tool_call":
             self._callers[id] = transcript
@@ -154,7 +154,7 @@ class ClaudeStream(Translator):
         else:
             transcript.add(entry.kind, entry.text, label=entry.label, response_id=response_id)
 
-    def _user(self, transcript: Transcript, event: JsonObject) -> None:
+    def _user(self, transcript: LogTranscript, event: JsonObject) -> None:
         content = as_object(event.get("message")).get("content")
         results = [block for block in as_objects(content) if block.get("type") == "tool_result"]
         for block in results:
@@ -184,7 +184,7 @@ def _by_model(reported: Json) -> dict[str, Usage]:
     return totals
 
 
-def _result(session: Transcript, event: JsonObject) -> None:
+def _result(session: LogTranscript, event: JsonObject) -> None:
     """Its `usage` is the turn's own. Assistant events carry only the count at the start of a reply."""
     session.begin_turn()
     reported, reason = as_object(event.get("usage")), as_text(event.get("terminal_reason"))

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from promptkit.files.lines import read_objects
 from promptkit.protocols.codex_items import read_item
-from promptkit.protocols.messages import Message
+from promptkit.protocols.messages import LogMessage
 from promptkit.protocols.rpc import error_text
-from promptkit.protocols.transcript import UNCOUNTED, Transcript, grown_by
+from promptkit.protocols.transcript import UNCOUNTED, LogTranscript, grown_by
 from promptkit.protocols.translator import Translator
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.usage import Usage, codex_usage
@@ -30,7 +30,7 @@ class CodexExec(Translator):
         super().end_of_process()
         self._current = ""
 
-    def _read(self, message: Message) -> None:
+    def _read(self, message: LogMessage) -> None:
         if message.sender == "client":  # a prompt that happens to be JSON
             return
         event = message.body
@@ -52,7 +52,7 @@ class CodexExec(Translator):
         elif kind != "thread.started":
             self.unknown[kind or "no type"] += 1
 
-    def _end_turn(self, transcript: Transcript, message: Message) -> None:
+    def _end_turn(self, transcript: LogTranscript, message: LogMessage) -> None:
         event = message.body
         transcript.begin_turn()
         if reported := as_object(event.get("usage")):
@@ -62,7 +62,7 @@ class CodexExec(Translator):
         else:
             transcript.fail(error_text(event.get("error")))
 
-    def _spend(self, transcript: Transcript, reported: JsonObject, message: Message) -> None:
+    def _spend(self, transcript: LogTranscript, reported: JsonObject, message: LogMessage) -> None:
         total, before = codex_usage(reported), self._totals.get(self._current)
         self._totals[self._current] = total
         if not _is_running_total(reported):
@@ -88,7 +88,7 @@ def _is_running_total(reported: JsonObject) -> bool:
     return "reasoning_output_tokens" in reported
 
 
-def _predates_run(thread: str, message: Message) -> bool:
+def _predates_run(thread: str, message: LogMessage) -> bool:
     """A thread's id begins with the millisecond in which the thread was made."""
     id = _UUID7.fullmatch(thread)
     if not (id and message.run_started):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from promptkit.apis.content import as_shown, checklist, files_of, text_of
 from promptkit.protocols.rpc import error_text
-from promptkit.protocols.transcript import Transcript
+from promptkit.protocols.transcript import LogTranscript
 from promptkit.records.transcript import EntryKind
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 
@@ -22,7 +22,7 @@ _NOTES: dict[str, tuple[EntryKind, str]] = {
 
 
 @dataclass(frozen=True, slots=True)
-class _Tool:
+class _ToolCall:
     label: str
     input: str
     output: str = ""
@@ -34,7 +34,7 @@ def snake_keys(camel: JsonObject) -> JsonObject:
     return {_snake(name): value for name, value in camel.items()}
 
 
-def read_item(transcript: Transcript, raw: JsonObject, unknown: Counter[str], *, finished: bool) -> None:
+def read_item(transcript: LogTranscript, raw: JsonObject, unknown: Counter[str], *, finished: bool) -> None:
     item = snake_keys(raw)
     kind, id = _snake(as_text(item.get("type"))), as_text(item.get("id"))
     if tool := _tool(kind, item):
@@ -48,7 +48,7 @@ def read_item(transcript: Transcript, raw: JsonObject, unknown: Counter[str], *,
         _read_message(transcript, kind, item, unknown)
 
 
-def _read_message(transcript: Transcript, kind: str, item: JsonObject, unknown: Counter[str]) -> None:
+def _read_message(transcript: LogTranscript, kind: str, item: JsonObject, unknown: Counter[str]) -> None:
     id = as_text(item.get("id"))
     if kind == "user_message":
         transcript.deliver(text_of(item.get("content")), files_of(item.get("content")))
@@ -70,32 +70,34 @@ def _read_message(transcript: Transcript, kind: str, item: JsonObject, unknown: 
         unknown[f"item {as_text(item.get('type'))}"] += 1
 
 
-def _tool(kind: str, item: JsonObject) -> _Tool | None:
+def _tool(kind: str, item: JsonObject) -> _ToolCall | None:
     name = as_text(item.get("tool"))
     match kind:
         case "command_execution":
             files = files_of(item.get("command_actions"))
-            return _Tool(
+            return _ToolCall(
                 "command", as_text(item.get("command")), as_text(item.get("aggregated_output")), files
             )
         case "file_change":
             changes = as_objects(item.get("changes"))
-            return _Tool("file change", "\n".join(map(_change, changes)), files=files_of(changes))
+            return _ToolCall("file change", "\n".join(map(_change, changes)), files=files_of(changes))
         case "mcp_tool_call":
             result = as_object(item.get("result"))
             output = error_text(item["error"]) if item.get("error") else text_of(result.get("content"))
-            return _Tool(f"{as_text(item.get('server'))}.{name}", as_shown(item.get("arguments")), output)
+            return _ToolCall(f"{as_text(item.get('server'))}.{name}", as_shown(item.get("arguments")), output)
         case "dynamic_tool_call":
-            return _Tool(name, as_shown(item.get("arguments")), text_of(item.get("content_items")))
+            return _ToolCall(name, as_shown(item.get("arguments")), text_of(item.get("content_items")))
         case "collab_agent_tool_call" | "collab_tool_call":
             child = text_of(item.get("receiver_thread_ids")).partition("\n")[0]
-            return _Tool(name, as_text(item.get("prompt")), as_shown(item.get("agents_states")), child=child)
+            return _ToolCall(
+                name, as_text(item.get("prompt")), as_shown(item.get("agents_states")), child=child
+            )
         case "web_search":
-            return _Tool("web search", as_text(item.get("query")), as_shown(item.get("results")))
+            return _ToolCall("web search", as_text(item.get("query")), as_shown(item.get("results")))
         case "image_view" | "image_generation" | "sleep":
             given = item.get("path") or item.get("revised_prompt") or item.get("duration_ms")
             files = files_of([item, {"path": item.get("saved_path")}])
-            return _Tool(kind.replace("_", " "), as_shown(given), files=files)
+            return _ToolCall(kind.replace("_", " "), as_shown(given), files=files)
     return None
 
 

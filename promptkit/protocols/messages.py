@@ -15,7 +15,7 @@ RELAY_VERSION = 1
 
 
 @dataclass(frozen=True, slots=True)
-class Message:
+class LogMessage:
     body: JsonObject
     path: str
     line: int
@@ -26,11 +26,11 @@ class Message:
     """When the command was started. Only a relay log says."""
 
 
-def read_messages(format: str, path: Path, problems: Problems) -> Iterator[Message]:
+def read_messages(format: str, path: Path, problems: Problems) -> Iterator[LogMessage]:
     started = None
     for line, record in read_objects(path, problems):
         if format != Format.RELAY:
-            yield Message(record, str(path), line)
+            yield LogMessage(record, str(path), line)
         elif "promptkit_relay" in record:
             if (version := record["promptkit_relay"]) != RELAY_VERSION:
                 cause = f"relay log version {version!r} is not known; this promptkit reads {RELAY_VERSION}"
@@ -40,7 +40,7 @@ def read_messages(format: str, path: Path, problems: Problems) -> Iterator[Messa
             problems.add(f"the relay left out {as_text(record['omitted'])}", path, line)
         elif isinstance(record.get("message"), dict):
             sender, time = as_text(record.get("from")) or None, parse_time(record.get("time"))
-            yield Message(record["message"], str(path), line, time, sender, started)
+            yield LogMessage(record["message"], str(path), line, time, sender, started)
 
 
 def protocol_of(format: str, path: Path, problems: Problems) -> Format | None:

@@ -11,7 +11,7 @@ from promptkit.protocols.app_server import AppServer
 from promptkit.protocols.claude_stream import ClaudeStream
 from promptkit.protocols.codex_exec import CodexExec, first_running_total
 from promptkit.protocols.messages import protocol_of, read_messages
-from promptkit.protocols.transcript import Transcript
+from promptkit.protocols.transcript import LogTranscript
 from promptkit.protocols.translator import Translator
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.sources import Sources
@@ -32,7 +32,7 @@ class ProtocolThread(Thread):
 
     basis = "protocol"
 
-    def __init__(self, transcript: Transcript) -> None:
+    def __init__(self, transcript: LogTranscript) -> None:
         super().__init__(transcript.info)
         self._transcript = transcript
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from promptkit.protocols.messages import Message
+from promptkit.protocols.messages import LogMessage
 from promptkit.records.values import Json, as_object, as_text, compact
 
 _AGENT_ASKS = ("item/", "fs/read_", "fs/write_", "terminal/", "session/request_permission", "elicitation/")
@@ -11,9 +11,9 @@ _AGENT_RESULTS = frozenset({"stopReason", "messageId", "sessionId", "thread", "t
 
 class OpenRequests:
     def __init__(self) -> None:
-        self._open: dict[bytes, list[Message]] = defaultdict(list)
+        self._open: dict[bytes, list[LogMessage]] = defaultdict(list)
 
-    def pair(self, message: Message) -> Message | None:
+    def pair(self, message: LogMessage) -> LogMessage | None:
         """Take each message in order. For a response, returns the request that it answers."""
         if "id" not in message.body:
             return None
@@ -34,7 +34,7 @@ def error_text(error: Json) -> str:
     return as_text(error) or as_text(as_object(error).get("message")) or "failed"
 
 
-def _may_answer(response: Message, request: Message) -> bool:
+def _may_answer(response: LogMessage, request: LogMessage) -> bool:
     if response.sender and request.sender:
         return response.sender != request.sender
     from_agent = not _AGENT_RESULTS.isdisjoint(as_object(response.body.get("result")))

@@ -13,7 +13,7 @@ from referencing.exceptions import Unresolvable
 
 from promptkit.files.streams import read_whole
 from promptkit.inventory.binary import locate_binary
-from promptkit.protocols.messages import Message
+from promptkit.protocols.messages import LogMessage
 from promptkit.protocols.rpc import OpenRequests
 from promptkit.records import pointers
 from promptkit.records.errors import InputError, Problems, StrPath
@@ -47,7 +47,7 @@ class Schemas:
         if not self._methods:
             raise InputError(f"names no app-server method; expected Codex's {_BUNDLE}", self._path)
 
-    def check(self, messages: Iterable[Message], problems: Problems) -> int:
+    def check(self, messages: Iterable[LogMessage], problems: Problems) -> int:
         """Report each invalid message. Returns how many had no schema to be checked against."""
         requests, unchecked = OpenRequests(), 0
         for message in messages:
@@ -61,7 +61,7 @@ class Schemas:
                 unchecked += 1
         return unchecked
 
-    def _schema_of(self, body: JsonObject, request: Message | None) -> tuple[str, JsonObject | None]:
+    def _schema_of(self, body: JsonObject, request: LogMessage | None) -> tuple[str, JsonObject | None]:
         if "method" in body:
             return str(body["method"]), self._methods.get(as_text(body["method"]))
         if "error" in body or "result" not in body or "id" not in body:

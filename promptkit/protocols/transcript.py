@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
-from promptkit.protocols.messages import Message
+from promptkit.protocols.messages import LogMessage
 from promptkit.records.thread import ThreadInfo
 from promptkit.records.transcript import Entry, EntryKind
 from promptkit.records.usage import Service, Usage
@@ -20,7 +20,7 @@ _SPEECH = ("user", "assistant", "reasoning", "tool_call")
 class Cursor:
     """The message being read, from which each new entry takes its place and time."""
 
-    message: Message = field(default_factory=lambda: Message({}, "", 0))
+    message: LogMessage = field(default_factory=lambda: LogMessage({}, "", 0))
     time: datetime | None = None
 
 
@@ -30,7 +30,7 @@ def grown_by(total: Usage, before: Usage) -> Usage | None:
     return Usage(**added) if min(added.values()) >= 0 else None
 
 
-class Transcript:
+class LogTranscript:
     def __init__(self, info: ThreadInfo, cursor: Cursor) -> None:
         self.info = info
         self.entries: list[Entry] = []

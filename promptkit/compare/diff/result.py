@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from promptkit.compare.changes import Change
 from promptkit.compare.replay.report import Verdict, verdict_lines
-from promptkit.compare.wording import WHOLE_REQUEST, Line, change_lines, plain
+from promptkit.compare.wording import WHOLE_REQUEST, StyledLine, change_lines, plain
 from promptkit.records.errors import MismatchError, Problem
 from promptkit.records.values import compact
 from promptkit.wording.phrases import counted, some
@@ -77,7 +77,7 @@ class Diff:
             raise MismatchError(heading + plain(diff_lines(self)))
 
 
-def diff_lines(diff: Diff, *, full: bool = False) -> Iterator[Line]:
+def diff_lines(diff: Diff, *, full: bool = False) -> Iterator[StyledLine]:
     """What is missing, since it may explain the rest; then each change, and the tally."""
     if diff.only_first:
         total = len(diff.requests) + len(diff.only_first)
@@ -120,7 +120,7 @@ class _Shown:
         return fresh
 
 
-def _request_lines(request: RequestDiff, shown: _Shown, full: bool) -> Iterator[Line]:
+def _request_lines(request: RequestDiff, shown: _Shown, full: bool) -> Iterator[StyledLine]:
     yield [("removed", f"--- {request.first}")]
     yield [("added", f"+++ {request.second}")]
     if request.shared_items:
@@ -134,7 +134,7 @@ def _request_lines(request: RequestDiff, shown: _Shown, full: bool) -> Iterator[
         yield [("quiet", f"  and {len(fresh) - _MAX_CHANGES} more; --full shows all")]
 
 
-def _departure_lines(departures: Sequence[Verdict], full: bool) -> Iterator[Line]:
+def _departure_lines(departures: Sequence[Verdict], full: bool) -> Iterator[StyledLine]:
     if departures:
         yield [("heading", "These were not sent as their own record says; they read [-record-]{+sent+}.")]
         yield from verdict_lines(departures, full=full)

@@ -33,7 +33,7 @@ _REQUEST = re.compile(r"(?:(?P<thread>.+):)?(?P<number>\d{1,6}|last)")
 
 
 @dataclass(frozen=True)
-class Pending:
+class LazyRequest:
     """A request that is built only when its turn comes."""
 
     build: Callable[[], Side]
@@ -52,15 +52,15 @@ class Opened:
     """The threads under a path, and how to list the requests of each."""
 
     history: History
-    requests_of: Callable[[Thread], list[Pending]]
+    requests_of: Callable[[Thread], list[LazyRequest]]
 
 
 @dataclass(frozen=True)
 class Run:
     """Requests by thread. A single request is a run of one."""
 
-    threads: dict[str, list[Pending]]
-    last: Callable[[], Pending]
+    threads: dict[str, list[LazyRequest]]
+    last: Callable[[], LazyRequest]
     is_single: bool
 
 
@@ -87,20 +87,20 @@ def open_run(
 ) -> Run:
     """The requests that a selection names. `name` serves for one that is no path."""
     if not isinstance(selection, str | os.PathLike):
-        return _single(Pending(partial(_side_of_object, selection, name), name=name))
+        return _single(LazyRequest(partial(_side_of_object, selection, name), name=name))
     source, selector = split_selector(selection)
     found = find(source, problems)
     if found.unrecognised == found.roots:
         if selector:
             raise InputError(f"is no history or capture, so @{selector} selects nothing in it", source)
-        return _single(Pending(partial(_side_of_file, source, problems), name=source))
+        return _single(LazyRequest(partial(_side_of_file, source, problems), name=source))
     return _selected(open_path(found, sources, problems), source, selector)
 
 
-def rebuilt_requests(thread: Thread) -> list[Pending]:
+def rebuilt_requests(thread: Thread) -> list[LazyRequest]:
     origins = ThreadOrigins(thread)
     return [
-        Pending(partial(side_of_request, thread, request.index, origins), request.index)
+        LazyRequest(partial(side_of_request, thread, request.index, origins), request.index)
         for request in thread.requests()
     ]
 
@@ -132,12 +132,12 @@ def _thread(history: History, source: str, id: str | None) -> Thread:
 def _selected(opened: Opened, source: str, selector: str | None) -> Run:
     history = opened.history
 
-    def named(thread: Thread) -> list[Pending]:
+    def named(thread: Thread) -> list[LazyRequest]:
         start = f"{source}@" if len(history.threads) == 1 else f"{source}@{thread.info.id}:"
         requests = opened.requests_of(thread)
         return [replace(each, name=each.name or f"{start}{each.number}") for each in requests]
 
-    def one(thread: Thread, number: int) -> Pending:
+    def one(thread: Thread, number: int) -> LazyRequest:
         fitting = [each for each in named(thread) if number in (LAST, each.number)]
         if not fitting:
             thread.rebuild(None if number == LAST else number)  # it says which requests there are
@@ -157,7 +157,7 @@ def _selected(opened: Opened, source: str, selector: str | None) -> Run:
     )
 
 
-def _single(request: Pending) -> Run:
+def _single(request: LazyRequest) -> Run:
     return Run({"": [request]}, lambda: request, is_single=True)
 
 

@@ -15,7 +15,7 @@ from promptkit.compare.sides import Side, explained, is_unknown
 from promptkit.records.pointers import join, split, within
 from promptkit.records.values import Json
 
-Places = tuple[int, int]
+Positions = tuple[int, int]
 """The position of an item on each side."""
 
 
@@ -23,7 +23,7 @@ Places = tuple[int, int]
 class _ItemChange:
     change: Change
     is_known: bool
-    places: Places
+    places: Positions
 
     @property
     def is_unpaired(self) -> bool:
@@ -65,11 +65,11 @@ class Series:
         )
 
     @property
-    def settled(self) -> Places:
+    def settled(self) -> Positions:
         """How many leading items of the latest two requests are paired as in the two before."""
         return self._last.settled
 
-    def paired_items(self, start: Places) -> list[Places]:
+    def paired_items(self, start: Positions) -> list[Positions]:
         """The items of the latest two requests that stand for one another, from `start` on either side."""
         unpaired = [found for found in self._found if found.is_unpaired]
         gone = {found.places[0] for found in unpaired if found.change.kind != "added"}
@@ -112,7 +112,7 @@ class Series:
         self._last = comparison
         return self._known, comparison.rules
 
-    def _go_back_to(self, kept: Places) -> Places:
+    def _go_back_to(self, kept: Positions) -> Positions:
         """Forget all after the last pair of items that both requests have kept, and say where that is."""
         left, right = map(len, self._items)
         while self._found:
@@ -134,7 +134,7 @@ class Series:
         return min(*map(len, self._items), *(min(found.places) for found in deciding))
 
 
-def is_before(pair: Places, start: Places) -> bool:
+def is_before(pair: Positions, start: Positions) -> bool:
     return pair[0] < start[0] and pair[1] < start[1]
 
 

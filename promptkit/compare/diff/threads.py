@@ -5,10 +5,10 @@ from collections.abc import Hashable
 
 from promptkit.apis.parts import items_of, prose_of
 from promptkit.compare.alignment import fingerprint
-from promptkit.compare.diff.selectors import Pending, Run
+from promptkit.compare.diff.selectors import LazyRequest, Run
 from promptkit.records.values import as_objects
 
-ThreadPair = tuple[list[Pending], list[Pending]]
+ThreadPair = tuple[list[LazyRequest], list[LazyRequest]]
 """The requests of a thread in each run. Either list may be empty."""
 
 _ENDING_ITEMS = 12
@@ -41,7 +41,7 @@ def _by_id_and_task(first: Run, second: Run) -> list[ThreadPair]:
     return pairs + [([], second.threads[id]) for id in spare]
 
 
-def _task(requests: list[Pending]) -> Hashable:
+def _task(requests: list[LazyRequest]) -> Hashable:
     """What a thread's first request asks for: the end of its last message that is no instruction."""
     items = as_objects(items_of(requests[0].side().body))
     asked = next((item for item in reversed(items) if item.get("role") not in ("system", "developer")), {})
@@ -59,10 +59,10 @@ def _divided_like(model: Run, unnamed: Run) -> list[ThreadPair]:
     """
     requests = [(request, guess) for guess, thread in unnamed.threads.items() for request in thread]
     requests.sort(key=lambda pair: pair[0].position or 0)
-    taken: dict[str, list[Pending]] = {id: [] for id in model.threads}
+    taken: dict[str, list[LazyRequest]] = {id: [] for id in model.threads}
     next_endings: dict[str, list[Hashable]] = {}
     followed: dict[str, str] = {}
-    extra: list[Pending] = []
+    extra: list[LazyRequest] = []
     surplus = len(requests) - sum(map(len, model.threads.values()))
     for request, guess in requests:
         ending, scores = _ending(request), {}
@@ -79,7 +79,7 @@ def _divided_like(model: Run, unnamed: Run) -> list[ThreadPair]:
     return [*((thread, taken[id]) for id, thread in model.threads.items()), ([], extra)]
 
 
-def _ending(request: Pending) -> list[Hashable]:
+def _ending(request: LazyRequest) -> list[Hashable]:
     """How many items a request has, and then what its last ones say, backwards."""
     items = items_of(request.side().body)
     return [len(items), *map(fingerprint, reversed(items[-_ENDING_ITEMS:]))]

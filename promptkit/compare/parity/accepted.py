@@ -30,13 +30,13 @@ class Acceptance(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         )
 
 
-class _File(msgspec.Struct, forbid_unknown_fields=True):
+class _AcceptedFile(msgspec.Struct, forbid_unknown_fields=True):
     accept: list[Acceptance] = []
 
 
 def read_accepted(path: StrPath) -> list[Acceptance]:
     try:
-        entries = msgspec.convert(read_toml(path), _File).accept
+        entries = msgspec.convert(read_toml(path), _AcceptedFile).accept
     except msgspec.ValidationError as error:
         raise InputError(f"is no list of accepted differences: {error}", path) from error
     for number, entry in enumerate(entries, 1):

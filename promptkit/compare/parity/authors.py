@@ -22,7 +22,7 @@ _INSERTS = {
 }
 
 
-class Stretch(NamedTuple):
+class AuthoredRange(NamedTuple):
     """A part of a text that no user wrote."""
 
     start: int
@@ -30,7 +30,7 @@ class Stretch(NamedTuple):
     author: Author
 
 
-def author_of(item: JsonObject) -> Author:
+def item_author(item: JsonObject) -> Author:
     role, kind = item.get("role"), as_text(item.get("type"))
     if is_tool_item(item):
         return "instructions"
@@ -55,14 +55,14 @@ def typed_texts(items: list[Json], start: int) -> Iterator[str]:
         has_begun = True
 
 
-def stretches_of(text: str, author: Author, typed: Container[str]) -> list[Stretch]:
+def authored_ranges(text: str, author: Author, typed: Container[str]) -> list[AuthoredRange]:
     """The parts of a text that no user wrote. `author` is that of its item or block."""
     if author == "user" and text in typed:
         return []
-    stretches = _unwrapped(text) if author == "user" else [Stretch(0, len(text), author)]
+    ranges = _unwrapped(text) if author == "user" else [AuthoredRange(0, len(text), author)]
     for opening, user_text in _INSERTS.items():
-        stretches = [part for stretch in stretches for part in _around(user_text, opening, text, stretch)]
-    return stretches
+        ranges = [part for authored in ranges for part in _around(user_text, opening, text, authored)]
+    return ranges
 
 
 def context_texts(body: JsonObject, items: Iterable[Json], typed: Container[str]) -> Iterator[str]:
@@ -71,7 +71,7 @@ def context_texts(body: JsonObject, items: Iterable[Json], typed: Container[str]
     for item in as_objects(list(items)):
         for block in blocks_of(item.get("content")):
             text = as_text(block.get("text"))
-            for start, end, author in stretches_of(text, author_of(item), typed):
+            for start, end, author in authored_ranges(text, item_author(item), typed):
                 if author == "runtime":
                     yield text[start:end]
             if block.get("type") == "tool_result":
@@ -80,7 +80,7 @@ def context_texts(body: JsonObject, items: Iterable[Json], typed: Container[str]
 
 
 def _is_from_model(item: Json) -> bool:
-    return author_of(as_object(item)) == "model"
+    return item_author(as_object(item)) == "model"
 
 
 def _kinds_of(item: JsonObject) -> list[Json]:
@@ -100,11 +100,11 @@ def _labelled_as_typed(item: JsonObject) -> Iterator[str]:
 
 def _prompt_among_wrappers(turn: list[JsonObject], *, has_begun: bool) -> list[str]:
     """Something began this turn. If it holds only wrappers that cannot, the last of them is the prompt."""
-    said = [item for item in turn if author_of(item) in ("user", "tool")]
+    said = [item for item in turn if item_author(item) in ("user", "tool")]
     blocks = [block for item in said for block in blocks_of(item.get("content")) or [{}]]
     texts = [as_text(block.get("text")) for block in blocks]
     wrappers = [_wrapper_of(text) for text in texts]
-    if not said or any(author_of(item) == "tool" for item in said):
+    if not said or any(item_author(item) == "tool" for item in said):
         return []
     if any(wrapper is None or wrapper.begins_turn for wrapper in wrappers):
         return []
@@ -116,19 +116,21 @@ def _wrapper_of(text: str) -> Wrapper | None:
     return next((wrapper for pattern, wrapper in _WRAPPERS.items() if pattern.match(text)), None)
 
 
-def _unwrapped(text: str) -> list[Stretch]:
+def _unwrapped(text: str) -> list[AuthoredRange]:
     for pattern, wrapper in _WRAPPERS.items():
         if found := pattern.match(text):
             groups = enumerate(found.groups(), 1)
-            return [Stretch(*found.span(number), wrapper.author) for number, part in groups if part]
+            return [AuthoredRange(*found.span(number), wrapper.author) for number, part in groups if part]
     return []
 
 
-def _around(user_text: re.Pattern[str], opening: str, text: str, stretch: Stretch) -> Iterator[Stretch]:
-    """A stretch without what a user wrote in the agent's context there."""
-    start, end, author = stretch
+def _around(
+    user_text: re.Pattern[str], opening: str, text: str, authored: AuthoredRange
+) -> Iterator[AuthoredRange]:
+    """A range without what a user wrote in the agent's context there."""
+    start, end, author = authored
     context = start if author == "runtime" else text.find(opening, start, end)
     for found in user_text.finditer(text, context, end) if context >= 0 else ():
-        yield Stretch(start, found.start(1), author)
+        yield AuthoredRange(start, found.start(1), author)
         start = found.end(1)
-    yield Stretch(start, end, author)
+    yield AuthoredRange(start, end, author)

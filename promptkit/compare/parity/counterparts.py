@@ -16,7 +16,7 @@ from promptkit.apis.parts import (
 )
 from promptkit.apis.registry import output_items
 from promptkit.compare.changes import Change
-from promptkit.compare.diff.series import Places, Series, is_before
+from promptkit.compare.diff.series import Positions, Series, is_before
 from promptkit.compare.parity.authors import context_texts, typed_texts
 from promptkit.compare.parity.masks import (
     FOLDER_TOKENS,
@@ -155,7 +155,7 @@ class ThreadMasks:
         self.native, self.mine = map(_MaskedThread, counterparts.maskers)
         self._first_sent: list[dict[tuple[str, int], str]] = []
         """For each native item, by mask and ordinal, the value that first stood there in my run."""
-        self._inconsistent: dict[Places, list[tuple[str, Change]]] = {}
+        self._inconsistent: dict[Positions, list[tuple[str, Change]]] = {}
 
     def mask(self, native: Side, mine: Side) -> tuple[Side, Side]:
         threads = self.native, self.mine

@@ -15,7 +15,7 @@ from promptkit.compare.parity.accepted import read_accepted
 from promptkit.compare.parity.gate import Gate
 from promptkit.compare.parity.sent import attempts_of
 from promptkit.compare.replay.captures import captures_in, judge_captures
-from promptkit.compare.replay.pairing import Courses
+from promptkit.compare.replay.pairing import SavedThreads
 from promptkit.compare.sides import Side
 from promptkit.reading import open_files
 from promptkit.records.errors import Problems, StrPath
@@ -86,7 +86,7 @@ class LiveGate:
         saved = open_files(found, histories(), self._sources, self._problems)
         origins = {}
         for capture in captures_in(found):  # one by one, since any may be the one played
-            judged = judge_captures([capture], Courses(saved, search_all=True), self._problems)
+            judged = judge_captures([capture], SavedThreads(saved, search_all=True), self._problems)
             for attempt in attempts_of(judged, saved, self._sources, self._problems):
                 origins[attempt.verdict.source] = attempt.origins
         return origins

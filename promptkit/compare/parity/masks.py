@@ -12,7 +12,7 @@ from functools import cache, partial
 from promptkit.agents.places import Author, Value
 from promptkit.apis.content import LABELS
 from promptkit.apis.parts import INSTRUCTION_FIELDS
-from promptkit.compare.parity.authors import PLACES, author_of, stretches_of
+from promptkit.compare.parity.authors import PLACES, authored_ranges, item_author
 from promptkit.records.pointers import join
 from promptkit.records.values import Json, as_object, as_text
 
@@ -104,7 +104,7 @@ class Masker:
         part = self._part = Masked(item)
         if not isinstance(item, dict):
             return part
-        author, plain = "instructions" if is_instructions else author_of(item), dict(item)
+        author, plain = "instructions" if is_instructions else item_author(item), dict(item)
         is_reference = item.get("type") in (None, "item_reference") and "role" not in item
         if has_id and as_text(item.get("id")) and not is_reference:
             # A client may give its own items new ids in a child or after a compaction. No server has
@@ -150,7 +150,7 @@ class Masker:
             return [self._texts(inner, author, f"{pointer}/{at}") for at, inner in enumerate(value)]
         if not isinstance(value, str):
             return value
-        for start, end, writer in reversed(stretches_of(value, author, self._typed)):
+        for start, end, writer in reversed(authored_ranges(value, author, self._typed)):
             value = value[:start] + self._text(value[start:end], writer, pointer) + value[end:]
         return value
 

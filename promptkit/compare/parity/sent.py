@@ -8,10 +8,10 @@ from functools import partial
 from promptkit.agents.discovery import Found, histories
 from promptkit.capture.threads import CapturedThread, open_threads
 from promptkit.compare.changes import Comparison
-from promptkit.compare.diff.selectors import Opened, Pending, open_rebuilt, rebuilt_requests
+from promptkit.compare.diff.selectors import LazyRequest, Opened, open_rebuilt, rebuilt_requests
 from promptkit.compare.origins import Origins, ThreadOrigins
 from promptkit.compare.replay.captures import Capture, Judged, captures_in, judge_captures
-from promptkit.compare.replay.pairing import Courses, has_failed
+from promptkit.compare.replay.pairing import SavedThreads, has_failed
 from promptkit.compare.replay.report import Unjudged, Verdict
 from promptkit.compare.sides import Side
 from promptkit.reading import History, open_files
@@ -47,7 +47,7 @@ class SentRuns:
 
     def open(self, found: Found, sources: Sources, problems: Problems) -> Opened:
         saved = open_files(found, histories(), sources, problems)
-        judged = judge_captures(captures_in(found), Courses(saved, search_all=True), problems)
+        judged = judge_captures(captures_in(found), SavedThreads(saved, search_all=True), problems)
         if not judged:
             return open_rebuilt(found, sources, problems)
         sides = [
@@ -67,11 +67,11 @@ class SentRuns:
             History(tuple(threads), problems), lambda thread: self._requests(thread, by_thread[thread])
         )
 
-    def _requests(self, thread: Thread, attempts: list[Attempt]) -> list[Pending]:
+    def _requests(self, thread: Thread, attempts: list[Attempt]) -> list[LazyRequest]:
         """What was captured, in order, with the thread's other requests from its record in their places."""
         recorded = rebuilt_requests(thread) if thread.basis == "history" else []
         captured = {attempt.number for attempt in attempts if attempt.verdict.verdict != "unverifiable"}
-        waiting = [pending for pending in reversed(recorded) if pending.number not in captured]
+        waiting = [request for request in reversed(recorded) if request.number not in captured]
         requests = []
         for attempt in _without_retried(attempts):
             while waiting and attempt.number and (waiting[-1].number or 0) <= attempt.number:
@@ -79,7 +79,7 @@ class SentRuns:
             if not recorded or attempt.number is None or attempt.number in captured:
                 name = "" if attempt.number else attempt.verdict.source
                 position = None if attempt.verdict.thread else attempt.position
-                requests.append(Pending(partial(self._side, attempt), attempt.number, name, position))
+                requests.append(LazyRequest(partial(self._side, attempt), attempt.number, name, position))
         return requests + list(map(_unconfirmed, reversed(waiting)))
 
     def _side(self, attempt: Attempt) -> Side:
@@ -136,5 +136,5 @@ def _without_retried(attempts: list[Attempt]) -> Iterator[Attempt]:
         yield attempt
 
 
-def _unconfirmed(pending: Pending) -> Pending:
-    return replace(pending, build=lambda: replace(pending.build(), is_confirmed=False))
+def _unconfirmed(request: LazyRequest) -> LazyRequest:
+    return replace(request, build=lambda: replace(request.build(), is_confirmed=False))

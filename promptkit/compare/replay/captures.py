@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from promptkit.agents.discovery import Found
 from promptkit.capture.reader import read_wires
 from promptkit.compare.changes import TOO_DEEP
-from promptkit.compare.replay.pairing import UNJUDGED, Courses, Paired, Pairing
+from promptkit.compare.replay.pairing import UNJUDGED, Paired, Pairing, SavedThreads
 from promptkit.compare.replay.report import Unjudged, Verdict
 from promptkit.files.formats import CAPTURES, Format
 from promptkit.records.errors import Problems
@@ -54,9 +54,9 @@ def captures_in(found: Found) -> list[Capture]:
     ]
 
 
-def judge_captures(captures: Sequence[Capture], courses: Courses, problems: Problems) -> list[Judged]:
+def judge_captures(captures: Sequence[Capture], evidence: SavedThreads, problems: Problems) -> list[Judged]:
     """In capture order, with each format's files by their first request: trace folders have random names."""
-    judged = [results for capture in captures if (results := _judge(capture, courses, problems))]
+    judged = [results for capture in captures if (results := _judge(capture, evidence, problems))]
     judged.sort(key=lambda results: (list(Format).index(Format(results[0].capture.format)), _start(results)))
     return judged[0] if len(judged) == 1 else _merged(judged)
 
@@ -65,27 +65,27 @@ def _start(results: list[Judged]) -> float:
     return min((each.wire.time.timestamp() for each in results if each.wire.time), default=math.inf)
 
 
-def _judge(capture: Capture, courses: Courses, problems: Problems) -> list[Judged]:
-    pairing = Pairing(courses)
+def _judge(capture: Capture, evidence: SavedThreads, problems: Problems) -> list[Judged]:
+    pairing = Pairing(evidence)
     results: list[Judged] = []
     waiting: dict[int, Wire] = {}
     for position, wire in enumerate(read_wires(capture.format, capture.path, problems)):
         try:
             paired = pairing.pair(position, wire)
-            results.append(_judged(capture, wire, paired, courses))
+            results.append(_judged(capture, wire, paired, evidence))
         except RecursionError:
             unreadable = wire.model_copy(update={"unreadable": TOO_DEEP, "purpose": "turn"})
-            results.append(_judged(capture, unreadable, None, courses))
+            results.append(_judged(capture, unreadable, None, evidence))
             continue
         # What got no output cannot be a turn in disguise.
         if not paired and (wire.purpose not in UNJUDGED or wire.output):
             waiting[position] = wire
     for position, paired in pairing.by_order(waiting):
-        results[position] = _judged(capture, waiting[position], paired, courses)
+        results[position] = _judged(capture, waiting[position], paired, evidence)
     return results
 
 
-def _judged(capture: Capture, wire: "Wire", paired: Paired | None, courses: Courses) -> Judged:
+def _judged(capture: Capture, wire: "Wire", paired: Paired | None, evidence: SavedThreads) -> Judged:
     if not paired and wire.purpose in UNJUDGED:
         other = Unjudged(
             purpose=wire.purpose, thread=wire.thread, response_id=wire.response_id, source=wire.source
@@ -93,7 +93,7 @@ def _judged(capture: Capture, wire: "Wire", paired: Paired | None, courses: Cour
         return Judged(capture, wire, other)
     verdict = Verdict(
         verdict="unverifiable",
-        thread=paired.course.thread.info.id if paired else wire.thread,
+        thread=paired.saved.thread.info.id if paired else wire.thread,
         index=paired.index if paired else None,
         paired_by=paired.by if paired else None,
         response_id=wire.response_id,
@@ -101,11 +101,11 @@ def _judged(capture: Capture, wire: "Wire", paired: Paired | None, courses: Cour
         _read=wire.body,
     )
     if not (paired and (finding := paired.finding)):
-        return Judged(capture, wire, replace(verdict, notes=(_why_unverifiable(capture, wire, courses),)))
+        return Judged(capture, wire, replace(verdict, notes=(_why_unverifiable(capture, wire, evidence),)))
     verdict = replace(
         verdict,
         verdict="differs" if finding.changes else "partial" if finding.unknown else "matched",
-        differences=finding.differences(paired.course.origins.of_request(paired.index)),
+        differences=finding.differences(paired.saved.origins.of_request(paired.index)),
         unknown=tuple(finding.unknown),
         rules=tuple(sorted(finding.rules)),
         notes=(*finding.notes, *finding.rebuilt.notes),
@@ -113,10 +113,10 @@ def _judged(capture: Capture, wire: "Wire", paired: Paired | None, courses: Cour
     return Judged(capture, wire, verdict)
 
 
-def _why_unverifiable(capture: Capture, wire: "Wire", courses: Courses) -> str:
+def _why_unverifiable(capture: Capture, wire: "Wire", evidence: SavedThreads) -> str:
     if wire.unreadable:
         return f"The request at {wire.source} cannot be read: {wire.unreadable}."
-    if wire.thread and not courses.named(wire):
+    if wire.thread and not evidence.named(wire):
         return f"No history of thread {wire.thread} was found; point --history at the home that saved it."
     return _UNRECORDED_NOTE if capture.format == Format.JOURNAL and wire.request is None else _UNSAVED_NOTE
 

@@ -32,7 +32,7 @@ _MIN_LIKENESS = 0.5  # the share of items in common
 _MAX_CANDIDATES = 8
 
 
-class Course:
+class SavedThread:
     """The requests of one thread, looked up in the ways that pairing needs."""
 
     def __init__(self, thread: Thread) -> None:
@@ -62,41 +62,41 @@ class Course:
         ]
 
 
-class Courses:
+class SavedThreads:
     """The threads that can serve as evidence."""
 
     def __init__(self, threads: Sequence[Thread], *, search_all: bool) -> None:
-        self.by_id = {thread.info.id: Course(thread) for thread in threads if thread.basis == "history"}
+        self.by_id = {thread.info.id: SavedThread(thread) for thread in threads if thread.basis == "history"}
         # Journals may share a thread name, in which case the later threads are called NAME~2 and so on.
-        self._by_file: dict[tuple[str, str | None], Course] = {
-            (course.thread.info.paths[0], renamed[1]): course
-            for id, course in self.by_id.items()
+        self._by_file: dict[tuple[str, str | None], SavedThread] = {
+            (saved.thread.info.paths[0], renamed[1]): saved
+            for id, saved in self.by_id.items()
             if (renamed := re.fullmatch(r"(.*)[@~]\d+", id))
         }
-        self._by_file |= {(course.thread.info.paths[0], id): course for id, course in self.by_id.items()}
+        self._by_file |= {(saved.thread.info.paths[0], id): saved for id, saved in self.by_id.items()}
         self._search_all = search_all
-        self._children: dict[str | None, list[Course]] = defaultdict(list)
-        for course in self.by_id.values():
-            self._children[course.thread.info.parent].append(course)
+        self._children: dict[str | None, list[SavedThread]] = defaultdict(list)
+        for saved in self.by_id.values():
+            self._children[saved.thread.info.parent].append(saved)
 
-    def named(self, wire: "Wire") -> Course | None:
+    def named(self, wire: "Wire") -> SavedThread | None:
         file = wire.source.rpartition(":")[0]
         return self._by_file.get((file, wire.thread)) or self.by_id.get(wire.thread or "")
 
-    def possible(self, wire: "Wire") -> Iterator[Course]:
+    def possible(self, wire: "Wire") -> Iterator[SavedThread]:
         """The likeliest first. Some agents name only the session in a child's requests."""
         named = self.named(wire)
         family = [named] if named else []
-        for course in family:
-            yield course
-            family += [child for child in self._children[course.thread.info.id] if child not in family]
+        for saved in family:
+            yield saved
+            family += [child for child in self._children[saved.thread.info.id] if child not in family]
         if self._search_all or wire.thread is None:
-            yield from (course for course in self.by_id.values() if course not in family)
+            yield from (saved for saved in self.by_id.values() if saved not in family)
 
 
 @dataclass(frozen=True, slots=True)
 class Paired:
-    course: Course
+    saved: SavedThread
     index: int
     by: PairedBy
     finding: Finding | None
@@ -109,7 +109,7 @@ class _Offer:
 
     position: int
     failed: bool
-    course: Course
+    saved: SavedThread
     index: int
     likeness: float
 
@@ -130,25 +130,25 @@ class _Progress:
 class Pairing:
     """Pairs the wires of one capture, which are told apart by their position in it."""
 
-    def __init__(self, courses: Courses) -> None:
-        self._courses = courses
+    def __init__(self, evidence: SavedThreads) -> None:
+        self._evidence = evidence
         self._judge = Judge()
-        self._progress: dict[Course, _Progress] = defaultdict(_Progress)
+        self._progress: dict[SavedThread, _Progress] = defaultdict(_Progress)
 
     def pair(self, position: int, wire: "Wire") -> Paired | None:
         """Pair a wire by an id, or with a request that it equals."""
         if known := self._by_id(wire):
-            course, index, by = known
-            return self._place(position, wire, self._judged(course, index, by, wire))
+            saved, index, by = known
+            return self._place(position, wire, self._judged(saved, index, by, wire))
         if wire.unreadable or wire.purpose in UNJUDGED:
             return None
         sent = Side.of_wire(wire)
-        for course in self._courses.possible(wire):
-            for index in self._worth_trying(course, len(items_of(sent.body))):
-                if self._is_open(course, index, wire):
-                    finding = self._judge.judge(course.thread, index, wire, sent, quick=True)
-                    if not finding.changes and not _only_resembles_compaction(course, index, wire, finding):
-                        paired = Paired(course, index, "content", finding)
+        for saved in self._evidence.possible(wire):
+            for index in self._worth_trying(saved, len(items_of(sent.body))):
+                if self._is_open(saved, index, wire):
+                    finding = self._judge.judge(saved.thread, index, wire, sent, quick=True)
+                    if not finding.changes and not _only_resembles_compaction(saved, index, wire, finding):
+                        paired = Paired(saved, index, "content", finding)
                         return self._place(position, wire, paired)
         return None
 
@@ -157,81 +157,81 @@ class Pairing:
         offers = [offer for position, wire in unpaired.items() for offer in self._offers(position, wire)]
         chosen: dict[int, _Offer] = {}
         for offer in sorted(offers, key=lambda offer: -offer.likeness):
-            answered = self._progress[offer.course].answered
+            answered = self._progress[offer.saved].answered
             if offer.position not in chosen and (offer.failed or offer.index not in answered):
                 chosen[offer.position] = offer
                 if not offer.failed:
                     answered[offer.index] = offer.position
         for position, offer in sorted(chosen.items()):
-            yield position, self._judged(offer.course, offer.index, "order", unpaired[position])
+            yield position, self._judged(offer.saved, offer.index, "order", unpaired[position])
 
-    def _judged(self, course: Course, index: int, by: PairedBy, wire: "Wire") -> Paired:
+    def _judged(self, saved: SavedThread, index: int, by: PairedBy, wire: "Wire") -> Paired:
         finding = (
-            None if wire.unreadable else self._judge.judge(course.thread, index, wire, Side.of_wire(wire))
+            None if wire.unreadable else self._judge.judge(saved.thread, index, wire, Side.of_wire(wire))
         )
-        return Paired(course, index, by, finding)
+        return Paired(saved, index, by, finding)
 
     def _offers(self, position: int, wire: "Wire") -> Iterator[_Offer]:
-        named, body = self._courses.named(wire), wire.body()
+        named, body = self._evidence.named(wire), wire.body()
         size = len(items_of(body))
         if wire.unreadable or (named is None and wire.thread):  # it names a thread that history lacks
             return
-        for course in [named] if named else self._courses.possible(wire):
-            for index in self._between_neighbours(course, position, wire, size):
-                likeness = _likeness(course.thread.rebuild(index).body, body)
-                is_alike, is_as_long = likeness >= _MIN_LIKENESS, course.sizes[index - 1] == size
+        for saved in [named] if named else self._evidence.possible(wire):
+            for index in self._between_neighbours(saved, position, wire, size):
+                likeness = _likeness(saved.thread.rebuild(index).body, body)
+                is_alike, is_as_long = likeness >= _MIN_LIKENESS, saved.sizes[index - 1] == size
                 if wire.purpose in UNJUDGED:
                     # A true side request may carry the conversation too, so it yields to any other wire.
                     if is_alike and is_as_long:
-                        yield _Offer(position, False, course, index, likeness - 2)
+                        yield _Offer(position, False, saved, index, likeness - 2)
                 elif is_alike or (named and is_as_long):
-                    yield _Offer(position, has_failed(wire), course, index, likeness)
+                    yield _Offer(position, has_failed(wire), saved, index, likeness)
 
-    def _by_id(self, wire: "Wire") -> tuple[Course, int, PairedBy] | None:
-        named = self._courses.named(wire)
+    def _by_id(self, wire: "Wire") -> tuple[SavedThread, int, PairedBy] | None:
+        named = self._evidence.named(wire)
         if named and wire.request and wire.request <= len(named.response_ids):
             return named, wire.request, "record"
-        for course in self._courses.possible(wire) if wire.response_id else ():
-            for index in course.by_response_id.get(wire.response_id, ()):
-                if index not in self._progress[course].answered:
-                    return course, index, "response id"
+        for saved in self._evidence.possible(wire) if wire.response_id else ():
+            for index in saved.by_response_id.get(wire.response_id, ()):
+                if index not in self._progress[saved].answered:
+                    return saved, index, "response id"
         return None
 
-    def _is_open(self, course: Course, index: int, wire: "Wire") -> bool:
+    def _is_open(self, saved: SavedThread, index: int, wire: "Wire") -> bool:
         """Whether a wire that equals a request is an attempt at it, and no later copy that history lacks."""
-        progress = self._progress[course]
+        progress = self._progress[saved]
         if index in progress.answered:
             return index == progress.latest and not progress.has_reply
-        is_other_response = wire.response_id and course.response_ids[index - 1]
+        is_other_response = wire.response_id and saved.response_ids[index - 1]
         return index >= progress.latest or not (is_other_response or has_failed(wire))
 
-    def _worth_trying(self, course: Course, size: int) -> Iterator[int]:
+    def _worth_trying(self, saved: SavedThread, size: int) -> Iterator[int]:
         """The next request in order, the one before it again, then any other of the right size."""
-        progress = self._progress[course]
+        progress = self._progress[saved]
         expected = [progress.latest + 1, progress.latest]
         if progress.latest not in progress.answered:
             expected.reverse()
-        yield from (index for index in expected if 1 <= index <= len(course.response_ids))
-        others = [index for index, its in enumerate(course.sizes, 1) if its == size and index not in expected]
+        yield from (index for index in expected if 1 <= index <= len(saved.response_ids))
+        others = [index for index, its in enumerate(saved.sizes, 1) if its == size and index not in expected]
         yield from sorted(others, key=progress.answered.__contains__)
 
-    def _between_neighbours(self, course: Course, position: int, wire: "Wire", size: int) -> list[int]:
-        progress = self._progress[course]
+    def _between_neighbours(self, saved: SavedThread, position: int, wire: "Wire", size: int) -> list[int]:
+        progress = self._progress[saved]
         placed = progress.placed
         earlier = max((other for other in placed if other < position), default=-1)
         later = min((other for other in placed if other > position), default=-1)
-        window = range(placed.get(earlier, 1), placed.get(later, len(course.response_ids)) + 1)
+        window = range(placed.get(earlier, 1), placed.get(later, len(saved.response_ids)) + 1)
         free = [
             index
             for index in window
             if (index not in progress.answered or (has_failed(wire) and progress.answered[index] > position))
-            and (has_failed(wire) or not (wire.response_id and course.response_ids[index - 1]))
-            and not (has_failed(wire) and course.sizes[index - 1] != size)
+            and (has_failed(wire) or not (wire.response_id and saved.response_ids[index - 1]))
+            and not (has_failed(wire) and saved.sizes[index - 1] != size)
         ]
-        return sorted(free, key=lambda index: abs(course.sizes[index - 1] - size))[:_MAX_CANDIDATES]
+        return sorted(free, key=lambda index: abs(saved.sizes[index - 1] - size))[:_MAX_CANDIDATES]
 
     def _place(self, position: int, wire: "Wire", paired: Paired) -> Paired:
-        progress = self._progress[paired.course]
+        progress = self._progress[paired.saved]
         progress.placed[position] = progress.latest = paired.index
         if not has_failed(wire):
             progress.answered[paired.index] = position
@@ -239,10 +239,10 @@ class Pairing:
         return paired
 
 
-def _only_resembles_compaction(course: Course, index: int, wire: "Wire", finding: Finding) -> bool:
+def _only_resembles_compaction(saved: SavedThread, index: int, wire: "Wire", finding: Finding) -> bool:
     """A compaction whose prompt is unknown equals any turn at its place, so it waits for its own wire."""
     is_turn = wire.thread is not None and wire.purpose == "turn"
-    return is_turn and bool(finding.unknown) and course.purposes[index - 1] == "compaction"
+    return is_turn and bool(finding.unknown) and saved.purposes[index - 1] == "compaction"
 
 
 def has_failed(wire: "Wire") -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 from promptkit.compare.changes import Change, ChangeKind
-from promptkit.compare.wording import WHOLE_REQUEST, Line, Tone, change_lines, plain
+from promptkit.compare.wording import WHOLE_REQUEST, StyledLine, Tone, change_lines, plain
 from promptkit.records.errors import InputError, MismatchError, Problem
 from promptkit.records.values import Json, JsonObject, compact
 from promptkit.wording.phrases import counted, some
@@ -131,7 +131,7 @@ class Report:
             raise MismatchError(plain(report_lines(self, matched=False)))
 
 
-def report_lines(report: Report, *, matched: bool = True, full: bool = False) -> Iterator[Line]:
+def report_lines(report: Report, *, matched: bool = True, full: bool = False) -> Iterator[StyledLine]:
     """A line for each request, or only for those that did not match, then the tally and next steps."""
     listed = [request for request in report.requests if matched or request.verdict != "matched"]
     yield from verdict_lines(listed, full=full)
@@ -141,7 +141,7 @@ def report_lines(report: Report, *, matched: bool = True, full: bool = False) ->
         yield [("same", sentence)]
 
 
-def verdict_lines(requests: Sequence[Verdict], *, full: bool) -> Iterator[Line]:
+def verdict_lines(requests: Sequence[Verdict], *, full: bool) -> Iterator[StyledLine]:
     shown: set[tuple[str, bytes]] = set()
     width = max((len(request.verdict) for request in requests), default=0)
     for request in requests:
@@ -149,7 +149,7 @@ def verdict_lines(requests: Sequence[Verdict], *, full: bool) -> Iterator[Line]:
         yield from _difference_lines(request, shown, full)
 
 
-def _request_line(request: Verdict, width: int) -> Line:
+def _request_line(request: Verdict, width: int) -> StyledLine:
     name = f"{request.thread} #{request.index}" if request.index else request.source
     details = [counted(len(request.differences), "difference")] if request.differences else []
     unknown = [pointer or WHOLE_REQUEST for pointer in request.unknown]
@@ -160,7 +160,7 @@ def _request_line(request: Verdict, width: int) -> Line:
     return [verdict, ("same", f"  {name}"), ("quiet", f"  {'; '.join(details)}" if details else "")]
 
 
-def _difference_lines(request: Verdict, shown: set[tuple[str, bytes]], full: bool) -> Iterator[Line]:
+def _difference_lines(request: Verdict, shown: set[tuple[str, bytes]], full: bool) -> Iterator[StyledLine]:
     """Later requests carry earlier items, so a difference is spelt out only the first time."""
     repeated, fresh = [], []
     for difference in request.differences:

@@ -8,7 +8,7 @@ from promptkit.agents.registry import agents
 from promptkit.compare.changes import refusing_deep_nesting
 from promptkit.compare.replay.captures import captures_in, judge_captures
 from promptkit.compare.replay.judge import redacted_places
-from promptkit.compare.replay.pairing import Courses
+from promptkit.compare.replay.pairing import SavedThreads
 from promptkit.compare.replay.report import Difference, Report, Unjudged, Verdict
 from promptkit.compare.rules import LOGGED_DIGEST
 from promptkit.files.formats import ACCEPTED_CAPTURES, Format
@@ -60,23 +60,26 @@ def replay_reporting(
         if not digests:
             raise _no_capture(found)
         return Report(requests=digests, problems=tuple(problems))
-    courses = _evidence(found, history, sources, problems)
+    evidence = _saved_threads(found, history, sources, problems)
     with refusing_deep_nesting(capture):
-        results = [judged.result for judged in judge_captures(captures, courses, problems)]
+        results = [judged.result for judged in judge_captures(captures, evidence, problems)]
     requests = tuple(result for result in results if isinstance(result, Verdict))
     other = tuple(result for result in results if isinstance(result, Unjudged))
     if not requests and not other:
         raise InputError(f"no model request in {found.describe()}", capture)
     return Report(
-        requests=requests, other=other, uncaptured=_uncaptured(requests, courses), problems=tuple(problems)
+        requests=requests,
+        other=other,
+        uncaptured=_uncaptured(requests, evidence),
+        problems=tuple(problems),
     )
 
 
-def _evidence(
+def _saved_threads(
     found: Found, history: StrPath | History | None, sources: Sources, problems: Problems
-) -> Courses:
+) -> SavedThreads:
     if isinstance(history, History):
-        return Courses(history.threads, search_all=True)
+        return SavedThreads(history.threads, search_all=True)
     in_homes = history is None and not histories() & found.files.keys()
     saved = find(history, problems) if history or in_homes else found
     threads: Sequence[Thread] = open_files(saved, histories(), sources, problems)
@@ -86,7 +89,7 @@ def _evidence(
             cause = f"no history beside this capture or in your agent homes; pass --history with {accepted}"
             raise InputError(cause, found.roots[0])
         raise InputError(f"no history here; found {saved.describe()}. Accepted: {accepted}", saved.roots[0])
-    return Courses(threads, search_all=not in_homes)
+    return SavedThreads(threads, search_all=not in_homes)
 
 
 def _no_capture(found: Found) -> InputError:
@@ -99,14 +102,14 @@ def _no_capture(found: Found) -> InputError:
     )
 
 
-def _uncaptured(requests: Sequence[Verdict], courses: Courses) -> tuple[tuple[str, int], ...]:
+def _uncaptured(requests: Sequence[Verdict], evidence: SavedThreads) -> tuple[tuple[str, int], ...]:
     """Only threads that the capture touches count, since a home holds many others."""
     paired = {(request.thread, request.index) for request in requests}
     touched = dict.fromkeys(request.thread for request in requests if request.thread and request.index)
     return tuple(
         (thread, index)
         for thread in touched
-        for index in range(1, len(courses.by_id[thread].response_ids) + 1)
+        for index in range(1, len(evidence.by_id[thread].response_ids) + 1)
         if (thread, index) not in paired
     )
 
