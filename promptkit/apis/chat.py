@@ -56,30 +56,32 @@ class Chat(ModelApi):
         }
 
     def events(self, response: JsonObject, request: JsonObject, *, ends: bool) -> Iterator[JsonObject]:
-        chunk = {key: response[key] for key in ("id", "created", "model")} | {
-            "object": "chat.completion.chunk"
-        }
+        chunk = {key: response[key] for key in ("id", "created", "model")}
+        chunk["object"] = "chat.completion.chunk"
         asks_for_usage = as_object(request.get("stream_options")).get("include_usage")
-        for number, choice in enumerate(response["choices"]):
-            index, delta = choice.get("index", number), dict(as_object(choice.get("message")))
-            if calls := as_objects(delta.get("tool_calls")):
-                delta["tool_calls"] = [{"index": place} | call for place, call in enumerate(calls)]
-            yield chunk | {"choices": [{"index": index, "delta": delta, "finish_reason": None}]}
-            # The choice's other fields, such as `logprobs`. The SDK would count those of a first chunk twice.
-            rest = {name: value for name, value in choice.items() if name != "message"}
-            reason = choice.get("finish_reason") or "stop"
-            # A client that did not ask for usage may not expect a chunk without choices.
-            is_last = number == len(response["choices"]) - 1
-            unasked = (
-                {"usage": response["usage"]} if is_last and response["usage"] and not asks_for_usage else {}
-            )
-            yield (
-                chunk | unasked | {"choices": [rest | {"index": index, "delta": {}, "finish_reason": reason}]}
-            )
+        choices = [
+            part for number, choice in enumerate(response["choices"]) for part in _split(choice, number)
+        ]
+        chunks = [chunk | {"choices": [choice]} for choice in choices]
+        if (
+            chunks and response["usage"] and not asks_for_usage
+        ):  # such a client may expect choices in each chunk
+            chunks[-1]["usage"] = response["usage"]
+        yield from chunks
         if ends and response.get("error"):
             yield {"error": response["error"]}
         elif ends and asks_for_usage:
             yield chunk | {"choices": [], "usage": response["usage"]}
+
+
+def _split(choice: JsonObject, number: int) -> tuple[JsonObject, JsonObject]:
+    """A choice as its message and then its end. The SDK would count the `logprobs` of a first chunk twice."""
+    index, delta = choice.get("index", number), dict(as_object(choice.get("message")))
+    if calls := as_objects(delta.get("tool_calls")):
+        delta["tool_calls"] = [{"index": place} | call for place, call in enumerate(calls)]
+    rest = {name: value for name, value in choice.items() if name != "message"}
+    end = {"index": index, "delta": {}, "finish_reason": choice.get("finish_reason") or "stop"}
+    return {"index": index, "delta": delta, "finish_reason": None}, rest | end
 
 
 class _ChatStream(ReplyStream):

@@ -13,9 +13,13 @@ _FILE_KEYS = ("path", "file_path", "notebook_path", "uri")
 _MARKS = {"completed": "x", "in_progress": "~", "inProgress": "~"}
 
 
+def as_blocks(content: Json) -> Json:
+    """A string as one text block, and anything else as it is."""
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
 def blocks_of(content: Json) -> list[JsonObject]:
-    """Content as blocks: a string stands for one text block."""
-    return [{"type": "text", "text": content}] if isinstance(content, str) else as_objects(content)
+    return as_objects(as_blocks(content))
 
 
 def text_of(content: Json) -> str:

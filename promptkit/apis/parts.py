@@ -1,7 +1,7 @@
 """Read the parts of a Responses, Messages or Chat Completions body, whatever shape they are in."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import compress, count
@@ -9,6 +9,7 @@ from itertools import compress, count
 import msgspec
 
 from promptkit.apis.content import LABELS, blocks_of
+from promptkit.apis.content import as_blocks as as_blocks
 from promptkit.records.pointers import join, resolve, split
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, compact
 
@@ -62,9 +63,14 @@ def user_texts(items: list[Json]) -> list[str]:
 
 def link_in(body: JsonObject) -> str:
     """The id of the response whose context the server is to put before a body's own items, if any."""
-    return as_text(
-        body.get("previous_response_id") or as_object(body.get("thread")).get("previous_message_id")
-    )
+    in_thread = as_object(body.get("thread")).get("previous_message_id")
+    return as_text(body.get("previous_response_id") or in_thread)
+
+
+def without_link(body: JsonObject) -> JsonObject:
+    """The body without the field by which it continues an earlier response."""
+    link = "previous_response_id" if body.get("previous_response_id") else "thread"
+    return {name: value for name, value in body.items() if name != link} if link_in(body) else body
 
 
 def tools_of(body: JsonObject) -> list[Tool]:
@@ -95,17 +101,13 @@ def is_billing(block: Json) -> bool:
     return as_text(as_object(block).get("text")).startswith(_BILLING_START)
 
 
-def as_blocks(content: Json) -> Json:
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content
-
-
-def without_cache_markers(part: Json) -> Json:
+def without_cache_markers(part: Json, is_marker: Callable[[Json], bool] = lambda _: True) -> Json:
     """A message, block or tool without `cache_control`. Tool inputs and schemas keep such a key."""
     if not isinstance(part, dict):
         return part
-    plain = {key: value for key, value in part.items() if key != "cache_control"}
+    plain = {key: value for key, value in part.items() if not (key == "cache_control" and is_marker(value))}
     if isinstance(plain.get("content"), list):
-        plain["content"] = [without_cache_markers(block) for block in plain["content"]]
+        plain["content"] = [without_cache_markers(block, is_marker) for block in plain["content"]]
     return plain
 
 

@@ -94,7 +94,7 @@ class Responses(ModelApi):
             "tool_choice": request.get("tool_choice", "auto"),
             "tools": [],
             **{name: request[name] for name in _ECHOED if name in request},
-            **({"conversation": {"id": named}} if (named := _conversation_of(request)) else {}),
+            **({"conversation": {"id": named}} if (named := conversation_of(request)) else {}),
             **reply.details,
         }
 
@@ -111,7 +111,7 @@ class Responses(ModelApi):
         return (event | {"sequence_number": number} for number, event in enumerate(events))
 
 
-def _conversation_of(request: JsonObject) -> str:
+def conversation_of(request: JsonObject) -> str:
     return as_text(as_object(request.get("conversation")).get("id") or request.get("conversation"))
 
 

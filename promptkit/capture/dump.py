@@ -26,81 +26,95 @@ from promptkit.records.values import Json, JsonObject, as_object, as_objects, as
 
 _WITHHELD = "<REDACTED>"
 _HIDDEN_FIELDS = {"thinking": "thinking", "redacted_thinking": "data"}
-# What the `query_source` of a request stands for in the header that a proxy would have seen.
 _CLASSES = {"sdk": "main", "repl_main_thread": "main", "agent": "subagent", "compact": "compaction"}
+"""The request class that each `query_source` stands for."""
+
+
+class _Shape(NamedTuple):
+    """A request's conversation, and how far into it the request is."""
+
+    opening: str | None
+    """The hash of its first message."""
+    length: int
+
+    @classmethod
+    def of(cls, messages: list[Json]) -> "_Shape":
+        return cls(value_hash(as_read(messages[0])) if messages else None, len(messages))
+
+    def leads_to(self, later: "_Shape") -> bool:
+        return self.opening == later.opening and self.length <= later.length
+
+
+class _DumpedRequest(NamedTuple):
+    exchange: Exchange
+    shape: _Shape
 
 
 def read_exchanges(path: Path, problems: Problems) -> Iterator[Exchange]:
     """In the order of the index. Each request that it lacks goes before the first that repeats it."""
     records = [record for _, record in read_objects(path, problems)]
     indexed = {record.get("request_file") for record in records if as_text(record.get("request_file"))}
-    unanswered = [
-        _request(file, {}, problems)
-        for file in sorted(path.parent.glob("*.request.json"), key=lambda file: (file.stat().st_size, file))
-        if file.name not in indexed
-    ]
+    files = sorted(path.parent.glob("*.request.json"), key=lambda file: (file.stat().st_size, file))
+    unanswered = [_request(file, {}, problems) for file in files if file.name not in indexed]
     for record in records:
-        exchange, said = _request(_beside(path, record.get("request_file")), record, problems)
-        for earlier in [one for one in unanswered if _leads_to(one[1], said)]:
+        request = _request(_beside(path, record.get("request_file")), record, problems)
+        for earlier in [one for one in unanswered if one.shape.leads_to(request.shape)]:
             unanswered.remove(earlier)
-            yield replace(earlier[0], time=exchange.time)
+            yield replace(earlier.exchange, time=request.exchange.time)
         if "response_file" in record:
-            try:
-                exchange.reply = read_reply(
-                    "messages", read_whole(_beside(path, record["response_file"]), problems)
-                )
-            except InputError as error:
-                problems.add(f"a response is missing: {error}", path)
-                exchange.reply = Reply(response_id=as_text(record.get("message_id")) or None)
-        yield exchange
-    yield from (exchange for exchange, _ in unanswered)
+            request.exchange.reply = _reply(path, record, problems)
+        yield request.exchange
+    yield from (request.exchange for request in unanswered)
 
 
 def write_missing_index(folder: Path) -> None:
-    """Index the dump of an older Claude Code, which writes none, while its files still have their times.
+    """Index the dump of an older Claude Code, which writes none, while its files still have their times."""
+    files = sorted(folder.glob("*.re*.json"), key=lambda file: (file.stat().st_mtime_ns, file))
+    if not files or (folder / "index.jsonl").exists():
+        return
+    lines = []
+    for request, response in _paired_files(files).items():
+        time = datetime.fromtimestamp(request.stat().st_mtime, UTC).isoformat()
+        record = {"timestamp": time, "session_id": None, "request_file": request.name}
+        if response:
+            record["response_file"] = response.name
+        lines.append(compact(record) + b"\n")
+    write_file(folder / "index.jsonl", b"".join(lines))
+
+
+def _paired_files(files: list[Path]) -> dict[Path, Path | None]:
+    """Each request's file with that of its response. `files` are in the order they were written.
 
     A response goes to the request that a later one repeats with that response. Failing that, it goes to
     the one request that was waiting for its model, and to none if several were.
     """
-    files = sorted(folder.glob("*.re*.json"), key=lambda file: (file.stat().st_mtime_ns, file))
-    if not files or (folder / "index.jsonl").exists():
-        return
-    asked: dict[Path, _Dumped] = {}
-    answered_after: dict[Hashable, tuple[Hashable, int]] = {}
+    shapes: dict[Path, _Shape] = {}
+    models: dict[Path, Json] = {}
+    answered: dict[Hashable, _Shape] = {}
     for file in (file for file in files if file.name.endswith(".request.json")):
-        body = parsed_object(read_whole(file, Problems()).decode("utf-8", "replace"))
+        body = _object_in(file)
         messages = as_objects(items_of(body))
-        opening = value_hash(as_read(messages[0])) if messages else None
-        asked[file] = _Dumped(opening, len(messages), body.get("model"))
+        shapes[file], models[file] = _Shape.of(messages), body.get("model")
         for place, message in enumerate(messages):
             if message.get("role") == "assistant":
-                answered_after[_reply_key(message)] = opening, place
+                answered[_reply_key(message)] = _Shape(shapes[file].opening, place)
+    responses: dict[Path, Path | None] = dict.fromkeys(shapes)
     waiting: list[Path] = []
-    responses: dict[Path, str] = {}
     for file in files:
-        if file in asked:  # a conversation has one request under way at a time
-            waiting = [other for other in waiting if asked[other].opening != asked[file].opening] + [file]
+        if file in shapes:  # a conversation has one request under way at a time
+            waiting = [other for other in waiting if shapes[other].opening != shapes[file].opening] + [file]
             continue
-        reply = parsed_object(read_whole(file, Problems()).decode("utf-8", "replace"))
-        repeated = [one for one in waiting if asked[one][:2] == answered_after.get(_reply_key(reply))]
-        fitting = repeated or [one for one in waiting if asked[one].model == reply.get("model")] or waiting
+        reply = _object_in(file)
+        repeated = [one for one in waiting if shapes[one] == answered.get(_reply_key(reply))]
+        fitting = repeated or [one for one in waiting if models[one] == reply.get("model")] or waiting
         if len(fitting) == 1:
-            responses[fitting[0]] = file.name
+            responses[fitting[0]] = file
             waiting.remove(fitting[0])
-    lines = []
-    for file in asked:
-        time = datetime.fromtimestamp(file.stat().st_mtime, UTC).isoformat()
-        record = {"timestamp": time, "session_id": None, "request_file": file.name}
-        lines.append(
-            compact(record | ({"response_file": responses[file]} if file in responses else {})) + b"\n"
-        )
-    write_file(folder / "index.jsonl", b"".join(lines))
+    return responses
 
 
-class _Dumped(NamedTuple):
-    opening: str | None
-    length: int
-    model: Json
+def _object_in(file: Path) -> JsonObject:
+    return parsed_object(read_whole(file, Problems()).decode("utf-8", "replace"))
 
 
 def _reply_key(message: JsonObject) -> Hashable:
@@ -113,8 +127,8 @@ def _beside(index: Path, name: Json) -> Path:
     return index.parent / (as_text(name).replace("\\", "/").replace("\0", "").rpartition("/")[2] or "unnamed")
 
 
-def _request(file: Path, record: JsonObject, problems: Problems) -> tuple[Exchange, tuple[Json, int]]:
-    """A request, with its opening message and its length."""
+def _request(file: Path, record: JsonObject, problems: Problems) -> _DumpedRequest:
+    """The exchange gets the headers that a proxy would have seen, by which its sender is told."""
     headers = {"user-agent": "claude-cli/", "x-claude-code-session-id": as_text(record.get("session_id"))}
     if source := as_text(record.get("query_source")):
         headers["x-claude-code-request-class"] = _CLASSES.get(source.partition(":")[0], "auxiliary")
@@ -132,11 +146,15 @@ def _request(file: Path, record: JsonObject, problems: Problems) -> tuple[Exchan
         exchange.text = compact(body).decode()
     messages = items_of(body)
     exchange.withheld = tuple(_withheld(messages))
-    return exchange, (as_read(messages[0]) if messages else None, len(messages))
+    return _DumpedRequest(exchange, _Shape.of(messages))
 
 
-def _leads_to(earlier: tuple[Json, int], later: tuple[Json, int]) -> bool:
-    return bool(earlier[0] == later[0]) and earlier[1] <= later[1]
+def _reply(index: Path, record: JsonObject, problems: Problems) -> Reply:
+    try:
+        return read_reply("messages", read_whole(_beside(index, record["response_file"]), problems))
+    except InputError as error:
+        problems.add(f"a response is missing: {error}", index)
+        return Reply(response_id=as_text(record.get("message_id")) or None)
 
 
 def _withheld(messages: list[Json]) -> Iterator[str]:

@@ -9,7 +9,7 @@ from promptkit.agents.agent import Sender
 from promptkit.apis.content import text_of
 from promptkit.apis.parts import is_billing, items_of
 from promptkit.apis.registry import item_entries, output_items
-from promptkit.apis.responses import input_items
+from promptkit.apis.responses import conversation_of, input_items
 from promptkit.records.rebuilt import ITEMS_KEY
 from promptkit.records.transcript import Entry
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text, text_hash
@@ -46,8 +46,11 @@ class _ConversationSigns:
         self.instructions = hash((instructions_of(body), *(text_of(item.get("content")) for item in leading)))
         said = (text_of(item.get("content")) for item in self.items if item.get("role") == "user")
         self.start = hash((self.instructions, next(said, "")))
-        self.conversation = as_text(as_object(body.get("conversation")).get("id") or body.get("conversation"))
+        self.conversation = conversation_of(body)
         self.previous = as_text(body.get("previous_response_id"))
+
+    def likeness(self, asked: _Asked) -> tuple[bool, bool]:
+        return asked.start == self.start, asked.instructions == self.instructions
 
 
 class Grouping:
@@ -90,7 +93,6 @@ class Grouping:
     def thread_of(self, wire: Wire) -> str:
         """That thread or a new one. The request and its reply are remembered."""
         signs = _ConversationSigns(wire)
-        items, instructions, start = signs.items, signs.instructions, signs.start
         earlier = self._continued(wire, signs)
         if earlier and self._splits_branches and earlier is not self._latest[earlier.thread]:
             earlier = None
@@ -98,9 +100,11 @@ class Grouping:
         thread = retried or (earlier.thread if earlier else self.new_id(wire))
         if self._splits_branches and wire.error:
             self._failed[hash(wire.text)] = thread
-        last = next(map(entry_key, _backwards(wire, items)), None)
-        asked = _Asked(thread, start, instructions, last, len(items), failed=not wire.output)
-        self._by_start[start] = self._latest[thread] = asked
+        last = next(map(entry_key, _backwards(wire, signs.items)), None)
+        asked = _Asked(
+            thread, signs.start, signs.instructions, last, len(signs.items), failed=not wire.output
+        )
+        self._by_start[signs.start] = self._latest[thread] = asked
         for handle in filter(None, (signs.conversation, wire.response_id)):
             self._by_handle[handle] = asked
         for entry in _backwards(wire, output_items(wire.api, wire.output)):
@@ -131,14 +135,8 @@ class Grouping:
                     before = signs.items[max(0, place - _ITEMS_BEFORE_REPLY) : place]
                     carried = set(map(entry_key, _backwards(wire, before)))
                     candidates = [asked for asked in candidates if asked.last in carried]
-                if candidates:  # of equals, the latest
-                    return max(
-                        reversed(candidates),
-                        key=lambda asked: (
-                            asked.start == signs.start,
-                            asked.instructions == signs.instructions,
-                        ),
-                    )
+                if candidates:
+                    return max(reversed(candidates), key=signs.likeness)  # of equals, the latest
         return None
 
     def _extended(self, start: int, length: int) -> _Asked | None:

@@ -43,18 +43,9 @@ def _exchanges(record: JsonObject, source: str) -> Iterator[Exchange]:
     exchange.time = parse_time(record.get("timestamp"))
     sent, received = as_objects(request.get("ws_events")), as_objects(response.get("ws_events"))
     if len(sent) > 1 or (sent and not body):  # a whole connection, whose `body` is only its last request
-        frames = (
-            Frame(
-                is_sent,
-                compact(event).decode() if is_sent else "",
-                event,
-                exchange.time,
-                f"{source} frame {n}",
-            )
-            for is_sent, events in ((True, sent), (False, received))
-            for n, event in enumerate(events, 1)
+        yield from socket_exchanges(
+            [*_frames(sent, exchange, sent=True), *_frames(received, exchange)], exchange
         )
-        yield from socket_exchanges(frames, exchange)
         return
     exchange.text = compact(body).decode() if isinstance(body, dict) else as_text(body)
     if method == "WEBSOCKET":
@@ -64,6 +55,12 @@ def _exchanges(record: JsonObject, source: str) -> Iterator[Exchange]:
     was_streamed = method == "WEBSOCKET" or bool(as_object(body).get("stream")) or "stream" in path.lower()
     exchange.reply = _reply(exchange.api, response, was_streamed=was_streamed)
     yield exchange
+
+
+def _frames(events: list[JsonObject], handshake: Exchange, *, sent: bool = False) -> Iterator[Frame]:
+    for number, event in enumerate(events, 1):
+        text = compact(event).decode() if sent else ""
+        yield Frame(sent, text, event, handshake.time, f"{handshake.source} frame {number}")
 
 
 def _reply(api: Api, response: JsonObject, *, was_streamed: bool) -> Reply:

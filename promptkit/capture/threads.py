@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
-from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from promptkit.agents.agent import Sender
+from promptkit.apis.parts import common_start, without_link
 from promptkit.apis.readable import author_of, readable_texts
 from promptkit.apis.registry import injected_as, item_entries, output_items
 from promptkit.capture.grouping import Grouping, entry_key, instructions_of, items_in
@@ -15,7 +15,7 @@ from promptkit.capture.journal import has_untied_wires
 from promptkit.capture.reader import read_senders_and_wires
 from promptkit.files.formats import Format
 from promptkit.records.errors import InputError, Problems
-from promptkit.records.pointers import resolve
+from promptkit.records.pointers import replaced
 from promptkit.records.rebuilt import ITEMS_KEY, Rebuilt, RequestInfo
 from promptkit.records.sources import Sources
 from promptkit.records.text import Origin, Span
@@ -35,16 +35,15 @@ def open_threads(format: str, paths: Sequence[Path], sources: Sources, problems:
         own: Counter[Hashable] = Counter()
         taken = set(threads)
         try:
-            for id, sender, wire in _by_thread(format, path, problems):
-                own[identity := _identity(wire) if len(paths) > 1 else None] += 1
-                if own[identity] > earlier[identity]:  # otherwise this file is a copy of another
-                    # Each runtime chooses its own names, so those of two journals may clash.
-                    if format == Format.JOURNAL and sender.agent == "sdk":
-                        parent = sender.parent and unused_id(sender.parent, taken)
-                        id, sender = unused_id(id, taken), replace(sender, parent=parent)
-                    if id not in threads:
-                        threads[id] = CapturedThread(_info(id, format, sender, wire))
-                    threads[id].add(wire, path)
+            for sender, wire in _by_thread(format, path, problems):
+                identity = _identity(wire) if len(paths) > 1 else None
+                own[identity] += 1
+                if own[identity] <= earlier[identity]:  # this file is a copy of another
+                    continue
+                info = _info(format, sender, wire, taken)
+                if info.id not in threads:
+                    threads[info.id] = CapturedThread(info)
+                threads[info.id].add(wire, path)
         except InputError as error:
             if len(paths) == 1:
                 raise
@@ -135,17 +134,14 @@ class CapturedThread(Thread):
         elif wire.carried is None:
             notes.append("It continues a response that the capture lacks, so earlier input is missing.")
         elif wire.carried:  # with the link too, a server would put those items in twice
-            link = "thread" if wire.api == "messages" else "previous_response_id"
             notes.append(
-                f"It left its first {counted(len(wire.carried), 'item')} to the server, by `{link}`."
+                f"It is a delta, which left the first {counted(len(wire.carried), 'item')} to the server."
             )
-            body.pop(link, None)
-        body = deepcopy(body) if wire.withheld else body
-        for pointer in wire.withheld:
-            holder, _, name = pointer.rpartition("/")
-            resolve(body, holder)[name] = None
+            body = without_link(body)
         if wire.withheld:
             notes.append("The capture leaves out the text of thinking.")
+        for pointer in wire.withheld:
+            body = replaced(body, pointer, None)
         return Rebuilt(
             thread=self.info.id,
             index=index,
@@ -185,58 +181,60 @@ class _Novelty:
     def __init__(self) -> None:
         self._shown: Counter[Hashable] = Counter()
         self._items: list[JsonObject] = []
+        """The last request's. `_keys` has the keys of each one's entries, and `_present` counts them."""
         self._keys: list[list[Hashable]] = []
+        self._present: Counter[Hashable] = Counter()
 
     def count(self, entry: Entry) -> None:
         self._shown[entry_key(entry)] += 1
 
     def of_request(self, wire: Wire, body: JsonObject, *, from_agent: bool) -> Iterator[Entry]:
         instructions = {"role": "system", "content": instructions_of(body)}
+        if self._items[:1] == [instructions]:  # the very object is quicker to compare
+            instructions = self._items[0]
         items = [instructions, *items_in(wire, body)]
-        pairs = enumerate(zip(items, self._items, strict=False))
-        same = next((place for place, (new, old) in pairs if new != old), min(len(items), len(self._items)))
-        self._items, self._keys = items, self._keys[:same]
-        present = Counter(key for keys in self._keys for key in keys)
+        same = common_start(items, self._items)
+        self._present.subtract(key for keys in self._keys[same:] for key in keys)
+        self._items = items
+        del self._keys[same:]
         for item in items[same:]:
             entries = item_entries(wire.api, item, from_agent=from_agent)
             self._keys.append([entry_key(entry) for entry in entries])
             for entry, key in zip(entries, self._keys[-1], strict=True):
-                present[key] += 1
-                if present[key] > self._shown[key]:
+                self._present[key] += 1
+                if self._present[key] > self._shown[key]:
                     self._shown[key] += 1
                     yield entry
 
 
-def _by_thread(format: str, path: Path, problems: Problems) -> Iterator[tuple[str, Sender, Wire]]:
-    """Each request that was part of a conversation or was billed, with its thread.
+def _by_thread(format: str, path: Path, problems: Problems) -> Iterator[tuple[Sender, Wire]]:
+    """Each request that was part of a conversation or was billed, with a sender that has a thread.
 
     A side request, or one that cannot be read, goes to the latest thread if it names none that has turns.
     """
     if format == Format.JOURNAL and not has_untied_wires(path):
         return
-    grouping, known = Grouping(), set[str]()
-    latest: tuple[str, Sender] | None = None
+    grouping = Grouping()
+    known: set[str | None] = set()
+    latest: Sender | None = None
     early: list[tuple[Sender, Wire]] = []
     for sender, wire in read_senders_and_wires(format, path, problems, by_time=True):
         if wire.request or not (_is_in_conversation(wire) or _was_billed(wire)):
             continue
         if _is_in_conversation(wire) and (sender.thread or not wire.unreadable):
-            placed = grouping.placed(sender, wire)
-            latest = placed.thread or "", placed
-            known.add(latest[0])
-            yield from ((*latest, waiting) for _, waiting in early)
+            latest = grouping.placed(sender, wire)
+            known.add(latest.thread)
+            yield from ((latest, waiting) for _, waiting in early)
             early.clear()
-            yield *latest, wire
-        elif sender.thread in known:
-            yield sender.thread, sender, wire
+            yield latest, wire
         elif latest:
-            yield *latest, wire
+            yield sender if sender.thread in known else latest, wire
         else:
             early.append((sender, wire))
     if early:
         sender, first = early[0]
-        id = sender.thread or grouping.new_id(first)
-        yield from ((id, sender, wire) for _, wire in early)
+        sender = replace(sender, thread=sender.thread or grouping.new_id(first))
+        yield from ((sender, wire) for _, wire in early)
 
 
 def _is_in_conversation(wire: Wire) -> bool:
@@ -255,13 +253,16 @@ def _identity(wire: Wire) -> Hashable:
     return wire.response_id, wire.time, hash(wire.text), hash(compact(wire.output))
 
 
-def _info(id: str, format: str, sender: Sender, first: Wire) -> ThreadInfo:
+def _info(format: str, sender: Sender, first: Wire, taken: set[str]) -> ThreadInfo:
+    id, parent = sender.thread or "", sender.parent
+    if format == Format.JOURNAL and sender.agent == "sdk":  # each runtime chooses its own, so names may clash
+        id, parent = unused_id(id, taken), parent and unused_id(parent, taken)
     return ThreadInfo(
         id=id,
         agent=sender.agent,
         format=format,
         paths=(),
-        relation="spawn" if sender.parent else "root",
-        parent=sender.parent,
+        relation="spawn" if parent else "root",
+        parent=parent,
         started=first.time,
     )

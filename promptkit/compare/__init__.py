@@ -8,6 +8,6 @@ a change into lines, with the word diff of `words`. Three packages stand on thes
 - `diff` compares two requests, runs or Codex versions.
 - `parity` is a diff of what two runs sent, under masks and accepted differences.
 
-    for change in pk.diff("run@3", "run@4").changes:
-        print(change.kind, change.pointer, change.origin)
+    for change in Comparison(first_body, second_body, api="messages").changes():
+        print(change.kind, change.pointer)
 """

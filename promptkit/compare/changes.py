@@ -77,11 +77,12 @@ class Comparison:
         sides = self.first.get(name, ABSENT), self.second.get(name, ABSENT)
         if name in ITEM_FIELDS and _are(list, *sides):
             yield from self._elements(name, *sides, rules, self.settled)
-        elif unsettled := self._settle(*sides, [rule for rule in rules if not rule.first_only]):
-            if _are(list, *unsettled):
-                yield from self._elements(name, *unsettled, rules, (0, 0))
-            else:
-                yield from _value_changes(*unsettled, join(name), join(name))
+            return
+        unsettled, _ = self._settle(*sides, [rule for rule in rules if not rule.first_only])
+        if unsettled and _are(list, *unsettled):
+            yield from self._elements(name, *unsettled, rules, (0, 0))
+        elif unsettled:
+            yield from _value_changes(*unsettled, join(name), join(name))
 
     def _elements(
         self, name: str, first: list[Json], second: list[Json], rules: list[Rule], start: tuple[int, int]
@@ -95,28 +96,27 @@ class Comparison:
             holding = [rule for rule in rules if not (rule.first_only and (left or right))]
             if left is not None and right is not None and (left < held[0] or right < held[1]):
                 holding.append(SERVER_OUTPUTS)
-            return self._settle(ours, theirs, holding, left if name in ITEM_FIELDS else None)
+            unsettled, needed = self._settle(ours, theirs, holding)
+            if name in ITEM_FIELDS and left is not None:
+                self.first_needed |= {rule: min(left, self.first_needed.get(rule, left)) for rule in needed}
+            return unsettled
 
         yield from _list_changes(first, second, join(name), join(name), settle, start)
 
-    def _settle(
-        self, first: Json, second: Json, rules: Sequence[Rule], item: int | None = None
-    ) -> BothValues | None:
-        """The two sides after the rules, or None if those make them equal."""
+    def _settle(self, first: Json, second: Json, rules: Sequence[Rule]) -> tuple[BothValues | None, set[str]]:
+        """The two values after the rules. If those make them equal, None and the rules that it took."""
+        applied: set[str] = set()
         if same(first, second):
-            return None
-        applied = set()
+            return None, applied
         for rule in rules:
-            sides = rule.apply(first, second)
-            if sides != (first, second):
+            values = rule.apply(first, second)
+            if values != (first, second):
                 applied.add(rule.name)
-                first, second = sides
+                first, second = values
                 if same(first, second):
                     self.rules |= applied
-                    for name in applied if item is not None else ():
-                        self.first_needed[name] = min(item or 0, self.first_needed.get(name, item or 0))
-                    return None
-        return first, second
+                    return None, applied
+        return (first, second), set()
 
 
 @contextmanager

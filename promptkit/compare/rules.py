@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from enum import Enum
 from functools import partial
 
-from promptkit.apis.content import LABELS
-from promptkit.apis.parts import as_blocks, same
+from promptkit.apis.content import LABELS, as_blocks
+from promptkit.apis.parts import same, without_cache_markers
 from promptkit.records.rebuilt import Api
 from promptkit.records.values import Json, JsonObject, as_object, as_text
 
@@ -78,16 +78,8 @@ def _is_cache_marker(value: Json) -> bool:
     )
 
 
-def _without_cache_markers(part: Json) -> Json:
-    """A tool's input and schema keep such a key, since the model reads it there."""
-    if not isinstance(part, dict):
-        return part
-    plain = {
-        key: value for key, value in part.items() if key != "cache_control" or not _is_cache_marker(value)
-    }
-    if isinstance(plain.get("content"), list):
-        plain["content"] = [_without_cache_markers(block) for block in plain["content"]]
-    return plain
+def _without_markers(part: Json) -> Json:
+    return without_cache_markers(part, _is_cache_marker)
 
 
 def _in_one_form(first: Json, second: Json) -> BothValues:
@@ -165,7 +157,7 @@ RULES = (
     Rule("transport", ("stream_id",), _ignoring(lambda value: isinstance(value, str)), "responses"),
     Rule("transport", ("stream_options",), _ignoring(lambda value: same(value, _USAGE_IN_STREAM)), "chat"),
     Rule("cache-markers", ("cache_control",), _ignoring(_is_cache_marker)),
-    Rule("cache-markers", ("system", "tools", "messages"), _on_each_side(_without_cache_markers)),
+    Rule("cache-markers", ("system", "tools", "messages"), _on_each_side(_without_markers)),
     Rule("billing-block", ("system",), _ignoring(_is_billing_header), first_only=True),
     Rule("string-as-block", ("system",), _in_one_form),
     Rule("string-as-block", ("messages",), _content_in_one_form),

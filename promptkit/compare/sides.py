@@ -59,40 +59,51 @@ class Side:
 
     @classmethod
     def of_rebuilt(cls, rebuilt: Rebuilt, name: str = "", origins: Origins | None = None) -> "Side":
-        body = rebuilt.body_with_excerpts()
-        gaps = rebuilt.unknown, rebuilt.excerpts, rebuilt.assumed
-        return cls(body, name, rebuilt.api, origins, *gaps, is_rebuilt=True)
+        return cls(
+            body=rebuilt.body_with_excerpts(),
+            name=name,
+            api=rebuilt.api,
+            origins=origins,
+            unknown=rebuilt.unknown,
+            excerpts=rebuilt.excerpts,
+            assumed=rebuilt.assumed,
+            is_rebuilt=True,
+        )
 
     @classmethod
     def of_wire(cls, wire: "Wire", name: str = "") -> "Side":
         """The request as the provider understood it: a delta is whole, and a platform is undone."""
         if wire.unreadable:
             return cls({}, name, wire.api, unknown=(WHOLE,))
-        body, rules = wire.as_meant(), set[str]()
-        aside = {"betas": wire.lifted.get("betas", [])} if wire.api == "messages" else {}
+        side = cls(wire.as_meant(), name, wire.api, unknown=wire.withheld, wire=wire)
+        if wire.api == "messages":
+            side.aside["betas"] = wire.lifted.get("betas", [])
         if wire.platform:
-            raw = wire.body()
-            aside |= {key: value for key, value in raw.items() if key not in body}
-            if raw.get("model", body.get("model")) != body.get("model"):
-                body["model"] = [body["model"], raw["model"]]  # the address and the body name two
-            rules.add(CLOUD_PLATFORM)
-        # Only a WebSocket's server keeps a response that it was told not to store.
-        is_held = wire.transport == "websocket" or (wire.carried and body.get("store") is not False)
-        is_delta = wire.api == "responses" and is_held
-        if is_delta and wire.carried is not None and isinstance(body.get("previous_response_id"), str):
-            del body["previous_response_id"]
-            rules.add(WEBSOCKET_DELTA)
-        if wire.api == "messages" and wire.carried is not None and _is_thread_link(body.get("thread")):
-            aside["thread"] = body.pop("thread")
-            rules.add(SERVER_THREAD)
-        unknown = wire.withheld
+            side._set_platform_aside(wire.body())
         if wire.carried is None:  # a Messages thread also holds the instructions and tools
-            inherited = [name for name in ("system", "tools") if "thread" in body and name not in body]
-            unknown = tuple(map(join, [items_field(body), *inherited]))
-        held = len(wire.carried or ())
-        return cls(
-            body, name, wire.api, unknown=unknown, held=held, rules=frozenset(rules), aside=aside, wire=wire
-        )
+            held = [name for name in ("system", "tools") if "thread" in side.body and name not in side.body]
+            side.unknown = tuple(map(join, [items_field(side.body), *held]))
+        else:
+            side.held = len(wire.carried)
+            side._drop_link(wire)
+        return side
+
+    def _set_platform_aside(self, sent: JsonObject) -> None:
+        self.aside |= {key: value for key, value in sent.items() if key not in self.body}
+        if "model" in sent and sent["model"] != self.body["model"]:  # the address and the body name two
+            self.body["model"] = [self.body["model"], sent["model"]]
+        self.rules |= {CLOUD_PLATFORM}
+
+    def _drop_link(self, wire: "Wire") -> None:
+        """The link of an expanded delta has served its purpose, if a server would have followed it."""
+        # Only a WebSocket's server keeps a response that it was told not to store.
+        is_held = wire.transport == "websocket" or (wire.carried and self.body.get("store") is not False)
+        if wire.api == "responses" and is_held and isinstance(self.body.get("previous_response_id"), str):
+            del self.body["previous_response_id"]
+            self.rules |= {WEBSOCKET_DELTA}
+        elif wire.api == "messages" and _is_thread_link(self.body.get("thread")):
+            self.aside["thread"] = self.body.pop("thread")
+            self.rules |= {SERVER_THREAD}
 
     def beside(self, other: "Side") -> "Side":
         """This side with those of its fields set aside that the other has in its body."""
@@ -107,9 +118,8 @@ class Side:
     def hides(self, pointer: str, *, lacks: bool) -> bool:
         """Whether a place is unknown. An element that this side `lacks` is not the unknown one beside it."""
         parent = pointer.rpartition("/")[0]
-        return within(
-            parent if lacks and isinstance(value_at(self.body, parent), list) else pointer, self.unknown
-        )
+        is_lacking_element = lacks and isinstance(value_at(self.body, parent), list)
+        return within(parent if is_lacking_element else pointer, self.unknown)
 
     def tools_at(self, pointer: str, *, whole: bool) -> list[str]:
         """The tool that a place lies in or, for a `whole` value, also the tools inside it."""
@@ -128,7 +138,9 @@ class Side:
             return f"tool {tools[0]}" if len(tools) == 1 else f"tools {', '.join(tools)}"
         if name in ITEM_FIELDS and rest:
             return label(value_at(self.body, join(name, rest[0]))) or "item"
-        return "instructions" if name in INSTRUCTION_FIELDS else name if name in ITEM_FIELDS else "setting"
+        if name in INSTRUCTION_FIELDS:
+            return "instructions"
+        return name if name in ITEM_FIELDS else "setting"
 
     def origin(self, pointer: str, offset: int) -> "Origin | None":
         if not self.origins:
@@ -139,13 +151,6 @@ class Side:
             original = as_text(value).split("\n")
             offset = sum(len(line) + 1 for line in original[: len(lines)]) + len(start)
         return self.origins(pointer, value, offset)
-
-
-def link_of(body: JsonObject) -> str | None:
-    """The field by which a body continues an earlier response, if it does."""
-    if as_object(body.get("thread")).get("previous_message_id"):
-        return "thread"
-    return "previous_response_id" if body.get("previous_response_id") else None
 
 
 def _is_thread_link(value: Json) -> bool:
@@ -188,8 +193,9 @@ def explained(changes: Iterable[Change], first: Side, second: Side) -> list[Chan
 
 
 def _explain(change: Change, first: Side, second: Side) -> Change:
-    places = [(second, change.new_pointer), (first, change.pointer)]
-    places = {"added": places[:1], "removed": places[1:]}.get(change.kind, places)
+    places = [] if change.kind == "removed" else [(second, change.new_pointer)]
+    if change.kind != "added":
+        places.append((first, change.pointer))
     side, pointer = places[-1]
     offset = common_prefix(as_text(change.before), as_text(change.after))
     origins = [origin for side, pointer in places if (origin := side.origin(pointer, offset))]

@@ -81,12 +81,10 @@ def diff_lines(diff: Diff, *, full: bool = False) -> Iterator[StyledLine]:
     """What is missing, since it may explain the rest; then each change, and the tally."""
     if diff.only_first:
         total = len(diff.requests) + len(diff.only_first)
-        yield [
-            (
-                "heading",
-                f"The second run stopped early: it has {len(diff.requests)} of the first's {total} requests.",
-            )
-        ]
+        sentence = (
+            f"The second run stopped early: it has {len(diff.requests)} of the first's {total} requests."
+        )
+        yield [("heading", sentence)]
     for run, names in (("first", diff.only_first), ("second", diff.only_second)):
         if names:
             yield [("heading", f"Only in the {run} run: {some(names)}.")]
@@ -144,9 +142,8 @@ def _departure_lines(departures: Sequence[Verdict], full: bool) -> Iterator[Styl
 def _summary(diff: Diff) -> str:
     total, differing = len(diff.requests), sum(bool(request.changes) for request in diff.requests)
     if differing:
-        return counted(sum(len(request.changes) for request in diff.requests), "change") + (
-            f" in {differing} of {total} requests." if total > 1 else "."
-        )
+        changes = counted(sum(len(request.changes) for request in diff.requests), "change")
+        return f"{changes} in {differing} of {total} requests." if total > 1 else f"{changes}."
     if diff.differs:
         return f"No other differences in {counted(total, 'request')}."
     scope = f" in {counted(total, 'request')}" if total > 1 else ""

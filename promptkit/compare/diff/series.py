@@ -31,6 +31,14 @@ class _ItemChange:
         return self.change.kind != "changed" and self.change.pointer.count("/") == 2
 
 
+@dataclass(frozen=True, slots=True)
+class _ComparedField:
+    given: list[Json]
+    """All that the changes depend on."""
+    changes: list[Change]
+    rules: set[str]
+
+
 class Series:
     """Compares one pair of requests after another."""
 
@@ -40,7 +48,7 @@ class Series:
         self._known: list[Change] = []
         self._last = Comparison({}, {})
         self._can_go_on = False
-        self._fields: dict[str, tuple[list[Json], list[Change], set[str]]] = {}
+        self._fields: dict[str, _ComparedField] = {}
 
     def compare(self, first: Side, second: Side) -> RequestDiff:
         first, second = first.beside(second), second.beside(first)
@@ -82,13 +90,14 @@ class Series:
 
     def _in_field(self, name: str, first: Side, second: Side) -> tuple[list[Change], set[str]]:
         given = [[side.body.get(name, ABSENT), side.unknown, side.is_rebuilt] for side in (first, second)]
-        if name not in self._fields or not all(map(_is_same_field, given, self._fields[name][0])):
+        last = self._fields.get(name)
+        if last is None or not same(given, last.given):
             comparison = _comparison(first, second)
-            known = [
-                change for change in comparison.changes_in(name) if not is_unknown(change, first, second)
-            ]
-            self._fields[name] = given, explained(known, first, second), comparison.rules
-        return self._fields[name][1:]
+            known = [each for each in comparison.changes_in(name) if not is_unknown(each, first, second)]
+            last = self._fields[name] = _ComparedField(
+                given, explained(known, first, second), comparison.rules
+            )
+        return last.changes, last.rules
 
     def _in_items(self, first: Side, second: Side) -> tuple[list[Change], set[str]]:
         name, items = items_field(first.body), (items_of(first.body), items_of(second.body))
@@ -138,11 +147,9 @@ def is_before(pair: Positions, start: Positions) -> bool:
     return pair[0] < start[0] and pair[1] < start[1]
 
 
-def _is_same_field(given: list[Json], earlier: list[Json]) -> bool:
-    return same(given[0], earlier[0]) and given[1:] == earlier[1:]
-
-
 def _comparison(first: Side, second: Side) -> Comparison:
     api = second.api if first.is_api_guessed else first.api
     is_one_rebuilt = first.is_rebuilt != second.is_rebuilt
-    return Comparison(first.body, second.body, api, (first.held, second.held), is_one_rebuilt=is_one_rebuilt)
+    return Comparison(
+        first.body, second.body, api=api, held=(first.held, second.held), is_one_rebuilt=is_one_rebuilt
+    )

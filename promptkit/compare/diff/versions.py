@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -81,7 +81,7 @@ def diff_versions(first: Version, second: Version, sources: Sources) -> Diff:
     comparison = _PinComparison(old, new, _texts_by_hash(old, new, sources))
     changes = (*sent, *comparison.pin_changes(), *comparison.fact_changes())
     request = RequestDiff(first=old.title, second=new.title, changes=changes)
-    return Diff(requests=(request,), notes=tuple(comparison.notes))
+    return Diff(requests=(request,), notes=tuple(dict.fromkeys(comparison.notes)))
 
 
 class _Pinned:
@@ -108,12 +108,9 @@ class _Pinned:
     def pins_of(self, slug: str | None) -> dict[str, Pin]:
         """What a model can be sent, by the name under which each pin meets its counterpart."""
         used = [pin for pin in self.lock.pins if not pin.models or slug in pin.models]
-        return {
-            "instructions" if pin.name == f"instructions/{slug}" else pin.name.partition("@")[0]: pin
-            for pin in sorted(
-                used, key=lambda pin: bool(pin.models)
-            )  # a model's own text comes last, and wins
-        }
+        used.sort(key=lambda pin: bool(pin.models))  # a model's own text comes last, and wins
+        own = f"instructions/{slug}"
+        return {"instructions" if pin.name == own else pin.name.partition("@")[0]: pin for pin in used}
 
     def lines_of(self, pins: Iterable[Pin | None]) -> set[str]:
         return {line for pin in pins if pin for line in self._lines.get(pin.sha256, ())}
@@ -139,9 +136,9 @@ class _PinComparison:
     def pin_changes(self) -> list[Change]:
         """Each change once, however many models it holds for."""
         old, new = self._old, self._new
-        models = (
-            [(old.slug, new.slug)] if old.slug else [(slug, slug) for slug in self._slugs] or [(None, None)]
-        )
+        models: Sequence[tuple[str | None, str | None]] = [(old.slug, new.slug)]
+        if not old.slug and self._slugs:
+            models = [(slug, slug) for slug in self._slugs]
         found: dict[tuple[str, str | None, str | None], Change] = {}
         for old_slug, new_slug in models:
             for role, before, after in self._differing(old_slug, new_slug):
@@ -149,17 +146,18 @@ class _PinComparison:
                 name = role if old.slug or not pin else pin.name
                 key = role, before.sha256 if before else None, after.sha256 if after else None
                 found.setdefault(key, self._change(f"/{name}", before, after))
-        if any(str(change.before or change.after).startswith(_HASH) for change in found.values()):
+        self._add_notes(found.values())
+        return list(found.values())
+
+    def _add_notes(self, changes: Iterable[Change]) -> None:
+        if any(str(change.before or change.after).startswith(_HASH) for change in changes):
             self.notes.append(_NO_TEXT)
         if self._left_out:
             names = some(list(self._left_out))
             self.notes.append(f"Stored otherwise, with no other change in what is sent by default: {names}.")
-        if not old.slug and (
-            lacking := [slug for slug in old.models | new.models if slug not in self._slugs]
-        ):
+        lacking = [slug for slug in self._old.models | self._new.models if slug not in self._slugs]
+        if lacking and not self._old.slug:
             self.notes.append(f"Not compared, since a lock file has no pins for them: {some(lacking)}.")
-        self.notes = list(dict.fromkeys(self.notes))
-        return list(found.values())
 
     def fact_changes(self) -> list[Change]:
         ours, theirs = (
@@ -195,9 +193,8 @@ class _PinComparison:
             if any(pin.probed for pin in present) and (is_probed or not has_tools):
                 continue
             # The same text under another name has moved; a model that only one side has may use any.
-            others = (
-                (theirs if before else ours).values() if is_shared else (new if before else old).lock.pins
-            )
+            other, its_pins = (new, theirs) if before else (old, ours)
+            others = its_pins.values() if is_shared else other.lock.pins
             is_elsewhere = len(present) == 1 and any(pin.sha256 == present[0].sha256 for pin in others)
             if not is_elsewhere and self._is_change(role, before, after):
                 yield role, before, after

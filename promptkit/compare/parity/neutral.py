@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from promptkit.apis.content import blocks_of
 from promptkit.apis.parts import (
     INSTRUCTION_FIELDS,
     Tool,
-    as_blocks,
     is_billing,
     is_tool_item,
     items_field,
@@ -15,7 +15,7 @@ from promptkit.apis.parts import (
     value_at,
 )
 from promptkit.records.pointers import join, within
-from promptkit.records.values import JsonObject, as_object, as_objects
+from promptkit.records.values import JsonObject, as_object
 
 
 def neutral(body: JsonObject) -> JsonObject:
@@ -60,7 +60,7 @@ def _instructions(body: JsonObject) -> str:
     given = body.get("instructions") or body.get("system")
     if (number := instructions_item(body)) is not None:
         given = as_object(items_of(body)[number]).get("content")
-    return "\n\n".join(prose_of(block) for block in as_objects(as_blocks(given)) if not is_billing(block))
+    return "\n\n".join(prose_of(block) for block in blocks_of(given) if not is_billing(block))
 
 
 def _schema(tool: Tool) -> JsonObject:

@@ -127,13 +127,13 @@ def _captured_places(
 def _without_retried(attempts: list[Attempt]) -> Iterator[Attempt]:
     """A failed attempt that was sent again unchanged is the same request, and the server's doing."""
     for attempt, following in zip(attempts, [*attempts[1:], None], strict=False):
-        if following and has_failed(attempt.wire):
-            failed, again = attempt.side(), following.side()
-            if failed.body and not any(
-                Comparison(failed.body, again.body, failed.api, (failed.held, again.held)).changes()
-            ):
-                continue
-        yield attempt
+        if not (following and has_failed(attempt.wire) and _is_repeat(attempt.side(), following.side())):
+            yield attempt
+
+
+def _is_repeat(failed: Side, again: Side) -> bool:
+    comparison = Comparison(failed.body, again.body, api=failed.api, held=(failed.held, again.held))
+    return bool(failed.body) and not any(comparison.changes())
 
 
 def _unconfirmed(request: LazyRequest) -> LazyRequest:

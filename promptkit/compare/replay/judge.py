@@ -6,12 +6,21 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
-from promptkit.apis.parts import common_start, items_field, items_of, same, value_at, without_cache_markers
+from promptkit.apis.parts import (
+    common_start,
+    items_field,
+    items_of,
+    link_in,
+    same,
+    value_at,
+    without_cache_markers,
+    without_link,
+)
 from promptkit.compare.changes import Change, Comparison
 from promptkit.compare.origins import Origins
 from promptkit.compare.replay.report import Difference
 from promptkit.compare.rules import LOGGED_DIGEST, PINNED_HASH
-from promptkit.compare.sides import Side, explained, is_unknown, link_of
+from promptkit.compare.sides import Side, explained, is_unknown
 from promptkit.records.pointers import join, replaced, split, strings, within
 from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.thread import Thread
@@ -78,7 +87,7 @@ class Judge:
         finding = _prepared(thread, index, wire, sent)
         meant, sent = finding.meant, finding.sent
         comparison = Comparison(
-            _with_assumed_parents(finding), sent.body, wire.api, (0, sent.held), is_one_rebuilt=True
+            _with_assumed_parents(finding), sent.body, api=wire.api, held=(0, sent.held), is_one_rebuilt=True
         )
         if last := self._last.get(thread):
             kept = min(
@@ -136,7 +145,7 @@ def _prepared(thread: Thread, index: int, wire: "Wire", sent: Side) -> Finding:
     rebuilt = thread.rebuild(index)
     meant = Side.of_rebuilt(rebuilt)
     finding = Finding(rebuilt, meant, sent.beside(meant), list(rebuilt.unknown))
-    if link_of(rebuilt.body):  # the runtime meant a delta, so compare deltas
+    if link_in(rebuilt.body):  # the runtime meant a delta, so compare deltas
         finding.sent = Side(wire.as_sent())
     elif wire.carried is None:
         _borrow_missing_start(finding)
@@ -167,7 +176,7 @@ def _borrow_missing_start(finding: Finding) -> None:
     name, unknown = items_field(finding.sent.body), finding.sent.unknown
     body = finding.sent.body | {name: [*start, *delta]}
     if start or finding.rebuilt.unknown:  # a request that is whole by itself has nothing to continue
-        body.pop(link_of(body) or "", None)
+        body = without_link(body)
     finding.sent = Side(
         body, held=len(start), unknown=tuple(place for place in unknown if place != join(name))
     )
