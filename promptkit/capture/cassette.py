@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from email.utils import parsedate_to_datetime
+from functools import partial
 from pathlib import Path
 
 import yaml
 
-from promptkit.apis.replies import parse_reply
 from promptkit.capture.damage import Damage, lost_at
-from promptkit.capture.exchange import Exchange, header_map, posted_to, status_of
+from promptkit.capture.exchange import Exchange, header_map, http_exchange, status_of
 from promptkit.files.compression import body_text
 from promptkit.files.streams import read_whole
 from promptkit.files.text import MAX_NESTING
@@ -45,8 +45,11 @@ def _exchange(interaction: JsonObject, source: str, problems: Problems) -> Excha
     url = as_text(request.get("uri") or request.get("url"))
     if not url or not response:  # YAML that is cut short is often still valid
         return Exchange(source=source, unreadable="the interaction lacks its URL or its response")
-    exchange = posted_to(url, source, request.get("headers"))
-    if exchange is None or as_text(request.get("method")).upper() not in ("POST", ""):
+    if as_text(request.get("method")).upper() not in ("POST", ""):
+        return None
+    sent, received = partial(_text, request), partial(_text, response)
+    exchange = http_exchange(url, source, request.get("headers"), sent, received, problems)
+    if exchange is None:
         return None
     exchange.time = parse_time(_iso_date(header_map(response.get("headers")).get("date", "")))
     statuses = (
@@ -55,14 +58,6 @@ def _exchange(interaction: JsonObject, source: str, problems: Problems) -> Excha
         response.get("code"),
     )
     exchange.status = next(filter(None, map(status_of, statuses)), None)
-    try:
-        exchange.text = _text(request)
-    except (ValueError, TypeError) as error:
-        exchange.unreadable = f"its body cannot be decoded: {error}"
-    try:
-        exchange.reply = parse_reply(exchange.api, _text(response))
-    except (ValueError, TypeError) as error:
-        problems.add(f"the response body is unreadable: {error}", source)
     return exchange
 
 

@@ -1,7 +1,7 @@
 """A request and its reply, as every capture format can give them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -10,9 +10,12 @@ from urllib.parse import urlsplit
 
 from promptkit.agents.agent import Sender
 from promptkit.agents.registry import agents
+from promptkit.apis.content import parsed_object
 from promptkit.apis.model_api import CUT_SHORT, Address, Reply
 from promptkit.apis.parts import items_of
 from promptkit.apis.registry import address_of
+from promptkit.apis.replies import parse_reply
+from promptkit.records.errors import Problems
 from promptkit.records.rebuilt import Api
 from promptkit.records.thread import Purpose
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
@@ -25,6 +28,7 @@ _OTHER_APIS = {
     "a text completions API": re.compile(r"/v1/complet(e|ions)$"),
     "a batch API": re.compile(r"/v1/(messages/)?batches$"),
 }
+_MODEL_SETTINGS = {"model", "anthropic_version", "max_tokens"}
 
 
 @dataclass(slots=True, kw_only=True)
@@ -64,6 +68,39 @@ def posted_to(url: str, source: str, headers: Json) -> Exchange | None:
         return Exchange(api=address.api, source=source, url=url, headers=header_map(headers))
     if name := unread_api_at(url):
         return Exchange(source=source, unreadable=f"it went to {name}, which promptkit does not read")
+    return None
+
+
+def http_exchange(
+    url: str,
+    source: str,
+    headers: Json,
+    sent: Callable[[], str],
+    received: Callable[[], str],
+    problems: Problems,
+) -> Exchange | None:
+    """A captured POST, or None if it is no model request. The two functions decode its bodies."""
+    exchange = posted_to(url, source, headers)
+    if exchange is None:
+        return at_unknown_address(sent, source)
+    try:
+        exchange.text = sent()
+    except (ValueError, TypeError) as error:
+        exchange.unreadable = f"its body cannot be decoded: {error}"
+    try:
+        exchange.reply = parse_reply(exchange.api, received())
+    except (ValueError, TypeError) as error:
+        problems.add(f"the response body is unreadable: {error}", source)
+    return exchange
+
+
+def at_unknown_address(sent: Callable[[], str], source: str) -> Exchange | None:
+    """A body that sends a conversation to a model is a model request wherever it went."""
+    with suppress(ValueError, TypeError):
+        body = parsed_object(sent())
+        has_conversation = any("role" in item for item in as_objects(items_of(body)))
+        if has_conversation and body.keys() & _MODEL_SETTINGS:
+            return Exchange(source=source, unreadable="it went to an address that promptkit does not know")
     return None
 
 

@@ -3,13 +3,14 @@
 import base64
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from promptkit.apis.content import parsed_object
-from promptkit.apis.replies import parse_reply
 from promptkit.apis.responses import is_text_delta
 from promptkit.capture.damage import lost_at
-from promptkit.capture.exchange import Exchange, header_map, posted_to, status_of
+from promptkit.capture.exchange import Exchange, header_map, http_exchange, posted_to, status_of
 from promptkit.capture.sockets import Frame, socket_exchanges
 from promptkit.files.compression import body_text
 from promptkit.files.json_list import BrokenJsonError, items_at
@@ -41,27 +42,26 @@ def _exchanges(entry: JsonObject, source: str, problems: Problems) -> Iterator[E
     url, method = as_text(request.get("url")), as_text(request.get("method")).upper()
     if not url:
         yield Exchange(source=source, unreadable="the entry has no request URL")
-    exchange = posted_to(url, source, request.get("headers"))
+    frames, headers = entry.get("_webSocketMessages"), request.get("headers")
+    if frames or (response.get("status") == 101 and "_webSocketMessages" not in entry):
+        exchange = posted_to(url, source, headers)
+    elif method in ("POST", ""):
+        sent = partial(content_text, as_object(request.get("postData")), header_map(headers))
+        received = partial(
+            content_text, as_object(response.get("content")), header_map(response.get("headers"))
+        )
+        exchange = http_exchange(url, source, headers, sent, received, problems)
+    else:
+        return
     if exchange is None:
         return
     exchange.time = parse_time(entry.get("startedDateTime"))
-    if entry.get("_webSocketMessages"):
-        yield from socket_exchanges(_frames(entry["_webSocketMessages"], source, problems), exchange)
-    elif response.get("status") == 101 and "_webSocketMessages" not in entry:
-        exchange.unreadable = "it is a WebSocket whose frames were not captured"
-        yield exchange
-    elif method == "POST" or not method:
-        exchange.status = status_of(response.get("status"))
-        try:
-            exchange.text = content_text(as_object(request.get("postData")), exchange.headers)
-        except ValueError as error:
-            exchange.unreadable = f"its body cannot be decoded: {error}"
-        try:
-            answer = content_text(as_object(response.get("content")), header_map(response.get("headers")))
-            exchange.reply = parse_reply(exchange.api, answer)
-        except ValueError as error:
-            problems.add(f"the response body is unreadable: {error}", source)
-        yield exchange
+    if frames:
+        yield from socket_exchanges(_frames(frames, source, problems), exchange)
+    elif response.get("status") == 101:
+        yield replace(exchange, unreadable="it is a WebSocket whose frames were not captured")
+    else:
+        yield replace(exchange, status=status_of(response.get("status")))
 
 
 def content_text(content: JsonObject, headers: Mapping[str, str]) -> str:

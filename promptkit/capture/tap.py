@@ -9,7 +9,7 @@ from pathlib import Path
 from promptkit.apis.registry import APIS
 from promptkit.apis.replies import CUT_SHORT, Reply, parse_reply, streamed_reply
 from promptkit.capture.damage import Damage, lost_at
-from promptkit.capture.exchange import Exchange, posted_to, status_of
+from promptkit.capture.exchange import Exchange, at_unknown_address, posted_to, status_of
 from promptkit.capture.sockets import Frame, socket_exchanges
 from promptkit.files.lines import read_objects
 from promptkit.files.streams import read_start, read_whole
@@ -37,7 +37,8 @@ def _exchanges(record: JsonObject, source: str) -> Iterator[Exchange]:
     if not path:
         yield Exchange(source=source, unreadable="the record names no request path")
     url = as_text(record.get("upstream_base_url")).rstrip("/") + path
-    exchange = posted_to(url, source, request.get("headers"))
+    text = compact(body).decode() if isinstance(body, dict) else as_text(body)
+    exchange = posted_to(url, source, request.get("headers")) or at_unknown_address(lambda: text, source)
     if exchange is None or method not in ("POST", "WEBSOCKET"):
         return
     exchange.time = parse_time(record.get("timestamp"))
@@ -47,7 +48,7 @@ def _exchanges(record: JsonObject, source: str) -> Iterator[Exchange]:
             [*_frames(sent, exchange, sent=True), *_frames(received, exchange)], exchange
         )
         return
-    exchange.text = compact(body).decode() if isinstance(body, dict) else as_text(body)
+    exchange.text = text
     if method == "WEBSOCKET":
         exchange.transport = "websocket"
     else:

@@ -260,3 +260,20 @@ def test_stray_values_give_problems_and_never_a_crash(tmp_path_factory, entries)
     with contextlib.suppress(InputError):
         for thread in promptkit.read(path).threads:
             assert all(isinstance(entry.text, str) for entry in thread.entries())
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "count"),
+    [
+        ("/api/chat", {"model": "m", "messages": [{"role": "user", "content": "Hello."}]}, 1),
+        ("/model/other.maker/invoke", {"max_tokens": 9, "messages": [{"role": "user"}]}, 1),
+        ("/gateway/run", {"model": "m", "input": [user("Hello.")]}, 1),
+        ("/v1/embeddings", {"model": "m", "input": ["Hello."]}, 0),
+        ("/v1/threads", {"messages": [{"role": "user", "content": "Hello."}]}, 0),
+    ],
+)
+def test_a_conversation_sent_to_an_unknown_address_is_accounted_for(tmp_path, path, body, count):
+    wires, _ = read(write_har(tmp_path, post(body, path=path)))
+    assert [wire.unreadable for wire in wires] == [
+        "it went to an address that promptkit does not know"
+    ] * count
