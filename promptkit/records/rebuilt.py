@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
-from promptkit.records.pointers import split
+from promptkit.records.pointers import replaced
 from promptkit.records.usage import CacheMiss, ExtraUsage, Service, Usage
 from promptkit.records.values import Json, JsonObject
 
@@ -100,7 +100,7 @@ class Rebuilt:
         """The body to show and search: each text that is known in part holds that part, with `GAP` marks."""
         body = self.body
         for pointer, pieces in self.excerpts.items():
-            body = _with_text(body, split(pointer), excerpt_text(pieces))
+            body = replaced(body, pointer, excerpt_text(pieces))
         return body
 
 
@@ -116,13 +116,3 @@ class DigestCheck:
 def excerpt_text(pieces: Iterable[str | None]) -> str:
     """A text that is known in part, as it is shown. Origins count their offsets in this."""
     return "".join(GAP if piece is None else piece for piece in pieces)
-
-
-def _with_text(value: Json, path: list[str], text: str) -> Json:
-    """A copy of only the containers that lead to the place, since bodies share their items."""
-    if not path:
-        return text
-    key = int(path[0]) if isinstance(value, list) else path[0]
-    value = value.copy()
-    value[key] = _with_text(value[key], path[1:], text)
-    return value
