@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from functools import partial
 
+from promptkit.explain.tree import OUTPUT
 from promptkit.spending.bill import Charge
 from promptkit.viewers.model.chart_bars import LAYERS
 from promptkit.viewers.model.costs import Costs, Source, layer_of, name_of, step_of
@@ -79,9 +80,7 @@ class SourcesPage(ThreadPage):
     def _sources(self, costs: Costs) -> Iterator[tuple[Block, Charge | None]]:
         """Shares are of the cost or, where nothing has a price, of the tokens."""
         report = costs.report
-        output = Source(
-            "output (what the model wrote)", "model", report.output.tokens, report.output.cost_usd
-        )
+        output = Source(OUTPUT, "model", report.output.tokens, report.output.cost_usd)
 
         def weight(source: Source) -> float:
             return float(source.cost or 0) if report.cost_usd else source.carried
