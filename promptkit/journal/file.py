@@ -6,6 +6,7 @@ nothing. What the disk refuses waits in memory and goes out first at the next at
 
 import os
 import sys
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -43,6 +44,10 @@ class JournalFile:
             raise
 
     @property
+    def is_closed(self) -> bool:
+        return self._file.closed
+
+    @property
     def unwritten(self) -> int:
         return self._waiting.count(b"\n")
 
@@ -65,6 +70,17 @@ class JournalFile:
             if not self._file.closed:
                 _unlock(self._file.fileno())
             self._file.close()
+
+    def save_unwritten(self) -> str:
+        """Put the waiting bytes in a private temporary file, and name it. Raises OSError if that fails."""
+        with tempfile.NamedTemporaryFile(prefix="promptkit-", suffix=".rest", delete=False) as rest:
+            try:
+                rest.write(self._waiting)
+                rest.flush()
+            except OSError:
+                os.unlink(rest.name)
+                raise
+        return rest.name
 
     def disown(self) -> None:
         """In a forked child, leave the file, its lock and the waiting lines to the parent."""

@@ -4,7 +4,7 @@ import logging
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
 from weakref import WeakSet
@@ -107,6 +107,24 @@ class Log:
         if len(self._clean_items) > BUSY_THREADS:
             del self._clean_items[next(iter(self._clean_items))]
         return text
+
+    def close(self) -> None:
+        """Release the journal. What its disk refuses goes to a temporary file, if there is room for one."""
+        with self.lock:
+            if self.file.is_closed:
+                return
+            try:
+                self.file.close()
+            except OSError as error:
+                self.report(f"{self._rescue()}: {error.strerror or error}")
+
+    def _rescue(self) -> str:
+        count = self.file.unwritten
+        if not count:
+            return "may not have reached the disk"
+        with suppress(OSError):
+            return f"lacks its last {count} records until you append {self.file.save_unwritten()} to it"
+        return f"lost its last {count} records"
 
     def report(self, cause: str) -> None:
         self.problems.add(cause, self.path)

@@ -154,15 +154,8 @@ class Recorder:
             self._log.file.flush()
 
     def close(self) -> None:
-        """Flush and release the journal. Records that could not be written are reported as lost."""
-        with self._log.lock:
-            try:
-                self._log.file.close()
-            except OSError as error:
-                if lost := self._log.file.unwritten:
-                    self._log.report(f"lost its last {lost} records: {error.strerror or error}")
-                else:
-                    self._log.report(f"may not have reached the disk: {error.strerror}")
+        """Flush and release the journal. Records that could not be written are reported."""
+        self._log.close()
 
     def __enter__(self) -> Self:
         return self

@@ -16,7 +16,7 @@ from promptkit.journal.wires import index_wires
 from promptkit.recorder.attempts import Attempt, Received, begin_attempt
 from promptkit.recorder.lanes import Lanes
 from promptkit.recorder.log import Log
-from promptkit.records.errors import Problems, StrPath
+from promptkit.records.errors import InputError, Problems, StrPath
 
 _HEAD_START_SECONDS = 0.05
 _JOURNAL_NAME = "journal-%Y%m%dT%H%M%S%f.jsonl"
@@ -65,16 +65,12 @@ class Recording:
 
     def close(self) -> None:
         self._worker.shutdown()
-        try:
-            self.log.file.close()
-        except OSError as error:
-            lost = self.log.file.unwritten
-            if lost:
-                self.requests = (
-                    len(index_wires(self.log.path, Problems())) if lost < self.log.file.lines else 0
-                )
-            harm = f"lost its last {lost} records" if lost else "may not have reached the disk"
-            self.log.report(f"{harm}: {error.strerror or error}")
+        self.log.close()
+        if self.log.file.unwritten:
+            try:
+                self.requests = len(index_wires(self.log.path, Problems()))
+            except InputError:  # not even its header was written
+                self.requests = 0
 
 
 class RecordedCall:

@@ -64,6 +64,14 @@ def test_of_sessions_that_began_together_only_the_commands_own_is_kept(keep, tmp
     assert keep("claude", "claude", "-p", "Count.") == ([ROOT], [])
 
 
+def test_a_session_whose_process_is_still_running_is_not_the_runs(keep, tmp_path):
+    session(tmp_path, ROOT, ("Count.", 5))
+    session(tmp_path, FORK, ("Something private.", 5))
+    (tmp_path / "claude" / "sessions").mkdir()
+    (tmp_path / "claude" / "sessions" / "7.json").write_text(json.dumps({"pid": 7, "sessionId": FORK}))
+    assert keep("claude", "claude") == ([ROOT], [])
+
+
 @pytest.mark.parametrize(
     "user", [json.dumps({"device_id": "d", "session_id": ROOT}), f"user_a_session_{ROOT}"]
 )

@@ -206,6 +206,7 @@ def test_a_full_disk_breaks_no_request_and_loses_nothing_that_was_written(proxy,
         post(proxy).read()
         wait_for(lambda: b'"reply"' in path.read_bytes())
         monkeypatch.setattr(JournalFile, "_write_waiting", full)
+        monkeypatch.setattr(JournalFile, "save_unwritten", full)
         assert json.loads(post(proxy).read())["id"] == "r2"
     assert [wire.response_id for wire in read(path)[0]] == ["r1"]
     assert proxy.requests == 1

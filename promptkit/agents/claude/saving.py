@@ -15,7 +15,8 @@ from promptkit.agents.claude.home import claude_home
 from promptkit.agents.saving import copy_from_home, lines_of, texts_only
 from promptkit.apis.content import text_of
 from promptkit.files.folders import walk
-from promptkit.records.errors import Problems
+from promptkit.files.text import read_json
+from promptkit.records.errors import InputError, Problems
 from promptkit.records.transcript import parse_time
 from promptkit.records.values import Json, as_object, as_text
 
@@ -73,7 +74,8 @@ def _dumped_sessions(run: RecordedRun) -> Iterator[str]:
 def _unnamed_session(run: RecordedRun, home: Path, problems: Problems) -> set[str]:
     """The session of a run that named none: the one that began here while it ran.
 
-    Others may have been at work meanwhile. So where that leaves several, the command must single one out.
+    Others may have been at work meanwhile. Where that leaves several, it is the one that the
+    command names or prompts, or else the one whose process has ended.
     """
     own = list(dropwhile(lambda word: "claude" not in Path(word).name, run.command))
     resumes = any(word.partition("=")[0] in _RESUME_FLAGS for word in own)
@@ -88,11 +90,23 @@ def _unnamed_session(run: RecordedRun, home: Path, problems: Problems) -> set[st
                 prompts[path.stem] = {text_of(as_object(line.message).get("content")) for line in new}
     words = {part for word in run.command for part in (word, word.partition("=")[2]) if part}
     named = {id for id, texts in prompts.items() if words & {id, *texts}}
-    if len(named or prompts) > 1:
-        sessions = ", ".join(sorted(named or prompts))
+    candidates = named or set(prompts)
+    if len(candidates) > 1:
+        candidates = candidates - _running_sessions(home) or candidates
+    if len(candidates) > 1:
+        sessions = ", ".join(sorted(candidates))
         problems.add(f"cannot tell which of these sessions the run had, so none is copied: {sessions}", home)
         return set()
-    return set(named or prompts)
+    return candidates
+
+
+def _running_sessions(home: Path) -> set[str]:
+    """Each process of Claude Code names its session in a file, which it removes as it ends."""
+    sessions = set()
+    for path in home.glob("sessions/*.json"):
+        with suppress(InputError):
+            sessions.add(as_text(as_object(read_json(path)).get("sessionId")))
+    return sessions
 
 
 def _is_since(timestamp: Json, started: float) -> bool:
