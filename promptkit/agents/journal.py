@@ -13,8 +13,8 @@ from promptkit.files.formats import Format
 from promptkit.journal.reading import read_header
 from promptkit.journal.records import ContextCheckpoint, RequestMade, ResponseEnded
 from promptkit.journal.state import SavedJournal
-from promptkit.journal.threads import Held, RequestState, Snapshot, Step
-from promptkit.journal.transcript import Transcript
+from promptkit.journal.threads import Held, JournalStep, RequestState, Snapshot
+from promptkit.journal.transcript import JournalTranscript
 from promptkit.records.errors import InputError, Problems, PromptkitError
 from promptkit.records.pointers import join
 from promptkit.records.rebuilt import Rebuilt, RequestInfo
@@ -69,10 +69,10 @@ class JournalThread(Thread):
         super().__init__(info)
         self._journal, self._state, self._ids = journal, journal.state.threads[name], ids
         self._path = info.paths[0]
-        self._transcript: Transcript | None = None
+        self._transcript: JournalTranscript | None = None
 
     def entries(self) -> Iterator[Entry]:
-        self._transcript = Transcript(self._state, self._path)
+        self._transcript = JournalTranscript(self._state, self._path)
         return self._with_ids(self._transcript.untold())
 
     def read_on(self) -> Sequence[Entry] | None:
@@ -162,7 +162,7 @@ class JournalThread(Thread):
         return next((request.record.request for request in later if held in request.carried.items()), None)
 
     @property
-    def _own_steps(self) -> list[Step]:
+    def _own_steps(self) -> list[JournalStep]:
         return self._state.steps[self._state.inherited :]
 
     @cached_property

@@ -14,10 +14,10 @@ from promptkit.files.writing import writing
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.values import Json, as_text
 
-Line = TypeVar("Line", bound=Struct)
+Shape = TypeVar("Shape", bound=Struct)
 
 
-def lines_of(paths: Sequence[str], shape: type[Line]) -> Iterator[Line]:
+def lines_of(paths: Sequence[str], shape: type[Shape]) -> Iterator[Shape]:
     """Silent about damage, which reading the transcript reports."""
     for path in paths:
         with suppress(InputError), open_decoded(path, Problems()) as stream:

@@ -2,7 +2,7 @@
 
     export("run", "thread.md", redact=True)
 
-Markdown, ATIF and Parquet are all written from one `Source`, which hands them masked and redacted text.
+Markdown, ATIF and Parquet are all written from one `ExportSource`, which hands them masked and redacted text.
 A native copy rewrites the agents' own files instead. Redaction first learns from every file and only then
 hides, so that a secret has one placeholder wherever it stands.
 """

@@ -18,9 +18,9 @@ from promptkit.archive.filters import Filter
 from promptkit.archive.listing import ListedThread
 from promptkit.exports.markdown import markdown
 from promptkit.exports.native.copying import check_folder, copy_files, learn_secrets
-from promptkit.exports.progress import Meter
+from promptkit.exports.progress import ProgressMeter
 from promptkit.exports.selection import choose_threads, files_of, needed_for
-from promptkit.exports.source import Source
+from promptkit.exports.source import ExportSource
 from promptkit.files.writing import writing
 from promptkit.records.errors import InputError, Problems, StrPath, UnsupportedError
 from promptkit.records.values import text_hash
@@ -130,13 +130,13 @@ def export_catalog(
             check_folder(output, catalog.roots)
     ids, secrets = needed_for(catalog, threads), None
     if redact:
-        with Meter("Finding secrets", files, progress) as meter:
+        with ProgressMeter("Finding secrets", files, progress) as meter:
             secrets = learn_secrets(files, ids, catalog.problems, meter)
-    with Meter("Exporting", files, progress) as meter:
+    with ProgressMeter("Exporting", files, progress) as meter:
         if format == "native" and isinstance(output, Path):
             written = copy_files(files, ids, catalog, output, secrets, meter)
         else:
-            source = Source(catalog, threads, secrets, meter, prices)
+            source = ExportSource(catalog, threads, secrets, meter, prices)
             if format == "parquet" and isinstance(output, Path):
                 written = _write_parquet(source, catalog.roots, output, force)
             elif format == "atif":
@@ -153,7 +153,7 @@ def export_catalog(
     )
 
 
-def _write_parquet(source: Source, roots: list[Path], output: Path, force: bool) -> list[Path]:
+def _write_parquet(source: ExportSource, roots: list[Path], output: Path, force: bool) -> list[Path]:
     from promptkit.exports.parquet.tables import Tables
     from promptkit.exports.parquet.writer import is_export, table_files, write_tables
 
@@ -164,7 +164,7 @@ def _write_parquet(source: Source, roots: list[Path], output: Path, force: bool)
     return write_tables(Tables(source, root).rows(), output)
 
 
-def _write_atif(source: Source, output: Path | BinaryIO, force: bool) -> list[Path]:
+def _write_atif(source: ExportSource, output: Path | BinaryIO, force: bool) -> list[Path]:
     from promptkit.exports.atif.trajectories import Trajectories
 
     trajectories = Trajectories(source)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from promptkit.archive.listing import ListedThread
-from promptkit.exports.source import Source
+from promptkit.exports.source import ExportSource
 from promptkit.records.transcript import Entry, EntryKind
 from promptkit.wording.figures import dollars
 from promptkit.wording.marks import marks_of
@@ -29,7 +29,7 @@ _BACKTICKS = re.compile("`+")
 _SPAN_WIDTH = 500
 
 
-def markdown(listed: ListedThread, source: Source) -> Iterator[bytes]:
+def markdown(listed: ListedThread, source: ExportSource) -> Iterator[bytes]:
     facts = "".join(f"- {name}: {value}\n" for name, value in _facts(listed, source))
     yield f"# Thread {code(listed.id)}\n\n{facts}\n".encode()
     for entry in source.entries(source.open(listed)):
@@ -37,7 +37,7 @@ def markdown(listed: ListedThread, source: Source) -> Iterator[bytes]:
             yield _section(entry).encode()
 
 
-def _facts(listed: ListedThread, source: Source) -> Iterator[tuple[str, str]]:
+def _facts(listed: ListedThread, source: ExportSource) -> Iterator[tuple[str, str]]:
     recorded = {
         "Title": source.title(listed),
         "Agent": f"{listed.agent} {listed.version or ''}",

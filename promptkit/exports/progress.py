@@ -7,7 +7,7 @@ from promptkit.archive.catalog.workers import Progress
 from promptkit.records.errors import StrPath
 
 
-class Meter:
+class ProgressMeter:
     """One pass over some files. As a context manager, it reports the end however the pass ends."""
 
     def __init__(self, label: str, paths: Iterable[StrPath], progress: Progress | None) -> None:
@@ -21,7 +21,7 @@ class Meter:
             self._progress(self._label, self._done, self._total)
             self._done += sum(self._left.pop(os.fspath(path), 0) for path in paths)
 
-    def __enter__(self) -> "Meter":
+    def __enter__(self) -> "ProgressMeter":
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -12,7 +12,7 @@ from promptkit.agents.survey import TITLE_LENGTH, RequestUsage
 from promptkit.archive.catalog.families import moment
 from promptkit.archive.catalog.threads import Catalog, ThreadOpener
 from promptkit.archive.listing import ListedThread
-from promptkit.exports.progress import Meter
+from promptkit.exports.progress import ProgressMeter
 from promptkit.exports.selection import with_ancestors
 from promptkit.records.errors import InputError, StrPath
 from promptkit.records.thread import Thread
@@ -27,7 +27,7 @@ _RESULT_WINDOW = 500
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Response:
+class CountedResponse:
     """A counted request. Their sum is the total that `usage` reports."""
 
     id: str | None
@@ -40,7 +40,7 @@ class Response:
 
 
 @dataclass(slots=True)
-class Step:
+class AnsweredEntry:
     """An entry, and if it is a tool call, the results that answer it."""
 
     entry: Entry
@@ -55,7 +55,7 @@ def arguments_of(call: Entry) -> JsonObject | None:
         return None
 
 
-class Source:
+class ExportSource:
     """What every format writes from. One family of threads is open at a time, and is streamed."""
 
     def __init__(
@@ -63,7 +63,7 @@ class Source:
         catalog: Catalog,
         threads: Sequence[ListedThread],
         secrets: Secrets | None,
-        meter: Meter,
+        meter: ProgressMeter,
         prices: StrPath | None,
     ) -> None:
         self.threads = threads
@@ -73,7 +73,7 @@ class Source:
         self._masker = Masker()
         self._opener = ThreadOpener(catalog, (listed.id for listed in threads), None, catalog.problems)
         self.prices = catalog.prices(prices)
-        self.responses = defaultdict[str, list[Response]](list)
+        self.responses = defaultdict[str, list[CountedResponse]](list)
         """Every counted response by its thread, also of the threads that these inherit from."""
         for used in catalog.usages(with_ancestors(catalog, threads)):
             in_order = sorted(used.requests, key=lambda request: request.time or 0)
@@ -120,15 +120,15 @@ class Source:
             files = tuple(map(self.text, entry.files))
             yield replace(entry, text=self.text(entry.text), label=self.text(entry.label), files=files)
 
-    def steps(self, thread: Thread | None) -> Iterator[Step]:
+    def steps(self, thread: Thread | None) -> Iterator[AnsweredEntry]:
         """The entries in order, each result joined to its call. A result with no call stands alone."""
-        waiting = deque[Step]()
-        calls: dict[str | None, Step] = {}
+        waiting = deque[AnsweredEntry]()
+        calls: dict[str | None, AnsweredEntry] = {}
         for entry in self.entries(thread):
             if entry.kind == "tool_result" and entry.call_id in calls:
                 calls[entry.call_id].results.append(entry)
                 continue
-            waiting.append(Step(entry))
+            waiting.append(AnsweredEntry(entry))
             if entry.kind == "tool_call" and entry.call_id:
                 calls[entry.call_id] = waiting[-1]
             if len(waiting) > _RESULT_WINDOW:
@@ -138,12 +138,12 @@ class Source:
                 yield oldest
         yield from waiting
 
-    def _response(self, request: RequestUsage) -> Response:
+    def _response(self, request: RequestUsage) -> CountedResponse:
         usage = cost = None
         if request.tokens:
             usage = usage_of(request.tokens)
             rates = self.prices.rates(request.model, request.service, request.time, usage.input)
             cost = rates.cost(request.tokens).total if rates else None
-        return Response(
+        return CountedResponse(
             id=request.response_id, time=moment(request.time), model=request.model, usage=usage, cost_usd=cost
         )

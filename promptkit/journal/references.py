@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from promptkit.journal.bodies import Bodies
 from promptkit.journal.records import ContextEdit, Part, SettingsChange
 from promptkit.journal.state import JournalState, SavedJournal
-from promptkit.journal.threads import Held, Step, ThreadState
+from promptkit.journal.threads import Held, JournalStep, ThreadState
 from promptkit.journal.wires import Sent, index_wires, readable
 from promptkit.records.errors import Problems, PromptkitError, StrPath
 from promptkit.records.pointers import resolve
@@ -40,7 +40,7 @@ def _in_thread(thread: ThreadState) -> Iterator[Fault]:
             return  # those after it mostly fail for the same cause
 
 
-def _in_ranges(step: Step) -> Iterator[str]:
+def _in_ranges(step: JournalStep) -> Iterator[str]:
     if isinstance(step.event, ContextEdit) and step.around:
         length = step.around[0].length
         for element in step.event.context:
@@ -48,7 +48,7 @@ def _in_ranges(step: Step) -> Iterator[str]:
                 yield f"the range {list(element)} is not within the context's {length} items"
 
 
-def _in_origins(step: Step) -> Iterator[str]:
+def _in_origins(step: JournalStep) -> Iterator[str]:
     event = step.event
     parts: list[Held | Part] = [held for held in step.items if held.line == step.line]
     if isinstance(event, SettingsChange):

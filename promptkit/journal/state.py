@@ -20,7 +20,7 @@ from promptkit.journal.records import (
     ThreadStart,
     TurnEnd,
 )
-from promptkit.journal.threads import Held, RequestState, Settings, SteerState, Step, ThreadState
+from promptkit.journal.threads import Held, JournalStep, RequestState, Settings, SteerState, ThreadState
 from promptkit.records.errors import Problem, Problems, StrPath
 from promptkit.records.values import Json, JsonObject
 
@@ -41,12 +41,12 @@ class JournalState:
             self._start(event, line)
             return
         thread = self._thread(event.thread)
-        step = Step(event, line)
+        step = JournalStep(event, line)
         match event:
             case SettingsChange():
                 thread.settings = self._changed(thread.settings, event, line)
             case ItemAdded():
-                step = Step(event, line, [self._item(event.item, line)])
+                step = JournalStep(event, line, [self._item(event.item, line)])
                 thread.context += step.items
             case ContextEdit():
                 step = self._edit(thread, event, line)
@@ -73,7 +73,7 @@ class JournalState:
             parent = self._thread(event.parent)
             if event.relation == "fork":
                 _inherit(thread, parent)
-            parent.steps.append(Step(event, line))
+            parent.steps.append(JournalStep(event, line))
         self.threads[event.thread] = thread
 
     def _held(self, part: Part, line: int) -> Held:
@@ -102,7 +102,7 @@ class JournalState:
                     raise ValueError(f"the value of {name} has the wrong type")
         return replace(settings, **{name: value for name, value in changes.items() if value is not None})
 
-    def _edit(self, thread: ThreadState, event: ContextEdit, line: int) -> Step:
+    def _edit(self, thread: ThreadState, event: ContextEdit, line: int) -> JournalStep:
         context: list[Held] = []
         new = []
         for element in event.context:
@@ -114,9 +114,9 @@ class JournalState:
         if len(context) > len(thread.context) + len(new):
             raise ValueError("its ranges keep more items than the context holds")
         before, thread.context = thread.snapshot(), context
-        return Step(event, line, new, (before, thread.snapshot()))
+        return JournalStep(event, line, new, (before, thread.snapshot()))
 
-    def _response(self, thread: ThreadState, event: ResponseEnded, line: int) -> Step:
+    def _response(self, thread: ThreadState, event: ResponseEnded, line: int) -> JournalStep:
         if event.request == len(thread.requests) + 1:
             thread.add_lost_request(line)
         request = thread.request(event.request)
@@ -131,9 +131,9 @@ class JournalState:
                 self.responses[event.response_id] = request
             if request is thread.requests[-1]:
                 thread.insert_after(request.carried.items(), output)
-        return Step(event, line, output)
+        return JournalStep(event, line, output)
 
-    def _steer(self, thread: ThreadState, event: SteerChange, line: int) -> Step:
+    def _steer(self, thread: ThreadState, event: SteerChange, line: int) -> JournalStep:
         steer = thread.steers.get(event.steer)
         if steer is None:
             if not event.input:
@@ -145,7 +145,7 @@ class JournalState:
             _commit(thread, event, steer.items)
         steer.state = event.state
         thread.steers[event.steer] = steer
-        return Step(event, line, steer.items)
+        return JournalStep(event, line, steer.items)
 
 
 class SavedJournal:

@@ -70,7 +70,7 @@ class SteerState:
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class JournalStep:
     """An event with the items that it brought. An edit also keeps the context on either side of it."""
 
     event: Event
@@ -86,7 +86,7 @@ class ThreadState:
     context: list[Held] = field(default_factory=list)
     requests: list[RequestState] = field(default_factory=list)
     steers: dict[int, SteerState] = field(default_factory=dict)
-    steps: list[Step] = field(default_factory=list)
+    steps: list[JournalStep] = field(default_factory=list)
     inherited: int = 0
     """How many of the steps came from the parent."""
     turns: list[tuple[Snapshot, int]] = field(default_factory=list)

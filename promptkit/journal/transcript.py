@@ -12,11 +12,11 @@ from promptkit.journal.records import (
     ThreadStart,
     TurnEnd,
 )
-from promptkit.journal.threads import Held, Step, ThreadState
+from promptkit.journal.threads import Held, JournalStep, ThreadState
 from promptkit.records.transcript import Entry, parse_time
 
 
-class Transcript:
+class JournalTranscript:
     """Tells a thread's steps as entries, each step once."""
 
     def __init__(self, thread: ThreadState, path: str) -> None:
@@ -41,7 +41,7 @@ class Transcript:
             if isinstance(event, TurnEnd):
                 self._turn += 1
 
-    def _untold_steers(self) -> dict[tuple[str, int], Step]:
+    def _untold_steers(self) -> dict[tuple[str, int], JournalStep]:
         steps = self._thread.steps[self._told :]
         return {
             (step.event.thread, step.event.steer): step
@@ -49,7 +49,7 @@ class Transcript:
             if isinstance(step.event, SteerChange)
         }
 
-    def _placed(self, entry: Entry, step: Step) -> Entry:
+    def _placed(self, entry: Entry, step: JournalStep) -> Entry:
         event = step.event
         entry.time, entry.turn = parse_time(event.time), str(self._turn)
         entry.path, entry.line = self._path, step.line
@@ -64,7 +64,7 @@ class Transcript:
         return entry
 
 
-def _entries(step: Step) -> list[Entry]:
+def _entries(step: JournalStep) -> list[Entry]:
     entries = _new_entries(step)
     match step.event:
         case ContextCheckpoint(summary=summary) if step.around:
@@ -93,7 +93,7 @@ def _entries(step: Step) -> list[Entry]:
     return entries
 
 
-def _new_entries(step: Step) -> list[Entry]:
+def _new_entries(step: JournalStep) -> list[Entry]:
     """An item that an edit rewrote without changing its words is not shown again."""
     entries = [entry for held in step.items for entry in _item_entries(held)]
     if entries and step.around:

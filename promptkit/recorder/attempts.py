@@ -16,7 +16,7 @@ from promptkit.apis.registry import output_items
 from promptkit.apis.replies import read_reply
 from promptkit.files.compression import body_text
 from promptkit.journal.records import Purpose, ResponseEnded, ResponseStatus, WireReply, WireSent
-from promptkit.recorder.log import Log
+from promptkit.recorder.log import OpenJournal
 from promptkit.recorder.outcome import finished, replaces_context, settle_context
 from promptkit.records.rebuilt import Api
 from promptkit.records.values import text_hash
@@ -25,7 +25,7 @@ _POLL = re.compile(r"/responses/([^/]+)(/cancel)?/?$")
 
 
 @dataclass(slots=True)
-class Call:
+class RecordedRequest:
     """A recorded request, to which its attempts are tied."""
 
     thread: str
@@ -64,10 +64,10 @@ class Received:
 class Attempt:
     """A wire that awaits its reply."""
 
-    log: Log
+    log: OpenJournal
     api: Api
     wire: int
-    call: Call | None
+    call: RecordedRequest | None
     url: str = ""
     is_polled: bool = False
     """Whether it has had a reply, which said only that the response is under way."""
@@ -106,7 +106,9 @@ class Attempt:
             call.answered, call.failed = not error, bool(error)
             self._end_request(call, reply, status, outcome)
 
-    def _end_request(self, call: Call, reply: Reply, status: int | None, outcome: dict[str, Any]) -> None:
+    def _end_request(
+        self, call: RecordedRequest, reply: Reply, status: int | None, outcome: dict[str, Any]
+    ) -> None:
         # Of several chat choices, only one can go on.
         output = output_items(self.api, reply.output[:1] if self.api == "chat" else reply.output)
         request = self.log.state.threads[call.thread].request(call.request)
@@ -132,10 +134,10 @@ class Attempt:
 
 
 def begin_attempt(
-    log: Log,
+    log: OpenJournal,
     api: Api,
     sent: str,
-    call: Call | None,
+    call: RecordedRequest | None,
     *,
     url: str = "",
     headers: Mapping[str, str] = {},

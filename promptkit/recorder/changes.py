@@ -7,7 +7,7 @@ from promptkit.framing.layouts import CALL_OPTIONS
 from promptkit.journal.origins import to_part, with_texts
 from promptkit.journal.records import Part, SettingsChange
 from promptkit.journal.threads import Held, ThreadState
-from promptkit.recorder.log import Log
+from promptkit.recorder.log import OpenJournal
 from promptkit.records.request import Request
 from promptkit.records.values import Json, as_text, compact
 
@@ -19,7 +19,7 @@ def without_call_options(request: Request) -> Request:
     return request.model_copy(update={"parameters": parameters})
 
 
-def expanded(log: Log, request: Request) -> Request:
+def expanded(log: OpenJournal, request: Request) -> Request:
     """A request with the items that its `previous_response_id` stands for, if the journal has them all."""
     parameters = dict(request.parameters)
     earlier = log.state.responses.get(as_text(parameters.pop("previous_response_id", None)))
@@ -31,7 +31,7 @@ def expanded(log: Log, request: Request) -> Request:
     return request.model_copy(update={"input": (*held, *request.input), "parameters": parameters})
 
 
-def settings_change(log: Log, thread: ThreadState, request: Request) -> SettingsChange | None:
+def settings_change(log: OpenJournal, thread: ThreadState, request: Request) -> SettingsChange | None:
     """The settings of a request that the thread does not have yet, if any."""
     parts = {name: to_part(getattr(request, name)) for name in ("instructions", "tools", "parameters")}
     changes: dict[str, Json] = {}
@@ -46,7 +46,7 @@ def settings_change(log: Log, thread: ThreadState, request: Request) -> Settings
     return SettingsChange(thread=thread.start.thread, **changes) if changes else None
 
 
-def context_change(log: Log, context: Sequence[Held], items: Sequence[Json]) -> list[Part | Range]:
+def context_change(log: OpenJournal, context: Sequence[Held], items: Sequence[Json]) -> list[Part | Range]:
     """`items` as ranges of the context, and parts for whatever it lacks."""
     common = 0
     for held, item in zip(context, items, strict=False):

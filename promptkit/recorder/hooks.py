@@ -11,8 +11,8 @@ from weakref import WeakKeyDictionary
 
 from promptkit.apis.model_api import CUT_SHORT, Address
 from promptkit.apis.registry import address_of
-from promptkit.recorder.attempts import Attempt, Call, Received, begin_attempt, polled_response
-from promptkit.recorder.log import Log
+from promptkit.recorder.attempts import Attempt, Received, RecordedRequest, begin_attempt, polled_response
+from promptkit.recorder.log import OpenJournal
 from promptkit.recorder.names import Scope
 
 _LAST_EVENT = re.compile(
@@ -31,8 +31,8 @@ class _Finished:
 class Hooks:
     def __init__(
         self,
-        log: Log,
-        current_call: Callable[[], Call | None],
+        log: OpenJournal,
+        current_call: Callable[[], RecordedRequest | None],
         current_scope: Callable[[], Scope | None],
     ) -> None:
         self._log, self._current_call, self._current_scope = log, current_call, current_scope

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from promptkit.apis.model_api import Reply
 from promptkit.apis.websocket import Connection, Response, Steer
 from promptkit.journal.records import RequestMade, SteerChange, WireReply
-from promptkit.recorder.attempts import Attempt, Call, begin_attempt
-from promptkit.recorder.log import Log
+from promptkit.recorder.attempts import Attempt, RecordedRequest, begin_attempt
+from promptkit.recorder.log import OpenJournal
 from promptkit.recorder.thread import RecordedThread
 from promptkit.records.transcript import SteeringState
 from promptkit.records.values import Json, JsonObject
@@ -26,12 +26,12 @@ class SentFrame:
 
 
 class Lanes(Connection[SentFrame]):
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: OpenJournal) -> None:
         super().__init__()
         self._log = log
 
     def send(
-        self, text: str, event: JsonObject, items: list[Json], call: Call | None, **details: Json
+        self, text: str, event: JsonObject, items: list[Json], call: RecordedRequest | None, **details: Json
     ) -> None:
         """Write a client's frame, if it is a request or a steer. `details` go to `begin_attempt`."""
         if event.get("type") not in ("response.create", "response.steer"):
@@ -81,7 +81,7 @@ class Lanes(Connection[SentFrame]):
         if earlier := last.note.attempt.call:
             number = len(self._log.state.threads[earlier.thread].requests) + 1
             self._log.write(RequestMade(thread=earlier.thread, request=number, continues=earlier.request))
-            steer.call = Call(earlier.thread, number, "responses")
+            steer.call = RecordedRequest(earlier.thread, number, "responses")
             frame.steering = {"thread": earlier.thread, "request": number}
         return frame
 

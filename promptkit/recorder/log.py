@@ -17,7 +17,7 @@ from promptkit.journal.pieces import PieceStore
 from promptkit.journal.records import Captured, Event, Header, Part, WireReply, WireSent
 from promptkit.journal.state import JournalState, SavedJournal
 from promptkit.journal.wires import index_wires
-from promptkit.recorder.names import Names, Start
+from promptkit.recorder.names import Start, ThreadNames
 from promptkit.records.errors import Problem, Problems, StrPath, UnsupportedError
 from promptkit.records.rebuilt import ITEMS_KEY, Api
 from promptkit.records.values import Json, compact, loads, text_hash
@@ -32,7 +32,7 @@ BUSY_THREADS = 16
 _logger = logging.getLogger("promptkit")
 
 
-class Log:
+class OpenJournal:
     """An open journal. Hold `lock` across any look at `state` and the writes that depend on it."""
 
     def __init__(self, path: StrPath, header: Header, *, resume: bool = False) -> None:
@@ -57,7 +57,7 @@ class Log:
             earlier |= {id: thread.start for id, thread in self.state.threads.items()}
         else:
             self.write(header)
-        self.names = Names(earlier, resume=resume)
+        self.names = ThreadNames(earlier, resume=resume)
         _OPEN.add(self)
 
     def write(self, record: Header | Event | Captured) -> None:
@@ -139,7 +139,7 @@ class Log:
             self.report(f"could not record {what}: {self.masker.text(str(error)) or type(error).__name__}")
 
 
-_OPEN = WeakSet[Log]()
+_OPEN = WeakSet[OpenJournal]()
 
 
 def _let_go_in_child() -> None:

@@ -16,7 +16,7 @@ class Scope:
     outer: "Scope | None"
 
 
-class Names:
+class ThreadNames:
     """A name means one thread within a run. An earlier run's thread is found only by a run that resumes."""
 
     def __init__(self, earlier: Mapping[str, Start], *, resume: bool) -> None:

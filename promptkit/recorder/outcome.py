@@ -7,12 +7,14 @@ from promptkit.apis.replies import Reply
 from promptkit.journal.records import ContextCheckpoint, ContextEdit
 from promptkit.journal.threads import RequestState
 from promptkit.recorder.changes import context_change
-from promptkit.recorder.log import Log
+from promptkit.recorder.log import OpenJournal
 from promptkit.records.rebuilt import Api
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 
 
-def settle_context(log: Log, request: RequestState, kept: Sequence[JsonObject], *, replaces: bool) -> None:
+def settle_context(
+    log: OpenJournal, request: RequestState, kept: Sequence[JsonObject], *, replaces: bool
+) -> None:
     """Leave only `kept` of an output in the context: after the request's items, or in their place."""
     id = request.record.thread
     thread, answered = log.state.threads[id], request.answered()

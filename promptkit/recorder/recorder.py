@@ -12,9 +12,9 @@ from promptkit.apis.replies import parse_reply
 from promptkit.framing.layouts import GrowingBody, api_of
 from promptkit.framing.plain import flatten
 from promptkit.journal.records import Header, Purpose, ResponseEnded, ThreadStart
-from promptkit.recorder.attempts import Call, begin_attempt
+from promptkit.recorder.attempts import RecordedRequest, begin_attempt
 from promptkit.recorder.hooks import Hooks
-from promptkit.recorder.log import BUSY_THREADS, Log
+from promptkit.recorder.log import BUSY_THREADS, OpenJournal
 from promptkit.recorder.names import Scope
 from promptkit.recorder.sockets import AsyncRecordedSocket, RecordedSocket
 from promptkit.recorder.thread import RecordedThread, start_thread
@@ -44,9 +44,11 @@ class Recorder:
     def __init__(
         self, path: StrPath, *, agent: str = "runtime", version: str | None = None, resume: bool = False
     ) -> None:
-        self._log = Log(path, Header(promptkit_journal=1, agent=agent, version=version), resume=resume)
+        self._log = OpenJournal(
+            path, Header(promptkit_journal=1, agent=agent, version=version), resume=resume
+        )
         # A list, emptied when its block ends, since a task started in the block keeps the variable.
-        self._sending: ContextVar[list[Call] | None] = ContextVar("sending", default=None)
+        self._sending: ContextVar[list[RecordedRequest] | None] = ContextVar("sending", default=None)
         self._scope: ContextVar[Scope | None] = ContextVar("scope", default=None)
         self._bodies = lru_cache(BUSY_THREADS)(lambda conversation: GrowingBody())
         self._hooks = Hooks(self._log, lambda: next(iter(self._sending.get() or ()), None), self._scope.get)
@@ -165,11 +167,11 @@ class Recorder:
 
     def _begin(
         self, request: Request, api: Api, thread: RecordedThread | None, purpose: Purpose
-    ) -> Call | None:
+    ) -> RecordedRequest | None:
         self._check_own(thread)
         with self._log.guarding("a request"):
             thread = thread or self._thread_of(self._scope.get())
-            return Call(thread.id, thread._request(request, purpose), api, purpose)
+            return RecordedRequest(thread.id, thread._request(request, purpose), api, purpose)
         return None
 
     def _thread_of(self, scope: Scope | None) -> RecordedThread:

@@ -13,22 +13,22 @@ from promptkit.apis.websocket import Response
 from promptkit.framing.layouts import as_sent, frame
 from promptkit.framing.plain import flatten
 from promptkit.journal.records import Purpose
-from promptkit.recorder.attempts import Call
+from promptkit.recorder.attempts import RecordedRequest
 from promptkit.recorder.lanes import Lanes, SentFrame, held_after
-from promptkit.recorder.log import Log
+from promptkit.recorder.log import OpenJournal
 from promptkit.recorder.thread import RecordedThread, as_items
 from promptkit.records.errors import UnsupportedError
 from promptkit.records.rebuilt import Api
 from promptkit.records.request import Request
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text, compact, loads
 
-BeginCall = Callable[[Request, Api, RecordedThread | None, Purpose], Call | None]
+BeginCall = Callable[[Request, Api, RecordedThread | None, Purpose], RecordedRequest | None]
 
 
 class _Socket:
     """All but the sending and receiving, which differ between sync and async."""
 
-    def __init__(self, connection: Any, log: Log, begin_call: BeginCall) -> None:
+    def __init__(self, connection: Any, log: OpenJournal, begin_call: BeginCall) -> None:
         self._connection, self._log, self._begin_call = connection, log, begin_call
         self._lanes = Lanes(log)
 
@@ -77,7 +77,7 @@ class _Socket:
         plain: JsonObject = flatten(event)[0]
         return self._sent(plain, None, input_items(plain.get("input")))
 
-    def _sent(self, event: JsonObject, call: Call | None, items: list[Any]) -> str:
+    def _sent(self, event: JsonObject, call: RecordedRequest | None, items: list[Any]) -> str:
         text = compact(event).decode()
         with self._log.guarding("a WebSocket frame"):
             self._lanes.send(text, event, items, call)

@@ -29,7 +29,7 @@ from promptkit.recorder.changes import (
     settings_change,
     without_call_options,
 )
-from promptkit.recorder.log import Log
+from promptkit.recorder.log import OpenJournal
 from promptkit.records.errors import InputError, UnsupportedError
 from promptkit.records.request import Request
 from promptkit.records.text import Text
@@ -45,7 +45,7 @@ class RecordedThread:
 
     id: str
 
-    def __init__(self, log: Log, id: str) -> None:
+    def __init__(self, log: OpenJournal, id: str) -> None:
         self.id = id
         self._log = log
 
@@ -175,7 +175,7 @@ def _unchanged(change: list[Part | Range], limit: int) -> int:
     return min(first[1], limit) if isinstance(first, tuple) and first[0] == 0 else 0
 
 
-def start_thread(log: Log, name: str | None, **fields: Any) -> RecordedThread:
+def start_thread(log: OpenJournal, name: str | None, **fields: Any) -> RecordedThread:
     """A new thread, which works in its parent's project."""
     with log.lock:
         if parent := log.state.threads.get(fields.get("parent", "")):

@@ -12,7 +12,7 @@ from promptkit.files.writing import open_private
 from promptkit.protocols.messages import RELAY_VERSION
 from promptkit.records.errors import Problems
 from promptkit.records.values import JsonObject, compact, loads
-from promptkit.relay.masks import Masks
+from promptkit.relay.masks import ProtocolMasker
 from promptkit.version import VERSION
 
 MAX_LINE_BYTES = 64 << 20
@@ -29,7 +29,7 @@ class _Chunk:
 
 
 @dataclass(slots=True)
-class _Line:
+class _UnfinishedLine:
     """The unfinished line of one direction."""
 
     data: bytearray = field(default_factory=bytearray)
@@ -38,11 +38,11 @@ class _Line:
 
 
 class RelayLog:
-    def __init__(self, path: Path, masks: Masks, problems: Problems) -> None:
+    def __init__(self, path: Path, masks: ProtocolMasker, problems: Problems) -> None:
         self._path, self._masks, self._problems = path, masks, problems
         self._file = open(path, "xb", opener=open_private)  # noqa: SIM115
         self._queue: queue.SimpleQueue[_Chunk | int] = queue.SimpleQueue()
-        self._lines = {"client": _Line(), "agent": _Line()}
+        self._lines = {"client": _UnfinishedLine(), "agent": _UnfinishedLine()}
         # Each count has one writer, so observing needs no lock.
         self._queued = dict.fromkeys(self._lines, 0)
         self._dropped = dict.fromkeys(self._lines, 0)
@@ -110,7 +110,7 @@ class RelayLog:
             line.data += piece
 
     def _end_line(self, sender: str, time: datetime) -> None:
-        line, self._lines[sender] = self._lines[sender], _Line()
+        line, self._lines[sender] = self._lines[sender], _UnfinishedLine()
         if not line.size:
             return None
         record = {"time": time.isoformat(), "from": sender}

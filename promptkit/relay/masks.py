@@ -10,7 +10,7 @@ from promptkit.secrets.placeholders import MASK
 _LOGIN_METHOD = re.compile(r"login|auth|attestation|account/.*/setup", re.IGNORECASE)
 
 
-class Masks(Masker):
+class ProtocolMasker(Masker):
     """Masks one run's command and messages, which must be given in order."""
 
     def __init__(

@@ -15,7 +15,7 @@ from promptkit.files.writing import PRIVATE_FILE, PRIVATE_FOLDER, make_folder
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.sources import Sources
 from promptkit.relay.log import RelayLog
-from promptkit.relay.masks import Masks
+from promptkit.relay.masks import ProtocolMasker
 from promptkit.relay.process import find_program, has_terminal, run_observed
 
 _LOGS, _JOURNALS, _TRACES = "relay-*.jsonl", "journal-*.jsonl", "trace/*/*.json*"
@@ -23,7 +23,7 @@ _ASKS_FOR_JSON = re.compile(r"--(?:[\w-]+-)?json|(?:--[\w-]+=)?(?:stream-)?json"
 
 
 @dataclass(frozen=True, slots=True)
-class Recording:
+class RecordedCommand:
     status: int
     """The command's exit status, negative if a signal ended it."""
     log: Path
@@ -36,7 +36,7 @@ class Recording:
 
 def record(
     command: Sequence[str], folder: Path, problems: Problems, variables: Mapping[str, str] = {}
-) -> Recording:
+) -> RecordedCommand:
     """Run a command on this process's standard streams, with `variables` added to its environment.
 
     Once it has started, nothing here raises.
@@ -46,7 +46,7 @@ def record(
     earlier_traces = set(folder.glob(_TRACES))
     started = datetime.now(UTC)
     path = folder / f"relay-{started:%Y%m%dT%H%M%S}-{os.getpid()}.jsonl"
-    log = RelayLog(path, Masks(command, os.environ), problems)
+    log = RelayLog(path, ProtocolMasker(command, os.environ), problems)
     environment = {**os.environ, **variables}
     is_interactive = has_terminal() and not any(map(_ASKS_FOR_JSON.fullmatch, command))
     for agent in agents().values():
@@ -66,7 +66,7 @@ def record(
         _make_private(folder / "trace")
     except Exception as error:  # the caller is owed the command's own status
         problems.add(f"the agent's history was not copied whole: {error}", folder)
-    return Recording(status, path, histories, traced=bool(traces), compactions=compactions)
+    return RecordedCommand(status, path, histories, traced=bool(traces), compactions=compactions)
 
 
 def prepare_folder(folder: Path) -> None:

@@ -11,7 +11,7 @@ from promptkit.secrets.names import DOUBTFUL_ENDINGS, SENSITIVE_ENDINGS, may_be_
 from promptkit.secrets.placeholders import IMAGE
 
 
-class Finding(NamedTuple):
+class FoundSecret(NamedTuple):
     start: int
     end: int
     kind: str
@@ -109,33 +109,33 @@ _IMAGES = [
 ]
 
 
-def find_images(text: str) -> Iterator[Finding]:
+def find_images(text: str) -> Iterator[FoundSecret]:
     """Pictures, documents and sounds in base64. They cannot be searched, and may show anything."""
     for pattern in _IMAGES:
-        yield from (Finding(*found.span(1), IMAGE) for found in pattern.finditer(text))
+        yield from (FoundSecret(*found.span(1), IMAGE) for found in pattern.finditer(text))
 
 
-def find_secrets(text: str) -> Iterator[Finding]:
+def find_secrets(text: str) -> Iterator[FoundSecret]:
     """Findings may overlap. Those that know their kind best come first."""
     for kind, pattern in _TOKEN_PATTERNS:
         for found in pattern.finditer(text):
             if _WORD_START.search(" " + text[max(found.start() - _LOOK_BACK, 0) : found.start()]):
-                yield Finding(*found.span(), kind)
+                yield FoundSecret(*found.span(), kind)
     for block in _KEY_BLOCK.finditer(text):
         yield from _key_lines(text, block)
     for found in _URL_PASSWORD.finditer(text):
         if not _STANDS_FOR_A_SECRET.match(found[1]):
-            yield Finding(*found.span(1), "password", is_distinctive(found[1]))
+            yield FoundSecret(*found.span(1), "password", is_distinctive(found[1]))
     lowered = text.replace("İ", "I").lower()  # the one letter whose lower case is longer
     yield from _by_name(text, lowered)
 
 
-def _by_name(text: str, lowered: str) -> Iterator[Finding]:
+def _by_name(text: str, lowered: str) -> Iterator[FoundSecret]:
     for kind, pattern in _LED_PATTERNS:
         for found in pattern.finditer(lowered):
             value = text[found.start(1) : found.end(1)]
             if is_distinctive(value) and not _STANDS_FOR_A_SECRET.match(value):
-                yield Finding(*found.span(1), kind)
+                yield FoundSecret(*found.span(1), kind)
     for kind, pattern in _NAMED_PATTERNS:
         for found in pattern.finditer(lowered):
             yield from _assigned(text, found, kind)
@@ -143,7 +143,7 @@ def _by_name(text: str, lowered: str) -> Iterator[Finding]:
         for found in pattern.finditer(lowered):
             start, end = found.span("quoted" if found["quoted"] else "bare")
             if looks_generated(text[start:end]) and _names_a_key(text, found, text[start:end]):
-                yield Finding(start, end, "secret")
+                yield FoundSecret(start, end, "secret")
 
 
 def _names_a_key(text: str, found: re.Match[str], value: str) -> bool:
@@ -155,21 +155,21 @@ def _names_a_key(text: str, found: re.Match[str], value: str) -> bool:
     return may_be_sensitive(name) and (name.isupper() or not _UUID.fullmatch(value))
 
 
-def _key_lines(text: str, block: re.Match[str]) -> Iterator[Finding]:
+def _key_lines(text: str, block: re.Match[str]) -> Iterator[FoundSecret]:
     """Each line of a private key on its own, since tools number, cut and reflow them."""
     shortest = 8 if block[2] else 40  # with no end mark, other text follows
     for line in _KEY_LINE.finditer(text, block.start(1), min(block.end(1), block.start(1) + _MAX_KEY_LENGTH)):
         if line[1] and len(line[1]) >= shortest and not line[1][1:].islower():
-            yield Finding(*line.span(1), "private-key", distinctive=len(line[1]) >= 16)
+            yield FoundSecret(*line.span(1), "private-key", distinctive=len(line[1]) >= 16)
 
 
-def _assigned(text: str, found: re.Match[str], kind: str) -> Iterator[Finding]:
+def _assigned(text: str, found: re.Match[str], kind: str) -> Iterator[FoundSecret]:
     start, end = found.span("quoted" if found["quoted"] else "bare")
     value = text[start:end] if found["quoted"] else text[start:end].rstrip(".:")
     if _STANDS_FOR_A_SECRET.match(value):
         return
     if is_distinctive(value):
-        yield Finding(start, start + len(value), kind)
+        yield FoundSecret(start, start + len(value), kind)
         return
     # An ordinary word is a secret only where it is plainly a value: quoted, or set as a variable is.
     is_variable = found["sign"] == "=" and text[found.start() : found.start("sign")].isupper()
@@ -177,7 +177,7 @@ def _assigned(text: str, found: re.Match[str], kind: str) -> Iterator[Finding]:
         kind == "password" or found[0].startswith("cookie") or (" " not in value and len(value) >= 16)
     )
     if len(value) >= 4 and (is_variable or (found["quoted"] and may_be_a_word)):
-        yield Finding(start, start + len(value), kind, distinctive=False)
+        yield FoundSecret(start, start + len(value), kind, distinctive=False)
 
 
 def is_distinctive(value: str) -> bool:

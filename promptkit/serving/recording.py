@@ -15,7 +15,7 @@ from promptkit.journal.records import Header
 from promptkit.journal.wires import index_wires
 from promptkit.recorder.attempts import Attempt, Received, begin_attempt
 from promptkit.recorder.lanes import Lanes
-from promptkit.recorder.log import Log
+from promptkit.recorder.log import OpenJournal
 from promptkit.records.errors import InputError, Problems, StrPath
 
 _HEAD_START_SECONDS = 0.05
@@ -40,7 +40,7 @@ class Recording:
     """Work is done in the order it is handed in. A failure is a problem, and never reaches a request."""
 
     def __init__(self, path: StrPath, problems: Problems) -> None:
-        self.log = Log(path, Header(promptkit_journal=1))
+        self.log = OpenJournal(path, Header(promptkit_journal=1))
         for problem in self.log.problems:
             problems.add(problem.cause, problem.path, problem.line)
         self.log.problems = problems

@@ -13,7 +13,7 @@ Distance = Callable[[Wire, Wire], int]
 
 
 @dataclass(eq=False)
-class _Part:
+class _ScriptedThread:
     """What is left of one recorded thread, in order. Each side request is a part of its own."""
 
     is_judged: bool
@@ -33,11 +33,11 @@ class Script:
     def __init__(self, recorded: Iterable[tuple[str, Wire]], distance: Distance) -> None:
         """`recorded` has each request with its thread, in the order sent."""
         self._distance, self._grouping = distance, Grouping()
-        parts: dict[object, _Part] = {}
+        parts: dict[object, _ScriptedThread] = {}
         for position, (thread, wire) in enumerate(recorded):
             if wire.purpose != "warmup":
                 is_judged = wire.purpose != "side"
-                part = parts.setdefault(thread if is_judged else position, _Part(is_judged))
+                part = parts.setdefault(thread if is_judged else position, _ScriptedThread(is_judged))
                 part.wires.append((position, wire))
         self._parts = list(parts.values())
         self._players: set[str] = set()
@@ -57,7 +57,7 @@ class Script:
         )
         if len(fitting) == 1 and fitting[0].player == player:
             return self._advance(fitting[0], player, arriving)
-        distances: dict[_Part, int] = {}
+        distances: dict[_ScriptedThread, int] = {}
         for part in fitting:
             distances[part] = self._distance(part.wires[0][1], arriving)
             if not distances[part]:
@@ -80,7 +80,7 @@ class Script:
         left = (placed for part in self._parts if part.is_judged for placed in part.wires)
         return [wire for _, wire in sorted(left, key=lambda placed: placed[0])]
 
-    def _advance(self, part: _Part, player: str, arriving: Wire) -> Cue:
+    def _advance(self, part: _ScriptedThread, player: str, arriving: Wire) -> Cue:
         _, recorded = part.wires.popleft()
         if part.is_judged:
             thread = self._grouping.thread_of(answered(arriving, recorded))

@@ -8,7 +8,7 @@ import promptkit
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.usage import Usage
 from promptkit.relay import log as relay_log
-from promptkit.relay.masks import Masks
+from promptkit.relay.masks import ProtocolMasker
 from promptkit.secrets.placeholders import MASK
 from tests.relay.running import records
 
@@ -22,7 +22,7 @@ def problems():
 
 @pytest.fixture
 def log(tmp_path, problems):
-    return relay_log.RelayLog(tmp_path / "relay-1.jsonl", Masks(["agent"], {}), problems)
+    return relay_log.RelayLog(tmp_path / "relay-1.jsonl", ProtocolMasker(["agent"], {}), problems)
 
 
 def contents(folder):
@@ -77,7 +77,7 @@ def test_a_full_disk_is_reported_and_never_raised(log, problems, monkeypatch):
     ],
 )
 def test_key_like_arguments_are_masked(command, saved):
-    assert Masks(command, {}).masked_command == saved
+    assert ProtocolMasker(command, {}).masked_command == saved
 
 
 def test_settings_are_masked_by_name_and_keep_their_shape():
@@ -87,12 +87,12 @@ def test_settings_are_masked_by_name_and_keep_their_shape():
         "tokenUsage": {"inputTokens": 3},
         "cwd": "/w",
     }
-    masked = Masks([], {}).message("client", {"method": "session/new", "params": params})["params"]
+    masked = ProtocolMasker([], {}).message("client", {"method": "session/new", "params": params})["params"]
     assert masked == params | {"env": [{"name": "A", "value": MASK}], "bearer_token": MASK}
 
 
 def test_only_the_answer_to_a_login_is_masked_when_ids_collide():
-    masks = Masks([], {})
+    masks = ProtocolMasker([], {})
     masks.message("agent", {"id": 1, "method": "account/chatgptAuthTokens/refresh"})
     answer = {"id": 1, "result": {"value": "v"}}
     assert masks.message("agent", answer) == answer
@@ -100,7 +100,7 @@ def test_only_the_answer_to_a_login_is_masked_when_ids_collide():
 
 
 def test_a_login_commands_input_is_never_kept():
-    assert Masks(["codex", "login", "--with-api-key"], {}).line("abc") == MASK
+    assert ProtocolMasker(["codex", "login", "--with-api-key"], {}).line("abc") == MASK
 
 
 def test_a_version_1_log_opens():

@@ -27,7 +27,7 @@ _SESSION_OF_REQUEST = re.compile(
 )
 
 
-class _Line(Struct, rename="camel", gc=False):
+class _EnvironmentLine(Struct, rename="camel", gc=False):
     type: Any = None
     uuid: Any = None
     cwd: Any = None
@@ -45,7 +45,7 @@ class _Prompt(Struct, gc=False):
 
 def read_environment(paths: Sequence[str]) -> Environment:
     found = Environment()
-    for line in lines_of(paths, _Line):
+    for line in lines_of(paths, _EnvironmentLine):
         if line.type == "user":
             found.thread.update(texts_only(git_branch=line.git_branch, originator=line.entrypoint))
             found.turns[as_text(line.uuid)] = texts_only(cwd=line.cwd, approval_policy=line.permission_mode)

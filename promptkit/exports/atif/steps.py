@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence, Set
 
-from promptkit.exports.source import Response, Step, arguments_of
+from promptkit.exports.source import AnsweredEntry, CountedResponse, arguments_of
 from promptkit.framing.fields import present
 from promptkit.records.thread import Thread
 from promptkit.records.transcript import Entry
@@ -14,16 +14,18 @@ _WRITTEN_BY_MODEL = ("assistant", "reasoning", "tool_call")
 class StepWriter:
     """Tells one thread. `embedded` are the ids of the sub-agents that a step can refer to."""
 
-    def __init__(self, thread: Thread | None, responses: Sequence[Response], embedded: Set[str]) -> None:
+    def __init__(
+        self, thread: Thread | None, responses: Sequence[CountedResponse], embedded: Set[str]
+    ) -> None:
         self._requests = {request.index: request for request in thread.requests()} if thread else {}
-        self._unclaimed: dict[object, list[Response]] = {}
+        self._unclaimed: dict[object, list[CountedResponse]] = {}
         for response in responses:  # older histories have no response ids, and only the figures tell
             if response.usage:
                 self._unclaimed.setdefault(response.id or response.usage, []).append(response)
         self._embedded = embedded
         self._unnamed_calls = 0
 
-    def steps(self, transcript: Iterable[Step]) -> Iterator[JsonObject]:
+    def steps(self, transcript: Iterable[AnsweredEntry]) -> Iterator[JsonObject]:
         """Every counted response gives its figures to one step, so that the steps sum to the totals."""
         for group in _by_response(transcript):
             replies = [step for step in group if step.entry.kind in _WRITTEN_BY_MODEL]
@@ -37,7 +39,7 @@ class StepWriter:
         for waiting in self._unclaimed.values():
             yield from map(_usage_step, waiting)
 
-    def _agent_step(self, replies: list[Step]) -> JsonObject:
+    def _agent_step(self, replies: list[AnsweredEntry]) -> JsonObject:
         first = replies[0].entry
         calls, results = [], []
         for step in replies:
@@ -64,7 +66,7 @@ class StepWriter:
             extra=_unusual(call.status),
         )
 
-    def _results(self, step: Step, call_id: str) -> list[JsonObject]:
+    def _results(self, step: AnsweredEntry, call_id: str) -> list[JsonObject]:
         results = [
             present(source_call_id=call_id, content=result.text, extra=_unusual(result.status))
             for result in step.results
@@ -75,7 +77,7 @@ class StepWriter:
             results[0]["subagent_trajectory_ref"] = [{"trajectory_id": child}]
         return results
 
-    def _claim(self, entry: Entry) -> Response | None:
+    def _claim(self, entry: Entry) -> CountedResponse | None:
         """The counted response behind an entry, unless an earlier step has it."""
         request = self._requests.get(entry.request or 0)
         waiting = self._unclaimed.get(entry.response_id) or self._unclaimed.get(
@@ -84,7 +86,7 @@ class StepWriter:
         return waiting.pop(0) if waiting and not entry.inherited else None
 
 
-def _usage_step(response: Response) -> JsonObject:
+def _usage_step(response: CountedResponse) -> JsonObject:
     """For a request whose reply is no step of the transcript: a compaction, an advisor, a turn's total."""
     return present(
         timestamp=response.time and response.time.isoformat(),
@@ -96,7 +98,7 @@ def _usage_step(response: Response) -> JsonObject:
     )
 
 
-def _metrics(response: Response | None) -> JsonObject | None:
+def _metrics(response: CountedResponse | None) -> JsonObject | None:
     if response is None or response.usage is None:
         return None
     usage = response.usage
@@ -109,9 +111,9 @@ def _metrics(response: Response | None) -> JsonObject | None:
     )
 
 
-def _by_response(transcript: Iterable[Step]) -> Iterator[list[Step]]:
+def _by_response(transcript: Iterable[AnsweredEntry]) -> Iterator[list[AnsweredEntry]]:
     """The entries of one response together, with any plan that its calls set out. Others come singly."""
-    group: list[Step] = []
+    group: list[AnsweredEntry] = []
     for step in transcript:
         if group and _continues(group, step.entry):
             group.append(step)
@@ -121,7 +123,7 @@ def _by_response(transcript: Iterable[Step]) -> Iterator[list[Step]]:
     yield from filter(None, [group])
 
 
-def _continues(group: list[Step], entry: Entry) -> bool:
+def _continues(group: list[AnsweredEntry], entry: Entry) -> bool:
     first = group[0].entry
     if first.kind not in _WRITTEN_BY_MODEL or entry.kind not in (*_WRITTEN_BY_MODEL, "plan"):
         return False
@@ -160,7 +162,7 @@ def _common(entry: Entry, source: str, **extra: object) -> JsonObject:
     )
 
 
-def _joined(steps: list[Step], kind: str) -> str:
+def _joined(steps: list[AnsweredEntry], kind: str) -> str:
     return "\n\n".join(step.entry.text for step in steps if step.entry.kind == kind and step.entry.text)
 
 

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from promptkit.archive.listing import ListedThread
 from promptkit.exports.atif.steps import StepWriter
-from promptkit.exports.source import Source
+from promptkit.exports.source import ExportSource
 from promptkit.framing.fields import present
 from promptkit.framing.tools import tool_for
 from promptkit.records.errors import PromptkitError, UnsupportedError
@@ -20,7 +20,7 @@ _NOTES = "Token totals are this thread's own: they leave out copied context and 
 
 
 class Trajectories:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ExportSource) -> None:
         self._source = source
         self._spawned = defaultdict[str | None, list[ListedThread]](list)
         ids = {listed.id for listed in source.threads}

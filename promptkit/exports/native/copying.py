@@ -12,7 +12,7 @@ from promptkit.agents.discovery import homes
 from promptkit.agents.registry import agents
 from promptkit.archive.catalog.threads import Catalog
 from promptkit.exports.native.rewriting import learn_file, rewritten_file, rewritten_journal
-from promptkit.exports.progress import Meter
+from promptkit.exports.progress import ProgressMeter
 from promptkit.exports.selection import Files, side_files
 from promptkit.files.formats import Format
 from promptkit.files.writing import filling, writing
@@ -21,7 +21,9 @@ from promptkit.secrets.masking import Masker
 from promptkit.secrets.replacing import Secrets
 
 
-def learn_secrets(files: Files, threads: Collection[str], problems: Problems, meter: Meter) -> Secrets:
+def learn_secrets(
+    files: Files, threads: Collection[str], problems: Problems, meter: ProgressMeter
+) -> Secrets:
     """Show every file to one `Secrets`, so that each secret can then be hidden wherever it stands."""
     secrets = Secrets(hides_images=True)
     for path, format in files.items():
@@ -50,7 +52,7 @@ def copy_files(
     catalog: Catalog,
     output: Path,
     secrets: Secrets | None,
-    meter: Meter,
+    meter: ProgressMeter,
 ) -> list[Path]:
     """Each file keeps its place below its root, or in its home."""
     bases = [_base(root, catalog.roots) for root in catalog.roots]

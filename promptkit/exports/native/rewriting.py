@@ -18,7 +18,7 @@ from promptkit.reading import open_files
 from promptkit.records.errors import InputError, Problems
 from promptkit.records.sources import Sources
 from promptkit.records.values import Json, JsonObject, compact, loads, pretty
-from promptkit.relay.masks import Masks
+from promptkit.relay.masks import ProtocolMasker
 from promptkit.secrets.masking import Masker
 from promptkit.secrets.replacing import Secrets
 
@@ -81,7 +81,7 @@ def rewritten_file(
             return iter([_cassette(path, capture, secrets, problems)])
         texts = _masked_capture(path, format, capture, problems)
     elif format in PROTOCOLS:
-        masks = Masks((), {}, searches_text=False)
+        masks = ProtocolMasker((), {}, searches_text=False)
         texts = _joined(_lines(path, masks.logged, problems, other=masks.text))
     elif secrets is None:
         return None

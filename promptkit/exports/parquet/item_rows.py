@@ -5,7 +5,7 @@ import re
 import msgspec
 
 from promptkit.agents.registry import agents
-from promptkit.exports.source import Step, arguments_of
+from promptkit.exports.source import AnsweredEntry, arguments_of
 from promptkit.records.transcript import Entry
 from promptkit.records.values import JsonObject, as_object, as_text
 
@@ -37,7 +37,7 @@ _MCP_NAME = re.compile(r"mcp__(.+?)(?:__(.+))?")
 _EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:?) (-?\d{1,9})$", re.MULTILINE)
 
 
-def item_row(step: Step) -> JsonObject:
+def item_row(step: AnsweredEntry) -> JsonObject:
     """The columns of `items` that the step itself can fill."""
     entry = step.entry
     row: JsonObject = {
@@ -68,7 +68,7 @@ def context_row(entry: Entry) -> JsonObject | None:
     }
 
 
-def _call_columns(step: Step) -> JsonObject:
+def _call_columns(step: AnsweredEntry) -> JsonObject:
     call, last = step.entry, step.results[-1] if step.results else None
     status = (last and last.status) or call.status or "completed"
     child = next((entry.child for entry in (call, *step.results) if entry.child), None)

@@ -12,7 +12,7 @@ from promptkit.agents.registry import agents
 from promptkit.archive.listing import ListedThread
 from promptkit.exports.parquet.columns import VERSION
 from promptkit.exports.parquet.thread_rows import Row, ThreadRows, ledger_rows
-from promptkit.exports.source import Source
+from promptkit.exports.source import ExportSource
 from promptkit.records.errors import InputError
 from promptkit.records.values import JsonObject, compact, text_hash
 from promptkit.version import VERSION as PROMPTKIT_VERSION
@@ -21,7 +21,7 @@ from promptkit.version import VERSION as PROMPTKIT_VERSION
 class Tables:
     """`root` is the path that was read, which with the host names the rows' source."""
 
-    def __init__(self, source: Source, root: str) -> None:
+    def __init__(self, source: ExportSource, root: str) -> None:
         self._source, self._root = source, root
         self._host = text_hash(platform.node())[:8]
         self._threads = {listed.id: listed for listed in source.threads}

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from promptkit.archive.listing import ListedThread
 from promptkit.exports.parquet.item_rows import ITEM_TYPES, context_row, item_row
-from promptkit.exports.source import Response, Source, Step
+from promptkit.exports.source import AnsweredEntry, CountedResponse, ExportSource
 from promptkit.records.thread import Thread
 from promptkit.records.transcript import Entry
 from promptkit.records.values import JsonObject
@@ -24,7 +24,9 @@ _TURN_STATUSES = {"completed": "completed", "stopped": "interrupted"}
 class ThreadRows:
     """Reads a transcript once. `counted` are all counted responses by id, which copies are described from."""
 
-    def __init__(self, listed: ListedThread, source: Source, counted: Mapping[str, Response]) -> None:
+    def __init__(
+        self, listed: ListedThread, source: ExportSource, counted: Mapping[str, CountedResponse]
+    ) -> None:
         self._listed, self._source, self._counted = listed, source, counted
         self._turns: dict[str, JsonObject] = {}
         self._current_turn: str | None = None
@@ -52,7 +54,7 @@ class ThreadRows:
         self.tally["turns"] = len(self._turns)
         yield from (("turns", turn) for turn in self._turns.values())
 
-    def own_response(self, response: Response) -> JsonObject:
+    def own_response(self, response: CountedResponse) -> JsonObject:
         """A counted response, placed in the transcript by its id, or else by its time."""
         place = self._places.get(response.id or "")
         if place is None:
@@ -65,7 +67,7 @@ class ThreadRows:
         row = {"response_id": id, "ts": entry.time, "model": entry.model}
         return row | _response_row(self._counted[id]) if id in self._counted else row
 
-    def _step(self, step: Step, ordinal: int) -> Iterator[Row]:
+    def _step(self, step: AnsweredEntry, ordinal: int) -> Iterator[Row]:
         entry = step.entry
         if entry.kind in ITEM_TYPES:
             row = item_row(step) | {"item_id": f"item-{ordinal}"}
@@ -79,7 +81,7 @@ class ThreadRows:
             detail = self._source.json({"label": entry.label, "text": entry.text})
             yield "rollout_events", {"ts": entry.time, "event_type": event, "detail": detail}
 
-    def _blob(self, step: Step, item_type: str) -> str:
+    def _blob(self, step: AnsweredEntry, item_type: str) -> str:
         entry = step.entry
         blob: JsonObject = {"type": item_type, "label": entry.label, "rolledBack": entry.rolled_back}
         if step.results:
@@ -122,7 +124,7 @@ def _event_type(entry: Entry) -> str | None:
     return entry.kind if entry.kind in ("notice", "warning", "error") else None
 
 
-def _response_row(response: Response) -> JsonObject:
+def _response_row(response: CountedResponse) -> JsonObject:
     row: JsonObject = {"response_id": response.id, "ts": response.time, "model": response.model}
     if usage := response.usage:
         row |= {
@@ -141,7 +143,7 @@ def _not_after(time: datetime | None, limit: datetime | None) -> bool:
     return time is None or limit is None or time <= limit
 
 
-def ledger_rows(thread: Thread, source: Source) -> Iterator[Row]:
+def ledger_rows(thread: Thread, source: ExportSource) -> Iterator[Row]:
     """Raises InputError, before any row, if the thread's requests cannot be read."""
     bill = Bill(thread, source.prices)
     shared = {"thread_requests": len(bill.ledger.requests)}
