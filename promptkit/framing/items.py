@@ -127,24 +127,21 @@ def _retyped(content: Json, part_type: str) -> Json:
 def _append_to_messages(framed: list[JsonObject], step: JsonObject) -> None:
     if step.get("type") == "function_call":
         call_id, name, arguments = fields(step, "call_id", "name", "arguments")
-        role, block = (
-            "assistant",
-            {"type": "tool_use", "id": call_id, "name": name, "input": _object(arguments)},
-        )
+        role = "assistant"
+        block = {"type": "tool_use", "id": call_id, "name": name, "input": _object(arguments)}
     elif step.get("type") == "function_call_output":
         call_id, output = fields(step, "call_id", "output")
-        role, block = (
-            "user",
-            {"type": "tool_result", "tool_use_id": call_id, "content": _retyped(output, "text")},
-        )
+        role = "user"
+        block = {"type": "tool_result", "tool_use_id": call_id, "content": _retyped(output, "text")}
     elif step["role"] == "developer":
         raise UnsupportedError("it has no role 'developer'; put that text in the instructions")
     else:
         framed.append({"role": step["role"], "content": _retyped(step["content"], "text")})
         return
     earlier = framed.pop().get("content") if framed and framed[-1].get("role") == role else []
-    blocks = earlier if isinstance(earlier, list) else [{"type": "text", "text": earlier}] if earlier else []
-    framed.append({"role": role, "content": [*blocks, block]})
+    if not isinstance(earlier, list):
+        earlier = [{"type": "text", "text": earlier}] if earlier else []
+    framed.append({"role": role, "content": [*earlier, block]})
 
 
 def _append_to_chat(framed: list[JsonObject], step: JsonObject) -> None:

@@ -211,9 +211,11 @@ def _items(api: Api, request: Request, checked: bool) -> list[JsonObject]:
             place, before = f"input[{index}]", len(items)
             converted = append_item(api, items, item)
             any_converted |= converted
-            if checked and converted and not item.keys() & {"role", "type"}:
+            if not checked:
+                continue
+            if converted and not item.keys() & {"role", "type"}:
                 raise UnsupportedError("it has no item that only refers to another")
-            for framed in (items[before:] or items[-1:]) if checked else ():
+            for framed in items[before:] or items[-1:]:  # it may have joined the message before
                 check_item(api, request.model, framed, converted=converted)
         if checked and any_converted and api != "responses":
             place = "its input"

@@ -1,10 +1,9 @@
 """promptkit's own append-only record of a run.
 
-`records` defines the lines, `file` appends them and `reading` types them. They are two accounts:
+    journal = SavedJournal("run.jsonl", problems)
+    meant = Bodies().of(journal.state.threads["main"].request(1).carried).body
+    sent = index_wires("run.jsonl", problems)[1].body()
 
-- Events fold, by the rules in `state`, into `threads`, which give a `transcript`, request
-  `bodies` and their `origins`.
-- `wires` are what was sent, with bodies stored as `pieces`.
-
-`schema` and `references` check a journal that another program wrote.
+It holds two accounts that share no content. Events say what a runtime meant, and fold into threads by the
+rules in `state`. Wires say what it sent, with their bodies stored as `pieces`.
 """

@@ -81,9 +81,9 @@ def _author(item: Json, pointer: str) -> OriginKind:
         return "tool"
     if role == "user":
         return "user"
-    return (
-        "model" if role == "assistant" or kind.endswith(("_call", "reasoning", "compaction")) else "runtime"
-    )
+    if role == "assistant" or kind.endswith(("_call", "reasoning", "compaction")):
+        return "model"
+    return "runtime"
 
 
 def _in_tool_result(message: Json, pointer: str) -> bool:

@@ -48,13 +48,14 @@ def settings_change(log: OpenJournal, thread: ThreadState, request: Request) -> 
 
 def context_change(log: OpenJournal, context: Sequence[Held], items: Sequence[Json]) -> list[Part | Range]:
     """`items` as ranges of the context, and parts for whatever it lacks."""
-    common = 0
-    for held, item in zip(context, items, strict=False):
-        if item != held.value and to_part(item).value != held.value:
+    values = [held.value for held in context]
+    common = len(values) if list(items[: len(values)]) == values else 0  # the usual case, and much faster
+    for value, item in zip(values[common:], items[common:], strict=False):
+        if item != value and to_part(item).value != value:
             break
         common += 1
     parts = [to_part(item) for item in items[common:]]
-    old = [compact(held.value) for held in context[common:]]
+    old = list(map(compact, values[common:]))
     matcher = SequenceMatcher(None, old, [compact(part.value) for part in parts], autojunk=False)
     change: list[Part | Range] = [(0, common)] if common else []
     for operation, start, end, new_start, new_end in matcher.get_opcodes():

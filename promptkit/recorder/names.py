@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from promptkit.journal.records import ThreadStart, WireThread
+from promptkit.records.thread import unused_id
 
 Start = ThreadStart | WireThread
 
@@ -34,12 +35,7 @@ class ThreadNames:
         return self._ids.get((kind, name))
 
     def unused(self, name: str) -> str:
-        """The name itself, or else the first of `name~2`, `name~3` and so on that no thread has."""
-        id, number = name, 1
-        while id in self._taken:
-            number += 1
-            id = f"{name}~{number}"
-        return id
+        return unused_id(name, self._taken)
 
     def add(self, id: str, start: Start) -> None:
         self._taken.add(id)

@@ -112,7 +112,7 @@ class RelayLog:
     def _end_line(self, sender: str, time: datetime) -> None:
         line, self._lines[sender] = self._lines[sender], _UnfinishedLine()
         if not line.size:
-            return None
+            return
         record = {"time": time.isoformat(), "from": sender}
         if line.has_gap:
             why = "they came faster than they could be saved"
@@ -120,12 +120,13 @@ class RelayLog:
             why = f"the line is over the limit of {MAX_LINE_BYTES >> 20} MiB"
         else:
             try:
-                return self._write(record | self._content(sender, bytes(line.data)))
+                self._write(record | self._content(sender, bytes(line.data)))
+                return
             except RecursionError:
                 why = "the line is nested too deeply to be searched for credentials"
         omitted = f"{line.size} bytes from the {sender}: {why}"
         self._problems.add(f"the relay left out {omitted}", self._path)
-        return self._write(record | {"omitted": omitted})
+        self._write(record | {"omitted": omitted})
 
     def _content(self, sender: str, data: bytes) -> JsonObject:
         with contextlib.suppress(ValueError):

@@ -61,9 +61,8 @@ def _wait_and_stop_with(child: subprocess.Popen[bytes]) -> None:
             if not changed:
                 signal.raise_signal(signal.SIGSTOP)
                 os.kill(child.pid, signal.SIGCONT)
-            status = (
-                later if changed and not os.WIFCONTINUED(later) else os.waitpid(child.pid, os.WUNTRACED)[1]
-            )
+            has_moved_on = changed and not os.WIFCONTINUED(later)
+            status = later if has_moved_on else os.waitpid(child.pid, os.WUNTRACED)[1]
         child.returncode = os.waitstatus_to_exitcode(status)
 
 

@@ -226,6 +226,7 @@ class Masker:
         return self.settings(table, secret=True, is_config=is_config)
 
     def _argument(self, before: str, argument: str) -> str:
+        """One word of a command line, given the word before it."""
         is_flag_value = before.startswith("-") and "=" not in before and not argument.startswith("-")
         if is_flag_value and may_be_sensitive(f"flag_{before}"):
             return self._masked(argument)
@@ -235,29 +236,31 @@ class Masker:
             value = self._argument(short[1], short[2])
             if value != short[2]:  # if not, it may be a long flag with one dash
                 return short[1] + value
-        is_login = before in _LOGIN_FLAGS and re.match(r"[^:]*:(?!//|\\)", argument)
-        if is_flag_value and (is_login or (before == "-b" and "=" in argument)):
-            for part in argument.split(":", 1) if is_login else re.findall(r"=([^;]+)", argument):
-                self._masked(part)
+        if is_flag_value and (credentials := _curl_credentials(before, argument)) is not None:
+            for credential in credentials:
+                self._masked(credential)
             return MASK
         if before in _HEADER_FLAGS and ":" in argument:
             name, _, value = argument.partition(":")
             return f"{name}: {self.header(name.strip(), value.strip())}"
-        assignment = _ASSIGNMENT.fullmatch(argument)
-        if not assignment:
-            return self._config_text(argument)
-        name, sign, value = assignment.groups()
+        if assignment := _ASSIGNMENT.fullmatch(argument):
+            name, sign, value = assignment.groups()
+            return name + sign + self._assigned(name, value, is_variable=before in _ENVIRONMENT_FLAGS)
+        return self._config_text(argument)
+
+    def _assigned(self, name: str, value: str, *, is_variable: bool) -> str:
+        """The value in `name=value`, where the name is a flag's, a variable's or a TOML setting's."""
         if name.startswith("-") and "." not in name:  # `-ca.b=1` is a setting, joined to its flag
-            return name + sign + self._argument(name, value)
-        is_secret = before in _ENVIRONMENT_FLAGS or _is_secret_setting(name, True)
+            return self._argument(name, value)
+        is_secret = is_variable or _is_secret_setting(name, is_config=True)
         with suppress(ValueError):
             parsed = parse_toml(f"value = {value}")["value"]
             if isinstance(parsed, dict | list):
                 masked = self.settings(parsed, secret=is_secret, is_config=True)
-                return argument if masked == parsed else name + sign + toml_value(masked)
+                return value if masked == parsed else toml_value(masked)
         if not is_secret:
-            return name + sign + self._quoted_text(value)
-        return name + sign + (MASK if _is_plain_setting(name) else self._masked(value.strip("\"'")))
+            return self._quoted_text(value)
+        return MASK if _is_plain_setting(name) else self._masked(value.strip("\"'"))
 
     def _quoted_text(self, text: str) -> str:
         bare = text.strip("\"'")
@@ -335,16 +338,20 @@ class Masker:
 def toml_value(value: Json) -> str:
     """A value as TOML writes it on one line."""
     if isinstance(value, dict):
-        return (
-            "{"
-            + ", ".join(f"{toml_value(name)} = {toml_value(inner)}" for name, inner in value.items())
-            + "}"
-        )
+        members = (f"{toml_value(name)} = {toml_value(inner)}" for name, inner in value.items())
+        return "{" + ", ".join(members) + "}"
     if isinstance(value, list):
         return f"[{', '.join(map(toml_value, value))}]"
     if isinstance(value, str | bool):
         return compact(value).decode().replace("\x7f", "\\u007f")  # JSON's form is TOML's too, but for DEL
     return str(value)
+
+
+def _curl_credentials(flag: str, value: str) -> list[str] | None:
+    """The user and password of `-u`, or the cookies of `-b`. None for any other argument."""
+    if flag in _LOGIN_FLAGS and re.match(r"[^:]*:(?!//|\\)", value):
+        return value.split(":", 1)
+    return re.findall(r"=([^;]+)", value) if flag == "-b" and "=" in value else None
 
 
 @lru_cache(maxsize=4096)

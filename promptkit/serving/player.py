@@ -158,7 +158,7 @@ class Player(LoopbackServer):
 
         socket = web.WebSocketResponse(max_msg_size=MAX_BODY_BYTES, compress=False)
         await socket.prepare(request)
-        frames = self._recording and RecordedFrames(self._recording, handshake.url, request.headers)
+        frames = RecordedFrames(self._recording, handshake.url, request.headers) if self._recording else None
         answers = SocketAnswers(answer_request)
         try:
             async for message in socket:

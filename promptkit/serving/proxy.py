@@ -138,13 +138,10 @@ class Proxy(LoopbackServer):
         return None
 
     async def _forward(self, request: web.Request, url: URL, headers: CIMultiDict[str]) -> web.StreamResponse:
-        body, call = await request.read(), None
-        if request.method == "POST" and (address := address_of(url.raw_path)):
-            call = RecordedCall(self._recording, address, str(url), request.headers, body)
-        elif request.method == "POST" and (name := unread_api_at(url.raw_path)):
-            self.problems.add(f"requests to {name} are forwarded, but not recorded")
+        body = await request.read()
+        call = self._recorded_call(request, url, body) if request.method == "POST" else None
         polled = polled_response(request.method, url.path)
-        relay = _Relay(request, keeps_body=bool(call or polled), under_way=call and call.under_way)
+        relay = _Relay(request, keeps_body=bool(call or polled), under_way=call.under_way if call else None)
         trouble: str | None = _CLIENT_LEFT
         try:
             async with self._session.request(
@@ -174,6 +171,13 @@ class Proxy(LoopbackServer):
             elif polled:
                 self._recording.poll(polled, relay.received())
         return relay.response
+
+    def _recorded_call(self, request: web.Request, url: URL, body: bytes) -> RecordedCall | None:
+        if address := address_of(url.raw_path):
+            return RecordedCall(self._recording, address, str(url), request.headers, body)
+        if name := unread_api_at(url.raw_path):
+            self.problems.add(f"requests to {name} are forwarded, but not recorded")
+        return None
 
     async def _forward_socket(
         self, request: web.Request, url: URL, headers: CIMultiDict[str]
@@ -215,11 +219,9 @@ class Proxy(LoopbackServer):
                 )
                 client.headers.extend(answered)
                 await client.prepare(request)
-                frames = (
-                    RecordedFrames(self._recording, str(url), request.headers)
-                    if address_of(url.path)
-                    else None
-                )
+                frames = None
+                if address_of(url.path):
+                    frames = RecordedFrames(self._recording, str(url), request.headers)
                 await _join(client, upstream, frames, url)
         return client
 

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from promptkit.agents.agent import Sender
 from promptkit.capture.grouping import Grouping
@@ -12,18 +13,30 @@ Distance = Callable[[Wire, Wire], int]
 """How far an arriving request is from a recorded one; 0 if they agree."""
 
 
+class _ScriptedRequest(NamedTuple):
+    position: int
+    """Its place among all of the run's requests."""
+    wire: Wire
+
+
 @dataclass(eq=False)
 class _ScriptedThread:
-    """What is left of one recorded thread, in order. Each side request is a part of its own."""
+    """What is left of one recorded thread, in order. Each side request is a thread of its own."""
 
     is_judged: bool
-    wires: deque[tuple[int, Wire]] = field(default_factory=deque)
-    player: str | None = None
+    left: deque[_ScriptedRequest] = field(default_factory=deque)
+    played_by: str | None = None
     """The arriving thread that last took one of its requests."""
+
+    @property
+    def next(self) -> Wire:
+        return self.left[0].wire
 
 
 @dataclass(frozen=True, slots=True)
 class Cue:
+    """The recorded request that an arriving one stands for."""
+
     recorded: Wire
     is_judged: bool
     was_retried: bool
@@ -33,14 +46,15 @@ class Script:
     def __init__(self, recorded: Iterable[tuple[str, Wire]], distance: Distance) -> None:
         """`recorded` has each request with its thread, in the order sent."""
         self._distance, self._grouping = distance, Grouping()
-        parts: dict[object, _ScriptedThread] = {}
-        for position, (thread, wire) in enumerate(recorded):
+        threads: dict[str | int, _ScriptedThread] = {}
+        for position, (name, wire) in enumerate(recorded):
             if wire.purpose != "warmup":
                 is_judged = wire.purpose != "side"
-                part = parts.setdefault(thread if is_judged else position, _ScriptedThread(is_judged))
-                part.wires.append((position, wire))
-        self._parts = list(parts.values())
-        self._players: set[str] = set()
+                thread = threads.setdefault(name if is_judged else position, _ScriptedThread(is_judged))
+                thread.left.append(_ScriptedRequest(position, wire))
+        self._threads = list(threads.values())
+        self._seen: set[str] = set()
+        """The arriving threads that have taken a request."""
 
     def take(self, sender: Sender, arriving: Wire) -> Cue | None:
         """The recorded request that an arriving one stands for, or None if none is left for it.
@@ -50,43 +64,44 @@ class Script:
         gets the nearest.
         """
         is_side = arriving.purpose == "side"
-        player = "" if is_side else sender.thread or self._grouping.continued_by(arriving) or ""
-        fitting = [part for part in self._parts if part.wires and _fits(part.wires[0][1], arriving)]
+        name = "" if is_side else sender.thread or self._grouping.continued_by(arriving) or ""
+        fitting = [thread for thread in self._threads if thread.left and _fits(thread.next, arriving)]
+        if [thread.played_by for thread in fitting] == [name]:
+            return self._advance(fitting[0], name, arriving)
         fitting.sort(
-            key=lambda part: (part.player != player, part.wires[0][1].text != arriving.text, part.wires[0][0])
+            key=lambda one: (one.played_by != name, one.next.text != arriving.text, one.left[0].position)
         )
-        if len(fitting) == 1 and fitting[0].player == player:
-            return self._advance(fitting[0], player, arriving)
         distances: dict[_ScriptedThread, int] = {}
-        for part in fitting:
-            distances[part] = self._distance(part.wires[0][1], arriving)
-            if not distances[part]:
-                return self._advance(part, player, arriving)
-        is_known = player in self._players
-        eligible = [
-            part
-            for part in distances
-            if part.is_judged != is_side
-            # Without a name, a new thread may be an old one after a compaction, and an old one may be a fork.
-            if (part.player == player if is_known else part.player is None)
-            or (not sender.thread and (part.player is None or not is_known))
-        ]
-        if not eligible:
+        for thread in fitting:
+            distance = self._distance(thread.next, arriving)
+            if not distance:
+                return self._advance(thread, name, arriving)
+            if thread.is_judged != is_side and self._may_follow(thread, name, is_named=bool(sender.thread)):
+                distances[thread] = distance
+        if not distances:
             return None
-        return self._advance(min(eligible, key=distances.__getitem__), player, arriving)
+        return self._advance(min(distances, key=distances.__getitem__), name, arriving)
 
     def missing(self) -> list[Wire]:
         """The recorded requests that nothing has stood for, in their order."""
-        left = (placed for part in self._parts if part.is_judged for placed in part.wires)
-        return [wire for _, wire in sorted(left, key=lambda placed: placed[0])]
+        left = (request for thread in self._threads if thread.is_judged for request in thread.left)
+        return [request.wire for request in sorted(left, key=lambda request: request.position)]
 
-    def _advance(self, part: _ScriptedThread, player: str, arriving: Wire) -> Cue:
-        _, recorded = part.wires.popleft()
-        if part.is_judged:
-            thread = self._grouping.thread_of(answered(arriving, recorded))
-            part.player = player or thread
-            self._players.add(part.player)
-        return Cue(recorded, part.is_judged, was_retried=bool(part.wires) and part.wires[0][1].attempt > 1)
+    def _may_follow(self, thread: _ScriptedThread, name: str, *, is_named: bool) -> bool:
+        """Whether an arriving thread may take a request of this one, though the two differ."""
+        is_new = name not in self._seen
+        if is_named:
+            return thread.played_by == (None if is_new else name)
+        # Without a name, a new thread may be an old one after a compaction, and an old one may be a fork.
+        return is_new or thread.played_by in (None, name)
+
+    def _advance(self, thread: _ScriptedThread, name: str, arriving: Wire) -> Cue:
+        recorded = thread.left.popleft().wire
+        if thread.is_judged:
+            grouped = self._grouping.thread_of(answered(arriving, recorded))
+            thread.played_by = name or grouped
+            self._seen.add(thread.played_by)
+        return Cue(recorded, thread.is_judged, was_retried=bool(thread.left) and thread.next.attempt > 1)
 
 
 def answered(arriving: Wire, recorded: Wire) -> Wire:

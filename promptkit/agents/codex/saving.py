@@ -134,9 +134,8 @@ def _write_settings(run: RecordedRun, metas: Sequence[JsonObject], traced: Mappi
     for name, text in shared_files(home):
         _write(run.folder / name, text, (home / name).stat().st_mtime)
     for name, text in named_catalog(config, home).items():
-        _write(
-            run.folder / name, text, (home / Path(config["model_catalog_json"]).expanduser()).stat().st_mtime
-        )
+        original = home / Path(config["model_catalog_json"]).expanduser()
+        _write(run.folder / name, text, original.stat().st_mtime)
 
 
 def _write(path: Path, text: str, time: float) -> None:

@@ -80,9 +80,8 @@ class StepWriter:
     def _claim(self, entry: Entry) -> CountedResponse | None:
         """The counted response behind an entry, unless an earlier step has it."""
         request = self._requests.get(entry.request or 0)
-        waiting = self._unclaimed.get(entry.response_id) or self._unclaimed.get(
-            request.usage if request else entry.usage
-        )
+        usage = request.usage if request else entry.usage
+        waiting = self._unclaimed.get(entry.response_id) or self._unclaimed.get(usage)
         return waiting.pop(0) if waiting and not entry.inherited else None
 
 
@@ -118,9 +117,11 @@ def _by_response(transcript: Iterable[AnsweredEntry]) -> Iterator[list[AnsweredE
         if group and _continues(group, step.entry):
             group.append(step)
         else:
-            yield from filter(None, [group])
+            if group:
+                yield group
             group = [step]
-    yield from filter(None, [group])
+    if group:
+        yield group
 
 
 def _continues(group: list[AnsweredEntry], entry: Entry) -> bool:

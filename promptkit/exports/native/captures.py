@@ -22,14 +22,8 @@ from promptkit.secrets.placeholders import MASK
 
 _ADDRESSES = ("url", "uri", "path", "redirectURL", "upstream_base_url")
 _BODIES = (
-    "postData",
-    "content",
-    "body",
-    "parsed_body",
-    "_webSocketMessages",
-    "sse_events",
-    "ws_events",
-    "blobs",
+    *("postData", "content", "body", "parsed_body", "blobs"),
+    *("_webSocketMessages", "sse_events", "ws_events"),
 )
 _BODY_TEXTS = ("text", "string", "data", "body", "content")
 _MODEL_REQUEST = re.compile(r'"(?:model|messages|input|contents)\\*"\s*:')
@@ -80,8 +74,9 @@ class CaptureMasker:
             return self._object(value, is_model=_asks_a_model(value) if "request" in value else is_model)
         if isinstance(value, bytes):
             value = value.decode("utf-8", "replace")
-        if not isinstance(value, str):
-            return value
+        return self._field(name, value) if isinstance(value, str) else value
+
+    def _field(self, name: str, value: str) -> Json:
         if name in _ADDRESSES or value.startswith(("http://", "https://", "ws://", "wss://")):
             return self._masker.request_url(value)
         if name.lower().endswith("headerstext"):

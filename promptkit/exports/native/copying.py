@@ -58,8 +58,8 @@ def copy_files(
     bases = [_base(root, catalog.roots) for root in catalog.roots]
     held = defaultdict[Path, list[str]](list)
     for id, summary in catalog.threads.items():
-        for path in summary.paths:
-            held[Path(path)].append(id)
+        for path in map(Path, summary.paths):
+            held[path].append(id)
     with filling(output) as folder:
         copy = _Copy(folder, bases, set(threads), secrets, catalog.problems)
         for path, format in files.items():

@@ -1,6 +1,7 @@
 """Rewrite a file without its credentials and, on request, its secrets. It still opens as what it is."""
 
 from collections.abc import Callable, Collection, Iterator
+from itertools import chain
 from pathlib import Path
 
 from promptkit.agents.discovery import Found
@@ -33,21 +34,24 @@ def learn_file(path: Path, format: str | None, secrets: Secrets, problems: Probl
     if format == Format.JOURNAL:
         learn_journal(path, secrets)
         return
-    for block in _blocks(path, problems):
-        secrets.learn(block)
-    if format in PROTOCOLS:
-        for thread in open_files(Found([path], {format: [path]}), PROTOCOLS, Sources(), Problems()):
-            for entry in thread.entries():
-                secrets.learn(entry.text)
-    elif format in CAPTURES:
-        for wire in read_wires(format, path, Problems()):
-            secrets.learn(wire.text)
-            secrets.learn(compact(wire.output).decode())
+    for text in chain(_blocks(path, problems), _joined_texts(path, format)):
+        secrets.learn(text)
     if format in _CARRY_TRANSPORT:
         masker = Masker()
         for _ in rewritten_file(path, format, None, Problems(), masker) or ():
-            pass
+            pass  # only what the masker finds is wanted
         secrets.add(masker.header_keys)
+
+
+def _joined_texts(path: Path, format: str | None) -> Iterator[str]:
+    """The texts of a protocol log or a capture, as its reader gives them."""
+    if format in PROTOCOLS:
+        for thread in open_files(Found([path], {format: [path]}), PROTOCOLS, Sources(), Problems()):
+            yield from (entry.text for entry in thread.entries())
+    elif format in CAPTURES:
+        for wire in read_wires(format, path, Problems()):
+            yield wire.text
+            yield compact(wire.output).decode()
 
 
 def rewritten_journal(
@@ -82,7 +86,7 @@ def rewritten_file(
         texts = _masked_capture(path, format, capture, problems)
     elif format in PROTOCOLS:
         masks = ProtocolMasker((), {}, searches_text=False)
-        texts = _joined(_lines(path, masks.logged, problems, other=masks.text))
+        texts = _in_blocks(_lines(path, masks.logged, problems, other=masks.text))
     elif secrets is None:
         return None
     elif format is None and path.parent.name == "payloads" and path.suffix == ".zst":
@@ -98,12 +102,12 @@ def _masked_capture(path: Path, format: str, capture: CaptureMasker, problems: P
     if format == Format.HAR:
         yield capture.har()
     elif next(first_objects(read_start(path, _BLOCK_BYTES).partition(b"\n")[0]), None):
-        yield from _joined(_lines(path, capture.document, problems))
+        yield from _in_blocks(_lines(path, capture.document, problems))
     else:  # one document over many lines, or a very long first line
         try:
             yield pretty(capture.document(loads(read_whole(path, problems))))
         except (ValueError, RecursionError):
-            yield from _joined(_lines(path, capture.document, problems))
+            yield from _in_blocks(_lines(path, capture.document, problems))
 
 
 def _cassette(path: Path, capture: CaptureMasker, secrets: Secrets | None, problems: Problems) -> bytes:
@@ -163,7 +167,7 @@ def _recovered(raw: bytes, rewrite: Callable[[JsonObject], Json]) -> Iterator[st
             continue
 
 
-def _joined(lines: Iterator[str]) -> Iterator[str]:
+def _in_blocks(lines: Iterator[str]) -> Iterator[str]:
     """Large blocks of whole lines, since a secret may span the deltas of several."""
     block, size = list[str](), 0
     for line in lines:
@@ -177,7 +181,7 @@ def _joined(lines: Iterator[str]) -> Iterator[str]:
 
 def _blocks(path: Path, problems: Problems) -> Iterator[str]:
     with open_forward(path, problems) as stream:
-        yield from _joined(map(_decoded, stream))
+        yield from _in_blocks(map(_decoded, stream))
 
 
 def _decoded(data: bytes) -> str:

@@ -52,10 +52,9 @@ class Tables:
         environment = agent.environment(listed.id, listed.paths) if agent else Environment()
         thread = self._source.open(listed)
         for table, row in rows.transcript(thread):
-            yield (
-                table,
-                row | self._texts(environment.turns.get(row["turn_id"], {}) if table == "turns" else {}),
-            )
+            if table == "turns":
+                row |= self._texts(environment.turns.get(row["turn_id"], {}))
+            yield table, row
         responses = self._source.responses[listed.id]
         for number, response in enumerate(responses, 1):
             # The schema's view keeps one row for each id, so each counted response needs its own.
@@ -63,16 +62,10 @@ class Tables:
             if id is None or id in self._response_ids:
                 id = f"{listed.id}:{id or 'response'}:{number}"
             self._response_ids.add(id)
-            yield (
-                "responses",
-                rows.own_response(response) | {"response_id": id, "session_id": self._session(listed)},
-            )
-        yield (
-            "threads",
-            self._thread_row(listed)
-            | self._texts(environment.thread)
-            | {"archived": environment.is_archived},
-        )
+            ids = {"response_id": id, "session_id": self._session(listed)}
+            yield "responses", rows.own_response(response) | ids
+        settings = self._texts(environment.thread) | {"archived": environment.is_archived}
+        yield "threads", self._thread_row(listed) | settings
         yield from _edges(listed, rows)
         coverage = {
             "in_window": True,
