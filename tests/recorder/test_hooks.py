@@ -240,7 +240,7 @@ def test_a_client_without_hooks_is_reported(recorder, caplog):
 
 
 def test_a_fault_in_recording_is_reported_and_the_request_goes_on(client, recorder, monkeypatch, caplog):
-    monkeypatch.setattr("promptkit.recorder.log.Log.write", lambda *_: 1 / 0)
+    monkeypatch.setattr("promptkit.recorder.log.OpenJournal.write", lambda *_: 1 / 0)
     with recorder.sending(HELLO) as body:
         assert client.responses.create(**body).output_text == "ok"
 

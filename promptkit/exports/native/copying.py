@@ -104,8 +104,8 @@ class _Copy:
     def _add_text(self, path: Path, format: str | None, held: Sequence[str]) -> None:
         others = [id for id in held if id not in self._threads]
         if format == Format.JOURNAL:
-            chosen = {id for id in held if id in self._threads} if others else None
-            chunks: Iterator[bytes] | None = rewritten_journal(path, chosen, self._secrets, self._problems)
+            is_chosen = {id: id in self._threads for id in held}
+            chunks: Iterator[bytes] | None = rewritten_journal(path, is_chosen, self._secrets, self._problems)
         elif others:
             raise InputError(
                 f"it also holds thread {others[0]}, which was not chosen; choose another format", path

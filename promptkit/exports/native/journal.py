@@ -1,6 +1,7 @@
 """Rewrite a promptkit journal, whose hashes and offsets must follow its text."""
 
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from promptkit.secrets.masking import Masker
 from promptkit.secrets.replacing import Edit, Secrets
 
 _BODY_FIELDS = ("text", "body", "pieces", "sha256")
+_NUMBER = re.compile(r"[~@]\d+$")
 
 
 def masked_record(record: JsonObject, masker: Masker) -> JsonObject:
@@ -55,11 +57,13 @@ class ThreadFilter:
     A part or a piece that another thread's record defined moves into the first kept record that needs it.
     """
 
-    def __init__(self, path: Path, ids: Collection[str]) -> None:
-        records = (record for _, record in read_objects(path, Problems()))
-        names = {as_text(record.get("thread")) for record in records}
-        self._names = {id if id in names else id.rpartition("@")[0] for id in ids}
-        if not self._names <= names - {""}:  # its requests were made with hooks alone, outside any scope
+    def __init__(self, path: Path, is_chosen: Mapping[str, bool]) -> None:
+        """`is_chosen` has each thread of the journal by its id, which may be its name with a number."""
+        names = {as_text(record.get("thread")) for _, record in read_objects(path, Problems())} - {""}
+        name_of = {id: id if id in names else _NUMBER.sub("", id) for id in is_chosen}
+        self._names = {name_of[id] for id in is_chosen if is_chosen[id]}
+        # Requests that were made with hooks alone, outside any scope, name no thread.
+        if not self._names <= names - {name_of[id] for id in is_chosen if not is_chosen[id]}:
             raise InputError("its threads have no names by which to part them; choose another format", path)
         self._wires: set[str] = set()
         self._parts: dict[str, JsonObject] = {}

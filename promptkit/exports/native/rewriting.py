@@ -1,6 +1,6 @@
 """Rewrite a file without its credentials and, on request, its secrets. It still opens as what it is."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
 
@@ -55,11 +55,11 @@ def _joined_texts(path: Path, format: str | None) -> Iterator[str]:
 
 
 def rewritten_journal(
-    path: Path, threads: Collection[str] | None, secrets: Secrets | None, problems: Problems
+    path: Path, is_chosen: Mapping[str, bool], secrets: Secrets | None, problems: Problems
 ) -> Iterator[bytes]:
-    """A journal's decoded bytes, with the records of only some `threads` if those are given."""
+    """A journal's decoded bytes, without the records of the threads that are not chosen."""
     masker = Masker()
-    chosen = ThreadFilter(path, threads) if threads else None
+    chosen = None if all(is_chosen.values()) else ThreadFilter(path, is_chosen)
     redactor = JournalRedactor(path, secrets) if secrets else None
 
     def rewrite(record: JsonObject) -> Json:
