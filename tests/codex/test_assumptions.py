@@ -109,6 +109,19 @@ def test_a_limit_that_was_not_saved_allows_every_true_cut_and_nothing_else(verdi
     assert verdict(Rollout().start().user("a").call("c", saved).reply("b"), output(2, sent)) == expected
 
 
+@pytest.mark.parametrize(
+    ("edit", "expected"),
+    [
+        (lambda body: body["include"].append("output.encrypted_content"), "excused"),
+        (lambda body: body["include"].append("other"), "differs"),
+        (lambda body: [item.pop(LABELS, None) for item in body["input"]], "excused"),
+        (lambda body: body["input"][0].pop(LABELS), "differs"),
+    ],
+)
+def test_a_flag_may_have_switched_a_feature(verdict, edit, expected):
+    assert verdict(Rollout().turn("a", "b").turn("c", "d"), edit) == expected
+
+
 def test_a_limit_that_was_saved_allows_no_other_cut(verdict):
     rollout = Rollout().start().user("a").call("c", "0123456789" * 4, fallback_token_limit_override=99)
 

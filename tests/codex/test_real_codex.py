@@ -67,8 +67,11 @@ def test_classic_tools_are_unknown_until_probed(codex_binary, tmp_path):
     assert "ring" in [tool.get("name") for tool in probed.body["tools"]]
 
 
-def test_a_plan_tool_that_was_on_but_never_called_is_no_mismatch(codex_binary, tmp_path):
-    config = {"model": "gpt-5.5", "tools.update_plan.enabled": True}
+def test_tools_that_unseen_settings_changed_are_no_mismatch(codex_binary, tmp_path, probe_cache):
+    features = {"code_mode": True, "exec_permission_approvals": True, "view_image": False}
+    config = {"model": "gpt-5.5", "tools.update_plan.enabled": True} | {
+        f"features.{name}": on for name, on in features.items()
+    }
     with ScriptedCodex(codex_binary, tmp_path, config=config) as codex, codex.app_server() as app:
         codex.replies.append([say("Hello.")])
         app.run_turn(start(app, codex), "Greet me.")
@@ -110,11 +113,20 @@ def test_a_probe_of_something_that_is_no_codex_says_so(tmp_path):
         ({}, lambda tools: tools.append({"type": "function", "name": "mcp__depot__count"}), "partial"),
         ({}, lambda tools: tools.append({"type": "namespace", "name": "image_gen", "tools": []}), "partial"),
         ({}, lambda tools: tools.pop(), "partial"),
-        ({}, lambda tools: tools.append({"type": "function", "name": "stranger"}), "differs"),
-        ({}, lambda tools: tools[0].update(description="Other."), "differs"),
-        ({"version": "0.168.0"}, lambda tools: tools[0].update(description="Other."), "partial"),
+        ({}, lambda tools: tools.append({"type": "function", "name": "kettle_descaler"}), "differs"),
+        ({}, lambda tools: tools[0].update(description="Descales kettles."), "differs"),
+        ({}, lambda tools: tools[0].update(description=tools[0]["description"] + " "), "differs"),
+        ({"version": "0.168.0"}, lambda tools: tools[0].update(description="Descales kettles."), "partial"),
     ],
-    ids=["a server", "a login", "no web search", "a stranger", "a reworded tool", "another version"],
+    ids=[
+        "a server",
+        "a login",
+        "no web search",
+        "a stranger",
+        "a reworded tool",
+        "a space",
+        "another version",
+    ],
 )
 def test_the_probe_excuses_only_what_it_cannot_see(codex_binary, tmp_path, probe_cache, meta, edit, expected):
     rollout = Rollout(**{"version": "0.169.0", "account_scoped": True, **meta}).turn("a", "b")

@@ -144,6 +144,14 @@ class TestLayers:
 
         assert verbosity(last(rollout.turn("a", "b"))) == expected
 
+    def test_features_can_drop_the_labels_and_include_more(self, last, write):
+        write("config.toml", "features = { content_item_kinds = false, output_token_replay = true }")
+
+        body = last(hello(version="0.177.3")).body
+
+        assert [LABELS in item for item in body["input"]] == [False, False]
+        assert body["include"] == ["reasoning.encrypted_content", "output.encrypted_content"]
+
     def test_a_setting_can_make_an_unlisted_model_reason(self, last, write):
         write("config.toml", "model_supports_reasoning_summaries = true")
         rollout = Rollout(version="0.144.6", model="quince", model_provider="mine")

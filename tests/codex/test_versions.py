@@ -54,7 +54,7 @@ rule(111, "sends_tier", None, "flex", config='service_tier = "flex"')(
 )
 rule(120, "compact_endpoint_fields", False, True)(lambda *on: "reasoning" in compacted(*on))
 rule(130, "compact_endpoint_fields", False, True)(lambda *on: "prompt_cache_key" in compacted(*on))
-rule(134, "turn_context_has_summary", "detailed", "concise")(summary)
+rule(133, "turn_context_has_summary", "detailed", "concise")(summary)
 rule(139, "checks_tier", "priority", None)(lambda *on: tier(*on, "priority").body.get("service_tier"))
 rule(139, "knows_lite", True, False, model="pear")(lambda *on: "tools" in hello(*on).body)
 rule(140, "compacts_by_endpoint", "b", "compaction_trigger")(lambda *on: texts(compacted(*on))[-1])

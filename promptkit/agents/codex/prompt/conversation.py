@@ -12,6 +12,7 @@ from promptkit.agents.codex.prompt.context import WorkspacePrompt, message, text
 from promptkit.agents.codex.prompt.form import ChildForm
 from promptkit.agents.codex.prompt.slots import tool_origin, worded
 from promptkit.agents.codex.rebuild.truncation import Budget, truncate_output
+from promptkit.agents.codex.rebuild.versions import version_rules
 from promptkit.apis.content import parsed_object
 from promptkit.framing.layouts import frame
 from promptkit.framing.plain import flatten
@@ -203,7 +204,8 @@ class CodexConversation:
             kept, summary = _newest(asked, _KEPT_BY_REMOTE), sealed[0]
         elif written := _last_answer(items):
             kept = _newest([item for item in asked if item.get("role") == "user"], _KEPT_BY_LOCAL)
-            kept[:1] = map(_parted_at_cut, kept[:1])
+            if version_rules(self._form.release).labels_provenance:
+                kept[:1] = map(_parted_at_cut, kept[:1])
             summary = message("user", worded(self._form, "a summary", text=Text.of(written, _MODEL)))
         else:
             raise InputError("the output holds neither a compaction item nor a summary")
@@ -406,7 +408,7 @@ def _newest(items: Sequence[JsonObject], tokens: int) -> list[JsonObject]:
 
 
 def _parted_at_cut(item: JsonObject) -> JsonObject:
-    """After a written summary, the mark of a cut in a kept message is a part of its own."""
+    """Where each part is labelled with its author, the mark of a cut in a kept message is one of its own."""
     texts = _texts_of(item)
     pieces = [piece for text in texts for piece in re.split(r"(…\d+ tokens truncated…)", text)]
     if len(pieces) == len(texts):

@@ -3,6 +3,7 @@
 A replay excuses any change at an assumed place, so each assumption names as little as it can.
 """
 
+import operator
 from collections.abc import Container, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
@@ -16,6 +17,7 @@ from promptkit.agents.codex.rebuild.items import (
     could_be_sent,
     media_in,
 )
+from promptkit.agents.codex.rebuild.parameters import OUTPUT_REPLAY
 from promptkit.agents.codex.rebuild.setup import ThreadSetup
 from promptkit.agents.codex.rebuild.truncation import SMALLEST_BUDGET, text_size, truncate_output
 from promptkit.agents.codex.rollout.context import SavedItem
@@ -24,7 +26,7 @@ from promptkit.agents.codex.rollout.steps import RequestPoint, RolloutStep
 from promptkit.apis.content import LABELS
 from promptkit.records.pointers import join, within
 from promptkit.records.usage import usage_of
-from promptkit.records.values import Json, as_objects, as_text, compact
+from promptkit.records.values import Json, as_object, as_objects, as_text, compact
 from promptkit.secrets.placeholders import holds_placeholder
 
 SavedLine = tuple[Path, int]
@@ -42,13 +44,13 @@ def assume_differences(draft: CodexDraft, other: CodexDraft, why: str) -> None:
     if draft.first_item != other.first_item:
         start, other_start = draft.first_item, other.first_item
         _assume_layout(draft, why)
-    differing = list(differences(draft.body | {"input": None}, other.body | {"input": None}))
+    differing = list(_differences(draft.body | {"input": None}, other.body | {"input": None}))
     ours, theirs = draft.body["input"][start:], other.body["input"][other_start:]
     if ours != theirs:
         for offset, item in enumerate(theirs):
             pointer = f"/input/{start + offset}"
             if offset < len(ours):
-                differing += differences(ours[offset], item, pointer)
+                differing += _differences(ours[offset], item, pointer)
             else:
                 draft.assume_inside("input", [pointer], why, otherwise=item)
     for pointer, value in differing:
@@ -56,16 +58,16 @@ def assume_differences(draft: CodexDraft, other: CodexDraft, why: str) -> None:
             draft.assume([pointer], why, otherwise=value)
 
 
-def differences(ours: Json, theirs: Json, pointer: str = "") -> Iterator[tuple[str, Json]]:
+def _differences(ours: Json, theirs: Json, pointer: str = "") -> Iterator[tuple[str, Json]]:
     """The smallest places at which two values differ, each with the second one's value."""
     if ours == theirs:
         return
     if isinstance(ours, dict) and isinstance(theirs, dict):
         for name in ours | theirs:
-            yield from differences(ours.get(name), theirs.get(name), pointer + join(name))
+            yield from _differences(ours.get(name), theirs.get(name), pointer + join(name))
     elif isinstance(ours, list) and isinstance(theirs, list) and len(ours) == len(theirs):
         for number, (one, other) in enumerate(zip(ours, theirs, strict=True)):
-            yield from differences(one, other, f"{pointer}/{number}")
+            yield from _differences(one, other, f"{pointer}/{number}")
     else:
         yield pointer, theirs
 
@@ -137,6 +139,22 @@ def oversized_outputs(points: Sequence[RequestPoint]) -> set[SavedLine]:
                 lines.add((step.place.path, step.place.line))
             step = step.previous
     return lines
+
+
+def allow_features(draft: CodexDraft) -> None:
+    """A flag can switch two features with no trace: one drops the labels, and one includes more."""
+    draft.could_hold["/input"] = partial(_is_without_kinds, draft.body["input"])
+    if include := draft.body.get("include"):
+        draft.could_hold["/include"] = partial(operator.eq, [*include, OUTPUT_REPLAY])
+
+
+def _is_without_kinds(items: list[Json], sent: Json) -> bool:
+    if not isinstance(sent, list) or len(sent) != len(items) or any(map(labels_of, as_objects(sent))):
+        return False
+    labelled = [(item, other) for item, other in zip(items, sent, strict=True) if labels_of(as_object(item))]
+    return bool(labelled) and all(
+        item | {LABELS: None} == as_object(other) | {LABELS: None} for item, other in labelled
+    )
 
 
 def assume_items_before(draft: CodexDraft, certain: Sequence[RolloutStep], why: str) -> None:

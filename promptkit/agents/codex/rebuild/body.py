@@ -38,14 +38,14 @@ class Rebuilder:
     def draft(self, point: RequestPoint) -> CodexDraft:
         """The request under the likeliest hypothesis, assumed wherever another gives another body."""
         facts = self._facts(point)
-        likeliest, *others = hypotheses = self._hypotheses.about(facts)
+        likeliest, *others = self._hypotheses.about(facts)
         draft = CodexDraft(notes=list(self.setup.release.notes))
         adds_tools = likeliest.adds_prefix and _declares_tools(point, likeliest)
         tools = self._probe.tools(draft, facts, likeliest) if adds_tools else []
         sent = self._build(draft, facts, likeliest, tools)
         _account_for_items(draft, facts, likeliest, sent)
         if likeliest.adds_prefix:
-            self._account_for_prefix(draft, facts, hypotheses)
+            self._account_for_prefix(draft, facts, likeliest)
         for other in others:
             alternative = CodexDraft()
             self._build(alternative, facts, other, tools)
@@ -54,6 +54,7 @@ class Rebuilder:
             first_attempt = self._loader.at(point.restart)[len(facts.context) :]
             assumptions.assume_retry(draft, Converter().items(first_attempt, likeliest.item_rules(facts)))
         assumptions.assume_catalog(draft, facts)
+        assumptions.allow_features(draft)
         assumptions.assume_cuts(draft, self.setup, likeliest.item_rules(facts), self._oversized_outputs)
         self._account_for_history(draft, facts)
         return draft
@@ -97,9 +98,7 @@ class Rebuilder:
             finish_compaction_request(draft, facts, hypothesis)
         return sent
 
-    def _account_for_prefix(
-        self, draft: CodexDraft, facts: RequestFacts, hypotheses: list[Hypothesis]
-    ) -> None:
+    def _account_for_prefix(self, draft: CodexDraft, facts: RequestFacts, hypothesis: Hypothesis) -> None:
         for number, item in enumerate(filter(None, draft.body["input"][: draft.first_item])):
             draft.added[f"/input/{number}"] = "tools" if "tools" in item else "instructions"
         instructions, tools = list(_places_of(draft, "instructions")), list(_places_of(draft, "tools"))
@@ -114,9 +113,9 @@ class Rebuilder:
                 draft.assume(instructions, "The instructions are those of a model with a similar name.")
         elif may_be_resumed:
             draft.assume([pointer for pointer in instructions if pointer not in draft.unknown], _RESUME_NOTE)
-        if _declares_tools(facts.point, hypotheses[0]) and not set(tools) & set(draft.unknown):
+        if _declares_tools(facts.point, hypothesis) and not set(tools) & set(draft.unknown):
             draft.probed += tools
-            self._probe.assume(draft, facts, hypotheses, may_be_resumed=may_be_resumed)
+            self._probe.assume(draft, facts, hypothesis, may_be_resumed=may_be_resumed)
 
     @cached_property
     def _first_unproven_prefix(self) -> int:
@@ -154,7 +153,8 @@ def _prefix(facts: RequestFacts, hypothesis: Hypothesis, tools: list[JsonObject]
         parameters={},
         thread=facts.setup.header.thread if rules.labels_content else None,
         layout="lite" if hypothesis.lite else classic,
-        labelled=hypothesis.provider_name == "OpenAI",
+        labelled=hypothesis.provider_name == "OpenAI"
+        and hypothesis.has_feature("content_item_kinds", default=True),
     )
     if hypothesis.lite and rules.labels_provenance and LABELS in body["input"][-1]:
         body["input"][-1][LABELS]["content_item_metadata"] = [OWN_PROVENANCE]

@@ -39,6 +39,9 @@ class Hypothesis:
     def stores(self) -> bool:
         return self.at_azure and self.rules.stores_at_azure
 
+    def has_feature(self, name: str, *, default: bool) -> bool:
+        return bool(as_object(self.config.get("features")).get(name, default))
+
     def item_rules(self, facts: RequestFacts) -> ItemRules:
         model, state = self.model or _TAKES_EVERYTHING, facts.point.state
         has_freeform_patch = model.get("apply_patch_tool_type") == "freeform"
@@ -46,7 +49,7 @@ class Hypothesis:
             lite=self.lite,
             ids=state.sends_ids or self.stores,
             first_party=self.provider_name == "OpenAI",
-            labels_content=self.rules.labels_content,
+            labels_content=self.rules.labels_content and self.has_feature("content_item_kinds", default=True),
             effort_updates=state.updates_effort and bool(model.get("supports_reasoning_effort_updates")),
             restates_shell_output=self.rules.restates_shell_output and has_freeform_patch,
             drops_empty_parts=self.rules.drops_empty_parts,

@@ -8,6 +8,8 @@ from promptkit.agents.codex.rebuild.versions import VersionRules
 from promptkit.agents.codex.rollout.header import subagent_of
 from promptkit.records.values import JsonObject, as_objects, as_text
 
+OUTPUT_REPLAY = "output.encrypted_content"
+
 _FROM_CATALOG = ("parallel_tool_calls", "reasoning", "include", "text")
 _EFFORT_NOTE = "The top-level effort starts afresh at a resume, which history does not mark."
 _SEQUENTIAL_SUMMARIES = {"reasoning_summary_delivery": "sequential_cutoff"}
@@ -63,6 +65,8 @@ def _model_parameters(
         "reasoning": reasoning,
         "include": [] if reasoning is None else ["reasoning.encrypted_content"],
     }
+    if hypothesis.has_feature("output_token_replay", default=False):
+        parameters["include"].append(OUTPUT_REPLAY)
     if hypothesis.rules.delivers_summaries_in_sequence and items.first_party:
         summarises = "summary" in (reasoning or {})
         if summarises:

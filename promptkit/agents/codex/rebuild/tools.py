@@ -1,17 +1,19 @@
 """Tool declarations for requests whose history does not hold them, and which of them are in doubt.
 
-A probe shows the tools of a new thread with an API key. A login, the terminal, MCP servers and settings
-add and remove others, and change the descriptions that list them.
+A probe shows the tools of a new thread with an API key. A login, the terminal and MCP servers add others, and
+change the descriptions that list them. A flag can add, remove or reword almost any tool, but only with words
+that the binary holds.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+import re
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from itertools import product
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from promptkit.agents.codex.config import TOOL_SETTINGS
-from promptkit.agents.codex.rebuild.assumptions import differences
 from promptkit.agents.codex.rebuild.configuration import agent_layers
 from promptkit.agents.codex.rebuild.draft import CodexDraft, RequestFacts
 from promptkit.agents.codex.rebuild.hypotheses import Hypothesis
@@ -21,6 +23,8 @@ from promptkit.agents.codex.rollout.files import Rollouts
 from promptkit.agents.codex.rollout.header import spawn_of
 from promptkit.agents.codex.rollout.messages import labels_of, message_text
 from promptkit.agents.codex.rollout.steps import RequestPoint
+from promptkit.apis.readable import readable_texts
+from promptkit.inventory.upstream import binary_strings
 from promptkit.records.errors import InputError
 from promptkit.records.pointers import resolve
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, compact
@@ -38,6 +42,9 @@ _LISTING_OTHERS = ("exec", "tool_search", "spawn_agent")
 _SEARCH_OPTIONS = ("external_web_access", "filters", "user_location", "search_context_size")
 """What flags and settings choose about the web search."""
 
+_GENERATED = re.compile(r"```ts\n.*?```|^### `.*?$|^## \S+$", re.DOTALL | re.MULTILINE)
+
+_FLAGS_NOTE = "The tools are those of the settings at hand; a flag on the command line may have changed them."
 _OPTIONAL_NOTE = (
     "The probe cannot see the tools that a login, the terminal, an MCP server or a flag adds or removes."
 )
@@ -72,7 +79,7 @@ class ToolProbe:
         self,
         draft: CodexDraft,
         facts: RequestFacts,
-        hypotheses: Sequence[Hypothesis],
+        hypothesis: Hypothesis,
         *,
         may_be_resumed: bool,
     ) -> None:
@@ -87,22 +94,33 @@ class ToolProbe:
         if may_be_resumed:
             draft.assume([pointer], "A resume may have changed the tools, which history would not show.")
             return
-        ours = {
-            name: (place, tool) for name, place, tool in _flattened(resolve(draft.body, pointer), pointer)
-        }
+        tools, listing = resolve(draft.body, pointer), self._listing_unseen(facts, hypothesis)
+        draft.assume([pointer], _FLAGS_NOTE, otherwise=tools)
+        draft.could_hold[pointer] = partial(_could_be_declared, self._binary, tools, listing)
         draft.unseen_tools += _OPTIONAL
-        sees_all = not (self._lacks_servers() or setup.may_be_signed_in or self._has_custom_agents())
-        for name, (place, _) in ours.items():
+        for name, place, _ in _flattened(tools, pointer):
             if _is_optional(name):
                 draft.assume([place], _OPTIONAL_NOTE, otherwise=None)
             if name == "web_search":
                 draft.assume(f"{place}/{option}" for option in _SEARCH_OPTIONS)
-            if name.rpartition(".")[2] in _LISTING_OTHERS and not sees_all:
+            if name.rpartition(".")[2] in listing:
                 draft.assume([f"{place}/description", f"{place}/parameters"], _OPTIONAL_NOTE)
-        for setting in self._other_settings(facts, hypotheses):
-            answer = self._probe(setting)
-            if not isinstance(answer, InputError):
-                _allow(draft, ours, {name: tool for name, _, tool in _flattened(answer, pointer)})
+
+    @property
+    def _binary(self) -> Path:
+        assert self._setup.release.binary
+        return self._setup.release.binary
+
+    def _listing_unseen(self, facts: RequestFacts, hypothesis: Hypothesis) -> Collection[str]:
+        """The tools whose descriptions may list something that the probe did not have."""
+        may_have_more = self._setup.may_be_signed_in or facts.entry.rival or self._has_custom_agents()
+        if may_have_more or self._lacks_servers():
+            return _LISTING_OTHERS
+        # A flag may have named a server. Another probe shows where that would be listed.
+        with_server = self._probe(replace(self._setting(facts, hypothesis), stand_in_tools=1))
+        if isinstance(with_server, InputError):
+            return _LISTING_OTHERS
+        return {name.rpartition(".")[2] for name, _, tool in _flattened(with_server) if _names_stand_in(tool)}
 
     def _obstacle(self) -> str | None:
         setup = self._setup
@@ -136,28 +154,12 @@ class ToolProbe:
             isinstance(role, dict) for role in as_object(configuration.get("agents")).values()
         )
 
-    def _other_settings(
-        self, facts: RequestFacts, hypotheses: Sequence[Hypothesis]
-    ) -> Iterator["ToolSetting"]:
-        """Every combination of what the thread's files leave open."""
-        likeliest, entry = hypotheses[0], facts.entry
-        names = dict.fromkeys(one.provider_name for one in hypotheses)
-        plans = dict.fromkeys(one.plan_tool for one in hypotheses)
-        configs = [likeliest.config, {}] if self._setup.configuration.may_have_changed else [likeliest.config]
-        for name, plan_tool, config in product(names, plans, configs):
-            hypothesis = replace(likeliest, provider_name=name, plan_tool=plan_tool, config=config)
-            setting = self._setting(facts, hypothesis)
-            catalogs = [setting.catalog, None] if entry.file and entry.rival else [setting.catalog]
-            for catalog, count in product(catalogs, (None, 0, 1)):
-                yield replace(setting, catalog=catalog, stand_in_tools=count)
-
     def _probe(self, setting: "ToolSetting") -> list[JsonObject] | InputError:
         from promptkit.inventory.probe import probe_tools
 
         if (key := setting.key()) not in self._answers:
-            assert self._setup.release.binary
             try:
-                self._answers[key] = probe_tools(self._setup.release.binary, setting)
+                self._answers[key] = probe_tools(self._binary, setting)
             except InputError as error:
                 self._rollouts.problems.add(f"the probe failed: {error.cause}", error.path)
                 self._answers[key] = error
@@ -201,16 +203,24 @@ def _is_optional(name: str) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in _OPTIONAL)
 
 
-def _allow(draft: CodexDraft, ours: dict[str, tuple[str, JsonObject]], theirs: dict[str, JsonObject]) -> None:
-    """Allow the tools of another probe in place of ours."""
-    why = "Settings that history does not record decide some of the tools."
-    draft.unseen_tools += [name for name in theirs if name not in ours and not _is_optional(name)]
-    for name, (place, tool) in ours.items():
-        for pointer, value in differences(tool, theirs.get(name), place):
-            if _names_stand_in(value):  # so it would name any other server too
-                draft.assume([pointer], _OPTIONAL_NOTE)
-            else:
-                draft.assume([pointer], why, otherwise=value)
+def _could_be_declared(binary: Path, probed: Json, listing: Collection[str], sent: Json) -> bool:
+    """Whether other settings could make Codex send these tools, because all that is new is in its binary."""
+    data = binary_strings(binary).data
+    known = {name: _lines_of(tool) for name, _, tool in _flattened(probed)}
+    for name, _, tool in _flattened(sent):
+        bare = name.rpartition(".")[2]
+        if _is_optional(name) or bare in listing:
+            continue
+        novel = _lines_of(tool) - known[name] if name in known else {bare}
+        if not all(line.encode("utf-8", "replace") in data for line in novel):
+            return False
+    return True
+
+
+def _lines_of(tool: JsonObject) -> set[str]:
+    """Those of its descriptions, without what Codex generates from a schema."""
+    texts = (_GENERATED.sub("", text) for _, text in readable_texts(tool))
+    return {line for text in texts for line in text.split("\n")}
 
 
 def _names_stand_in(value: Json) -> bool:
@@ -219,7 +229,7 @@ def _names_stand_in(value: Json) -> bool:
     return STAND_IN.encode() in compact(value)
 
 
-def _flattened(tools: Json, pointer: str, namespace: str = "") -> Iterator[tuple[str, str, JsonObject]]:
+def _flattened(tools: Json, pointer: str = "", namespace: str = "") -> Iterator[tuple[str, str, JsonObject]]:
     """The name, the pointer and the own fields of each tool and namespace."""
     for number, tool in enumerate(as_objects(tools)):
         name, place = namespace + as_text(tool.get("name") or tool.get("type")), f"{pointer}/{number}"
