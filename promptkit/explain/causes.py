@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
-from promptkit.apis.parts import as_blocks, items_of, same, tools_of, without_cache_markers
+from promptkit.apis.content import as_blocks
+from promptkit.apis.parts import items_of, same, tools_of, without_cache_markers
 from promptkit.explain.prefix import Parting, Prefix
 from promptkit.explain.visits import Visit
 from promptkit.records.rebuilt import RequestInfo

@@ -6,10 +6,10 @@ from itertools import compress, count, zip_longest
 from operator import is_not
 from typing import Literal
 
+from promptkit.apis.content import as_blocks
 from promptkit.apis.parts import (
     INSTRUCTION_FIELDS,
     ITEM_FIELDS,
-    as_blocks,
     as_read,
     is_billing,
     is_tool_item,
