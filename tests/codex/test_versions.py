@@ -5,7 +5,8 @@ import json
 import pytest
 
 import promptkit as pk
-from promptkit.agents.codex.rebuild.versions import CHANGES, SIGNS
+from promptkit.agents.codex.rollout.upgrades import SIGNS
+from promptkit.agents.codex.versions import CHANGES
 from tests.support.rollouts import LABELS, Rollout, message, texts
 
 SEALED = {"replacement_history": [{"type": "compaction", "encrypted_content": "sealed"}]}

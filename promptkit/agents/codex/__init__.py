@@ -5,5 +5,5 @@
 
 `rollout` reads the files, `rebuild` builds the body of one request, and `origins` traces each of its texts.
 `thread` ties these together for one thread, `surveyor` counts many, and `agent` is all that others see.
-`prompt` is the library that gives Codex's prompt to another runtime.
+`versions` lists what differs between releases. `prompt` gives Codex's prompt to another runtime.
 """

@@ -13,7 +13,6 @@ from promptkit.agents.codex.rebuild.body import Rebuilder
 from promptkit.agents.codex.rebuild.draft import CodexDraft
 from promptkit.agents.codex.rebuild.setup import ThreadSetup
 from promptkit.agents.codex.rebuild.tools import host_tools
-from promptkit.agents.codex.rebuild.versions import resumed_by
 from promptkit.agents.codex.rollout.context import ContextLoader, shown_settings
 from promptkit.agents.codex.rollout.files import Rollouts
 from promptkit.agents.codex.rollout.header import (
@@ -27,6 +26,7 @@ from promptkit.agents.codex.rollout.lineage import Relatives, read_timeline
 from promptkit.agents.codex.rollout.steps import RolloutStep, context_steps, only_adds
 from promptkit.agents.codex.rollout.timeline import Timeline
 from promptkit.agents.codex.rollout.transcript import RolloutTranscript, content_text
+from promptkit.agents.codex.rollout.upgrades import resumed_by
 from promptkit.files.folders import walk
 from promptkit.inventory.release import installed_codex
 from promptkit.records.errors import InputError, Problems

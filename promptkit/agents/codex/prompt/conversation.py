@@ -12,7 +12,7 @@ from promptkit.agents.codex.prompt.context import WorkspacePrompt, message, text
 from promptkit.agents.codex.prompt.form import ChildForm
 from promptkit.agents.codex.prompt.slots import tool_origin, worded
 from promptkit.agents.codex.rebuild.truncation import Budget, truncate_output
-from promptkit.agents.codex.rebuild.versions import version_rules
+from promptkit.agents.codex.versions import version_rules
 from promptkit.apis.content import parsed_object
 from promptkit.framing.layouts import frame
 from promptkit.framing.plain import flatten

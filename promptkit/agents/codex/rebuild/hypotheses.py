@@ -9,8 +9,9 @@ from promptkit.agents.codex.rebuild.draft import RequestFacts
 from promptkit.agents.codex.rebuild.items import ItemRules
 from promptkit.agents.codex.rebuild.setup import ThreadSetup
 from promptkit.agents.codex.rebuild.truncation import BYTES_PER_TOKEN, SMALLEST_BUDGET, Budget, history_budget
-from promptkit.agents.codex.rebuild.versions import VersionRules, lookalikes, version_rules
 from promptkit.agents.codex.rollout.timeline import Timeline
+from promptkit.agents.codex.rollout.upgrades import lookalikes
+from promptkit.agents.codex.versions import VersionRules, version_rules
 from promptkit.records.values import JsonObject, as_object
 
 _CONFIG_NOTE = "The configuration may have changed since the run."

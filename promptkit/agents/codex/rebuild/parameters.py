@@ -4,8 +4,8 @@ from promptkit.agents.codex.rebuild.draft import CodexDraft, RequestFacts
 from promptkit.agents.codex.rebuild.hypotheses import Hypothesis
 from promptkit.agents.codex.rebuild.items import ItemRules
 from promptkit.agents.codex.rebuild.setup import ThreadSetup, sent_tier
-from promptkit.agents.codex.rebuild.versions import VersionRules
 from promptkit.agents.codex.rollout.header import subagent_of
+from promptkit.agents.codex.versions import VersionRules
 from promptkit.records.values import JsonObject, as_objects, as_text
 
 OUTPUT_REPLAY = "output.encrypted_content"

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from promptkit.agents.codex.home import home_of
 from promptkit.agents.codex.rebuild.configuration import Configuration, ShownSettings, read_configuration
-from promptkit.agents.codex.rebuild.versions import VersionRules, version_rules
 from promptkit.agents.codex.rollout.header import RolloutHeader, spawn_of
 from promptkit.agents.codex.rollout.requests import SavedRequest
+from promptkit.agents.codex.versions import VersionRules, version_rules
 from promptkit.agents.survey import seconds_of
 from promptkit.records.errors import Problems
 from promptkit.records.sources import Sources
