@@ -119,11 +119,11 @@ class TestItems:
     def test_old_versions_send_a_json_result_as_text(self, last):
         saved = json.dumps({"output": "hi", "metadata": {"exit_code": 2, "duration_seconds": 0.0}})
 
-        request = last(
-            Rollout(version="0.120.0", model="gpt-5.4").start().user("a").call("c", saved).reply("b")
-        )
+        rollout = Rollout(version="0.120.0", model="gpt-5.4").start().user("a").call("c", saved).reply("b")
 
-        assert request.body["input"][2]["output"] == "Exit code: 2\nWall time: 0 seconds\nOutput:\nhi"
+        assert last(rollout).body["input"][2]["output"] == "Exit code: 2\nWall time: 0 seconds\nOutput:\nhi"
+        rollout.end().start().line("compacted", {"message": "Gist.", "replacement_history": []})
+        assert last(rollout).body["input"][2]["output"] == saved  # that request offers no tools
 
 
 class TestSettings:

@@ -53,10 +53,10 @@ rule(98, "sends_default_effort", None, "low")(lambda *on: hello(*on).body["reaso
 rule(111, "sends_tier", None, "flex", config='service_tier = "flex"')(
     lambda *on: hello(*on).body.get("service_tier")
 )
-rule(120, "compact_endpoint_fields", False, True)(lambda *on: "reasoning" in compacted(*on))
+rule(115, "compact_endpoint_fields", False, True)(lambda *on: "reasoning" in compacted(*on))
 rule(130, "compact_endpoint_fields", False, True)(lambda *on: "prompt_cache_key" in compacted(*on))
 rule(133, "turn_context_has_summary", "detailed", "concise")(summary)
-rule(139, "checks_tier", "priority", None)(lambda *on: tier(*on, "priority").body.get("service_tier"))
+rule(131, "checks_tier", "priority", None)(lambda *on: tier(*on, "priority").body.get("service_tier"))
 rule(139, "knows_lite", True, False, model="pear")(lambda *on: "tools" in hello(*on).body)
 rule(140, "compacts_by_endpoint", "b", "compaction_trigger")(lambda *on: texts(compacted(*on))[-1])
 rule(144, "restates_shell_output", False, True)(lambda *on: result(*on, SHELL_RESULT) == SHELL_RESULT)
@@ -101,6 +101,19 @@ def retried(rollout, last):
             rollout.start().user("a").item(message("assistant", "half")).event("token_count").reply("b")
         ).body
     )
+
+
+@rule(113, "rollback_loses_checkpoint", ["a", "e"], ["e"])
+def undid_a_compaction(rollout, last):
+    rollout.turn("a", "b").start().user("c")
+    rollout.line("compacted", {"replacement_history": [message("user", "a"), message("user", "c")]}).end()
+    return texts(last(rollout.event("thread_rolled_back", num_turns=1).turn("e", "f")).body)
+
+
+@rule(117, "rollback_trims_context", ["a", "b", "<model_switch>", "e"], ["a", "b", "e"])
+def undid_an_update(rollout, last):
+    rollout.turn("a", "b").item(message("developer", "<model_switch>")).turn("c", "d")
+    return texts(last(rollout.event("thread_rolled_back", num_turns=1).turn("e", "f")).body)
 
 
 @pytest.mark.parametrize(("row", "field"), [(row, field) for row in CHANGES for field in CHANGES[row]])

@@ -15,13 +15,17 @@ class VersionRules:
     turn_context_has_summary: bool = True
     """False where `turn_context.summary` is a placeholder."""
     restates_shell_output: bool = True
-    """Shell and patch results are saved as JSON and sent as text."""
+    """Shell and patch results are saved as JSON, and sent as text in a request that offers the patch tool."""
     compacts_by_endpoint: bool = True
     """Remote compaction posts fewer fields to `/responses/compact`, instead of appending a trigger."""
     compact_endpoint_fields: tuple[str, ...] = ()
     """What that endpoint gets besides the model, the instructions and the input."""
     retries_with_output: bool = False
     """Whether a retry carries the items that were finished before the stream broke."""
+    rollback_loses_checkpoint: bool = False
+    """Whether undoing the turn of a thread's only compaction loses all that the compaction had kept."""
+    rollback_trims_context: bool = False
+    """Whether context updates are undone with the message that they led up to."""
     sends_tier: bool = False
     checks_tier: bool = False
     """Whether a tier that the model's catalog entry does not offer is left out."""
@@ -44,7 +48,7 @@ class VersionRules:
     instructions_are_message: bool = False
     """Classic requests carry their instructions as a developer message."""
     labels_provenance: bool = False
-    """Lite requests carry `content_item_metadata`."""
+    """Each part of a message has its author in `content_item_metadata`, which Lite requests carry."""
     records_prefix: bool = False
     """Whether a Lite thread saves its tools and instructions as its first items."""
     saves_first_settings: bool = False
@@ -56,11 +60,14 @@ _SETTINGS = ("tools", "parallel_tool_calls", "reasoning", "text")
 CHANGES: dict[tuple[int, int], dict[str, object]] = {
     (0, 98): {"sends_default_effort": True},
     (0, 111): {"sends_tier": True},
-    (0, 120): {"compact_endpoint_fields": _SETTINGS},
+    (0, 113): {"rollback_loses_checkpoint": True},
+    (0, 115): {"compact_endpoint_fields": _SETTINGS},
+    (0, 117): {"rollback_trims_context": True},
     (0, 121): {"retries_with_output": True},
     (0, 130): {"compact_endpoint_fields": (*_SETTINGS, "prompt_cache_key", "service_tier")},
+    (0, 131): {"checks_tier": True},
     (0, 133): {"turn_context_has_summary": False},
-    (0, 139): {"checks_tier": True, "knows_lite": True},
+    (0, 139): {"knows_lite": True},
     (0, 140): {"compacts_by_endpoint": False},
     (0, 144): {"restates_shell_output": False},
     (0, 145): {"cache_key_is_session": True, "unknown_models_reason": True},

@@ -22,7 +22,7 @@ from promptkit.framing.codex import Layout, native_body
 from promptkit.records.pointers import resolve
 from promptkit.records.values import JsonObject, as_text
 
-_ROLLBACK_NOTE = "A rollback crossed a compaction. What it left is worked out as Codex 0.120 to 0.157 do."
+_ROLLBACK_NOTE = "A rollback crossed a compaction, and what it left is worked out."
 _CHECKPOINT_NOTE = "An old checkpoint saved only its summary; what else it kept is worked out."
 _GAP_NOTE = "The file that this thread continues is missing, so its first items are unknown."
 _RESUME_NOTE = "A resume may have replaced the base instructions, which history would not show."
@@ -40,7 +40,7 @@ class Rebuilder:
         facts = self._facts(point)
         likeliest, *others = self._hypotheses.about(facts)
         draft = CodexDraft(notes=list(self.setup.release.notes))
-        adds_tools = likeliest.adds_prefix and _declares_tools(point, likeliest)
+        adds_tools = likeliest.adds_prefix and likeliest.declares_tools(point)
         tools = self._probe.tools(draft, facts, likeliest) if adds_tools else []
         sent = self._build(draft, facts, likeliest, tools)
         _account_for_items(draft, facts, likeliest, sent)
@@ -113,7 +113,7 @@ class Rebuilder:
                 draft.assume(instructions, "The instructions are those of a model with a similar name.")
         elif may_be_resumed:
             draft.assume([pointer for pointer in instructions if pointer not in draft.unknown], _RESUME_NOTE)
-        if _declares_tools(facts.point, hypothesis) and not set(tools) & set(draft.unknown):
+        if hypothesis.declares_tools(facts.point) and not set(tools) & set(draft.unknown):
             draft.probed += tools
             self._probe.assume(draft, facts, hypothesis, may_be_resumed=may_be_resumed)
 
@@ -158,16 +158,9 @@ def _prefix(facts: RequestFacts, hypothesis: Hypothesis, tools: list[JsonObject]
     )
     if hypothesis.lite and rules.labels_provenance and LABELS in body["input"][-1]:
         body["input"][-1][LABELS]["content_item_metadata"] = [OWN_PROVENANCE]
-    if facts.point.request.compaction == "remote" and not _declares_tools(facts.point, hypothesis):
+    if facts.point.request.compaction == "remote" and not hypothesis.declares_tools(facts.point):
         body.pop("tools", None)
     return body
-
-
-def _declares_tools(point: RequestPoint, hypothesis: Hypothesis) -> bool:
-    rules, compaction = hypothesis.rules, point.request.compaction
-    if compaction == "remote" and rules.compacts_by_endpoint:
-        return "tools" in rules.compact_endpoint_fields
-    return compaction != "local"
 
 
 def _account_for_items(

@@ -9,6 +9,7 @@ from promptkit.agents.codex.rebuild.draft import RequestFacts
 from promptkit.agents.codex.rebuild.items import ItemRules
 from promptkit.agents.codex.rebuild.setup import ThreadSetup
 from promptkit.agents.codex.rebuild.truncation import BYTES_PER_TOKEN, SMALLEST_BUDGET, Budget, history_budget
+from promptkit.agents.codex.rollout.steps import RequestPoint
 from promptkit.agents.codex.rollout.timeline import Timeline
 from promptkit.agents.codex.rollout.upgrades import lookalikes
 from promptkit.agents.codex.versions import VersionRules, version_rules
@@ -40,12 +41,19 @@ class Hypothesis:
     def stores(self) -> bool:
         return self.at_azure and self.rules.stores_at_azure
 
+    def declares_tools(self, point: RequestPoint) -> bool:
+        if point.request.compaction == "remote" and self.rules.compacts_by_endpoint:
+            return "tools" in self.rules.compact_endpoint_fields
+        return point.request.compaction != "local"
+
     def has_feature(self, name: str, *, default: bool) -> bool:
         return bool(as_object(self.config.get("features")).get(name, default))
 
     def item_rules(self, facts: RequestFacts) -> ItemRules:
         model, state = self.model or _TAKES_EVERYTHING, facts.point.state
-        has_freeform_patch = model.get("apply_patch_tool_type") == "freeform"
+        has_freeform_patch = model.get("apply_patch_tool_type") == "freeform" and self.declares_tools(
+            facts.point
+        )
         return ItemRules(
             lite=self.lite,
             ids=state.sends_ids or self.stores,

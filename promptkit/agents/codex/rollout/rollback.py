@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from promptkit.agents.codex.rollout.context import ContextLoader, SavedItem
 from promptkit.agents.codex.rollout.messages import context_tag
 from promptkit.agents.codex.rollout.steps import RolloutStep
+from promptkit.agents.codex.versions import VersionRules
 from promptkit.records.values import as_objects, as_text
 
 _CONTEXT_UPDATES = (
@@ -33,14 +34,17 @@ _CONTEXT_UPDATES = (
 """How the developer's texts open that go with the message they led up to."""
 
 
-def head_after_rollback(steps: list[RolloutStep], turns: int, loader: ContextLoader) -> RolloutStep | None:
+def head_after_rollback(
+    steps: list[RolloutStep], turns: int, loader: ContextLoader, rules: VersionRules
+) -> RolloutStep | None:
     """The last step of what is left of a context. It is a copy if the cut falls inside a checkpoint."""
     places = [(step, number, saved) for step in steps for number, saved in enumerate(loader.load(step))]
     starts = [index for index, (step, _, saved) in enumerate(places) if _starts_turn(step, saved)]
     if not starts:
         return steps[-1] if steps else None
     cut = starts[max(len(starts) - turns, 0)]
-    while cut > starts[0] and _is_context_update(places[cut - 1][2]):  # the opening context stays
+    is_update = [rules.rollback_trims_context and _is_context_update(saved) for *_, saved in places]
+    while cut > starts[0] and is_update[cut - 1]:  # the opening context stays
         cut -= 1
     step, number, _ = places[cut]
     return step.previous if step.kind == "item" else replace(step, kept_items=number)

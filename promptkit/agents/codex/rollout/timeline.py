@@ -20,6 +20,7 @@ from promptkit.agents.codex.rollout.steps import (
     Turn,
     context_steps,
 )
+from promptkit.agents.codex.versions import version_rules
 from promptkit.files.places import Place
 from promptkit.files.tail import Tail
 from promptkit.records.values import as_object, as_text
@@ -288,9 +289,15 @@ class Timeline:
         checkpoints = [step for step in self.steps if step.kind == "checkpoint"]
         last = checkpoints[-1] if checkpoints else None
         crosses = last is not None and (last in undone or (last.turn is not None and last.turn == first.turn))
-        if last and crosses and all(step.turn == last.turn for step in checkpoints):
+        rules, loader = version_rules(self._turn.version), ContextLoader(self._rollouts, self.imitations)
+        if (
+            last
+            and crosses
+            and rules.rollback_loses_checkpoint
+            and all(step.turn == last.turn for step in checkpoints)
+        ):
             context = without_checkpoint(context)
-        self.cursor.head = head_after_rollback(context, turns, ContextLoader(self._rollouts, self.imitations))
+        self.cursor.head = head_after_rollback(context, turns, loader, rules)
         left, doubtful = len(context_steps(self.cursor.head)), self.cursor.state.doubtful_steps
         if crosses:
             self._set(doubtful_steps=left)
