@@ -205,6 +205,15 @@ class TestResumes:
     def test_instructions_are_certain_while_the_cache_shows_them_unchanged(self, last, cached, assumed):
         assert ("/instructions" in last(self.two_turns(cached)).assumed) == assumed
 
+    @pytest.mark.parametrize(("version", "is_assumed"), [("0.144.6", True), ("0.164.0", False)])
+    def test_old_versions_may_have_dropped_the_settings_of_an_earlier_turn(self, last, version, is_assumed):
+        chosen = {"reasoning_summary": "detailed", "service_tier": "flex"}
+        rollout = Rollout(version=version).event("thread_settings_applied", thread_settings=chosen)
+
+        assert "/reasoning/summary" not in last(rollout.turn("a", "b")).assumed
+        assert ("/reasoning/summary" in last(rollout.turn("c", "d")).assumed) == is_assumed
+        assert "/service_tier" in last(rollout).assumed
+
     def test_a_file_of_other_instructions_puts_later_turns_in_doubt(self, last, write):
         write("config.toml", 'model_instructions_file = "mine.md"')
 

@@ -27,7 +27,9 @@ def add_parameters(draft: CodexDraft, facts: RequestFacts, hypothesis: Hypothesi
     chosen_tier, _ = facts.setup.chosen_tier(request)
     if model and (tier := sent_tier(chosen_tier, model, rules)):
         parameters["service_tier"] = tier
-    if rules.takes_tier_per_turn or (rules.sends_tier and not request.chosen_tier):
+    if rules.takes_tier_per_turn or (
+        rules.sends_tier and not (request.chosen_tier and _states_settings(facts))
+    ):
         draft.assume(["/service_tier"])
     if request.compaction == "remote" and rules.compacts_by_endpoint:
         parameters = {name: parameters[name] for name in parameters if name in rules.compact_endpoint_fields}
@@ -37,6 +39,12 @@ def add_parameters(draft: CodexDraft, facts: RequestFacts, hypothesis: Hypothesi
     else:
         verbosity = ["/text/verbosity"] if model.get("support_verbosity") else []
         draft.assume_inside("text", ["/text/format", *verbosity])
+
+
+def _states_settings(facts: RequestFacts) -> bool:
+    """Whether a settings event is in force. Older versions drop its values at a resume, and write none."""
+    is_of_this_turn = "thread_settings_applied" in facts.point.turn.samples
+    return facts.point.settings.applied and (is_of_this_turn or facts.setup.rules.saves_first_settings)
 
 
 def _cache_key(setup: ThreadSetup, rules: VersionRules) -> str:
@@ -106,7 +114,7 @@ def _summary(draft: CodexDraft, facts: RequestFacts, hypothesis: Hypothesis) -> 
     else:
         chosen = settings.summary if settings.applied else hypothesis.config.get("model_reasoning_summary")
         summary = chosen or model.get("default_reasoning_summary", "auto")
-        if not settings.applied:
+        if not _states_settings(facts):
             draft.assume(["/reasoning/summary"])
     is_sent = summary != "none" and model.get("supports_reasoning_summary_parameter", True)
     return summary if is_sent else None
