@@ -1,6 +1,7 @@
 """Open promptkit's own journals as threads. Requests are rebuilt from events, never from wires."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -18,7 +19,7 @@ from promptkit.records.errors import InputError, Problems, PromptkitError
 from promptkit.records.pointers import join
 from promptkit.records.rebuilt import Rebuilt, RequestInfo
 from promptkit.records.sources import Sources
-from promptkit.records.thread import Thread, ThreadInfo, unused_id
+from promptkit.records.thread import Thread, ThreadInfo, namesake_id
 from promptkit.records.transcript import Checkpoint, Entry, Steer, parse_time
 from promptkit.records.usage import ExtraUsage, cache_miss_of, extra_usage, priced_by, web_searches
 from promptkit.records.values import JsonObject, as_object
@@ -30,10 +31,10 @@ if TYPE_CHECKING:
 
 def open_threads(format: str, paths: Sequence[Path], sources: Sources, problems: Problems) -> list[Thread]:
     threads: list[Thread] = []
-    taken = set[str]()
+    uses = Counter[str]()
     for path in paths:
         try:
-            threads += _open_journal(os.fspath(path), taken, problems)
+            threads += _open_journal(os.fspath(path), uses, problems)
         except InputError as error:
             if len(paths) == 1:
                 raise
@@ -41,16 +42,12 @@ def open_threads(format: str, paths: Sequence[Path], sources: Sources, problems:
     return threads
 
 
-def _open_journal(path: str, taken: set[str], problems: Problems) -> Iterator[Thread]:
+def _open_journal(path: str, uses: Counter[str], problems: Problems) -> Iterator[Thread]:
     header, journal = read_header(path), SavedJournal(path, problems)
     threads = journal.state.threads
+    uses.update(threads.keys())
     # A runtime names its threads as it likes, so two journals may well use one name.
-    ids = {name: name for name in threads}
-    repeated = [name for name in threads if name in taken]
-    taken.update(threads)
-    for name in repeated:
-        ids[name] = unused_id(name, taken)
-        taken.add(ids[name])
+    ids = {name: namesake_id(name, uses[name]) for name in threads}
     for name, thread in threads.items():
         start = thread.start
         info = ThreadInfo(

@@ -13,6 +13,7 @@ import msgspec
 import yaml
 
 from promptkit.apis.parts import items_field
+from promptkit.apis.registry import APIS
 from promptkit.files.text import read_text
 from promptkit.files.writing import write_file
 from promptkit.journal.wires import index_wires
@@ -111,7 +112,7 @@ def from_yaml(text: str, path: Path) -> list[JsonObject]:
         for request in document["requests"]:
             exchanges.append(_whole(request, exchanges))
     except (LookupError, TypeError, ValueError, AttributeError):
-        cause = "it needs an `api` and a `body`, or must be `like` an earlier request"
+        cause = f"it needs a `body` and an `api` ({', '.join(APIS)}), or must be `like` an earlier request"
         raise InputError(f"request {len(exchanges) + 1} cannot be read: {cause}", path) from None
     return exchanges
 
@@ -143,7 +144,9 @@ def _whole(request: JsonObject, earlier: Sequence[JsonObject]) -> JsonObject:
         key = items_field(body)
         body[key] = model["body"][key][:keeps] + request["body"][key]
     exchange = {name: value for name in _SENT if (value := request.get(name, model.get(name)))}
-    return {"api": exchange["api"]} | exchange | {"body": body, "reply": dict(request.get("reply") or {})}
+    if exchange["api"] not in APIS:
+        raise ValueError
+    return exchange | {"body": body, "reply": dict(request.get("reply") or {})}
 
 
 def _repeats(body: JsonObject, name: str, value: Json) -> bool:

@@ -192,8 +192,8 @@ def test_two_journals_may_name_their_threads_alike(tmp_path):
     (tmp_path / "b.jsonl").write_text(other, "utf-8")
 
     parents = {thread.info.id: thread.info.parent for thread in pk.read(tmp_path).threads}
-    assert (parents["fork"], parents["fork~2"], len(parents)) == ("parent", "parent~2", 6)
-    assert differing(tmp_path) == {("child~2", 2)}
+    assert (parents["fork"], parents["fork@2"], len(parents)) == ("parent", "parent@2", 6)
+    assert differing(tmp_path) == {("child@2", 2)}
 
 
 def test_origins_are_cut_to_fit_text_that_was_edited(path):
