@@ -38,6 +38,7 @@ _LABELS = ("type", "name", "methodId", "domain")
 _SERVER_ADDRESS = re.compile(
     r"(?:server|base)_?ur[li]$|api_?base$|endpoint$|(?:webhook|callback|proxy)(?:_?ur[li])?$", re.IGNORECASE
 )
+_BASE_URL = re.compile(r"base_?url$|api_?base$", re.IGNORECASE)
 _PROSE = ("text", "content", "instructions", "system", "prompt", "description", "thinking", "delta", "stdout")
 """A model reads or wrote a string under one of these keys, even if it is only an address."""
 _MODEL_DATA = ("input", "output", "args", "arguments", "action", "json", "functionResponse", "variables")
@@ -203,6 +204,8 @@ class Masker:
             inner = self._without_logins(inner) if _has_login(name, inner) else inner
             if is_secret and isinstance(inner, str) and _is_plain_setting(name):
                 masked[key] = inner and MASK
+            elif isinstance(inner, str) and _BASE_URL.search(name) and not is_secret:
+                masked[key] = self.request_url(inner)
             elif is_sensitive_table(name):
                 masked[key] = self._table(inner, is_config or bool(_CONFIG.search(name)))
             else:
@@ -259,12 +262,10 @@ class Masker:
                 masked = self.settings(parsed, secret=is_secret, is_config=True)
                 return value if masked == parsed else toml_value(masked)
         if not is_secret:
-            return self._quoted_text(value)
+            bare = value.strip("\"'")
+            masked = self.request_url(bare) if _BASE_URL.search(name) else self._config_text(bare)
+            return value.replace(bare, masked, 1)
         return MASK if _is_plain_setting(name) else self._masked(value.strip("\"'"))
-
-    def _quoted_text(self, text: str) -> str:
-        bare = text.strip("\"'")
-        return text.replace(bare, self._config_text(bare), 1)
 
     def _config_text(self, text: str) -> str:
         """It may be JSON, an address, or a command line for a shell."""

@@ -18,7 +18,7 @@ SENSITIVE_ENDINGS = {
 }
 """How a credential's name ends, in lower case, by the kind of credential."""
 
-DOUBTFUL_ENDINGS = ("key", "pat", "auth", "authentication")
+DOUBTFUL_ENDINGS = ("key", "pat", "pass", "bearer", "auth", "authentication")
 """Last words that a credential's name shares with harmless ones, as in `gateway_key` and `sort_key`."""
 
 _ENDINGS = "|".join(ending for endings in SENSITIVE_ENDINGS.values() for ending in endings)

@@ -34,6 +34,10 @@ _TOKENS = {
     "pypi-token": [r"pypi-Ag[\w-]{50,}"],
     "huggingface-token": [r"hf_[A-Za-z\d]{30,}"],
     "sendgrid-key": [r"SG\.[\w-]{20,}\.[\w-]{30,}"],
+    "groq-key": [r"gsk_[A-Za-z\d]{40,}"],
+    "xai-key": [r"xai-[A-Za-z\d]{40,}"],
+    "digitalocean-token": [r"do[opr]_v1_[a-f\d]{64}"],
+    "discord-webhook": [r"discord\.com/api/webhooks/\d+/[\w-]{20,}"],
     "jwt": [r"eyJ[\w-]{8,2048}+\.eyJ[\w-]{8,}+\.[\w-]{8,}"],
 }
 # A token inside a word or inside base64 is chance. It may follow an escape or a colour, and a short name
@@ -55,6 +59,7 @@ _KEY_BLOCK = re.compile(r'-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----((?:[^"-]
 _MAX_KEY_LENGTH = 20_000
 _KEY_LINE = re.compile(r"\\+(?:u[\da-f]{4}|[nrt])|((?:[A-Za-z\d+/]|\\++/){8,}=*)")
 _URL_PASSWORD = re.compile(rf"""://[^\s\\"'/:@]{{0,100}}:((?:[^\s\\"'/@]|{_ESCAPE}){{1,200}})@""")
+_URL_TOKEN = re.compile(r"://([\w-]{20,200})@", re.ASCII)
 
 # The patterns below run on text in lower case.
 # What follows each of these is a secret if it is distinctive.
@@ -65,11 +70,19 @@ _LEAD_INS = [
     ("password", rf"curl (?:.{{0,300}}? )??(?:-u|--user) ?(?:{_QUOTE})?[\w.@+-]{{1,100}}:"),
     ("password", rf"mysql.{{0,200}}? -p(?:{_QUOTE})?"),
     ("password", "<password>"),
+    ("password", rf"_pass=(?:{_QUOTE})?"),
+    ("password", rf"pwd=(?<=[_;]pwd=)(?:{_QUOTE})?"),
+    ("password", rf"sshpass -p ?(?:{_QUOTE})?"),
+    ("password", rf"docker login .{{0,200}}?-p (?:{_QUOTE})?"),
+    ("password", rf"login \S{{1,100}}?{_SPACE}password "),
+    ("secret", r"sig(?<=[?&-]sig)(?:nature)?="),
+    ("private-key", "-key-data: "),
 ]
 _LED_PATTERNS = [(kind, re.compile(f"{lead_in}({_BARE})")) for kind, lead_in in _LEAD_INS]
 _ASSIGNMENT = rf"""
     (?:[_-]?key(?:_base)?)? (?:{_QUOTE})? \]?
-    (?P<sign> [ ]*(?::=|=>|[:=])[ ]* | ,{_SPACE}{_QUOTE}value{_QUOTE}:\s* )  # the second is a HAR's header
+    (?P<sign> [ ]*(?::=|=>|[:=])(?:[ \t]|\\++t)*
+           | ,{_SPACE}{_QUOTE}value{_QUOTE}:\s* )  # the second is a HAR's header
     (?:\[{_SPACE}(?={_QUOTE}))?
     (?: (?P<quote>{_QUOTE}) (?:(?:bearer|basic|token)[ ])?
         (?![\s,:}}\]]) (?P<quoted>(?:[^\n\\"']|{_ESCAPE}){{1,4096}}+) (?=(?P=quote))
@@ -126,6 +139,9 @@ def find_secrets(text: str) -> Iterator[FoundSecret]:
     for found in _URL_PASSWORD.finditer(text):
         if not _STANDS_FOR_A_SECRET.match(found[1]):
             yield FoundSecret(*found.span(1), "password", is_distinctive(found[1]))
+    for found in _URL_TOKEN.finditer(text):
+        if looks_generated(found[1]):
+            yield FoundSecret(*found.span(1), "secret")
     lowered = text.replace("İ", "I").lower()  # the one letter whose lower case is longer
     yield from _by_name(text, lowered)
 

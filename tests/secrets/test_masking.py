@@ -192,3 +192,11 @@ def test_only_known_steps_of_a_requests_path_are_kept(key):
     assert (
         masked.replace("models/", "") == f"https://gate.example/v1/{MASK}/openai/deployments/luna/responses"
     )
+
+
+@pytest.mark.parametrize(
+    "form", ['model_providers.a.base_url="{}"', "OPENAI_BASE_URL={}", '{{"baseUrl": "{}"}}']
+)
+def test_a_base_url_in_a_command_keeps_only_known_steps(form):
+    masked = Masker().command(["agent", form.format("https://gate.example/letmein/v1")])
+    assert masked[1] == form.format(f"https://gate.example/{MASK}/v1")
