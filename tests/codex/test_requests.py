@@ -65,6 +65,12 @@ class TestBoundaries:
 
         assert inputs(opened(rollout.end())) == [["a"]]
 
+    def test_mail_that_comes_during_a_manual_compaction_is_no_request(self, opened):
+        rollout = Rollout().turn("a", "b").start().line("compacted", {"replacement_history": [SEALED]})
+        rollout.line("turn_context", {"model": "gpt-5.5"}).item({"type": "agent_message", "content": []})
+
+        assert [request.purpose for request in opened(rollout.end()).requests()] == ["turn", "compaction"]
+
     def test_a_response_with_no_output_is_one_request(self, opened):
         assert inputs(opened(Rollout().start().user("a").usage().event("token_count").end())) == [["a"]]
 

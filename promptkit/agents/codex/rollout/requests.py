@@ -127,7 +127,7 @@ class RequestFinder(Struct, array_like=True, gc=False):
             labels = item.labels and item.role == "user" and item.labels.content_item_kinds
             if labels and any(label.startswith("user.") for label in labels):
                 self._prompt()
-            elif kind == "agent_message" and not self.running:  # mail at a turn's end waits for the next
+            elif kind == "agent_message" and not self._turn_has_request():  # later mail may wait for the next
                 self.awaits_reply = True
             self.receiving, self.last = False, "input"
 
@@ -212,6 +212,10 @@ class RequestFinder(Struct, array_like=True, gc=False):
         if turn:
             self.turn = turn
             self.turns.add(turn)
+
+    def _turn_has_request(self) -> bool:
+        last = self.found[-1] if self.found else None
+        return self.running or bool(last and last.compaction and last.scope == self.turn)
 
     def _is_importing(self) -> bool:
         return self.in_turn and (self.turn or "").startswith(_IMPORTED_TURN)
