@@ -98,6 +98,18 @@ def test_versions_differ_by_word_where_their_text_is_at_hand(tmp_path, cli):
     assert cli("diff", old, old).exit_code == 0
 
 
+def test_a_printed_catalog_differs_from_pins_only_in_facts_that_both_state(tmp_path):
+    (facts,) = [model for model in builtin_lock("0.169.0").models if model["slug"] == "gpt-6-luna"]
+    printed = facts | {"shell_type": "unified_exec", "a_default": 95, "context_window": 1}
+    del printed["prefer_websockets"]
+    (tmp_path / "models.json").write_text(json.dumps({"models": [printed]}))
+    found = pk.diff("0.169.0@gpt-6-luna", tmp_path / "models.json")
+    assert [change.pointer for change in found.changes if change.subject == "model fact"] == [
+        "/model/context_window"
+    ]
+    assert any("printed catalog" in note for note in found.notes)
+
+
 def test_built_in_versions_differ_by_hash_and_length():
     changes = {change.pointer: change for change in pk.diff("0.169.0@gpt-6-luna", "0.177.3").changes}
     assert changes["/instructions"].subject == "18,037 to 17,793 UTF-16 units"

@@ -29,7 +29,7 @@ from promptkit.inventory.lock import (
 from promptkit.inventory.pinning import pin_passages
 from promptkit.inventory.upstream import Upstream, read_binary, read_catalog
 from promptkit.records.errors import InputError
-from promptkit.records.pointers import strings
+from promptkit.records.pointers import split, strings
 from promptkit.records.sources import Sources
 from promptkit.records.text import Origin
 from promptkit.records.values import JsonObject, as_objects, compact, loads, text_hash
@@ -42,6 +42,9 @@ _NO_TEXT = (
     "Hashes stand where no text is at hand. Name two binaries to see the words, and add --probe to "
     "compare their whole first requests."
 )
+_PRINTED = "Facts that only one side states were not compared, since a printed catalog adds and drops some."
+_UNIFIED_EXEC = ("unified_exec", "shell_command", "local", "default")
+"""Recent versions read all of these as the first."""
 _NO_TOOLS = "Tools were not compared, since one side has no pins for them: name two binaries and add --probe."
 
 
@@ -167,7 +170,12 @@ class _PinComparison:
             for side in (self._old, self._new)
         )
         changes = Series().compare(Side(ours), Side(theirs)).changes
-        return [replace(change, subject="model fact") for change in changes if self._counts(change.kind)]
+        changes = tuple(change for change in changes if self._counts(change.kind))
+        if [self._old.version.kind, self._new.version.kind].count("catalog") == 1:
+            comparable = tuple(change for change in changes if not _may_be_printing(change))
+            self.notes += [_PRINTED] if len(comparable) < len(changes) else []
+            changes = comparable
+        return [replace(change, subject="model fact") for change in changes]
 
     def _can_compare(self, slug: str) -> bool:
         return all(slug in side.models or not side.may_lack_models for side in (self._old, self._new))
@@ -250,6 +258,15 @@ def _first_request(binary: Path, model: str, provider_name: str) -> JsonObject:
         {key: item[key] for key in item if key not in ("id", LABELS)} for item in as_objects(body["input"])
     ]
     return body | {"input": items, "prompt_cache_key": None}
+
+
+def _may_be_printing(change: Change) -> bool:
+    """Codex prints a catalog with its defaults added, its unused facts dropped and its old words replaced."""
+    steps = split(change.pointer)
+    fact = steps[2:] if steps[0] == "models" else steps[1:]
+    if fact == ["shell_type"] and change.kind == "changed":
+        return change.before in _UNIFIED_EXEC and change.after in _UNIFIED_EXEC
+    return bool(fact) and change.kind in ("added", "removed") and not fact[-1].isdecimal()
 
 
 def _kind(before: Pin | None, after: Pin | None) -> ChangeKind:
