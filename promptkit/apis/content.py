@@ -13,6 +13,12 @@ _FILE_KEYS = ("path", "file_path", "notebook_path", "uri")
 _MARKS = {"completed": "x", "in_progress": "~", "inProgress": "~"}
 
 
+def content_kinds(item: JsonObject) -> list[str]:
+    """What an item's labels say each of its parts is, such as `user.text` for one that was typed."""
+    kinds = as_object(item.get(LABELS)).get("content_item_kinds")
+    return list(map(as_text, kinds)) if isinstance(kinds, list) else []
+
+
 def as_blocks(content: Json) -> Json:
     """A string as one text block, and anything else as it is."""
     return [{"type": "text", "text": content}] if isinstance(content, str) else content

@@ -8,8 +8,7 @@ from itertools import compress, count
 
 import msgspec
 
-from promptkit.apis.content import LABELS, blocks_of
-from promptkit.apis.content import as_blocks as as_blocks
+from promptkit.apis.content import LABELS, as_blocks, blocks_of
 from promptkit.records.pointers import join, resolve, split
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, compact
 

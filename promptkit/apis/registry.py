@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from promptkit.apis.chat import Chat
+from promptkit.apis.content import content_kinds
 from promptkit.apis.messages import Messages
 from promptkit.apis.model_api import Address, ModelApi
 from promptkit.apis.responses import Responses
@@ -27,13 +28,15 @@ def item_entries(api: Api, item: JsonObject, *, from_agent: bool) -> list[Entry]
     entries = list(APIS[api].entries(item))
     for entry in entries:
         entry.item = item
-        if from_agent and entry.kind == "user" and (label := injected_as(entry.text)):
+        if from_agent and entry.kind == "user" and (label := injected_as(entry.text, item)):
             entry.kind, entry.label = "context", label
     return entries
 
 
-def injected_as(text: str) -> str | None:
+def injected_as(text: str, item: JsonObject) -> str | None:
     """The tag around a text that an agent put into a user message, or None for the user's own words."""
+    if set(content_kinds(item)) == {"user.text"}:
+        return None
     tagged = _INJECTED.fullmatch(text)
     return tagged[1] or tagged[2] if tagged else None
 

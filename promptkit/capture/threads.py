@@ -15,7 +15,7 @@ from promptkit.capture.journal import has_untied_wires
 from promptkit.capture.reader import read_senders_and_wires
 from promptkit.files.formats import Format
 from promptkit.records.errors import InputError, Problems
-from promptkit.records.pointers import replaced
+from promptkit.records.pointers import join, replaced, resolve, split
 from promptkit.records.rebuilt import ITEMS_KEY, Rebuilt, RequestInfo
 from promptkit.records.sources import Sources
 from promptkit.records.text import Origin, Span
@@ -102,8 +102,9 @@ class CapturedThread(Thread):
         spans = []
         for pointer, text in readable_texts(rebuilt.body):
             kind = author_of(rebuilt.body, pointer)
-            if kind == "user" and self.info.agent != "sdk" and injected_as(text):
-                kind = "runtime"
+            if kind == "user" and self.info.agent != "sdk":
+                item = as_object(resolve(rebuilt.body, join(*split(pointer)[:2])))
+                kind = "runtime" if injected_as(text, item) else "user"
             origin = Origin(kind=kind, source=first.get(hash(text), self.wires[rebuilt.index - 1].source))
             spans.append(Span(pointer=pointer, start=0, end=len(text), origin=origin))
         return spans

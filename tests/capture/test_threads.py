@@ -206,3 +206,11 @@ def test_a_delta_is_rendered_as_the_whole_request_that_it_stands_for(tmp_path):
         "model": "m",
         "input": [user("a"), said("A"), user("b")],
     }
+
+
+def test_a_tagged_text_is_the_user_s_if_its_label_says_so(tmp_path):
+    labels = {"internal_chat_message_metadata_passthrough": {"content_item_kinds": ["user.text"]}}
+    sent = {"input": [user("<facts>a</facts>"), user("<task>b</task>") | labels]}
+    thread = promptkit.read(write_har(tmp_path, post(sent, headers=CODEX))).thread()
+    assert [kind for kind, _ in shown(thread)] == ["context", "user"]
+    assert [span.origin.kind for span in thread.origins(thread.rebuild())] == ["runtime", "user"]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from promptkit.agents.places import Author, Wrapper
 from promptkit.agents.registry import agents
-from promptkit.apis.content import LABELS, blocks_of
+from promptkit.apis.content import blocks_of, content_kinds
 from promptkit.apis.parts import INSTRUCTION_FIELDS, is_tool_item
 from promptkit.records.pointers import strings
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
@@ -48,7 +48,7 @@ def typed_texts(items: list[Json], start: int) -> Iterator[str]:
     has_begun = start > 0
     for is_from_model, group in groupby(items[start:], _is_from_model):
         turn = as_objects(list(group))
-        if any(map(_kinds_of, turn)):
+        if any(map(content_kinds, turn)):
             yield from (text for item in turn for text in _labelled_as_typed(item))
         elif not is_from_model:
             yield from _prompt_among_wrappers(turn, has_begun=has_begun)
@@ -83,14 +83,9 @@ def _is_from_model(item: Json) -> bool:
     return item_author(as_object(item)) == "model"
 
 
-def _kinds_of(item: JsonObject) -> list[Json]:
-    kinds = as_object(item.get(LABELS)).get("content_item_kinds")
-    return kinds if isinstance(kinds, list) else []
-
-
 def _labelled_as_typed(item: JsonObject) -> Iterator[str]:
     """The text before an image has the user's label too, but it is the agent's caption."""
-    kinds = _kinds_of(item)
+    kinds = content_kinds(item)
     for block, kind, following in zip(
         blocks_of(item.get("content")), kinds, [*kinds[1:], None], strict=False
     ):
