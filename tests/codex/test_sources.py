@@ -232,6 +232,7 @@ def test_the_installed_codex_is_read_if_it_is_the_threads_version(
     request = last(hello().start().line("compacted", {"message": "Gist.", "replacement_history": []}))
 
     assert request.body["input"][-1]["content"][0]["text"] == (prompt if is_read else None)
+    assert ("/input/2/content/0/text" in request.assumed) == is_read
 
 
 @pytest.mark.parametrize(

@@ -212,3 +212,13 @@ def test_what_a_newer_codex_with_the_same_lines_would_send_is_allowed_after_the_
 
     assert "/instructions" not in thread.rebuild(1).assumed
     assert thread.rebuild(2).alternatives["/instructions"] == "Prune.\n"
+
+
+@pytest.mark.parametrize(("version", "may_send"), [("0.173.0", False), ("0.175.2", True)])
+def test_a_release_that_was_never_recorded_may_follow_the_next_row(tmp_path, version, may_send):
+    rollout = Rollout(version=version, account_scoped=True)
+    rollout.event("thread_settings_applied", thread_settings={"reasoning_summary": "auto"})
+
+    request = pk.read(rollout.turn("a", "b").save(tmp_path)).thread().rebuild()
+
+    assert ("stream_options" in request.body, "/stream_options" in request.alternatives) == (False, may_send)

@@ -86,6 +86,17 @@ CHANGES: dict[tuple[int, int], dict[str, object]] = {
 }
 
 
+_UNSEEN_FROM = {(0, 98): (0, 78), (0, 130): (0, 129), (0, 177): (0, 174)}
+"""For some rows, the first of the releases before them that were never recorded, and may follow them too."""
+
+
+def next_rules_if_unseen(version: str | None) -> VersionRules | None:
+    """The rules of the next row, if this release may already follow them."""
+    own = version_key(version or "")
+    rows = (row for row, first in _UNSEEN_FROM.items() if first <= own < row)
+    return next((version_rules(f"{major}.{minor}.0") for major, minor in rows), None)
+
+
 @cache
 def version_rules(version: str | None) -> VersionRules:
     """A missing version is the oldest; 0.0.0, which builds from source report, is the newest."""

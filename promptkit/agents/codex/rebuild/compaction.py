@@ -41,8 +41,8 @@ def _prompt(draft: CodexDraft, pointer: str, setup: ThreadSetup) -> JsonObject:
         draft.lack([pointer], f"The compaction prompt came from {file}, which is not at hand.")
     elif text is None and (text := setup.release.text(_PROMPT)) is None:
         draft.lack_pinned(pointer, _PROMPT, setup.release)
-    elif configuration.may_have_changed or configuration.file("experimental_compact_prompt_file"):
-        draft.assume([pointer], "The compaction prompt is not saved, and its setting may have changed since.")
+    else:
+        draft.assume([pointer], "The compaction prompt is not saved, and its setting may have been another.")
     return {"type": "message", "role": "user", "content": [{"type": "input_text", "text": text}]}
 
 

@@ -12,7 +12,7 @@ from promptkit.agents.codex.rebuild.truncation import BYTES_PER_TOKEN, SMALLEST_
 from promptkit.agents.codex.rollout.steps import RequestPoint
 from promptkit.agents.codex.rollout.timeline import Timeline
 from promptkit.agents.codex.rollout.upgrades import lookalikes
-from promptkit.agents.codex.versions import VersionRules, version_rules
+from promptkit.agents.codex.versions import VersionRules, next_rules_if_unseen, version_rules
 from promptkit.records.values import JsonObject, as_object
 
 _CONFIG_NOTE = "The configuration may have changed since the run."
@@ -123,6 +123,9 @@ class Hypotheses:
                 yield replace(likeliest, provider_name="Azure", at_azure=True, doubt=doubt)
         if entry.doubt and entry.rival and entry.rival != entry.facts:
             yield replace(self._with_model(facts, entry.rival), doubt=entry.doubt)
+        if next_rules := next_rules_if_unseen(setup.version):
+            doubt = f"Codex {setup.version} was never recorded, and may already behave as later releases do."
+            yield replace(likeliest, rules=next_rules, doubt=doubt)
         if facts.point.turn is not self._timeline.points[0].turn:
             for version in lookalikes(setup.version):
                 doubt = f"Codex {version} may have resumed this thread; its lines would look the same."
