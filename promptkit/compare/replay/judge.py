@@ -79,7 +79,7 @@ class Judge:
 
     def __init__(self) -> None:
         self._last: dict[Thread, Comparison] = {}
-        """Each thread's last comparison in which the items were equal. The next request repeats them."""
+        """Each thread's last whole comparison, if its items were equal. The next request repeats them."""
         self._redacted: dict[Thread, _Redacted] = defaultdict(_Redacted)
 
     def judge(self, thread: Thread, index: int, wire: "Wire", sent: Side, *, quick: bool = False) -> Finding:
@@ -89,14 +89,7 @@ class Judge:
         comparison = Comparison(
             _with_assumed_parents(finding), sent.body, api=wire.api, held=(0, sent.held), is_one_rebuilt=True
         )
-        if last := self._last.get(thread):
-            kept = min(
-                common_start(items_of(meant.body), items_of(last.first)),
-                common_start(items_of(sent.body), items_of(last.second)),
-            )
-            if min(kept, last.held[1]) > sent.held:  # what was excused as the server's copy is so no longer
-                kept = sent.held
-            comparison.skip((kept, kept), last)
+        repeated = self._skip_repeated(thread, comparison)
         items_equal, additions = True, Counter[str]()
         for change in comparison.changes():
             items_equal = items_equal and split(change.pointer)[0] != items_field(sent.body)
@@ -108,14 +101,31 @@ class Judge:
                 additions[change.pointer] += 1
         if items_equal:
             self._last[thread] = comparison
+        else:
+            self._last.pop(thread, None)
         finding.rules |= comparison.rules | sent.rules
         compared = {name: value for name, value in sent.body.items() if name in meant.body}
-        finding.leave_open(self._redacted[thread].places_in(compared), _REDACTED_NOTE)
+        finding.leave_open(self._redacted[thread].places_in(compared, repeated), _REDACTED_NOTE)
         if wire.withheld:
             _settle_withheld(finding, thread)
         if any(within(change.pointer, finding.rebuilt.probed) for change in finding.changes):
             finding.notes.append(_PROBE_NOTE)
         return finding
+
+    def _skip_repeated(self, thread: Thread, comparison: Comparison) -> int:
+        """Leave out the leading items that both sides repeat from the last finding, and say how many."""
+        last = self._last.get(thread)
+        if last is None:
+            return 0
+        kept = min(
+            common_start(items_of(comparison.first), items_of(last.first)),
+            common_start(items_of(comparison.second), items_of(last.second)),
+        )
+        held = comparison.held[1]
+        if held < min(kept, last.held[1]):  # what was excused as the server's copy is so no longer
+            kept = held
+        comparison.skip((kept, kept), last)
+        return kept
 
 
 class _Redacted:
@@ -125,9 +135,9 @@ class _Redacted:
         self._items: list[Json] = []
         self._in_items: list[tuple[int, str]] = []
 
-    def places_in(self, body: JsonObject) -> list[str]:
+    def places_in(self, body: JsonObject, repeated: int) -> list[str]:
         name, items = items_field(body), items_of(body)
-        kept = common_start(items, self._items)
+        kept = common_start(items, self._items, repeated)
         self._items, self._in_items = items, [found for found in self._in_items if found[0] < kept]
         for index, item in enumerate(items[kept:], kept):
             self._in_items += [(index, join(name, index) + place) for place in redacted_places(item)]
