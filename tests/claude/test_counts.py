@@ -145,8 +145,8 @@ def test_a_reply_that_an_error_cut_short_is_one_request_with_partial_usage(tmp_p
     assert (total.requests, total.partial) == (1, 1)
 
 
-@pytest.mark.parametrize("ending", ["taken back", "interrupted", "killed", "none"])
-def test_a_prompt_that_got_no_reply_is_a_request_of_unknown_usage(tmp_path, ending):
+@pytest.mark.parametrize("ending", ["taken back", "interrupted", "killed", "refused", "none"])
+def test_a_prompt_that_got_no_reply_is_a_request_without_usage(tmp_path, ending):
     script = Script(version="2.1.217")
     script.say("One?", promptId="1")
     answered = script.reply("Done.")
@@ -158,11 +158,13 @@ def test_a_prompt_that_got_no_reply_is_a_request_of_unknown_usage(tmp_path, endi
         script.say([{"type": "text", "text": "[Request interrupted by user]"}], promptId="2")
     elif ending == "killed":
         script.line("assistant", message={"model": "<synthetic>", "content": "No response requested."})
+    elif ending == "refused":
+        script.reply("API Error: 400", isApiErrorMessage=True, apiErrorStatus=400)
     script.say("Three?", promptId="3")
     script.reply("Done.")
     thread, is_lost = script.open(tmp_path), ending != "none"
     assert [bool(request.usage) for request in thread.requests()] == [True, *[False] * is_lost, True]
-    assert pk.usage(tmp_path).total.missing == is_lost
+    assert pk.usage(tmp_path).total.missing == (is_lost and ending != "refused")
     sent = json.dumps(thread.rebuild(2).body_with_excerpts())
     assert "Never mind." in sent and "- prune" in sent and ("Three?" in sent) != is_lost
 

@@ -23,6 +23,7 @@ def old_script():
         ("hook_success", {"hookEvent": "Stop", "content": "Open."}, 0),
         ("directory", {"content": "a.py"}, 2),
         ("file", {"content": "A", "truncated": True}, 3),
+        ("file", {"content": {"type": "pdf"}}, 2),
     ],
 )
 def test_an_attachment_is_sent_and_shown_as_its_data_says(tmp_path, kind, data, texts):
@@ -81,6 +82,16 @@ def test_a_message_to_another_agent_is_sent_without_the_fields_added_for_hooks(t
     rebuilt = script.open(tmp_path).rebuild()
     assert rebuilt.body["messages"][1]["content"][0]["input"] == given
     assert "/messages/1/content/0/input" in rebuilt.assumed
+
+
+def test_an_unfamiliar_attachment_that_opens_a_turn_may_have_been_several_messages(tmp_path):
+    script = old_script()
+    script.say("One?")
+    script.reply("Done.")
+    script.say("Two?")
+    script.attach("novelty", content="New.")
+    script.reply("Done.")
+    assert {"/messages", "/messages/2"} <= set(script.open(tmp_path).rebuild().assumed)
 
 
 def test_a_preview_that_was_sent_for_a_result_replaces_it(tmp_path):

@@ -116,13 +116,14 @@ def test_a_compaction_without_a_record_is_a_request_of_unknown_prompt_and_usage(
     )
 
 
-def test_a_recorded_compaction_call_is_found_beside_the_transcript(tmp_path):
+@pytest.mark.parametrize(("beta", "unknown"), [("one", ()), ("server-side-fallback-1", ("/fallbacks",))])
+def test_a_recorded_compaction_call_is_found_beside_the_transcript(tmp_path, beta, unknown):
     script = current()
     script.say("One.")
     script.log(user(OPENING, "One."))
     last = script.reply("First.")
     calls = Script(start=script.clock, agentId="model-calls", isSidechain=True)
-    sent = {"model": script.model, "max_tokens": 50, "from": {"runs": [{"last": last}]}}
+    sent = {"model": script.model, "max_tokens": 50, "betas": [beta], "from": {"runs": [{"last": last}]}}
     calls.attach("model_call", source="compact", sent=sent)
     calls.say("Sum it up.", isMeta=True)
     calls.attach("model_call", source="compact", came={"usage": {"output_tokens": 33}})
@@ -131,7 +132,7 @@ def test_a_recorded_compaction_call_is_found_beside_the_transcript(tmp_path):
     script.compact("One is done.")
     thread = script.open(tmp_path)
     rebuilt = thread.rebuild(2)
-    assert (thread.requests()[1].usage.output, rebuilt.unknown) == (33, ())
+    assert (thread.requests()[1].usage.output, rebuilt.unknown) == (33, unknown)
     assert rebuilt.body["messages"][1:] == [assistant("First."), user("Sum it up.")]
     assert (rebuilt.body["max_tokens"], rebuilt.body["system"]) == (50, SHAPE["system"])
 

@@ -32,6 +32,7 @@ _SETTINGS = ("max_tokens", "thinking", "temperature", "context_management", "out
 # Beta flags, without their dates.
 _PER_TURN_EFFORT = "per-turn-control"
 _CACHE_DIAGNOSIS = "cache-diagnosis"
+_FALLBACK = "server-side-fallback"
 _KEPT_THINKING = "thinking-binding-controls"
 _RESHAPING = ("prompt_snapshot", "microcompact_boundary")
 
@@ -252,6 +253,8 @@ class RequestBuilder:
             if point.request.service and point.request.service.speed:
                 settings["speed"] = point.request.service.speed
         draft.body |= {key: value for key, value in settings.items() if key not in (*draft.body, "betas")}
+        if point.call and self._has_beta(point, _FALLBACK):  # the file of calls leaves the models out
+            draft.body.setdefault("fallbacks", None)
         # Otherwise the model is named by a neighbouring turn, or by a gateway that may rename it.
         is_echoed = point.reply and as_text(point.request.model).startswith("claude-")
         if not (is_echoed or point.logged or point.call) and draft.body["model"]:

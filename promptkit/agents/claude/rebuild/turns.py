@@ -188,6 +188,7 @@ class UserTurn:
                 keeps_tags = isinstance(text, str) and keeps_reminder_tags(style.model)
                 self._system[line] = tagged(as_text(text)) if keeps_tags else text
                 return
+        is_first = not self._drafts
         if self._drafts:
             for part in parts:
                 self._append_reminder(part, line, record)
@@ -195,6 +196,7 @@ class UserTurn:
             self._drafts += [MessageDraft({"role": "user", "content": part}, [line]) for part in parts]
         if line in self._unfamiliar:
             self._drafts[-1].assumptions["/content"] = _UNFAMILIAR
+            self._drafts[-1].may_shift |= is_first  # each of its parts would be a message
 
     def _stays_with_user(self, attachment: JsonObject) -> bool:
         return is_steer(attachment) and bool(self._style.rules.steers_as_user or attachment.get("humanTurn"))

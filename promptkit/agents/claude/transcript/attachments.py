@@ -161,7 +161,7 @@ _SAVED: Mapping[str, Callable[[JsonObject], Iterable[Json]]] = {
 """The types that become one text, with the saved values that stand in it."""
 
 
-def _file(data: JsonObject) -> list[list[JsonObject]] | None:
+def _file(data: JsonObject) -> list[list[JsonObject]]:
     """A call to the Read tool, its result, and a warning if that was cut short."""
     content = as_object(data.get("content"))
     file = as_object(content.get("file"))
@@ -172,7 +172,7 @@ def _file(data: JsonObject) -> list[list[JsonObject]] | None:
         cells = (as_text(cell.get("source")) for cell in as_objects(file.get("cells")))
         result = _around(*(json.dumps(cell, ensure_ascii=False)[1:-1] for cell in cells))
     elif content.get("type") == "pdf":
-        return None
+        result = _around()
     else:
         result = _around(numbered_lines(data))
     warning = [[_around(data.get("filename"))]] if data.get("truncated") else []
@@ -200,7 +200,7 @@ def _late_hook(data: JsonObject) -> list[list[JsonObject]]:
     return [[_around(text)] for text in texts if text]
 
 
-_LAYOUTS: Mapping[str, Callable[[JsonObject], list[list[JsonObject]] | None]] = {
+_LAYOUTS: Mapping[str, Callable[[JsonObject], list[list[JsonObject]]]] = {
     "async_hook_response": _late_hook,
     "directory": lambda data: [[_around()], [_around(data.get("content"))]],
     "file": _file,

@@ -107,6 +107,7 @@ class LineFields(Struct, Generic[AnyBlock], rename="camel", gc=False):
     is_meta: bool | None = None
     is_compact_summary: bool | None = None
     is_api_error_message: bool | None = None
+    api_error_status: Any = None
     truncated_after_output: bool | None = None
     message: SavedMessage[AnyBlock] | str | None = None
     attachment: Attachment | None = None

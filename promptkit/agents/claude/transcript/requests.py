@@ -137,12 +137,12 @@ class RequestFinder:
         if text and text.startswith(INTERRUPTED):
             progress.unanswered = None
 
-    def _abandon(self, line: LineFields[Any]) -> None:
-        """Without a log, a request that was stopped before its first block shows only by what follows."""
+    def _abandon(self, line: LineFields[Any], *, refused: bool = False) -> None:
+        """Without a log, a request that ended before its first block shows only by what follows."""
         last = self.progress.unanswered
         if last and last.uuid and (last.uuid, None) not in self._by_key:
             request = self._new(line)
-            request.key, request.time = last.uuid, seconds(last.timestamp)
+            request.key, request.time, request.refused = last.uuid, seconds(last.timestamp), refused
             self._add(request)
 
     def _reply(self, line: LineFields[Any], message: SavedMessage[Any]) -> FoundRequest | None:
@@ -177,6 +177,8 @@ class RequestFinder:
             waiting.refused = True
         elif error.truncated_after_output and self.progress.newest is not None:
             self._requests[self.progress.newest].partial = True  # its lines claim a stop reason all the same
+        elif error.api_error_status:
+            self._abandon(error, refused=True)
 
     def _with_ids(self, line: LineFields[Any], response_id: str | None) -> int | None:
         """The last reply with a line's ids. The block in which a stream broke off has no request id."""
