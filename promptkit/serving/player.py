@@ -45,6 +45,8 @@ _KEY_VARIABLES = (
 _KEY_KIND = re.compile(r"sk-(ant-[a-z]{3}\d\d-)?")
 """Some agents shape their requests by the kind of key, so that much of it stays."""
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "ws_proxy", "wss_proxy")
+_NODE_VARIABLES = {"NODE_USE_ENV_PROXY": "1", "NODE_NO_WARNINGS": "1"}
+"""Node heeds a proxy only if it is told to. Version 22 then warns, which would change a tool's output."""
 
 
 class Player(LoopbackServer):
@@ -116,7 +118,7 @@ class Player(LoopbackServer):
             return {}
         variables = dict.fromkeys(_PROXY_VARIABLES, f"http://{HOST}:{self.port}")
         variables["no_proxy"] = ",".join([HOST, "localhost", "::1", *self._allow_hosts])
-        return variables | {name.upper(): value for name, value in variables.items()}
+        return variables | {name.upper(): value for name, value in variables.items()} | _NODE_VARIABLES
 
     async def _answer(self, request: web.Request) -> web.StreamResponse:
         exchange = posted_to(request.raw_path, "", dict(request.headers))

@@ -1,7 +1,9 @@
 """A played program stays on this machine. Its "provider" here is a second server on loopback."""
 
+import json
 import subprocess
 import sys
+from urllib.request import HTTPError, ProxyHandler, Request, build_opener
 
 import pytest
 
@@ -58,3 +60,21 @@ def test_codex_is_given_the_address_behind_a_launcher_too(command, is_codex):
     pointed = agents()["codex"].pointed_at(command.split(), "http://127.0.0.1:1/v1")
     assert pointed[: len(command.split())] == command.split()
     assert ('openai_base_url="http://127.0.0.1:1/v1"' in pointed) == is_codex
+
+
+def test_a_signed_in_codex_is_told_its_account_and_the_recorded_catalog(tmp_path):
+    write_har(tmp_path, *LOOP)
+    (tmp_path / "models_cache.json").write_text(
+        '{"fetched_at": "2026-03-01T09:00:00Z", "models": [{"slug": "m"}]}'
+    )
+
+    def get(path, **headers):
+        request = Request(player.anthropic_base_url + path, headers=headers)
+        return json.load(build_opener(ProxyHandler({})).open(request))
+
+    with Player(tmp_path) as player:
+        (account,) = get("/backend-api/wham/accounts/check", **{"ChatGPT-Account-Id": "a1"})["accounts"]
+        assert (account["id"], account["workspace_backend_origin"]) == ("a1", "https://promptkit.invalid")
+        assert get("/v1/models", originator="codex_exec") == {"models": [{"slug": "m"}]}
+        with pytest.raises(HTTPError, match="404"):
+            get("/v1/models")

@@ -278,3 +278,11 @@ def test_a_websocket_passes_unchanged_and_is_recorded(path):
 def test_an_upstream_without_websockets_answers_the_handshake_itself(proxy):
     with proxy, pytest.raises(InvalidStatus, match="501"):
         connect(proxy.openai_base_url.replace("http", "ws") + "/responses", proxy=None)
+
+
+def test_a_background_response_is_recorded_from_its_poll(proxy, upstream, path):
+    upstream.answers += [whole({"id": "r1", "status": "queued"}), whole(response("r1", says("Done.")))]
+    with proxy:
+        post(proxy).read()
+        post(proxy, path="/openai/v1/responses/r1/cancel").read()
+    assert [(wire.output, wire.usage.input) for wire in read(path)[0]] == [((says("Done."),), 9)]
