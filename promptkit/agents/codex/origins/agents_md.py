@@ -8,6 +8,7 @@ import ntpath
 import posixpath
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from promptkit.agents.codex.home import INSTRUCTION_FILES, is_local_file, text_as_codex_reads
 from promptkit.agents.codex.origins.pieces import Piece
@@ -15,8 +16,18 @@ from promptkit.inventory.lock import version_key
 from promptkit.records.text import Origin
 
 _SEPARATOR = "\n\n--- project-doc ---\n\n"
+_SHORTEST_CUT_FILE = 1000
 _DIRECTORY_MEANS_PROJECT = (0, 144)
 """Older releases name the working directory even when only the home has a file."""
+
+
+class _HeldText(NamedTuple):
+    """A stretch of the message that a file still holds, from this line on."""
+
+    path: str
+    line: int
+    start: int
+    end: int
 
 
 def split_agents_md(
@@ -46,7 +57,7 @@ def split_agents_md(
     elif not directory or (listed and not listed_project):
         yield from _by_file(text, global_files, of_home, framing)
     elif not listed and (found := next(_held_by(text, global_files), None)):
-        yield from _by_file(text, [found[0]], of_home, framing)
+        yield from _by_file(text, [found.path], of_home, framing)
     elif listed or version_key(version) >= _DIRECTORY_MEANS_PROJECT or any(_held_by(text, project_files)):
         yield from _by_file(text, project_files, of_project, framing)
     else:
@@ -60,7 +71,7 @@ def _origin(label: str, listed: Sequence[str], place: str) -> Origin:
 def _by_file(text: str, paths: Sequence[str], rest: Origin, framing: Origin) -> Iterator[Piece]:
     held, position, label = list(_held_by(text, paths)), 0, rest.label
     # If one file is left over in these folders, the text that none holds was that one's.
-    folders = {_folder_of(path) for path, *_ in held}
+    folders = {_folder_of(one.path) for one in held}
     changed = [path for path in paths if _folder_of(path) not in folders and is_local_file(path)]
     if len(changed) == 1:
         rest = Origin(kind="file", source=f"{changed[0]}:1", label=f"{rest.label} before an edit")
@@ -72,8 +83,8 @@ def _by_file(text: str, paths: Sequence[str], rest: Origin, framing: Origin) -> 
     yield text[position:], rest if text[position:].strip() else framing
 
 
-def _held_by(text: str, paths: Sequence[str]) -> Iterator[tuple[str, int, int, int]]:
-    """Path, first line, start and end of each file whose whole content stands between blank lines."""
+def _held_by(text: str, paths: Sequence[str]) -> Iterator[_HeldText]:
+    """Each file whose whole content stands between blank lines."""
     position = 0
     for path in paths:
         content = text_as_codex_reads(path)
@@ -87,11 +98,11 @@ def _held_by(text: str, paths: Sequence[str]) -> Iterator[tuple[str, int, int, i
         else:
             start = position + 2 * bool(position)
             wanted = text[start:]
-            if len(wanted) < 1000 or not content.startswith(wanted.rstrip("\ufffd")):
+            if len(wanted) < _SHORTEST_CUT_FILE or not content.startswith(wanted.rstrip("\ufffd")):
                 continue
         position = start + len(wanted)
         trimmed = max(content.find(wanted), 0)
-        yield path, content.count("\n", 0, trimmed) + 1, start, position
+        yield _HeldText(path, content.count("\n", 0, trimmed) + 1, start, position)
 
 
 def _folder_of(path: str) -> str:

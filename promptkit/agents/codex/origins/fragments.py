@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import partial
+from typing import Literal
 
 from promptkit.agents.codex.origins.declarations import Declarations
 from promptkit.agents.codex.origins.pieces import Piece, Splitter, Topic, by_groups, runtime, split_by, whole
@@ -19,7 +20,9 @@ _SKILLS_IN_AGENTS_MD = re.compile(r"(?:\n\n|\A)## Skills\n(?:These skills are|A 
 _ELEMENT = re.compile(r"[ \t]*<(\w+)[^<>]*?(?:/>|>.*?</\1>)\n?", re.DOTALL)
 _SKILL = re.compile(r"<name>([^\n]*)</name>\n<path>([^\n]*)</path>\n(.*)", re.DOTALL)
 _SKILL_LINE = re.compile(
-    r"^- (?:`(\w+)` = `(.*)`|(\S.*?): .*\((?:file|\w+ package|\w+ resource): (.*)\))$\n?", re.MULTILINE
+    r"^- (?:`(?P<alias>\w+)` = `(?P<root>.*)`"
+    r"|(?P<name>\S.*?): .*\((?:file|\w+ package|\w+ resource): (?P<path>.*)\))$\n?",
+    re.MULTILINE,
 )
 _NAMESPACE_LINE = re.compile(
     r"^- ([^\s:]+)(?:: (.*))?$\n?|^(?:\w+ d|D)eferred tool namespaces:$\n?", re.MULTILINE
@@ -66,11 +69,13 @@ class Fragments:
 
     def _body(self, kind: str, topic: Topic, upstream: Splitter, source: str, text: str) -> Iterable[Piece]:
         framing, value = self._recogniser.framing(topic), runtime(topic.label, source)
+
+        def written_by(author: Literal["model", "user", "tool"]) -> Splitter:
+            return whole(Origin(kind=author, source=source, label=topic.label))
+
         match kind:
             case "environments.environment_context":
-                return split_by(
-                    _ELEMENT, text, lambda found: [(found[0], runtime(found[1], source))], whole(value)
-                )
+                return split_by(_ELEMENT, text, partial(_named_value, "", source), whole(value))
             case "host_skills.instructions":
                 return self._skills(text, topic, source)
             case "skills.selected_skill_instructions" if found := _SKILL.fullmatch(text):
@@ -83,16 +88,11 @@ class Fragments:
             case "exec.command_sessions":
                 return [(text, value)]
             case "multi_agent.subagent_notification":
-                return [(text, Origin(kind="model", source=source, label=topic.label))]
+                return written_by("model")(text)
             case "review.result" if found := _REVIEW.fullmatch(text):
-                return by_groups(
-                    found, framing, whole(Origin(kind="model", source=source, label=topic.label))
-                )
+                return by_groups(found, framing, written_by("model"))
             case "shell.user_command" if found := _SHELL_COMMAND.fullmatch(text):
-                typed = Origin(kind="user", source=source, label=topic.label)
-                return by_groups(
-                    found, framing, whole(typed), whole(typed.model_copy(update={"kind": "tool"}))
-                )
+                return by_groups(found, framing, written_by("user"), written_by("tool"))
             case "agents_md.instructions":
                 return self._agents_md(None, framing, text)
         return self._with_users_text(kind, topic, upstream, source, text)
@@ -113,12 +113,7 @@ class Fragments:
                 goal = whole(Origin(kind="user", source=source, label="goal"))
                 return split_by(_OBJECTIVE, text, lambda found: by_groups(found, framing, goal), upstream)
             case "plugins.instructions":
-                return split_by(
-                    _PLUGIN_LINE,
-                    text,
-                    lambda found: [(found[0], runtime(f"plugin {found[1]}", source))],
-                    upstream,
-                )
+                return split_by(_PLUGIN_LINE, text, partial(_named_value, "plugin ", source), upstream)
         return upstream(text)
 
     def _permissions(self, text: str, framing: Origin, upstream: Splitter, source: str) -> Iterator[Piece]:
@@ -153,14 +148,19 @@ class Fragments:
         roots: dict[str, str] = {}
 
         def listed(found: re.Match[str]) -> list[Piece]:
-            if found[1]:
-                roots[found[1]] = found[2]
+            if found["alias"]:
+                roots[found["alias"]] = found["root"]
                 return [(found[0], runtime("skill roots", source))]
-            root, _, below = found[4].partition("/")
-            path = f"{roots[root]}/{below}" if root in roots else found[4]
-            return [(found[0], Origin(kind="file", source=f"{path}:1", label=f"skill list: {found[3]}"))]
+            alias, _, below = found["path"].partition("/")
+            path = f"{roots[alias]}/{below}" if alias in roots else found["path"]
+            return [(found[0], Origin(kind="file", source=f"{path}:1", label=f"skill list: {found['name']}"))]
 
         return split_by(_SKILL_LINE, text, listed, partial(self._recogniser.split, topic=topic))
 
     def _namespace(self, framing: Origin, value: Origin, found: re.Match[str]) -> Iterator[Piece]:
         return by_groups(found, framing, whole(value), partial(self._declarations.describe, found[1]))
+
+
+def _named_value(prefix: str, source: str, found: re.Match[str]) -> list[Piece]:
+    """A value of the run, labelled by the first group of its match."""
+    return [(found[0], runtime(prefix + found[1], source))]

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
 from promptkit.agents.codex.home import FETCHED_CATALOG, is_local_file
 from promptkit.agents.codex.origins.pieces import Piece, Topic, by_groups, runtime, split_by, whole
@@ -35,8 +36,27 @@ _NUMBERS = re.compile(r"[\W\d]*\d[\W\d]*")
 _MODEL_POINTER = re.compile(r"^/models/\d+")
 
 
+class _Fit(NamedTuple):
+    """How well a pin suits a request. A greater one is the likelier source."""
+
+    is_source: bool
+    """Whether it is of the thread's release, and suits the thread."""
+    suits_thread: bool
+    """Whether it is for any model, or for one that the thread used."""
+    suits_request: bool
+
+
+class _PinUser(NamedTuple):
+    slug: str
+    """As the pin's catalog has it."""
+    is_requests_own: bool
+
+
 class Recogniser:
-    """Splits text between upstream and whatever else. It remembers each text that it has split."""
+    """Splits text between upstream and whatever else. It remembers each text that it has split.
+
+    A pin is named by its `rank`, which is its position in the index.
+    """
 
     def __init__(self, release: Release, index: PinIndex, models: tuple[str, ...]) -> None:
         """`models` are those that the thread has used, the request's own first."""
@@ -101,16 +121,17 @@ class Recogniser:
     def _split_lines(self, text: str, votes: Counter[int], topic: Topic, rest: Origin) -> Iterator[Piece]:
         """A shared line goes to the pin of this release and model that explains most of the text."""
         for line in _LINE.finditer(text):
-            ranks = self._index.by_line.get(fingerprint(line[2]), ())
+            indent, words, end = line.groups()
+            ranks = self._index.by_line.get(fingerprint(words), ())
             best = max(ranks, key=lambda rank: (self._fit(rank), votes[rank], -rank), default=None)
             # A short line could be anyone's, unless more of the same pin stands around it.
-            is_evidence = len(line[2]) >= SHORTEST_LINE or line[2] == text
+            is_evidence = len(words) >= SHORTEST_LINE or words == text
             if best is not None and (is_evidence or votes[best] >= 2 * SHORTEST_LINE):
                 yield line[0], self._origin(best, topic)
             else:
-                inner = [piece for piece in self._split_line(line[2], topic, rest) if piece[0]]
-                inner = inner or [("", rest)]
-                yield from ((line[1], inner[0][1]), *inner, (line[3], inner[-1][1]))
+                inner = [piece for piece in self._split_line(words, topic, rest) if piece[0]]
+                origins = [origin for _, origin in inner] or [rest]
+                yield from ((indent, origins[0]), *inner, (end, origins[-1]))
 
     def _split_line(self, line: str, topic: Topic, rest: Origin) -> Iterator[Piece]:
         value = whole(runtime(f"value in {topic.label}"))
@@ -138,25 +159,29 @@ class Recogniser:
     def _likeliest(self, ranks: Iterable[int]) -> int:
         return max(ranks, key=lambda rank: (self._fit(rank), -rank))
 
-    def _fit(self, rank: int) -> tuple[bool, bool, bool]:
+    def _fit(self, rank: int) -> _Fit:
         pinned, model = self._index.pins[rank], self._model_of(rank)
         fits = model is not None or not pinned.pin.models
-        return fits and pinned.is_own, fits, model is None or model[0] == 0
+        return _Fit(fits and pinned.is_own, fits, model is None or model.is_requests_own)
 
-    def _find_model(self, rank: int) -> tuple[int, str] | None:
-        """Which of the thread's models uses a pin, and its slug in that pin's catalog."""
-        pin, lock, *_ = self._index.pins[rank]
-        entries = (match_model(slug, lock.models) for slug in self._models)
-        used = ((number, entry["slug"]) for number, entry in enumerate(entries) if entry)
-        return next((model for model in used if model[1] in pin.models), None)
+    def _find_model(self, rank: int) -> _PinUser | None:
+        """The first of the thread's models that uses a pin."""
+        pinned = self._index.pins[rank]
+        for slug in self._models:
+            entry = match_model(slug, pinned.lock.models)
+            if entry and entry["slug"] in pinned.pin.models:
+                return _PinUser(entry["slug"], is_requests_own=slug == self._models[0])
+        return None
 
     def _origin(self, rank: int, topic: Topic) -> Origin:
         """A pin of another model or release shows that a text is Codex's, but is not its source."""
-        pinned, (is_source, fits, _) = self._index.pins[rank], self._fit(rank)
+        pinned, fit = self._index.pins[rank], self._fit(rank)
         pin, name = pinned.pin, pinned.pin.name.partition("@")[0]
-        if pin.probed or not fits:  # declarations nest, so the topic knows better which tool this is
+        if (
+            pin.probed or not fit.suits_thread
+        ):  # declarations nest, so the topic knows better which tool this is
             return self.framing(topic if topic.label else Topic(pin.area))
-        if not is_source:
+        if not fit.is_source:
             return self.framing(Topic(name, pin.path))
         pointer = _pointer(pinned, self._model_of(rank))
         place = str(pinned.catalog) if pinned.catalog else f"{pinned.lock.title} {pin.path or pin.name}"
@@ -173,10 +198,10 @@ def recogniser_for(setup: ThreadSetup, models: tuple[str, ...]) -> Recogniser:
 _recogniser = lru_cache(maxsize=32)(Recogniser)
 
 
-def _pointer(pinned: Pinned, model: tuple[int, str] | None) -> str:
+def _pointer(pinned: Pinned, model: _PinUser | None) -> str:
     """Models that share a text share its pin, whose pointer leads to the entry of only one of them."""
     pin, slugs = pinned.pin, [entry["slug"] for entry in pinned.lock.models]
     # A lock that was narrowed to some models no longer shows their places in the catalog.
     if model and pin.models[0] in slugs and pin.pointer.startswith(f"/models/{slugs.index(pin.models[0])}/"):
-        return _MODEL_POINTER.sub(f"/models/{slugs.index(model[1])}", pin.pointer)
+        return _MODEL_POINTER.sub(f"/models/{slugs.index(model.slug)}", pin.pointer)
     return pin.pointer

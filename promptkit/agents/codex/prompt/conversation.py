@@ -221,30 +221,20 @@ class CodexConversation:
         item = _as_item(call)
         is_call = item.get("type") == "function_call"
         arguments = parsed_object(item.get("arguments")) if is_call else item
-        if override := next(
-            (key for key in ("model", "reasoning_effort", "agent_type") if arguments.get(key)), None
-        ):
-            raise UnsupportedError(f"a child with its own `{override}` needs a prompt pinned for that")
-        by_path = self._form.find("a task") is not None
-        inherits = arguments.get("fork_turns") != "none" if by_path else bool(arguments.get("fork_context"))
-        child = CodexConversation(self._prompt, self._thread, public=self._public)
-        child._is_child, child.nickname = True, nickname
-        child.name = f"{self.name}/{arguments.get('task_name')}" if by_path else str(uuid.uuid4())
-        child._own = self._child_form("fresh")
-        if inherits:
-            added = self._child_form("fork of a child" if self._is_child else "fork")
-            child._tools = self._tools if added.inherits_calls else added.tools
-            child._entries = self._inherited(added)
-        else:
-            added, child._tools, child._entries = child._own, child._own.tools, []
-        child._entries += self._context(added)
+        for key in ("model", "reasoning_effort", "agent_type"):
+            if arguments.get(key):
+                raise UnsupportedError(f"a child with its own `{key}` needs a prompt pinned for that")
         task = as_text(arguments.get("message"))
-        if by_path:
-            child._entries.append(
-                self._task_for(child, task, is_plain=item.get("encrypted_function_args") == [])
+        if self._form.find("a task"):  # the newer tools name a child by a path, the older by an id
+            child = self._child(
+                f"{self.name}/{arguments.get('task_name')}", inherits=arguments.get("fork_turns") != "none"
             )
+            is_plain = item.get("encrypted_function_args") == []
+            child._entries.append(self._task_for(child, task, is_plain=is_plain))
         else:
+            child = self._child(str(uuid.uuid4()), inherits=bool(arguments.get("fork_context")))
             child.add_user(Text.of(task, _MODEL))
+        child.nickname = nickname
         self._children.append(child)
         if is_call:
             self.add_result(item, worded(self._form, "a spawn's result", agent=child.name, nickname=nickname))
@@ -258,10 +248,8 @@ class CodexConversation:
     def add_answer(self, child: "CodexConversation") -> None:
         """Add the message by which a child that has finished gives its last words to this thread."""
         text = worded(self._form, "an answer", **child._answer_for(self))
-        by_path = self._form.find("a task") is not None
-        self._entries.append(
-            _ContextEntry(_mail(child, self, text_parts(text)) if by_path else message("user", text))
-        )
+        item = _mail(child, self, text_parts(text)) if self._form.find("a task") else message("user", text)
+        self._entries.append(_ContextEntry(item))
 
     @cached_property
     def _settings(self) -> Request:
@@ -319,6 +307,17 @@ class CodexConversation:
         place = (asked[-1] if asked else 0) if before_last_request else len(self._entries)
         self._entries[place:place] = context
         self._lacks_context, self._answered = False, len(self._entries)
+
+    def _child(self, name: str, *, inherits: bool) -> "CodexConversation":
+        child = CodexConversation(self._prompt, self._thread, public=self._public)
+        child.name, child._is_child, child._own = name, True, self._child_form("fresh")
+        if inherits:
+            fork = self._child_form("fork of a child" if self._is_child else "fork")
+            child._tools = self._tools if fork.inherits_calls else fork.tools
+            child._entries = self._inherited(fork) + self._context(fork)
+        else:
+            child._tools, child._entries = child._own.tools, self._context(child._own)
+        return child
 
     def _child_form(self, kind: str) -> ChildForm:
         if kind not in self._form.later.children:

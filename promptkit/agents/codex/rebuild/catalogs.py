@@ -19,6 +19,9 @@ from promptkit.records.errors import Problems
 from promptkit.records.values import JsonObject, as_text
 
 _FETCH_LASTS_SECONDS = 300
+_OTHER_ENTRY = (
+    "Codex may have had another entry for this model than those at hand; --catalog FILE can give it."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,36 +60,39 @@ class Catalogs:
         release = self.release
         if release.catalog and (facts := match_model(slug, release.catalog.models)):
             return CatalogEntry(facts, Path(release.sources.catalog or ""))
-        built_in = release.model(slug)
         if path := self.configuration.file("model_catalog_json"):
-            own = self._read(path)
-            if own is None:
-                return CatalogEntry(
-                    built_in, doubt=f"The catalog {path} is not at hand; --catalog FILE supplies it."
-                )
-            facts = match_model(slug, own.models)
-            if own.written <= self.started and not self.configuration.may_have_changed:
-                return CatalogEntry(facts, path)
-            doubt = f"{path.name}, or the setting that names it, may have changed since the run."
-            return (
-                CatalogEntry(facts, path, doubt, built_in) if facts else CatalogEntry(built_in, doubt=doubt)
-            )
-        return self._fetched_or_built_in(slug, time, built_in)
-
-    def _fetched_or_built_in(self, slug: str, time: float, built_in: JsonObject | None) -> CatalogEntry:
+            return self._configured(slug, path)
         file = self._read(self.home / FETCHED_CATALOG) if self.home else None
-        fetched = match_model(slug, file.models) if file else None
-        doubt = (
-            "Codex may have had another entry for this model than those at hand; --catalog FILE can give it."
-        )
-        if file and fetched and file.version in ((), version_key(self.version or "")):
-            was_fresh = self.started - _FETCH_LASTS_SECONDS <= file.written <= time
-            if was_fresh or (self.may_be_signed_in and file.written <= time):
-                return CatalogEntry(fetched, file.path)
-            if self.may_be_signed_in:
-                return CatalogEntry(
-                    fetched, file.path, f"{FETCHED_CATALOG} was fetched after this request.", built_in
-                )
+        return self._as_fetched(slug, time, file) or self._without_own_fetch(slug, file)
+
+    def _configured(self, slug: str, path: Path) -> CatalogEntry:
+        built_in, file = self.release.model(slug), self._read(path)
+        if file is None:
+            return CatalogEntry(
+                built_in, doubt=f"The catalog {path} is not at hand; --catalog FILE supplies it."
+            )
+        facts = match_model(slug, file.models)
+        if file.written <= self.started and not self.configuration.may_have_changed:
+            return CatalogEntry(facts, path)
+        doubt = f"{path.name}, or the setting that names it, may have changed since the run."
+        return CatalogEntry(facts, path, doubt, built_in) if facts else CatalogEntry(built_in, doubt=doubt)
+
+    def _as_fetched(self, slug: str, time: float, file: _CatalogFile | None) -> CatalogEntry | None:
+        """The fetched entry, if the thread's version fetched it and the thread may have used it."""
+        facts = match_model(slug, file.models) if file else None
+        if not (file and facts and file.version in ((), version_key(self.version or ""))):
+            return None
+        was_fresh = file.written >= self.started - _FETCH_LASTS_SECONDS
+        if file.written <= time and (was_fresh or self.may_be_signed_in):
+            return CatalogEntry(facts, file.path)
+        if self.may_be_signed_in:
+            doubt = f"{FETCHED_CATALOG} was fetched after this request."
+            return CatalogEntry(facts, file.path, doubt, self.release.model(slug))
+        return None
+
+    def _without_own_fetch(self, slug: str, file: _CatalogFile | None) -> CatalogEntry:
+        """The built-in entry, or the best that another fetch or another release has."""
+        built_in, fetched = self.release.model(slug), match_model(slug, file.models) if file else None
         if self.release.knows_every_model and not self.may_be_signed_in and (built_in or not fetched):
             return CatalogEntry(built_in)
         # An entry of this very name, even from another time, says more than one that only starts the name.
@@ -95,10 +101,14 @@ class Catalogs:
         facts = named[0] if named else built_in or fetched
         if facts is None:
             return CatalogEntry(None)
-        may_be_built_in = self.release.knows_every_model or not self.may_be_signed_in
-        rival = built_in if facts is not built_in and may_be_built_in else None
-        rival = rival or next(iter(named[1:]), None)
-        return CatalogEntry(facts, file.path if file and facts is fetched else None, doubt, rival)
+        rival = named[1] if len(named) > 1 else None
+        if (
+            built_in
+            and facts is not built_in
+            and (self.release.knows_every_model or not self.may_be_signed_in)
+        ):
+            rival = built_in
+        return CatalogEntry(facts, file.path if file and facts is fetched else None, _OTHER_ENTRY, rival)
 
     def _read(self, path: Path) -> _CatalogFile | None:
         return read_while_unchanged(path, _catalog_file, self.problems)

@@ -30,6 +30,7 @@ _TELLING = ("developer_instructions", "model_reasoning_summary", "personality")
 # History does not show these, so they are not taken from a file that is known to have changed.
 _UNSHOWN = ("model_verbosity", "service_tier", "tool_output_token_limit", "web_search", "tools", "features")
 _NOT_FOR_PROJECTS = ("model_providers", "profile", "profiles", "projects")
+_CONTRADICTED = -1
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,25 +83,22 @@ def read_configuration(
     if home is None:
         return Configuration()
     base = read_layer(home / "config.toml", problems)
-    layers = [base] if base else []
-    profiles = _profiles(home, base, problems) if shown or (base and "profile" in base.table) else {}
-    default = profiles.get(as_text(base.table.get("profile"))) if base else None
-    files = project_config_files(home, base.table, project) if base and project else []
-    upper = [_without(one, _NOT_FOR_PROJECTS) for path in files if (one := read_layer(path, problems))]
+    lower, table = ([base], base.table) if base else ([], {})
+    files = project_config_files(home, table, project) if project else []
     folders = [home, *(path.parent for path in files)]
-    if role and (agent := agent_layers([*layers, *upper], folders, problems).get(role)):
+    upper = [_without(layer, _NOT_FOR_PROJECTS) for path in files if (layer := read_layer(path, problems))]
+    if role and (agent := agent_layers([*lower, *upper], folders, problems).get(role)):
         upper.append(agent)
-    chosen = default
+    profiles = _profiles(home, base, problems) if shown or "profile" in table else {}
+    profile = profiles.get(as_text(table.get("profile")))
     if shown and profiles:
-        chosen = max([default, *profiles.values()], key=lambda one: _fit([*layers, one, *upper], shown))
-    layers += [chosen, *upper] if chosen else upper
-    changed = [layer.modified > started for layer in layers]
-    if shown and any(changed) and _fit(layers, shown) < 0:
-        layers = [
-            _without(layer, _UNSHOWN) if new else layer for layer, new in zip(layers, changed, strict=True)
-        ]
-    others = [one for one in profiles.values() if one is not chosen]
-    return Configuration(layers, any(changed), others, folders)
+        profile = max([profile, *profiles.values()], key=lambda one: _agreement([*lower, one, *upper], shown))
+    layers = [layer for layer in (*lower, profile, *upper) if layer]
+    may_have_changed = any(layer.modified > started for layer in layers)
+    if shown and may_have_changed and _agreement(layers, shown) == _CONTRADICTED:
+        layers = [_without(layer, _UNSHOWN) if layer.modified > started else layer for layer in layers]
+    others = [layer for layer in profiles.values() if layer is not profile]
+    return Configuration(layers, may_have_changed, others, folders)
 
 
 def read_layer(path: Path, problems: Problems) -> Layer | None:
@@ -145,13 +143,13 @@ def _profiles(home: Path, base: Layer | None, problems: Problems) -> dict[str, L
     return profiles
 
 
-def _fit(layers: Sequence[Layer | None], shown: ShownSettings) -> int:
-    """How many of the settings in these layers history bears out; -1 if it contradicts one."""
+def _agreement(layers: Sequence[Layer | None], shown: ShownSettings) -> int:
+    """How many of the settings in these layers history bears out, unless it contradicts one."""
     table = Configuration([layer for layer in layers if layer]).table
     if not any(name in table for name in (*_TELLING, "model", "model_reasoning_effort")):
         return 0
     agrees = {name: as_text(table[name]).strip() == value for name, value in shown().items() if name in table}
-    return -1 if not all(agrees.get(name, True) for name in _TELLING) else sum(agrees.values())
+    return sum(agrees.values()) if all(agrees.get(name, True) for name in _TELLING) else _CONTRADICTED
 
 
 def _without(layer: Layer, names: Sequence[str]) -> Layer:

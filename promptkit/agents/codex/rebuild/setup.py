@@ -13,7 +13,7 @@ from promptkit.agents.survey import seconds_of
 from promptkit.records.errors import Problems
 from promptkit.records.sources import Sources
 from promptkit.records.usage import Service, service_of
-from promptkit.records.values import JsonObject, as_object, as_objects, as_text
+from promptkit.records.values import JsonObject, as_objects, as_text
 
 if TYPE_CHECKING:  # most surveys need no catalog
     from promptkit.agents.codex.rebuild.catalogs import CatalogEntry, Catalogs
@@ -24,7 +24,7 @@ _TIER_NAMES = {"fast": "priority", "default": None, "": None}
 
 
 class ThreadSetup:
-    """Files are read only as they are needed."""
+    """One thread's version, provider, settings and catalogs. Files are read only as they are needed."""
 
     def __init__(
         self,
@@ -99,9 +99,8 @@ class ThreadSetup:
         model, (tier, assumed) = self.model_called(request), self.chosen_tier(request)
         if tier and (facts := self.entry(model, request.time).facts):
             tier = sent_tier(tier, facts, self.rules)
-        return model, service_of(
-            tier, provider=request.provider or self.provider_id, assumed=assumed and bool(tier)
-        )
+        provider = request.provider or self.provider_id
+        return model, service_of(tier, provider=provider, assumed=assumed and bool(tier))
 
     @cached_property
     def _catalogs(self) -> "Catalogs":
@@ -120,5 +119,5 @@ class ThreadSetup:
 
 def sent_tier(tier: str | None, model: JsonObject, rules: VersionRules) -> str | None:
     """Codex leaves out a tier that the model does not offer."""
-    offered = [as_object(entry).get("id") for entry in as_objects(model.get("service_tiers"))]
+    offered = [entry.get("id") for entry in as_objects(model.get("service_tiers"))]
     return tier if tier == "flex" or tier in offered or not rules.checks_tier else None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from promptkit.agents.codex.rollout.files import Rollouts
 from promptkit.agents.codex.rollout.messages import context_tag, labels_of
@@ -14,40 +15,51 @@ from promptkit.records.values import Json, JsonObject, as_object, as_objects, as
 
 _ECHOES: dict[str, EntryKind] = {"user_message": "user", "agent_message": "assistant"}
 _EVENT_KINDS: dict[str, EntryKind] = {**_ECHOES, "plan": "plan", "error": "error"}
+_FAILURE = re.compile(r'Script (?:failed|error)|(?:exited with code |Exit code: |"exit_code": ?)-?[1-9]')
+_OPENING_TAG = re.compile(r"\s*<([\w ]+)>")
+_STATUS_LENGTH = 300
+
+
+class _Unsettled(NamedTuple):
+    """A step that later lines may say more about."""
+
+    step: RolloutStep
+    manner: tuple[bool, ...]
+    """What decided its entries. If that changes, the transcript must be read afresh."""
+    entries: list[Entry]
 
 
 class RolloutTranscript:
-    """Tells a timeline's steps, and can go on as the timeline grows."""
+    """Turns a timeline's steps into entries, and can go on as the timeline grows."""
 
     def __init__(self, timeline: Timeline, rollouts: Rollouts) -> None:
         self._timeline, self._rollouts = timeline, rollouts
-        self._told = self._noted = 0
+        self._given = self._noted = 0
         self._answered: set[str | None] = set()
         self._turns_with_message: set[tuple[str | None, str | None]] = set()
         self._tool_names: dict[str | None, str] = {}
         self._open_turn: RolloutStep | None = None
-        self._unsettled: list[tuple[RolloutStep, tuple[bool, ...], list[Entry]]] = []
-        """The steps that later lines may say more about, each with how it was told."""
+        self._unsettled: list[_Unsettled] = []
 
     def entries(self) -> Iterator[Entry]:
-        """Those that have not been told yet."""
+        """The entries that have not been given yet."""
         self._note_new_steps()
         try:
-            for step in self._timeline.steps[self._told :]:
+            for step in self._timeline.steps[self._given :]:
                 entries = []
                 if self._is_shown(step):
                     payload = {} if step.kind == "gap" else self._rollouts.payload(step.place)
                     entries = [self._placed(entry, step, payload) for entry in self._entries(step, payload)]
-                self._told += 1
+                self._given += 1
                 if self._is_unsettled(step, entries):
-                    self._unsettled.append((step, self._manner(step), entries))
+                    self._unsettled.append(_Unsettled(step, self._manner(step), entries))
                 yield from entries
         finally:
             self._rollouts.release()
 
     def read_on(self) -> list[Entry] | None:
         """The entries of new lines. Earlier ones get their status and ids; None if more of one changes."""
-        if self._told < len(self._timeline.steps) or not self._timeline.read_on():
+        if self._given < len(self._timeline.steps) or not self._timeline.read_on():
             return None
         self._note_new_steps()
         for step, manner, entries in self._unsettled:
@@ -55,7 +67,7 @@ class RolloutTranscript:
                 return None
             for entry in entries:
                 self._settle(entry, step)
-        self._unsettled = [told for told in self._unsettled if self._is_unsettled(told[0], told[2])]
+        self._unsettled = [one for one in self._unsettled if self._is_unsettled(one.step, one.entries)]
         return list(self.entries())
 
     def _note_new_steps(self) -> None:
@@ -110,8 +122,8 @@ class RolloutTranscript:
         if step.type.endswith("_call"):
             return self._tool_call(step, payload)
         if step.type.endswith("_output"):
-            text = content_text(payload.get("output")) or tools_text(payload.get("tools"))
-            name, status = self._tool_names.get(step.call_id, ""), result_status(text)
+            text = content_text(payload.get("output")) or _tools_text(payload.get("tools"))
+            name, status = self._tool_names.get(step.call_id, ""), _result_status(text)
             return [Entry(kind="tool_result", text=text, label=name, call_id=step.call_id, status=status)]
         return _message(step, payload)
 
@@ -153,17 +165,12 @@ def _message(step: RolloutStep, item: JsonObject) -> list[Entry]:
     if step.type == "agent_message":
         return [Entry(kind="user", text=text, label=f"from {item.get('author')}")]
     if step.type == "additional_tools":
-        return [Entry(kind="context", label="tools", text=tools_text(item.get("tools")))]
+        return [Entry(kind="context", label="tools", text=_tools_text(item.get("tools")))]
     if step.type == "message":
-        return [Entry(kind="context", label=context_label(item), text=text)]
+        return [Entry(kind="context", label=_context_label(item), text=text)]
     if effort := as_object(item.get("reasoning")).get("effort"):
         return [Entry(kind="notice", label="settings", text=f"Reasoning effort: {effort}")]
     return [Entry(kind="notice", label=step.type, text=text or f"An item of type {step.type}.")]
-
-
-_FAILURE = re.compile(r'Script (?:failed|error)|(?:exited with code |Exit code: |"exit_code": ?)-?[1-9]')
-_OPENING_TAG = re.compile(r"\s*<([\w ]+)>")
-_STATUS_LENGTH = 300
 
 
 def content_text(content: Json) -> str:
@@ -175,25 +182,25 @@ def content_text(content: Json) -> str:
     return text_of(content)
 
 
-def context_label(item: JsonObject) -> str:
+def _context_label(item: JsonObject) -> str:
     """What an injected message is, by Codex's labels, else by its opening tag."""
     kinds = [kind for kind in dict.fromkeys(labels_of(item)) if kind != "unknown"]
     tag = _OPENING_TAG.match(content_text(item.get("content")))
     return ", ".join(kinds) or context_tag(item) or (tag[1] if tag else as_text(item.get("role")))
 
 
-def tools_text(tools: Json) -> str:
+def _tools_text(tools: Json) -> str:
     """Declared tools, each with its description."""
     sections = []
     for tool in as_objects(tools):
-        sections.append(
-            f"{tool.get('name') or tool.get('type')}: {as_text(tool.get('description'))}".rstrip()
-        )
-        sections += [tools_text(tool["tools"])] if "tools" in tool else []
+        name = tool.get("name") or tool.get("type")
+        sections.append(f"{name}: {as_text(tool.get('description'))}".rstrip())
+        if "tools" in tool:
+            sections.append(_tools_text(tool["tools"]))
     return "\n\n".join(sections)
 
 
-def result_status(text: str) -> str:
+def _result_status(text: str) -> str:
     if text.startswith("aborted") or "\naborted by user" in text[:_STATUS_LENGTH]:
         return "cancelled"
     return "failed" if _FAILURE.search(text, 0, _STATUS_LENGTH) else "completed"
