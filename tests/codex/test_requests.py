@@ -151,6 +151,16 @@ class TestCompaction:
             ("gpt-6-luna", "high"),
         ]
 
+    def test_a_compaction_before_a_turn_has_that_turns_settings_or_else_assumed_ones(self, opened):
+        rollout = Rollout().turn("a", "b", effort="low", summary="detailed").event("task_started")
+        alone = opened(rollout.line("compacted", {"replacement_history": [SEALED]})).rebuild()
+        rollout.line("turn_context", {"model": "gpt-5.5", "effort": "high", "summary": "none"})
+        before_turn = opened(rollout).rebuild()
+
+        assert (alone.body["reasoning"]["effort"], "/reasoning/effort" in alone.assumed) == ("low", True)
+        assert before_turn.body["reasoning"] == {"effort": "high"}
+        assert "/reasoning/effort" not in before_turn.assumed
+
     def test_an_output_that_overflows_the_window_is_not_sent_to_be_compacted(self, opened):
         rollout = Rollout().start().user("a").call("c", "x" * 45_000)
         request = opened(rollout.line("compacted", {"replacement_history": [SEALED]})).rebuild(2)

@@ -12,6 +12,7 @@ OUTPUT_REPLAY = "output.encrypted_content"
 
 _FROM_CATALOG = ("parallel_tool_calls", "reasoning", "include", "text")
 _EFFORT_NOTE = "The top-level effort starts afresh at a resume, which history does not mark."
+_COMPACTION_NOTE = "This compaction saved no settings, and a resume before it may have changed them."
 _SEQUENTIAL_SUMMARIES = {"reasoning_summary_delivery": "sequential_cutoff"}
 
 
@@ -31,6 +32,9 @@ def add_parameters(draft: CodexDraft, facts: RequestFacts, hypothesis: Hypothesi
         rules.sends_tier and not (request.chosen_tier and _states_settings(facts))
     ):
         draft.assume(["/service_tier"])
+    has_no_context = request.compaction and "turn_context" not in facts.point.turn.samples
+    if has_no_context and parameters["reasoning"] and not _states_settings(facts):
+        draft.assume(["/reasoning/effort", "/reasoning/summary"], _COMPACTION_NOTE)
     if request.compaction == "remote" and rules.compacts_by_endpoint:
         parameters = {name: parameters[name] for name in parameters if name in rules.compact_endpoint_fields}
     draft.body |= parameters

@@ -249,7 +249,7 @@ class Timeline:
         self._place_new_request()
         self._turn.samples.setdefault(kind, place)
         if kind == "turn_context":
-            self._turn_context(payload)
+            self._turn_context(place, payload)
         elif kind == "compacted":
             self._checkpoint(place)
         elif kind == "dynamic_tools_updated":
@@ -257,12 +257,18 @@ class Timeline:
         elif kind not in IGNORED_LINES and kind != "token_usage_record":
             self.unknown_types[kind] += 1
 
-    def _turn_context(self, context: TimelinePayload) -> None:
-        point, self.models[context.model] = self._latest, None
-        if point and point.request.next_model and not point.settings.next_model:
-            # Only now does it show what the compaction before this line was for.
-            chosen = self._finder.settings
-            point.settings = structs.replace(point.settings, next_model=chosen.model, effort=chosen.effort)
+    def _turn_context(self, place: Place, context: TimelinePayload) -> None:
+        point, chosen = self._latest, self._finder.settings
+        self.models[context.model] = None
+        is_turns_first = self._turn.samples["turn_context"] is place
+        if point and point.request.compaction and point.turn is self._turn and is_turns_first:
+            # A compaction before a turn has that turn's settings, which are saved only now.
+            point.settings = structs.replace(
+                point.settings,
+                next_model=point.request.next_model,
+                effort=chosen.effort,
+                turn_summary=chosen.turn_summary,
+            )
         self._set(
             first_model=self.cursor.state.first_model or context.model,
             multi_agent_version=as_text(context.multi_agent_version) or None,
