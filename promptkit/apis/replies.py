@@ -2,6 +2,7 @@
 
 import binascii
 import io
+import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -12,11 +13,13 @@ from promptkit.apis.registry import APIS
 from promptkit.apis.responses import is_text_delta
 from promptkit.files.compression import DamagedError, body_text, expanded
 from promptkit.records.rebuilt import Api
-from promptkit.records.values import JsonObject
+from promptkit.records.usage import anthropic_usage
+from promptkit.records.values import JsonObject, as_object, as_objects
 
-__all__ = ["CUT_SHORT", "Reply", "parse_reply", "read_reply", "streamed_reply"]
+__all__ = ["CUT_SHORT", "Reply", "converse_reply", "parse_reply", "read_reply", "streamed_reply"]
 
 _DATA = re.compile(r"^data: ?(.*)", re.MULTILINE)
+_CONVERSE_USAGE = re.compile(r'"usage":\s*')
 # Found by their text, since recorders that save a body as text spoil the binary frames around them.
 _BEDROCK_EVENT = re.compile(
     r'"bytes": ?"((?:[A-Za-z0-9+/]{4})*+[A-Za-z0-9+/=]{0,4})"|(\{"[Mm]essage":.*?"\})'
@@ -48,6 +51,25 @@ def parse_reply(api: Api, text: str) -> Reply:
     if not _DATA.search(text):
         return Reply(error=" ".join(text[:200].split()) or None)
     return streamed_reply(api, _server_sent_events(text))
+
+
+def converse_reply(model: str, text: str) -> Reply:
+    """Only the usage in a reply of Bedrock's Converse API, which comes last whether it is streamed or not."""
+    try:
+        reported = as_object(json.JSONDecoder().raw_decode(_CONVERSE_USAGE.split(text)[-1])[0])
+    except (ValueError, RecursionError):
+        reported = {}
+    if "inputTokens" not in reported:
+        return Reply()
+    for_an_hour = (each for each in as_objects(reported.get("cacheDetails")) if each.get("ttl") == "1h")
+    counts = {
+        "input_tokens": reported["inputTokens"],
+        "output_tokens": reported.get("outputTokens"),
+        "cache_read_input_tokens": reported.get("cacheReadInputTokens"),
+        "cache_creation_input_tokens": reported.get("cacheWriteInputTokens"),
+        "cache_creation": {"ephemeral_1h_input_tokens": next(for_an_hour, {}).get("inputTokens")},
+    }
+    return Reply(usage=anthropic_usage(counts), details={"model": model})
 
 
 def streamed_reply(api: Api, events: Iterable[JsonObject]) -> Reply:

@@ -16,6 +16,7 @@ _CALL_STREAMS = {
     "function_call": ("arguments", "response.function_call_arguments"),
     "custom_tool_call": ("input", "response.custom_tool_call_input"),
 }
+_POLL = re.compile(r"/responses/([^/]+)(/cancel)?/?$")
 _ECHOED = ("metadata", "previous_response_id")
 _ADDRESSES = {
     "/responses": Address(api="responses"),
@@ -176,6 +177,12 @@ def input_items(value: Json) -> list[Json]:
     if isinstance(value, str):
         return [{"role": "user", "content": value}]
     return value if isinstance(value, list) else []
+
+
+def polled_response(method: str, path: str) -> str | None:
+    """The id of the response that a request fetches or cancels, such as one running in the background."""
+    found = _POLL.search(path)
+    return found[1] if found and method == ("POST" if found[2] else "GET") else None
 
 
 def is_text_delta(event_text: str) -> bool:

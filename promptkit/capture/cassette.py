@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from promptkit.capture.damage import Damage, lost_at
-from promptkit.capture.exchange import Exchange, header_map, http_exchange, status_of
+from promptkit.capture.exchange import Exchange, HttpCall, header_map, http_exchange, status_of
 from promptkit.files.compression import body_text
 from promptkit.files.streams import read_whole
 from promptkit.files.text import MAX_NESTING
@@ -45,10 +45,15 @@ def _exchange(interaction: JsonObject, source: str, problems: Problems) -> Excha
     url = as_text(request.get("uri") or request.get("url"))
     if not url or not response:  # YAML that is cut short is often still valid
         return Exchange(source=source, unreadable="the interaction lacks its URL or its response")
-    if as_text(request.get("method")).upper() not in ("POST", ""):
-        return None
-    sent, received = partial(_text, request), partial(_text, response)
-    exchange = http_exchange(url, source, request.get("headers"), sent, received, problems)
+    call = HttpCall(
+        method=as_text(request.get("method")),
+        url=url,
+        headers=request.get("headers"),
+        sent=partial(_text, request),
+        received=partial(_text, response),
+        source=source,
+    )
+    exchange = http_exchange(call, problems)
     if exchange is None:
         return None
     exchange.time = parse_time(_iso_date(header_map(response.get("headers")).get("date", "")))
@@ -105,6 +110,8 @@ def _text(message: JsonObject) -> str:
     if message.get("parsed_body") is not None:
         return compact(message["parsed_body"]).decode()
     body = message.get("body", message.get("content"))
+    if isinstance(body, dict) and body and "string" not in body:  # a client that was given JSON, not bytes
+        return compact(body).decode()
     body = body.get("string") if isinstance(body, dict) else body
     encoding = header_map(message.get("headers")).get("content-encoding", "")
     return body_text(body, encoding) if isinstance(body, bytes) else as_text(body)

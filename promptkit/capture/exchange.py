@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from promptkit.agents.agent import Sender
 from promptkit.agents.registry import agents
@@ -14,7 +14,8 @@ from promptkit.apis.content import parsed_object
 from promptkit.apis.model_api import CUT_SHORT, Address, Reply
 from promptkit.apis.parts import items_of
 from promptkit.apis.registry import address_of
-from promptkit.apis.replies import parse_reply
+from promptkit.apis.replies import converse_reply, parse_reply
+from promptkit.apis.responses import polled_response
 from promptkit.records.errors import Problems
 from promptkit.records.rebuilt import Api
 from promptkit.records.thread import Purpose
@@ -22,8 +23,9 @@ from promptkit.records.values import Json, JsonObject, as_object, as_objects, as
 
 UNANSWERED = "no response was recorded"
 
+_CONVERSE = re.compile(r"/model/(.+)/converse(-stream)?$")
 _OTHER_APIS = {
-    "Bedrock's Converse API": re.compile(r"/model/.+/converse(-stream)?$"),
+    "Bedrock's Converse API": _CONVERSE,
     "the Gemini API": re.compile(r":(streamG|g)enerateContent$"),
     "a text completions API": re.compile(r"/v1/complet(e|ions)$"),
     "a batch API": re.compile(r"/v1/(messages/)?batches$"),
@@ -54,6 +56,8 @@ class Exchange:
     steered: tuple[JsonObject, ...] | None = ()
     """Steering input that the server placed ahead of this request's own; None if the capture has lost it."""
     withheld: tuple[str, ...] = ()
+    polls: str | None = None
+    """The id of the response that it fetches, if it is no request of its own."""
     # A journal states these itself.
     thread: str | None = None
     parent: str | None = None
@@ -67,31 +71,46 @@ def posted_to(url: str, source: str, headers: Json) -> Exchange | None:
     if address := address_of(url):
         return Exchange(api=address.api, source=source, url=url, headers=header_map(headers))
     if name := unread_api_at(url):
-        return Exchange(source=source, unreadable=f"it went to {name}, which promptkit does not read")
+        unreadable = f"it went to {name}, which promptkit does not read"
+        return Exchange(source=source, url=url, unreadable=unreadable)
     return None
 
 
-def http_exchange(
-    url: str,
-    source: str,
-    headers: Json,
-    sent: Callable[[], str],
-    received: Callable[[], str],
-    problems: Problems,
-) -> Exchange | None:
-    """A captured POST, or None if it is no model request. The two functions decode its bodies."""
-    exchange = posted_to(url, source, headers)
+@dataclass(frozen=True, slots=True, kw_only=True)
+class HttpCall:
+    """A request and its response, as a format has saved them. A body is decoded only if it is needed."""
+
+    method: str
+    url: str
+    headers: Json
+    sent: Callable[[], str]
+    received: Callable[[], str]
+    source: str
+
+
+def http_exchange(call: HttpCall, problems: Problems) -> Exchange | None:
+    """None if the call neither is a model request nor fetches the reply to one."""
+    method, path = call.method.upper() or "POST", call.url.partition("?")[0]
+    exchange = posted_to(call.url, call.source, call.headers) if method == "POST" else None
+    if polled := polled_response(method, path):
+        exchange = Exchange(source=call.source, polls=polled)
     if exchange is None:
-        return at_unknown_address(sent, source)
+        return at_unknown_address(call.sent, call.source) if method == "POST" else None
     try:
-        exchange.text = sent()
+        exchange.text = call.sent()
     except (ValueError, TypeError) as error:
         exchange.unreadable = f"its body cannot be decoded: {error}"
     try:
-        exchange.reply = parse_reply(exchange.api, received())
+        exchange.reply = reply_in(exchange, call.received())
     except (ValueError, TypeError) as error:
-        problems.add(f"the response body is unreadable: {error}", source)
+        problems.add(f"the response body is unreadable: {error}", call.source)
     return exchange
+
+
+def reply_in(exchange: Exchange, text: str) -> Reply:
+    if converse := _CONVERSE.search(exchange.url.partition("?")[0]):
+        return converse_reply(unquote(converse[1]), text)
+    return parse_reply(exchange.api, text)
 
 
 def at_unknown_address(sent: Callable[[], str], source: str) -> Exchange | None:
@@ -166,8 +185,13 @@ def header_map(headers: Json) -> dict[str, str]:
     values: dict[str, list[str]] = {}
     for name, value in pairs or as_object(headers).items():
         given = value if isinstance(value, list) else [value]
-        values.setdefault(as_text(name).lower(), []).extend(map(as_text, given))
+        values.setdefault(as_text(name).lower(), []).extend(map(_header_text, given))
     return {name: ", ".join(dict.fromkeys(given)) for name, given in values.items()}
+
+
+def _header_text(value: Json) -> str:
+    """botocore gives its headers as bytes, and a cassette keeps them so."""
+    return value.decode("latin-1") if isinstance(value, bytes) else as_text(value)
 
 
 def status_of(value: Json) -> int | None:

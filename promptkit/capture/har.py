@@ -10,7 +10,7 @@ from pathlib import Path
 from promptkit.apis.content import parsed_object
 from promptkit.apis.responses import is_text_delta
 from promptkit.capture.damage import lost_at
-from promptkit.capture.exchange import Exchange, header_map, http_exchange, posted_to, status_of
+from promptkit.capture.exchange import Exchange, HttpCall, header_map, http_exchange, posted_to, status_of
 from promptkit.capture.sockets import Frame, socket_exchanges
 from promptkit.files.compression import body_text
 from promptkit.files.json_list import BrokenJsonError, items_at
@@ -39,20 +39,24 @@ def read_exchanges(path: Path, problems: Problems) -> Iterator[Exchange]:
 
 def _exchanges(entry: JsonObject, source: str, problems: Problems) -> Iterator[Exchange]:
     request, response = as_object(entry.get("request")), as_object(entry.get("response"))
-    url, method = as_text(request.get("url")), as_text(request.get("method")).upper()
+    url = as_text(request.get("url"))
     if not url:
         yield Exchange(source=source, unreadable="the entry has no request URL")
     frames, headers = entry.get("_webSocketMessages"), request.get("headers")
     if frames or (response.get("status") == 101 and "_webSocketMessages" not in entry):
         exchange = posted_to(url, source, headers)
-    elif method in ("POST", ""):
-        sent = partial(content_text, as_object(request.get("postData")), header_map(headers))
-        received = partial(
-            content_text, as_object(response.get("content")), header_map(response.get("headers"))
-        )
-        exchange = http_exchange(url, source, headers, sent, received, problems)
     else:
-        return
+        call = HttpCall(
+            method=as_text(request.get("method")),
+            url=url,
+            headers=headers,
+            sent=partial(content_text, as_object(request.get("postData")), header_map(headers)),
+            received=partial(
+                content_text, as_object(response.get("content")), header_map(response.get("headers"))
+            ),
+            source=source,
+        )
+        exchange = http_exchange(call, problems)
     if exchange is None:
         return
     exchange.time = parse_time(entry.get("startedDateTime"))

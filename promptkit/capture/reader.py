@@ -1,6 +1,7 @@
 """Read any capture as wires: lazily, in capture order, with deltas joined to what they continue."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from importlib import import_module
 from operator import itemgetter
 from pathlib import Path
@@ -18,6 +19,7 @@ from promptkit.records.values import Json, JsonObject
 from promptkit.records.wire import Wire
 from promptkit.secrets.masking import Masker
 
+_BACKGROUND = re.compile(r'"background":\s*true')
 # Each module has a `read_exchanges(path, problems)`, and is imported only when its format turns up.
 _READERS: dict[str, str] = {
     Format.JOURNAL: "promptkit.capture.journal",
@@ -41,7 +43,7 @@ def read_senders_and_wires(
     exchanges = import_module(_READERS[format]).read_exchanges(path, problems)
     if by_time and format == Format.HAR:
         exchanges = _by_time(exchanges)
-    return map(Traffic(problems).wire_of, exchanges)
+    return map(Traffic(problems).wire_of, _with_fetched_replies(exchanges))
 
 
 def _by_time(exchanges: Iterator[Exchange]) -> list[Exchange]:
@@ -51,6 +53,23 @@ def _by_time(exchanges: Iterator[Exchange]) -> list[Exchange]:
         time = exchange.time.timestamp() if exchange.time else time
         timed.append((time, exchange))
     return [exchange for _, exchange in sorted(timed, key=itemgetter(0))]
+
+
+def _with_fetched_replies(exchanges: Iterable[Exchange]) -> Iterator[Exchange]:
+    """A response that runs in the background is fetched later, so what follows it waits until then."""
+    waiting: list[Exchange] = []
+    running: dict[str | None, Exchange] = {}
+    for exchange in exchanges:
+        if not exchange.polls:
+            waiting.append(exchange)
+            if exchange.reply.response_id and not exchange.reply.usage and _BACKGROUND.search(exchange.text):
+                running[exchange.reply.response_id] = exchange
+        elif exchange.polls in running and exchange.reply.usage:
+            running.pop(exchange.polls).reply = exchange.reply
+        if not running:
+            yield from waiting
+            waiting.clear()
+    yield from waiting
 
 
 class Traffic:

@@ -6,16 +6,16 @@ claude-tap keeps bodies parsed, so a wire's text is equal to what was sent as JS
 from collections.abc import Iterator
 from pathlib import Path
 
+from promptkit.apis.content import as_shown
 from promptkit.apis.registry import APIS
 from promptkit.apis.replies import CUT_SHORT, Reply, parse_reply, streamed_reply
 from promptkit.capture.damage import Damage, lost_at
-from promptkit.capture.exchange import Exchange, at_unknown_address, posted_to, status_of
+from promptkit.capture.exchange import Exchange, at_unknown_address, posted_to, reply_in, status_of
 from promptkit.capture.sockets import Frame, socket_exchanges
 from promptkit.files.lines import read_objects
 from promptkit.files.streams import read_start, read_whole
 from promptkit.records import pointers
 from promptkit.records.errors import InputError, Problems, location
-from promptkit.records.rebuilt import Api
 from promptkit.records.transcript import parse_time
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text, compact, loads
 
@@ -54,7 +54,7 @@ def _exchanges(record: JsonObject, source: str) -> Iterator[Exchange]:
     else:
         exchange.status = status_of(response.get("status"))
     was_streamed = method == "WEBSOCKET" or bool(as_object(body).get("stream")) or "stream" in path.lower()
-    exchange.reply = _reply(exchange.api, response, was_streamed=was_streamed)
+    exchange.reply = _reply(exchange, response, was_streamed=was_streamed)
     yield exchange
 
 
@@ -64,11 +64,13 @@ def _frames(events: list[JsonObject], handshake: Exchange, *, sent: bool = False
         yield Frame(sent, text, event, handshake.time, f"{handshake.source} frame {number}")
 
 
-def _reply(api: Api, response: JsonObject, *, was_streamed: bool) -> Reply:
+def _reply(exchange: Exchange, response: JsonObject, *, was_streamed: bool) -> Reply:
+    api, body = exchange.api, response.get("body")
+    if exchange.unreadable:
+        return reply_in(exchange, as_shown(body))
     streamed = [event.get("data") for event in as_objects(response.get("sse_events"))]
     if events := as_objects(streamed or response.get("ws_events")):
         return streamed_reply(api, events)
-    body = response.get("body")
     if not isinstance(body, dict):
         return parse_reply(api, as_text(body))
     # claude-tap joins a stream into a body, as far as the stream came.

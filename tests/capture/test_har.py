@@ -277,3 +277,26 @@ def test_a_conversation_sent_to_an_unknown_address_is_accounted_for(tmp_path, pa
     assert [wire.unreadable for wire in wires] == [
         "it went to an address that promptkit does not know"
     ] * count
+
+
+def test_a_background_response_gets_the_reply_that_was_fetched_later(tmp_path):
+    def fetched(**response):
+        entry = post({}, json.dumps({"id": "r1", **response}), path="/v1/responses/r1?stream=false")
+        return entry | {"request": entry["request"] | {"method": "GET"}}
+
+    started = post({"input": [user("a")], "background": True}, json.dumps({"id": "r1", "status": "queued"}))
+    done = fetched(output=[said("A")], usage={"input_tokens": 7})
+    delta = post({"input": [user("b")], "previous_response_id": "r1"})
+    (first, second), _ = read(write_har(tmp_path, started, fetched(status="in_progress"), done, done, delta))
+    assert (first.usage.input, second.body()["input"]) == (7, [user("a"), said("A"), user("b")])
+
+
+@pytest.mark.parametrize(
+    "around", ['{{"output": {{"usage": 1}}, "usage": {}}}', '\0\0:event-type{{"usage":{}}}\7']
+)
+def test_the_usage_of_a_converse_call_is_counted_though_its_request_is_not_read(tmp_path, around):
+    counts = {"inputTokens": 1, "outputTokens": 2, "cacheReadInputTokens": 4, "cacheWriteInputTokens": 8}
+    reply = around.format(json.dumps(counts | {"cacheDetails": [{"ttl": "1h", "inputTokens": 8}]}))
+    (wire,), _ = read(write_har(tmp_path, post({}, reply, path="/model/us.maker.m-v1%3A0/converse")))
+    assert (wire.usage.tokens(), wire.details["model"]) == ((13, 4, 8, 8, 2, 0), "us.maker.m-v1:0")
+    assert "Converse" in wire.unreadable

@@ -319,3 +319,14 @@ def test_unusable_cassettes_are_refused(tmp_path, interactions, cause):
     path.write_text(f"interactions:\n{interactions}")
     with pytest.raises(InputError, match=cause):
         read(path)
+
+
+def test_a_cassette_may_hold_a_body_as_a_mapping_and_headers_as_bytes(tmp_path):
+    body = {"model": "m", "messages": []}
+    headers = {"anthropic-beta": [b"one"]}
+    request = {"method": "POST", "uri": "https://model.test/v1/messages", "body": body, "headers": headers}
+    (tmp_path / "a.yaml").write_text(
+        yaml.safe_dump({"interactions": [{"request": request, "response": {"code": 200}}]})
+    )
+    (wire,), _ = read(tmp_path / "a.yaml")
+    assert (wire.body(), wire.lifted) == (body, {"betas": ["one"]})
