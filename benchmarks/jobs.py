@@ -208,15 +208,10 @@ def render_all(folder: Path, scratch: Path, runs: int) -> Iterator[Result]:
 
 def journals(small: Path, large: Path, scratch: Path, runs: int) -> Iterator[Result]:
     """Ten times the requests may take twelve times as long."""
-    few, many = best_of(
-        runs, *(Job([_PROMPTKIT, "diff", one / "one.jsonl", one / "other.jsonl"]) for one in (small, large))
-    )
-    yield Ratio("diff", many, "a tenth", few, 12)
-    # Parity checks every byte that was sent. Those grow with the square of the requests, so it has no bound.
-    (parity,) = best_of(
-        _SLOW_RUNS, Job([_PROMPTKIT, "diff", "--parity", small / "one.jsonl", small / "other.jsonl"])
-    )
-    yield Ratio("diff --parity of a tenth", parity, "its diff", few, None)
+    for command in (["diff"], ["diff", "--parity"]):
+        jobs = (Job([_PROMPTKIT, *command, one / "one.jsonl", one / "other.jsonl"]) for one in (small, large))
+        few, many = best_of(runs, *jobs)
+        yield Ratio(" ".join(command), many, "a tenth", few, 12)
     copy = scratch / "copy"
     flags = ("--format", "native", "--redact", "-o", copy)
     cache = {"XDG_CACHE_HOME": str(scratch / "cache")}
