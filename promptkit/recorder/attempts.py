@@ -3,7 +3,6 @@
 The reply is written twice: for the wire, and for the thread. Replay needs the two kept apart.
 """
 
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -20,8 +19,6 @@ from promptkit.recorder.log import OpenJournal
 from promptkit.recorder.outcome import finished, replaces_context, settle_context
 from promptkit.records.rebuilt import Api
 from promptkit.records.values import text_hash
-
-_POLL = re.compile(r"/responses/([^/]+)(/cancel)?/?$")
 
 
 @dataclass(slots=True)
@@ -161,12 +158,6 @@ def begin_attempt(
     )
     log.pieces.define(pieces)
     return Attempt(log, api, log.last_wire, call, url)
-
-
-def polled_response(method: str, path: str) -> str | None:
-    """The id of the response that a request fetches or cancels, such as one running in the background."""
-    found = _POLL.search(path)
-    return found[1] if found and method == ("POST" if found[2] else "GET") else None
 
 
 def _status(reply: Reply, error: str | None) -> ResponseStatus:

@@ -11,7 +11,8 @@ from weakref import WeakKeyDictionary
 
 from promptkit.apis.model_api import CUT_SHORT, Address
 from promptkit.apis.registry import address_of
-from promptkit.recorder.attempts import Attempt, Received, RecordedRequest, begin_attempt, polled_response
+from promptkit.apis.responses import polled_response
+from promptkit.recorder.attempts import Attempt, Received, RecordedRequest, begin_attempt
 from promptkit.recorder.log import OpenJournal
 from promptkit.recorder.names import Scope
 

@@ -12,12 +12,13 @@ from aiohttp import WSMsgType, web
 from promptkit.agents.registry import agents
 from promptkit.apis.parts import link_in
 from promptkit.apis.registry import address_of
+from promptkit.apis.responses import polled_response
 from promptkit.capture.exchange import Exchange, posted_to
 from promptkit.capture.reader import Traffic
 from promptkit.compare.diff.result import Diff, RequestDiff
 from promptkit.compare.parity.live import LiveGate
 from promptkit.files.compression import MAX_BODY_BYTES, body_text
-from promptkit.recorder.attempts import Received, polled_response
+from promptkit.recorder.attempts import Received
 from promptkit.records.errors import Problems, StrPath
 from promptkit.records.sources import Sources
 from promptkit.records.values import JsonObject, compact

@@ -15,9 +15,10 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from promptkit.apis.registry import address_of
+from promptkit.apis.responses import polled_response
 from promptkit.capture.exchange import unread_api_at
 from promptkit.files.compression import MAX_BODY_BYTES
-from promptkit.recorder.attempts import Received, polled_response
+from promptkit.recorder.attempts import Received
 from promptkit.records.errors import InputError, Problems, StrPath
 from promptkit.serving.recording import RecordedCall, RecordedFrames, Recording
 from promptkit.serving.server import (
