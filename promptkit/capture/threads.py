@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 
 from promptkit.agents.agent import Sender
@@ -19,7 +20,7 @@ from promptkit.records.pointers import join, replaced, resolve, split
 from promptkit.records.rebuilt import ITEMS_KEY, Rebuilt, RequestInfo
 from promptkit.records.sources import Sources
 from promptkit.records.text import Origin, Span
-from promptkit.records.thread import Thread, ThreadInfo, unused_id
+from promptkit.records.thread import Thread, ThreadInfo, namesake_id
 from promptkit.records.transcript import Entry
 from promptkit.records.usage import cache_miss_of, extra_usage, priced_by, web_searches
 from promptkit.records.values import JsonObject, as_object, compact
@@ -238,6 +239,10 @@ def _by_thread(format: str, path: Path, problems: Problems) -> Iterator[tuple[Se
         yield from ((sender, wire) for _, wire in early)
 
 
+def _unused(name: str, taken: set[str]) -> str:
+    return next(id for number in count(1) if (id := namesake_id(name, number)) not in taken)
+
+
 def _is_in_conversation(wire: Wire) -> bool:
     return wire.purpose in ("turn", "compaction")
 
@@ -257,7 +262,7 @@ def _identity(wire: Wire) -> Hashable:
 def _info(format: str, sender: Sender, first: Wire, taken: set[str]) -> ThreadInfo:
     id, parent = sender.thread or "", sender.parent
     if format == Format.JOURNAL and sender.agent == "sdk":  # each runtime chooses its own, so names may clash
-        id, parent = unused_id(id, taken), parent and unused_id(parent, taken)
+        id, parent = _unused(id, taken), parent and _unused(parent, taken)
     return ThreadInfo(
         id=id,
         agent=sender.agent,

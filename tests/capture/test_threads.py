@@ -5,6 +5,7 @@ import pytest
 import promptkit
 from promptkit.records.usage import Service
 from tests.capture.traffic import CLAUDE, CODEX, events, post, said, sse, user, write_har
+from tests.support.journals import records, write
 
 
 def shown(thread):
@@ -214,3 +215,13 @@ def test_a_tagged_text_is_the_user_s_if_its_label_says_so(tmp_path):
     thread = promptkit.read(write_har(tmp_path, post(sent, headers=CODEX))).thread()
     assert [kind for kind, _ in shown(thread)] == ["context", "user"]
     assert [span.origin.kind for span in thread.origins(thread.rebuild())] == ["runtime", "user"]
+
+
+def test_two_journals_of_traffic_keep_their_threads_of_one_name_apart(tmp_path):
+    for name in ("a", "b"):
+        with promptkit.Recorder(tmp_path / f"{name}.jsonl"):
+            pass
+        wire = {"type": "wire", "wire": 1, "api": "responses", "thread": "main"}
+        sent = wire | {"text": json.dumps({"input": [user(name)]})}
+        write(tmp_path / f"{name}.jsonl", [records(tmp_path / f"{name}.jsonl")[0], sent])
+    assert sorted(thread.info.id for thread in promptkit.read(tmp_path).threads) == ["main", "main@2"]

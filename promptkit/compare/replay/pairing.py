@@ -5,7 +5,6 @@ neighbours are placed, and may then take only a request that lies free between t
 history accounts for any number of failed attempts, and then for one answer.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -67,13 +66,12 @@ class SavedThreads:
 
     def __init__(self, threads: Sequence[Thread], *, search_all: bool) -> None:
         self.by_id = {thread.info.id: SavedThread(thread) for thread in threads if thread.basis == "history"}
-        # Journals may share a thread name, in which case the later threads are called NAME~2 and so on.
+        # Journals may share a thread name, in which case the later threads are called NAME@2 and so on.
         self._by_file: dict[tuple[str, str | None], SavedThread] = {
-            (saved.thread.info.paths[0], renamed[1]): saved
+            (saved.thread.info.paths[0], id.rpartition("@")[0]): saved
             for id, saved in self.by_id.items()
-            if (renamed := re.fullmatch(r"(.*)[@~]\d+", id))
+            if "@" in id
         }
-        self._by_file |= {(saved.thread.info.paths[0], id): saved for id, saved in self.by_id.items()}
         self._search_all = search_all
         self._children: dict[str | None, list[SavedThread]] = defaultdict(list)
         for saved in self.by_id.values():
