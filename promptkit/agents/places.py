@@ -44,6 +44,7 @@ class Value:
 
     mask: str
     pattern: str
+    """It is looked for after the folders, so it may name one of those, as `<workspace>`."""
     authors: tuple[Author, ...]
     """It is masked only in the texts that these wrote."""
     is_name: bool = True
@@ -58,4 +59,4 @@ class Places:
     folders: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """By mask, how the agent's context names a folder. That folder is then masked wherever it is named."""
     child_ids: Sequence[str] = ()
-    """How it tells the model a sub-agent's id. That id is then masked wherever it is named."""
+    """How it tells the model the id of a sub-agent or a task, which is then masked wherever it is named."""

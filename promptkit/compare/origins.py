@@ -5,7 +5,7 @@ from functools import partial
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
-from promptkit.apis.parts import ITEM_FIELDS, same, value_at
+from promptkit.apis.parts import ITEM_FIELDS, label, same, value_at
 from promptkit.records.pointers import split, strings
 from promptkit.records.thread import Thread
 from promptkit.records.values import Json
@@ -39,8 +39,11 @@ class ThreadOrigins:
             blamed = self._blame(index)
         if not same(value_at(blamed.body, pointer), value):
             # What was sent can be laid out otherwise than history, so its longest text is looked for.
-            longest = max((text for _, text in strings(value)), key=len, default=None)
-            pointer = next((place for place, text in blamed.texts.items() if text == longest), pointer)
+            own = {text for _, text in strings(value)}
+            if found := [place for place, text in blamed.texts.items() if text in own]:
+                pointer = max(found, key=lambda place: len(blamed.texts[place]))
+            elif label(value_at(blamed.body, pointer)) != label(value):
+                return None  # another kind of item stands there
         elif not isinstance(value, dict | list) and pointer not in blamed.texts:
             return None  # an id, say, which the model does not read
         return main_origin(blamed, pointer, offset)

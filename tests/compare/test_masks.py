@@ -254,6 +254,20 @@ def test_a_folder_that_the_agent_names_is_masked_in_what_it_sends_in_the_user_s_
     )
 
 
+@pytest.mark.parametrize(
+    "item",
+    [
+        lambda path: message(f'<project_instructions path="{path}/.pi/agent/AGENTS.md">', "developer"),
+        lambda path: message(f"Instructions from: {path}/.config/opencode/AGENTS.md", "developer"),
+        lambda path: message(f"Use `{path}/opencode` for temporary work.", "developer"),
+        lambda path: result(f"Written to: {path}/claude-7/-work-a/tasks/a.output"),
+        lambda path: result(f"Command running in background with ID: b554n3w{path[-1]}."),
+    ],
+)
+def test_an_agent_s_home_temporary_folder_and_task_ids_are_masked(item):
+    assert agrees(lambda path: [context(), "Go.", item(path)], "/x/a", "/y")
+
+
 @pytest.mark.parametrize("is_folded", [False, True])
 def test_a_plan_file_s_random_name_is_masked_but_not_in_a_prompt(is_folded):
     def request(name, written="calm-red-fox", typed="Plan."):

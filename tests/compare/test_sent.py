@@ -203,6 +203,17 @@ def test_the_public_layout_hides_nothing_around_my_tools_and_instructions(wrappe
     assert [change.pointer for change in found.changes] == pointers
 
 
+def test_an_item_keeps_its_origin_in_the_public_layout(tmp_path):
+    thought = {
+        "type": "reasoning",
+        "summary": [{"type": "summary_text", "text": "Hm."}],
+        "encrypted_content": "c2Vh" * 9,
+    }
+    native = har(tmp_path / "native.har", [body(message("Be brief.", "developer"), "Go.", thought)])
+    (change,) = pk.parity(body("Go.", instructions="Be brief."), native).changes
+    assert (change.kind, change.origin.kind) == ("removed", "model")
+
+
 def test_a_faulty_body_is_not_taken_for_another_provider_s():
     native = {"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content": "Hello."}]}
     assert pk.parity({"model": "m", "messages": []}, native).differs

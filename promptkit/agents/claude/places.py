@@ -4,10 +4,13 @@ from promptkit.agents.places import CONTEXT, PATH, QUOTED_PATH, Insert, Places, 
 
 _REMINDERS = r"(?:<system-reminder>.*?</system-reminder>\s*)+"
 _EVENT = r"(?:\[SYSTEM NOTIFICATION|The text below is the output of a hook)"
+_TEMP_FOLDER = (
+    r"(?:\A|: |<output-file>)((?:/|[A-Za-z]:\\)(?:(?! /)[^\n:]){0,200}?claude(?:-\d+)?)[/\\]<workspace>"
+)
 _FILE_HEADING = r"Contents of (?:/|[A-Za-z]:)[^\n]*:\n"
 _USER_TEXT = (
     rf"^(?:{_FILE_HEADING}|The user sent a new message while you were working:)\n(.*?)"
-    rf"(?=\n{_FILE_HEADING}\n|\n# currentDate\n|\n</system-reminder>|\Z)"
+    rf"(?=\n{_FILE_HEADING}\n|\n# currentDate\n|\nInstructions no longer present: |\n</system-reminder>|\Z)"
 )
 """The body of a `CLAUDE.md` or its like, or a queued message."""
 
@@ -37,6 +40,7 @@ PLACES = Places(
     },
     values=(
         Value("date", r"^ *Today's date(?: is|:) (\d{4}-\d\d-\d\d)\.?$", CONTEXT),
+        Value("temp-folder", _TEMP_FOLDER, ("runtime", "tool")),
         Value("call-ids", r"<tool-use-id>([\w-]+)</tool-use-id>", ("runtime", "tool")),
         Value(
             "wall-time",
@@ -45,5 +49,5 @@ PLACES = Places(
             is_name=False,
         ),
     ),
-    child_ids=(r"(?:^agentId: |<task-id>)(\w{7,})",),
+    child_ids=(r"(?:^agentId: |<task-id>|^Command running in background with ID: )(\w{7,})",),
 )

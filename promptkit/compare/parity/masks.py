@@ -39,7 +39,7 @@ _FOLDERS = [(mask, each) for places in PLACES for mask, named in places.folders.
 _CHILD_IDS = [pattern for places in PLACES for pattern in places.child_ids]
 
 FOLDER_TOKENS = {mask: mask.replace("-", " ") for mask, _ in _FOLDERS}
-_TOKENS = {"date": "date", "uuids": "uuid", "wall-time": "time"}
+_TOKENS = {"date": "date", "uuids": "uuid", "wall-time": "time", "temp-folder": "temp folder"}
 _ANY_TOKEN = re.compile(rf"<(?:{'|'.join([*FOLDER_TOKENS.values(), *_TOKENS.values(), 'id'])})(?: \d+)?>")
 
 
