@@ -116,10 +116,6 @@ class Thread(ABC):
         """
         return ()
 
-    def rearranged(self) -> Collection[int]:
-        """The requests that may lay out earlier items anew, though nothing rewrote the context."""
-        return ()
-
     def rebuild(self, index: int | None = None) -> "Rebuilt":
         """Request number `index`, or the last one."""
         count = self._request_count()
@@ -138,6 +134,10 @@ class Thread(ABC):
     def origins(self, rebuilt: "Rebuilt") -> "Sequence[Span]":
         """The spans of a request whose origin this thread knows. They never overlap, but may leave gaps."""
         return ()
+
+    def input_origins(self, rebuilt: "Rebuilt") -> "Sequence[Span]":
+        """As `origins`, but it may leave out the model's own replies, reasoning and calls, to save time."""
+        return self.origins(rebuilt)
 
     def checkpoints(self) -> Sequence[Checkpoint]:
         """Each time the thread's context was replaced."""
