@@ -103,10 +103,13 @@ class ClaudeThread(Thread):
         response_id = self._transcript.points[index - 1].request.response_id
         return self._build(index).finish(self.info.id, index, response_id, "messages")
 
-    def origins(self, rebuilt: Rebuilt) -> "Sequence[Span]":
+    def origins(self, rebuilt: Rebuilt, *, replies: bool = True) -> "Sequence[Span]":
         draft = self._build(rebuilt.index)
         with self._building():
-            return self._span_finder.spans(draft)
+            return self._span_finder.spans(draft, replies=replies)
+
+    def input_origins(self, rebuilt: Rebuilt) -> "Sequence[Span]":
+        return self.origins(rebuilt, replies=False)
 
     def checkpoints(self) -> Sequence[Checkpoint]:
         return list(events.checkpoints(self._transcript, RecordReader(self._transcript.problems)))

@@ -85,11 +85,14 @@ class SourceNamer:
                 pieces[section] = self._defined(text, "output-styles", style[1], label, place)
         return list(pieces.values())
 
+    def note_calls(self, blocks: list[JsonObject]) -> None:
+        """A result is named after its call."""
+        self._calls.update((as_text(block.get("id")), block) for block in blocks if "name" in block)
+
     def reply_origin(self, line: Node, block: JsonObject) -> Origin:
         if line.reply and not line.reply.request:
             return at_line(line, "runtime", "stand-in reply")
         if name := as_text(block.get("name")):
-            self._calls[as_text(block.get("id"))] = block
             return at_line(line, "model", f"call to {name}")
         return at_line(line, "model", "reply" if block.get("type") == "text" else "reasoning")
 

@@ -37,11 +37,16 @@ class SpanFinder:
         self._records = records
         self._namer = SourceNamer(transcript, records)
 
-    def spans(self, draft: RequestDraft) -> list[Span]:
+    def spans(self, draft: RequestDraft, *, replies: bool = True) -> list[Span]:
+        """Without `replies`, what the model wrote is left out."""
         spans = list(self._prefix(draft))
         for at, message in enumerate(draft.messages):
-            explain = self._reply if message.message.get("role") == "assistant" else self._user_turn
-            spans += explain(message, f"/messages/{at}")
+            if message.message.get("role") != "assistant":
+                spans += self._user_turn(message, f"/messages/{at}")
+                continue
+            self._namer.note_calls(as_objects(message.message.get("content")))
+            if replies or not all(line.reply and line.reply.request for line in message.lines):
+                spans += self._reply(message, f"/messages/{at}")
         return spans
 
     def _prefix(self, draft: RequestDraft) -> Iterator[Span]:
@@ -123,9 +128,14 @@ def _next_piece(text: str, position: int, pieces: list[SourcedText]) -> tuple[in
         (start, start + len(form), piece)
         for piece in pieces
         for form in piece.forms
-        if form and (start := text.find(form, position)) >= 0
+        if form and (start := _find(text, form, position)) >= 0
     ]
     return min(hits, key=lambda hit: (hit[0], -hit[1]), default=None)
+
+
+def _find(text: str, form: str, position: int) -> int:
+    """As a rule it stands right there, and `find` is slow to prepare for a long text."""
+    return position if text.startswith(form, position) else text.find(form, position)
 
 
 def _with_parts(text: str, start: int, end: int, piece: SourcedText) -> list[_Stretch]:

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from promptkit.agents.claude.transcript.index import Index
 from promptkit.agents.claude.transcript.nodes import OrderedPlace
@@ -19,6 +19,7 @@ _BEYOND_16_BITS = re.compile(rb"[\xf0-\xf4]")
 class RequestLog:
     def __init__(self, index: Index, records: RecordReader) -> None:
         self._index, self._records = index, records
+        self._request_at = lru_cache(maxsize=2)(records.at)  # each is compared with both of its neighbours
         self._latest: tuple[OrderedPlace | None, list[str]] = (None, [])
         self._shape: tuple[OrderedPlace | None, JsonObject] = (None, {})
 
@@ -34,7 +35,7 @@ class RequestLog:
         steps: list[tuple[int, list[str]]] = []
         at = place
         while at is not self._latest[0]:
-            request = self._records.at(at)
+            request = self._request_at(at)
             keep = request.get("keep", 0)
             if not isinstance(keep, int):
                 return None
@@ -55,7 +56,7 @@ class RequestLog:
         """Whether a request has the settings, prefix and messages of an earlier one, or neither is logged."""
         if not (earlier and later):
             return earlier is later
-        old, new = self._records.at(earlier), self._records.at(later)
+        old, new = self._request_at(earlier), self._request_at(later)
         if any(old.get(key) != new.get(key) for key in ("shapeHash", "params")):
             return False
         sent, longer = self.hashes(earlier), self.hashes(later)
