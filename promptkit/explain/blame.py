@@ -128,12 +128,12 @@ class Tracer:
 
     files: Sequence[StrPath] = ()
     problems: Problems = field(default_factory=Problems, compare=False)
-    is_on: bool = True
-    """Tracing takes a third of a ledger's time, and cache losses need none of it."""
+    reach: Literal["all", "input", "none"] = "all"
+    """Tracing is slow. Sums by source need only the `input` traced, and cache losses need `none`."""
 
     def spans(self, thread: Thread, rebuilt: Rebuilt) -> Sequence[Span]:
         if not self.files:
-            return thread.origins(rebuilt) if self.is_on else ()
+            return thread.origins(rebuilt) if self.reach == "all" else thread.input_origins(rebuilt)
         from promptkit.explain.crediting import credit_files
 
         known = Blame(rebuilt, thread.origins(rebuilt))

@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
-from promptkit.explain.hits import reported
+from msgspec import Struct
+
 from promptkit.explain.outlines import RequestOutline
 from promptkit.explain.pieces import ANY_SIZE, Piece, Role
 
@@ -12,7 +13,6 @@ FRAME = 150
 """The most tokens that a provider puts around a piece."""
 NOISE = 0.25
 """How far an estimate is commonly off."""
-WRITTEN = ("reply", "reasoning", "call")
 
 _USUAL_FRAME = 8
 _USUAL_BYTES_PER_TOKEN = 3.0
@@ -20,6 +20,14 @@ _MOST_BYTES_PER_TOKEN = 12
 _PROSE_TO_RESULTS, _DENSEST_PROSE = 1.2, 2.5
 """Without a sample of prose, it is taken to have longer tokens than the code and logs in results."""
 _SAMPLE_BYTES = 600
+
+
+class Extent(Struct, frozen=True, gc=False):
+    """How many tokens some pieces have at least, are expected to have, and have at most."""
+
+    least: int
+    expected: int
+    most: int
 
 
 class Estimator:
@@ -40,8 +48,14 @@ class Estimator:
         """Only what can be read of some prose."""
         return round(sum(piece.text_bytes for piece in pieces) / self._prose)
 
-    def total(self, pieces: Iterable[Piece]) -> int:
-        return sum(map(self.of, pieces))
+    def extent(self, pieces: Iterable[Piece]) -> Extent:
+        """No token is shorter than a byte. Of reasoning, a provider may count less than can be read."""
+        counted_bytes, expected, most = 0, 0, FRAME
+        for piece in pieces:
+            counted_bytes += 0 if piece.role == "reasoning" else piece.text_bytes
+            expected += self.of(piece)
+            most += piece.text_bytes + piece.usual_unseen + piece.most_unseen + FRAME
+        return Extent(counted_bytes // _MOST_BYTES_PER_TOKEN, expected, most)
 
 
 def estimators(outlines: Sequence[RequestOutline]) -> dict[str | None, Estimator]:
@@ -61,7 +75,7 @@ def estimators(outlines: Sequence[RequestOutline]) -> dict[str | None, Estimator
 
 def _samples(last: RequestOutline, this: RequestOutline) -> Iterator[tuple[Role, int, int]]:
     """The role, bytes and tokens of each text that the counts of two requests measure."""
-    before, usage = reported(last.request), reported(this.request)
+    before, usage = last.usage, this.usage
     if last.request.partial or not (before and usage and last.shared is this.shared):
         return
     added: dict[Role, int] = defaultdict(int)
@@ -75,12 +89,3 @@ def _samples(last: RequestOutline, this: RequestOutline) -> Iterator[tuple[Role,
             added["reply"] + added["call"],
             before.output - before.reasoning,
         )
-
-
-def least(pieces: Iterable[Piece]) -> int:
-    return sum(piece.text_bytes for piece in pieces if piece.role != "reasoning") // _MOST_BYTES_PER_TOKEN
-
-
-def most(pieces: Iterable[Piece]) -> int:
-    """No token is shorter than a byte."""
-    return FRAME + sum(piece.text_bytes + piece.usual_unseen + piece.most_unseen + FRAME for piece in pieces)

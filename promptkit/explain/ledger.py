@@ -162,7 +162,7 @@ class Ledger:
         outlines = list(self._outlines.values())
         for outline, following in zip_longest(outlines, outlines[1:]):
             request = outline.request
-            if usage := reported(request):
+            if usage := outline.usage:
                 answer = outline.shared[outline.length : following.length] if following else ()
                 ran_tool = bool(request.web_searches) or any(piece.hosted for piece in answer)
                 yield (

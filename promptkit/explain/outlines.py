@@ -2,20 +2,24 @@
 
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable
+from functools import lru_cache
 from itertools import chain
 from sys import intern
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from promptkit.apis.parts import items_of
 from promptkit.explain.blame import Tracer
-from promptkit.explain.pieces import ANY_SIZE, BodyCutter, Credit, Piece, PlacedPiece, Role
+from promptkit.explain.hits import reported
+from promptkit.explain.pieces import ANY_SIZE, WRITTEN, BodyCutter, Credit, Piece, PlacedPiece, Role
 from promptkit.explain.prefix import shared_length
 from promptkit.explain.visits import Visit
 from promptkit.records.rebuilt import GAP, Rebuilt, RequestInfo
 from promptkit.records.text import OriginKind
 from promptkit.records.thread import Thread
+from promptkit.records.usage import Usage
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
 
 Value = TypeVar("Value")
@@ -23,13 +27,15 @@ Value = TypeVar("Value")
 _CHARACTERS_PER_TOKEN = 3
 
 
-class RequestOutline(NamedTuple):
+class RequestOutline(Struct, frozen=True, gc=False):
     """A request as the first `length` of a context's pieces.
 
     The list only grows, so many requests share one.
     """
 
     request: RequestInfo
+    usage: Usage | None
+    """If the provider counted its input."""
     shared: list[Piece]
     length: int
     clearable: tuple[Role, ...]
@@ -63,7 +69,8 @@ class PieceTracker:
     def follow(self, visit: Visit) -> RequestOutline:
         if visit.rebuilt is not self._rebuilt:
             self._move_to(visit.rebuilt, rewritten=bool(visit.request.after))
-        return RequestOutline(visit.request, self._outline, self._ends[visit.length], self._clearable)
+        request, length = visit.request, self._ends[visit.length]
+        return RequestOutline(request, reported(request), self._outline, length, self._clearable)
 
     def trace(self) -> None:
         """Find the origins of the latest request's new pieces. A thread gives a whole request's at once."""
@@ -118,7 +125,7 @@ class PieceTracker:
 
     def _new(self, piece: Piece) -> Piece:
         self.pieces.append(piece)
-        if piece.role != "unsaved":
+        if piece.role != "unsaved" and self._tracer.reach != "none":
             self._untraced.add(piece)
         return piece
 
@@ -156,10 +163,13 @@ def _begins(cut: list[PlacedPiece], old: list[Piece]) -> bool:
 def _completed(piece: Piece, found: list[Credit]) -> tuple[Credit, ...]:
     """One credit for each origin of a piece, with its untraced text and what has no text."""
     if not found:
-        return (_by_role(piece, 1),)
-    is_whole = len(found) == 1 and found[0].characters >= piece.characters and not piece.most_unseen
+        return (by_role(piece),)
+    first = found[0]
+    if first.kind == "model" and (piece.role in WRITTEN or piece.hosted):
+        return (replace(by_role(piece), source=first.source),)  # the same, whether or not it was traced
+    is_whole = len(found) == 1 and first.characters >= piece.characters and not piece.most_unseen
     if is_whole or piece.role in ("call", "reasoning"):
-        return (_labelled(found[0], piece),)
+        return (_labelled(first, piece),)
     lengths: dict[tuple[OriginKind, str, str], int] = {}
     for credit in found:
         origin = credit.kind, credit.label, credit.source
@@ -168,29 +178,35 @@ def _completed(piece: Piece, found: list[Credit]) -> tuple[Credit, ...]:
     if (untraced := piece.characters - sum(lengths.values())) > 0:
         credits.append(Credit("unknown", "", "", untraced))
     if piece.most_unseen and piece.role != "result":
-        credits.append(_by_role(piece, _CHARACTERS_PER_TOKEN * piece.usual_unseen))
+        credits.append(replace(by_role(piece), characters=_CHARACTERS_PER_TOKEN * piece.usual_unseen))
     return tuple(credits)
 
 
 def _labelled(credit: Credit, piece: Piece) -> Credit:
     """A capture tells only who wrote a text. The piece knows its tool."""
-    if credit.label or credit.kind not in ("model", "tool"):
-        return credit
-    return replace(credit, label=_by_role(piece, 0).label)
+    return (
+        replace(credit, label=by_role(piece).label) if credit.kind == "tool" and not credit.label else credit
+    )
 
 
-def _by_role(piece: Piece, characters: int) -> Credit:
+def by_role(piece: Piece) -> Credit:
+    """What a piece itself shows of its origin."""
+    return _by_role(piece.role, piece.name, is_media=bool(piece.most_unseen))
+
+
+@lru_cache(maxsize=1024)
+def _by_role(role: Role, name: str, *, is_media: bool) -> Credit:
     kind: OriginKind
-    if piece.role == "input" and piece.name.startswith("compaction"):
+    if role == "call":
+        kind, label = "model", f"call to {name}"
+    elif role in ("reply", "reasoning"):
+        kind, label = "model", role
+    elif role == "result":
+        kind, label = "tool", f"result of {name or 'a tool'}"
+    elif role == "tool":
+        kind, label = "mcp" if name.startswith("mcp__") else "unknown", f"tool {name}"
+    elif name.startswith("compaction"):
         kind, label = "model", "compaction summary"
-    elif piece.role == "call":
-        kind, label = "model", f"call to {piece.name}"
-    elif piece.role in ("reply", "reasoning"):
-        kind, label = "model", piece.role
-    elif piece.role == "result":
-        kind, label = "tool", f"result of {piece.name or 'a tool'}"
-    elif piece.role == "tool":
-        kind, label = "mcp" if piece.name.startswith("mcp__") else "unknown", f"tool {piece.name}"
     else:
-        kind, label = ("user", piece.name) if piece.most_unseen else ("unknown", "")
-    return Credit(kind, intern(label), "", characters)
+        kind, label = ("user", name) if is_media else ("unknown", "")
+    return Credit(kind, label, "", 1)

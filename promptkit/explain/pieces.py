@@ -6,7 +6,7 @@ A piece keeps its length and a hash, and not its text, so a whole thread's piece
 import re
 import string
 from collections.abc import Hashable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from sys import intern
 from typing import Literal, NamedTuple
 
@@ -18,13 +18,11 @@ from promptkit.apis.parts import (
     is_tool_item,
     items_field,
     items_of,
-    name_of,
     tools_of,
     without_cache_markers,
 )
 from promptkit.explain.prefix import is_held_by_server
 from promptkit.explain.subjects import Subject, tool_name, used_by
-from promptkit.explain.visits import is_reply
 from promptkit.records.pointers import within
 from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.text import Origin, OriginKind
@@ -34,7 +32,11 @@ Role = Literal[
     "tool", "instructions", "input", "reply", "reasoning", "call", "result", "unsaved", "unexplained"
 ]
 
+WRITTEN: tuple[Role, ...] = ("reply", "reasoning", "call")
+"""The roles of what a model wrote."""
 ANY_SIZE = 10**9
+_SEALED_BYTES_PER_TOKEN = 8
+"""For encrypted reasoning, where the provider's own count is not at hand."""
 _EXCERPT = 200
 _CALL_FRAME = 40
 """The tokens that the Messages API spends on the markup of a call."""
@@ -161,74 +163,82 @@ class BodyCutter:
             if not is_billing(block):
                 yield pointer, piece
 
-    def item(self, index: int) -> Iterator[PlacedPiece]:
+    def item(self, index: int) -> list[PlacedPiece]:
         item, pointer = as_object(self._items[index]), f"/{self._field}/{index}"
-        lacking = self._lacking.get(index, ())
+        lacking = self._lacking.get(index)
         if is_tool_item(item):
-            yield from _declarations({"tools": item.get("tools")}, pointer)
-            if lacking:
-                yield pointer, Piece("unsaved", ("tools", 0), most_unseen=ANY_SIZE)
-            return
-        for place, piece in self._parts(item, pointer):
-            holes = [hole for hole in lacking if within(hole, [place])] if lacking else []
-            if holes:
-                self._add_excerpts(piece, holes)
-            if piece.text_bytes or not holes or piece.call_id:
-                yield place, piece
-            if holes:
-                wording = Piece("unsaved", ("wording", piece.key))
-                wording.add_unseen(_WORDING)
-                yield place, wording
+            unsaved = [(pointer, Piece("unsaved", ("tools", 0), most_unseen=ANY_SIZE))] if lacking else []
+            return [*_declarations({"tools": item.get("tools")}, pointer), *unsaved]
+        parts = self._message(item, pointer) if "role" in item else [(pointer, self._block(item, "input"))]
+        return list(self._with_holes(parts, lacking)) if lacking else parts
 
-    def _parts(self, item: JsonObject, pointer: str) -> Iterator[PlacedPiece]:
-        role: Role = "reply" if is_reply(item) else "input"
-        if item.get("role") == "tool":
-            yield pointer, self._result(item, item.get("tool_call_id"))
-        elif "role" not in item:
-            yield pointer, self._block(item, role)
-        else:
-            if thought := item.get("reasoning_content") or item.get("reasoning"):
-                yield f"{pointer}/reasoning_content", _measured("reasoning", thought)
-            content = item.get("content")
-            if content is None and "tool_calls" not in item:
-                content = ""
-            for place, block in _blocks(content, f"{pointer}/content"):
-                yield place, self._block(block, role)
-            for at, call in enumerate(as_objects(item.get("tool_calls"))):
-                inner = as_object(call.get("function") or call.get("custom"))
-                yield f"{pointer}/tool_calls/{at}", self._call(inner, call.get("id"))
+    def _message(self, message: JsonObject, pointer: str) -> list[PlacedPiece]:
+        if message["role"] == "tool":
+            return [(pointer, self._result(message, message.get("tool_call_id")))]
+        role: Role = "reply" if message["role"] == "assistant" else "input"
+        content, calls, parts = message.get("content"), message.get("tool_calls"), []
+        if thought := message.get("reasoning_content") or message.get("reasoning"):
+            parts.append((f"{pointer}/reasoning_content", _measured("reasoning", thought)))
+        for place, block in _blocks("" if content is None and not calls else content, f"{pointer}/content"):
+            parts.append((place, self._block(block, role)))
+        for at, call in enumerate(as_objects(calls) if calls else ()):
+            inner = as_object(call.get("function") or call.get("custom"))
+            parts.append((f"{pointer}/tool_calls/{at}", self._call(inner, "function", call.get("id"))))
+        return parts
 
     def _block(self, block: JsonObject, role: Role) -> Piece:
         kind = as_text(block.get("type"))
-        if kind.endswith(("_call", "tool_use")):
-            return self._call(block, block.get("call_id") or block.get("id"))
-        if kind.endswith(("_output", "tool_result")):
+        role = _role_of(kind) or role
+        if role == "call":
+            return self._call(block, kind, block.get("call_id") or block.get("id"))
+        if role == "result":
             return self._result(block, block.get("call_id") or block.get("tool_use_id"))
-        return _measured("reasoning" if kind.endswith(("reasoning", "thinking")) else role, block)
+        return _measured(role, block)
 
-    def _call(self, call: JsonObject, id: Json) -> Piece:
+    def _call(self, call: JsonObject, kind: str, id: Json) -> Piece:
         given = next((call[key] for key in _CALL_KEYS if call.get(key) is not None), "")
-        text = given if isinstance(given, str) else compact(given).decode()
-        name = name_of(call) or as_text(call.get("type")).removesuffix("_call")
-        if as_text(call.get("namespace")) not in ("", "functions"):
+        if isinstance(given, str):
+            text, arguments = given, parsed_object(given) if given.startswith("{") else {}
+        else:
+            text, arguments = compact(given).decode(), as_object(given)
+        name, id = as_text(call.get("name")) or kind.removesuffix("_call"), as_text(id)
+        if call.get("namespace") not in (None, "", "functions"):
             name = tool_name(f"{call['namespace']}.{name}")
-        piece = Piece("call", hash((as_text(id), text)), _bytes(text) + len(name), name=intern(name))
-        arguments = parsed_object(text) if isinstance(given, str) and text[:1] == "{" else as_object(given)
-        piece.detail, piece.uses = _detail(arguments, text), used_by(name, arguments, text)
-        kind = as_text(call.get("type"))
-        piece.hosted = kind.endswith("_tool_use") or (kind.endswith("_call") and "call_id" not in call)
-        piece.usual_unseen = _CALL_FRAME if kind.endswith("tool_use") else 0
-        if as_text(id):
-            piece.call_id, self._calls[id] = id, piece
+        piece = Piece(
+            "call",
+            key=hash((id, text)),
+            text_bytes=_bytes(text) + len(name),
+            usual_unseen=_CALL_FRAME if kind.endswith("tool_use") else 0,
+            name=intern(name),
+            call_id=id or None,
+            hosted=kind.endswith("_tool_use") or (kind.endswith("_call") and "call_id" not in call),
+            detail=_detail(arguments, text),
+            uses=used_by(name, arguments, text),
+        )
+        if id:
+            self._calls[id] = piece
         return piece
 
     def _result(self, result: JsonObject, id: Json) -> Piece:
-        piece = _measured("result", result)
-        piece.call_id, piece.name, piece.key = as_text(id) or None, "", hash((as_text(id), piece.key))
-        if call := self._calls.get(as_text(id)):
+        piece, id = _measured("result", result), as_text(id)
+        piece.call_id, piece.name, piece.key = id or None, "", hash((id, piece.key))
+        if call := self._calls.get(id):
             piece.call_id, piece.name = call.call_id, call.name
             piece.detail, piece.hosted = call.detail, call.hosted
         return piece
+
+    def _with_holes(self, parts: list[PlacedPiece], lacking: list[str]) -> Iterator[PlacedPiece]:
+        """A part with an unknown text is what history holds of it, followed by its unsaved wording."""
+        for place, piece in parts:
+            if not (holes := [hole for hole in lacking if within(hole, [place])]):
+                yield place, piece
+                continue
+            self._add_excerpts(piece, holes)
+            if piece.text_bytes or piece.call_id:
+                yield place, piece
+            wording = Piece("unsaved", ("wording", piece.key))
+            wording.add_unseen(_WORDING)
+            yield place, wording
 
     def _add_excerpts(self, piece: Piece, holes: list[str]) -> None:
         saved = [text for hole in holes for text in self._rebuilt.excerpts.get(hole, ()) if text]
@@ -258,18 +268,37 @@ def _declarations(holder: JsonObject, pointer: str) -> Iterator[PlacedPiece]:
         yield pointer + tool.pointer, piece
 
 
-def _blocks(content: Json, pointer: str) -> Iterator[tuple[str, JsonObject]]:
-    if isinstance(content, str):
-        yield pointer, {"text": content}
-    elif isinstance(content, list):
-        yield from ((f"{pointer}/{at}", as_object(block)) for at, block in enumerate(content))
+def _blocks(content: Json, pointer: str) -> list[tuple[str, JsonObject]]:
+    if isinstance(content, list):
+        return [(f"{pointer}/{at}", as_object(block)) for at, block in enumerate(content)]
+    return [(pointer, {"text": content})] if isinstance(content, str) else []
+
+
+@lru_cache(maxsize=256)
+def _role_of(kind: str) -> Role | None:
+    if kind.endswith(("_call", "tool_use")):
+        return "call"
+    if kind.endswith(("_output", "tool_result")):
+        return "result"
+    return "reasoning" if kind.endswith(("reasoning", "thinking")) else None
+
+
+@lru_cache(maxsize=256)
+def _unseen_of(kind: str) -> Unseen | None:
+    if "image" in kind or "screenshot" in kind:
+        return _IMAGE
+    if kind.endswith(("document", "file", "audio")):
+        return _DOCUMENT
+    if kind.startswith("compaction"):
+        return _SEALED_SUMMARY
+    return {"tool_reference": _LOADED_TOOL, "item_reference": _HOSTED_RESULT}.get(kind)
 
 
 def _measured(role: Role, block: Json) -> Piece:
     piece = Piece(role, None)
-    marks: list[Hashable] = []
+    marks: list[Hashable] = [role]
     _measure(block, piece, marks)
-    piece.key = hash((role, *marks))
+    piece.key = hash(tuple(marks))
     return piece
 
 
@@ -282,46 +311,41 @@ def _measure(value: Json, piece: Piece, marks: list[Hashable]) -> None:
     elif isinstance(value, list):
         for inner in value:
             _measure(inner, piece, marks)
-    elif isinstance(value, dict):
-        kind = as_text(value.get("type"))
-        sealed = as_text(value.get("encrypted_content") or value.get("signature") or value.get("data"))
-        if piece.role == "reasoning" and sealed:
-            piece.usual_unseen = (
-                len(sealed) // 8
-            )  # counts only where the provider's own figure is not at hand
-            marks.append(sealed)
-        elif unseen := _without_text(kind, sealed, value):
-            piece.add_unseen(unseen)
-            piece.name = piece.name or kind.removeprefix("input_").removesuffix("_url")
-            marks.append(compact({key: value[key] for key in value if key not in ("id", "cache_control")}))
-            return
-        elif isinstance(value.get("tools"), list):
+    elif isinstance(value, dict) and not _add_unseen(value, piece, marks):
+        for key in _TEXT_KEYS:
+            if key in value:
+                _measure(value[key] or None, piece, marks)
+        if "tools" in value:
             marks.append(declared := compact(value["tools"]))
             piece.text_bytes += len(declared)
-        for inner in filter(None, map(value.get, _TEXT_KEYS)):
-            _measure(inner, piece, marks)
 
 
-def _without_text(kind: str, sealed: str, block: JsonObject) -> Unseen | None:
-    if "image" in kind or "screenshot" in kind:
-        return _IMAGE
-    if kind.endswith(("document", "file", "audio")):
-        return _DOCUMENT
-    if kind == "tool_reference":
-        return _LOADED_TOOL
-    if kind.startswith("compaction") and not block.get("content"):
-        return _SEALED_SUMMARY
-    return _HOSTED_RESULT if sealed or kind == "item_reference" else None
+def _add_unseen(block: JsonObject, piece: Piece, marks: list[Hashable]) -> bool:
+    """Add to a piece what a block holds in place of text, and say whether that is all it holds."""
+    kind = as_text(block.get("type"))
+    sealed = block.get("encrypted_content") or block.get("signature") or block.get("data")
+    if piece.role == "reasoning" and sealed and isinstance(sealed, str):
+        piece.usual_unseen = len(sealed) // _SEALED_BYTES_PER_TOKEN
+        marks.append(sealed)
+        return False
+    unseen = _unseen_of(kind) or (_HOSTED_RESULT if sealed and isinstance(sealed, str) else None)
+    if not unseen or (unseen is _SEALED_SUMMARY and block.get("content")):
+        return False
+    piece.add_unseen(unseen)
+    piece.name = piece.name or kind.removeprefix("input_").removesuffix("_url")
+    marks.append(compact({key: block[key] for key in block if key not in ("id", "cache_control")}))
+    return True
 
 
 def _detail(arguments: JsonObject, text: str) -> str:
-    told = next((arguments[key] for key in _TELLING_ARGUMENTS if arguments.get(key)), text)
+    told = next(filter(None, map(arguments.get, _TELLING_ARGUMENTS)), text)
     if patched := _PATCHED_FILE.search(text, 0, _EXCERPT * 2):
         told = patched[1]
     elif isinstance(told, list):
         told = " ".join(map(str, told))
-    line = " ".join(str(told)[: 2 * _EXCERPT].split())
-    if len(line) <= _EXCERPT and len(str(told)) <= 2 * _EXCERPT:
+    whole = str(told)
+    line = " ".join(whole[: 2 * _EXCERPT].split())
+    if len(line) <= _EXCERPT and len(whole) <= 2 * _EXCERPT:
         return line
     return line[:_EXCERPT].rstrip(_WORD_CHARACTERS)  # half a key could no longer be recognised and hidden
 

@@ -7,14 +7,13 @@ can have. Otherwise the text is estimated, and the difference stays unexplained.
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from promptkit.explain.estimates import FRAME, NOISE, WRITTEN, Estimator, least, most
+from promptkit.explain.estimates import FRAME, NOISE, Estimator, Extent
 from promptkit.explain.outlines import RequestOutline
-from promptkit.explain.pieces import ANY_SIZE, Piece, Role
+from promptkit.explain.pieces import ANY_SIZE, WRITTEN, Piece, Role
 from promptkit.records.usage import Usage
 
 Basis = Literal["measured", "divided", "estimated"]
@@ -39,7 +38,7 @@ class Dropped(NamedTuple):
     """How many tokens came before the first of them."""
 
 
-class SizedRequest(NamedTuple):
+class SizedRequest(Struct, frozen=True, gc=False):
     """A request as the first `length` of some sized pieces, whose tokens add up to its input.
 
     Requests share one list until a piece in it leaves or changes its size.
@@ -93,9 +92,12 @@ class Sizer:
         reply = self._size_reply(new, growth)
         rest = [piece for piece in new if piece not in self.sizes]
         growth -= self._tokens(reply)
-        if self._has_dropped_reasoning(rest, growth):
+        extent = estimator.extent(rest)
+        if self._droppable and self._has_dropped_reasoning(rest, extent, growth):
             growth += self._drop_reasoning()
-        self._size_rest(reply, rest, growth, ran_tool=ran_tool or any(piece.hosted for piece in reply))
+        self._size_rest(
+            reply, rest, extent, growth, ran_tool=ran_tool or any(piece.hosted for piece in reply)
+        )
         self._droppable += [piece for piece in rest if piece.role == "reasoning"]
         sized = self._lay_out(added, usage.input)
         self._last, self._last_usage = outline, usage
@@ -105,7 +107,7 @@ class Sizer:
         """The new pieces, or none if the request does anything else than add new pieces to the last."""
         last, outline = self._last, self._outline
         added = outline.shared[last.length : outline.length] if last and last.shared is outline.shared else []
-        return [] if any(piece in self.sizes for piece in added) else added
+        return added if self.sizes.keys().isdisjoint(added) else []
 
     def _rewritten(self, usage: Usage) -> tuple[list[Piece], int]:
         """The pieces that have no size yet, and the tokens that the others do not account for."""
@@ -144,12 +146,17 @@ class Sizer:
         reply, usage = self._last_reply(new), self._last_usage
         thoughts = [piece for piece in reply if piece.role == "reasoning"]
         spoken = [piece for piece in reply if piece.role != "reasoning"]
-        said = usage.output - usage.reasoning if spoken else 0
+        said, extent = usage.output - usage.reasoning if spoken else 0, self._estimator.extent(spoken)
+        expected = extent.expected
+        if self._last and self._last.request.partial and usage.output < (1 - 2 * NOISE) * expected:
+            return []  # the count was saved before the reply ended
+        is_too_high = said > 2 * expected + FRAME and not (thoughts or usage.reasoning)
+        if is_too_high and growth - self._estimator.extent(new).expected < (said - expected) / 2:
+            return []  # the count covers reasoning that is never sent back
         is_counted = bool(usage.reasoning or not (thoughts and spoken))
         if not is_counted:
-            expected, readable = self._estimator.total(spoken), self._estimator.of_text(thoughts)
-            said = min(expected, said * expected // (expected + readable))
-        if not least(spoken) <= said <= most(spoken) or self._is_miscounted(reply, new, growth):
+            said = min(expected, said * expected // (expected + self._estimator.of_text(thoughts)))
+        if not extent.least <= said <= extent.most:
             return []
         self._divide(spoken, said, is_counted=is_counted)
         self._divide(thoughts, usage.output - said, is_counted=is_counted)
@@ -163,27 +170,21 @@ class Sizer:
         if self._last.shared is not self._outline.shared:
             pieces, end = self._outline.pieces(), self._last.end
             new = pieces[pieces.index(end) + 1 :] if end in pieces else []
-        run = takewhile(lambda piece: piece.role in WRITTEN or piece.hosted, new)
-        unsized = takewhile(lambda piece: piece not in self.sizes, run)
-        return [piece for piece in unsized if piece.role in WRITTEN]
+        reply = []
+        for piece in new:
+            if piece in self.sizes or not (piece.role in WRITTEN or piece.hosted):
+                break
+            if piece.role in WRITTEN:
+                reply.append(piece)
+        return reply
 
-    def _is_miscounted(self, reply: list[Piece], new: list[Piece], growth: int) -> bool:
-        """Whether the output count was saved too early, or covers reasoning that is never sent back."""
-        usage, expected = self._last_usage, self._estimator.total(reply)
-        if self._last and self._last.request.partial and usage.output < (1 - 2 * NOISE) * expected:
-            return True
-        excess = usage.output - expected
-        if excess < expected + FRAME or usage.reasoning or any(piece.role == "reasoning" for piece in reply):
-            return False
-        return growth - self._estimator.total(new) < excess / 2
-
-    def _has_dropped_reasoning(self, rest: list[Piece], growth: int) -> bool:
+    def _has_dropped_reasoning(self, rest: list[Piece], extent: Extent, growth: int) -> bool:
         """Some models stop counting earlier reasoning when a turn starts. The counts tell which do."""
         starts_turn = any(piece.role == "input" for piece in rest)
-        if not self._droppable or not (starts_turn or growth < least(rest)):
+        if not (starts_turn or growth < extent.least):
             return False
-        held, expected = self._tokens(self._droppable), self._estimator.total(rest)
-        noise, fall = NOISE * expected + _LEAST_NOISE, expected - growth
+        held, fall = self._tokens(self._droppable), extent.expected - growth
+        noise = NOISE * extent.expected + _LEAST_NOISE
         fits = (1 - NOISE) * held - noise <= fall <= (1 + 2 * NOISE) * held + noise
         if not starts_turn:
             return fits and held > noise
@@ -194,7 +195,7 @@ class Sizer:
         did_before = self._drops_reasoning.get(model, False)
         if would_show:
             return did_before and fall > held / 2
-        return did_before or (fits and growth < least(rest))
+        return did_before or (fits and growth < extent.least)
 
     def _drop_reasoning(self) -> int:
         """Give the number of tokens that this takes away."""
@@ -206,10 +207,11 @@ class Sizer:
         self._droppable = []
         return tokens
 
-    def _size_rest(self, reply: list[Piece], rest: list[Piece], growth: int, *, ran_tool: bool) -> None:
-        expected = self._estimator.total(rest)
-        change = growth - expected
-        is_near = abs(change) <= NOISE * expected + FRAME
+    def _size_rest(
+        self, reply: list[Piece], rest: list[Piece], extent: Extent, growth: int, *, ran_tool: bool
+    ) -> None:
+        change = growth - extent.expected
+        is_near = abs(change) <= NOISE * extent.expected + FRAME
         if not is_near and (
             self._put_on_hosted_tool(rest, change, ran_tool=ran_tool) or self._put_on_kept(rest, change)
         ):
@@ -217,7 +219,7 @@ class Sizer:
         elif not is_near and change < 0 and self._outline.clearable:
             self._estimate(rest)
             self._clear_oldest(-change)
-        elif not self._share(rest, growth):
+        elif not self._share(rest, extent, growth):
             self._estimate(rest)
             if reply and is_near and growth + self._tokens(reply) > 0:
                 self._rescale([*reply, *rest], change)
@@ -265,19 +267,15 @@ class Sizer:
         if fall:
             self._follow("unexplained", -fall)
 
-    def _share(self, pieces: list[Piece], total: int) -> bool:
+    def _share(self, pieces: list[Piece], extent: Extent, total: int) -> bool:
         """Give a measured sum to some pieces, if they can account for it."""
-        if not pieces or total < (least(pieces) if self._last else 0):
+        if not pieces or total < (extent.least if self._last else 0):
             return not pieces and not total
-        room, expected = max(piece.most_unseen for piece in pieces), self._estimator.total(pieces)
-        beyond = total - expected
-        has_unseen = len(pieces) > 1 and room and beyond > (0 if room == ANY_SIZE else NOISE * expected)
-        if has_unseen and beyond <= sum(piece.most_unseen for piece in pieces):
-            roomiest = [piece for piece in pieces if piece.most_unseen == room]
-            takers = roomiest[:1] if room == ANY_SIZE else roomiest
+        beyond = total - extent.expected
+        if len(pieces) > 1 and (takers := _takers(pieces, beyond, NOISE * extent.expected)):
             self._estimate(pieces)
             self._divide(takers, self._tokens(takers) + beyond, is_counted=False)
-        elif total <= most(pieces):
+        elif total <= extent.most:
             self._divide(pieces, total)
         else:
             return False
@@ -316,7 +314,16 @@ class Sizer:
             self.sizes[piece] = SizedPiece(piece, self._estimator.of(piece), "estimated")
 
     def _tokens(self, pieces: list[Piece]) -> int:
-        return sum(self.sizes[piece].tokens for piece in pieces)
+        return sum([self.sizes[piece].tokens for piece in pieces])
+
+
+def _takers(pieces: list[Piece], excess: int, noise: float) -> list[Piece]:
+    """The pieces without text, such as images, that can take what the estimates leave over."""
+    rooms = [piece.most_unseen for piece in pieces]
+    largest = max(rooms)
+    if largest == ANY_SIZE and excess > 0:
+        return [pieces[rooms.index(largest)]]
+    return [piece for piece in pieces if piece.most_unseen == largest] if noise < excess <= sum(rooms) else []
 
 
 def _is_droppable(piece: Piece) -> bool:

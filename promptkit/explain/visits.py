@@ -7,7 +7,8 @@ that out is halved until they do.
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from promptkit.apis.parts import as_read, items_field, items_of
 from promptkit.explain.hits import reported
@@ -17,7 +18,7 @@ from promptkit.records.thread import Thread
 from promptkit.records.values import Json, JsonObject, as_object, as_text
 
 
-class Visit(NamedTuple):
+class Visit(Struct, frozen=True, gc=False):
     """A request, as the first `length` items of its own body or of a later one."""
 
     request: RequestInfo
@@ -49,15 +50,6 @@ def visits(thread: Thread, requests: Sequence[RequestInfo]) -> Iterator[Visit]:
 def conversation(thread: Thread) -> list[RequestInfo]:
     """A thread's requests without those that stand beside it, such as one for a title."""
     return [request for request in thread.requests() if request.purpose != "side"]
-
-
-def is_reply(item: Json) -> bool:
-    """Whether a model wrote this item."""
-    fields = as_object(item)
-    if "role" in fields:
-        return bool(fields["role"] == "assistant")
-    kind = as_text(fields.get("type"))
-    return kind == "reasoning" or kind.endswith("_call")
 
 
 def _runs(thread: Thread, requests: Sequence[RequestInfo]) -> list[list[RequestInfo]]:
@@ -97,5 +89,13 @@ def _reply_starts(start: Visit, end: Visit) -> list[int]:
         return []
     if Prefix(start.body, end.body, ()).partings:
         return []
-    written = [False, *map(is_reply, new[len(old) :])]
+    written = [False, *map(_is_reply, new[len(old) :])]
     return [len(old) + at for at, (before, this) in enumerate(pairwise(written)) if this and not before]
+
+
+def _is_reply(item: Json) -> bool:
+    """Whether a model wrote this item."""
+    fields = as_object(item)
+    if "role" in fields:
+        return bool(fields["role"] == "assistant")
+    return as_text(fields.get("type")).endswith(("reasoning", "_call"))

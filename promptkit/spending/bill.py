@@ -41,7 +41,7 @@ from promptkit.spending.meter import CostMeter, PaidRates
 
 RequestTest = Callable[[RequestInfo], bool]
 
-UNTRACED = Tracer(is_on=False)
+UNTRACED = Tracer(reach="none")
 
 _KEPT = 20
 """How many of its costliest results and losses an account keeps."""
@@ -199,15 +199,9 @@ class Bill:
             for credit, paid in _by_credit(piece, whole)
             if piece.is_tool_text(credit)
         )
-        hide = Secrets().hide  # an account is stored
+        first, hide = self.ledger.first_requests, Secrets().hide  # an account is stored
         return [
-            CarriedResult(
-                tool=piece.name,
-                detail=hide(piece.detail),
-                call_id=piece.call_id,
-                request=self.ledger.first_requests[piece],
-                carried=paid,
-            )
+            CarriedResult(piece.name, hide(piece.detail), piece.call_id, first[piece], paid)
             for piece, paid in nsmallest(_KEPT, results, key=lambda pair: rank(pair[1]))
         ]
 
@@ -237,7 +231,7 @@ def cache_breaks(thread: Thread, *, prices: StrPath | None = None) -> list[Cache
 
 def account(thread: Thread, prices: Prices, takes: RequestTest) -> Account:
     """The job that runs for each thread of a history."""
-    return Bill(thread, prices, takes).account()
+    return Bill(thread, prices, takes, Tracer(reach="input")).account()
 
 
 def losses_account(thread: Thread, prices: Prices, takes: RequestTest) -> Account:

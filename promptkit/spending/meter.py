@@ -18,21 +18,24 @@ class PaidRates:
 
     def __init__(self, usage: Usage, rates: Rates) -> None:
         self.cached, long_write, write, uncached, self.output = _per_token(rates)
-        cached, written = usage.cached_input, usage.cached_input + usage.cache_write
-        ends = (cached, cached + usage.cache_write_1h, written, max(written, usage.input))
-        bands = zip((0, *ends), ends, (self.cached, long_write, write, uncached), strict=False)
-        self._bands = [band for band in bands if band[0] < band[1]] or [(0, 0, uncached)]
-        _, self.first_end, self.first_rate = self._bands[0]
-        self.input = sum((end - start) * rate for start, end, rate in self._bands)
+        written = usage.cached_input + usage.cache_write
+        stretches = (
+            (usage.cached_input, self.cached),
+            (usage.cache_write_1h, long_write),
+            (usage.cache_write - usage.cache_write_1h, write),
+            (usage.input - written, uncached),
+        )
+        self._stretches = [(tokens, rate) for tokens, rate in stretches if tokens > 0] or [(0, uncached)]
+        _, self.first_rate = self._stretches[0]
+        self.input = self.up_to(max(written, usage.input))
 
     def up_to(self, position: int) -> int:
         """The cost of the first `position` tokens."""
-        if position <= self.first_end:
-            return position * self.first_rate
         cost = 0
-        for start, end, rate in self._bands:
-            if position > start:
-                cost += (min(position, end) - start) * rate
+        for tokens, rate in self._stretches:
+            if position <= tokens:
+                return cost + position * rate
+            cost, position = cost + tokens * rate, position - tokens
         return cost
 
 

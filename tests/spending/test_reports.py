@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import promptkit as pk
+from promptkit.fixtures import HISTORY
 from promptkit.prices.costs import Prices
 from promptkit.records.usage import ExtraUsage
 from promptkit.spending.bill import Bill
@@ -84,6 +85,11 @@ def test_the_parts_add_up_to_the_usage_and_its_cost_whatever_happens(steps):
     assert sum(charge.cost_usd for charge in charges) == sum(
         PRICES.cost(request).input for request in requests
     )
+
+
+@pytest.mark.parametrize("id", ["5c1d", "019f"])
+def test_the_quicker_job_for_all_history_gives_the_sums_of_a_full_trace(id):
+    assert pk.context(HISTORY, thread=id) == pk.context(pk.read(HISTORY).thread(id))
 
 
 def test_what_is_billed_beside_the_conversation_is_a_source_of_its_own():
