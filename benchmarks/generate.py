@@ -73,7 +73,8 @@ def write_journals(out: Path, requests: int, seed: int) -> Json:
             call = {"type": "function_call", "call_id": f"call_{number}", "name": "run", "arguments": "{}"}
             usage = {"input_tokens": 100 * len(items), "output_tokens": 10}
             reply = {"id": f"resp_{number}", "object": "response", "status": "completed", "usage": usage}
-            sent, received = encode(pk.frame(request).body), encode(reply | {"output": [call]})
+            body = {"model": request.model, "instructions": request.instructions, "input": items}
+            sent, received = encode(body), encode(reply | {"output": [call]})
             recorder.record(request, sent=sent, received=received)
             items += [
                 call,
