@@ -4,7 +4,6 @@ from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable
 from functools import lru_cache
 from itertools import chain
-from sys import intern
 from typing import TypeVar
 
 from msgspec import Struct
@@ -17,7 +16,7 @@ from promptkit.explain.pieces import ANY_SIZE, WRITTEN, BodyCutter, Credit, Piec
 from promptkit.explain.prefix import shared_length
 from promptkit.explain.visits import Visit
 from promptkit.records.rebuilt import GAP, Rebuilt, RequestInfo
-from promptkit.records.text import OriginKind
+from promptkit.records.text import UNKNOWN, Origin, OriginKind
 from promptkit.records.thread import Thread
 from promptkit.records.usage import Usage
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text
@@ -84,7 +83,7 @@ class PieceTracker:
             while pointer and pointer not in found:
                 pointer = pointer.rpartition("/")[0]
             if pointer and not (origin.kind == "unknown" and length == len(GAP)):
-                found[pointer].append(Credit(origin.kind, intern(origin.label), origin.source, length))
+                found[pointer].append(Credit.of(origin, length))
         for pointer, piece in wanted.items():
             piece.credits = _completed(piece, found[pointer])
         self._untraced.clear()
@@ -163,39 +162,40 @@ def _begins(cut: list[PlacedPiece], old: list[Piece]) -> bool:
 def _completed(piece: Piece, found: list[Credit]) -> tuple[Credit, ...]:
     """One credit for each origin of a piece, with its untraced text and what has no text."""
     if not found:
-        return (by_role(piece),)
+        return (_by_role(piece),)
     first = found[0]
     if first.kind == "model" and (piece.role in WRITTEN or piece.hosted):
-        return (replace(by_role(piece), source=first.source),)  # the same, whether or not it was traced
+        return (
+            replace(_by_role(piece), place=first.place, line=first.line),
+        )  # the same, whether or not it was traced
     is_whole = len(found) == 1 and first.characters >= piece.characters and not piece.most_unseen
     if is_whole or piece.role in ("call", "reasoning"):
         return (_labelled(first, piece),)
-    lengths: dict[tuple[OriginKind, str, str], int] = {}
+    lengths: dict[Credit, int] = defaultdict(int)
     for credit in found:
-        origin = credit.kind, credit.label, credit.source
-        lengths[origin] = lengths.get(origin, 0) + credit.characters
-    credits = [_labelled(Credit(*origin, length), piece) for origin, length in lengths.items()]
+        lengths[replace(credit, characters=0)] += credit.characters
+    credits = [_labelled(replace(credit, characters=length), piece) for credit, length in lengths.items()]
     if (untraced := piece.characters - sum(lengths.values())) > 0:
-        credits.append(Credit("unknown", "", "", untraced))
+        credits.append(Credit.of(UNKNOWN, untraced))
     if piece.most_unseen and piece.role != "result":
-        credits.append(replace(by_role(piece), characters=_CHARACTERS_PER_TOKEN * piece.usual_unseen))
+        credits.append(replace(_by_role(piece), characters=_CHARACTERS_PER_TOKEN * piece.usual_unseen))
     return tuple(credits)
 
 
 def _labelled(credit: Credit, piece: Piece) -> Credit:
     """A capture tells only who wrote a text. The piece knows its tool."""
     return (
-        replace(credit, label=by_role(piece).label) if credit.kind == "tool" and not credit.label else credit
+        replace(credit, label=_by_role(piece).label) if credit.kind == "tool" and not credit.label else credit
     )
 
 
-def by_role(piece: Piece) -> Credit:
+def _by_role(piece: Piece) -> Credit:
     """What a piece itself shows of its origin."""
-    return _by_role(piece.role, piece.name, is_media=bool(piece.most_unseen))
+    return _credit_for(piece.role, piece.name, is_media=bool(piece.most_unseen))
 
 
 @lru_cache(maxsize=1024)
-def _by_role(role: Role, name: str, *, is_media: bool) -> Credit:
+def _credit_for(role: Role, name: str, *, is_media: bool) -> Credit:
     kind: OriginKind
     if role == "call":
         kind, label = "model", f"call to {name}"
@@ -209,4 +209,4 @@ def _by_role(role: Role, name: str, *, is_media: bool) -> Credit:
         kind, label = "model", "compaction summary"
     else:
         kind, label = ("user", name) if is_media else ("unknown", "")
-    return Credit(kind, label, "", 1)
+    return Credit.of(Origin(kind=kind, label=label), 1)

@@ -22,7 +22,7 @@ from promptkit.apis.parts import (
     without_cache_markers,
 )
 from promptkit.explain.prefix import is_held_by_server
-from promptkit.explain.subjects import Subject, tool_name, used_by
+from promptkit.explain.subjects import Subject, split_source, tool_name, used_by
 from promptkit.records.pointers import within
 from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.text import Origin, OriginKind
@@ -80,12 +80,20 @@ class Credit(Struct, frozen=True, gc=False):
 
     kind: OriginKind
     label: str
-    source: str
+    place: str
+    line: int | None
+    """With `place`, its source. Kept apart, so that the lines of a file share one string."""
     characters: int
+
+    @classmethod
+    def of(cls, origin: Origin, characters: int) -> "Credit":
+        place, line = split_source(origin.source)
+        return cls(origin.kind, intern(origin.label), intern(place), line, characters)
 
     @property
     def origin(self) -> Origin:
-        return Origin(kind=self.kind, label=self.label, source=self.source)
+        source = self.place if self.line is None else f"{self.place}:{self.line}"
+        return Origin(kind=self.kind, label=self.label, source=source)
 
 
 class Piece(Struct, eq=False, gc=False):

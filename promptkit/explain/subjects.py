@@ -10,7 +10,7 @@ from promptkit.records.values import JsonObject, as_text
 Category = Literal["skill", "MCP server", "tool", "agent", "rules file"]
 
 _DELEGATING_TOOLS = ("Agent", "Task")
-_LINE = re.compile(r":\d{1,9}$")
+_LINE_NUMBER = re.compile(r"[1-9][0-9]{0,8}")
 _MCP_NAME = re.compile(r"\bmcp__(.+?)(?:__|\.|$)")
 _MCP_MENTION = re.compile(r"(?:MCP server|^instructions of) ([^),]+)")
 _SKILL_FILE = re.compile(r"(?<![\w.:-])([\w.:-]+)[/\\]+SKILL\.md")
@@ -42,7 +42,7 @@ def subject_of(origin: Origin, declared: str = "") -> Subject | None:
         return _server_in(origin.source if origin.source.startswith("MCP") else "", label, declared)
     if declared:
         return Subject("tool", declared)
-    path = without_line(origin.source)
+    path = file_of(origin)
     if origin.kind == "file" and (_RULES_FILE.search(label) or _RULES_FILE.search(path)):
         return Subject("rules file", path if _RULES_FILE.search(path) else f"{label} in {path}")
     return None
@@ -65,15 +65,15 @@ def skill_loaded(kind: OriginKind, label: str) -> str | None:
 def used_by(tool: str, arguments: JsonObject, text: str) -> tuple[Subject, ...]:
     """What a call uses: its tool, those that its script calls, their servers, and any skill or agent."""
     scripted = _SCRIPTED_CALL.findall(text) if not arguments and "tools." in text else ()
-    used = list(_tools_and_servers(tool, *scripted))
+    used = _tools_and_servers(tool, *scripted)
     if tool in _DELEGATING_TOOLS:
-        used.append(Subject("agent", as_text(arguments.get("subagent_type")) or "general-purpose"))
+        used += (Subject("agent", as_text(arguments.get("subagent_type")) or "general-purpose"),)
     if tool.lower() == "skill":
         named = as_text(next(filter(None, map(arguments.get, ("skill", "name", "command", "id"))), None))
-        used.append(Subject("skill", named.lstrip("/")))
+        used += (Subject("skill", named.lstrip("/")),)
     elif "SKILL.md" in text:
-        used += (Subject("skill", name) for name in dict.fromkeys(_SKILL_FILE.findall(text)))
-    return tuple(used)
+        used += tuple(Subject("skill", name) for name in dict.fromkeys(_SKILL_FILE.findall(text)))
+    return used
 
 
 @lru_cache(maxsize=256)
@@ -90,5 +90,11 @@ def tool_name(qualified: str) -> str:
     return re.sub(r"_*\._*", "__", qualified, count=1) if qualified.startswith("mcp__") else qualified
 
 
-def without_line(source: str) -> str:
-    return _LINE.sub("", source)
+def split_source(source: str) -> tuple[str, int | None]:
+    """An origin's source as its file and, if it names one, its line."""
+    file, _, line = source.rpartition(":")
+    return (file, int(line)) if file and _LINE_NUMBER.fullmatch(line) else (source, None)
+
+
+def file_of(origin: Origin) -> str:
+    return split_source(origin.source)[0]

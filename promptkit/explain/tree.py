@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
-from promptkit.explain.subjects import subject_of, without_line
+from promptkit.explain.subjects import file_of, subject_of
 from promptkit.records.text import Origin
 
 if TYPE_CHECKING:  # a repeated `promptkit context` has no time to import it
@@ -68,7 +68,7 @@ def source_name(origin: Origin, *, is_declaration: bool = False) -> str:
     for one, many in _PLURALS.items():
         if label.startswith(one):
             return many + label.removeprefix(one)
-    return _NAMES.get(label) or label or without_line(origin.source) or KIND_NAMES[origin.kind]
+    return _NAMES.get(label) or label or file_of(origin) or KIND_NAMES[origin.kind]
 
 
 def list_name(label: str) -> str | None:
@@ -94,7 +94,7 @@ def _item_name(item: "LedgerItem") -> str:
     if listed := origin.label.partition(" list: ")[2]:
         return listed
     if origin.kind == "file":
-        return with_short_paths(without_line(origin.source))
+        return with_short_paths(file_of(origin))
     return origin.label if origin.kind == "mcp" else f"from request {item.first_request}"
 
 

@@ -16,7 +16,7 @@ from promptkit.explain.cache import CacheBreak, with_origin
 from promptkit.explain.hits import may_have_losses
 from promptkit.explain.ledger import UNPLACED, Ledger, shared_out
 from promptkit.explain.pieces import Credit, Piece, Role
-from promptkit.explain.subjects import Subject, skill_loaded, subject_of, without_line
+from promptkit.explain.subjects import Subject, skill_loaded, subject_of
 from promptkit.explain.visits import conversation
 from promptkit.prices.costs import Prices
 from promptkit.records.errors import StrPath
@@ -91,7 +91,7 @@ class Bill:
 
     def cache_breaks(self) -> list[CacheBreak]:
         """The ledger's answer for each request, with the price of its loss."""
-        answers = [answer for answer in self.ledger.cache if answer.index in self._taken]
+        answers = (answer for answer in self.ledger.cache if answer.index in self._taken)
         return [replace(answer, lost_usd=usd(self._price_of_loss(answer))) for answer in answers]
 
     def charges(self) -> Iterator[Charge]:
@@ -144,9 +144,8 @@ class Bill:
         sums = meter.sums()
         for label, request in self._apart:
             if request.usage:
-                piece = Piece(
-                    "input" if label else "unsaved", None, credits=(Credit("runtime", label, "", 1),)
-                )
+                credit = Credit.of(Origin(kind="runtime", label=label), 1)
+                piece = Piece("input" if label else "unsaved", None, credits=(credit,))
                 rates = self._paid_rates(request)
                 sums[piece] = Sum(request.usage.input, rates.input if rates else None, 1)
         return sums
@@ -286,9 +285,8 @@ def _charge(piece: Piece, credit: Credit | None, paid: Sum, first_request: int |
 
 def _place(credit: Credit) -> str:
     """A file or a server is one source wherever it turns up. A line of history is not."""
-    if credit.kind in ("file", "template"):
-        return without_line(credit.source)
-    return credit.source if credit.source.startswith("MCP server ") else ""
+    is_one_source = credit.kind in ("file", "template") or credit.place.startswith("MCP server ")
+    return credit.place if is_one_source else ""
 
 
 def _used(origin: Origin, tool: str, subject: Subject | None) -> Name | None:
