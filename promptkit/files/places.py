@@ -34,9 +34,9 @@ class RecordReader:
         """The record, or an empty one with a problem. A place of no length stands for no record."""
         if not place.length:
             return {}
-        if place.path not in self._streams:
-            self._streams[place.path] = open_decoded(place.path, self.problems)
-        record = read_at(self._streams[place.path], place.offset, place.length)
+        if not (stream := self._streams.get(place.path)):
+            stream = self._streams[place.path] = open_decoded(place.path, self.problems)
+        record = read_at(stream, place.offset, place.length)
         if not record:
             cause = "skipped a record that is nested too deeply or has changed"
             self.problems.add(cause, place.path, place.line)
