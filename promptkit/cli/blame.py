@@ -27,7 +27,7 @@ from promptkit.cli.presence import report_absence, show_file, show_life
 from promptkit.cli.render import print_notes
 from promptkit.explain.assumptions import assumed_places, in_words, is_assumed, is_text_place
 from promptkit.explain.blame import Blame, Share, Tracer
-from promptkit.explain.ledger import Ledger, RequestContext
+from promptkit.explain.ledger import Ledger, LedgerItem, RequestContext
 from promptkit.explain.tree import list_name
 from promptkit.records import pointers
 from promptkit.records.sources import Sources
@@ -214,11 +214,18 @@ def _with_tokens(blamed: Blame, filled: RequestContext) -> list[tuple[Share, int
     """Each source with its tokens, the largest first. One that has no text, such as an image, is added."""
     tokens = Counter[tuple[OriginKind, str]]()
     for item in filled.items:
-        tokens[item.origin.kind, item.origin.label] += item.tokens
+        tokens[item.origin.kind, _label_in(blamed, item)] += item.tokens
     shares = {(share.kind, share.label): share for share in blamed.shares(by="source")}
     for kind, label in +tokens:
         shares.setdefault((kind, label), Share(kind=kind, label=label, characters=0, estimated_tokens=0))
     return sorted(((share, tokens[key]) for key, share in shares.items()), key=lambda pair: -pair[1])
+
+
+def _label_in(blamed: Blame, item: LedgerItem) -> str:
+    """The ledger names some items by their role, where blame has another label or none."""
+    origins = (span.origin for span in blamed.spans_within(item.pointer))
+    labels = [origin.label for origin in origins if origin.kind == item.origin.kind]
+    return labels[0] if labels and item.origin.label not in labels else item.origin.label
 
 
 def _print_tokens(blamed: Blame, filled: RequestContext) -> None:

@@ -155,9 +155,12 @@ def _print_thread(spent: ContextReport, answers: Sequence["CacheBreak"], *, full
 def _print_causes(spent: ContextReport) -> None:
     requests = counted(spent.requests, "request")
     hits = f"{share(spent.cached_input, spent.input)} of input came from the cache."
+    if not spent.requests:
+        print_wrapped("History holds the usage of no request here, so no loss can be seen.")
+        return
     if not spent.causes:
         print_wrapped(f"No cached tokens were lost in {requests} with reported usage.", bold=True)
-        print_wrapped(hits if spent.input else "")
+        print_wrapped(hits)
         return
     lost, whole = spent.lost_usd, spent.cost_usd
     if lost and whole:

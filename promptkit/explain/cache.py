@@ -207,19 +207,17 @@ class CacheWatch:
         if not (answer.lost_tokens and answer.usage):
             doubt = f" apart from {in_words(answer.unknown)}, which history lacks" if answer.unknown else ""
             return replace(answer, explanation=f"The prefix is intact{doubt}.")
-        read, lacking = answer.usage.cached_input, [at for at in answer.unknown if at.endswith(TEXT_FIELDS)]
-        doubt = (
-            f", but history lacks {in_words(lacking)}"
-            if lacking and self._stops_in_head(answer.usage)
-            else ""
-        )
+        read = answer.usage.cached_input
         if read in self._levels:
-            extent = f"fell back to what it had cached at request {self._levels[read]}"
+            extent = f"The provider fell back to what it had cached at request {self._levels[read]}."
+        elif read:
+            extent = f"The provider read back only the first {read:,} tokens."
         else:
-            extent = f"read back only the first {read:,} tokens" if read else "read back nothing"
-        return replace(
-            answer, explanation=f"Nothing in the request explains it{doubt}. The provider {extent}."
-        )
+            extent = "The provider read back nothing."
+        lacking = [pointer for pointer in answer.unknown if pointer.endswith(TEXT_FIELDS)]
+        if lacking and self._stops_in_head(answer.usage):
+            extent += f" History lacks {in_words(lacking)}, where a change would do that."
+        return replace(answer, explanation=f"Nothing in the request explains it. {extent}")
 
 
 def with_origin(thread: Thread, answer: CacheBreak) -> CacheBreak:

@@ -184,9 +184,8 @@ def _completed(piece: Piece, found: list[Credit]) -> tuple[Credit, ...]:
 
 def _labelled(credit: Credit, piece: Piece) -> Credit:
     """A capture tells only who wrote a text. The piece knows its tool."""
-    return (
-        replace(credit, label=_by_role(piece).label) if credit.kind == "tool" and not credit.label else credit
-    )
+    is_named_by_role = credit.kind == "tool" or piece.role in ("tool", "instructions")
+    return replace(credit, label=_by_role(piece).label) if is_named_by_role and not credit.label else credit
 
 
 def _by_role(piece: Piece) -> Credit:
@@ -205,6 +204,8 @@ def _credit_for(role: Role, name: str, *, is_media: bool) -> Credit:
         kind, label = "tool", f"result of {name or 'a tool'}"
     elif role == "tool":
         kind, label = "mcp" if name.startswith("mcp__") else "unknown", f"tool {name}"
+    elif role == "instructions":
+        kind, label = "unknown", "instructions"
     elif name.startswith("compaction"):
         kind, label = "model", "compaction summary"
     else:

@@ -27,7 +27,8 @@ KIND_NAMES = {
 }
 OUTPUT = "output (writing the replies)"
 UNSAVED = "unsaved (sent, but not in history)"
-_LONG_PATH = re.compile(r"(?<![^\s\"'=])(?:[A-Z]:|~)?(?:[/\\][^\s/\\]+){2,}((?:[/\\][^\s/\\]+){2})")
+_STEP = r"[/\\][^\s/\\]+"
+_LONG_PATH = re.compile(rf"(?<![^\s\"'=])(?:[A-Z]:|~|[\w.-]+)?(?:{_STEP}){{2,}}((?:{_STEP}){{2}})")
 _PLURALS = {"result of ": "results of ", "call to ": "calls to "}
 _NAMES = {
     "reply": "the model's earlier replies",
@@ -59,12 +60,12 @@ def request_tree(filled: "RequestContext") -> list[Branch]:
 def source_name(origin: Origin, *, is_declaration: bool = False) -> str:
     """What to call all the text of an origin. A list of skills or tools is one source, as is a server."""
     label = origin.label
-    if is_declaration and origin.kind != "mcp":
-        return "tool declarations"
     if origin.kind == "mcp" and (server := subject_of(origin)):
         return f"MCP server {server.name}"
     if listed := list_name(label):
         return listed
+    if is_declaration or (label.startswith("tool ") and origin.kind not in ("tool", "model")):
+        return "tool declarations"
     for one, many in _PLURALS.items():
         if label.startswith(one):
             return many + label.removeprefix(one)

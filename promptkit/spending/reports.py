@@ -39,7 +39,7 @@ _ADVICE: Mapping[str | None, str] = {
     "context edited": "Have the provider clear more at a time, and less often.",
     "hosted tool": "Search in a sub-agent, so that the results stay out of the main thread.",
     "no caching": "Check that the provider caches, and that a gateway passes its counts on.",
-    None: "Mostly the provider's own doing. A shorter context has less to lose.",
+    None: "The provider missed by itself, or something changed that history lacks.",
 }
 
 

@@ -97,6 +97,17 @@ def test_recorded_context_names_its_skill_server_and_instruction_files(codex_bin
     assert sources["project AGENTS.md"].endswith("/src/AGENTS.md")
 
 
+def test_the_summary_of_a_capture_gives_each_share_its_tokens(cli, tmp_path):
+    entry = posted(body("Go.", instructions="Be brief. " * 20), thread=None)
+    reply = {"id": "r", "status": "completed", "usage": {"input_tokens": 80, "output_tokens": 1}}
+    entry["response"]["content"]["text"] = json.dumps(reply)
+    report = json.loads(cli("blame", write_har(tmp_path / "run.har", [entry]), "--summary", "--json").stdout)
+    assert [(share["kind"], share["characters"], share["tokens"]) for share in report["shares"]] == [
+        ("runtime", 200, 70),
+        ("user", 3, 10),
+    ]
+
+
 def test_sources_reach_find_summary_and_context(cli, tmp_path):
     rule = "Weigh every basket of pears twice before it leaves the orchard."
     (tmp_path / "rules.md").write_text(f"# Rules\n{rule}\n")

@@ -132,7 +132,7 @@ def test_a_loss_after_a_hosted_search_is_marked_as_an_upper_bound():
 def test_unknown_tools_are_not_blamed_for_a_hit_that_reaches_past_them():
     talk = Conversation().say().run(9_000).run(100)
     talk.ask(cached=8_192)
-    assert pk.cache_breaks(talk.thread())[2].explanation.startswith("Nothing in the request explains it. ")
+    assert pk.cache_breaks(talk.thread())[2].explanation.endswith("only the first 8,192 tokens.")
 
 
 def test_a_reason_that_names_no_change_is_no_cause():
