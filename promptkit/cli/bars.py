@@ -1,4 +1,4 @@
-"""What `context`, `cache` and `blame` share: ranked rows with bars, and their figures."""
+"""What the commands that explain requests share: two options, ranked rows with bars, and their figures."""
 
 import shutil
 import textwrap
@@ -13,6 +13,29 @@ from promptkit.cli.output import say, styled
 from promptkit.wording.figures import dollars
 from promptkit.wording.printable import one_line
 
+LAST = -1
+"""What `--request last` gives."""
+
+
+def request_number(_: click.Context, __: click.Parameter, typed: str | None) -> int | None:
+    if typed is None or typed == "last":
+        return LAST if typed else None
+    if not (typed.isdecimal() and len(typed) < 10 and int(typed)):
+        raise click.BadParameter(f"{typed!r} is neither a number from 1 up nor `last`.")
+    return int(typed)
+
+
+def index_of(request: int | None) -> int | None:
+    """As `Thread.rebuild` takes it."""
+    return None if request == LAST else request
+
+
+request_option = click.option(
+    "--request",
+    metavar="N",
+    callback=request_number,
+    help="A request's number in its thread.  [default: last]",
+)
 files_option = click.option(
     "--sources",
     "files",

@@ -11,14 +11,13 @@ from typing import get_args
 
 import click
 
-from promptkit.cli.bars import files_option
+from promptkit.cli.bars import files_option, index_of, request_option
 from promptkit.cli.options import (
     FILE,
     PATH,
     json_option,
     open_history,
     reported_problems,
-    request_option,
     source_options,
     thread_option,
 )
@@ -104,7 +103,7 @@ def command(
     tracer = Tracer(files, reported_problems())
     if find and every:
         raise click.exceptions.Exit(show_life(opened, find, tracer, json=as_json))
-    blamed = tracer.blame(opened, request)
+    blamed = tracer.blame(opened, index_of(request))
     if file:
         sent = opened.requests()[blamed.rebuilt.index - 1].time
         raise click.exceptions.Exit(show_file(blamed, file, sent, json=as_json))
@@ -120,6 +119,11 @@ def command(
     else:
         _print_lines(blamed, chosen)
         _print_shares(blamed)
+    if find and found and not chosen:
+        note(
+            f"the request holds that text only as {', '.join(sorted({span.origin.kind for span in found}))}."
+        )
+        raise click.exceptions.Exit(1)
     if find and not chosen:
         raise click.exceptions.Exit(report_absence(blamed, find))
     if not (as_json or find):

@@ -10,7 +10,16 @@ import click
 
 from promptkit.archive.catalog.threads import open_catalog
 from promptkit.archive.filters import Filter
-from promptkit.cli.bars import BarRow, amount, money, print_ranked, print_wrapped, share
+from promptkit.cli.bars import (
+    BarRow,
+    amount,
+    index_of,
+    money,
+    print_ranked,
+    print_wrapped,
+    request_number,
+    share,
+)
 from promptkit.cli.context import print_caveats
 from promptkit.cli.differences import as_json_value
 from promptkit.cli.figures import short_ids
@@ -47,7 +56,12 @@ _SUMMARY_KEYS = (
 @click.command("cache")
 @click.argument("path", type=PATH, required=False)
 @click.option("--summary", is_flag=True, help="Rank the causes by their cost, as for several threads.")
-@click.option("--request", type=click.IntRange(1), metavar="N", help="Only this request, with what changed.")
+@click.option(
+    "--request",
+    metavar="N",
+    callback=request_number,
+    help="Only this request, or the `last`, with what changed.",
+)
 @click.option("--full", is_flag=True, help="Show every request, and every difference whole.")
 @filter_options
 @prices_option
@@ -123,7 +137,7 @@ def _show_thread(
     bill = Bill(opened, Prices(prices), tracer=UNTRACED)
     answers = bill.cache_breaks()
     if request:
-        answers = [answers[opened.rebuild(request).index - 1]]
+        answers = [answers[opened.rebuild(index_of(request)).index - 1]]
     if json or request or full:
         answers = [with_origin(opened, answer) for answer in answers]
     if json:

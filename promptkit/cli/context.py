@@ -14,7 +14,17 @@ import click
 from promptkit.archive.catalog.threads import Catalog
 from promptkit.archive.filters import Filter
 from promptkit.archive.usage.report import report as usage_report
-from promptkit.cli.bars import BarRow, amount, files_option, money, print_ranked, print_wrapped, share
+from promptkit.cli.bars import (
+    BarRow,
+    amount,
+    files_option,
+    index_of,
+    money,
+    print_ranked,
+    print_wrapped,
+    request_number,
+    share,
+)
 from promptkit.cli.differences import as_json_value
 from promptkit.cli.figures import short_ids
 from promptkit.cli.filters import filter_options, load_catalog, prices_option
@@ -45,19 +55,10 @@ _BRANCHES = {1: 3, 2: 2}
 _SMALL = 0.01
 
 
-def _request_number(_: click.Context, __: click.Parameter, typed: str | None) -> int | None:
-    """Zero stands for the last request."""
-    if typed is None or typed == "last":
-        return None if typed is None else 0
-    if not (typed.isdecimal() and len(typed) < 10 and int(typed)):
-        raise click.BadParameter(f"{typed!r} is neither a number from 1 up nor `last`.")
-    return int(typed)
-
-
 @click.command("context")
 @click.argument("path", type=PATH, required=False)
 @click.option(
-    "--request", metavar="N", callback=_request_number, help="Show what fills this request, or the `last`."
+    "--request", metavar="N", callback=request_number, help="Show what fills this request, or the `last`."
 )
 @click.option("--unused", is_flag=True, help="List the skills, MCP servers, agents and tools never used.")
 @click.option("--full", is_flag=True, help="Show every row, and not only the first screen.")
@@ -95,7 +96,7 @@ def command(
         if unused or replace(chosen, thread=None) != Filter():
             raise click.UsageError("--request takes --thread, and no other filter or --unused.")
         opened = open_history(path, sources).thread(chosen.thread)
-        _show_request(opened, request or None, files, prices, full=full, json=as_json)
+        _show_request(opened, index_of(request), files, prices, full=full, json=as_json)
         return
     catalog = load_catalog(path)
     spent = report(catalog, chosen, prices, show_progress, sources=sources, files=files)

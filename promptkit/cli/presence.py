@@ -9,7 +9,7 @@ from promptkit.cli.differences import as_json_value
 from promptkit.cli.output import note, print_json, print_table, say
 from promptkit.explain.assumptions import in_words, unsaved_places
 from promptkit.explain.blame import Blame, Tracer
-from promptkit.explain.presence import FileLines, Stretch, hiding_places, life_of, lines_reached
+from promptkit.explain.presence import FileLines, RequestStretch, hiding_places, life_of, lines_reached
 from promptkit.files.text import read_text
 from promptkit.records.errors import InputError
 from promptkit.records.text import Origin
@@ -74,7 +74,7 @@ def show_file(blamed: Blame, file: Path, sent: datetime | None, *, json: bool) -
     return _ABSENT if states & {"cut", "missing"} else _CANNOT_TELL if "unknown" in states else _HELD
 
 
-def _fate(stretches: Sequence[Stretch]) -> str:
+def _fate(stretches: Sequence[RequestStretch]) -> str:
     held = [place for place, stretch in enumerate(stretches) if stretch.held]
     if not held:
         if places := [place for stretch in stretches for place in stretch.unknown]:
@@ -83,7 +83,12 @@ def _fate(stretches: Sequence[Stretch]) -> str:
     last = stretches[-1]
     if last.held:
         survivals = [stretch.held for stretch in stretches[held[0] + 1 :] if stretch.after == "compaction"]
-        record = f" It was there after {sum(survivals)} of {counted(len(survivals), 'compaction')}."
+        compactions = counted(len(survivals), "compaction")
+        record = (
+            f" It survived {compactions}."
+            if all(survivals)
+            else f" It survived {sum(survivals)} of {compactions}."
+        )
         return f"The last request, {last.last}, still holds it.{record if survivals else ''}"
     gone = stretches[held[-1] + 1]
     if gone.after:
@@ -97,7 +102,7 @@ def _could_be_in(places: Sequence[str], subject: str = "It") -> str:
     return f"{subject} could be in {in_words(places)}, which history does not show as text."
 
 
-def _whereabouts(stretch: Stretch) -> tuple[str, str]:
+def _whereabouts(stretch: RequestStretch) -> tuple[str, str]:
     if stretch.held:
         return "held", _origins(stretch.origins)
     if stretch.unknown:
@@ -124,7 +129,7 @@ def _arrival(runs: Sequence[FileLines], name: str, blamed: Blame) -> str:
     return sentence
 
 
-def _numbers(run: Stretch | FileLines) -> str:
+def _numbers(run: RequestStretch | FileLines) -> str:
     return str(run.first) if run.first == run.last else f"{run.first}-{run.last}"
 
 

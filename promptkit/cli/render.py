@@ -6,11 +6,11 @@ from pathlib import Path
 
 import click
 
+from promptkit.cli.bars import index_of, request_option
 from promptkit.cli.options import (
     PATH,
     json_option,
     open_history,
-    request_option,
     source_options,
     thread_option,
 )
@@ -62,7 +62,7 @@ def command(
         raise click.UsageError("--all and --request exclude each other.")
     history = open_history(path, sources)
     if not every:
-        row = _row(history.thread(thread).rebuild(request), framing)
+        row = _row(history.thread(thread).rebuild(index_of(request)), framing)
         if "refused" in row:
             raise UnsupportedError(row["refused"])
         print_json(row if as_json else row["body"])

@@ -26,7 +26,7 @@ _TELLING_LENGTH = 24
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Stretch:
+class RequestStretch:
     """Consecutive requests that all hold a text or all lack it. A compaction or rollback ends one."""
 
     first: int
@@ -62,16 +62,16 @@ class _Fate(NamedTuple):
     """What is left of a cut line."""
 
 
-def life_of(thread: Thread, text: str, tracer: Tracer | None = None) -> list[Stretch]:
+def life_of(thread: Thread, text: str, tracer: Tracer | None = None) -> list[RequestStretch]:
     """The requests of a thread that held a text, whatever its case and spacing, and those that did not."""
-    search, stretches = _Search(finder(text)), list[Stretch]()
+    search, stretches = _Search(finder(text)), list[RequestStretch]()
     for visit in visits(thread, conversation(thread)):
         request, held = visit.request, search.first_holder(visit.rebuilt) < visit.length
         after = request.after[0] if request.after else None
         if stretches and not after and request.purpose == "compaction" and stretches[-1].held and not held:
             continue  # it may show only a part of the context, or none that history holds
         if not stretches or after or stretches[-1].held != held:
-            stretches.append(Stretch(first=request.index, last=request.index, held=held, after=after))
+            stretches.append(RequestStretch(first=request.index, last=request.index, held=held, after=after))
         unknown = stretches[-1].unknown
         if visit.is_own and not (held or unknown):
             unknown = tuple(unsaved_places(visit.rebuilt))
@@ -107,7 +107,7 @@ def lines_reached(blamed: Blame, content: str) -> list[FileLines]:
     return list(_runs(blamed, lines, wanted, fates, _Fate("unknown" if could_hide else "missing")))
 
 
-def _explained(thread: Thread, text: str, stretch: Stretch, tracer: Tracer) -> Stretch:
+def _explained(thread: Thread, text: str, stretch: RequestStretch, tracer: Tracer) -> RequestStretch:
     if not stretch.held:
         places = (*stretch.unknown, *hiding_places(thread.rebuild(stretch.last), text))
         return replace(stretch, unknown=tuple(dict.fromkeys(places)))

@@ -48,6 +48,11 @@ def test_find_exits_1_only_if_the_request_surely_lacks_the_text(cli):
     assert cli("blame", EXAMPLE, "--find", "water the medlars").exit_code == 1
 
 
+def test_find_says_so_if_the_text_has_another_kind_than_was_asked_for(cli, rollout):
+    result = cli("blame", rollout, "--request", "last", "--find", "pear tree", "--kind", "file")
+    assert (result.exit_code, "holds that text only as user." in result.stderr) == (1, True)
+
+
 def test_json_keeps_only_the_chosen_kinds(cli, rollout):
     report = json.loads(cli("blame", rollout, "--kind", "model", "--json").stdout)
     assert [(span["pointer"], span["start"], span["end"]) for span in report["spans"]] == [
