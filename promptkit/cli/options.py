@@ -20,12 +20,6 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON for programs.")
 thread_option = click.option("--thread", metavar="ID", help="A thread's id, or a unique start or end of it.")
-request_option = click.option(
-    "--request",
-    type=click.IntRange(1),
-    metavar="N",
-    help="A request's number in its thread.  [default: last]",
-)
 codex_option = click.option(
     "--codex",
     type=PATH,
