@@ -36,18 +36,27 @@ class SpanFinder:
     def __init__(self, transcript: ThreadFiles, records: RecordReader) -> None:
         self._records = records
         self._namer = SourceNamer(transcript, records)
+        self._traced: dict[tuple[int, bool], tuple[MessageDraft, list[Span]]] = {}
+        """The messages of the last request, by position, since the next one mostly repeats them."""
 
     def spans(self, draft: RequestDraft, *, replies: bool = True) -> list[Span]:
         """Without `replies`, what the model wrote is left out."""
-        spans = list(self._prefix(draft))
+        spans, earlier, self._traced = list(self._prefix(draft)), self._traced, {}
         for at, message in enumerate(draft.messages):
-            if message.message.get("role") != "assistant":
-                spans += self._user_turn(message, f"/messages/{at}")
-                continue
-            self._namer.note_calls(as_objects(message.message.get("content")))
-            if replies or not all(line.reply and line.reply.request for line in message.lines):
-                spans += self._reply(message, f"/messages/{at}")
+            traced, found = earlier.get((at, replies), (None, []))
+            if traced is not message:
+                found = list(self._message(message, f"/messages/{at}", replies=replies))
+            self._traced[at, replies] = message, found
+            spans += found
         return spans
+
+    def _message(self, draft: MessageDraft, pointer: str, *, replies: bool) -> Iterator[Span]:
+        if draft.message.get("role") != "assistant":
+            yield from self._user_turn(draft, pointer)
+            return
+        self._namer.note_calls(as_objects(draft.message.get("content")))
+        if replies or not all(line.reply and line.reply.request for line in draft.lines):
+            yield from self._reply(draft, pointer)
 
     def _prefix(self, draft: RequestDraft) -> Iterator[Span]:
         if not (place := draft.prefix_place):
