@@ -90,7 +90,7 @@ class CodexThread(Thread):
         self._last_draft = {index: draft}  # its origins are often asked for next
         return draft.finish(self.info.id, index, point.request.response_id, "responses")
 
-    def origins(self, rebuilt: Rebuilt) -> "Sequence[Span]":
+    def origins(self, rebuilt: Rebuilt, *, replies: bool = True) -> "Sequence[Span]":
         from promptkit.agents.codex.origins.attribution import attribute
 
         point, rebuilder = self._timeline.points[rebuilt.index - 1], self._rebuilder(rebuilt.index)
@@ -101,7 +101,11 @@ class CodexThread(Thread):
             models=self._timeline.models,
             host_tools=host_tools(point, rebuilder.setup, self._rollouts),
             instruction_files=self._instruction_files,
+            replies=replies,
         )
+
+    def input_origins(self, rebuilt: Rebuilt) -> "Sequence[Span]":
+        return self.origins(rebuilt, replies=False)
 
     def checkpoints(self) -> Sequence[Checkpoint]:
         return list(self._checkpoints)

@@ -51,11 +51,16 @@ def attribute(
     models: Iterable[str | None],
     host_tools: list[JsonObject],
     instruction_files: Sequence[str],
+    replies: bool,
 ) -> list[Span]:
-    """The spans of every text whose item history accounts for. `models` are those that the thread used."""
+    """The spans of every text whose item history accounts for.
+
+    `models` are those that the thread used. Without `replies`, what the model wrote is left out.
+    """
     recogniser = recogniser_for(setup, tuple(dict.fromkeys(filter(None, (body["model"], *models)))))
     tracer = _OriginTracer(setup, recogniser, UserFiles(setup, instruction_files), host_tools)
-    return [span for pointer, pieces in tracer.request(body, draft) for span in spans_of(pointer, pieces)]
+    traced = tracer.request(body, draft, replies=replies)
+    return [span for pointer, pieces in traced for span in spans_of(pointer, pieces)]
 
 
 class _OriginTracer:
@@ -71,7 +76,7 @@ class _OriginTracer:
         self._hook_events: tuple[str, ...] = ("SubagentStart",) if is_child else ("SessionStart",)
         """The events whose hooks can have written at the place that tracing has reached."""
 
-    def request(self, body: JsonObject, draft: CodexDraft) -> Traced:
+    def request(self, body: JsonObject, draft: CodexDraft, *, replies: bool) -> Traced:
         if instructions := as_text(body.get("instructions")):
             yield "/instructions", self._instructions(instructions)
         yield from self._declarations.pieces(body.get("tools"), "/tools")
@@ -80,7 +85,7 @@ class _OriginTracer:
             if "tools" in item:
                 yield from self._declarations.pieces(item["tools"], f"{pointer}/tools")
             elif saved := draft.saved.get(pointer):
-                yield from self._saved_item(pointer, item, saved)
+                yield from self._saved_item(pointer, item, saved, replies=replies)
                 self._hook_events = _hook_events_after(saved, self._hook_events)
             else:
                 for place, text in readable_texts(item, pointer):
@@ -111,17 +116,21 @@ class _OriginTracer:
             return [(text, self._recogniser.framing(_HISTORY))]
         return self._recogniser.split(text, Topic(reason or ""))
 
-    def _saved_item(self, pointer: str, item: JsonObject, saved: SavedItem) -> Traced:
-        kind, source = as_text(item.get("type")) or "message", location(saved.path, saved.line)
+    def _saved_item(self, pointer: str, item: JsonObject, saved: SavedItem, *, replies: bool) -> Traced:
+        kind = as_text(item.get("type")) or "message"
+        is_reply = kind == "reasoning" or kind.endswith("_call") or item.get("role") == "assistant"
         if kind.endswith("_call"):
             self._result_labels[as_text(item.get("call_id"))] = _result_label(item)
+        if is_reply and not replies:
+            return
+        source = location(saved.path, saved.line)
         for place, text in readable_texts(item, pointer):
             if kind.endswith("_output"):
                 was_rewritten = _saved_text(saved, place.removeprefix(pointer)) != text
                 yield place, self._tool_result(text, item, source, was_rewritten)
             elif kind == "agent_message":
                 yield place, self._agent_message(text, source)
-            elif kind == "reasoning" or kind.endswith("_call") or item.get("role") == "assistant":
+            elif is_reply:
                 label = f"call to {item['name']}" if "name" in item else _OUTPUT_LABELS.get(kind, kind)
                 yield place, [(text, Origin(kind="model", source=source, label=label))]
             elif _saved_text(saved, place.removeprefix(pointer)) != text:
