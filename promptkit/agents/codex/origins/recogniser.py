@@ -9,12 +9,12 @@ from typing import NamedTuple
 from promptkit.agents.codex.home import FETCHED_CATALOG, is_local_file
 from promptkit.agents.codex.origins.pieces import Piece, Topic, by_groups, runtime, split_by, whole
 from promptkit.agents.codex.origins.pins import PinIndex, Pinned, pin_index
-from promptkit.agents.codex.origins.verbatim import verbatim_passages
 from promptkit.agents.codex.rebuild.setup import ThreadSetup
 from promptkit.inventory.catalog import match_model
 from promptkit.inventory.lock import SHORTEST_LINE, fingerprint
 from promptkit.inventory.release import Release
 from promptkit.inventory.upstream import binary_strings
+from promptkit.inventory.verbatim import verbatim_passages
 from promptkit.records.text import Origin
 from promptkit.records.values import text_hash
 
