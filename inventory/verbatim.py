@@ -21,7 +21,7 @@ def verbatim_passages(line: str, data: bytes) -> Iterator[tuple[str, int | None]
     """The line in order, each stretch with its position in `data`, or None if it is not there."""
     raw = line.encode("utf-8", "surrogatepass")
     matches = list(_matches(raw, data))
-    mostly_found = sum(end - start for start, end, _ in matches) >= _MOST_OF_A_LINE * len(raw)
+    mostly_found = _cover_most(matches, raw)
     done = 0
     for start, end, position in matches:
         if mostly_found or end - start >= _CONVINCING_BYTES:
@@ -29,6 +29,15 @@ def verbatim_passages(line: str, data: bytes) -> Iterator[tuple[str, int | None]
             yield _decoded(raw[start:end]), position
             done = end
     yield _decoded(raw[done:]), None
+
+
+def is_mostly_in(line: str, data: bytes) -> bool:
+    raw = line.encode("utf-8", "surrogatepass")
+    return _cover_most(list(_matches(raw, data)), raw)
+
+
+def _cover_most(matches: list[tuple[int, int, int]], raw: bytes) -> bool:
+    return sum(end - start for start, end, _ in matches) >= _MOST_OF_A_LINE * len(raw)
 
 
 def _matches(raw: bytes, data: bytes) -> Iterator[tuple[int, int, int]]:

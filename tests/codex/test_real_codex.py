@@ -69,6 +69,7 @@ def test_classic_tools_are_unknown_until_probed(codex_binary, tmp_path):
 
 def test_tools_that_unseen_settings_changed_are_no_mismatch(codex_binary, tmp_path, probe_cache):
     features = {"code_mode": True, "exec_permission_approvals": True, "view_image": False}
+    features["default_mode_request_user_input"] = True
     config = {"model": "gpt-5.5", "tools.update_plan.enabled": True} | {
         f"features.{name}": on for name, on in features.items()
     }

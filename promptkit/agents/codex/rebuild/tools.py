@@ -1,8 +1,8 @@
 """Tool declarations for requests whose history does not hold them, and which of them are in doubt.
 
 A probe shows the tools of a new thread with an API key. A login, the terminal and MCP servers add others, and
-change the descriptions that list them. A flag can add, remove or reword almost any tool, but only with words
-that the binary holds.
+change the descriptions that list them. A flag can add, remove or reword almost any tool, but only with
+wording that the binary holds.
 """
 
 import re
@@ -25,6 +25,7 @@ from promptkit.agents.codex.rollout.messages import labels_of, message_text
 from promptkit.agents.codex.rollout.steps import RequestPoint
 from promptkit.apis.readable import readable_texts
 from promptkit.inventory.upstream import binary_strings
+from promptkit.inventory.verbatim import is_mostly_in
 from promptkit.records.errors import InputError
 from promptkit.records.pointers import resolve
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text, compact
@@ -42,7 +43,7 @@ _LISTING_OTHERS = ("exec", "tool_search", "spawn_agent")
 _SEARCH_OPTIONS = ("external_web_access", "filters", "user_location", "search_context_size")
 """What flags and settings choose about the web search."""
 
-_GENERATED = re.compile(r"```ts\n.*?```|^### `.*?$|^## \S+$", re.DOTALL | re.MULTILINE)
+_GENERATED = re.compile(r"```ts\n.*?```$|^### `.*?$|^## \S+$", re.DOTALL | re.MULTILINE)
 
 _FLAGS_NOTE = "The tools are those of the settings at hand; a flag on the command line may have changed them."
 _OPTIONAL_NOTE = (
@@ -211,10 +212,19 @@ def _could_be_declared(binary: Path, probed: Json, listing: Collection[str], sen
         bare = name.rpartition(".")[2]
         if _is_optional(name) or bare in listing:
             continue
-        novel = _lines_of(tool) - known[name] if name in known else {bare}
-        if not all(line.encode("utf-8", "replace") in data for line in novel):
+        if name not in known:
+            if bare.encode("utf-8", "replace") not in data:
+                return False
+        elif not all(_is_other_wording(line, known[name], data) for line in _lines_of(tool) - known[name]):
             return False
     return True
+
+
+def _is_other_wording(line: str, probed: set[str], data: bytes) -> bool:
+    """Whether a line is another of Codex's own. It may fill values in, but never changes only the spacing."""
+    if line.split() in (other.split() for other in probed):
+        return not line
+    return line.encode("utf-8", "replace") in data or is_mostly_in(line, data)
 
 
 def _lines_of(tool: JsonObject) -> set[str]:
