@@ -116,7 +116,7 @@ def test_a_probe_of_something_that_is_no_codex_says_so(tmp_path):
         ({}, lambda tools: tools.pop(), "partial"),
         ({}, lambda tools: tools.append({"type": "function", "name": "kettle_descaler"}), "differs"),
         ({}, lambda tools: tools[0].update(description="Descales kettles."), "differs"),
-        ({}, lambda tools: tools[0].update(description=tools[0]["description"] + " "), "differs"),
+        ({}, lambda tools: tools[-2].update(description=tools[-2]["description"] + " "), "differs"),
         ({"version": "0.168.0"}, lambda tools: tools[0].update(description="Descales kettles."), "partial"),
     ],
     ids=[

@@ -92,6 +92,12 @@ class TestCatalogs:
 
         assert request.body["input"][-1]["output"] == "x" * 20_000
 
+    def test_a_model_that_only_a_later_release_lists_may_have_been_unlisted(self, last):
+        request = last(hello(version="0.154.0", model="gpt-6.1-sol"))
+
+        assert request.body["input"][0]["type"] == "additional_tools"
+        assert {"/input/0", "/instructions", "/tools", "/reasoning/context"} <= set(request.assumed)
+
     @pytest.mark.parametrize("medium", ["image", "audio"])
     def test_a_medium_that_the_model_lacks_becomes_codexs_own_placeholder(self, last, tmp_path, medium):
         labels = {"content_item_kinds": [f"user.{medium}"]}

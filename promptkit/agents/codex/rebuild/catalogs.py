@@ -35,6 +35,8 @@ class CatalogEntry:
     """Why Codex may have had another entry."""
     rival: JsonObject | None = None
     """The entry that it may have had instead."""
+    may_be_unlisted: bool = False
+    """Whether it may have had none, because the model is newer than the release."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +110,8 @@ class Catalogs:
             and (self.release.knows_every_model or not self.may_be_signed_in)
         ):
             rival = built_in
-        return CatalogEntry(facts, file.path if file and facts is fetched else None, _OTHER_ENTRY, rival)
+        path = file.path if file and facts is fetched else None
+        return CatalogEntry(facts, path, _OTHER_ENTRY, rival, may_be_unlisted=built_in is None)
 
     def _read(self, path: Path) -> _CatalogFile | None:
         return read_while_unchanged(path, _catalog_file, self.problems)

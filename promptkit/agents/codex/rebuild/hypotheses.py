@@ -123,6 +123,8 @@ class Hypotheses:
                 yield replace(likeliest, provider_name="Azure", at_azure=True, doubt=doubt)
         if entry.doubt and entry.rival and entry.rival != entry.facts:
             yield replace(self._with_model(facts, entry.rival), doubt=entry.doubt)
+        if entry.doubt and entry.may_be_unlisted:
+            yield replace(self._with_model(facts, _unlisted_model(rules)), doubt=entry.doubt)
         if next_rules := next_rules_if_unseen(setup.version):
             doubt = f"Codex {setup.version} was never recorded, and may already behave as later releases do."
             yield replace(likeliest, rules=next_rules, doubt=doubt)

@@ -43,6 +43,7 @@ _LISTING_OTHERS = ("exec", "tool_search", "spawn_agent")
 _SEARCH_OPTIONS = ("external_web_access", "filters", "user_location", "search_context_size")
 """What flags and settings choose about the web search."""
 
+_LISTED_NAME = re.compile(r"^- [\w -]+(?:: |$)(?:Tools in the \w+ namespace\.)?")
 _GENERATED = re.compile(r"```ts\n.*?```$|^### `.*?$|^## \S+$", re.DOTALL | re.MULTILINE)
 
 _FLAGS_NOTE = "The tools are those of the settings at hand; a flag on the command line may have changed them."
@@ -210,12 +211,12 @@ def _could_be_declared(binary: Path, probed: Json, listing: Collection[str], sen
     known = {name: _lines_of(tool) for name, _, tool in _flattened(probed)}
     for name, _, tool in _flattened(sent):
         bare = name.rpartition(".")[2]
-        if _is_optional(name) or bare in listing:
-            continue
         if name not in known:
-            if bare.encode("utf-8", "replace") not in data:
-                return False
-        elif not all(_is_other_wording(line, known[name], data) for line in _lines_of(tool) - known[name]):
+            is_possible = _is_optional(name) or bare.encode("utf-8", "replace") in data
+        else:
+            novel = () if bare in listing else _lines_of(tool) - known[name]
+            is_possible = all(_is_other_wording(line, known[name], data) for line in novel)
+        if not is_possible:
             return False
     return True
 
@@ -224,6 +225,7 @@ def _is_other_wording(line: str, probed: set[str], data: bytes) -> bool:
     """Whether a line is another of Codex's own. It may fill values in, but never changes only the spacing."""
     if line.split() in (other.split() for other in probed):
         return not line
+    line = _LISTED_NAME.sub("", line)
     return line.encode("utf-8", "replace") in data or is_mostly_in(line, data)
 
 
