@@ -306,7 +306,7 @@ def _start_of(line: LineFields[Any]) -> tuple[str | None, bool]:
     """The text of a user line's first block, None if it has no block, and whether that is a tool result."""
     content = line.message.content if isinstance(line.message, SavedMessage) else None
     if not content or isinstance(content, str):
-        return content or None, False
+        return as_text(content) or None, False
     return content[0].text or "", bool(content[0].tool_use_id)
 
 
