@@ -21,7 +21,7 @@ from promptkit.records.rebuilt import ITEMS_KEY, Api
 from promptkit.records.request import Request
 from promptkit.records.sdk_objects import sdk_json
 from promptkit.records.text import Text
-from promptkit.records.values import Json, JsonObject, as_object, as_text, compact, loads
+from promptkit.records.values import Json, JsonObject, as_object, as_text, loads
 
 CALL_OPTIONS = ("extra_headers", "extra_query", "timeout", "user_profile_id", "workspace_id")
 """Arguments that the official SDKs keep out of the body. They may hold credentials."""
@@ -69,15 +69,15 @@ class GrowingBody:
     def _extended(self, request: Request) -> JsonObject | None:
         """None unless the request adds items, and the framing keeps all of its items as they are."""
         key, known = ITEMS_KEY[api_of(request)], self._known
-        if known.given != _fingerprint(request, known.count):
+        given = _open_json([request.model, request.framing, *request.input])
+        if not given.startswith(known.given):
             known = _KnownItems()
         rest = tidied(request.model_copy(update={"input": request.input[known.count :]}))
         body, new = frame(rest).body, flatten(rest.input)[0]
         if not new or body[key][-len(new) :] != new:
             return None
-        items = loads(known.framed) + new
-        self._known = _KnownItems(len(items), _fingerprint(request, len(items)), compact(items))
-        body[key][-len(new) :] = items
+        self._known = _KnownItems(len(request.input), given, known.framed + _open_json(new)[1:])
+        body[key][-len(new) :] = loads(self._known.framed[:-1] + b"]")
         return body
 
 
@@ -87,12 +87,12 @@ class _KnownItems:
 
     count: int = 0
     given: bytes = b""
-    framed: bytes = b"[]"
+    framed: bytes = b"["
 
 
-def _fingerprint(request: Request, count: int) -> bytes:
-    first_items = [request.model, request.framing, request.input[:count]]
-    return msgspec.json.encode(first_items, enc_hook=lambda value: flatten(value)[0])
+def _open_json(values: list[Json]) -> bytes:
+    """A JSON list with a comma in place of its end, so that a longer list begins with it."""
+    return msgspec.json.encode(values, enc_hook=lambda value: flatten(value)[0])[:-1] + b","
 
 
 def lay_out(request: Request) -> Framed:

@@ -158,3 +158,11 @@ def test_the_claude_code_session_that_spoke_is_copied_with_its_sub_agents(tmp_pa
     ).communicate()
     copied = (tmp_path / "run/projects").rglob("*.jsonl")
     assert sorted(path.name for path in copied) == ["agent-a.jsonl", "s1.jsonl"]
+
+
+@pytest.mark.parametrize("own", [{}, {"CODEX_EXEC_SERVER_URL": "none"}])
+def test_a_codex_that_a_script_starts_is_kept_off_its_background_server(tmp_path, own):
+    printed, _ = start(
+        tmp_path / "run", "import os; print(os.environ['CODEX_EXEC_SERVER_URL'])", env=own
+    ).communicate()
+    assert printed.decode().strip() == own.get("CODEX_EXEC_SERVER_URL", "")
