@@ -128,6 +128,8 @@ class Grouping:
 
     def _answered_in(self, wire: Wire, signs: _ConversationSigns) -> _Asked | None:
         """The request that got the latest reply that this one carries."""
+        if not self._by_reply:
+            return None
         for place in reversed(range(len(signs.items))):
             for entry in _backwards(wire, signs.items[place : place + 1]):
                 candidates = self._by_reply.get(_reply_key(entry), [])

@@ -1,13 +1,14 @@
 """Read any capture as wires: lazily, in capture order, with deltas joined to what they continue."""
 
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from importlib import import_module
 from operator import itemgetter
 from pathlib import Path
 
 from promptkit.agents.agent import Sender
-from promptkit.apis.parts import link_in
+from promptkit.apis.parts import items_of, link_in
 from promptkit.apis.registry import output_items
 from promptkit.apis.responses import input_items
 from promptkit.capture.bodies import BodyParser, SharedBody
@@ -20,6 +21,9 @@ from promptkit.records.wire import Wire
 from promptkit.secrets.masking import Masker
 
 _BACKGROUND = re.compile(r'"background":\s*true')
+_AWAITED_RETRIES = 64
+"""How many failed requests of one length may be retried side by side."""
+
 # Each module has a `read_exchanges(path, problems)`, and is imported only when its format turns up.
 _READERS: dict[str, str] = {
     Format.JOURNAL: "promptkit.capture.journal",
@@ -83,8 +87,8 @@ class Traffic:
         """By response id, the requests whose context the server may hold."""
         self._unstored: dict[str | None, str] = {}
         """By thread, the id of its last response that the server was told not to store."""
-        self._failures: list[tuple[str | None, Wire]] = []
-        """The attempts that await a retry, each with the thread that it names."""
+        self._failures: dict[str | int, deque[Wire]] = {}
+        """The attempts that await a retry, by their thread, or by their length if they name none."""
 
     def wire_of(self, exchange: Exchange) -> tuple[Sender, Wire]:
         sent, unreadable = self._parsed(exchange)
@@ -120,7 +124,8 @@ class Traffic:
         elif wire.carried is None:
             self._problems.add(f"continues {link_in(body)}, which the capture lacks", wire.source)
         if wire.error:
-            self._failures.append((sender.thread, wire))
+            key = sender.thread or len(items_of(body))
+            self._failures.setdefault(key, deque(maxlen=_AWAITED_RETRIES)).append(wire)
         if wire.api == "responses" or body.get("thread"):
             self.answered(wire, is_stored=wire.transport == "websocket" or body.get("store") is not False)
         return sender, wire
@@ -156,11 +161,15 @@ class Traffic:
     def _take_failure(self, thread: str | None, body: JsonObject) -> Wire | None:
         """The failed attempt that a request repeats. A named thread's next request is its last chance."""
         unlabelled = {"client_metadata": None}
-        for place, (named, failed) in enumerate(self._failures):
-            is_repeat = named == thread and failed.as_sent() | unlabelled == body | unlabelled
-            if is_repeat or (thread and named == thread):
-                del self._failures[place]
-                return failed if is_repeat else None
+        waiting = (
+            self._failures.pop(thread, deque())
+            if thread
+            else self._failures.get(len(items_of(body)), deque())
+        )
+        for place, failed in enumerate(waiting):
+            if failed.as_sent() | unlabelled == body | unlabelled:
+                del waiting[place]
+                return failed
         return None
 
     def _carried_by(self, exchange: Exchange, previous: str) -> tuple[tuple[Json, ...] | None, JsonObject]:
