@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 
 from promptkit.agents.agent import Sender
-from promptkit.apis.parts import common_start, without_link
+from promptkit.apis.parts import common_start, items_of, without_link
 from promptkit.apis.readable import author_of, readable_texts
 from promptkit.apis.registry import injected_as, item_entries, output_items
 from promptkit.capture.grouping import Grouping, entry_key, instructions_of, items_in
@@ -21,9 +21,9 @@ from promptkit.records.rebuilt import ITEMS_KEY, Rebuilt, RequestInfo
 from promptkit.records.sources import Sources
 from promptkit.records.text import Origin, Span
 from promptkit.records.thread import Thread, ThreadInfo, namesake_id
-from promptkit.records.transcript import Entry
+from promptkit.records.transcript import Checkpoint, Entry
 from promptkit.records.usage import cache_miss_of, extra_usage, priced_by, web_searches
-from promptkit.records.values import JsonObject, as_object, compact
+from promptkit.records.values import JsonObject, as_object, as_objects, as_text, compact
 from promptkit.records.wire import Wire
 from promptkit.wording.phrases import counted
 
@@ -110,6 +110,28 @@ class CapturedThread(Thread):
             spans.append(Span(pointer=pointer, start=0, end=len(text), origin=origin))
         return spans
 
+    def checkpoints(self) -> Sequence[Checkpoint]:
+        asked = [(number, wire) for number, wire in enumerate(self.wires, 1) if _compacted(wire)]
+        return [
+            Checkpoint(
+                index=index,
+                time=wire.time,
+                request=number,
+                next_request=number + 1 if number < len(self.wires) else None,
+                summary=_summary_in(wire) or None,
+                encrypted=any(_is_sealed(item) for item in output_items(wire.api, wire.output)),
+            )
+            for index, (number, wire) in enumerate(asked, 1)
+        ]
+
+    def context_around(self, checkpoint: Checkpoint) -> tuple[list[JsonObject], list[JsonObject]]:
+        """The items of the request for a summary and of the next one, each with its own prompt."""
+        before, after = (
+            as_objects(items_of(self.rebuild(number).body)) if number else []
+            for number in (checkpoint.request, checkpoint.next_request)
+        )
+        return before, after
+
     def _first_carriers(self, count: int) -> dict[int, str]:
         for wire in self.wires[self._searched : count]:
             for _, text in readable_texts(wire.as_sent()):
@@ -171,6 +193,16 @@ def _request_info(index: int, wire: Wire) -> RequestInfo:
         web_searches=web_searches(wire.details, wire.output),
         cache_miss=cache_miss_of(wire.details),
     )
+
+
+def _summary_in(wire: Wire) -> str:
+    items = output_items(wire.api, wire.output)
+    entries = (entry for item in items for entry in item_entries(wire.api, item, from_agent=False))
+    return "\n".join(entry.text for entry in entries if entry.kind == "assistant")
+
+
+def _is_sealed(item: JsonObject) -> bool:
+    return as_text(item.get("type")).startswith("compaction")
 
 
 def _compacted(wire: Wire) -> bool:

@@ -75,6 +75,18 @@ def test_a_sub_agent_that_names_only_its_parent_is_told_by_its_prompt(tmp_path):
     assert (len(root.requests()), child.info.parent, shown(child)) == (2, "s1", [("user", "Look.")])
 
 
+def test_a_request_for_a_summary_is_a_checkpoint(tmp_path):
+    def ask(id, kind, items, answer):
+        headers = CODEX | {"x-codex-turn-metadata": json.dumps({"request_kind": kind})}
+        return post({"model": "m", "input": items}, sse(events(id, said(answer))), headers=headers)
+
+    asked = ask("r1", "compaction", [user("a"), user("b")], "In short.")
+    har = write_har(tmp_path, asked, ask("r2", "turn", [user("b"), user("In short.")], "Done."))
+    (found,) = promptkit.compactions(promptkit.read(har).thread())
+    assert (found.request, found.next_request, found.summary) == (1, 2, "In short.")
+    assert [[item.text for item in items] for items in (found.dropped, found.kept)] == [["a"], ["b"]]
+
+
 def test_chat_tool_calls_pair_with_their_results(tmp_path):
     call = {"role": "assistant", "tool_calls": [{"id": "c", "function": {"name": "f", "arguments": "{}"}}]}
     messages = [{"role": "user", "content": "a"}, call, {"role": "tool", "tool_call_id": "c", "content": "3"}]
