@@ -1,7 +1,7 @@
 """Open captures as threads, for traffic that left no history behind."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import count
@@ -30,14 +30,21 @@ from promptkit.wording.phrases import counted
 
 def open_threads(format: str, paths: Sequence[Path], sources: Sources, problems: Problems) -> list[Thread]:
     """The threads in some captures of one format. A journal's own threads are not among them."""
+    return list(threads_of(format, {path: _read(format, path, problems) for path in paths}, problems))
+
+
+def threads_of(
+    format: str, files: Mapping[Path, Iterable[tuple[Sender, Wire]]], problems: Problems
+) -> "list[CapturedThread]":
+    """The same, from the requests of each file."""
     threads: dict[str, CapturedThread] = {}
     earlier: Counter[Hashable] = Counter()
-    for path in paths:
+    for path, requests in files.items():
         own: Counter[Hashable] = Counter()
         taken = set(threads)
         try:
-            for sender, wire in _by_thread(format, path, problems):
-                identity = _identity(wire) if len(paths) > 1 else None
+            for sender, wire in _by_thread(requests):
+                identity = _identity(wire) if len(files) > 1 else None
                 own[identity] += 1
                 if own[identity] <= earlier[identity]:  # this file is a copy of another
                     continue
@@ -46,7 +53,7 @@ def open_threads(format: str, paths: Sequence[Path], sources: Sources, problems:
                     threads[info.id] = CapturedThread(info)
                 threads[info.id].add(wire, path)
         except InputError as error:
-            if len(paths) == 1:
+            if len(files) == 1:
                 raise
             problems.add(error.cause, path, error.line)
         earlier |= own
@@ -241,18 +248,21 @@ class _Novelty:
                     yield entry
 
 
-def _by_thread(format: str, path: Path, problems: Problems) -> Iterator[tuple[Sender, Wire]]:
+def _read(format: str, path: Path, problems: Problems) -> Iterator[tuple[Sender, Wire]]:
+    if format != Format.JOURNAL or has_untied_wires(path):
+        yield from read_senders_and_wires(format, path, problems, by_time=True)
+
+
+def _by_thread(requests: Iterable[tuple[Sender, Wire]]) -> Iterator[tuple[Sender, Wire]]:
     """Each request that was part of a conversation or was billed, with a sender that has a thread.
 
     A side request, or one that cannot be read, goes to the latest thread if it names none that has turns.
     """
-    if format == Format.JOURNAL and not has_untied_wires(path):
-        return
     grouping = Grouping()
     known: set[str | None] = set()
     latest: Sender | None = None
     early: list[tuple[Sender, Wire]] = []
-    for sender, wire in read_senders_and_wires(format, path, problems, by_time=True):
+    for sender, wire in requests:
         if wire.request or not (_is_in_conversation(wire) or _was_billed(wire)):
             continue
         if _is_in_conversation(wire) and (sender.thread or not wire.unreadable):

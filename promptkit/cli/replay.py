@@ -21,8 +21,8 @@ from promptkit.records.sources import Sources
 def command(capture: Path | None, history: Path | None, sources: Sources, full: bool, as_json: bool) -> None:
     """Check recorded requests against their reconstruction from history.
 
-    CAPTURE is a HAR file, a Codex trace, a claude-tap trace, a vcrpy cassette, a promptkit journal,
-    or a folder of them. A Claude Code transcript is checked against the digests it logged.
+    CAPTURE is a HAR file, a Codex trace, a Claude Code request dump, a claude-tap trace, a cassette,
+    a promptkit journal, or a folder of them. A Claude Code transcript is checked against its digests.
     With no arguments, the bundled example is replayed.
 
     \b

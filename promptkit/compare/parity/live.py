@@ -87,6 +87,6 @@ class LiveGate:
         origins = {}
         for capture in captures_in(found):  # one by one, since any may be the one played
             judged = judge_captures([capture], SavedThreads(saved, search_all=True), self._problems)
-            for attempt in attempts_of(judged, saved, self._sources, self._problems):
+            for attempt in attempts_of(judged, saved, self._problems):
                 origins[attempt.verdict.source] = attempt.origins
         return origins

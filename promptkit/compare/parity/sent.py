@@ -4,13 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
+from promptkit.agents.agent import Sender
 from promptkit.agents.discovery import Found, histories
-from promptkit.capture.threads import CapturedThread, open_threads
+from promptkit.capture.threads import threads_of
 from promptkit.compare.changes import Comparison
 from promptkit.compare.diff.selectors import LazyRequest, Opened, open_rebuilt, rebuilt_requests
 from promptkit.compare.origins import Origins, ThreadOrigins
-from promptkit.compare.replay.captures import Capture, Judged, captures_in, judge_captures
+from promptkit.compare.replay.captures import Judged, captures_in, judge_captures
 from promptkit.compare.replay.pairing import SavedThreads, has_failed
 from promptkit.compare.replay.report import Unjudged, Verdict
 from promptkit.compare.sides import Side
@@ -56,7 +58,7 @@ class SentRuns:
         if sides:
             self.notes.append(f"Not compared: {counted(len(sides), 'side request')} in {found.roots[0]}.")
         by_thread: dict[Thread, list[Attempt]] = {thread: [] for thread in saved}
-        for attempt in attempts_of(judged, saved, sources, problems):
+        for attempt in attempts_of(judged, saved, problems):
             by_thread.setdefault(attempt.thread, []).append(attempt)
         if not by_thread:
             raise InputError("holds no model request that can be read", found.roots[0])
@@ -88,14 +90,12 @@ class SentRuns:
         return attempt.side()
 
 
-def attempts_of(
-    judged: Sequence[Judged], saved: Sequence[Thread], sources: Sources, problems: Problems
-) -> Iterator[Attempt]:
+def attempts_of(judged: Sequence[Judged], saved: Sequence[Thread], problems: Problems) -> Iterator[Attempt]:
     """Each request in the thread of history that accounts for it, or else in its capture's own."""
     verdicts = [(each, each.result) for each in judged if isinstance(each.result, Verdict)]
     by_id = {thread.info.id: thread for thread in saved}
-    unsaved = {each.capture.path: each.capture for each, verdict in verdicts if verdict.thread not in by_id}
-    captured = dict(_captured_places(list(unsaved.values()), sources, problems))
+    unsaved = {each.capture for each, verdict in verdicts if verdict.thread not in by_id}
+    captured = dict(_captured_places([each for each in judged if each.capture in unsaved], problems))
     origins: dict[Thread, ThreadOrigins] = {}
     thread = next(iter([*saved, *(thread for thread, _ in captured.values())]), None)
     for position, (each, verdict) in enumerate(verdicts):
@@ -110,17 +110,15 @@ def attempts_of(
             )
 
 
-def _captured_places(
-    captures: list[Capture], sources: Sources, problems: Problems
-) -> Iterator[tuple[str, tuple[Thread, int]]]:
-    paths = defaultdict(list)
-    for capture in captures:
-        paths[capture.format].append(capture.path)
+def _captured_places(judged: list[Judged], problems: Problems) -> Iterator[tuple[str, tuple[Thread, int]]]:
+    """Each request's source, with its thread and number as its capture alone tells them."""
+    files: dict[str, dict[Path, list[tuple[Sender, Wire]]]] = defaultdict(lambda: defaultdict(list))
+    for each in judged:
+        files[each.capture.format][each.capture.path].append((each.sender, each.wire))
     threads: dict[str, Thread] = {}
-    for format, files in paths.items():
-        for thread in open_threads(format, files, sources, problems):
-            first = threads.setdefault(thread.info.id, thread)
-            if isinstance(thread, CapturedThread) and first is thread:
+    for format, requests in files.items():
+        for thread in threads_of(format, requests, problems):
+            if threads.setdefault(thread.info.id, thread) is thread:
                 yield from ((wire.source, (thread, index)) for index, wire in enumerate(thread.wires, 1))
 
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from promptkit.agents.agent import Sender
 from promptkit.agents.discovery import Found
-from promptkit.capture.reader import read_wires
+from promptkit.capture.reader import read_senders_and_wires
 from promptkit.compare.changes import TOO_DEEP
 from promptkit.compare.replay.pairing import UNJUDGED, Paired, Pairing, SavedThreads
 from promptkit.compare.replay.report import Unjudged, Verdict
@@ -41,6 +42,7 @@ class Judged:
     """What became of one wire of a capture."""
 
     capture: Capture
+    sender: Sender
     wire: "Wire"
     result: Verdict | Unjudged
 
@@ -69,28 +71,30 @@ def _judge(capture: Capture, evidence: SavedThreads, problems: Problems) -> list
     pairing = Pairing(evidence)
     results: list[Judged] = []
     waiting: dict[int, Wire] = {}
-    for position, wire in enumerate(read_wires(capture.format, capture.path, problems)):
+    for position, (sender, wire) in enumerate(read_senders_and_wires(capture.format, capture.path, problems)):
         try:
             paired = pairing.pair(position, wire)
-            results.append(_judged(capture, wire, paired, evidence))
+            result = _result(capture, wire, paired, evidence)
+            # What got no output cannot be a turn in disguise.
+            if not paired and (wire.purpose not in UNJUDGED or wire.output):
+                waiting[position] = wire
         except RecursionError:
-            unreadable = wire.model_copy(update={"unreadable": TOO_DEEP, "purpose": "turn"})
-            results.append(_judged(capture, unreadable, None, evidence))
-            continue
-        # What got no output cannot be a turn in disguise.
-        if not paired and (wire.purpose not in UNJUDGED or wire.output):
-            waiting[position] = wire
+            wire = wire.model_copy(update={"unreadable": TOO_DEEP, "purpose": "turn"})
+            result = _result(capture, wire, None, evidence)
+        results.append(Judged(capture, sender, wire, result))
     for position, paired in pairing.by_order(waiting):
-        results[position] = _judged(capture, waiting[position], paired, evidence)
+        result = _result(capture, waiting[position], paired, evidence)
+        results[position] = replace(results[position], result=result)
     return results
 
 
-def _judged(capture: Capture, wire: "Wire", paired: Paired | None, evidence: SavedThreads) -> Judged:
+def _result(
+    capture: Capture, wire: "Wire", paired: Paired | None, evidence: SavedThreads
+) -> Verdict | Unjudged:
     if not paired and wire.purpose in UNJUDGED:
-        other = Unjudged(
+        return Unjudged(
             purpose=wire.purpose, thread=wire.thread, response_id=wire.response_id, source=wire.source
         )
-        return Judged(capture, wire, other)
     verdict = Verdict(
         verdict="unverifiable",
         thread=paired.saved.thread.info.id if paired else wire.thread,
@@ -101,8 +105,8 @@ def _judged(capture: Capture, wire: "Wire", paired: Paired | None, evidence: Sav
         _read=wire.body,
     )
     if not (paired and (finding := paired.finding)):
-        return Judged(capture, wire, replace(verdict, notes=(_why_unverifiable(capture, wire, evidence),)))
-    verdict = replace(
+        return replace(verdict, notes=(_why_unverifiable(capture, wire, evidence),))
+    return replace(
         verdict,
         verdict="differs" if finding.changes else "partial" if finding.unknown else "matched",
         differences=finding.differences(paired.saved.origins.of_request(paired.index)),
@@ -110,7 +114,6 @@ def _judged(capture: Capture, wire: "Wire", paired: Paired | None, evidence: Sav
         rules=tuple(sorted(finding.rules)),
         notes=(*finding.notes, *finding.rebuilt.notes),
     )
-    return Judged(capture, wire, verdict)
 
 
 def _why_unverifiable(capture: Capture, wire: "Wire", evidence: SavedThreads) -> str:
