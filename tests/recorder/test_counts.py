@@ -134,4 +134,4 @@ def test_a_scope_is_a_new_thread_in_each_run_and_in_each_journal(server, tmp_pat
                 model="m", input="Hi"
             )
 
-    assert threads(tmp_path) == dict.fromkeys(["main", "main~2", "main~3"], (None, 1))
+    assert threads(tmp_path) == dict.fromkeys(["main", "main~2", "main@2"], (None, 1))
