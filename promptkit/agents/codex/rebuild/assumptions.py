@@ -4,7 +4,7 @@ A replay excuses any change at an assumed place, so each assumption names as lit
 """
 
 import operator
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -19,14 +19,14 @@ from promptkit.agents.codex.rebuild.items import (
 )
 from promptkit.agents.codex.rebuild.parameters import OUTPUT_REPLAY
 from promptkit.agents.codex.rebuild.setup import ThreadSetup
-from promptkit.agents.codex.rebuild.truncation import SMALLEST_BUDGET, text_size, truncate_output
+from promptkit.agents.codex.rebuild.truncation import SMALLEST_BUDGET, text_size, texts_of, truncate_output
 from promptkit.agents.codex.rollout.context import SavedItem
 from promptkit.agents.codex.rollout.messages import labels_of
 from promptkit.agents.codex.rollout.steps import RequestPoint, RolloutStep
 from promptkit.apis.content import LABELS
 from promptkit.records.pointers import join, within
 from promptkit.records.usage import usage_of
-from promptkit.records.values import Json, as_object, as_objects, as_text, compact
+from promptkit.records.values import Json, as_object, as_objects
 from promptkit.secrets.placeholders import holds_placeholder
 
 SavedLine = tuple[Path, int]
@@ -100,7 +100,7 @@ def _assume_unlisted_model(draft: CodexDraft, facts: RequestFacts) -> None:
 
 
 def assume_cuts(
-    draft: CodexDraft, setup: ThreadSetup, rules: ItemRules, oversized: Container[SavedLine]
+    draft: CodexDraft, setup: ThreadSetup, rules: ItemRules, oversized: Collection[SavedLine]
 ) -> None:
     """Doubt where Codex cut a tool's output, if its limit or its text may have been another.
 
@@ -111,12 +111,10 @@ def assume_cuts(
         if not (whole := saved.item.get("output")):
             continue
         place = f"{pointer}/output"
-        sent = draft.body["input"][int(pointer.removeprefix("/input/"))]["output"]
-        is_cut = sent != whole
+        is_cut = draft.body["input"][int(pointer.removeprefix("/input/"))]["output"] != whole
         # Parts share one budget, so a secret that redaction has shortened may have cut or dropped others.
-        texts = [as_text(part.get("text")) for part in as_objects(whole)]
-        may_share = len(texts) > 1 and any(map(holds_placeholder, texts))
-        if may_share or (is_cut and holds_placeholder(compact(whole).decode())):
+        has_parts = isinstance(whole, list) and len(whole) > 1
+        if (is_cut or has_parts) and any(map(holds_placeholder, texts_of(whole))):
             draft.assume([place], "A redacted tool output may have been cut at other places.")
         elif _lacks_budget(saved):
             draft.could_hold[place] = partial(could_be_sent, saved, rules)
@@ -202,8 +200,8 @@ def _shaped_by_model(saved: SavedItem, setup: ThreadSetup) -> Iterator[str]:
     yield from (f"/{field}/{number}" for field, number, _ in media_in(saved.item))
 
 
-def _may_be_shorter(saved: SavedItem, setup: ThreadSetup, oversized: Container[SavedLine]) -> bool:
-    if (saved.path, saved.line) in oversized:  # an image makes a line long too
+def _may_be_shorter(saved: SavedItem, setup: ThreadSetup, oversized: Collection[SavedLine]) -> bool:
+    if oversized and (saved.path, saved.line) in oversized:  # an image makes a line long too
         return text_size(saved.item["output"]) > _LINE_BYTES
     return setup.configuration.may_have_changed and _is_long(saved)
 

@@ -40,18 +40,18 @@ def truncate_output(output: Json, budget: Budget) -> Json:
 
 def text_size(output: Json) -> int:
     """The bytes of an output that count against a budget."""
-    return sum(len(_utf8(text)) for text in _texts(output))
+    return sum(len(_utf8(text)) for text in texts_of(output))
 
 
 def likely_budgets(sent: Json) -> list[Budget]:
     """Those that can leave an output of this size, given what the marks of a cut add to it."""
-    size, tokens = text_size(sent), sum(Budget(0).cost(len(_utf8(text))) for text in _texts(sent))
+    size, tokens = text_size(sent), sum(Budget(0).cost(len(_utf8(text))) for text in texts_of(sent))
     in_tokens = range(max(tokens - _MARK_BYTES // BYTES_PER_TOKEN, 1), tokens + 2)
     in_bytes = range(max(size - _MARK_BYTES, 1), size + 2)
     return [*map(Budget, in_tokens), *(Budget(limit, in_tokens=False) for limit in in_bytes)]
 
 
-def _texts(output: Json) -> list[str]:
+def texts_of(output: Json) -> list[str]:
     return [output] if isinstance(output, str) else [as_text(part.get("text")) for part in as_objects(output)]
 
 
