@@ -11,6 +11,7 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import click
@@ -18,7 +19,18 @@ import click
 from benchmarks import jobs
 from benchmarks.jobs import Agreement, History, Limit, Result
 
-_SUITES = ("archive", "spending", "small-files", "render", "replay", "journals", "viewer", "proxy", "help")
+_SUITES = (
+    "archive",
+    "spending",
+    "small-files",
+    "render",
+    "long-thread",
+    "replay",
+    "journals",
+    "viewer",
+    "proxy",
+    "help",
+)
 _NEEDING_PEERS = {"archive", "spending", "small-files"}
 _FULL_SIZE = 900_000_000
 _FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
@@ -84,9 +96,15 @@ class _Bench:
         results = jobs.render_all(_generated(self.data, requests=500), self.scratch, self.runs)
         yield _print("One thread of 500 requests", results, bounded=True)
 
+    def long_thread(self) -> Iterator[bool]:
+        small, large = (_generated(self.data, megabytes=size, threads=1) for size in (30, 300))
+        results = jobs.long_thread(small, large, self.scratch)
+        yield _print("One thread of 300 MB, against 30", results, bounded=True)
+
     def replay(self) -> Iterator[bool]:
         for size in (50, 500):  # a capture holds promptkit's own rendering, so one that was kept may be stale
-            results = jobs.replay(_generated(self.scratch, requests=size), self.runs)
+            folder = _generated(self.scratch, requests=size)
+            results = chain(jobs.replay(folder, self.runs), jobs.play(folder, self.runs))
             yield _print(f"A capture of {size} requests", results, bounded=size == 500)
 
     def journals(self) -> Iterator[bool]:

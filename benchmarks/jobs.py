@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,14 @@ _PARSE_CAPTURE = """
 import json, sys
 for entry in json.load(open(sys.argv[1], "rb"))["log"]["entries"]:
     json.loads(entry["request"]["postData"]["text"])
+"""
+_SEND_BODIES = """
+import os, sys
+from urllib.request import Request, urlopen
+url = os.environ["OPENAI_BASE_URL"] + "/responses"
+for body in open(sys.argv[1], "rb"):
+    request = Request(url, body, {"Content-Type": "application/json"})
+    urlopen(request).read()
 """
 _DUMP_BODIES = """
 import json, sys, time
@@ -227,6 +236,43 @@ def journals(small: Path, large: Path, scratch: Path, runs: int) -> Iterator[Res
     yield Ratio("export --redact", many, "a tenth", few, 12)
     kept = [PLANTED_KEY.encode() in file.read_bytes() for file in copy.rglob("*.jsonl")]
     yield Agreement("the key is in the copy", kept, [False])
+
+
+def long_thread(small: Path, large: Path, scratch: Path) -> Iterator[Result]:
+    """A thread of ten times the size may take twelve times as long, with an empty cache."""
+    rules, cache = scratch / "AGENTS.md", scratch / "cache"
+    rules.write_text("A rule that no request of the thread holds.\n", encoding="utf-8")
+    commands: dict[str, list[str | Path]] = {
+        "context": ["context"],
+        "context --request": ["context", "--request", "last"],
+        "cache": ["cache"],
+        "blame --find --all": ["blame", "--all", "--find", "no request of the thread"],
+        "blame --file": ["blame", "--file", rules],
+    }
+
+    def job(*arguments: str | Path) -> Job:
+        clear = partial(shutil.rmtree, cache, ignore_errors=True)
+        return Job([_PROMPTKIT, *arguments], {"XDG_CACHE_HOME": str(cache)}, clear, good_exits=(0, 1, 3))
+
+    pairs = {name: [job(*command, one) for one in (small, large)] for name, command in commands.items()}
+    pairs["diff --stat"] = [job("diff", "--stat", one, one) for one in (small, large)]
+    for name, pair in pairs.items():
+        short, long = best_of(_SLOW_RUNS, *pair)
+        yield Ratio(name, long, "a tenth", short, 12)
+        yield Limit(f"{name}, memory", long.megabytes, 200, "MB")
+
+
+def play(folder: Path, runs: int) -> Iterator[Result]:
+    """A client sends each request of a capture again. `play` exits with 0 only if all of them agree."""
+    capture, bodies = folder / "wire.har", folder / "bodies.txt"
+    with bodies.open("w", encoding="utf-8") as file:
+        for entry in json.loads(capture.read_bytes())["log"]["entries"]:
+            print(entry["request"]["postData"]["text"], file=file)
+    client = _python(_SEND_BODIES, bodies).command
+    ours, peer = best_of(
+        runs, Job([_PROMPTKIT, "play", capture, "--", *client]), _python(_PARSE_CAPTURE, capture)
+    )
+    yield Ratio("play", ours, "json", peer, None)
 
 
 def replay(folder: Path, runs: int) -> Iterator[Result]:
