@@ -80,8 +80,9 @@ def read_json(path: StrPath) -> Json:
 def is_too_deep(value: Json) -> bool:
     """Whether parsed data is nested so deeply that walking it could exhaust the stack."""
     level = [value]
-    for _ in range(MAX_NESTING):
-        level = gc.get_referents(*level)  # all that these objects and lists hold, at the speed of C
-        if not level:
+    for _ in range(MAX_NESTING + 1):
+        containers = [inner for inner in level if isinstance(inner, dict | list)]
+        if not containers:
             return False
-    return any(isinstance(inner, dict | list) for inner in level)
+        level = gc.get_referents(*containers)  # all that they hold, at the speed of C
+    return True

@@ -48,3 +48,14 @@ def test_deep_nesting_is_refused(tmp_path, read, nested, levels):
     assert read(saved(tmp_path, nested(50)))
     with pytest.raises(InputError, match="nested deeper than the limit of 200 levels"):
         read(saved(tmp_path, nested(levels)))
+
+
+def test_only_tables_and_lists_count_as_nesting(tmp_path):
+    """From Python 3.13 a `Decimal` refers to its class, which leads to every object of the process."""
+
+    class Number:
+        def __init__(self, text):
+            self.parts = [self]
+
+    (tmp_path / "prices.toml").write_text("input = 0.5")
+    assert read_toml(tmp_path / "prices.toml", parse_float=Number).keys() == {"input"}
