@@ -14,7 +14,10 @@ from promptkit.records.values import Json, JsonObject, as_object, as_objects, as
 _CUT_INPUTS = "cut_inputs"
 """A detail of our own: by a block's position, the text of arguments that were streamed but are not JSON."""
 
-_EARLY_STOPS = ("max_tokens", "model_context_window_exceeded", "server_timeout")
+_EARLY_STOPS = (
+    *("max_tokens", "model_context_window_exceeded", "server_timeout"),
+    *("refusal", "schema_enforcement_failed"),
+)
 _VERTEX = re.compile(r"/anthropic/models/(?P<model>[^/]+):(rawPredict|streamRawPredict)$")
 # Bedrock serves other makers' models at the same path. An ARN does not name the maker.
 _BEDROCK = re.compile(

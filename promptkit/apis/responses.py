@@ -67,7 +67,12 @@ class Responses(ModelApi):
         return openai_usage(reported)
 
     def early_stop(self, response: JsonObject) -> str | None:
-        return as_text(as_object(response.get("incomplete_details")).get("reason")) or None
+        reason = as_text(as_object(response.get("incomplete_details")).get("reason"))
+        calls = (
+            item for item in as_objects(response.get("output")) if as_text(item.get("type")) in _CALL_STREAMS
+        )
+        statuses = (response.get("status"), *(call.get("status") for call in calls))
+        return reason or next((status for status in statuses if status in ("incomplete", "cancelled")), None)
 
     def has_ended(self, response: JsonObject) -> bool:
         return response.get("status") not in ("queued", "in_progress")

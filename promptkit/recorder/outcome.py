@@ -43,15 +43,11 @@ def finished(
         return _finished_items(output)
     (message,) = output
     if api == "messages":
-        blocks = message["content"][:-1] if _is_cut(message["content"][-1], tools) else message["content"]
+        *blocks, last = message["content"]
+        if not _is_cut_block(last, tools):
+            return [message]
         return [message | {"content": blocks}] if blocks else []
-    calls = as_objects(message.get("tool_calls"))
-    if not calls or _has_whole_arguments(calls[-1]):
-        return [message]
-    rest = {name: value for name, value in message.items() if name != "tool_calls"}
-    if calls[:-1]:
-        return [rest | {"tool_calls": calls[:-1]}]
-    return [rest] if rest.get("content") else []
+    return _finished_chat_message(message)
 
 
 def replaces_context(request: RequestState, output: Sequence[JsonObject]) -> bool:
@@ -62,40 +58,57 @@ def replaces_context(request: RequestState, output: Sequence[JsonObject]) -> boo
     blocks = [block for item in output for block in (item, *as_objects(item.get("content")))]
     if not any(map(_is_summary, blocks)):
         return False
-    last = request.carried.items()[-1:]
+    last, parameters = request.carried.items()[-1:], request.carried.settings.parameters.value
     return (
         request.record.purpose == "compaction"
-        or bool(request.carried.settings.parameters.value.get("compaction"))
+        or bool((parameters | as_object(parameters.get("extra_body"))).get("compaction"))
         or any(held.value.get("type") == "compaction_trigger" for held in last)
         or any(item.get("role") == "user" for item in output)
     )
 
 
 def _finished_items(output: Sequence[JsonObject]) -> list[JsonObject]:
-    kept = [
-        item
-        for item in output
-        if item.get("type", "message") == "message" or item.get("status") not in ("incomplete", "in_progress")
-    ]
+    kept = [item for item in output if not _is_cut_item(item)]
     while kept and kept[-1].get("type") == "reasoning":  # it is refused without the item that it led to
         kept.pop()
     return kept
 
 
-def _is_cut(block: JsonObject, tools: Sequence[JsonObject]) -> bool:
+def _is_cut_item(item: JsonObject) -> bool:
+    if item.get("type") == "function_call" and not item.get("status"):
+        return not _has_whole_arguments(item)
+    return item.get("type", "message") != "message" and item.get("status") in ("incomplete", "in_progress")
+
+
+def _finished_chat_message(message: JsonObject) -> list[JsonObject]:
+    kept = {name: value for name, value in message.items() if name not in ("tool_calls", "function_call")}
+    calls = as_objects(message.get("tool_calls"))
+    if calls and not _has_whole_arguments(as_object(calls[-1].get("function"))):
+        calls = calls[:-1]
+    if calls:
+        kept["tool_calls"] = calls
+    if _has_whole_arguments(as_object(message.get("function_call"))):
+        kept["function_call"] = message["function_call"]
+    return [kept] if any(map(kept.get, ("content", "refusal", "tool_calls", "function_call"))) else []
+
+
+def _is_cut_block(block: JsonObject, tools: Sequence[JsonObject]) -> bool:
     """Outside its beta, Messages does not mark a cut call, which has only the arguments that were whole."""
-    if block.get("type") == "thinking":
+    kind = as_text(block.get("type"))
+    if kind == "thinking":
         return not block.get("signature")
-    if not as_text(block.get("type")).endswith("tool_use"):
+    if kind == "text":
+        return not as_text(block.get("text")).strip()
+    if not kind.endswith("tool_use"):
         return False
     declared = next((tool for tool in tools if tool.get("name") == block.get("name")), {})
     schema = as_object(declared.get("input_schema") or declared.get("parameters"))
     given = as_object(block.get("input"))
-    return any(name not in given for name in schema.get("required") or ()) if schema else not given
+    return not given or any(name not in given for name in schema.get("required") or ())
 
 
-def _has_whole_arguments(call: JsonObject) -> bool:
-    arguments = as_text(as_object(call.get("function")).get("arguments"))
+def _has_whole_arguments(function: JsonObject) -> bool:
+    arguments = as_text(function.get("arguments"))
     return bool(parsed_object(arguments)) or "".join(arguments.split()) == "{}"
 
 

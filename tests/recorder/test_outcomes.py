@@ -7,6 +7,7 @@ from tests.recorder.servers import CALL, message_stream, response, says, streame
 from tests.support.journals import exchange, faults, transcript, verdicts
 
 SEALED = {"type": "compaction", "id": "cmp_1", "encrypted_content": "c2VhbGVk"}
+SUMMARIZE = {"compaction": {"type": "summarize"}}
 TEXT = {"type": "text", "text": "Writing it."}
 USE = {"type": "tool_use", "id": "t1", "name": "write", "input": {"path": "a", "text": "b"}}
 WRITE = {"name": "write", "input_schema": {"type": "object", "required": ["path", "text"]}}
@@ -52,17 +53,32 @@ def test_a_chat_call_with_half_its_arguments_stays_out(recorder):
     assert answered(recorder, cut, "chat/1")[1]["tool_calls"] == [chat_call("a", "{}")]
 
 
+@pytest.mark.parametrize("cut", [{}, {"function_call": {"name": "write", "arguments": '{"pa'}}])
+def test_a_chat_reply_with_nothing_whole_stays_out(cut, recorder):
+    choice = {"message": {"role": "assistant", "content": None} | cut, "finish_reason": "length"}
+    assert answered(recorder, {"id": "r1", "choices": [choice]}, "chat/1") == [user("go")]
+
+
+@pytest.mark.parametrize("status", ["incomplete", "cancelled"])
+def test_a_cut_call_stays_out_where_only_the_responses_status_tells(status, recorder):
+    call = {"type": "function_call", "call_id": "c", "name": "write", "arguments": '{"pa'}
+    assert answered(recorder, response("r1", call, status=status)) == [user("go")]
+
+
 @pytest.mark.parametrize(
     ("blocks", "kept"),
     [
         ([{"type": "thinking", "thinking": "Let me", "signature": ""}], []),
         ([TEXT], [assistant(TEXT)]),
         ([TEXT, USE | {"input": {"path": "a"}}], [assistant(TEXT)]),
+        ([TEXT, USE | {"name": "undeclared", "input": {}}], [assistant(TEXT)]),
+        ([TEXT | {"text": ""}], []),
         ([USE], [assistant(USE)]),
     ],
 )
-def test_a_block_that_max_tokens_cut_stays_out_unless_it_is_text(blocks, kept, recorder):
-    cut = {"id": "r1", "content": blocks, "stop_reason": "max_tokens"}
+@pytest.mark.parametrize("stop", ["max_tokens", "refusal"])
+def test_a_block_that_was_cut_stays_out_unless_it_is_text(blocks, kept, stop, recorder):
+    cut = {"id": "r1", "content": blocks, "stop_reason": stop}
     assert answered(recorder, cut, "messages/1")[1:] == kept
 
 
@@ -87,9 +103,10 @@ def test_the_answer_to_a_compaction_trigger_replaces_the_context(recorder):
     assert answered(recorder, response("r1", SEALED), items=[{"type": "compaction_trigger"}]) == [SEALED]
 
 
-def test_a_summary_that_messages_was_asked_for_replaces_the_context(recorder):
+@pytest.mark.parametrize("asked", [SUMMARIZE, {"extra_body": SUMMARIZE}])
+def test_a_summary_that_messages_was_asked_for_replaces_the_context(asked, recorder):
     block = {"type": "compaction", "content": "So far.", "signature": "s"}
-    context = answered(recorder, {"content": [block]}, "messages/1", compaction={"type": "summarize"})
+    context = answered(recorder, {"content": [block]}, "messages/1", **asked)
     assert context == [assistant(block)]
 
 
