@@ -8,6 +8,9 @@ from promptkit.records.transcript import Entry
 from promptkit.records.usage import Usage, openai_usage
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
 
+_LABELS = ("role", "id", "type", "format")
+"""Texts that each chunk of a stream may repeat whole. Any other arrives in pieces."""
+
 
 class Chat(ModelApi):
     name = "chat"
@@ -122,7 +125,7 @@ def _merge_delta(whole: JsonObject, delta: JsonObject) -> None:
             whole[name] = as_objects(whole.get(name))
             for part in as_objects(value):
                 _merge_delta(_slot(whole[name], part.get("index")), part)
-        elif isinstance(value, str) and name not in ("role", "id", "type"):
+        elif isinstance(value, str) and name not in _LABELS:
             whole[name] = as_text(whole.get(name)) + value
         elif value not in (None, ""):
             whole[name] = value

@@ -124,6 +124,13 @@ def test_bedrocks_event_stream_gives_the_same_reply():
     assert read_reply("messages", throttled).error == "Too many tokens"
 
 
+def test_a_label_that_each_chat_chunk_repeats_stands_once():
+    thought = {"index": 0, "type": "reasoning.text", "format": "claude-v1", "text": "Hm"}
+    chunk = {"choices": [{"delta": {"reasoning_details": [thought]}}]}
+    (choice,) = parse_reply("chat", sse([chunk, chunk]) + "data: [DONE]\n\n").output
+    assert choice["message"]["reasoning_details"] == [thought | {"text": "HmHm"}]
+
+
 def test_chat_chunks_make_the_choice_that_an_unstreamed_call_returns():
     reply = parse_reply("chat", sse(CHAT) + "data: [DONE]\n\n")
     call = {"id": "a", "function": {"name": "f", "arguments": "{}"}}
