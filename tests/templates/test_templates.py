@@ -183,12 +183,21 @@ def test_missing_and_undecodable_files_are_input_errors(render, tmp_path):
         "{{ ('x' * 500000).join(range(99999) | map('string') | list) }}",
         "{{ [1] | batch(10**12, 0) | list }}",
         "{{ lipsum(10**9) }}",
+        "{{ '%*d' % (10**12, 1) }}",
+        "{{ '{:{}}'.format(1, 10**12) }}",
+        "{{ ([[1] * 30] * 3000) | sum(start=[]) }}",
     ],
 )
 def test_a_runaway_template_is_refused_with_its_line(render, source, monkeypatch):
     monkeypatch.setattr("promptkit.framing.templates.limits.MAX_STEPS", 20_000)
     with pytest.raises(InputError, match=r"main\.j2:[23]: the template runs away"):
         render("Fine.\n" + source, base=BASE)
+
+
+def test_a_loop_of_few_but_slow_turns_is_refused(render, monkeypatch):
+    monkeypatch.setattr("promptkit.framing.templates.limits.MAX_SECONDS", 0.05)
+    with pytest.raises(InputError, match="computes for more than"):
+        render("{% for a in many %}{% if -1 in many %}{% endif %}{% endfor %}", many=list(range(20_000)))
 
 
 def test_a_template_that_includes_itself_is_refused(render):

@@ -23,6 +23,8 @@ _PADDING = frozenset({"center", "ljust", "rjust", "zfill", "to_bytes"})
 _REPEATING = frozenset({"*", "expandtabs", "indent", "tojson"})
 _COUNTING = frozenset({"batch", "slice", "round", "generate_lorem_ipsum"})
 _WIDTH = re.compile(r"(?:%[-+ #0]*|\{[^{}]*:[^{}\d]*)(\d*)(?:\.(\d+))?")
+_GIVEN_WIDTH = re.compile(r"%[-+ #0-9.]*\*|:[^{}]*\{")
+"""A width that is one of the values, as in `%*d` and `{:{}}`."""
 _LONGEST_NUMBER = 1 << 16  # bits
 
 
@@ -55,13 +57,18 @@ def spend(size: int = 0) -> None:
 
 def each(members: Iterable[Any]) -> Iterator[Any]:
     for member in members:
+        _check_time()
         spend()
         yield member
 
 
-def paid_for(value: Any) -> Any:
+def _check_time() -> None:
     if (current := _budget.get()) and time.thread_time() > current.deadline:
         raise TemplateRuntimeError(f"the template runs away: it computes for more than {MAX_SECONDS} seconds")
+
+
+def paid_for(value: Any) -> Any:
+    _check_time()
     spend(len(value) if isinstance(value, str | bytes | list | tuple) else 0)
     return value
 
@@ -109,6 +116,11 @@ def foresee(operation: str, operands: list[Any]) -> None:
         spend(len(sized[0]) * len(sized[1]))
     elif operation in ("%", "format") and texts:
         spend(sum(int(width[:12] or 0) for widths in _WIDTH.findall(texts[0]) for width in widths))
+        if _GIVEN_WIDTH.search(texts[0]):
+            values = [value for operand in operands if isinstance(operand, tuple) for value in operand]
+            spend(sum(abs(value) for value in (*numbers, *values) if isinstance(value, int)))
+    elif operation == "sum" and len(sized) == 2:  # each list that is added copies those before it
+        spend(len(sized[0]) * sum(len(member) for member in sized[0] if isinstance(member, Sized)))
     else:
         spend(sum(len(operand) * 4 for operand in sized if isinstance(operand, range)))
 
