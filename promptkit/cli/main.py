@@ -42,7 +42,7 @@ _SECTIONS = {
     },
 }
 _COMMANDS = {name: summary for section in _SECTIONS.values() for name, summary in section.items()}
-_CHECKING_THE_CACHE = (None, "ls", "show", "search", "usage", "export")
+_CHECKING_THE_CACHE = ("ls", "show", "search", "usage", "export")
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
@@ -68,10 +68,13 @@ class _LazyGroup(click.Group):
         from promptkit.wording.printable import printable_name
 
         try:
+            has_checked = False
             try:
-                return super().invoke(ctx)
+                result = super().invoke(ctx)
+                has_checked = ctx.invoked_subcommand in _CHECKING_THE_CACHE
+                return result
             finally:
-                if ctx.invoked_subcommand not in _CHECKING_THE_CACHE:
+                if ctx.invoked_subcommand and not has_checked:
                     _forget_removed_text()
                 sys.stdout.flush()
         except BrokenPipeError:

@@ -97,6 +97,14 @@ def test_a_command_that_finds_no_history_forgets_it_too(tmp_path, remove):
     assert holders() == []
 
 
+def test_a_command_that_is_refused_forgets_too(home, cli):
+    path = session().save(home)
+    fill_cache(home)
+    path.unlink()
+    assert cli("usage", "--since", "never").exit_code == 2
+    assert holders() == []
+
+
 def test_the_cache_of_a_relative_path_is_checked_from_any_folder(home, monkeypatch):
     path = session().save(home)
     monkeypatch.chdir(home)
