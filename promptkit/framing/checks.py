@@ -26,9 +26,10 @@ def _foreign(responses: str, chat: str, messages: str) -> Foreign:
 
 _MESSAGE_FIELDS = _foreign(
     responses=f"id status phase {LABELS}",
-    chat="name refusal annotations audio function_call reasoning reasoning_content reasoning_details",
-    messages="clear_at output_config",
+    chat="name refusal annotations audio parsed function_call reasoning reasoning_content reasoning_details",
+    messages="clear_at output_config cache_control is_error",
 )
+_CALL_FIELDS = _foreign(responses="", chat="", messages="cache_control is_error")
 _PART_FIELDS = _foreign(
     responses="annotations logprobs prompt_cache_breakpoint audio_url",
     chat="prompt_cache_breakpoint input_audio",
@@ -41,6 +42,9 @@ _PART_TYPES = _foreign(
     messages="""text image document search_result thinking redacted_thinking tool_use tool_result
         container_upload compaction fallback tool_addition tool_removal tool_reference mcp_tool_listing""",
 )
+_BLOCKS = ("text", "image", "document", "thinking", "redacted_thinking", "tool_use", "tool_result")
+"""What Messages holds inside a message, and a runtime may add to a list of items by mistake."""
+_CONTENT = ("content", "output")
 _TOOL_FIELDS = _foreign(
     responses="parameters output_schema defer_loading allowed_callers",
     chat="",
@@ -81,8 +85,8 @@ def check_tool(api: Api, model: str, tool: JsonObject, *, converted: bool) -> No
 
 def check_item(api: Api, model: str, item: JsonObject, *, converted: bool) -> None:
     """Raises UnsupportedError for an item, as laid out, that the API does not take."""
-    if "role" in item:
-        _check_fields(api, model, item, _MESSAGE_FIELDS)
+    _check_fields(api, model, item, _MESSAGE_FIELDS if "role" in item else _CALL_FIELDS)
+    _check_values(api, item, converted=converted)
     for part in _parts(item):
         kind = str(part.get("type"))
         is_hosted_tool = kind.endswith(("_tool_use", "_tool_result"))
@@ -98,11 +102,14 @@ def check_item(api: Api, model: str, item: JsonObject, *, converted: bool) -> No
         _check_name(api, name)
 
 
-def check_pairing(api: Api, messages: Sequence[JsonObject]) -> None:
-    """Responses lets other items stand between a call and its result. The other two APIs do not."""
+def check_pairing(api: Api, messages: Sequence[JsonObject], *, continues: bool) -> None:
+    """Each call needs its result. Only Responses lets other items stand between the two.
+
+    `continues` says that the server holds earlier items, among which a result's call may be.
+    """
     waiting: list[Json] = []
     seen: set[str] = set()
-    answering = False
+    answering, role = False, ""
     for role, id in _turn_order(messages):
         if role == "call":
             if api == "messages" and str(id) in seen:
@@ -110,20 +117,44 @@ def check_pairing(api: Api, messages: Sequence[JsonObject]) -> None:
             seen.add(str(id))
             waiting.append(id)
         elif role == "result":
-            if id not in waiting:
+            if id in waiting:
+                waiting.remove(id)
+            elif not continues:
                 raise UnsupportedError(f"the result of {id!r} does not directly follow its call")
-            waiting.remove(id)
             answering = bool(waiting)
-        elif waiting and (answering or (api, role) != ("messages", "assistant")):  # which joins neighbours
-            raise UnsupportedError(f"a {role} message stands between the call {waiting[0]!r} and its result")
+        elif waiting and api != "responses":
+            joins_the_call = api == "messages" and role == "assistant" and not answering
+            if not joins_the_call:
+                raise UnsupportedError(
+                    f"a {role} message stands between the call {waiting[0]!r} and its result"
+                )
+    if waiting and role not in ("call", "assistant"):  # a history may end with a reply
+        raise UnsupportedError(f"the call {waiting[0]!r} has no result")
+
+
+def _check_values(api: Api, item: JsonObject, *, converted: bool) -> None:
+    """What one API takes for a text, another may give as null, as an object or as an item of its own."""
+    if api == "responses" and item.get("type") in _BLOCKS:
+        raise UnsupportedError(f"it has no item of type {item['type']!r}")
+    if "role" in item and api != "chat" and item.get("content", "") is None:
+        raise UnsupportedError("it takes no message without content")
+    if converted and api == "messages" and item.get("content") == "":
+        raise UnsupportedError("it takes no empty text")
+    functions = [item, *(as_object(call.get("function")) for call in as_objects(item.get("tool_calls")))]
+    if converted and any(type(function.get("arguments")) is dict for function in functions):
+        raise UnsupportedError("it takes a call's arguments only as text")
+    if converted and any(
+        type(holder.get(key)) is dict for holder in (item, *_parts(item)) for key in _CONTENT
+    ):
+        raise UnsupportedError("it takes content only as a text or a list of parts")
 
 
 def _turn_order(messages: Sequence[JsonObject]) -> Iterator[tuple[str, Json]]:
     """Each `call` and `result` with its id, and the role of all that stands between them."""
     for message in messages:
         role = str(message.get("role"))
-        if role == "tool":
-            yield "result", message.get("tool_call_id")
+        if role == "tool" or message.get("type") == "function_call_output":
+            yield "result", message.get("tool_call_id") or message.get("call_id")
             continue
         for block in as_objects(message.get("content")) or [{}]:
             yield ("result", block.get("tool_use_id")) if block.get("type") == "tool_result" else (role, None)

@@ -26,6 +26,7 @@ from promptkit.records.values import Json, JsonObject, as_object, as_text, loads
 CALL_OPTIONS = ("extra_headers", "extra_query", "timeout", "user_profile_id", "workspace_id")
 """Arguments that the official SDKs keep out of the body. They may hold credentials."""
 
+_SERVER_CONTEXT = ("previous_response_id", "conversation", "thread")
 _APIS: dict[str, Api] = {
     "responses/1": "responses",
     "messages/1": "messages",
@@ -217,9 +218,9 @@ def _items(api: Api, request: Request, checked: bool) -> list[JsonObject]:
                 raise UnsupportedError("it has no item that only refers to another")
             for framed in items[before:] or items[-1:]:  # it may have joined the message before
                 check_item(api, request.model, framed, converted=converted)
-        if checked and any_converted and api != "responses":
+        if checked and any_converted:
             place = "its input"
-            check_pairing(api, items)
+            check_pairing(api, items, continues=any(map(request.parameters.get, _SERVER_CONTEXT)))
     except UnsupportedError as error:
         raise UnsupportedError(f"{request.framing} cannot express {place}: {error}") from None
     return items

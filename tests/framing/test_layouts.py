@@ -245,6 +245,8 @@ def test_an_anthropic_reply_loses_its_empty_citations_on_its_way_to_chat():
     assert items_of("chat/1", saying(part | {"citations": None})) == [saying(part)]
 
 
+USE = {"type": "tool_use", "id": "c1", "name": "read", "input": {}}
+CHAT_RESULT = {"role": "tool", "tool_call_id": "c1", "content": "one"}
 MARKED = saying({"type": "text", "text": "Red.", "cache_control": {"type": "ephemeral"}})
 
 
@@ -271,6 +273,16 @@ MARKED = saying({"type": "text", "text": "Red.", "cache_control": {"type": "ephe
         ("messages/1", [call(), call("c2"), result(), ANSWER, result("c2")], "the call 'c2'"),
         ("chat/1", [call(), call("c2"), result(), call("c3"), result("c2")], "the call 'c2'"),
         ("chat/1", [result()], "does not directly follow its call"),
+        ("chat/1", [call(), call("c2"), result()], "the call 'c2' has no result"),
+        ("responses/1", [saying(USE), QUESTION], "the call 'c1' has no result"),
+        ("responses/1", [CHAT_RESULT], "the result of 'c1'"),
+        ("responses/1", [USE], "no item of type 'tool_use'"),
+        ("responses/1", [call(), result() | {"is_error": True}], "'is_error'"),
+        ("responses/1", [ANSWER | {"cache_control": {"type": "ephemeral"}}], "'cache_control'"),
+        ("messages/1", [ANSWER | {"content": None}], "no message without content"),
+        ("messages/1", [ANSWER | {"type": "message", "content": ""}], "no empty text"),
+        ("messages/1", [call(), result(output={"a": 1})], "only as a text or a list"),
+        ("chat/1", [call() | {"arguments": {"a": 1}}, result()], "arguments only as text"),
     ],
 )
 def test_a_body_that_its_provider_would_refuse_is_refused_by_name(framing, items, named):
@@ -289,6 +301,11 @@ def test_a_body_that_its_provider_would_refuse_is_refused_by_name(framing, items
 def test_a_tool_that_its_provider_would_refuse_is_refused_by_name(framing, tool, named):
     with pytest.raises(UnsupportedError, match=named):
         frame(Request(model="m", framing=framing, tools=[tool]))
+
+
+def test_a_result_may_answer_a_call_that_the_server_holds():
+    request = Request(model="m", input=[CHAT_RESULT], parameters={"previous_response_id": "r1"})
+    assert frame(request).body["input"] == [result()]
 
 
 def test_a_gateway_gets_the_cache_markers_that_it_reads():

@@ -230,11 +230,11 @@ def test_another_recorders_thread_is_refused(recorder, tmp_path):
 def test_items_that_a_framing_merges_are_rebuilt_alike_in_any_order(framing, recorder, path):
     second = {"call_id": "c2"}
     items = [user("go"), CALL, CALL | second, RESULT, RESULT | second, user("more"), user("again")]
-    for count in range(1, len(items) + 1):
+    for count in (1, 2, 3, 5, 6, 7):  # with four, a call would lack its result
         exchange(recorder, items[:count], framing=framing)
 
     sent, thread = [wire.body() for wire in wires(path)], pk.read(path).thread()
-    for index in (1, 2, 3, 4, 5, 6, 7, 2, 5, 1, 7):
+    for index in (1, 2, 3, 4, 5, 6, 2, 4, 1, 6):
         assert thread.rebuild(index).body == sent[index - 1]
 
 
