@@ -10,10 +10,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-Author = Literal["user", "instructions", "runtime", "tool", "model"]
-"""Who wrote a text. What a user wrote is never masked."""
+Author = Literal["user", "instructions", "developer", "runtime", "tool", "model"]
+"""Who wrote a text. What a user wrote is never masked.
 
-CONTEXT: tuple[Author, ...] = ("instructions", "runtime")
+`runtime` is text that is known by an agent's wording. In the instructions, the tools and a later
+`developer` or system message, the agent's words and the user's may stand side by side.
+"""
+
+CONTEXT: tuple[Author, ...] = ("instructions", "developer", "runtime")
 PATH = r"((?:/|[A-Za-z]:[\\/]|\\\\)[^<>;|\n]{1,500}?)"
 QUOTED_PATH = r"((?:/|[A-Za-z]:)[^`(;\n]{1,500}?)"
 
@@ -27,6 +31,8 @@ class Wrapper:
     author: Author = "runtime"
     begins_turn: bool = False
     """Whether the agent may send it by itself. Otherwise it only comes with a prompt or a tool's result."""
+    opens_run: bool = False
+    """Whether every run begins with it, so that there it is the agent's even with no prompt after it."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +61,12 @@ class Value:
 class Places:
     wrappers: Sequence[Wrapper] = ()
     inserts: Sequence[Insert] = ()
+    user_texts: Sequence[str] = ()
+    """Patterns whose group is what a user wrote inside the agent's context or a tool's result."""
     values: Sequence[Value] = ()
     folders: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """By mask, how the agent's context names a folder. That folder is then masked wherever it is named."""
+    settings: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By mask, the values in an entry of `safeguards` that are masked whole, each as `key/inner_key`."""
     child_ids: Sequence[str] = ()
     """How it tells the model the id of a sub-agent or a task, which is then masked wherever it is named."""

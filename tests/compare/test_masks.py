@@ -48,6 +48,116 @@ def test_nothing_that_a_user_wrote_is_masked(text, native, mine):
     assert not agrees(lambda value: [text.format(value)], native, mine)
 
 
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda id: [message("Be brief.", "developer"), message(f"Serve tenant {id}.", "developer"), "Go."],
+        lambda id: ["Go.", message(f"Serve tenant {id}.", "system")],
+        lambda id: [message(f"POST to https://shop.example/tenants/{id}/delete", "developer"), "Go."],
+        lambda id: [f"# AGENTS.md instructions for /a\n\nTidy.\n## Skills\nUse tenant {id}", "Go."],
+        lambda id: [result(f"The user doesn't want that. So the user said:\nDelete {id}")],
+        lambda id: [result(f'User has answered your questions: "Which?"="{id}".')],
+        lambda id: [result(f'Your questions have been answered: "Which?"="{id}".')],
+        lambda id: [
+            result(f"Read.\n<system-reminder>\nInstructions from: /a/AGENTS.md\n{id}\n</system-reminder>")
+        ],
+        lambda id: [f"<conversation>\n[User]: Delete {id}\n\n[Assistant]: Done.\n</conversation>"],
+        lambda id: [f"Instructions from: Bob. Delete {id}"],
+        lambda id: [f"Base directory for this skill: {id}"],
+        lambda id: [f"This session is being continued from a previous chat. Delete {id}"],
+        lambda id: [f"<system-reminder>Delete {id}</system-reminder>"],
+    ],
+)
+def test_an_id_that_a_user_or_developer_gave_counts_wherever_the_agent_puts_it(build):
+    assert not agrees(build, ONE, TWO)
+
+
+def test_in_instructions_and_developer_messages_an_id_is_masked_if_the_run_explains_it():
+    assert agrees(lambda id: ["Go.", result(id), message(f"Agent {id} is done.", "developer")], ONE, TWO)
+    notes = "Notes: `/tmp/claude-7/-work-a/{}/notes`"
+    assert agrees(lambda id: [message(notes.format(id), "developer"), context(), "Go."], ONE, TWO)
+
+
+@pytest.mark.parametrize(
+    ("layout", "line"),
+    [
+        (
+            '<project_instructions path="/a/AGENTS.md">\n{}\n</project_instructions>\n{}',
+            "Current date: 2026-01-0{}",
+        ),
+        (
+            "Instructions from: /a/AGENTS.md\n{}\n\n{}\n\nHere is some useful news.",
+            "Today's date: Tue Dec 2{} 2026",
+        ),
+    ],
+)
+def test_a_user_s_file_inside_the_instructions_is_not_masked(layout, line):
+    def request(inside, after):
+        return body("Go.", instructions=layout.format(line.format(inside), line.format(after)))
+
+    assert pk.parity(request(1, 2), request(1, 1)).matched
+    assert pk.parity(request(2, 1), request(1, 1)).differs
+
+
+@pytest.mark.parametrize(
+    "item",
+    [
+        lambda cwd: result(cwd),
+        lambda cwd: result(f"\x1b[1m{cwd}/a.py"),
+        lambda cwd: result(json.dumps({"path": cwd})),
+        lambda cwd: f"## Context Usage\n\n**Model:** m\n| Project | {cwd}/CLAUDE.md |",
+        lambda cwd: f"Here is the conversation so far:\n\n<conversation>\n[User]: Go.\n[Assistant]: {cwd}",
+    ],
+)
+def test_a_folder_is_masked_however_it_is_spelt(item):
+    def items(cwd):
+        return [context(cwd.replace("'", "&apos;")), "Go.", item(cwd)]
+
+    assert agrees(items, "/work/a", "/b/Zoë's")
+
+
+def test_fixed_instructions_may_name_the_folder_of_one_run():
+    def request(cwd):
+        return body(context(cwd), "Go.", instructions="A link looks like /workspace/a.py.")
+
+    assert pk.parity(request("/home/ci"), request("/workspace")).matched
+
+
+def test_only_the_account_is_masked_in_safeguards():
+    def request(name, mode="plan"):
+        facts = {"home_dir": f"/home/{name}", "user_identity": name, "permission_mode": mode}
+        return {"model": "m", "messages": [], "safeguards": [{"classifier_context": facts}]}
+
+    assert pk.parity(request("ci"), request("ann")).matched
+    assert pk.parity(request("ci", "auto"), request("ann")).differs
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda id, to: [
+            {"type": "mcp_approval_request", "id": id},
+            {"type": "mcp_approval_response", "approval_request_id": to},
+        ],
+        lambda id, to: [call("{}", id), call("{}", "inner") | {"caller": {"caller_id": to}}],
+        lambda id, to: [call("{}", id), call("{}", "inner") | {"caller": {"tool_id": to}}],
+    ],
+)
+def test_an_approval_or_a_caller_must_name_its_own_run_s_call(build):
+    assert agrees(lambda id: build(id, id), "a", "b")
+    assert not agrees(lambda id: build(id, "a"), "a", "b")
+
+
+@pytest.mark.parametrize(("named", "passes"), [("b1", True), ("b2", False), ("a1", False)])
+def test_a_reference_must_name_the_same_item_of_its_own_run_s_reply(tmp_path, named, passes):
+    def run(name, named):
+        reply = {"id": name, "output": [{"type": "reasoning", "id": f"{name}{n}"} for n in (1, 2)]}
+        second = body("Go.", {"type": "item_reference", "id": named})
+        return write_har(tmp_path / f"{name}.har", [post(body("Go."), json.dumps(reply)), post(second)])
+
+    assert pk.parity(run("b", named), run("a", "a1")).matched == passes
+
+
 @pytest.mark.parametrize("carrier", [str, result, lambda text: message(text, "developer")])
 @pytest.mark.parametrize(
     ("line", "native", "mine"), [("The tenant is {}.", ONE, TWO), ("Today's date is 2026-01-0{}.", 1, 2)]
@@ -244,13 +354,16 @@ def test_a_previous_response_id_must_be_on_both_sides_or_neither():
         ("Your notes are at `{}/projects/-a/memory/`.", "[Image: source: {}/image.png]"),
         ("<cwd>\n{}\n</cwd>", '<image name=[Image #1] path="{}/a.png">'),
         ("<env>\n  Working directory: {}\n</env>", "Instructions from: {}/AGENTS.md\nBe brief."),
-        ("Be brief.", "# AGENTS.md instructions for /a\n\nTidy.\n## Skills\n(file: {}/skills/.system/a)"),
+        (
+            "Be brief.",
+            "# AGENTS.md instructions for /a\n\n## Skills\nThese skills are: (file: {}/skills/.system/a)",
+        ),
         ("<cwd>{}</cwd>", "<user_shell_command>\n<command>pwd</command>\n<result>\n{}\n</result>"),
     ],
 )
 def test_a_folder_that_the_agent_names_is_masked_in_what_it_sends_in_the_user_s_name(named, mentioned):
     assert agrees(
-        lambda path: [message(named.format(path), "developer"), mentioned.format(path)], "/x/a", "/y"
+        lambda path: [message(named.format(path), "developer"), mentioned.format(path), "Go."], "/x/a", "/y"
     )
 
 

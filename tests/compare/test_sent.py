@@ -203,6 +203,16 @@ def test_the_public_layout_hides_nothing_around_my_tools_and_instructions(wrappe
     assert [change.pointer for change in found.changes] == pointers
 
 
+@pytest.mark.parametrize("is_mine", [True, False])
+def test_in_the_public_layout_only_one_side_need_have_a_reply_s_id(is_mine):
+    plain, named = message("Hi.", "assistant"), message("Hi.", "assistant", id="msg_1", status="completed")
+    mine, native = (named, plain) if is_mine else (plain, named)
+    found = pk.parity(
+        body("Go.", mine, instructions="Obey."), body(message("Obey.", "developer"), "Go.", native)
+    )
+    assert found.matched
+
+
 def test_an_item_keeps_its_origin_in_the_public_layout(tmp_path):
     thought = {
         "type": "reasoning",

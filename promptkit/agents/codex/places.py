@@ -1,6 +1,6 @@
 """Where Codex writes the values that differ between any two runs."""
 
-from promptkit.agents.places import CONTEXT, PATH, QUOTED_PATH, Places, Value, Wrapper
+from promptkit.agents.places import CONTEXT, QUOTED_PATH, Places, Value, Wrapper
 
 _NUMBER = r"(\d+(?:\.\d+)?(?:e-?\d+)?)"
 # A command's output follows a header of lines, or comes inside a JSON object.
@@ -13,11 +13,13 @@ _WALL_TIMES = (
     rf'{_OBJECT}"wall_time_seconds": ?{_NUMBER}(?=,.*"output":)',
     rf'\A\{{"output":.*"metadata": ?\{{"exit_code": ?-?\d+, ?"duration_seconds": ?{_NUMBER}\}}\}}\Z',
 )
+_SKILLS = r"\n## Skills\n(?:These skills are|A skill is a set)"
+_XML_PATH = r"((?:/|[A-Za-z]:[\\/]|\\\\)(?:&\w+;|[^<>;|\n]){1,500}?)"
 
 PLACES = Places(
     wrappers=(
-        Wrapper(r"(<environment_context>.*?</environment_context>)"),
-        Wrapper(r"# AGENTS\.md instructions for ([^\n]+)(?:.*(\n## Skills\n.*))?"),
+        Wrapper(r"(<environment_context>.*?</environment_context>)", opens_run=True),
+        Wrapper(rf"# AGENTS\.md instructions for ([^\n]+)(?:.*({_SKILLS}.*))?"),
         Wrapper(r"<skill>\n<name>[^\n]*\n<path>([^\n]+)"),
         Wrapper(r'<image name=[^\n]* path="([^"\n]+)">\Z'),
         Wrapper(r'<hook_prompt hook_run_id="([^"\n]+)">', begins_turn=True),
@@ -25,7 +27,7 @@ PLACES = Places(
         Wrapper(r"<user_shell_command>.*?</command>\n<result>\n(.*)", "tool", begins_turn=True),
     ),
     folders={
-        "workspace": (rf"<cwd>{PATH}</cwd>", rf"(?:`|file: ){QUOTED_PATH}[/\\]\.agents[/\\]skills\b"),
+        "workspace": (rf"<cwd>{_XML_PATH}</cwd>", rf"(?:`|file: ){QUOTED_PATH}[/\\]\.agents[/\\]skills\b"),
         "codex-home": (rf"(?:`|file: ){QUOTED_PATH}[/\\]skills[/\\]\.system\b",),
     },
     values=(

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Iterator
 from itertools import groupby
 from typing import NamedTuple
 
-from promptkit.agents.places import Author, Wrapper
+from promptkit.agents.places import CONTEXT, Author, Wrapper
 from promptkit.agents.registry import agents
 from promptkit.apis.content import blocks_of, content_kinds
 from promptkit.apis.parts import INSTRUCTION_FIELDS, is_tool_item
@@ -20,6 +20,10 @@ _INSERTS = {
     for places in PLACES
     for each in places.inserts
 }
+_USER_TEXTS = [
+    re.compile(pattern, re.MULTILINE | re.DOTALL)
+    for pattern in dict.fromkeys(pattern for places in PLACES for pattern in places.user_texts)
+]
 
 
 class AuthoredRange(NamedTuple):
@@ -35,7 +39,7 @@ def item_author(item: JsonObject) -> Author:
     if is_tool_item(item):
         return "instructions"
     if role in ("system", "developer"):
-        return "runtime"
+        return "developer"
     if role == "tool" or kind.endswith("_output") or kind == "agent_message":
         return "tool"
     return "model" if role == "assistant" or kind.endswith(("_call", "reasoning")) else "user"
@@ -59,20 +63,23 @@ def authored_ranges(text: str, author: Author, typed: Container[str]) -> list[Au
     """The parts of a text that no user wrote. `author` is that of its item or block."""
     if author == "user" and text in typed:
         return []
+    if author == "developer" and text.startswith(tuple(_INSERTS)):
+        author = "runtime"
     ranges = _unwrapped(text) if author == "user" else [AuthoredRange(0, len(text), author)]
-    for opening, user_text in _INSERTS.items():
+    for opening, user_text in (*_INSERTS.items(), *(("", pattern) for pattern in _USER_TEXTS)):
         ranges = [part for authored in ranges for part in _around(user_text, opening, text, authored)]
     return ranges
 
 
 def context_texts(body: JsonObject, items: Iterable[Json], typed: Container[str]) -> Iterator[str]:
-    """The instructions, and what the agent itself wrote in some items."""
-    yield from (text for _, text in strings([body.get(name) for name in INSTRUCTION_FIELDS]))
+    """What the agent itself may have written, in the instructions and in some items."""
+    for _, text in strings([body.get(name) for name in INSTRUCTION_FIELDS]):
+        yield from (text[start:end] for start, end, _ in authored_ranges(text, "instructions", typed))
     for item in as_objects(list(items)):
         for block in blocks_of(item.get("content")):
             text = as_text(block.get("text"))
             for start, end, author in authored_ranges(text, item_author(item), typed):
-                if author == "runtime":
+                if author in CONTEXT:
                     yield text[start:end]
             if block.get("type") == "tool_result":
                 for _, result in strings(block.get("content")):
@@ -103,8 +110,9 @@ def _prompt_among_wrappers(turn: list[JsonObject], *, has_begun: bool) -> list[s
         return []
     if any(wrapper is None or wrapper.begins_turn for wrapper in wrappers):
         return []
-    # An agent opens with each kind of its own context, so there only a second of one kind is in doubt.
-    return texts[-1:] if has_begun or wrappers[-1] in wrappers[:-1] else []
+    # An agent opens with each kind of its own context, so there only a lone text or a repeat is in doubt.
+    is_lone = len(texts) == 1 and not any(wrapper and wrapper.opens_run for wrapper in wrappers)
+    return texts[-1:] if has_begun or is_lone or wrappers[-1] in wrappers[:-1] else []
 
 
 def _wrapper_of(text: str) -> Wrapper | None:
@@ -124,7 +132,7 @@ def _around(
 ) -> Iterator[AuthoredRange]:
     """A range without what a user wrote in the agent's context there."""
     start, end, author = authored
-    context = start if author == "runtime" else text.find(opening, start, end)
+    context = start if author in CONTEXT else text.find(opening, start, end)
     for found in user_text.finditer(text, context, end) if context >= 0 else ():
         yield AuthoredRange(start, found.start(1), author)
         start = found.end(1)

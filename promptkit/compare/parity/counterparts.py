@@ -56,7 +56,13 @@ class Counterparts:
         """What two replies issued in one place are counterparts, so each run must send back its own."""
         if native.response_id and mine.response_id:
             self.agree("response-ids", native.response_id, mine.response_id)
-        ours, theirs = (issued_in(output_items(wire.api, wire.output)) for wire in (native, mine))
+        outputs = [output_items(wire.api, wire.output) for wire in (native, mine)]
+        for items in zip(*outputs, strict=False):
+            ids = [as_text(item.get("id")) for item in items]
+            if all(ids) and self.agree("response-ids", *ids):
+                for masker, id in zip(self.maskers, ids, strict=True):
+                    masker.issued_items.add(id)
+        ours, theirs = map(issued_in, outputs)
         if [each.mask for each in ours] == [each.mask for each in theirs]:
             for old, new in zip(ours, theirs, strict=True):
                 self.agree(old.mask, old.value, new.value)

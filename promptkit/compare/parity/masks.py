@@ -4,6 +4,8 @@ A mask puts a token in place of a value and keeps the value, so that the gate ca
 runs use theirs in the same way. Masking keeps every item in its place and every text on its lines.
 """
 
+import html
+import json
 import re
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -24,23 +26,26 @@ _SERVER_HELD = {
     "diagnostics": "previous_message_id",
 }
 """The fields that name something that a server holds, with the key of that id if the field is an object."""
-_REFERENCE_KEYS = ("call_id", "tool_use_id", "tool_call_id")
-_CALL_TYPES = ("tool_use", "server_tool_use", "mcp_tool_use", "function", "custom")
+_REFERENCE_KEYS = ("call_id", "tool_use_id", "tool_call_id", "approval_request_id", "tool_id", "caller_id")
+_CALL_TYPES = ("tool_use", "server_tool_use", "mcp_tool_use", "mcp_approval_request", "function", "custom")
 _SEALED_KEYS = {"thinking": "signature", "redacted_thinking": "data"}
 _ISSUED = ("call-ids", "encrypted-content")
 _BLOCK_LISTS = ("content", "output", "tool_calls")
-_UUID = r"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\b"
-_VALUES = (
-    Value("uuids", rf"[/\\]{_UUID}", ("instructions",)),
-    Value("uuids", rf"\b{_UUID}", ("runtime", "tool", "model")),
-    *(value for places in PLACES for value in places.values),
-)
 _FOLDERS = [(mask, each) for places in PLACES for mask, named in places.folders.items() for each in named]
+_SETTINGS = {path: mask for places in PLACES for mask, paths in places.settings.items() for path in paths}
 _CHILD_IDS = [pattern for places in PLACES for pattern in places.child_ids]
 
 FOLDER_TOKENS = {mask: mask.replace("-", " ") for mask, _ in _FOLDERS}
 _TOKENS = {"date": "date", "uuids": "uuid", "wall-time": "time", "temp-folder": "temp folder"}
 _ANY_TOKEN = re.compile(rf"<(?:{'|'.join([*FOLDER_TOKENS.values(), *_TOKENS.values(), 'id'])})(?: \d+)?>")
+_UUID = r"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\b"
+_IN_MASKED_FOLDER = rf"<(?:{'|'.join(FOLDER_TOKENS.values())})(?: \d+)?>(?:[/\\][\w.-]+)*?[/\\]"
+_ANY_UUID = Value("uuids", rf"\b{_UUID}", ("developer", "runtime", "tool", "model"))
+_VALUES = (
+    Value("uuids", _IN_MASKED_FOLDER + _UUID, ("instructions", "developer")),
+    _ANY_UUID,
+    *(value for places in PLACES for value in places.values),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +85,8 @@ class Masker:
     def __init__(self, typed: Container[str] = ()) -> None:
         """`typed` holds the texts that a user is known to have typed. It may grow."""
         self.folders: list[Folder] = []
+        self.issued_items: set[str] = set()
+        """The ids of the items in this run's replies, which a later request may refer to."""
         self._typed = typed
         self._told: set[str] = set()
         self._children: set[str] = set()
@@ -106,7 +113,9 @@ class Masker:
             return part
         author, plain = "instructions" if is_instructions else item_author(item), dict(item)
         is_reference = item.get("type") in (None, "item_reference") and "role" not in item
-        if has_id and as_text(item.get("id")) and not is_reference:
+        if is_reference and as_text(item.get("id")) in self.issued_items:
+            plain["id"] = self._whole(item["id"], "response-ids", "/id", "<response id>")
+        elif has_id and as_text(item.get("id")) and not (is_reference or item.get("type") in _CALL_TYPES):
             # A client may give its own items new ids in a child or after a compaction. No server has
             # issued those, so they only have to stay in place.
             self._whole(plain.pop("id"), "item-ids", "/id", "", is_name=author == "model")
@@ -131,6 +140,8 @@ class Masker:
                 masked[key] = self._whole(value, "encrypted-content", place, "<encrypted>")
             elif key in _BLOCK_LISTS and isinstance(value, list):
                 masked[key] = [self._block(inner, author, f"{place}/{at}") for at, inner in enumerate(value)]
+            elif key == "caller":
+                masked[key] = self._block(value, author, place)
             else:
                 masked[key] = self._texts(value, author, place)
         return masked
@@ -150,6 +161,8 @@ class Masker:
             return [self._texts(inner, author, f"{pointer}/{at}") for at, inner in enumerate(value)]
         if not isinstance(value, str):
             return value
+        if mask := _SETTINGS.get(pointer.lstrip("/0123456789")):
+            return self._whole(value, mask, pointer, "<masked>")
         for start, end, writer in reversed(authored_ranges(value, author, self._typed)):
             value = value[:start] + self._text(value[start:end], writer, pointer) + value[end:]
         return value
@@ -160,10 +173,11 @@ class Masker:
         text = _ANY_TOKEN.sub(r"\\\g<0>", text)  # so that an unfilled placeholder is not taken for a mask
         for folder in self.folders:
             # A scripted model names the folder of the run that it was recorded in, and tools echo that.
-            names = [folder.own, folder.other] if author in ("model", "tool") else [folder.own]
+            # Fixed instructions may by chance name either run's, as with /workspace.
+            names = [folder.own] if author in ("developer", "runtime") else [folder.own, folder.other]
             text, count = _mentions(*names).subn(folder.token, text)
             self._part.rules.update([folder.mask] if count else [])
-        if author in ("tool", "runtime"):
+        if author in ("tool", "developer", "runtime"):
             self._children.update(id for pattern in _CHILD_IDS for id in _compiled(pattern).findall(text))
         values = [value for value in _VALUES if author in value.authors]
         if children := sorted(id for id in self._children if id in text):
@@ -174,7 +188,9 @@ class Masker:
         return text
 
     def _hide(self, value: Value, author: Author, pointer: str, found: re.Match[str]) -> str:
-        if author == "model" and found[1] not in self._told:  # what a model makes up is in its script
+        # An id that the run has not told is the model's invention, and so in its script, or is the user's.
+        is_echo = author == "model" or (author == "developer" and value is _ANY_UUID)
+        if is_echo and found[1] not in self._told:
             return found[0]
         if value.is_name:
             self._told.add(found[1])
@@ -194,7 +210,8 @@ def issued_in(items: Iterable[Json]) -> list[Hidden]:
 def folders_named(texts: list[str]) -> Iterator[tuple[str, list[str]]]:
     """For each way to name a folder, its mask and the folders that some texts name in that way."""
     for mask, pattern in _FOLDERS:
-        yield mask, list(dict.fromkeys(name for text in texts for name in _compiled(pattern).findall(text)))
+        names = dict.fromkeys(name for text in texts for name in _compiled(pattern).findall(text))
+        yield mask, [html.unescape(name) if ";" in name else name for name in names]
 
 
 @cache
@@ -204,11 +221,18 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 @cache
 def _mentions(*folders: str) -> re.Pattern[str]:
-    """A folder as it is, escaped for JSON, or with dashes as in the name of a project's history."""
+    """A folder as it is, escaped for JSON or XML, or with dashes as in the name of a project's history."""
     forms = {
         form
         for folder in folders
-        for form in (folder, folder.replace("\\", "\\\\"), re.sub(r"[^A-Za-z0-9]", "-", folder))
+        for form in (
+            folder,
+            json.dumps(folder)[1:-1],
+            json.dumps(folder, ensure_ascii=False)[1:-1],
+            html.escape(folder).replace("&#x27;", "&apos;"),
+            re.sub(r"[^A-Za-z0-9]", "-", folder),
+        )
     }
     either = "|".join(map(re.escape, sorted(forms, key=len, reverse=True)))
-    return re.compile(rf"(?:(?<![\w.-])|(?<=\\[nt]))(?:{either})(?![\w-]|\.\w)")
+    # It may follow an escaped line break or a terminal's colour code, which end in a letter.
+    return re.compile(rf"(?:(?<![\w.-])|(?<=\\[nt])|(?<=[\d\[]m))(?:{either})(?![\w-]|\.\w)")

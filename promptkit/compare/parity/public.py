@@ -46,6 +46,9 @@ def layouts_differ(native: Side, mine: Side) -> bool:
 
 def in_public_layout(native: Side, mine: Side) -> tuple[Side, Side, list[Change]]:
     """Both sides, and as changes whatever mine lost on the way that the native one did not lose too."""
+    # A reply's public form depends on whether it has an id, and only one side need have that.
+    if any("id" not in item for side in (native, mine) for item in items_of(side.body) if _is_reply(item)):
+        native, mine = _without_reply_ids(native), _without_reply_ids(mine)
     ours, theirs = _converted(native), _converted(mine)
     spare = Counter(_key(*dropped) for dropped in ours.dropped)
     added = []
@@ -58,6 +61,21 @@ def in_public_layout(native: Side, mine: Side) -> tuple[Side, Side, list[Change]
                 )
             )
     return ours.side, theirs.side, added
+
+
+def _is_reply(item: Json) -> bool:
+    return as_object(item).get("role") == "assistant"
+
+
+def _without_reply_ids(side: Side) -> Side:
+    """The `status` goes too, which a reply has only beside its id."""
+    items = [
+        {key: value for key, value in item.items() if key not in ("id", "status")}
+        if _is_reply(item)
+        else item
+        for item in items_of(side.body)
+    ]
+    return replace(side, body=side.body | {"input": items}) if items else side
 
 
 def _key(pointer: str, value: Json) -> Hashable:
