@@ -33,6 +33,8 @@ def text(words, **fields):
 
 
 class Database:
+    release = "1.19.5"
+
     def __init__(self, path=None, journal="wal"):
         self.path = path or Path.home() / ".local" / "share" / "opencode" / "opencode.db"
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -57,7 +59,7 @@ class Database:
             parent,
             "/shop",
             title,
-            "1.19.5" if version == 1 else "2.2.5",
+            self.release if version == 1 else "2.2.5",
             created or self.now(),
             self.now(),
         )

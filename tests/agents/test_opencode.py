@@ -156,6 +156,35 @@ def test_version_1_counts_each_request_of_a_message_that_holds_several(database)
     assert contents(thread.rebuild(2))[2] == ("user", ["Eleven."])
 
 
+@pytest.mark.parametrize(
+    ("release", "provider", "total", "expected"),
+    [
+        ("1.3.16", "openai", None, (160, 70)),
+        ("0.0.0-dev-202610", "openai", None, (160, 70)),
+        ("1.3.15", "openai", 210, (160, 50)),
+        ("1.3.15", "openai", 230, (160, 70)),  # a later release went on with the session
+        ("1.1.20", "openai", None, (160, 50)),
+        ("1.1.20", "google", None, (160, 70)),
+        ("1.0.61", "openai", None, (100, 50)),
+        ("0.15.3", "anthropic", None, (160, 50)),
+    ],
+)
+def test_old_releases_count_reasoning_and_cached_input_once(database, release, provider, total, expected):
+    database.release = release
+    database.session("a")
+    saved = tokens(100, cached=60, output=50, reasoning=20) | {"total": total}
+    database.message("a", "assistant", text("Done."), providerID=provider, tokens=saved)
+    usage = pk.usage(database.close()).total.usage
+    assert (usage.input, usage.output, usage.reasoning) == (*expected, 20)
+
+
+def test_a_row_that_is_nested_too_deeply_is_skipped(database, cli):
+    converse(database, "a")
+    database.message("a", "assistant", tool(input=json.loads("[" * 600 + "]" * 600)))
+    assert not pk.usage(database.close()).total.complete
+    assert "Question of a?" in cli("show", database.path).stdout
+
+
 def test_version_2_retells_the_steps_that_a_compaction_kept(database):
     database.session("a", version=2)
     database.step("a", "user", text="One?")

@@ -3,7 +3,7 @@
 from promptkit.agents.opencode import version1, version2
 from promptkit.agents.opencode.forms import Forms
 from promptkit.agents.opencode.sessions import Contents
-from promptkit.agents.opencode.steps import Media, SessionStep, ToolCall, Turn, Words, rules_piece
+from promptkit.agents.opencode.steps import Media, SessionStep, ToolCall, Turn, Words, release_of, rules_piece
 from promptkit.agents.tracing import Item, Piece, Said, TracedDraft, said
 from promptkit.records.rebuilt import ITEMS_KEY, Api
 from promptkit.records.values import as_object, as_objects
@@ -99,7 +99,7 @@ def _put_prompt(draft: TracedDraft, api: Api, prompt: Said | None) -> None:
 
 
 def _has_known_form(earlier: list[SessionStep], turns: list[Turn], reply: SessionStep, version: str) -> bool:
-    release = tuple(int(number) for number in version.split(".")[:2] if number.isdecimal())
+    release = release_of(version)
     is_old = release[:1] == (reply.version,) and release < _KNOWN_FROM[reply.version]
     parts = [part for turn in turns for part in turn.parts]
     media = (one for part in parts for one in (part.result if isinstance(part, ToolCall) else [part]))

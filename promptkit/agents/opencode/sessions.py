@@ -116,7 +116,8 @@ def _sessions_in(view: Snapshot, path: Path, problems: Problems) -> list[Session
             if earlier := sessions.get(session.id):
                 session.tables |= earlier.tables
                 session.parent = session.parent or earlier.parent
-                if session.relation == "fork":  # version 1 summed what a fork had copied too
+                # Version 1 summed what a fork had copied too, and its old releases counted some tokens twice.
+                if session.relation == "fork" or version1.counts_overlap(earlier.version):
                     session.total = None
             sessions[session.id] = session
     return list(sessions.values())
@@ -164,7 +165,7 @@ def _contents(session: Session) -> Contents:
     try:
         with snapshot(session.path) as view:
             if "session" in session.tables:
-                steps[1] = version1.read_steps(view, *place)
+                steps[1] = version1.read_steps(view, *place, session.version)
             if "session_v2" in session.tables:
                 steps[2], prompt = version2.read_steps(view, *place), version2.read_prompt(view, *place)
     except InputError as error:

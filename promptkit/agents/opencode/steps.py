@@ -1,10 +1,13 @@
 """A session's messages in one shape for both versions. Parts are compared by identity."""
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
 from typing import Literal, NamedTuple
 
 from promptkit.agents.tracing import Piece, Said
+from promptkit.files.text import is_too_deep
 from promptkit.records.errors import Problems
 from promptkit.records.transcript import EntryKind
 from promptkit.records.usage import Usage, count_of
@@ -105,13 +108,19 @@ def usage_of(fresh: Json, read: Json, written: Json, output: Json, reasoning: Js
     )
 
 
+def release_of(version: str) -> tuple[int, ...]:
+    """Empty for a development build, which is named `local` or `0.0.0-…`."""
+    found = re.match(r"(?!0\.0\.0)(\d{1,9})\.(\d{1,9})\.(\d{1,9})", version)
+    return tuple(map(int, found.groups())) if found else ()
+
+
 def rules_piece(path: str, text: str) -> Piece:
     return Piece(text, "file", PureWindowsPath(path).name, f"{path}:1")
 
 
 def row_data(text: Json, id: str, path: str, problems: Problems) -> JsonObject:
-    try:
-        return as_object(loads(text))
-    except (ValueError, TypeError, RecursionError):
-        problems.add(f"{DAMAGED_ROW} {id}", path)
-        return {}
+    with suppress(ValueError, TypeError, RecursionError):
+        if not is_too_deep(data := loads(text)):
+            return as_object(data)
+    problems.add(f"{DAMAGED_ROW} {id}", path)
+    return {}

@@ -196,7 +196,7 @@ def _request_of(
         time=unix_time(step.created, 1000),
         usage=usage,
         after=after,
-        service=service_of(provider=step.provider),
+        service=service_of(provider=step.provider, model=step.model),
         effort=as_text(step.data.get("variant") or as_object(step.data.get("model")).get("variant")) or None,
         refused=status >= 400 and not usage.input,
     )

@@ -1,6 +1,7 @@
 """opencode 1: the tables `message` and `part`."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -14,6 +15,7 @@ from promptkit.agents.opencode.steps import (
     ToolCall,
     Turn,
     Words,
+    release_of,
     row_data,
     rules_piece,
 )
@@ -30,6 +32,9 @@ _STAND_INS = {
 _REMINDER = Words(said(None, "upstream", "reminder of plan or build mode"), "context")
 _CLEARED = said("[Old tool result content cleared]", "runtime", "pruned result")
 _NESTED_RULES = "Instructions from: "
+_CACHE_APART_FROM, _REASONING_APART_FROM = (1, 0, 62), (1, 3, 16)
+_REPORTS_CACHE_APART = re.compile("anthropic|bedrock")
+_REPORTS_REASONING_APART = re.compile("google|xai|opencode/gemini")
 
 
 @dataclass
@@ -42,7 +47,9 @@ class _MessageRows:
     removal: int | None = None
 
 
-def read_steps(view: Snapshot, session: str, path: str, problems: Problems) -> list[SessionStep]:
+def read_steps(
+    view: Snapshot, session: str, path: str, problems: Problems, version: str
+) -> list[SessionStep]:
     messages = _undone_messages(view, session, path, problems)
     for id, _, created, text in view.rows_of([session], "message"):
         messages[id] = _MessageRows(str(id), count_of(created), row_data(text, id, path, problems))
@@ -53,7 +60,29 @@ def read_steps(view: Snapshot, session: str, path: str, problems: Problems) -> l
     in_order = sorted(messages.values(), key=lambda message: (message.created, message.id))
     steps = [step for message in in_order for step in _steps(message, f"{path}#{message.id}", unknown)]
     problems.count_unknown(path, unknown)
+    for step in steps if counts_overlap(version) else ():
+        step.data["tokens"] = _kept_apart(step, release_of(version))
     return steps
+
+
+def counts_overlap(version: str) -> bool:
+    """Old releases saved the provider's counts, in most of which input and output include their parts."""
+    return () < release_of(version) < _REASONING_APART_FROM
+
+
+def _kept_apart(step: SessionStep, release: tuple[int, ...]) -> JsonObject:
+    """A session names only the release that began it, so a step's own figures decide where they can."""
+    tokens, used = as_object(step.data.get("tokens")), step.usage()
+    fresh, output, total = (count_of(tokens.get(key)) for key in ("input", "output", "total"))
+    if total:
+        holds_reasoning = total < used.input + used.output
+    else:
+        is_apart = _REPORTS_REASONING_APART.match(f"{step.provider}/{step.model}")
+        holds_reasoning = output >= used.reasoning and not is_apart
+        may_hold_cache = release < _CACHE_APART_FROM and not _REPORTS_CACHE_APART.search(step.provider or "")
+        if may_hold_cache and fresh >= used.cached_input and not used.cache_write:
+            fresh -= used.cached_input
+    return tokens | {"input": fresh, "output": max(0, output - used.reasoning) if holds_reasoning else output}
 
 
 def _undone_messages(view: Snapshot, session: str, path: str, problems: Problems) -> dict[str, _MessageRows]:
