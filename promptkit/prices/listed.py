@@ -57,7 +57,7 @@ class Tariff(Struct, array_like=True):
 def look_up(model: str, service: Service | None) -> Tariff | None:
     """None if the list has no price for this model from this provider."""
     service, model = service or Service(), model.lower()
-    if model.endswith(":free"):
+    if model.endswith((":free", "-free")):
         return Tariff([], [], [], [[[_FREE]]])
     found = _find_model(model, service.provider)
     if found is None:
@@ -94,8 +94,11 @@ def _seller(providers: "list[Provider]", name_or_host: str) -> str | None:
     from genai_prices.data_snapshot import find_provider_by_id
 
     at_host = (one for one in providers if re.match(one.api_pattern, f"https://{name_or_host}/"))
-    found = next(at_host, None) or find_provider_by_id(providers, name_or_host)
-    return found.id if found else None
+    if found := next(at_host, None):
+        return found.id
+    # The list matches any name that holds a provider's. In `openai-compatible` that names only the API.
+    found = None if "local" in name_or_host else find_provider_by_id(providers, name_or_host)
+    return found.id if found and found.id not in ("openai", "anthropic") else None
 
 
 def _context(service: Service) -> dict[str, str]:

@@ -19,6 +19,14 @@ _STANDARD_TERMS = frozenset({"", "auto", "default", "standard", "standard_only",
 _MAKERS = frozenset({"", "openai", "anthropic", "api.openai.com", "api.anthropic.com", "chatgpt.com"})
 # OpenAI's and Vertex's regional addresses carry a surcharge for some models, which the price list lacks.
 _REGIONAL_HOST = re.compile(r"\w+\.api\.openai\.com|.+-aiplatform\.googleapis\.com|aiplatform\.\w+\.rep\..+")
+# The names that providers give to input, output, cache reads, cache writes and the total.
+_OPENAI_COUNTS = (
+    ("input_tokens", "prompt_tokens"),
+    ("output_tokens", "completion_tokens"),
+    ("cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens"),
+    ("cache_write_tokens", "cache_creation_tokens", "cache_creation_input_tokens"),
+    ("total_tokens",),
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -119,9 +127,8 @@ def priced_by(
     # On Bedrock the price depends on the routing, which only the request's name for the model tells.
     if model and f"anthropic.{model}" in asked:
         model = asked
-    lacks_routing = "bedrock" in (provider or "") and (model or "").startswith("claude")
     tier, speed, region = stated("service_tier"), stated("speed"), stated("inference_geo")
-    return model, service_of(tier, speed, region, provider, assumed=lacks_routing)
+    return model, service_of(tier, speed, region, provider, model)
 
 
 @lru_cache(maxsize=256)
@@ -130,17 +137,19 @@ def service_of(
     speed: str | None = None,
     region: str | None = None,
     provider: str | None = None,
+    model: str | None = None,
     *,
     assumed: bool = False,
 ) -> Service | None:
     """The service that these words name; None for the standard one."""
     host = _host(provider or "").lower()
+    lacks_region = "vertex" in host or ("bedrock" in host and (model or "").startswith("claude"))
     service = Service(
         tier=_unless_standard(tier),
         speed=_unless_standard(speed),
         region=_unless_standard(region),
         provider=None if host in _MAKERS else host,
-        assumed=assumed or bool(_REGIONAL_HOST.fullmatch(host)),
+        assumed=assumed or lacks_region or bool(_REGIONAL_HOST.fullmatch(host)),
     )
     return None if service == Service() else service
 
@@ -224,15 +233,23 @@ def codex_usage(reported: JsonObject) -> Usage:
 
 
 def openai_usage(reported: JsonObject) -> Usage:
-    """Usage from the Responses or the Chat Completions API."""
+    """Usage from the Responses or the Chat Completions API, or from an imitation of them."""
     read = as_object(reported.get("input_tokens_details") or reported.get("prompt_tokens_details"))
     written = as_object(reported.get("output_tokens_details") or reported.get("completion_tokens_details"))
+    counts = {key: count_of(value) for key, value in (*reported.items(), *read.items()) if value}
+    sent, output, cached, cache_write, total = (
+        next((counts[key] for key in keys if key in counts), 0) for keys in _OPENAI_COUNTS
+    )
+    rest = max(0, total - sent - output) if sent else 0
+    if rest and rest in (cache_write, cached + cache_write):  # a gateway left these out of the input
+        sent, rest = sent + rest, 0
+    # Gemini and xAI leave reasoning out of the output, but not out of the total.
     return Usage(
-        input=count_of(reported.get("input_tokens", reported.get("prompt_tokens"))),
-        cached_input=count_of(read.get("cached_tokens")),
-        cache_write=count_of(read.get("cache_write_tokens")),
-        output=count_of(reported.get("output_tokens", reported.get("completion_tokens"))),
-        reasoning=count_of(written.get("reasoning_tokens")),
+        input=sent,
+        cached_input=cached,
+        cache_write=cache_write,
+        output=output + rest,
+        reasoning=count_of(written.get("reasoning_tokens")) or rest,
     )
 
 

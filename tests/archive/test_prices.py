@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import promptkit as pk
 from promptkit.prices.costs import Prices
 from promptkit.prices.rates import Rates
-from promptkit.records.usage import Service, extra_usage, priced_by, service_of
+from promptkit.records.usage import Service, extra_usage, openai_usage, priced_by, service_of
 from tests.archive.agreement import disagreements
 from tests.archive.histories import OldRollout, Transcript, spending
 
@@ -109,7 +109,46 @@ def test_a_local_model_has_no_price_and_a_free_one_costs_nothing():
         "deepseek-r1-mlx-4bit",
     ):
         assert input_rate(model) is None
-    assert input_rate("deepseek/deepseek-r1:free") == 0
+    assert input_rate("deepseek/deepseek-r1:free") == input_rate("kimi-k2.5-free") == 0
+
+
+@pytest.mark.parametrize("provider", ["openai-compatible", "local-openai", "mistral-local"])
+def test_a_name_that_only_holds_a_providers_is_not_that_provider(provider):
+    assert input_rate("gpt-oss-120b", provider=provider) is None
+    assert input_rate("mistral-large", provider=provider) is None
+    assert input_rate("gpt-5.5", provider=provider) == input_rate("gpt-5.5")
+
+
+@pytest.mark.parametrize(
+    ("provider", "model", "assumed"),
+    [
+        ("google-vertex-anthropic", "claude-sonnet-4-6", True),
+        ("amazon-bedrock", "claude-sonnet-4-6", True),
+        ("amazon-bedrock", "us.anthropic.claude-sonnet-4-6", False),
+    ],
+)
+def test_a_cloud_that_is_named_without_its_region_is_assumed(provider, model, assumed):
+    assert service_of(provider=provider, model=model).assumed is assumed
+
+
+@pytest.mark.parametrize(
+    ("reported", "expected"),
+    [
+        ({"total_tokens": 110, "completion_tokens_details": {"reasoning_tokens": 4}}, (100, 0, 0, 0, 10, 4)),
+        (
+            {"total_tokens": 150, "completion_tokens_details": {"reasoning_tokens": 40}},
+            (100, 0, 0, 0, 50, 40),
+        ),
+        ({"total_tokens": 150}, (100, 0, 0, 0, 50, 40)),
+        ({"total_tokens": 150, "prompt_tokens": None}, (0, 0, 0, 0, 10, 0)),
+        ({"total_tokens": 150, "cache_creation_input_tokens": 40}, (140, 0, 40, 0, 10, 0)),
+        ({"cached_tokens": 60, "prompt_tokens_details": {"cached_tokens": 0}}, (100, 60, 0, 0, 10, 0)),
+        ({"prompt_cache_hit_tokens": 60}, (100, 60, 0, 0, 10, 0)),
+        ({"prompt_tokens_details": {"cache_creation_tokens": 70}}, (100, 0, 70, 0, 10, 0)),
+    ],
+)
+def test_chat_usage_means_the_same_from_every_provider(reported, expected):
+    assert openai_usage({"prompt_tokens": 100, "completion_tokens": 10} | reported).tokens() == expected
 
 
 @pytest.mark.parametrize(("routing", "rate"), [("global", "3"), ("us", "3.3")])

@@ -119,14 +119,15 @@ def _request_of(node: Node, purpose: Literal["turn", "compaction", "side"]) -> R
     usage, failed = usage_of(reply), has_failed(reply)
     provider = as_text(reply.get("provider")) or node.provider
     has_status = bool(_STARTS_WITH_HTTP_STATUS.match(as_text(reply.get("errorMessage"))))
+    model = as_text(reply.get("responseModel") or reply.get("model")) or node.model
     return RequestInfo(
         index=0,
         purpose=purpose,
-        model=as_text(reply.get("responseModel") or reply.get("model")) or node.model,
+        model=model,
         response_id=as_text(reply.get("responseId")) or None,
         time=unix_time(node.message.get("timestamp"), 1000) or node.time,
         usage=usage,
-        service=service_of(provider=None if provider == "openai-codex" else provider),
+        service=service_of(provider=None if provider == "openai-codex" else provider, model=model),
         effort=node.thinking,
         partial=failed and usage.input > 0,
         refused=failed and not usage.input and has_status,
