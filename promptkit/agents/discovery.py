@@ -8,7 +8,7 @@ from pathlib import Path
 from promptkit.agents.agent import Home
 from promptkit.agents.registry import agents
 from promptkit.files.folders import walk
-from promptkit.files.formats import Format, format_of, format_opening_with
+from promptkit.files.formats import Format, format_of, format_opening_with, opens_foreign_stream
 from promptkit.files.lines import MAX_LINE_BYTES, first_objects
 from promptkit.files.streams import read_start
 from promptkit.records.errors import InputError, Problems, StrPath
@@ -90,6 +90,8 @@ def detect(path: StrPath) -> str | None:
         tried = 0
         for record in islice(first_objects(lines), _RECORDS_TRIED):
             tried += 1
+            if opens_foreign_stream(record):
+                return None
             if told := _format_of(record):
                 return told
         # Past the second size, only a record that is still going on is worth more reading.

@@ -64,6 +64,17 @@ def format_of(record: JsonObject) -> Format | None:
     return None
 
 
+def opens_foreign_stream(record: JsonObject) -> bool:
+    """Other agents imitate Claude Code's stream, and only their first event gives them away.
+
+    Claude Code's names its version. Before it did, it had both of two fields of which they have one.
+    """
+    if record.get("subtype") != "init" or "claude_code_version" in record:
+        return False
+    names_another = any(key.endswith("_version") for key in record)
+    return names_another or ("apiKeySource" in record) != ("mcp_servers" in record)
+
+
 def _rpc_format(message: JsonObject) -> Format | None:
     method: str = message["method"]
     if method.startswith("session/"):

@@ -55,7 +55,7 @@ class ClaudeCode(Agent):
             is_placed = "parentUuid" in record or "sessionId" in record
             return is_placed and isinstance(message.get("content"), str | list)
         if kind in ("system", "attachment", "progress"):
-            return "parentUuid" in record and ("isSidechain" in record or "attachment" in record)
+            return "parentUuid" in record and ("userType" in record or "attachment" in record)
         return "leafUuid" in record or (kind in BOOKKEEPING_TYPES and ("-" in kind or "sessionId" in record))
 
     def open(self, paths: Sequence[Path], sources: Sources, problems: Problems) -> list[Thread]:

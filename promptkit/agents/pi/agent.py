@@ -10,7 +10,7 @@ from promptkit.agents.agent import Agent, Home, Sender, ToolKinds
 from promptkit.records.errors import Problems
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
-from promptkit.records.values import JsonObject
+from promptkit.records.values import JsonObject, as_object
 
 if TYPE_CHECKING:
     from promptkit.agents.places import Places
@@ -43,7 +43,11 @@ class Pi(Agent):
         kind = record.get("type")
         if kind == "session":
             return {"id", "timestamp", "cwd"} <= record.keys()
-        return kind in ("message", "model_change") and {"id", "parentId", "timestamp"} <= record.keys()
+        # Other agents save messages in the same envelope, but with no time of their own.
+        is_own = kind == "model_change" or (
+            kind == "message" and "timestamp" in as_object(record.get("message"))
+        )
+        return is_own and {"id", "parentId", "timestamp"} <= record.keys()
 
     def open(self, paths: Sequence[Path], sources: Sources, problems: Problems) -> list[Thread]:
         from promptkit.agents.pi.session import open_sessions
