@@ -152,6 +152,10 @@ class Agent(ABC):
         """Files that are read only beside this one, and are copied with it. They need not exist."""
         return ()
 
+    def read_with(self, paths: Sequence[Path]) -> Iterable[Path]:
+        """With no surveyor: other files and folders that these are read from. They need not exist."""
+        return [side for path in paths for side in self.side_files(path)]
+
     def settings(self, home: Home) -> Mapping[str, str]:
         """What a copy of history needs of the home's settings, as the text of files by name."""
         return {}
