@@ -1,11 +1,16 @@
 from decimal import Decimal
 
+import pytest
+
 import promptkit as pk
 from tests.archive.histories import Transcript
 
 
 def inputs(home):
     return {id: totals.usage.input for id, totals in pk.usage(home).threads.items()}
+
+
+RESULT = {"type": "tool_result", "tool_use_id": "t", "content": "Three."}
 
 
 def test_sessions_that_share_a_stale_injected_line_are_unrelated(tmp_path):
@@ -33,6 +38,28 @@ def test_a_gateway_that_reuses_one_message_id_loses_nothing(tmp_path):
     for session in ("s1", "s2"):
         Transcript(session).user("One.").reply("m", 100).user("Two.").reply("m", 200).save(tmp_path)
     assert inputs(tmp_path) == {"s1": 300, "s2": 300}
+
+
+@pytest.mark.parametrize(("stop", "inputs"), [(None, (1000, 1100, 1200)), ("tool_use", (0, 0, 0))])
+def test_each_round_of_tools_under_one_id_is_a_request(tmp_path, stop, inputs):
+    session = Transcript().user("Hi.")
+    for number, sent in enumerate(inputs):
+        session.reply("chatcmpl-1", sent, 10 + number, stop=stop).user([RESULT])
+    total = pk.usage(session.save(tmp_path)).total
+    assert (total.requests, total.usage.input, total.usage.output) == (3, sum(inputs), 33)
+
+
+@pytest.mark.parametrize("at_first", [0, 900])
+def test_a_reply_whose_input_is_told_only_after_a_tool_ran_is_one_request(tmp_path, at_first):
+    session = Transcript().user("Hi.").reply("a", at_first, stop=None).user([RESULT]).reply("a", 1000, 20)
+    total = pk.usage(session.save(tmp_path)).total
+    assert (total.requests, total.usage.input) == (1, 1000)
+
+
+@pytest.mark.parametrize("typed", ["<command-message>usage</command-message>", "<bash-input>ls</bash-input>"])
+def test_a_command_in_the_middle_of_a_reply_does_not_split_it(tmp_path, typed):
+    session = Transcript().user("Hi.").reply("a", 1000).user(typed).reply("a", 1000)
+    assert pk.usage(session.save(tmp_path)).total.requests == 1
 
 
 def test_lines_written_again_count_once(tmp_path):

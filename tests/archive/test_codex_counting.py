@@ -180,6 +180,16 @@ def test_a_stale_total_below_the_running_one_is_no_request(tmp_path, after_outpu
     assert counted(rollout.count(5200, total=15_300), tmp_path) == (15_300, 0)
 
 
+@pytest.mark.parametrize("order", ["ssr", "srs", "rss"])
+def test_several_stale_totals_are_no_requests(tmp_path, order):
+    rollout = OldRollout().answer(5000).answer(5100).start().user("Go on.")
+    for number, step in enumerate(order):
+        rollout.count(4000, total=9000 + number) if step == "s" else rollout.item(
+            message("assistant", "Done.")
+        )
+    assert counted(rollout.count(5200, total=15_300), tmp_path) == (15_300, 0)
+
+
 def test_a_total_that_falls_and_goes_on_from_there_is_usage(tmp_path):
     rollout = OldRollout().answer(5000).start().item(message("assistant", "Done.")).count(300, total=4000)
     assert counted(rollout.answer(400), tmp_path) == (5700, 0)

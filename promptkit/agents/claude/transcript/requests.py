@@ -36,6 +36,7 @@ SYNTHETIC_MODEL = "<synthetic>"
 
 _TURN_SOURCES = ("sdk", "repl_main_thread", "agent")
 _COMMAND_TAGS = ("<command-name>", "<local-command-")
+_MID_REPLY_TAGS = ("<command-", "<bash-")
 _CUT_SHORT = "msg_cut_"
 """Put before the id of a reply, on the line of the block in which an error ended it."""
 _NO_TERMS = Terms()
@@ -121,10 +122,10 @@ class RequestFinder:
 
     def _input(self, line: LineFields[Any]) -> None:
         progress, (text, is_result) = self.progress, _start_of(line)
-        # A slash command is no prompt, since it can be run while a reply streams.
         is_prompt = text is not None and not (is_result or line.is_meta or text.startswith(_COMMAND_TAGS))
-        if progress.since != _A_PROMPT:
-            progress.since = _A_PROMPT if is_prompt else _TOOL_RESULTS
+        if progress.since != _A_PROMPT:  # a slash or shell command can be run while a reply streams
+            ends_reply = is_prompt and not (text or "").startswith(_MID_REPLY_TAGS)
+            progress.since = _A_PROMPT if ends_reply else _TOOL_RESULTS
         if self._by_log_id or not (is_prompt or is_result):
             return
         is_typed = bool(text and line.prompt_id and not (text.startswith("<") or line.is_compact_summary))
@@ -162,7 +163,7 @@ class RequestFinder:
         place = self._by_key.get((line.uuid, message.id)) if line.uuid else None
         if place is None:
             place = self._with_ids(line, message.id)
-            if place is None or not self._goes_on(place, line, tokens):
+            if place is None or not self._goes_on(place, line, tokens, is_last=bool(message.stop_reason)):
                 place = self._begin(line, message)
         request = self._requests[place]
         self._last, progress.newest, progress.since = said, place, _NOTHING
@@ -187,22 +188,23 @@ class RequestFinder:
             return newest
         return self._by_ids.get((response_id, line.request_id))
 
-    def _goes_on(self, place: int, line: LineFields[Any], tokens: Tokens | None) -> bool:
+    def _goes_on(self, place: int, line: LineFields[Any], tokens: Tokens | None, *, is_last: bool) -> bool:
         """Whether a line continues the reply that has its ids. Some gateways give all replies the same."""
         request = self._requests[place]
         if line.request_ref and request.logged_as and line.request_ref != request.logged_as:
             return False
         since = self.progress.since if place == self.progress.newest else _TOOL_RESULTS
         has_request_id, is_adjacent = bool(line.request_id), since == _NOTHING
+        is_one_turn = since == _TOOL_RESULTS and request.response_id not in self._reused
         if not (tokens and tokens[INPUT] and request.tokens and request.tokens[INPUT]):
-            is_one_turn = since == _TOOL_RESULTS and request.response_id not in self._reused
-            return has_request_id or is_adjacent or is_one_turn
+            ends_again = is_last and not request.partial and tokens != request.tokens
+            return has_request_id or is_adjacent or (is_one_turn and not ends_again)
         if tokens[INPUT] == request.tokens[INPUT]:
             is_same_report = since == _TOOL_RESULTS and tokens == request.tokens
             return has_request_id or is_adjacent or request.partial or is_same_report
-        # The input grows within a reply when the provider runs tools of its own.
+        # The input grows within a reply when the provider runs tools of its own. Its last line tells that.
         if request.partial:
-            return has_request_id or since != _A_PROMPT
+            return has_request_id or is_adjacent or (is_one_turn and is_last)
         return has_request_id and is_adjacent
 
     def _begin(self, line: LineFields[Any], message: SavedMessage[Any]) -> int:

@@ -105,7 +105,7 @@ class RequestFinder(Struct, array_like=True, gc=False):
     recorded: Tokens | None = None
     """The last usage record, until its echo has passed."""
     fell_from: Tokens | None = None
-    """The total before a fall, which is either a new start or a stale snapshot. The next count tells."""
+    """The total before a fall, which is either a new start or a stale snapshot. Later counts tell."""
     fallen: int | None = None
     """The request that has the usage of that count."""
     unclaimed: Tokens | None = None
@@ -313,7 +313,7 @@ class RequestFinder(Struct, array_like=True, gc=False):
             if self.fell_from:
                 before = self._settle_fall(before, used, total)
             if before and total[_INPUT] < before[_INPUT]:
-                self.fell_from = before
+                self.fell_from = self.fell_from or before
         if used is None:
             return
         if _same(used, self.recorded):
@@ -324,6 +324,9 @@ class RequestFinder(Struct, array_like=True, gc=False):
     def _settle_fall(self, fell_to: Tokens | None, used: Tokens | None, total: Tokens) -> Tokens | None:
         """The total that this count goes on from. If that is the one before the fall, the fall was stale."""
         mark, fallen = self.fell_from, self.fallen
+        goes_on = fell_to and used and fell_to[_INPUT] + used[_INPUT] == total[_INPUT]
+        if mark and total[_INPUT] < mark[_INPUT] and (self.unclaimed or not goes_on):
+            return fell_to  # this one may be stale too
         self.fell_from = self.fallen = self.unclaimed = None
         if not (mark and used and mark[_INPUT] + used[_INPUT] == total[_INPUT]):
             return fell_to
