@@ -39,6 +39,8 @@ class RequestInfo:
     """The level of thinking that the user chose, where history records it but not how it was sent."""
     extra: tuple[ExtraUsage, ...] = ()
     """What was billed with this request beyond `usage`. A usage report counts each as a request."""
+    passes: tuple[Usage, ...] = ()
+    """What `usage` is the sum of, where the model read its context again after each hosted tool."""
     partial: bool = False
     """Whether `usage` was saved before the response ended, and so may be too low."""
     refused: bool = False
