@@ -150,6 +150,22 @@ def test_a_backup_of_a_file_counts_once(tmp_path):
     assert inputs(tmp_path) == {rollout.id: 300}
 
 
+def test_a_copy_that_went_its_own_way_is_a_fork_and_pays_for_that(tmp_path):
+    rollout, other = OldRollout().answer(100), OldRollout().answer(100)
+    rollout.answer(200).answer(300).save(tmp_path / "laptop")
+    other.event("task_started", turn_id=uuid7(9)).item(message("assistant", "Done.")).count(4000)
+    other.save(tmp_path / "desktop")
+    assert inputs(tmp_path) == {rollout.id: 600, f"{rollout.id}~2": 4000}
+
+
+def test_two_rollouts_in_one_file_are_not_passed_off_as_one(tmp_path):
+    path, other = OldRollout().answer(100).save(tmp_path), OldRollout(2).answer(300).save(tmp_path / "other")
+    path.write_text(path.read_text() + other.read_text())
+    report = pk.usage(path)
+    assert (report.total.usage.input, report.total.complete) == (400, False)
+    assert f"goes on with thread {uuid7(2)}" in next(iter(report.problems)).cause
+
+
 def test_tool_bytes_count_once_as_utf8_text(tmp_path):
     picture = {"type": "input_image", "image_url": "data:" + "A" * 500}
     parent = Rollout(1).start().call("a", "naïve").call("b", [{"text": "ok"}, picture]).end()

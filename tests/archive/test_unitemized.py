@@ -8,6 +8,7 @@ import pytest
 
 import promptkit as pk
 from promptkit.records.usage import Usage
+from tests.archive.agreement import disagreements
 from tests.archive.histories import Transcript
 
 OPUS, HAIKU = "claude-opus-4-6", "claude-haiku-4-5"
@@ -85,3 +86,21 @@ def test_a_total_that_began_anew_is_held_against_its_own_requests(tmp_path):
     start = datetime.fromisoformat(resumed.records[-1]["timestamp"]).timestamp() * 1000
     path = summed(resumed.reply("b", 2000, 20), {OPUS: (2040, 20)}, start).save(tmp_path)
     assert pk.usage(path).total.unitemized.usage == Usage(input=40)
+
+
+def test_a_session_that_went_on_in_the_middle_of_anothers_file_keeps_its_own(tmp_path):
+    first, second = Transcript("a").user("Hi.").reply("a1", 1), Transcript("b").user("Hi.").reply("b1", 100)
+    second.save(tmp_path)
+    second.user("More.").reply("b2", 200).line("cost-state", modelUsage={OPUS: {"inputTokens": 300}})
+    first.user("Back.").reply("a2", 2).records[2:2] = second.records[2:]
+    first.save(tmp_path)
+    report = pk.usage(tmp_path)
+    assert {id: totals.usage.input for id, totals in report.threads.items()} == {"a": 3, "b": 300}
+    assert report.total.complete
+    assert disagreements(tmp_path) == {}
+
+
+def test_another_sessions_total_is_not_this_ones(tmp_path):
+    session = Transcript("a").user("Hi.").reply("a1", 1)
+    session.records.append({"type": "cost-state", "sessionId": "b", "modelUsage": {OPUS: {"inputTokens": 9}}})
+    assert pk.usage(session.save(tmp_path)).total.complete

@@ -53,7 +53,8 @@ def related(path: str, survey: CodexSurvey) -> set[str]:
 
 def divide(surveys: Mapping[str, CodexSurvey], problems: Problems) -> Iterator[ThreadUsage]:
     by_path = {Path(path): survey for path, survey in surveys.items()}
-    threads = files_by_thread(header_of(survey.meta, path) for path, survey in by_path.items())
+    headers = (header_of(survey.meta, path) for path, survey in by_path.items())
+    threads = files_by_thread(headers, lambda path: by_path[path].work())
     counted: set[tuple[str, Tokens | None]] = set()
     for files in threads.values():
         own = [by_path[file.path] for file in files]
@@ -63,6 +64,7 @@ def divide(surveys: Mapping[str, CodexSurvey], problems: Problems) -> Iterator[T
             elders = _elders(file, threads)
             past = _Past(file, [by_path[elder.path] for elder in elders])
             _report_missing_parent(file, survey, threads, problems)
+            usage.is_damaged |= _report_joined(file, survey, problems)
             usage.results += past.own(survey.results)
             # A gateway may give all its responses one id, so only another file can repeat one.
             found = [one for one in past.own_requests(survey) if (one.response_id, one.tokens) not in counted]
@@ -130,7 +132,7 @@ class _Past:
             return False
         if step.scope is None:
             return step.key in self._keys
-        return step.scope in self._turns or bool(turn_predates(step.scope, file.thread))
+        return step.scope in self._turns or bool(turn_predates(step.scope, file.id))
 
     def own_requests(self, survey: CodexSurvey) -> list[SavedRequest]:
         requests = self.own(survey.found)
@@ -142,8 +144,8 @@ class _Past:
 
 def _elders(file: RolloutHeader, threads: Mapping[str, list[RolloutHeader]]) -> list[RolloutHeader]:
     """The files that this one can repeat. Older siblings stand in for a parent that is missing."""
-    own = threads[file.thread]
-    elders, visited, child = own[: own.index(file)], {file.thread}, own[0]
+    own = threads[file.id]
+    elders, visited, child = own[: own.index(file)], {file.id}, own[0]
     while (source := child.copied_from or (child.parent if child.base else None)) and source not in visited:
         visited.add(source)
         if source not in threads:
@@ -159,11 +161,23 @@ def _report_missing_parent(
 ) -> None:
     path = str(file.path)
     if file.copied_from and file.copied_from not in threads and file.own_from_ordinal is None:
-        datable = any(turn_predates(turn, file.thread) is not None for turn in survey.turns)
+        datable = any(turn_predates(turn, file.id) is not None for turn in survey.turns)
         if not datable:
             problems.add(
                 f"its parent {file.copied_from} is missing, so what it copied may count as its own", path
             )
+
+
+def _report_joined(file: RolloutHeader, survey: CodexSurvey, problems: Problems) -> bool:
+    """Codex never writes two threads into one file, but a fork may copy an ancestor's header anywhere."""
+    late = (id for id, is_late in survey.headers.items() if is_late and id != file.thread)
+    joined = [id for id in late if not (file.parent and turn_predates(id, file.thread))]
+    for id in joined:
+        cause = (
+            f"goes on with thread {id}, which is counted as part of {file.id}; give each a file of its own"
+        )
+        problems.add(cause, str(file.path))
+    return bool(joined)
 
 
 def _title(surveys: list[CodexSurvey]) -> str:

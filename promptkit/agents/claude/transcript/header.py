@@ -1,4 +1,4 @@
-"""What the two ends of a transcript say about it, without reading what lies between."""
+"""What the two ends of a transcript say about it. What lies between is decoded only if sessions share it."""
 
 import io
 import re
@@ -20,6 +20,7 @@ AnyLine = TypeVar("AnyLine", bound=LineFields[Any])
 
 _MAX_OPENING_RECORDS = 200
 _TAIL_BYTES = 16 << 10
+_CHUNK_BYTES = 1 << 20
 _MODEL_CALLS = "model-calls"
 # A line's own fields end with these. A tool result may hold a `sessionId` too, but not before a version.
 _LAST_SESSION = re.compile(rb'.*"sessionId":\s*"([\w.-]+)",\s*"version"', re.DOTALL)
@@ -99,8 +100,11 @@ def read_headers(paths: Iterable[StrPath], problems: Problems) -> Iterator[FileH
             problems.add(error.cause, path)
 
 
-def headers_in(stream: BinaryIO, path: str) -> list[FileHeader]:
-    """One header for most files, and none for one that holds bookkeeping and no conversation."""
+def headers_in(stream: BinaryIO, path: str, *, is_mixed: bool | None = None) -> list[FileHeader]:
+    """One header for most files, and none for one that holds bookkeeping and no conversation.
+
+    `is_mixed` says whether its lines name several sessions, if the caller has seen them all.
+    """
     opening = _opening(_records(stream, path))
     stream.seek(max(0, stream.seek(0, io.SEEK_END) - _TAIL_BYTES))
     tail = stream.read()
@@ -109,8 +113,10 @@ def headers_in(stream: BinaryIO, path: str) -> list[FileHeader]:
         return []
     opening_session = _first(record.session_id for record in lines + opening) or Path(path).stem
     session = _last_value(_LAST_SESSION, tail) or opening_session
-    if session != opening_session and not lines[0].is_sidechain and (shared := _shared(stream, path)):
-        return shared
+    if not lines[0].is_sidechain:
+        is_mixed = _names_another(stream, session) if is_mixed is None else is_mixed
+        if is_mixed and (shared := _shared(stream, path)):
+            return shared
     updated = _last_value(_LAST_TIME, tail)
     return [_header(path, session, opening, updated, shares_file=False)]
 
@@ -167,11 +173,18 @@ def _header(
     )
 
 
+def _names_another(stream: BinaryIO, session: str) -> bool:
+    # A search is quickest if it starts with a rare letter.
+    other = re.compile(rb'Id"(?<="sessionId"):\s*"(?!%b")' % re.escape(session.encode(errors="replace")))
+    stream.seek(0)
+    return any(map(other.search, iter(lambda: stream.read(_CHUNK_BYTES) + stream.readline(_TAIL_BYTES), b"")))
+
+
 def _shared(stream: BinaryIO, path: str) -> list[FileHeader]:
     """A header for each session in a file, unless the later ones go on from copies of the earlier.
 
     Before 2.0, a resumed session is a new file whose copied lines keep the old session's id. Since then,
-    `/resume` can leave one session's new lines at the end of another's file.
+    `/resume` can leave one session's new lines in another's file.
     """
     lines: dict[str, list[_OpeningRecord]] = {}
     uuids: set[str] = set()

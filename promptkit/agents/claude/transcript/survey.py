@@ -41,6 +41,8 @@ class Survey(Struct, tag="claude", array_like=True, gc=False):
     results: list[ToolResult] = []
     cost_states: list[CostState] = []
     unknown: dict[str, int] = {}
+    sessions: set[str | None] = set()
+    """Those that its lines name."""
     # What may serve as its title, best first.
     name: str = ""
     summary: str = ""
@@ -49,8 +51,10 @@ class Survey(Struct, tag="claude", array_like=True, gc=False):
     """The newest slash command before the first prompt. It counts as that prompt if a reply follows."""
 
     def take(self, lines: Iterable[SurveyLine]) -> None:
-        find = RequestFinder(self.progress).take
+        find, session = RequestFinder(self.progress).take, None
         for line in lines:
+            if line.session_id != session:
+                self.sessions.add(session := line.session_id)
             request, kind = find(line), line.type
             if kind == "assistant":
                 if request and not self.prompt:
@@ -86,7 +90,7 @@ def is_named_like_history(name: str) -> bool:
 
 
 def read_header(survey: Survey, stream: BinaryIO, path: str, problems: Problems) -> None:
-    survey.headers = headers_in(stream, path)
+    survey.headers = headers_in(stream, path, is_mixed=len(survey.sessions - {None}) > 1)
 
 
 def related(path: str, survey: Survey) -> set[str]:
@@ -118,6 +122,7 @@ def divide(surveys: Mapping[str, Survey], problems: Problems) -> Iterator[Thread
         own = own_requests(requests, [one for other in earlier for one in other.progress.requests], sessions)
         calls = calls_of(header.agent, survey_of(call_files.get(header.session_thread, ())).progress.requests)
         updated = seconds(survey.progress.timestamp)
+        states = [state for state in survey.cost_states if state.session in (None, header.session)]
         inherited_states = [state for other in earlier for state in other.cost_states]
         yield ThreadUsage(
             thread_info(parts, links[id]),
@@ -125,7 +130,7 @@ def divide(surveys: Mapping[str, Survey], problems: Problems) -> Iterator[Thread
             updated,
             list(_billed(request for request, _ in with_calls(own, calls))),
             _own_results(survey.results, earlier, sessions),
-            agent_totals=own_totals(survey.cost_states, inherited_states, requests, own, updated),
+            agent_totals=own_totals(states, inherited_states, requests, own, updated),
         )
     for session, files in call_files.items():
         for call in survey_of(files).progress.requests:

@@ -22,6 +22,7 @@ _LARGEST = 1e15
 
 
 class CostState(Struct, array_like=True, gc=False):
+    session: str | None
     since: float | None
     until: float | None
     """The time of the last record before it."""
@@ -30,7 +31,7 @@ class CostState(Struct, array_like=True, gc=False):
 
 def cost_state(line: SurveyLine, until: float | None) -> CostState:
     models = {model: _sum_of(model, as_object(used)) for model, used in as_object(line.model_usage).items()}
-    return CostState(_number(line.start_time) / 1000 or None, until, models)
+    return CostState(line.session_id, _number(line.start_time) / 1000 or None, until, models)
 
 
 def own_totals(

@@ -2,14 +2,15 @@
 
 import os
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
 from promptkit.agents.codex.home import NAME
+from promptkit.agents.codex.rollout import survey
 from promptkit.files.lines import scan
 from promptkit.files.streams import open_forward
 from promptkit.records.errors import Problems, StrPath
@@ -48,6 +49,12 @@ class RolloutHeader:
     started: datetime | None
     project: str | None
     version: str | None
+    suffix: str = ""
+    """Tells a copy that went its own way from the thread that it is a copy of."""
+
+    @property
+    def id(self) -> str:
+        return self.thread + self.suffix
 
 
 def read_meta(path: Path, problems: Problems) -> JsonObject:
@@ -107,23 +114,37 @@ def header_of(meta: JsonObject, path: Path) -> RolloutHeader:
     )
 
 
-def files_by_thread(headers: Iterable[RolloutHeader]) -> dict[str, list[RolloutHeader]]:
-    """Each thread's files, oldest first. Of two copies of one file, the longer counts."""
-    longest: dict[tuple[str, datetime | None, Base | None], RolloutHeader] = {}
+def files_by_thread(
+    headers: Iterable[RolloutHeader], work_in: Callable[[Path], set[str]] = survey.work_in
+) -> dict[str, list[RolloutHeader]]:
+    """Each thread's files, oldest first. `work_in` is asked only about files that have the same header."""
+    copies: dict[tuple[str, datetime | None, Base | None], list[RolloutHeader]] = {}
     for header in headers:
-        key = (header.thread, header.started, header.base)
-        if key not in longest or os.path.getsize(header.path) > os.path.getsize(longest[key].path):
-            longest[key] = header
+        copies.setdefault((header.thread, header.started, header.base), []).append(header)
+    files = [file for same in copies.values() for file in (_distinct(same, work_in) if same[1:] else same)]
     threads: dict[str, list[RolloutHeader]] = {}
-    for header in sorted(longest.values(), key=lambda file: file.started.timestamp() if file.started else 0):
-        threads.setdefault(header.thread, []).append(header)
+    for header in sorted(files, key=lambda file: file.started.timestamp() if file.started else 0):
+        threads.setdefault(header.id, []).append(header)
     return threads
+
+
+def _distinct(copies: list[RolloutHeader], work_in: Callable[[Path], set[str]]) -> Iterator[RolloutHeader]:
+    """The longest copy of a file. Another that holds work of its own becomes a fork of that one."""
+    work = {file: work_in(file.path) for file in copies}
+    longest, *others = sorted(work, key=lambda file: (-len(work[file]), -os.path.getsize(file.path)))
+    yield longest
+    known, source, number = work[longest], longest.thread, 1
+    for file in others:
+        if not work[file] <= known:
+            known, number = known | work[file], number + 1
+            fork = replace(file, relation="fork", parent=source, copied_from=source, own_from_ordinal=None)
+            yield replace(fork, rollout=f"{source}~{number}", suffix=f"~{number}")
 
 
 def thread_info(files: list[RolloutHeader]) -> ThreadInfo:
     first = files[0]
     return ThreadInfo(
-        id=first.thread,
+        id=first.id,
         agent="codex",
         format=NAME,
         paths=tuple(str(file.path) for file in files),

@@ -96,9 +96,9 @@ class _Feeder:
         if not file.copied_from:
             return None
         turns = _turn_ids(self._rollouts.lines(file.path))
-        if any(turn_predates(turn, file.thread) is not None for turn in turns):
+        if any(turn_predates(turn, file.id) is not None for turn in turns):
             return lambda _, __, payload: (
-                payload.type in TURN_STARTS and turn_predates(payload.turn_id or "", file.thread) is False
+                payload.type in TURN_STARTS and turn_predates(payload.turn_id or "", file.id) is False
             )
         parent = self._relatives.rollout(file.copied_from, file.path)
         if parent:

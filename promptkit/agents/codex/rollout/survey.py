@@ -1,6 +1,8 @@
 """Survey a rollout in one typed pass: its requests, its title and the sizes of its tool results."""
 
 from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, ClassVar
 
 from msgspec import field
@@ -8,6 +10,9 @@ from msgspec import field
 from promptkit.agents.codex.rollout.lines import IGNORED_LINES, ITEM_TYPES, RolloutLine, RolloutPayload, Typed
 from promptkit.agents.codex.rollout.requests import EVENTS, PROMPTS, RequestFinder
 from promptkit.agents.survey import Content, ToolResult, seconds, text_size, title_of
+from promptkit.files.lines import scan
+from promptkit.files.streams import open_decoded
+from promptkit.records.errors import InputError, Problems
 from promptkit.records.values import JsonObject, as_objects, as_text
 
 _BULKY_META = ("base_instructions", "instructions", "dynamic_tools")
@@ -22,6 +27,7 @@ class _SurveyPayload(RolloutPayload, gc=False):
     item: _EventItem | None = None
     output: Content = None
     thread_name: Any = None
+    id: Any = None
 
 
 class _SurveyLine(RolloutLine, gc=False):
@@ -41,6 +47,8 @@ class CodexSurvey(RequestFinder, tag="codex", array_like=True, gc=False):
     tiers: list[tuple[int, str]] = field(default_factory=list)
     """The ordinal and the tier of each settings event, for the files that go on from this one."""
     unknown: dict[str, int] = field(default_factory=dict)
+    headers: dict[str, bool] = field(default_factory=dict)
+    """The threads that `session_meta` lines name, and whether each was first named after a request."""
 
     def take(self, lines: Iterable[_SurveyLine]) -> None:
         for line in lines:
@@ -66,6 +74,10 @@ class CodexSurvey(RequestFinder, tag="codex", array_like=True, gc=False):
                 self._take_record(kind or "", payload)
         self.date_last()
 
+    def work(self) -> set[str]:
+        """Its turns, totals and responses, which are the same in a copy however that was saved."""
+        return self.turns | self.totals | {one.response_id for one in self.found if one.response_id}
+
     def set_meta(self, meta: JsonObject) -> None:
         self.meta = {key: value for key, value in meta.items() if key not in _BULKY_META}
 
@@ -80,6 +92,8 @@ class CodexSurvey(RequestFinder, tag="codex", array_like=True, gc=False):
 
     def _take_record(self, kind: str, payload: _SurveyPayload) -> None:
         self.record(kind, payload)
+        if kind == "session_meta":
+            self.headers.setdefault(as_text(payload.id), bool(self.found))
         if kind not in _KNOWN_LINES:
             self._note_unknown(kind)
 
@@ -96,3 +110,11 @@ class CodexSurvey(RequestFinder, tag="codex", array_like=True, gc=False):
 
     def _note_unknown(self, kind: str) -> None:
         self.unknown[kind] = self.unknown.get(kind, 0) + 1
+
+
+def work_in(path: Path) -> set[str]:
+    """Damage is reported when the file is read as a thread."""
+    survey = CodexSurvey()
+    with suppress(InputError), open_decoded(path, Problems()) as stream:
+        survey.take(line for *_, line in scan(stream, path, Problems(), _SurveyLine))
+    return survey.work()
