@@ -185,9 +185,21 @@ def extra_among(iterations: Sequence[ExtraUsage]) -> tuple[ExtraUsage, ...]:
     return tuple(extra)
 
 
+def passes_among(iterations: Sequence[ExtraUsage]) -> tuple[Usage, ...]:
+    """Those iterations that a reply's own counts are the sum of, if there are several."""
+    extra = {step.model for step in extra_among(iterations) if step.kind == "message"}
+    own = [step for step in iterations if step.kind in ("message", "fallback_message")]
+    passes = tuple(step.usage for step in own if step.usage and step.model not in extra)
+    return passes if len(passes) > 1 else ()
+
+
 def extra_usage(reported: JsonObject) -> tuple[ExtraUsage, ...]:
     """What the `usage` of a Messages reply reports only under `iterations`."""
-    iterations = [
+    return extra_among(iterations_of(reported))
+
+
+def iterations_of(reported: JsonObject) -> list[ExtraUsage]:
+    return [
         ExtraUsage(
             kind=as_text(step.get("type")),
             model=as_text(step.get("model")) or None,
@@ -195,7 +207,6 @@ def extra_usage(reported: JsonObject) -> tuple[ExtraUsage, ...]:
         )
         for step in as_objects(reported.get("iterations"))
     ]
-    return extra_among(iterations)
 
 
 def web_searches(reply: JsonObject, output: Iterable[Json]) -> int:

@@ -24,8 +24,10 @@ from promptkit.records.usage import (
     ExtraUsage,
     Service,
     Tokens,
+    Usage,
     cache_miss_of,
     extra_among,
+    passes_among,
     service_of,
     usage_of,
 )
@@ -58,6 +60,8 @@ class FoundRequest(RequestUsage, array_like=True, gc=False, eq=False):
     """Its id in the request log."""
     extra: tuple[ExtraUsage, ...] = ()
     """The iterations that `tokens` leaves out."""
+    passes: tuple[Usage, ...] = ()
+    """The iterations that `tokens` is the sum of."""
 
 
 class _Unanswered(Struct, array_like=True, gc=False):
@@ -332,7 +336,8 @@ def _note_answer(request: FoundRequest, answer: Answer, tokens: Tokens | None) -
     if usage.server_tool_use:
         request.web_searches = usage.server_tool_use.web_search_requests or 0
     if usage.iterations and (len(usage.iterations) > 1 or usage.iterations[0].type != "message"):
-        request.extra = extra_among([_iteration(step) for step in usage.iterations])
+        iterations = [_iteration(step) for step in usage.iterations]
+        request.extra, request.passes = extra_among(iterations), passes_among(iterations)
 
 
 def _note_terms(request: FoundRequest, asked: Terms) -> None:
