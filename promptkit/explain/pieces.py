@@ -4,7 +4,6 @@ A piece keeps its length and a hash, and not its text, so a whole thread's piece
 """
 
 import re
-import string
 from collections.abc import Hashable, Iterator
 from functools import cached_property, lru_cache
 from sys import intern
@@ -43,7 +42,6 @@ _CALL_FRAME = 40
 _TEXT_KEYS = ("text", "thinking", "refusal", "content", "output", "summary")
 _DESCRIBING_KEYS = frozenset({"description", "parameters", "input_schema", "function", "custom"})
 _CALL_KEYS = ("arguments", "input", "action", "code", "queries", "operation")
-_WORD_CHARACTERS = string.ascii_letters + string.digits + "_-+="
 _TELLING_ARGUMENTS = (
     "command",
     "cmd",
@@ -355,7 +353,7 @@ def _detail(arguments: JsonObject, text: str) -> str:
     line = " ".join(whole[: 2 * _EXCERPT].split())
     if len(line) <= _EXCERPT and len(whole) <= 2 * _EXCERPT:
         return line
-    return line[:_EXCERPT].rstrip(_WORD_CHARACTERS)  # half a key could no longer be recognised and hidden
+    return line[:_EXCERPT].rpartition(" ")[0]  # a credential in half a word could no longer be hidden
 
 
 def _bytes(text: str) -> int:

@@ -141,6 +141,13 @@ def test_a_credential_in_a_command_does_not_reach_the_stored_account():
     assert key not in detail
 
 
+@pytest.mark.parametrize("length", range(165, 200, 3))
+def test_a_command_is_never_cut_where_its_password_could_no_longer_be_recognised(length):
+    command = "make " + "-" * (length - 6) + " postgres://bob:S3cret.Passw0rd!@db/x"
+    talk = Conversation().say().run(900, arguments=json.dumps({"cmd": command})).reply()
+    assert pk.context(talk.thread()).results[0].detail == command[: length - 1]
+
+
 def test_filters_are_refused_for_an_open_thread():
     with pytest.raises(pk.InputError, match="filters"):
         pk.context(Conversation().say().reply().thread(), agent="codex")

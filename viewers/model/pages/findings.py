@@ -182,10 +182,18 @@ class FindingsPage(ThreadPage):
 def _markdown(finding: FindingRow, info: ThreadInfo, path: Path | None) -> str:
     """For a bug report, so without secrets and without the user's own folder."""
     block, (name, *flags) = finding.block, finding.command.split()
-    place = shlex.quote(os.path.relpath(path)) if path else ""
+    place = _as_typed(Path(os.path.abspath(path))) if path else ""
     command = " ".join(filter(None, ["promptkit", name, place, "--thread", shlex.quote(info.id), *flags]))
     told = "\n".join(filter(None, [joined(plain(block.heading), plain(block.aside)), block.text().rstrip()]))
     facts = [f"- Thread: {code(info.id)} ({code(joined(info.agent, info.version))})"]
     facts += [f"- Request: {finding.request}"] if finding.request else []
+    told = told.replace(str(Path.home()) + os.sep, f"~{os.sep}")
     text = "\n\n".join([fenced(told), "\n".join(facts), "To reproduce:", fenced(command)])
-    return Secrets().hide(text).replace(str(Path.home()) + os.sep, f"~{os.sep}") + "\n"
+    return Secrets().hide(text) + "\n"
+
+
+def _as_typed(path: Path) -> str:
+    """A shell expands `~` only outside quotes."""
+    if path.is_relative_to(Path.home()):
+        return f"~/{shlex.quote(path.relative_to(Path.home()).as_posix())}"
+    return shlex.quote(str(path))
