@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING
 
 from promptkit.prices.listed import Tariff, look_up
-from promptkit.prices.overrides import Overrides
+from promptkit.prices.overrides import Overrides, Priced
 from promptkit.prices.rates import Cost, Rates
-from promptkit.records.errors import StrPath
+from promptkit.records.errors import Problems, StrPath
 from promptkit.records.usage import ExtraUsage, Service
 
 if TYPE_CHECKING:
@@ -21,6 +21,12 @@ class Prices:
         self.overrides = None if file is None else Overrides(file)
         self.tariffs: Tariffs = {} if tariffs is None else tariffs
         """Those looked up so far. Keeping them spares the next command the import of the list."""
+        self._asked: set[Priced] = set()
+
+    def report_slips(self, problems: Problems) -> None:
+        """Name the user's entries that seem meant for a request priced so far, yet cover none."""
+        if self.overrides:
+            self.overrides.report_unused(self._asked, problems, is_whole=False)
 
     def cost(self, request: "RequestInfo", extra: ExtraUsage | None = None) -> Cost | None:
         """What a request's `usage` cost, or one of its `extra` parts. None if usage or price is unknown."""
@@ -39,8 +45,10 @@ class Prices:
         """The rates for a request of `sent` input tokens, at a time in seconds since 1970."""
         if not model:
             return None
-        if self.overrides and (own := self.overrides.rates(model, service, time)):
-            return own
+        if self.overrides:
+            self._asked.add((model, service, time))
+            if own := self.overrides.rates(model, service, time):
+                return own
         try:
             tariff = self.tariffs[model, service]
         except KeyError:

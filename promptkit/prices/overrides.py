@@ -13,6 +13,9 @@ from promptkit.records.usage import Service, service_of
 
 _TERMS = ("tier", "speed", "region", "provider")
 
+Priced = tuple[str | None, Service | None, float | None]
+"""A request's model, service and time."""
+
 
 class _OwnPrice(msgspec.Struct, forbid_unknown_fields=True):
     model: str
@@ -72,17 +75,20 @@ class Overrides:
                 return price.rates()
         return None
 
-    def report_unused(
-        self, used: Collection[tuple[str | None, Service | None, float | None]], problems: Problems
-    ) -> None:
-        """Name each entry that covers none of these models, services and times, since it may be a slip."""
+    def report_unused(self, used: Collection[Priced], problems: Problems, *, is_whole: bool = True) -> None:
+        """Name each entry that covers none of these requests, since it may be a slip.
+
+        Unless they are the whole history, an entry may be meant for others. It is then named only if
+        its model is, or is near, that of a request which no entry covers.
+        """
         from difflib import get_close_matches
 
-        models = sorted({model for model, _, _ in used if model})
+        models = sorted({one[0] for one in used if one[0] and (is_whole or not self.rates(*one))})
         for price in reversed(self.entries):
             if not any(price.covers(*request) for request in used):
                 terms = "".join(f", {name} {word}" for name, word in price.terms().items())
                 terms += "" if price.start == date.min else f" from {price.start}"
                 near = [] if price.model in models else get_close_matches(price.model.lower(), models, 1, 0.8)
                 hint = f"; the nearest name is {near[0]}" if near else ""
-                problems.add(f"the price for {price.model}{terms} matches no request{hint}", self.path)
+                if is_whole or near or price.model in models:
+                    problems.add(f"the price for {price.model}{terms} matches no request{hint}", self.path)

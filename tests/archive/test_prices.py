@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import promptkit as pk
 from promptkit.prices.costs import Prices
 from promptkit.prices.rates import Rates
+from promptkit.records.errors import Problems
 from promptkit.records.usage import Service, extra_usage, openai_usage, priced_by, service_of
 from tests.archive.agreement import disagreements
 from tests.archive.histories import OldRollout, Transcript, spending
@@ -340,3 +341,16 @@ def test_a_faulty_price_file_is_refused_with_the_cause(tmp_path, cli, text, caus
     assert done.exit_code == 2
     assert "prices.toml" in done.stderr
     assert cause in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("entries", "reported"),
+    [(["claude-opus-46"], 1), (["gpt-5.5"], 0), (["claude-opus-4-5", "claude-opus-4-6"], 0)],
+)
+def test_one_thread_shows_only_the_entries_that_seem_meant_for_it(tmp_path, entries, reported):
+    file, problems = tmp_path / "prices.toml", Problems()
+    file.write_text("".join(f'[[price]]\nmodel = "{model}"\ninput = 1\noutput = 1\n' for model in entries))
+    prices = Prices(file)
+    prices.rates("claude-opus-4-6", None, None, 1)
+    prices.report_slips(problems)
+    assert len(problems) == reported
