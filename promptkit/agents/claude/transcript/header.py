@@ -20,7 +20,9 @@ AnyLine = TypeVar("AnyLine", bound=LineFields[Any])
 
 _MAX_OPENING_RECORDS = 200
 _TAIL_BYTES = 16 << 10
-_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES = 64 << 10
+_MAX_SEARCHED_BYTES = 64 << 20
+"""A larger file must open at once, and goes by its ends."""
 _MODEL_CALLS = "model-calls"
 # A line's own fields end with these. A tool result may hold a `sessionId` too, but not before a version.
 _LAST_SESSION = re.compile(rb'.*"sessionId":\s*"([\w.-]+)",\s*"version"', re.DOTALL)
@@ -114,7 +116,8 @@ def headers_in(stream: BinaryIO, path: str, *, is_mixed: bool | None = None) -> 
     opening_session = _first(record.session_id for record in lines + opening) or Path(path).stem
     session = _last_value(_LAST_SESSION, tail) or opening_session
     if not lines[0].is_sidechain:
-        is_mixed = _names_another(stream, session) if is_mixed is None else is_mixed
+        if is_mixed is None:
+            is_mixed = session != opening_session or _names_another(stream, session)
         if is_mixed and (shared := _shared(stream, path)):
             return shared
     updated = _last_value(_LAST_TIME, tail)
@@ -174,6 +177,8 @@ def _header(
 
 
 def _names_another(stream: BinaryIO, session: str) -> bool:
+    if stream.seek(0, io.SEEK_END) > _MAX_SEARCHED_BYTES:
+        return False
     # A search is quickest if it starts with a rare letter.
     other = re.compile(rb'Id"(?<="sessionId"):\s*"(?!%b")' % re.escape(session.encode(errors="replace")))
     stream.seek(0)
