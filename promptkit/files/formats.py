@@ -2,6 +2,7 @@
 
 import re
 from enum import StrEnum
+from pathlib import Path
 
 from promptkit.records.values import JsonObject, as_object
 
@@ -36,6 +37,15 @@ _OPENINGS = (
     (Format.CLAUDE_TAP, re.compile(rb'\s*\{[^{]{0,300}"request_id"[^{]{0,300}"request"\s*:\s*\{')),
     (Format.VCR, re.compile(rb'(?:\s|#.*\n|---|version:.*\n)*+(?:interactions:|\{[^{]{0,40}"interactions")')),
 )
+
+
+def bodies_of(path: Path, format: str | None) -> list[Path]:
+    """The files beside a capture's index that hold its requests and replies. They need not exist."""
+    if format == Format.CODEX_TRACE:
+        return [path.with_name("manifest.json"), *sorted(path.parent.glob("payloads/*"))]
+    if format == Format.CLAUDE_DUMP:
+        return sorted([*path.parent.glob("*.request.json"), *path.parent.glob("*.response.json")])
+    return []
 
 
 def format_opening_with(start: bytes) -> Format | None:

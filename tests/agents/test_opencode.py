@@ -343,6 +343,34 @@ def test_sessions_in_json_files_are_read_unless_the_database_has_them(database, 
     assert contents(pk.read(tmp_path / "out").thread().rebuild()) == [("user", ["Old question?"])]
 
 
+def test_a_change_to_a_sessions_json_files_is_noticed(tmp_path):
+    def save(name, saved):
+        path = tmp_path / "storage" / f"{name}.json"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(saved))
+        return path
+
+    save("session/shop/ses_a", {"id": "ses_a"})
+    save("message/ses_a/msg_1", {"role": "user"})
+    assert pk.usage(tmp_path).total.usage.input == 0
+    for sent in (20, 300):
+        save("message/ses_a/msg_2", {"role": "assistant", "tokens": tokens(sent)})
+        assert pk.usage(tmp_path).total.usage.input == sent
+    for words in ("The key is plum.", "Gone."):
+        part = save("part/msg_1/prt_1", text(words))
+        assert pk.list_threads(tmp_path).threads[0].title == words
+    part.unlink()
+    assert not pk.search("Gone", tmp_path).hits
+
+
+def test_a_linked_database_has_its_log_beside_the_real_file(database, tmp_path):
+    link = tmp_path / "opencode.db"
+    link.symlink_to(database.path)
+    for number, id in enumerate("ab", 1):
+        converse(database, id, sent=1)
+        assert pk.usage(link).total.usage.input == number
+
+
 def test_a_request_extends_the_one_before_only_if_it_repeats_it(database):
     converse(database, "a")
     database.message("a", "assistant", text("And the rest."), tool(output="Eleven."))

@@ -15,6 +15,7 @@ from promptkit.archive.filters import Filter
 from promptkit.files.folders import cache_folder
 from promptkit.records.errors import InputError, Problems
 from tests.archive.histories import Transcript
+from tests.capture.test_other_formats import write_dump
 from tests.support.rollouts import Rollout
 
 SECRET = "zplantedvalue41c7"
@@ -161,3 +162,12 @@ def test_the_cache_is_private_in_a_folder_that_was_not(home):
     fill_cache(home)
     assert stat.S_IMODE(store.history_folder().stat().st_mode) == 0o700
     assert {stat.S_IMODE(path.stat().st_mode) for path in cache_files()} == {0o600}
+
+
+def test_text_scrubbed_from_a_captures_bodies_leaves_the_cache(tmp_path):
+    dump = write_dump(tmp_path, ([{"role": "user", "content": SECRET}], "sdk"))
+    fill_cache(dump)
+    for body in dump.parent.glob("*.request.json"):
+        body.write_text(body.read_text().replace(SECRET, "gone"))
+    assert pk.list_threads(dump).threads[0].title == "gone"
+    assert not holders()

@@ -1,7 +1,7 @@
 """opencode, as the rest of promptkit sees it."""
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
@@ -76,6 +76,11 @@ class Opencode(Agent):
     def related(self, path: Path) -> set[str]:
         """An upgrade copies sessions from one database into another."""
         return {self.name}
+
+    def read_with(self, paths: Sequence[Path]) -> Iterable[Path]:
+        from promptkit.agents.opencode.sessions import read_with
+
+        return read_with(paths)
 
     def revisions(self, paths: Sequence[Path]) -> Mapping[str, int]:
         from promptkit.agents.opencode.sessions import revisions

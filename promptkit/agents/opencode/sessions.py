@@ -76,6 +76,19 @@ def open_sessions(paths: Sequence[Path], problems: Problems) -> list[Session]:
     return list(sessions.values())
 
 
+def read_with(paths: Sequence[Path]) -> Iterator[Path]:
+    """The files and folders of each session in JSON that no database has taken over."""
+    databases = [path for path in paths if path.suffix != ".json"]
+    files = [path for path in paths if path.suffix == ".json"]
+    moved = {session.id for session in open_sessions(databases, Problems())} if files else set()
+    for path in (path for path in files if path.stem not in moved):
+        storage = path.absolute().parents[2]
+        yield (messages := storage / "message" / path.stem)
+        for message in messages.glob("*.json"):
+            parts = storage / "part" / message.stem
+            yield from (message, parts, *parts.glob("*.json"))
+
+
 def revisions(paths: Sequence[Path]) -> dict[str, int]:
     """A checksum for each session of a database, shared with its sub-agents. Empty if one cannot be read."""
     databases = [path for path in paths if path.suffix != ".json"]

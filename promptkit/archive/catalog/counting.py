@@ -5,7 +5,7 @@ This runs in workers, and so leaves the pricing to the one process that has load
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Container, Hashable, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from promptkit.agents.survey import RequestUsage, ThreadUsage, ToolResult, secon
 from promptkit.archive.catalog.families import ABSENT, Bucket, Family, ThreadSummary, side_stamp
 from promptkit.archive.catalog.surveys import FileSurvey, survey_file, surveyors, unpack_survey
 from promptkit.archive.catalog.unitemized import unitemized
+from promptkit.files.formats import bodies_of
 from promptkit.records.errors import Problems
 from promptkit.records.usage import INPUT, NO_TOKENS, Tokens, sum_tokens
 
@@ -39,7 +40,7 @@ def count(
     An `earlier` thread is kept if its revision has not changed. `apart` is as for `buckets_of`.
     """
     family, problems = family_of(files), Problems()
-    family.side_files = {path: side_stamp(path) for file in files for path in _side_files(file)}
+    family.side_files = {path: side_stamp(path) for path in map(str, _side_files(family))}
     revisions = _revisions(family)
     kept = [one for one in earlier if one.revision is not None and one.revision == revisions.get(one.id)]
     usages = usages_of(files, problems, leave_out={thread.id for thread in kept})
@@ -70,10 +71,15 @@ def _revisions(family: Family) -> Mapping[str, int]:
     return agent.revisions([Path(path) for path in family.stamps]) if agent else {}
 
 
-def _side_files(file: FileSurvey[Any]) -> list[str]:
+def _side_files(family: Family) -> Iterable[Path]:
     """A survey reads one file alone. A reader may also read those beside it, such as a database's log."""
-    agent = None if file.survey else agents().get(file.format or "")
-    return [f"{file.path}-wal", *map(str, agent.side_files(Path(file.path)))] if agent else []
+    if family.format in surveyors():
+        return ()
+    paths = list(map(Path, family.stamps))
+    if agent := agents().get(family.format or ""):
+        return [*(Path(f"{path.resolve()}-wal") for path in paths), *agent.read_with(paths)]
+    bodies = [body for path in paths for body in bodies_of(path, family.format)]
+    return [*bodies, *{body.parent for body in bodies}]  # a folder's stamp tells of a new file
 
 
 def load_surveys(stored: Mapping[str, bytes | None]) -> list[FileSurvey[Any]]:

@@ -33,7 +33,7 @@ def stamp_or_absent(path: str) -> Stamp:
 def side_stamp(path: str) -> Stamp:
     """Merely reading a database can create its log, empty, or touch the log's status."""
     size, modified, _ = stamp_or_absent(path)
-    return (size, modified, 0) if size > 0 else ABSENT
+    return (size, modified, 0) if size > 0 or (size == 0 and os.path.isdir(path)) else ABSENT
 
 
 def moment(seconds: float | None) -> datetime | None:
