@@ -1,25 +1,28 @@
 """`promptkit diff`."""
 
+from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
+from promptkit.agents.discovery import find
 from promptkit.cli.differences import as_json_value, full_option, print_lines
 from promptkit.cli.figures import usage_json
-from promptkit.cli.filters import prices_option
+from promptkit.cli.filters import load_catalog, prices_option
 from promptkit.cli.options import FILE, json_option, reported_problems, source_options
 from promptkit.cli.output import print_json, print_table, say
 from promptkit.compare.diff.result import diff_lines
 from promptkit.compare.diff.run import diff_reporting
+from promptkit.compare.diff.selectors import LAST, select, split_selector
 from promptkit.compare.parity.run import parity_reporting
+from promptkit.reading import open_found
+from promptkit.records.rebuilt import RequestInfo
 from promptkit.records.sources import Sources
+from promptkit.records.usage import Usage
 from promptkit.records.values import JsonObject
 from promptkit.wording.figures import dollars
 from promptkit.wording.printable import printable_name
-
-if TYPE_CHECKING:
-    from promptkit.compare.diff.stat import Stat
 
 _TOKEN_ROWS = {
     "input": "input",
@@ -27,6 +30,22 @@ _TOKEN_ROWS = {
     "  cache write": "cache_write",
     "output": "output",
 }
+
+
+@dataclass(frozen=True, slots=True)
+class Stat:
+    """What a run, a thread or a request used."""
+
+    name: str
+    requests: int
+    usage: Usage
+    cost_usd: Decimal | None
+    complete: bool
+
+    @property
+    def cache_share(self) -> float | None:
+        """The part of the input that was read from the cache."""
+        return self.usage.cached_input / self.usage.input if self.usage.input else None
 
 
 @click.command("diff")
@@ -92,11 +111,7 @@ def command(
 def _print_stats(
     selections: tuple[str, str], price_file: Path | None, sources: Sources, as_json: bool
 ) -> None:
-    from promptkit.compare.diff.stat import stat_of
-    from promptkit.prices.costs import Prices
-
-    prices, problems = Prices(price_file), reported_problems()
-    first, second = (stat_of(selection, prices, sources, problems) for selection in selections)
+    first, second = (_stat_of(selection, price_file, sources) for selection in selections)
     if as_json:
         print_json({"first": _stat_json(first), "second": _stat_json(second)})
         return
@@ -124,9 +139,42 @@ def _print_stats(
     say(f"B: {printable_name(second.name)}")
     print_table(["", "A", "B", "B - A"], rows, right=(1, 2, 3))
     if not are_complete:
-        say("A figure that ends in + is a lower bound, since the tokens of some requests are not known.")
+        say("A figure that ends in + may be too low; `promptkit usage` says why.")
 
 
-def _stat_json(stat: "Stat") -> JsonObject:
+def _stat_of(selection: str, price_file: Path | None, sources: Sources) -> Stat:
+    from promptkit.archive.filters import Filter
+    from promptkit.archive.usage.report import report
+
+    source, selector = split_selector(selection)
+    chosen = Filter()
+    if selector:
+        problems = reported_problems()
+        (thread,), number = select(open_found(find(source, problems), sources, problems), source, selector)
+        if number is not None:
+            index = thread.rebuild(None if number == LAST else number).index
+            return _request_stat(selection, thread.requests()[index - 1], price_file)
+        chosen = Filter(thread=thread.info.id)
+    total = report(load_catalog(Path(source)), chosen, "thread", None, price_file).total
+    return Stat(selection, total.requests, total.usage, total.cost_usd, total.complete)
+
+
+def _request_stat(name: str, request: RequestInfo, price_file: Path | None) -> Stat:
+    from promptkit.prices.costs import Prices
+
+    prices, parts = Prices(price_file), [] if request.refused else [None, *request.extra]
+    used = [(usage, prices.cost(request, part)) for part in parts if (usage := (part or request).usage)]
+    costs = [cost.total for _, cost in used if cost]
+    is_in_doubt = request.partial or (request.service and request.service.assumed)
+    return Stat(
+        name=name,
+        requests=len(parts),
+        usage=sum((usage for usage, _ in used), Usage()),
+        cost_usd=sum(costs, Decimal()) if used and len(costs) == len(used) else None,
+        complete=len(used) == len(parts) and not is_in_doubt,
+    )
+
+
+def _stat_json(stat: Stat) -> JsonObject:
     counts = {"name": stat.name, "requests": stat.requests, "usage": usage_json(stat.usage, stat.cost_usd)}
     return counts | {"cache_share": stat.cache_share, "complete": stat.complete}

@@ -12,6 +12,7 @@ from promptkit.inventory import probe
 from promptkit.inventory.lock import builtin_lock, write_lock
 from promptkit.inventory.upstream import Upstream
 from tests.support.invented import InventedThread, body, conversation, message, posted, write_har
+from tests.support.rollouts import Rollout
 from tests.support.shared import SHARED, needs_shared
 
 
@@ -229,6 +230,17 @@ def test_stat_agrees_with_usage(cli):
     total = json.loads(cli("usage", EXAMPLE, "--json").stdout)["total"]
     assert first["usage"] == {key: total[key] for key in first["usage"]}
     assert first["usage"]["cost_usd"]
+
+
+@pytest.mark.parametrize(("end", "complete"), [("", True), ('{"type": "event_msg", "payl', False)])
+def test_stat_is_complete_only_where_usage_is(tmp_path, cli, end, complete):
+    Rollout(version="0.169.0", model="gpt-6-luna").start().user("Pick.").reply("Picked.").end().save(
+        tmp_path / "home"
+    )
+    (path,) = tmp_path.glob("home/**/*.jsonl")
+    path.write_text(path.read_text() + end)
+    stat = json.loads(cli("diff", "--stat", path, path, "--json").stdout)["first"]
+    assert stat["complete"] == json.loads(cli("usage", path, "--json").stdout)["complete"] == complete
 
 
 def test_origins_in_a_long_run_need_few_requests_blamed(monkeypatch):

@@ -4,5 +4,5 @@
         print(change.kind, change.pointer, change.origin)
 
 `selectors` opens each side, `threads` pairs their threads, and `series` compares a pair's requests in
-order. `versions` compares pins instead, and `stat` counts tokens.
+order. `versions` compares pins instead.
 """
