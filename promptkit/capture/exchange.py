@@ -26,11 +26,18 @@ UNANSWERED = "no response was recorded"
 _CONVERSE = re.compile(r"/model/(.+)/converse(-stream)?$")
 _OTHER_APIS = {
     "Bedrock's Converse API": _CONVERSE,
+    # Anthropic's models are told before this. Those named here take no conversation.
+    "Bedrock's API for another maker's model": re.compile(
+        r"/model/(?!.*(?:embed|rerank|image|canvas|stability)).+/invoke(-with-response-stream)?$"
+    ),
     "the Gemini API": re.compile(r":(streamG|g)enerateContent$"),
     "a text completions API": re.compile(r"/v1/complet(e|ions)$"),
     "a batch API": re.compile(r"/v1/(messages/)?batches$"),
 }
 _MODEL_SETTINGS = {"model", "anthropic_version", "max_tokens"}
+_AZURE_DEPLOYMENT = re.compile(r"/deployments/([^/?]+)/chat/completions")
+_TRANSPORT_BETAS = ("responses_websockets=", "responses=")
+"""These only open an API or a transport, and change nothing for the model."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -163,9 +170,18 @@ def was_refused(exchange: Exchange) -> bool:
 def addressing(url: str, headers: Mapping[str, str], platform_betas: Json = None) -> dict[str, Any]:
     """The fields of a wire that its address and headers give. Nothing else is taken from either."""
     address = address_of(url) or Address(api="responses")
-    betas = [beta.strip() for beta in headers.get("anthropic-beta", "").split(",") if beta.strip()]
+    header = headers.get("anthropic-beta") or headers.get("openai-beta", "")
+    betas = [
+        beta for beta in map(str.strip, header.split(",")) if beta and not beta.startswith(_TRANSPORT_BETAS)
+    ]
     if address.platform == "bedrock" and isinstance(platform_betas, list):
         betas = platform_betas
+    deployment = _AZURE_DEPLOYMENT.search(url)
+    lifted = {
+        "betas": betas,
+        "deployment": deployment and unquote(deployment[1]),
+        "service_tier": headers.get("x-amzn-bedrock-service-tier"),
+    }
     server = None
     with suppress(ValueError):
         parts = urlsplit(url)
@@ -173,7 +189,7 @@ def addressing(url: str, headers: Mapping[str, str], platform_betas: Json = None
     return {
         "server": server,
         "platform": address.platform,
-        "lifted": address.lifted | ({"betas": betas} if betas else {}),
+        "lifted": address.lifted | {name: value for name, value in lifted.items() if value},
         "counts_tokens": address.purpose == "side",
         "compacts": address.purpose == "compaction" if url else None,
     }

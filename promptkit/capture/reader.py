@@ -21,6 +21,7 @@ from promptkit.records.wire import Wire
 from promptkit.secrets.masking import Masker
 
 _BACKGROUND = re.compile(r'"background":\s*true')
+_READ_FRAMES = (None, "response.create", "response.steer")
 _AWAITED_RETRIES = 64
 """How many failed requests of one length may be retried side by side."""
 
@@ -146,9 +147,12 @@ class Traffic:
         """A request's body, or an empty one and the reason."""
         unreadable = exchange.unreadable or (None if exchange.text else "its body was not captured")
         try:
-            return self._parser.parse("{}" if unreadable else exchange.text), unreadable
+            sent = self._parser.parse("{}" if unreadable else exchange.text)
         except ValueError as error:
             return self._parser.parse("{}"), f"its body is damaged: {error}"
+        if exchange.transport == "websocket" and (kind := sent.value().get("type")) not in _READ_FRAMES:
+            return self._parser.parse("{}"), f"it is a {kind!r} frame, which promptkit does not read"
+        return sent, unreadable
 
     def _error_of(self, exchange: Exchange) -> str | None:
         if not exchange.reply.error:

@@ -34,6 +34,8 @@ class _CapturedConnection(Connection[Frame]):
             self.responses.append(self.asked(frame.event or {}, frame))
         elif frame.event.get("type") == "response.steer":
             self.steered(frame.event, frame)
+        elif "input" in frame.event:  # it gets no response of its own, but the model may read it
+            self.responses.append(Response(frame, frame.event))
 
     def on_begin(self, response: Response[Frame], last: Response[Frame] | None) -> None:
         if response.automatic:

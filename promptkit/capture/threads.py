@@ -185,7 +185,7 @@ class CapturedThread(Thread):
 
 
 def _request_info(index: int, wire: Wire) -> RequestInfo:
-    model, service = priced_by(wire.details, wire.as_meant(), wire.server)
+    model, service = priced_by(wire.details, wire.lifted | wire.as_meant(), wire.server)
     return RequestInfo(
         index=index,
         purpose="side" if wire.purpose == "warmup" else wire.purpose,
@@ -259,15 +259,18 @@ def _by_thread(requests: Iterable[tuple[Sender, Wire]]) -> Iterator[tuple[Sender
     A side request, or one that cannot be read, goes to the latest thread if it names none that has turns.
     """
     grouping = Grouping()
-    known: set[str | None] = set()
+    known: dict[
+        str | None, tuple[Sender, Wire]
+    ] = {}  # each thread's last request, with the latest at the end
     latest: Sender | None = None
     early: list[tuple[Sender, Wire]] = []
     for sender, wire in requests:
         if wire.request or not (_is_in_conversation(wire) or _was_billed(wire)):
             continue
         if _is_in_conversation(wire) and (sender.thread or not wire.unreadable):
-            latest = grouping.placed(sender, wire)
-            known.add(latest.thread)
+            latest = _asker_of(sender, wire, known, grouping) or grouping.placed(sender, wire)
+            known.pop(latest.thread, None)
+            known[latest.thread] = latest, wire
             yield from ((latest, waiting) for _, waiting in early)
             early.clear()
             yield latest, wire
@@ -279,6 +282,17 @@ def _by_thread(requests: Iterable[tuple[Sender, Wire]]) -> Iterator[tuple[Sender
         sender, first = early[0]
         sender = replace(sender, thread=sender.thread or grouping.new_id(first))
         yield from ((sender, wire) for _, wire in early)
+
+
+def _asker_of(
+    sender: Sender, wire: Wire, known: Mapping[str | None, tuple[Sender, Wire]], grouping: Grouping
+) -> Sender | None:
+    """An agent's compaction that names no thread is that of the one it repeats most of, or of the latest."""
+    if wire.purpose != "compaction" or sender.thread or sender.agent == "sdk" or grouping.continued_by(wire):
+        return None
+    own = [each for each in reversed(list(known.values())) if each[0].agent == sender.agent]
+    items = items_of(wire.body())
+    return max(own, key=lambda each: common_start(items, items_of(each[1].body())))[0] if own else None
 
 
 def _unused(name: str, taken: set[str]) -> str:

@@ -76,8 +76,10 @@ class Side:
         if wire.unreadable:
             return cls({}, name, wire.api, unknown=(WHOLE,))
         side = cls(wire.as_meant(), name, wire.api, unknown=wire.withheld, wire=wire)
-        if wire.api == "messages":
+        if wire.compacts is not None or "betas" in wire.lifted:  # with no address, it has no headers either
             side.aside["betas"] = wire.lifted.get("betas", [])
+        if "deployment" in wire.lifted:
+            side.aside["model"] = wire.lifted["deployment"]
         if wire.platform:
             side._set_platform_aside(wire.body())
         if wire.carried is None:  # a Messages thread also holds the instructions and tools
@@ -106,14 +108,27 @@ class Side:
             self.rules |= {SERVER_THREAD}
 
     def beside(self, other: "Side") -> "Side":
-        """This side with those of its fields set aside that the other has in its body."""
-        shared = {
-            key: value for key, value in self.aside.items() if key in other.body and key not in self.body
-        }
-        if not shared:
+        """This side as far as it can be compared with the other, which may have fields that it set aside."""
+        if self.is_rebuilt:
+            return self if other.is_rebuilt else self._without_assumed_instructions()
+        lacking = other.body.keys() - self.body.keys()
+        shared = {key: value for key, value in self.aside.items() if key in lacking}
+        unknown, rules = self.unknown, self.rules
+        if "betas" in shared:
+            rules |= {BETA_HEADER}
+            if isinstance(betas := other.body["betas"], list) and each_beta(betas) == shared["betas"]:
+                shared["betas"] = betas
+        elif "betas" in lacking and self.wire:
+            unknown += ("/betas",)
+        return replace(self, body=self.body | shared, unknown=unknown, rules=rules)
+
+    def _without_assumed_instructions(self) -> "Side":
+        """Pieces of instructions cannot be looked for in blocks whose division history does not tell."""
+        assumed = [pointer for pointer in map(join, INSTRUCTION_FIELDS) if pointer in self.assumed]
+        if not any(within(pointer, assumed) for pointer in self.excerpts):
             return self
-        rules = self.rules | {BETA_HEADER} if "betas" in shared else self.rules
-        return replace(self, body=self.body | shared, rules=rules)
+        excerpts = {place: pieces for place, pieces in self.excerpts.items() if not within(place, assumed)}
+        return replace(self, unknown=(*assumed, *self.unknown), excerpts=excerpts)
 
     def hides(self, pointer: str, *, lacks: bool) -> bool:
         """Whether a place is unknown. An element that this side `lacks` is not the unknown one beside it."""
@@ -151,6 +166,15 @@ class Side:
             original = as_text(value).split("\n")
             offset = sum(len(line) + 1 for line in original[: len(lines)]) + len(start)
         return self.origins(pointer, value, offset)
+
+
+def each_beta(betas: list[Json]) -> list[Json]:
+    """An SDK joins them with commas for the header, so one entry may hold several."""
+    return [
+        each
+        for beta in betas
+        for each in (map(str.strip, beta.split(",")) if isinstance(beta, str) else [beta])
+    ]
 
 
 def _is_thread_link(value: Json) -> bool:

@@ -45,7 +45,10 @@ class Wire(Record):
     """The scheme, host and port that it went to."""
     platform: Literal["vertex", "bedrock"] | None = None
     lifted: dict[str, Any] = Field(default_factory=dict)
-    """Fields that an SDK sends outside the body: `betas`, and for a platform `model` and `stream`."""
+    """Fields that an SDK sends outside the body: `betas`, and for a platform `model` and `stream`.
+
+    It also holds Azure's `deployment` and Bedrock's `service_tier`, which no body has.
+    """
     purpose: Purpose = "turn"
     """As the request itself suggests. History may know a `side` request to be a turn."""
     counts_tokens: bool = False
@@ -113,5 +116,5 @@ class Wire(Record):
                 del body["anthropic_version"]
             if self.platform == "bedrock" and body.get("anthropic_beta") == self.lifted.get("betas"):
                 body.pop("anthropic_beta", None)
-            body |= {name: value for name, value in self.lifted.items() if name != "betas"}
+            body |= {name: value for name, value in self.lifted.items() if name in ("model", "stream")}
         return body

@@ -266,7 +266,7 @@ def test_stray_values_give_problems_and_never_a_crash(tmp_path_factory, entries)
     ("path", "body", "count"),
     [
         ("/api/chat", {"model": "m", "messages": [{"role": "user", "content": "Hello."}]}, 1),
-        ("/model/other.maker/invoke", {"max_tokens": 9, "messages": [{"role": "user"}]}, 1),
+        ("/maker/invoke", {"max_tokens": 9, "messages": [{"role": "user"}]}, 1),
         ("/gateway/run", {"model": "m", "input": [user("Hello.")]}, 1),
         ("/v1/embeddings", {"model": "m", "input": ["Hello."]}, 0),
         ("/v1/threads", {"messages": [{"role": "user", "content": "Hello."}]}, 0),
@@ -277,6 +277,14 @@ def test_a_conversation_sent_to_an_unknown_address_is_accounted_for(tmp_path, pa
     assert [wire.unreadable for wire in wires] == [
         "it went to an address that promptkit does not know"
     ] * count
+
+
+@pytest.mark.parametrize(
+    ("model", "count"), [("us.amazon.nova-pro-v1%3A0", 1), ("amazon.titan-embed-text-v2", 0)]
+)
+def test_a_call_to_another_maker_s_model_on_bedrock_is_accounted_for(tmp_path, model, count):
+    wires, _ = read(write_har(tmp_path, post({"prompt": "Hello."}, path=f"/model/{model}/invoke")))
+    assert ["Bedrock" in wire.unreadable for wire in wires] == [True] * count
 
 
 def test_a_background_response_gets_the_reply_that_was_fetched_later(tmp_path):

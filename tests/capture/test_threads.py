@@ -237,3 +237,25 @@ def test_two_journals_of_traffic_keep_their_threads_of_one_name_apart(tmp_path):
         sent = wire | {"text": json.dumps({"input": [user(name)]})}
         write(tmp_path / f"{name}.jsonl", [records(tmp_path / f"{name}.jsonl")[0], sent])
     assert sorted(thread.info.id for thread in promptkit.read(tmp_path).threads) == ["main", "main@2"]
+
+
+def test_a_compaction_that_names_no_thread_joins_the_one_that_it_repeats(tmp_path):
+    def sent(text, **headers):
+        return post({"input": [user(text)]}, headers={"originator": "codex_exec"} | headers)
+
+    compaction = post(
+        {"input": [user("a")]}, headers={"originator": "codex_exec"}, path="/v1/responses/compact"
+    )
+    path = write_har(tmp_path, sent("a", session_id="one"), sent("b", session_id="two"), compaction)
+    counts = {thread.info.id: len(thread.requests()) for thread in promptkit.read(path).threads}
+    assert counts == {"one": 2, "two": 1}
+
+
+def test_bedrock_s_tier_is_read_from_its_header(tmp_path):
+    entry = post(
+        {"messages": [{"role": "user", "content": "a"}]},
+        headers={"X-Amzn-Bedrock-Service-Tier": "priority"},
+        path="/model/anthropic.claude-x/invoke",
+    )
+    (request,) = promptkit.read(write_har(tmp_path, entry)).thread().requests()
+    assert request.service.tier == "priority"

@@ -153,6 +153,13 @@ def test_a_turn_that_looks_like_a_warm_up_is_judged(replay, facts):
     assert (outcome(report), report.other) == ([(1, "matched"), (2, "differs")], ())
 
 
+def test_a_turn_that_looks_like_a_side_request_is_judged_though_no_reply_was_captured(replay):
+    labels = {"x-codex-turn-metadata": '{"request_kind":"memory"}'}
+    entries = [posted(BODIES[0]), posted(BODIES[1] | {"model": "other", "client_metadata": labels})]
+    report = replay(entries, InventedThread(BODIES[:2]))
+    assert (outcome(report), report.other) == ([(1, "matched"), (2, "differs")], ())
+
+
 @pytest.mark.parametrize(("response_id", "index"), [("r2", 2), (None, None)])
 def test_a_request_that_cannot_be_read_is_unverifiable(replay, response_id, index):
     cut = posted({}, response_id=response_id)

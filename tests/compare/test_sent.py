@@ -6,10 +6,12 @@ import pytest
 
 import promptkit as pk
 from promptkit.compare.parity.live import LiveGate
+from tests.capture.traffic import post
 from tests.support.invented import (
     InventedThread,
     body,
     conversation,
+    history,
     message,
     posted,
     socket,
@@ -227,6 +229,106 @@ def test_an_item_keeps_its_origin_in_the_public_layout(tmp_path):
 def test_a_faulty_body_is_not_taken_for_another_provider_s():
     native = {"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content": "Hello."}]}
     assert pk.parity({"model": "m", "messages": []}, native).differs
+
+
+def test_with_no_instructions_or_tools_two_apis_never_pass(tmp_path):
+    native = {"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content": "Keep."}]}
+    captured = write_har(tmp_path / "native.har", [post(native, path="/v1/chat/completions")])
+    assert [change.pointer for change in pk.parity(native | {"model": "n"}, captured).changes] == ["/model"]
+    assert pk.parity(body("Delete."), captured).unknown == [""]
+
+
+@pytest.mark.parametrize("model", [{}, {"model": "big"}])
+def test_on_azure_the_deployment_is_the_model(tmp_path, model):
+    def run(name):
+        path = f"/openai/deployments/{name}/chat/completions?api-version=1"
+        return write_har(tmp_path / f"{name}.har", [post({"messages": []} | model, path=path)])
+
+    assert [(change.before, change.after) for change in pk.parity(run("mini"), run("big")).changes] == [
+        ("big", "mini")
+    ]
+    assert pk.parity({"model": "big", "messages": []}, run("big")).matched
+
+
+def test_a_request_or_a_body_is_compared_as_it_would_be_captured(tmp_path):
+    server = {
+        "type": "mcp",
+        "server_label": "a",
+        "server_url": "https://m.example",
+        "authorization": "k-41c7",
+    }
+    options = {"extra_body": {"top_k": 3}, "timeout": 5, "extra_headers": {"x-api-key": "k-41c7"}}
+    request = pk.Request(model="m", input=[message("a")], tools=[server], parameters=options)
+    sent = {"model": "m", "input": [message("a")], "tools": [server], "top_k": 3}
+    (tmp_path / "body.json").write_text(json.dumps(sent))
+    native = write_har(tmp_path / "native.har", [posted(sent)])
+    for mine in (request, pk.frame(request).body, tmp_path / "body.json"):
+        assert pk.parity(mine, native).matched
+        assert "k-41c7" not in repr(pk.diff(mine, body("b")))
+
+
+@pytest.mark.parametrize(
+    ("field", "unknown"),
+    [
+        (lambda value: {"server_url": f"https://m.example/?read_only={value}"}, ["/tools/0/server_url"]),
+        (lambda value: {"headers": {"X-Toolsets": value}}, ["/tools/0/headers/X-Toolsets"]),
+        (lambda value: {"server_url": f"https://m.example/?key={value}"}, []),
+        (lambda value: {"headers": {"X-Api-Key": value}, "authorization": value}, []),
+    ],
+)
+def test_a_hidden_value_is_unknown_unless_it_is_a_credential_or_accepted(tmp_path, field, unknown):
+    mine, native = (body("a", tools=[{"type": "mcp"} | field(value)]) for value in ("yes", "no"))
+    assert pk.parity(mine, native).unknown == pk.diff(mine, native).unknown == unknown
+    (tmp_path / "accepted.toml").write_text('[[accept]]\npointer = "/tools/0"\nreason = "ours"')
+    assert pk.parity(mine, native, accept=tmp_path / "accepted.toml").matched
+
+
+def test_a_frame_with_input_that_is_not_read_never_passes(tmp_path):
+    entry = socket((BODIES[0], "r1", []))
+    native = write_har(tmp_path / "native.har", [entry])
+    frames = entry["_webSocketMessages"]
+    frames.insert(2, frames[0] | {"data": json.dumps({"type": "response.inject", "input": [message("b")]})})
+    mine = write_har(tmp_path / "mine.har", [entry])
+    assert not pk.parity(mine, native).matched
+    assert not pk.parity(mine, mine).matched
+    report = pk.replay(mine, history=history(InventedThread(BODIES[:1])))
+    assert [request.verdict for request in report.requests] == ["matched", "unverifiable"]
+
+
+@pytest.mark.parametrize(
+    ("header", "betas", "verdict"),
+    [
+        ("a", ["a"], "matched"),
+        ("a,b", ["a, b"], "matched"),
+        ("a, responses_websockets=1", ["a"], "matched"),
+        ("b", ["a"], "differs"),
+    ],
+)
+def test_openai_s_betas_are_checked_in_their_header(replay, header, betas, verdict):
+    entry = posted(BODIES[0])
+    entry["request"]["headers"].append({"name": "OpenAI-Beta", "value": header})
+    (found,) = replay([entry], InventedThread([BODIES[0] | {"betas": betas}])).requests
+    assert found.verdict == verdict
+
+
+def test_betas_are_unknown_in_a_capture_with_no_headers(tmp_path):
+    with pk.Recorder(tmp_path / "mine.jsonl") as recorder:
+        recorder.record(pk.Request(**MEANT, parameters={"betas": ["a"]}), sent=MEANT)
+    (found,) = pk.replay(tmp_path / "mine.jsonl").requests
+    assert (found.verdict, found.unknown) == ("partial", ("/betas",))
+
+
+def test_instructions_whose_blocks_history_does_not_tell_are_unknown_against_what_was_sent():
+    def saved(rule):
+        text = "/system/0/text"
+        request = {"model": "m", "system": [{"type": "text", "text": None}], "messages": []}
+        doubts = {"unknown": (text,), "assumed": ("/system",), "excerpts": {text: (None, rule, None)}}
+        return pk.Rebuilt(thread="t", index=1, response_id=None, api="messages", body=request, **doubts)
+
+    blocks = [{"type": "text", "text": text} for text in ("You help.", "Be brief.")]
+    found = pk.parity({"model": "m", "system": blocks, "messages": []}, saved("Be brief."))
+    assert (found.differs, found.unknown[0]) == (False, "/system")
+    assert pk.diff(saved("Be long."), saved("Be brief.")).differs
 
 
 def test_arriving_requests_are_judged_one_by_one_with_the_masks_of_the_whole_run(tmp_path):

@@ -1,6 +1,6 @@
 """Where Claude Code writes the values that differ between any two runs."""
 
-from promptkit.agents.places import CONTEXT, PATH, QUOTED_PATH, Insert, Places, Value, Wrapper
+from promptkit.agents.places import CONTEXT, PATH, QUOTED_PATH, Author, Insert, Places, Value, Wrapper
 
 _REMINDERS = r"(?:<system-reminder>.*?</system-reminder>\s*)+"
 _EVENT = r"(?:\[SYSTEM NOTIFICATION|The text below is the output of a hook)"
@@ -14,7 +14,7 @@ _USER_TEXT = (
 )
 """The body of a `CLAUDE.md` or its like, or a queued message."""
 _TO_THE_END = r"(.*?)(?=\n<system-reminder>|\Z)"
-_AFTER_TOOLS = ("developer", "runtime", "tool")
+_AFTER_TOOLS: tuple[Author, ...] = ("developer", "runtime", "tool")
 
 PLACES = Places(
     wrappers=(

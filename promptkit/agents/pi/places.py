@@ -3,7 +3,9 @@
 from promptkit.agents.places import CONTEXT, PATH, Places, Value, Wrapper
 
 PLACES = Places(
-    wrappers=(Wrapper(r"<conversation>(\n\[(?:User|Assistant).*)", "tool", begins_turn=True),),
+    wrappers=(
+        Wrapper(r"(?:<conversation>|# Conversation)(\n\[(?:User|Assistant).*)", "tool", begins_turn=True),
+    ),
     user_texts=(
         r'^<project_instructions path="[^\n]*">\n(.*?)^</project_instructions>',
         r"^\[User\]: (.*?)(?=^\[Assistant|^</conversation>|\Z)",

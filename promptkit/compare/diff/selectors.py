@@ -19,6 +19,7 @@ from promptkit.records.rebuilt import Api, Rebuilt
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, loads
+from promptkit.secrets.masking import Masker
 
 if TYPE_CHECKING:
     from promptkit.records.request import Request
@@ -162,7 +163,7 @@ def _single(request: LazyRequest) -> Run:
 
 
 def _side_of_object(selection: object, name: str) -> Side:
-    from promptkit.framing.layouts import frame
+    from promptkit.framing.layouts import Framed, as_sent, frame
     from promptkit.records.request import Request
     from promptkit.records.wire import Wire
 
@@ -171,8 +172,8 @@ def _side_of_object(selection: object, name: str) -> Side:
     if isinstance(selection, Wire):
         return Side.of_wire(selection)
     if isinstance(selection, Request):
-        framed = frame(selection)
-        return Side(framed.body, api=framed.api)
+        framed = as_sent(frame(selection))
+        return Side(Masker().traffic(framed.body), api=framed.api)
     from promptkit.framing.plain import flatten
 
     if not _is_body(selection):
@@ -180,7 +181,8 @@ def _side_of_object(selection: object, name: str) -> Side:
             f"{name} is no request: give a Request, a path, or a body with `input` or `messages`"
         )
     body, _ = flatten(selection)
-    return Side(body, api=_api_of(body), is_api_guessed=True)
+    framed = as_sent(Framed(api=_api_of(body), body=body, texts={}))
+    return Side(Masker().traffic(framed.body), api=framed.api, is_api_guessed=True)
 
 
 def _side_of_file(path: str, problems: Problems) -> Side:
@@ -195,7 +197,7 @@ def _side_of_file(path: str, problems: Problems) -> Side:
     listed = document.get("unknown") if body is not document else None
     unknown = tuple(map(str, listed)) if isinstance(listed, list) else ()
     return Side(
-        as_object(body),
+        Masker().traffic(body),
         api=_api_of(as_object(body)),
         unknown=unknown,
         is_rebuilt=body is not document,

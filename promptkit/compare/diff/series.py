@@ -4,16 +4,20 @@ Each request repeats the one before, so comparing each anew would take quadratic
 is the same as in the request before keeps the changes that were found in it then.
 """
 
+import re
 from dataclasses import dataclass
 from itertools import filterfalse, islice, takewhile
 
-from promptkit.apis.parts import common_start, items_field, items_of, same
+from promptkit.apis.parts import common_start, items_field, items_of, same, value_at
 from promptkit.compare.changes import Change, Comparison
 from promptkit.compare.diff.result import RequestDiff
+from promptkit.compare.replay.judge import RedactedPlaces
 from promptkit.compare.rules import ABSENT
 from promptkit.compare.sides import Side, explained, is_unknown
 from promptkit.records.pointers import join, split, within
-from promptkit.records.values import Json
+from promptkit.records.values import Json, as_text
+from promptkit.secrets.names import may_be_sensitive
+from promptkit.secrets.placeholders import MASK
 
 Positions = tuple[int, int]
 """The position of an item on each side."""
@@ -49,6 +53,7 @@ class Series:
         self._last = Comparison({}, {})
         self._can_go_on = False
         self._fields: dict[str, _ComparedField] = {}
+        self._redacted = RedactedPlaces()
 
     def compare(self, first: Side, second: Side) -> RequestDiff:
         first, second = first.beside(second), second.beside(first)
@@ -63,12 +68,17 @@ class Series:
             found, needed = self._in_items(first, second) if is_items else self._in_field(name, first, second)
             changes += found
             rules |= needed
+        hidden = [
+            place
+            for place in self._redacted.places_in(first.body, first.kept)
+            if _hides_more_than_credentials(place, as_text(value_at(first.body, place)))
+        ]
         return RequestDiff(
             first=first.name,
             second=second.name,
             changes=tuple(changes),
             shared_items=self._shared_items(),
-            unknown=tuple(dict.fromkeys(first.unknown + second.unknown)),
+            unknown=tuple(dict.fromkeys([*first.unknown, *second.unknown, *hidden])),
             rules=tuple(sorted(rules)),
         )
 
@@ -145,6 +155,14 @@ class Series:
 
 def is_before(pair: Positions, start: Positions) -> bool:
     return pair[0] < start[0] and pair[1] < start[1]
+
+
+def _hides_more_than_credentials(pointer: str, text: str) -> bool:
+    """Any two hidden values look equal, and only a credential may differ without that counting."""
+    if any(may_be_sensitive(step.removesuffix("s")) for step in split(pointer)):
+        return False
+    before = (re.search(r"[?&]([\w.-]+)=\Z", piece) for piece in text.split(MASK)[:-1])
+    return not all(field and may_be_sensitive(f"query_{field[1]}") for field in before)
 
 
 def _comparison(first: Side, second: Side) -> Comparison:

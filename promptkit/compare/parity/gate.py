@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from promptkit.apis.parts import items_field, same
+from promptkit.apis.parts import items_field, same, value_at
 from promptkit.compare.changes import Change
 from promptkit.compare.diff.result import RequestDiff
 from promptkit.compare.diff.series import Series
@@ -14,9 +14,10 @@ from promptkit.compare.parity.masks import FOLDER_TOKENS
 from promptkit.compare.parity.neutral import may_lack, neutral
 from promptkit.compare.parity.public import in_public_layout, layouts_differ
 from promptkit.compare.rules import BETA_HEADER
-from promptkit.compare.sides import WHOLE, Side, explained, is_unknown
+from promptkit.compare.sides import WHOLE, Side, each_beta, explained, is_unknown
 from promptkit.compare.wording import WHOLE_REQUEST
 from promptkit.records.values import Json, as_text
+from promptkit.secrets.placeholders import MASK
 from promptkit.wording.phrases import some
 
 PUBLIC_FRAMING = "public-framing"
@@ -30,6 +31,10 @@ _INCONSISTENT_NOTE = (
     "or it changes where the native run's stays the same, or stays where that changes."
 )
 _ACROSS_NOTE = "The runs use different APIs, so their conversations and settings were not compared."
+_HIDDEN_NOTE = (
+    "Some values, such as an MCP server's headers and query, were hidden as possible credentials "
+    "and cannot be compared. Accept their places if they may differ."
+)
 
 
 class Gate:
@@ -63,15 +68,17 @@ class Gate:
         unconfirmed = [side.name for side in (native, mine) if not (side.is_confirmed and side.body)]
         self._unconfirmed += unconfirmed
         self._assumed |= dict.fromkeys(native.assumed + mine.assumed)
+        unknown = [WHOLE] if unconfirmed else []
         rules: set[str] = set()
         extra = _other_address(native, mine)
         if layouts_differ(native, mine):
             native, mine, unframed = in_public_layout(native, mine)
             extra += unframed
             rules.add(PUBLIC_FRAMING)
-        native, mine = masks.mask(*_with_betas(native, mine))
+        native, mine = masks.mask(*_with_betas(*_with_deployments(native, mine)))
         views = _neutral(native, masks.native.declaring_items()), _neutral(mine, masks.mine.declaring_items())
-        if _are_for_one_api(native, mine):
+        declare_nothing = not any(part for view in views for part in view.body.values())
+        if _are_for_one_api(native, mine, declare_nothing=declare_nothing):
             found = series.compare(native, mine)
             extra += self._inconsistencies(masks, series, native, mine)
             if native.wire and mine.wire:
@@ -79,6 +86,7 @@ class Gate:
         else:
             self._notes[_ACROSS_NOTE] = None
             rules = {ACROSS_PROVIDERS, *(native.rules | mine.rules) & {*FOLDER_TOKENS, "date", "uuids"}}
+            unknown += [WHOLE] if declare_nothing else []  # nothing is left to compare
             native, mine = views
             found = series.compare(native, mine)
         verdicts = [(change, self._accepts(change, native, mine)) for change in (*found.changes, *extra)]
@@ -86,7 +94,7 @@ class Gate:
             found,
             changes=tuple(change for change, is_accepted in verdicts if not is_accepted),
             accepted=tuple(change for change, is_accepted in verdicts if is_accepted),
-            unknown=tuple(dict.fromkeys([WHOLE, *found.unknown])) if unconfirmed else found.unknown,
+            unknown=tuple(dict.fromkeys([*unknown, *self._unknown(found, native, mine)])),
             rules=tuple(sorted(rules.union(found.rules))),
             instructions_agree=_agree("instructions", *views),
             tools_agree=_agree("tools", *views),
@@ -100,6 +108,18 @@ class Gate:
                 changes.append(replace(change, subject=f"{change.subject} (inconsistent {mask})"))
                 self._notes[_INCONSISTENT_NOTE] = None
         return changes
+
+    def _unknown(self, found: RequestDiff, native: Side, mine: Side) -> list[str]:
+        """A hidden value can never be compared, so it may be accepted like a difference."""
+        hidden = [place for place in found.unknown if MASK in as_text(value_at(native.body, place))]
+        accepted = [
+            place
+            for place in hidden
+            if self._accepts(Change(kind="changed", pointer=place, new_pointer=place), native, mine)
+        ]
+        if hidden != accepted:
+            self._notes[_HIDDEN_NOTE] = None
+        return [place for place in found.unknown if place not in accepted]
 
     def _accepts(self, change: Change, native: Side, mine: Side) -> bool:
         if not self.accepted:
@@ -124,6 +144,16 @@ def _other_address(native: Side, mine: Side) -> list[Change]:
     ]
 
 
+def _with_deployments(native: Side, mine: Side) -> tuple[Side, Side]:
+    """On Azure the deployment in the address decides the model, whatever the body says."""
+    ours, theirs = (side.wire and side.wire.lifted.get("deployment") for side in (native, mine))
+    if not (ours and theirs) or ours == theirs:
+        return native, mine
+    return replace(native, body=native.body | {"model": ours}), replace(
+        mine, body=mine.body | {"model": theirs}
+    )
+
+
 def _with_betas(native: Side, mine: Side) -> tuple[Side, Side]:
     """Betas change what the model does, so those in the headers are compared as a field, in any order."""
     ours, theirs = (side.body.get("betas", side.aside.get("betas")) for side in (native, mine))
@@ -131,19 +161,20 @@ def _with_betas(native: Side, mine: Side) -> tuple[Side, Side]:
         return native, mine
 
     def holding(side: Side, betas: list[Json]) -> Side:
-        compared = sorted((beta for beta in betas if beta not in _LOGIN_BETAS), key=as_text)
+        compared = sorted((beta for beta in each_beta(betas) if beta not in _LOGIN_BETAS), key=as_text)
         return replace(side, body=side.body | {"betas": compared}, rules=side.rules | {BETA_HEADER})
 
     return holding(native, ours), holding(mine, theirs)
 
 
-def _are_for_one_api(native: Side, mine: Side) -> bool:
+def _are_for_one_api(native: Side, mine: Side, *, declare_nothing: bool) -> bool:
     """A guess must not turn a faulty body into another provider's, of which little is compared."""
     if native.api == mine.api or not (native.body and mine.body):
         return True
     is_guessed = native.is_api_guessed or mine.is_api_guessed
     has_one_form = (native.api == "responses") == (mine.api == "responses")
-    return is_guessed and has_one_form and native.body.get("model") == mine.body.get("model")
+    has_one_model = native.body.get("model") == mine.body.get("model")
+    return is_guessed and has_one_form and (has_one_model or declare_nothing)
 
 
 def _neutral(side: Side, declaring_items: list[Json]) -> Side:

@@ -75,8 +75,9 @@ def _judge(capture: Capture, evidence: SavedThreads, problems: Problems) -> list
         try:
             paired = pairing.pair(position, wire)
             result = _result(capture, wire, paired, evidence)
-            # What got no output cannot be a turn in disguise.
-            if not paired and (wire.purpose not in UNJUDGED or wire.output):
+            # Only what asks for no output, or was refused, cannot be a turn in disguise.
+            is_inert = wire.purpose == "warmup" or wire.counts_tokens or wire.refused
+            if not paired and (wire.purpose not in UNJUDGED or wire.output or not is_inert):
                 waiting[position] = wire
         except RecursionError:
             wire = wire.model_copy(update={"unreadable": TOO_DEEP, "purpose": "turn"})

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 _CHAIN_NOTE = "A request continues a response that the capture lacks, so only its new items were checked."
 _REDACTED_NOTE = "Redacted text cannot be checked; replay the originals."
 _WITHHELD_NOTE = "The capture leaves out some text that was sent, such as the model's thinking."
+_NO_HEADERS_NOTE = "The capture holds no headers, so the betas cannot be checked."
 _ASSUMED_NOTE = "Some parts that history does not record were assumed, and the capture holds other values."
 _UNSEEN_NOTE = "The capture holds tools that the probe cannot see, so they were not checked."
 _PROBE_NOTE = (
@@ -80,7 +81,7 @@ class Judge:
     def __init__(self) -> None:
         self._last: dict[Thread, Comparison] = {}
         """Each thread's last whole comparison, if its items were equal. The next request repeats them."""
-        self._redacted: dict[Thread, _Redacted] = defaultdict(_Redacted)
+        self._redacted: dict[Thread, RedactedPlaces] = defaultdict(RedactedPlaces)
 
     def judge(self, thread: Thread, index: int, wire: "Wire", sent: Side, *, quick: bool = False) -> Finding:
         """Hold a wire, read as `sent`, against a request. A `quick` finding stops at the first difference."""
@@ -128,7 +129,7 @@ class Judge:
         return kept
 
 
-class _Redacted:
+class RedactedPlaces:
     """Finds the redacted texts of one request after another, and searches what they repeat only once."""
 
     def __init__(self) -> None:
@@ -159,6 +160,8 @@ def _prepared(thread: Thread, index: int, wire: "Wire", sent: Side) -> Finding:
         finding.sent = Side(wire.as_sent())
     elif wire.carried is None:
         _borrow_missing_start(finding)
+    if "/betas" in finding.sent.unknown:
+        finding.leave_open(["/betas"], _NO_HEADERS_NOTE)
     _take_alternatives(finding)
     return finding
 
