@@ -20,6 +20,7 @@ from promptkit.capture.exchange import unread_api_at
 from promptkit.files.compression import MAX_BODY_BYTES
 from promptkit.recorder.attempts import Received
 from promptkit.records.errors import InputError, Problems, StrPath
+from promptkit.secrets.masking import Masker
 from promptkit.serving.recording import RecordedCall, RecordedFrames, Recording
 from promptkit.serving.server import (
     HOST,
@@ -77,6 +78,11 @@ class Proxy(LoopbackServer):
     def requests(self) -> int:
         """How many model requests it has seen; once it is closed, less those that it could not write."""
         return self._recording.requests
+
+    @property
+    def masker(self) -> Masker:
+        """It knows the credentials that the requests have carried."""
+        return self._recording.log.masker
 
     def __enter__(self) -> Self:
         self._recording = Recording(self._path, self.problems)
