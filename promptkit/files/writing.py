@@ -4,10 +4,11 @@ with writing(path) as stream:
     stream.write(data)
 """
 
+import gzip
 import os
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -54,6 +55,21 @@ def writing(path: StrPath, *, private: bool = True) -> Iterator[BinaryIO]:
         if error.filename and Path(error.filename) not in (partial, *target.parents):
             raise  # it is about a file that the caller was reading
         raise InputError(f"cannot be written: {error.strerror or error}", path) from error
+
+
+def write_compressed(chunks: Iterable[bytes], stream: BinaryIO, suffix: str) -> None:
+    """Compress as a file's suffix promises, if it does."""
+    if suffix == ".zst":
+        import zstandard
+
+        with zstandard.ZstdCompressor().stream_writer(stream, closefd=False) as compressor:
+            for chunk in chunks:
+                compressor.write(chunk)
+    elif suffix == ".gz":
+        with gzip.GzipFile(filename="", mode="wb", fileobj=stream, mtime=0) as zipped:
+            zipped.writelines(chunks)
+    else:
+        stream.writelines(chunks)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ Redaction, which an export does on request, covers that text too; see `replacing
 
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import chain, pairwise
@@ -19,6 +19,8 @@ from urllib.parse import unquote
 
 from promptkit.files.text import parse_toml
 from promptkit.records.values import Json, JsonObject, as_text, compact, loads
+from promptkit.secrets.commands import ENVIRONMENT_FLAGS, HEADER_FLAGS, SHORT_FLAG, curl_credentials
+from promptkit.secrets.literals import rewritten_json
 from promptkit.secrets.names import (
     is_kept_header,
     is_kept_query,
@@ -53,11 +55,6 @@ _CONFIG = re.compile(r"^args$|config|server|provider|gateway", re.IGNORECASE)
 _PLAIN_SETTING = re.compile(
     r"(?:^|[-_.])(?:model|region|version|id|session|dir|path|home|host)$", re.IGNORECASE
 )
-_HEADER_FLAGS = ("-H", "--header", "--proxy-header")
-_LOGIN_FLAGS = ("-u", "-U", "--user", "--proxy-user")
-_ENVIRONMENT_FLAGS = ("-e", "--env")
-# A short flag may follow others that take no value, and its value may be joined to it: `-sSume:pass`.
-_SHORT_FLAG = re.compile(r"(-(?:[fgiIkLNsSv]*[HuUb]|[dit]*e))(.*)", re.S)
 
 _HEADER_BREAK = re.compile(r"[\s;,]+|=(?=[^=])")
 _ADDRESS = re.compile(
@@ -68,7 +65,6 @@ _ADDRESS_IN_TEXT = re.compile(r"""(?:https?|wss?)://[^\s"'<>\\]+""")
 # A platform names the model in the rest of the path, and replay reads it there.
 _MODEL_STEPS = re.compile(r"(?=/models/[^/]*$|/model/.+/(?:invoke|converse|count-tokens)[a-z-]*$)")
 _QUERY_FIELD = re.compile(r"([?#&])(?:([^?#&=]*)=)?([^#&]+)")
-_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"', re.S)
 _ASSIGNMENT = re.compile(r"""(-{0,2}(?:[\w.-]|"[^"]*")+)(\s*=\s*)(.+)""", re.S)
 
 
@@ -178,7 +174,7 @@ class Masker:
             masked = self.traffic(value)
         except (ValueError, RecursionError):
             return self.text(text)
-        return text if masked is value else _rewritten(text, value, masked)
+        return text if masked is value else rewritten_json(text, value, masked)
 
     def settings(self, value: Json, *, secret: bool = False, is_config: bool = False) -> Json:
         """A protocol message or configuration, in the same shape. Every string in it is searched.
@@ -233,22 +229,22 @@ class Masker:
         is_flag_value = before.startswith("-") and "=" not in before and not argument.startswith("-")
         if is_flag_value and may_be_sensitive(f"flag_{before}"):
             return self._masked(argument)
-        if (short := _SHORT_FLAG.fullmatch(before)) and not short[2]:
+        if (short := SHORT_FLAG.fullmatch(before)) and not short[2]:
             before = f"-{before[-1]}"
-        if (short := _SHORT_FLAG.fullmatch(argument)) and short[2] and not short[2].startswith("="):
+        if (short := SHORT_FLAG.fullmatch(argument)) and short[2] and not short[2].startswith("="):
             value = self._argument(short[1], short[2])
             if value != short[2]:  # if not, it may be a long flag with one dash
                 return short[1] + value
-        if is_flag_value and (credentials := _curl_credentials(before, argument)) is not None:
+        if is_flag_value and (credentials := curl_credentials(before, argument)) is not None:
             for credential in credentials:
                 self._masked(credential)
             return MASK
-        if before in _HEADER_FLAGS and ":" in argument:
+        if before in HEADER_FLAGS and ":" in argument:
             name, _, value = argument.partition(":")
             return f"{name}: {self.header(name.strip(), value.strip())}"
         if assignment := _ASSIGNMENT.fullmatch(argument):
             name, sign, value = assignment.groups()
-            return name + sign + self._assigned(name, value, is_variable=before in _ENVIRONMENT_FLAGS)
+            return name + sign + self._assigned(name, value, is_variable=before in ENVIRONMENT_FLAGS)
         return self._config_text(argument)
 
     def _assigned(self, name: str, value: str, *, is_variable: bool) -> str:
@@ -275,7 +271,7 @@ class Masker:
             if text.lstrip().startswith(("{", "[")):
                 value = loads(text)
                 masked = self.settings(value, is_config=True)
-                return text if masked == value else _rewritten(text, value, masked)
+                return text if masked == value else rewritten_json(text, value, masked)
             if " -" in text and len(text) < _LONGEST_COMMAND and len(words := shlex.split(text)) > 1:
                 masked = self.command(words)
                 text = text if masked == words else shlex.join(masked)
@@ -348,13 +344,6 @@ def toml_value(value: Json) -> str:
     return str(value)
 
 
-def _curl_credentials(flag: str, value: str) -> list[str] | None:
-    """The user and password of `-u`, or the cookies of `-b`. None for any other argument."""
-    if flag in _LOGIN_FLAGS and re.match(r"[^:]*:(?!//|\\)", value):
-        return value.split(":", 1)
-    return re.findall(r"=([^;]+)", value) if flag == "-b" and "=" in value else None
-
-
 @lru_cache(maxsize=4096)
 def _is_ordinary(name: str) -> bool:
     """Whether no rule for traffic names this field, which is so of nearly all in a long conversation."""
@@ -382,30 +371,3 @@ def _is_secret_setting(name: str, is_config: bool) -> bool:
     steps = name.split(".")
     is_environment = is_config and any("environment" in step.lower() for step in steps)
     return is_environment or may_be_sensitive(name) or any(map(is_sensitive_table, steps))
-
-
-def _rewritten(text: str, value: Json, masked: Json) -> str:
-    """JSON text in which only the strings that masking changed are written anew."""
-    old, new = list(_strings(value)), list(_strings(masked))
-    if len(old) != len(_JSON_STRING.findall(text)):  # a key is there twice
-        return compact(masked).decode()
-    pairs = zip(old, new, strict=True)
-
-    def literal(found: re.Match[str]) -> str:
-        before, after = next(pairs)
-        return found[0] if before == after else compact(after).decode()
-
-    return _JSON_STRING.sub(literal, text)
-
-
-def _strings(value: Json) -> Iterator[str]:
-    """Keys and values, in the order of the text."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict):
-        for name, inner in value.items():
-            yield name
-            yield from _strings(inner)
-    elif isinstance(value, list):
-        for inner in value:
-            yield from _strings(inner)

@@ -1,12 +1,10 @@
 """Copy the files that promptkit reads, in their own formats and folders."""
 
-import gzip
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
 
 from promptkit.agents.discovery import homes
 from promptkit.agents.registry import agents
@@ -15,7 +13,7 @@ from promptkit.exports.native.rewriting import learn_file, rewritten_file, rewri
 from promptkit.exports.progress import ProgressMeter
 from promptkit.exports.selection import Files, side_files
 from promptkit.files.formats import Format
-from promptkit.files.writing import filling, writing
+from promptkit.files.writing import filling, write_compressed, writing
 from promptkit.records.errors import InputError, Problems
 from promptkit.secrets.masking import Masker
 from promptkit.secrets.replacing import Secrets
@@ -119,7 +117,7 @@ class _Copy:
         while self.places.get(place, original) != original:  # two homes may have a file of the same name
             place = "other" / place
         with writing(self._folder / place) as stream:
-            _write(chunks, stream, original.suffix if compress else "")
+            write_compressed(chunks, stream, original.suffix if compress else "")
         self.places[place] = original
         with suppress(OSError):  # a setting that is older than a run is known to have applied to it
             times = original.stat()
@@ -156,18 +154,3 @@ def _place(path: Path, bases: list[Path]) -> Path:
     return next(
         (absolute.relative_to(base) for base in bases if absolute.is_relative_to(base)), Path(path.name)
     )
-
-
-def _write(chunks: Iterable[bytes], stream: BinaryIO, suffix: str) -> None:
-    """Compress as the file's name promises."""
-    if suffix == ".zst":
-        import zstandard
-
-        with zstandard.ZstdCompressor().stream_writer(stream, closefd=False) as compressor:
-            for chunk in chunks:
-                compressor.write(chunk)
-    elif suffix == ".gz":
-        with gzip.GzipFile(filename="", mode="wb", fileobj=stream, mtime=0) as zipped:
-            zipped.writelines(chunks)
-    else:
-        stream.writelines(chunks)
