@@ -139,3 +139,22 @@ def test_an_archived_thread_is_marked(tables, tmp_path, folder, archived):
     home = write_codex_home(tmp_path / "home")
     (home / "sessions").rename(home / folder)
     assert tables(home)("SELECT archived FROM threads") == [(archived,)]
+
+
+def test_a_disk_that_fills_as_the_tables_are_closed_leaves_the_earlier_export_whole(
+    project, tmp_path, monkeypatch
+):
+    output = tmp_path / "out.parquet"
+    before = {file: file.read_bytes() for file in pk.export(project, output, thread=FORK).files}
+    close, closed = writer.pyarrow.parquet.ParquetWriter.close, []
+
+    def fails_late(table):
+        close(table)
+        closed.append(table)
+        if len(closed) == len(before):
+            raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(writer.pyarrow.parquet.ParquetWriter, "close", fails_late)
+    with pytest.raises(pk.InputError, match="No space"):
+        pk.export(project, output)
+    assert {file: file.read_bytes() for file in output.iterdir()} == before

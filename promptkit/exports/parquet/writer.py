@@ -1,5 +1,6 @@
 """Write rows of the agent-history tables as one Parquet file a table, in bounded memory."""
 
+import os
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
@@ -52,8 +53,8 @@ def write_tables(rows: Iterable[Row], folder: Path) -> list[Path]:
             stack.callback(tables[name].writer.close)
         for name, row in rows:
             tables[name].add(row)
-        for table in tables.values():
-            table.flush()
+        for table in tables.values():  # all are on the disk before the first takes its place
+            table.finish()
     return list(paths.values())
 
 
@@ -61,6 +62,7 @@ class _Table:
     def __init__(self, name: str, stream: BinaryIO) -> None:
         self._schema = pyarrow.schema([(column, _TYPES[kind]) for column, kind in COLUMNS[name].items()])
         self.writer = pyarrow.parquet.ParquetWriter(stream, self._schema, compression="zstd")
+        self._stream = stream
         self._rows: list[JsonObject] = []
         self._characters = 0
 
@@ -69,6 +71,12 @@ class _Table:
         self._characters += sum(len(value) for value in row.values() if isinstance(value, str))
         if len(self._rows) >= _GROUP_ROWS or self._characters >= _GROUP_CHARACTERS:
             self.flush()
+
+    def finish(self) -> None:
+        self.flush()
+        self.writer.close()
+        self._stream.flush()
+        os.fsync(self._stream.fileno())
 
     def flush(self) -> None:
         if self._rows:
