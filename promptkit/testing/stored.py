@@ -34,7 +34,11 @@ _UNSETTLED = re.compile(
 """Headers that change with a body's length, a request or the SDK's version, and tell a reviewer nothing."""
 _LINES_TAG = "!lines"
 # YAML cannot show these, or a space at the end of a line, in a block of text.
-_NEEDS_QUOTES = re.compile(r"[^\n -~\xa0-\u2027\u202a-\ud7ff\ue000-\ufefe\uff00-\ufffd\U00010000-\U0010fffe]")
+_NEEDS_QUOTES = re.compile(
+    r"[^\n -~\xa0-\u2027\u202f-\u2065\u206a-\ud7ff\ue000-\ufefe\uff00-\ufffd\U00010000-\U0010fffe]"
+)
+_DIRECTION_MARK = re.compile(r"[\u202a-\u202e\u2066-\u2069]")
+"""These reorder what a reviewer sees, and PyYAML leaves them raw even between quotes."""
 
 
 def exchanges_in(journal: StrPath) -> list[JsonObject]:
@@ -90,7 +94,8 @@ def to_yaml(exchanges: Sequence[JsonObject]) -> str:
     exchanges = [_whole(exchange, ()) for exchange in exchanges]  # in one order, with no empty field
     requests = [_shortened(exchange, exchanges[:place]) for place, exchange in enumerate(exchanges)]
     document = {"promptkit_run": VERSION, "requests": requests}
-    return _HEADING + yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1 << 30)
+    text = yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1 << 30)
+    return _HEADING + _DIRECTION_MARK.sub(lambda mark: f"\\u{ord(mark[0]):04X}", text)
 
 
 def read_run(path: Path) -> list[JsonObject]:

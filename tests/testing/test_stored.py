@@ -12,7 +12,7 @@ from promptkit.testing.blessing import blessed
 from promptkit.testing.stored import from_yaml, to_yaml
 
 TEXTS = st.text(
-    st.sampled_from("ab 1\n\r\t#:-'\"\\|é漢🙂\x85\u2028\ufeff\ud83d\x00"), max_size=8
+    st.sampled_from("ab 1\n\r\t#:-'\"\\|é漢🙂\x85\u202e\u2028\ufeff\ud83d\x00"), max_size=8
 ) | st.sampled_from(["null", "2026-01-01", "1e3", "yes", "<<", "=", "a\nb\n", "a\n b"])
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | TEXTS,
@@ -80,3 +80,8 @@ def test_blessing_keeps_the_values_that_differ_from_run_to_run(tmp_path):
 
     text = blessed(run("/tmp/one-1", 0.1, 3), run("/tmp/one-2", 2.5, 4), tmp_path)
     assert text == to_yaml(run("/tmp/one-1", 0.1, 4))
+
+
+def test_marks_that_reorder_text_are_spelt_out():
+    body = {"input": "Pay \u202e001\u202c", "\u2066": "one\n\u2069two"}
+    assert to_yaml([{"api": "chat", "body": body, "reply": {}}]).isascii()
