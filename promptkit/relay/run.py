@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from promptkit.agents.agent import RecordedRun
-from promptkit.agents.discovery import homes
+from promptkit.agents.discovery import detect, homes
 from promptkit.agents.registry import agents
 from promptkit.files.formats import Format
 from promptkit.files.writing import PRIVATE_FILE, PRIVATE_FOLDER, make_folder
@@ -18,7 +18,7 @@ from promptkit.relay.log import RelayLog
 from promptkit.relay.masks import ProtocolMasker
 from promptkit.relay.process import find_program, has_terminal, run_observed
 
-_LOGS, _JOURNALS, _TRACES = "relay-*.jsonl", "journal-*.jsonl", "trace/*/*.json*"
+_LOGS, _JOURNALS, _TRACES = "relay-*.jsonl", "journal-????????T*.jsonl", "trace/*/*.json*"
 _ASKS_FOR_JSON = re.compile(r"--(?:[\w-]+-)?json|(?:--[\w-]+=)?(?:stream-)?json")
 
 
@@ -76,7 +76,10 @@ def prepare_folder(folder: Path) -> None:
             raise InputError(f"lies inside {home.root}, which belongs to an agent; write elsewhere", folder)
     try:
         make_folder(folder)
-        if any(folder.iterdir()) and not any(any(folder.glob(name)) for name in (_LOGS, _JOURNALS)):
+        named = (path for name in (_LOGS, _JOURNALS) for path in folder.glob(name) if path.is_file())
+        if any(folder.iterdir()) and not any(
+            detect(path) in (Format.RELAY, Format.JOURNAL) for path in named
+        ):
             raise InputError("holds other files; choose a new folder, or one that holds a recording", folder)
         make_folder(folder / "trace")  # agents write there with the usual permissions
         _make_private(folder / "trace")

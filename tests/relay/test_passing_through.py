@@ -125,6 +125,12 @@ def test_a_folder_of_other_files_and_a_missing_command_are_refused_before_anythi
     assert os.listdir(tmp_path) == ["config.toml"]
 
 
+@pytest.mark.parametrize("name", ["journal-2026.jsonl", "journal-20260301T100000.jsonl", "relay-race.jsonl"])
+def test_a_file_that_is_only_named_like_a_recording_does_not_make_one(cli, tmp_path, name):
+    (tmp_path / name).write_text('{"day": 1}\n')
+    assert "holds other files" in cli("record", "-o", tmp_path, "--", sys.executable).stderr
+
+
 @posix_only
 def test_a_terminal_stays_the_commands_input_and_its_ctrl_c_arrives_once(tmp_path):
     import fcntl
