@@ -6,6 +6,7 @@ import click
 
 from promptkit.cli.options import reported_problems
 from promptkit.cli.output import note
+from promptkit.relay.log import mask_again
 from promptkit.relay.process import find_program
 from promptkit.relay.run import prepare_folder, record
 from promptkit.relay.signals import end_like
@@ -69,6 +70,7 @@ def _record_through_proxy(program: tuple[str, ...], folder: Path) -> int:
     prepare_folder(folder)
     with proxy:
         recording = record(program, folder, problems, proxy.environment())
+    mask_again(recording.log, proxy.masker, problems)
     if proxy.requests:
         note(f"recorded {counted(proxy.requests, 'model request')}; try `promptkit show {folder}`")
     else:

@@ -115,6 +115,9 @@ class ExportSource:
     def entries(self, thread: Thread | None) -> Iterator[Entry]:
         """The transcript with its text passed through `text`. An entry's `item` is left to `json`."""
         for entry in thread.entries() if thread else ():
+            if entry.kind in ("error", "warning"):
+                masker = Masker()  # a reply's headers may hold the ids that other entries need
+                entry = replace(entry, item=masker.error(entry.item), text=masker.error(entry.text))
             if self._masker.traffic(entry.item) is not entry.item:
                 entry = replace(entry, text=self._masker.without_known(entry.text))
             files = tuple(map(self.text, entry.files))

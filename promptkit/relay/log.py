@@ -3,21 +3,25 @@
 import contextlib
 import os
 import queue
+import re
 import threading
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from promptkit.files.writing import open_private
+from promptkit.files.writing import open_private, writing
 from promptkit.protocols.messages import RELAY_VERSION
-from promptkit.records.errors import Problems
-from promptkit.records.values import JsonObject, compact, loads
+from promptkit.records.errors import InputError, Problems
+from promptkit.records.values import Json, JsonObject, compact, loads
 from promptkit.relay.masks import ProtocolMasker
+from promptkit.secrets.masking import Masker
 from promptkit.version import VERSION
 
 MAX_LINE_BYTES = 64 << 20
 MAX_BACKLOG_BYTES = 256 << 20
 _CLOSING_SECONDS = 60
+_NAMING = re.compile(r"(?:^|_)(?:id|model)$|Id$")
+"""Fields that name a thread or a model, which a gateway's headers may repeat."""
 
 
 @dataclass(slots=True)
@@ -137,6 +141,33 @@ class RelayLog:
     def _write(self, record: JsonObject) -> None:
         self._file.write(compact(record) + b"\n")
         self._file.flush()
+
+
+def mask_again(path: Path, masker: Masker, problems: Problems) -> None:
+    """Take out of a finished log what a proxy saw in requests, since the program may have printed it."""
+
+    def masked(value: Json) -> Json:
+        if isinstance(value, dict):
+            return {key: inner if _NAMING.search(key) else masked(inner) for key, inner in value.items()}
+        if isinstance(value, list):
+            return [masked(inner) for inner in value]
+        return masker.without_known(value) if isinstance(value, str) else value
+
+    def masked_line(line: bytes) -> bytes:
+        text = line.decode("utf-8", "replace")
+        with contextlib.suppress(ValueError):  # a full disk may have cut the last line
+            if masker.without_known(text) != text:
+                return compact(masked(loads(line))) + b"\n"
+        return line
+
+    try:
+        with open(path, "rb") as lines:
+            if any(masked_line(line) != line for line in lines):
+                lines.seek(0)
+                with writing(path) as stream:
+                    stream.writelines(map(masked_line, lines))
+    except (OSError, InputError, RecursionError) as error:
+        problems.add(f"may still hold a credential that the program printed: {error}", path)
 
 
 def _now() -> datetime:

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from promptkit.records.values import JsonObject, as_text, compact
+from promptkit.records.values import JsonObject, as_object, as_text, compact
+from promptkit.secrets.history import masked_history
 from promptkit.secrets.masking import Masker
 from promptkit.secrets.placeholders import MASK
 
@@ -35,7 +36,7 @@ class ProtocolMasker(Masker):
             is_login = (sender, id) in self._logins
             self._logins.discard((sender, id))
         payloads = [name for name in ("params", "result", "error") if is_login and name in message]
-        masked: JsonObject = self.settings(message, secret=self._is_login)
+        masked: JsonObject = self.settings(masked_history(message, self), secret=self._is_login)
         return masked | {name: self.settings(message[name], secret=True) for name in payloads}
 
     def logged(self, record: JsonObject) -> JsonObject:
@@ -45,6 +46,6 @@ class ProtocolMasker(Masker):
         if "from" in record and isinstance(record.get("message"), dict):
             return record | {"message": self.logged(record["message"])}
         if "id" not in record and not as_text(record.get("type")).startswith("control_"):
-            return record
+            return as_object(masked_history(record, self))
         # With no direction, a request is taken for the client's and an answer for the agent's.
         return self.message("client" if "method" in record else "agent", record)

@@ -1,12 +1,71 @@
 """Read a command line far enough to tell where it may hold a credential."""
 
 import re
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
-HEADER_FLAGS = ("-H", "--header", "--proxy-header")
+from promptkit.secrets.names import is_sensitive_table, may_be_sensitive
+
+_LONGEST_COMMAND = 1 << 16
+_HEADER_FLAG = re.compile(r"-H|--(?:[\w-]+-)?headers?")
 _LOGIN_FLAGS = ("-u", "-U", "--user", "--proxy-user")
-ENVIRONMENT_FLAGS = ("-e", "--env")
 # A short flag may follow others that take no value, and its value may be joined to it: `-sSume:pass`.
 SHORT_FLAG = re.compile(r"(-(?:[fgiIkLNsSv]*[HuUb]|[dit]*e))(.*)", re.S)
+_FLAG = re.compile(r"\s-")
+_FLAG_WITH_JSON = re.compile(r"""\s-[\w-]+[\s=]+["']?\{""")
+_PAIR = re.compile(r"[\w.-]+(?:=|:(?!//))")
+_NAME = re.compile(r"[A-Za-z][\w-]*")
+
+
+def is_header_flag(flag: str) -> bool:
+    return bool(_HEADER_FLAG.fullmatch(flag))
+
+
+def is_table_flag(flag: str) -> bool:
+    """Whether it gives headers, variables or a query, any value of which may be a credential."""
+    return flag == "-e" or is_header_flag(flag) or (flag.startswith("--") and is_sensitive_table(flag))
+
+
+def with_flags(arguments: Sequence[str]) -> Iterator[tuple[str, str | None, str]]:
+    """Each word with the flag that it belongs to, and with its name if it is the value in `-H NAME VALUE`.
+
+    A flag that gives a table may take several pairs, as in `-e A=1 B=2`.
+    """
+    flag, previous = "", ""
+    for word in arguments:
+        if word.startswith("-"):
+            yield "", None, word
+            short = SHORT_FLAG.fullmatch(word)
+            flag = "" if "=" in word else f"-{word[-1]}" if short and not short[2] else word
+        elif previous.startswith("-"):
+            yield flag, None, word
+        elif is_table_flag(flag) and _is_name(previous):
+            yield flag, previous, word
+            flag = ""
+        else:
+            flag = flag if is_table_flag(flag) and _continues(flag, previous, word) else ""
+            yield flag, None, word
+        previous = word
+
+
+def _is_name(word: str) -> bool:
+    """A plain word is more often something else, as in `sudo -H codex exec`."""
+    return bool(_NAME.fullmatch(word)) and (not word.islower() or "-" in word or may_be_sensitive(word))
+
+
+def _continues(flag: str, previous: str, word: str) -> bool:
+    pair = _PAIR.match(word)
+    return bool(pair and _PAIR.match(previous) and (is_header_flag(flag) or pair[0].endswith("=")))
+
+
+def shell_words(text: str) -> list[str] | None:
+    """The words of text that may be a command with flags. None if it gives JSON that cannot be told apart."""
+    if len(text) >= _LONGEST_COMMAND or not _FLAG.search(text):
+        return []
+    with suppress(ValueError):
+        return shlex.split(text.replace("\\\n", ""))
+    return None if _FLAG_WITH_JSON.search(text) else text.split()  # a lone quote, as in a comment
 
 
 def curl_credentials(flag: str, value: str) -> list[str] | None:

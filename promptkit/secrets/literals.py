@@ -12,7 +12,7 @@ def rewritten_json(text: str, value: Json, masked: Json) -> str:
     """JSON text in which only the strings that masking changed are written anew."""
     old, new = list(_strings(value)), list(_strings(masked))
     if len(old) != len(_JSON_STRING.findall(text)):  # a key is there twice
-        return compact(masked).decode()
+        return compact(masked).decode() + text[len(text.rstrip()) :]
     pairs = zip(old, new, strict=True)
 
     def literal(found: re.Match[str]) -> str:

@@ -19,7 +19,14 @@ from urllib.parse import unquote
 
 from promptkit.files.text import parse_toml
 from promptkit.records.values import Json, JsonObject, as_text, compact, loads
-from promptkit.secrets.commands import ENVIRONMENT_FLAGS, HEADER_FLAGS, SHORT_FLAG, curl_credentials
+from promptkit.secrets.commands import (
+    SHORT_FLAG,
+    curl_credentials,
+    is_header_flag,
+    is_table_flag,
+    shell_words,
+    with_flags,
+)
 from promptkit.secrets.literals import rewritten_json
 from promptkit.secrets.names import (
     is_kept_header,
@@ -33,7 +40,6 @@ from promptkit.secrets.patterns import find_secrets, is_distinctive, looks_gener
 from promptkit.secrets.placeholders import MASK, within_placeholder
 
 _SHORTEST_SECRET = 8  # shorter words, such as `Bearer`, occur by chance
-_LONGEST_COMMAND = 1 << 16
 _RECENT_VALUES = 200
 _LABELS = ("type", "name", "methodId", "domain")
 """These say what a credential is for, and keep a masked message valid under its schema."""
@@ -45,7 +51,10 @@ _PROSE = ("text", "content", "instructions", "system", "prompt", "description", 
 """A model reads or wrote a string under one of these keys, even if it is only an address."""
 _MODEL_DATA = ("input", "output", "args", "arguments", "action", "json", "functionResponse", "variables")
 """An object under one of these keys is what a model wrote or read, whatever its own keys are called."""
-_NEVER_CREDENTIALS = ("properties", "$defs", "definitions", "input_examples", "logprobs", "filters")
+_NEVER_CREDENTIALS = (
+    *("schema", "input_schema", "inputSchema", "output_schema", "parametersJsonSchema"),
+    *("properties", "$defs", "definitions", "input_examples", "logprobs", "filters"),
+)
 _RULE_SOURCE = "hostCredential"
 """In a request's `safeguards`, this names a source of permission rules, and holds that source's folder."""
 _ABSOLUTE_PATH = re.compile(r"/|[A-Za-z]:[\\/]|\\\\")
@@ -56,16 +65,19 @@ _PLAIN_SETTING = re.compile(
     r"(?:^|[-_.])(?:model|region|version|id|session|dir|path|home|host)$", re.IGNORECASE
 )
 
+_HEADER = re.compile(r"([^:=]*)([:=]\s*)(.*)", re.S)
 _HEADER_BREAK = re.compile(r"[\s;,]+|=(?=[^=])")
 _ADDRESS = re.compile(
     r"(?P<scheme>[\w+.-]*://)?(?(scheme)(?:(?P<user>[^/?#]*)@)?)(?P<rest>[^?#]*)(?P<query>.*)", re.S
 )
 _LOGIN = re.compile(r"""\b[\w+.-]{1,32}://[^\s/?#"<>\\]+@""")
-_ADDRESS_IN_TEXT = re.compile(r"""(?:https?|wss?)://[^\s"'<>\\]+""")
+_ADDRESS_IN_TEXT = re.compile(r"""(?:https?|wss?)://[^\s"'<>\\]*[^\s"'<>\\.,;:)`]""")
 # A platform names the model in the rest of the path, and replay reads it there.
 _MODEL_STEPS = re.compile(r"(?=/models/[^/]*$|/model/.+/(?:invoke|converse|count-tokens)[a-z-]*$)")
 _QUERY_FIELD = re.compile(r"([?#&])(?:([^?#&=]*)=)?([^#&]+)")
-_ASSIGNMENT = re.compile(r"""(-{0,2}(?:[\w.-]|"[^"]*")+)(\s*=\s*)(.+)""", re.S)
+_FIELD_NAME = re.compile(r'"([^"\\]{1,200})"\s*:')
+_ASSIGNMENT = re.compile(r"""(-{0,2}(?:[\w.-]|"[^"]*"|'[^']*')+)(\s*=\s*)(.+)""", re.S)
+_JSON_START = re.compile(r"""\s*(?:\[\s*)?\{\s*["']?[\w$.-]+["']?\s*:""")
 
 
 class Masker:
@@ -92,6 +104,17 @@ class Masker:
             elif found.start < position:
                 position = max(position, found.end)
         return "".join([*pieces, text[position:]])
+
+    def error(self, value: Json) -> Json:
+        """A failure as an agent saves it, which may quote the request's address and the reply's headers."""
+        if isinstance(value, str):
+            return self.text(_ADDRESS_IN_TEXT.sub(lambda found: self._quoted_address(found[0]), value))
+        if isinstance(value, list):
+            return [self.error(inner) for inner in value]
+        if not isinstance(value, dict):
+            return value
+        tables = {name: self._saved_headers("", value[name]) for name in value if is_sensitive_table(name)}
+        return {name: tables[name] if name in tables else self.error(value[name]) for name in value}
 
     def without_known(self, text: str) -> str:
         secrets = chain(self._known, self._recent)
@@ -187,9 +210,13 @@ class Masker:
                 return self._masked(value)
             return self._config_text(value) if is_config else self.text(value)
         if isinstance(value, list):
-            if is_config and not secret and all(isinstance(inner, str) for inner in value):
-                return self.command(value)
-            return [self.settings(inner, secret=secret, is_config=is_config) for inner in value]
+            if secret or not is_config:
+                return [self.settings(inner, secret=secret, is_config=is_config) for inner in value]
+            words = self.command([as_text(inner) for inner in value])  # a port may be given as a number
+            return [
+                word if isinstance(inner, str) else self.settings(inner, is_config=True)
+                for inner, word in zip(value, words, strict=True)
+            ]
         if not isinstance(value, dict):
             return value
         setting = as_text(value.get("keyPath") or value.get("name") or value.get("key"))
@@ -212,7 +239,8 @@ class Masker:
     def command(self, arguments: Sequence[str]) -> list[str]:
         """A command line, with the JSON and TOML in its arguments searched too."""
         masked = [
-            self._argument(before, word) for before, word in zip(["", *arguments], arguments, strict=False)
+            self._argument(flag, word) if name is None else self._table_value(flag, name, word)
+            for flag, name, word in with_flags(arguments)
         ]
         return [self.without_known(word) for word in masked]  # one may repeat what a later one names
 
@@ -224,28 +252,33 @@ class Masker:
             }
         return self.settings(table, secret=True, is_config=is_config)
 
-    def _argument(self, before: str, argument: str) -> str:
-        """One word of a command line, given the word before it."""
-        is_flag_value = before.startswith("-") and "=" not in before and not argument.startswith("-")
-        if is_flag_value and may_be_sensitive(f"flag_{before}"):
+    def _argument(self, flag: str, argument: str) -> str:
+        """One word of a command line, given the flag that it belongs to."""
+        if may_be_sensitive(f"flag_{flag}"):
             return self._masked(argument)
-        if (short := SHORT_FLAG.fullmatch(before)) and not short[2]:
-            before = f"-{before[-1]}"
         if (short := SHORT_FLAG.fullmatch(argument)) and short[2] and not short[2].startswith("="):
-            value = self._argument(short[1], short[2])
+            value = self._argument(f"-{short[1][-1]}", short[2])
             if value != short[2]:  # if not, it may be a long flag with one dash
                 return short[1] + value
-        if is_flag_value and (credentials := curl_credentials(before, argument)) is not None:
+        if (credentials := curl_credentials(flag, argument)) is not None:
             for credential in credentials:
                 self._masked(credential)
             return MASK
-        if before in HEADER_FLAGS and ":" in argument:
-            name, _, value = argument.partition(":")
-            return f"{name}: {self.header(name.strip(), value.strip())}"
+        if is_table_flag(flag) and _JSON_START.match(argument):
+            return self._config_text(argument, is_table=True)
+        if is_header_flag(flag) and (header := _HEADER.fullmatch(argument)):
+            return header[1] + header[2] + self.header(header[1].strip(), header[3].strip())
         if assignment := _ASSIGNMENT.fullmatch(argument):
             name, sign, value = assignment.groups()
-            return name + sign + self._assigned(name, value, is_variable=before in ENVIRONMENT_FLAGS)
+            return name + sign + self._assigned(name, value, is_variable=is_table_flag(flag))
         return self._config_text(argument)
+
+    def _table_value(self, flag: str, name: str, value: str) -> str:
+        return (
+            self.header(name, value)
+            if is_header_flag(flag)
+            else self._assigned(name, value, is_variable=True)
+        )
 
     def _assigned(self, name: str, value: str, *, is_variable: bool) -> str:
         """The value in `name=value`, where the name is a flag's, a variable's or a TOML setting's."""
@@ -263,23 +296,24 @@ class Masker:
             return value.replace(bare, masked, 1)
         return MASK if _is_plain_setting(name) else self._masked(value.strip("\"'"))
 
-    def _config_text(self, text: str) -> str:
+    def _config_text(self, text: str, *, is_table: bool = False) -> str:
         """It may be JSON, an address, or a command line for a shell."""
         if _ADDRESS_IN_TEXT.fullmatch(text):
             return self._server_address(text)
         try:
-            if text.lstrip().startswith(("{", "[")):
-                value = loads(text)
-                masked = self.settings(value, is_config=True)
-                return text if masked == value else rewritten_json(text, value, masked)
-            if " -" in text and len(text) < _LONGEST_COMMAND and len(words := shlex.split(text)) > 1:
-                masked = self.command(words)
-                text = text if masked == words else shlex.join(masked)
-        except ValueError:
-            pass
+            with suppress(ValueError):
+                if text.lstrip().startswith(("{", "[")):
+                    value = loads(text)
+                    masked = self._table(value) if is_table else self.settings(value, is_config=True)
+                    return text if masked == value else rewritten_json(text, value, masked)
+            words = shell_words(text)
+            if words is None or _JSON_START.match(text):  # what cannot be parsed cannot be searched
+                return MASK
+            if len(words) > 1 and (masked := self.command(words)) != words:
+                text = shlex.join(masked)
         except RecursionError:
             return MASK
-        return self.text(self._without_logins(text))
+        return self.text(_ADDRESS_IN_TEXT.sub(lambda found: self.url(found[0]), self._without_logins(text)))
 
     def _without_logins(self, value: Json) -> Json:
         """A text, or a list of texts, whose addresses have lost their users and passwords."""
@@ -290,6 +324,11 @@ class Masker:
     def _traffic_field(self, name: str, value: Json, holder: JsonObject) -> Json:
         if name in _NEVER_CREDENTIALS or (name in _MODEL_DATA and not isinstance(value, list)):
             return value
+        if name == "parameters" and "name" in holder:  # a function's schema
+            return value
+        if name == "metadata" and isinstance(value, dict):
+            searched = {key: inner for key, inner in value.items() if not _is_label(key, inner)}
+            return value | dict(self.traffic(searched))
         if name == _RULE_SOURCE and _ABSOLUTE_PATH.match(as_text(value)):
             return value
         if is_sensitive(name) or name == "domain_secrets":
@@ -314,6 +353,19 @@ class Masker:
             masked = masked.replace(key, self._masked(key))
         return masked
 
+    def _quoted_address(self, url: str) -> str:
+        """A request's path goes by the allow-list. That of a page which the error refers to stays."""
+        path = url.partition("?")[0].rstrip("/")
+        is_request = is_kept_step(path.rpartition("/")[2], "") or _MODEL_STEPS.search(path)
+        return self.request_url(url) if is_request else self._server_address(url)
+
+    def _saved_headers(self, name: str, value: Json) -> Json:
+        if isinstance(value, dict):
+            return {key: self._saved_headers(key, inner) for key, inner in value.items()}
+        if isinstance(value, list):
+            return [self._saved_headers(name, inner) for inner in value]
+        return self.header(name, value) if isinstance(value, str) else value
+
     def _remember(self, name: str, values: set[str]) -> None:
         if may_be_sensitive(name):
             self.header_keys |= values
@@ -332,6 +384,13 @@ class Masker:
         return secret and MASK
 
 
+def may_hold_credentials(text: str) -> bool:
+    """Whether a stretch of JSON text has a field or an address that `Masker.traffic` might change."""
+    return any(map(_may_be_credential, set(_FIELD_NAME.findall(text)))) or bool(
+        "@" in text and _LOGIN.search(text)
+    )
+
+
 def toml_value(value: Json) -> str:
     """A value as TOML writes it on one line."""
     if isinstance(value, dict):
@@ -347,10 +406,13 @@ def toml_value(value: Json) -> str:
 @lru_cache(maxsize=4096)
 def _is_ordinary(name: str) -> bool:
     """Whether no rule for traffic names this field, which is so of nearly all in a long conversation."""
-    is_named = name in (*_NEVER_CREDENTIALS, *_MODEL_DATA, *_ERRORS, "domain_secrets", "url")
-    return not (
-        is_named or _SERVER_ADDRESS.search(name) or may_be_sensitive(name) or is_sensitive_table(name)
-    )
+    is_named = name in (*_NEVER_CREDENTIALS, *_MODEL_DATA, *_ERRORS, "parameters", "metadata")
+    return not (is_named or _may_be_credential(name))
+
+
+def _may_be_credential(name: str) -> bool:
+    is_named = name in ("domain_secrets", "url") or _SERVER_ADDRESS.search(name)
+    return bool(is_named) or may_be_sensitive(name) or is_sensitive_table(name)
 
 
 def _has_login(name: str, value: Json) -> bool:
@@ -359,6 +421,11 @@ def _has_login(name: str, value: Json) -> bool:
         return bool(value) and isinstance(value[0], str) and any(_has_login(name, one) for one in value)
     is_address = isinstance(value, str) and name not in _PROSE and _LOGIN.match(value)
     return bool(is_address) and name not in _MODEL_DATA
+
+
+def _is_label(name: str, value: Json) -> bool:
+    """Metadata holds the user's own labels, such as `ticket_key`, so a doubtful name is not enough."""
+    return isinstance(value, str) and not is_sensitive(name) and "://" not in value
 
 
 def _is_plain_setting(name: str) -> bool:

@@ -114,11 +114,12 @@ _CODE = re.compile(
     re.VERBOSE,
 )
 
-_BASE64 = r"(?:[A-Za-z\d+/]|\\++/){32}(?:[A-Za-z\d+/]++|\\++/)*+=*"
+_BASE64_DIGIT = r"(?:[A-Za-z\d+/]|\\++/)"
+_BASE64_REST = r"(?:[A-Za-z\d+/]++|\\++/)*+=*"
 # Any data in an address, and a string that begins as a PNG, JPEG, GIF, WebP, WAV or PDF file does.
 _IMAGES = [
-    re.compile(f";base64,({_BASE64})"),
-    re.compile(rf'"((?:iVBORw0KGgo|\\*+/9j\\*+/|R0lGOD|UklGR|JVBERi0){_BASE64})'),
+    re.compile(f";base64,({_BASE64_DIGIT}{{12}}{_BASE64_REST})"),
+    re.compile(rf'"((?:iVBORw0KGgo|\\*+/9j\\*+/|R0lGOD|UklGR|JVBERi0){_BASE64_DIGIT}{{32}}{_BASE64_REST})'),
 ]
 
 

@@ -8,9 +8,12 @@ import pytest
 import yaml
 
 import promptkit as pk
+from promptkit.journal.pieces import PieceStore
 from promptkit.secrets.placeholders import MASK
+from tests.agents.opencode_databases import Database
 from tests.capture import traffic
-from tests.exports.homes import write_codex_home
+from tests.capture.test_other_formats import started, write_trace
+from tests.exports.homes import ROOT, prompt, reply, write_codex_home, write_session
 from tests.exports.test_redaction import everything
 from tests.support import journals
 
@@ -168,3 +171,67 @@ def test_a_client_s_short_lived_secret_is_masked_though_its_request_names_a_mode
     cli("export", tmp_path / "a.har", "--format", "native", "-o", tmp_path / "out")
     issued = json.loads((tmp_path / "out/a.har").read_text())["log"]["entries"][-1]
     assert json.loads(issued["response"]["content"]["text"]) == {"value": MASK}
+
+
+def claude_failure(folder):
+    failure = {"type": "system", "subtype": "api_error", "error": {"status": 502, "headers": HEADERS}}
+    write_session(folder, ROOT, [prompt("Go."), failure, reply("msg_1", "Done.")])
+
+
+def codex_failure(folder):
+    rollout = write_codex_home(folder) / "sessions" / "run.jsonl"
+    failure = {"type": "event_msg", "payload": {"type": "error", "message": f"status 502, url: {URL}"}}
+    text = rollout.read_text().replace("//git.test", f"//{PLANTED}@git.test") + json.dumps(failure) + "\n"
+    rollout.with_suffix(".jsonl.gz").write_bytes(gzip.compress(text.encode()))
+    rollout.unlink()
+
+
+def opencode_failure(folder):
+    database = Database(folder / "opencode.db")
+    database.session("a")
+    database.message("a", "user", {"type": "text", "text": "Go."})
+    database.message("a", "assistant", error={"data": {"message": URL, "responseHeaders": HEADERS}})
+    database.close()
+
+
+@pytest.mark.parametrize("redact", [False, True])
+@pytest.mark.parametrize("format", ["native", "markdown", "atif", "parquet"])
+@pytest.mark.parametrize("write", [claude_failure, codex_failure, opencode_failure])
+def test_no_export_holds_what_an_agent_saved_of_a_failed_request(tmp_path, write, format, redact):
+    write(tmp_path / "in")
+    pk.export(tmp_path / "in", tmp_path / "out", format=format, redact=redact)
+    assert PLANTED not in everything(tmp_path / "out")
+    assert "Go." in everything(tmp_path / "out")
+    if format == "native":
+        assert pk.usage(tmp_path / "out").total == pk.usage(tmp_path / "in").total
+
+
+@pytest.mark.parametrize("sharded", [False, True])
+def test_the_copy_of_a_trace_loses_the_credentials_in_its_payloads_and_errors(tmp_path, sharded):
+    (tmp_path / "in").mkdir()
+    around = json.dumps(BODY).split('"m"')
+    failed = {"type": "inference_failed", "inference_call_id": "1", "error": f"url: {URL}"}
+    write_trace(tmp_path / "in", sharded, started("1", BODY, other_payload=around), failed)
+    pk.export(tmp_path / "in", tmp_path / "out", format="native")
+    assert PLANTED not in everything(tmp_path / "out")
+    (wire,), _ = traffic.read(tmp_path / "out" / "trace.jsonl")
+    assert wire.body() == BODY | {"tools": [SERVER | {"authorization": MASK}]}
+
+
+@pytest.mark.parametrize("redact", [False, True])
+def test_the_copy_of_a_journal_masks_bodies_that_share_their_pieces(tmp_path, redact):
+    items = [traffic.user(f"Teapot {number} is {'very ' * number}blue.") for number in range(60)]
+    bodies = [{"model": "m", "input": items[: 15 * number]} for number in (1, 2, 3, 4)]
+    lines, store = [{"promptkit_journal": 1}], PieceStore()
+    for number, body in enumerate(bodies, 1):
+        extra = {"extra_headers": HEADERS} if number in (2, 3) else {}
+        name, pieces = store.split(json.dumps(extra | body))
+        store.define(pieces)
+        lines.append({"type": "wire", "wire": number, "api": "responses", "body": name, "pieces": pieces})
+        lines.append({"type": "reply", "wire": number, "status": 200})
+    path = journals.write(tmp_path / "run.jsonl", lines)
+    pk.export(path, tmp_path / "out", format="native", redact=redact)
+    assert PLANTED not in everything(tmp_path / "out")
+    assert everything(tmp_path / "out").count("Teapot 7 ") < len(bodies)
+    copied = journals.wires(tmp_path / "out" / "run.jsonl")
+    assert [wire.body() for wire in copied] == [wire.body() for wire in journals.wires(path)]

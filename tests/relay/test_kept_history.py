@@ -13,6 +13,7 @@ from promptkit.agents.agent import RecordedRun
 from promptkit.agents.codex.config import kept_settings
 from promptkit.agents.registry import agents
 from promptkit.records.errors import Problems
+from promptkit.secrets.placeholders import MASK
 from tests.exports.homes import FORK, ROOT, prompt, write_codex_home, write_session
 
 CATALOG = {"fetched_at": "2026-03-01T09:00:00Z", "models": [{"slug": "m"}]}
@@ -158,3 +159,11 @@ def test_only_an_address_that_marks_azure_is_kept():
     }
     kept = kept_settings({"model_providers": {id: {"base_url": url} for id, url in urls.items()}})
     assert kept == {"model_providers": {"a": {"base_url": "https://shop.openai.azure.com/openai"}, "b": {}}}
+
+
+def test_a_kept_session_loses_the_headers_of_a_failed_reply(keep, tmp_path):
+    failure = {"type": "system", "subtype": "api_error", "error": {"headers": {"x-gate": "letmein"}}}
+    saved = write_session(tmp_path / "claude" / "projects" / "-repo", ROOT, [prompt("Go."), failure])
+    keep("claude", "claude", threads=[ROOT])
+    kept = tmp_path / "run" / "projects" / "-repo" / saved.name
+    assert kept.read_text() == saved.read_text().replace("letmein", MASK)

@@ -9,6 +9,7 @@ from promptkit.records.errors import InputError, Problems
 from promptkit.records.usage import Usage
 from promptkit.relay import log as relay_log
 from promptkit.relay.masks import ProtocolMasker
+from promptkit.secrets.masking import Masker
 from promptkit.secrets.placeholders import MASK
 from tests.relay.running import records
 
@@ -123,3 +124,19 @@ def test_a_later_version_is_refused(tmp_path):
     path.write_text(STORED.read_text().replace('"promptkit_relay":1', '"promptkit_relay":2'))
     with pytest.raises(InputError, match="version 2 is not known"):
         promptkit.read(path)
+
+
+def test_a_key_that_only_the_proxy_saw_leaves_the_finished_log(log, problems, tmp_path):
+    log.observe("agent", b'bad key planted-41c7\n{"result": "planted-41c7?", "model": "gpt-6-luna"}\n')
+    log.close(0)
+    masker = Masker()
+    masker.headers({"x-gate": "planted-41c7", "x-deployment": "gpt-6-luna"})
+    relay_log.mask_again(tmp_path / "relay-1.jsonl", masker, problems)
+    _, line, message, end = records(tmp_path)
+    assert (line["text"], end["exit"]) == (f"bad key {MASK}", 0)
+    assert message["message"] == {"result": f"{MASK}?", "model": "gpt-6-luna"}
+
+
+def test_the_address_in_an_agents_error_is_masked():
+    failure = {"type": "error", "message": "502, url: https://a.example/v1/responses?code=letmein"}
+    assert ProtocolMasker([], {}).message("agent", failure)["message"].endswith(f"?code={MASK}")

@@ -36,6 +36,7 @@ SERVER = {"type": "mcp", "server_label": "ledger", "authorization": KEY}
         {"extra_body": {"aws_secret_access_key": KEY}},
         {"data_sources": [{"parameters": {"authentication": {"type": "api_key", "key": KEY}}}]},
         {"parameters": {"value": {"gatewayKey": KEY}}},
+        {"metadata": {"api_key": KEY, "headers": {"X": KEY}, "endpoint": f"https://a.example/?k={KEY}"}},
     ],
 )
 def test_credentials_in_traffic_are_masked_and_no_other_character_changes(value):
@@ -59,6 +60,9 @@ def test_credentials_in_traffic_are_masked_and_no_other_character_changes(value)
             ]
         },
         {"input": [{"content": f"https://me:{KEY}@a.example"}, {"output": f"https://me:{KEY}@a.example"}]},
+        {"metadata": {"endpoint": "/chat?lang=en", "ticket_key": "SHOP-20261018-0042"}},
+        {"tools": [{"name": "run", "parameters": {"examples": [{"env": {"CI": "1"}}]}}]},
+        {"tools": [{"name": "run", "input_schema": {"default": {"headers": {"Accept": "*/*"}}}}]},
         {"logprobs": {"content": [{"token": "Hello"}]}},
         {"type": "image", "source": {"type": "url", "url": "https://example.com/a.png?size=2"}},
     ],
@@ -125,6 +129,21 @@ def test_a_query_goes_by_allow_list():
         ["--mcp-config", json.dumps({"a": {"environment": {"ANYTHING": KEY}}})],
         ["-c", "cd shop && claude --mcp-config " + shlex.quote(json.dumps({"env": {"ANYTHING": KEY}}))],
         [f"Use {KEY} to log in", "--token", KEY],
+        ["--headers", "X-API-Key", KEY, "https://mcp.example/sse"],
+        ["-H", "X-Anything", KEY],
+        ["-e", "STOCK", KEY],
+        ["-H", "Accept: */*", f"X-Anything: {KEY}"],
+        ["--env", "A=1", f"STOCK={KEY}"],
+        ["--headers", f"X-Anything: {KEY}"],
+        ["--header", f"X-Anything={KEY}"],
+        ["--extra-headers", json.dumps({"name": KEY})],
+        ["--extra-query=" + json.dumps({"code": KEY})],
+        ["--env", json.dumps({"STOCK": KEY})],
+        ["--mcp-config", json.dumps({"a": {"args": ["--port", 80, "--api-key", KEY]}})],
+        ["-c", f'claude \\\n--mcp-config \'{{"env": {{"STOCK": "{KEY}"}}}}\''],
+        ["-c", f"claude --token {KEY} # it's ours"],
+        ["--settings", json.dumps({"hooks": [{"command": f"curl https://a.example/?code={KEY}"}]})],
+        ["-c", f"model_providers.a.http_headers.'X-Anything'='{KEY}'"],
     ],
 )
 def test_credentials_in_a_command_are_masked_and_remembered(command):
@@ -156,9 +175,22 @@ def test_an_ordinary_command_is_kept():
         "",
         "it's -1",
         "ls -l",
+        *["-H", "codex", "exec", "-e", "A=", "image:latest", "{a,b}", "{ ls -l; }"],
         *["-u", "main.py", "-b", "topic", "-verbose=true", "-euo"],
     ]
     assert Masker().command(command) == command
+
+
+@pytest.mark.parametrize(
+    "argument",
+    [
+        f'{{"env": {{"STOCK": "{KEY}"}},}}',
+        f"{{env: {{STOCK: '{KEY}'}}}}",
+        f"claude --mcp-config '{json.dumps({'env': {'STOCK': KEY}})}' # it's ours",
+    ],
+)
+def test_json_that_cannot_be_parsed_is_masked_whole(argument):
+    assert Masker().command(["agent", argument]) == ["agent", MASK]
 
 
 def test_an_argument_that_is_too_deep_to_search_is_masked_whole():

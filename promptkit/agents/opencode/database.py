@@ -1,14 +1,16 @@
 """Read opencode's database without changing a byte of it, and without seeing the credentials in it."""
 
+import base64
 import sqlite3
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from promptkit.apis.content import parsed_object
 from promptkit.records.errors import InputError
 from promptkit.records.usage import count_of
-from promptkit.records.values import as_object, as_text, compact
+from promptkit.records.values import as_object, as_objects, as_text, compact
+from promptkit.secrets.history import masked_history_text
 
 TOTALS = ("tokens_input", "tokens_cache_read", "tokens_cache_write", "tokens_output", "tokens_reasoning")
 """The columns, in recent releases, with opencode's own sum for a session."""
@@ -42,6 +44,7 @@ _OWNER_COLUMNS = {table: "session_id" for table, (_, rows) in _READABLE.items() 
 _OWNER_COLUMNS["event"] = "aggregate_id"
 _WRITE_VERSION, _USES_LOG = 18, b"\2"  # a byte of SQLite's header, and its value with a write-ahead log
 _HEADER_BYTES = 100
+_TEXT_TYPES = ("text/plain", "application/x-directory")
 _CAUSES = {"SQLITE_BUSY": "is locked by another program", "SQLITE_NOTADB": "is not a SQLite database"}
 
 
@@ -111,15 +114,48 @@ def holds_sessions(path: Path) -> bool:
 
 
 def extract(path: Path, sessions: Collection[str], hide: Callable[[str], str] | None) -> bytes:
-    """A new database that holds only what promptkit reads of some sessions."""
+    """A new database that holds only what promptkit reads of some sessions, without its credentials.
+
+    With `hide`, the files in `blob` move into the messages that name them, where they can be hidden.
+    """
     with snapshot(path) as view, closing(sqlite3.connect(":memory:")) as copy:
+        blobs = dict(map(tuple, view.rows_of(sessions, "blob"))) if hide else {}
+
+        def copied(value: object) -> object:
+            if not isinstance(value, str | bytes):
+                return value
+            text = masked_history_text(value if isinstance(value, str) else value.decode("utf-8", "replace"))
+            return hide(_with_files_opened(text, blobs, hide)) if hide else text
+
         for table in [table for table in _READABLE if table in view.tables]:
-            rows = (
-                [hide(value) if hide and isinstance(value, str) else value for value in row]
-                for row in view.rows_of(sessions, table)
-            )
+            rows: Iterable[Sequence[object]]
+            if table in ("blob", "blob_ref"):
+                rows = () if hide else view.rows_of(sessions, table)
+            else:
+                rows = ([*map(copied, row)] for row in view.rows_of(sessions, table))
             _create(copy, table, view.columns(table), rows)
         return copy.serialize()
+
+
+def _with_files_opened(text: str, blobs: Mapping[str, object], hide: Callable[[str], str]) -> str:
+    """A row whose attached texts have passed `hide`, and whose other files are `data:` addresses."""
+    data = parsed_object(text) if '"mime"' in text else {}
+    attached = as_objects(data.get("files"))
+    states = (as_object(part.get("state")) for part in [data, *as_objects(data.get("content"))])
+    files = [*attached, *(file for state in states for file in as_objects(state.get("content")))]
+    for place, file in enumerate(files):
+        mime, uri = as_text(file.get("mime")), as_text(file.get("uri"))
+        blob = blobs.get(uri[-64:])
+        encoded = uri.partition(";base64,")[2] or as_text(file.pop("data", None))
+        encoded = base64.b64encode(blob).decode() if isinstance(blob, bytes) else encoded
+        if encoded and place < len(attached) and mime in _TEXT_TYPES:
+            file.pop("uri", None)
+            with suppress(ValueError):  # the reader, too, takes it for empty
+                plain = base64.b64decode(encoded).decode("utf-8", "replace")
+                file["data"] = base64.b64encode(hide(plain).encode()).decode()
+        elif encoded:
+            file["uri"] = f"data:{mime};base64,{encoded}"
+    return compact(data).decode() if files else text
 
 
 @contextmanager
@@ -160,7 +196,7 @@ def _from_json_files(path: Path) -> Iterator[sqlite3.Connection]:
         created = count_of(as_object(parsed_object(text).get("time")).get("created"))
         messages.append((file.stem, id, created, text))
         for part in (storage / "part" / file.stem).glob("*.json"):
-            parts.append((part.stem, file.stem, id, part.read_bytes()))
+            parts.append((part.stem, file.stem, id, part.read_text("utf-8", "replace")))
     row = (id, *about, count_of(times.get("created")), count_of(times.get("updated")))
     with closing(sqlite3.connect(":memory:")) as connection:
         for table, rows in (("session", [row]), ("message", messages), ("part", parts)):

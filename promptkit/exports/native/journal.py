@@ -1,12 +1,14 @@
 """Rewrite a promptkit journal, whose hashes and offsets must follow its text."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from promptkit.capture.bodies import BodyParser
 from promptkit.exports.native.pieces import PieceTrees
 from promptkit.files.lines import read_objects
+from promptkit.journal.pieces import PieceStore
 from promptkit.journal.reading import typed
 from promptkit.journal.records import WireSent
 from promptkit.records.errors import InputError, Problems
@@ -21,7 +23,7 @@ from promptkit.records.values import (
     loads,
     value_hash,
 )
-from promptkit.secrets.masking import Masker
+from promptkit.secrets.masking import Masker, may_hold_credentials
 from promptkit.secrets.replacing import Edit, Secrets
 
 _BODY_FIELDS = ("text", "body", "pieces", "sha256")
@@ -43,9 +45,41 @@ def masked_record(record: JsonObject, masker: Masker) -> JsonObject:
     return _with_fields(record, {key: value for key, value in masked.items() if record.get(key)})
 
 
+class MaskedBodies:
+    """Masks the bodies that a journal stores as pieces.
+
+    From the first that holds a credential on, each is cut anew, since it may share pieces with that one.
+    """
+
+    def __init__(self, path: Path, masker: Masker) -> None:
+        self._fields: dict[bytes, JsonObject] = {}
+        stored, written, parser = PieceStore(), PieceStore(), BodyParser(masker)
+        for wire in _wires(path):
+            stored.define(wire.pieces)
+            text = masked = None
+            new = "".join(piece for piece in wire.pieces.values() if isinstance(piece, str))
+            if self._fields or may_hold_credentials(new):  # to join every body would take quadratic time
+                with suppress(ValueError):
+                    text = stored.join(wire.body or "")
+                    masked = _masked_body(text, parser, masker)
+            if masked == text and not self._fields:
+                written.define(wire.pieces)
+                continue
+            fields: JsonObject = {"pieces": {}}
+            if masked is not None:
+                fields["body"], fields["pieces"] = written.split(masked)
+            written.define(fields["pieces"])
+            self._fields.setdefault(compact([wire.wire, wire.body]), fields)
+
+    def record(self, record: JsonObject) -> JsonObject:
+        if record.get("type") != "wire":
+            return record
+        return _with_fields(record, self._fields.get(compact([record.get("wire"), record.get("body")]), {}))
+
+
 def learn_journal(path: Path, secrets: Secrets) -> None:
     trees, masker = PieceTrees(secrets), Masker()
-    for record in _searched(path, trees):
+    for record in _searched(_records(path), trees):
         masked_record(record, masker)
         secrets.learn(compact({key: record[key] for key in record if key != "pieces"}).decode())
     secrets.add(masker.header_keys)
@@ -59,7 +93,7 @@ class ThreadFilter:
 
     def __init__(self, path: Path, is_chosen: Mapping[str, bool]) -> None:
         """`is_chosen` has each thread of the journal by its id, which may be its name with a number."""
-        names = {as_text(record.get("thread")) for _, record in read_objects(path, Problems())} - {""}
+        names = {as_text(record.get("thread")) for record in _records(path)} - {""}
         name_of = {id: id if id in names else _NUMBER.sub("", id) for id in is_chosen}
         self._names = {name_of[id] for id in is_chosen if is_chosen[id]}
         # Requests that were made with hooks alone, outside any scope, name no thread.
@@ -108,10 +142,11 @@ class ThreadFilter:
 class JournalRedactor:
     """Redacts a journal's records, which must be given in order."""
 
-    def __init__(self, path: Path, secrets: Secrets) -> None:
+    def __init__(self, path: Path, bodies: MaskedBodies, secrets: Secrets) -> None:
         self._secrets, self._trees = secrets, PieceTrees(secrets)
         self._hashes: dict[str, str] = {}
-        for _ in _searched(path, self._trees):  # a later body may show that an earlier piece holds a secret
+        # A later body may show that an earlier piece holds a secret.
+        for _ in _searched(map(bodies.record, _records(path)), self._trees):
             pass
 
     def record(self, record: JsonObject) -> Json:
@@ -163,9 +198,27 @@ class JournalRedactor:
         ]
 
 
-def _searched(path: Path, trees: PieceTrees) -> Iterator[JsonObject]:
+def _masked_body(text: str, parser: BodyParser, masker: Masker) -> str:
+    try:
+        return parser.parse(text).text()
+    except ValueError:
+        return masker.traffic_text(text)
+
+
+def _records(path: Path) -> Iterator[JsonObject]:
+    return (record for _, record in read_objects(path, Problems()))
+
+
+def _wires(path: Path) -> Iterator[WireSent]:
+    for record in _records(path):
+        if record.get("type") == "wire":
+            with suppress(ValueError):
+                yield typed(record, WireSent)
+
+
+def _searched(records: Iterable[JsonObject], trees: PieceTrees) -> Iterator[JsonObject]:
     """Each record, once the body of a wire has been searched."""
-    for _, record in read_objects(path, Problems()):
+    for record in records:
         if record.get("type") == "wire":
             with suppress(ValueError):
                 wire = typed(record, WireSent)

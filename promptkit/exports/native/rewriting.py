@@ -1,16 +1,23 @@
 """Rewrite a file without its credentials and, on request, its secrets. It still opens as what it is."""
 
 from collections.abc import Callable, Iterator, Mapping
-from itertools import chain
+from contextlib import suppress
+from itertools import chain, starmap
 from pathlib import Path
 
 from promptkit.agents.discovery import Found
-from promptkit.agents.registry import agents
+from promptkit.agents.saving import masked_lines
 from promptkit.capture.payloads import RECORD_HEAD, index_shard
 from promptkit.capture.reader import read_wires
 from promptkit.exports.native.captures import CaptureMasker
 from promptkit.exports.native.deltas import hide_in_stream
-from promptkit.exports.native.journal import JournalRedactor, ThreadFilter, learn_journal, masked_record
+from promptkit.exports.native.journal import (
+    JournalRedactor,
+    MaskedBodies,
+    ThreadFilter,
+    learn_journal,
+    masked_record,
+)
 from promptkit.files.formats import CAPTURES, PROTOCOLS, Format
 from promptkit.files.lines import first_objects
 from promptkit.files.streams import open_decoded, open_forward, read_start, read_whole
@@ -20,11 +27,14 @@ from promptkit.records.errors import InputError, Problems
 from promptkit.records.sources import Sources
 from promptkit.records.values import Json, JsonObject, compact, loads, pretty
 from promptkit.relay.masks import ProtocolMasker
+from promptkit.secrets.history import masked_history_text
 from promptkit.secrets.masking import Masker
 from promptkit.secrets.replacing import Secrets
 
 _BLOCK_BYTES = 8 << 20
 _CARRY_TRANSPORT = (Format.HAR, Format.VCR, Format.CLAUDE_TAP)
+_DUMPED_BODIES = (".request.json", ".response.json")
+_STORED_APART = '"\\u0000stored apart"'
 _DAMAGE = '{"damaged": a line that could not be searched for credentials stood here'
 """It is no JSON either, so that a reader of the copy learns that something is missing."""
 
@@ -60,9 +70,11 @@ def rewritten_journal(
     """A journal's decoded bytes, without the records of the threads that are not chosen."""
     masker = Masker()
     chosen = None if all(is_chosen.values()) else ThreadFilter(path, is_chosen)
-    redactor = JournalRedactor(path, secrets) if secrets else None
+    bodies = MaskedBodies(path, masker)
+    redactor = JournalRedactor(path, bodies, secrets) if secrets else None
 
     def rewrite(record: JsonObject) -> Json:
+        record = bodies.record(record)
         kept = chosen.record(record) if chosen else record
         if kept is None:
             return None
@@ -87,14 +99,18 @@ def rewritten_file(
     elif format in PROTOCOLS:
         masks = ProtocolMasker((), {}, searches_text=False)
         texts = _in_blocks(_lines(path, masks.logged, problems, other=masks.text))
-    elif secrets is None:
-        return None
-    elif format is None and path.parent.name == "payloads" and path.suffix == ".zst":
-        return _redacted_shard(path, secrets, problems)
-    elif format in agents():  # history holds no deltas
-        return (_encoded(secrets.hide(block)) for block in _blocks(path, problems))
-    else:
+    elif format is None and (path.parent.name == "payloads" or path.name.endswith(_DUMPED_BODIES)):
+        return _bodies(path, secrets, problems, masker)
+    elif format is None:
+        if secrets is None:
+            return None
         texts = _blocks(path, problems)
+    else:  # history, or the index of a trace, and neither holds deltas
+        lines = masked_lines(path, problems)
+        if secrets is None:
+            return lines
+        texts = _in_blocks(map(_decoded, lines)) if lines else _blocks(path, problems)
+        return (_encoded(secrets.hide(block)) for block in texts)
     return (_encoded(hide_in_stream(text, secrets) if secrets else text) for text in texts)
 
 
@@ -192,9 +208,37 @@ def _encoded(text: str) -> bytes:
     return text.encode("utf-8", "surrogateescape")
 
 
-def _redacted_shard(path: Path, secrets: Secrets, problems: Problems) -> Iterator[bytes]:
+def _bodies(
+    path: Path, secrets: Secrets | None, problems: Problems, masker: Masker
+) -> Iterator[bytes] | None:
+    """A request or reply that an agent traced, or a shard of them. None if nothing in it changes."""
+    if path.suffix != ".zst":
+        text = _decoded(read_whole(path, problems))
+        masked = _masked_body(text, masker)
+        masked = hide_in_stream(masked, secrets) if secrets else masked
+        return None if masked == text and not secrets else iter([_encoded(masked)])
+    if not secrets and all(_masked_body(text, masker) == text for _, text in _shard(path, Problems())):
+        return None
+
+    def record(name: bytes, text: str) -> bytes:
+        masked = _masked_body(text, masker)
+        body = _encoded(secrets.hide(masked) if secrets else masked)
+        return RECORD_HEAD.pack(len(name), len(body)) + name + body
+
+    return starmap(record, _shard(path, problems))
+
+
+def _masked_body(text: str, masker: Masker) -> str:
+    if text.startswith('["'):  # Codex lists the texts around the large values that it stores apart
+        with suppress(ValueError, TypeError, RecursionError):
+            whole = _STORED_APART.join(loads(text))
+            masked = masker.traffic_text(whole)
+            return text if masked == whole else compact(masked.split(_STORED_APART)).decode()
+    return masked_history_text(masker.traffic_text(text))
+
+
+def _shard(path: Path, problems: Problems) -> Iterator[tuple[bytes, str]]:
     with open_decoded(path, problems) as stream:
         for id, (offset, length) in index_shard(stream).items():
             stream.seek(offset)
-            name, body = id.encode(), _encoded(secrets.hide(_decoded(stream.read(length))))
-            yield RECORD_HEAD.pack(len(name), len(body)) + name + body
+            yield id.encode(), _decoded(stream.read(length))

@@ -181,5 +181,7 @@ def _note(node: Node, record: JsonObject) -> Iterator[Entry]:
         kind = _LEVELS.get(as_text(record.get("level")), "notice")
         yield Entry(kind=kind, text=text, label=label, item=record)
     elif fault := record.get("error") or record.get("hookErrors"):
-        text = as_text(fault) or as_text(as_object(fault).get("message")) or pretty(fault)
+        if isinstance(fault, dict):  # the reply's headers tell a reader little, and may hold credentials
+            fault = as_text(fault.get("message")) or {key: fault[key] for key in fault if key != "headers"}
+        text = as_text(fault) or pretty(fault)
         yield Entry(kind="error", text=text, label=label, item=record)
