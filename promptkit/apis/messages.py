@@ -107,7 +107,9 @@ def _split_block(block: JsonObject, cut_input: Json) -> tuple[JsonObject, list[J
         return block | {"input": {}}, [{"type": "input_json_delta", "partial_json": arguments}]
     streamed = ("text", "thinking", "signature") if block.get("type") in ("text", "thinking") else ()
     keys = [key for key in streamed if key in block]
-    return block | dict.fromkeys(keys, ""), [{"type": f"{key}_delta", key: block[key]} for key in keys]
+    cited = [{"type": "citations_delta", "citation": one} for one in as_objects(block.get("citations"))]
+    start: JsonObject = block | dict.fromkeys(keys, "") | ({"citations": []} if cited else {})
+    return start, cited + [{"type": f"{key}_delta", key: block[key]} for key in keys]
 
 
 def _vertex_address(url: str) -> Address | None:

@@ -14,6 +14,8 @@ from promptkit.records.usage import Usage
 from promptkit.records.values import Json, JsonObject, as_object, as_objects, as_text
 
 CUT_SHORT = "the stream ended before the response did"
+DROPPED = "connection_dropped"
+"""A detail of our own: the connection broke, where a stream might also have ended in order."""
 STREAM_DONE: JsonObject = {"type": "[DONE]"}
 """Stands for the last line of a Chat Completions stream, which is not JSON."""
 
@@ -121,8 +123,10 @@ class ModelApi(ABC):
         """The reply in a parsed, unstreamed response."""
         reported = as_object(response.get("usage"))
         details = {key: response[key] for key in self.detail_keys if response.get(key) is not None}
+        if response.get("object") == "error":  # vLLM and Mistral put an error's fields at the top
+            response = {"error": response}
         failure = as_object(response.get("error"))
-        if kind := {key: failure[key] for key in ("type", "code") if as_text(failure.get(key))}:
+        if kind := {key: failure[key] for key in ("type", "code", "param") if as_text(failure.get(key))}:
             details["error"] = kind  # clients act on these; the message may quote a key
         return Reply(
             response_id=as_text(response.get("id")) or None,

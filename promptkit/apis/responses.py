@@ -15,7 +15,11 @@ _DELTA = re.compile(r'\{\s*"type":\s*"response\.[\w.]+\.delta"')
 _CALL_STREAMS = {
     "function_call": ("arguments", "response.function_call_arguments"),
     "custom_tool_call": ("input", "response.custom_tool_call_input"),
+    "mcp_call": ("arguments", "response.mcp_call_arguments"),
+    "code_interpreter_call": ("code", "response.code_interpreter_call_code"),
 }
+_ERROR_EVENT = "error_event"
+"""A detail of our own: the failure came as an `error` event, on which the SDKs raise."""
 _POLL = re.compile(r"/responses/([^/]+)(/cancel)?/?$")
 _ECHOED = ("metadata", "previous_response_id")
 _ADDRESSES = {
@@ -30,7 +34,7 @@ class Responses(ModelApi):
     output_key = "output"
     detail_keys = (
         *("model", "service_tier", "usage", "prompt_cache_diagnostics"),
-        *("incomplete_details", "end_turn", "input_tokens"),
+        *("incomplete_details", "end_turn", "input_tokens", _ERROR_EVENT),
     )
 
     def address(self, url: str) -> Address | None:
@@ -68,9 +72,7 @@ class Responses(ModelApi):
 
     def early_stop(self, response: JsonObject) -> str | None:
         reason = as_text(as_object(response.get("incomplete_details")).get("reason"))
-        calls = (
-            item for item in as_objects(response.get("output")) if as_text(item.get("type")) in _CALL_STREAMS
-        )
+        calls = (item for item in as_objects(response.get("output")) if "call_id" in item)
         statuses = (response.get("status"), *(call.get("status") for call in calls))
         return reason or next((status for status in statuses if status in ("incomplete", "cancelled")), None)
 
@@ -111,6 +113,8 @@ class Responses(ModelApi):
         ]
         for index, item in enumerate(response["output"]):
             events += ({"output_index": index} | event for event in _item_events(item))
+        if ends and response.get(_ERROR_EVENT):
+            events.append({"type": "error", "error": response.get("error")})
         if ends:
             final = response | {"status": "failed"} if response.get("error") else response
             events.append({"type": f"response.{final['status']}", "response": final})
@@ -137,6 +141,10 @@ def _item_events(item: JsonObject) -> Iterator[JsonObject]:
             )
     elif kind == "reasoning":
         yield {"type": "response.output_item.added", "item": item | {"summary": []}}
+        for index, part in enumerate(as_objects(item.get("content"))):
+            at = place | {"content_index": index}
+            yield {"type": "response.reasoning_text.delta", **at, "delta": part.get("text")}
+            yield {"type": "response.reasoning_text.done", **at, "text": part.get("text")}
         for index, part in enumerate(as_objects(item.get("summary"))):
             yield from _part_events(
                 part, "reasoning_summary_part", "reasoning_summary_text", place | {"summary_index": index}
@@ -148,8 +156,12 @@ def _item_events(item: JsonObject) -> Iterator[JsonObject]:
 
 def _part_events(part: JsonObject, part_name: str, text_name: str, place: JsonObject) -> Iterator[JsonObject]:
     key = "refusal" if "refusal" in part else "text"
-    yield {"type": f"response.{part_name}.added", **place, "part": part | {key: ""}}
+    no_annotations: JsonObject = {"annotations": []} if part.get("annotations") else {}
+    yield {"type": f"response.{part_name}.added", **place, "part": part | {key: ""} | no_annotations}
     yield {"type": f"response.{text_name}.delta", **place, "delta": part.get(key), "logprobs": []}
+    for index, annotation in enumerate(as_objects(part.get("annotations"))):
+        added = {"annotation_index": index, "annotation": annotation}
+        yield {"type": f"response.{text_name}.annotation.added", **place, **added}
     yield {"type": f"response.{text_name}.done", **place, key: part.get(key), "logprobs": []}
     yield {"type": f"response.{part_name}.done", **place, "part": part}
 
@@ -160,6 +172,11 @@ class _ResponsesStream(ReplyStream):
         self._named: JsonObject = {}
         self._done: list[JsonObject] = []
         self._final: JsonObject = {}
+
+    def add(self, event: JsonObject) -> None:
+        if event.get("type") == "error" and event.get("error") and self._named:
+            self._named[_ERROR_EVENT] = True
+        super().add(event)
 
     def _add(self, event: JsonObject) -> None:
         kind, response = event.get("type"), as_object(event.get("response"))

@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from promptkit.apis.content import parsed_object
-from promptkit.apis.model_api import CUT_SHORT, Reply
+from promptkit.apis.model_api import CUT_SHORT, DROPPED, Reply
 from promptkit.apis.registry import output_items
 from promptkit.apis.replies import read_reply
 from promptkit.files.compression import body_text
@@ -41,6 +41,7 @@ class Received:
     status: int | None
     headers: Mapping[str, str]
     body: bytes
+    was_dropped: bool = False
 
     def reply(self, api: Api) -> Reply:
         if not self.body and (self.status or 0) < 300:
@@ -77,6 +78,8 @@ class Attempt:
         if trouble and (reply.error or not received.body):
             self.log.report(f"request {self.wire}: {trouble}")
             reply = replace(reply, error=CUT_SHORT if received.body else trouble)
+        if received.was_dropped and reply.error == CUT_SHORT:
+            reply = replace(reply, details=reply.details | {DROPPED: True})
         self.end(reply, status=received.status, headers=received.headers)
         if self.api == "responses" and reply.response_id:
             self.log.under_way.pop(reply.response_id, None)

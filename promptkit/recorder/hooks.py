@@ -78,7 +78,7 @@ class _Listener:
     def __init__(self, attempt: Attempt, status: int, headers: Any) -> None:
         self._attempt, self._status, self._headers = attempt, status, headers
         self._body = bytearray()
-        self._ending = self._finished = False
+        self._ending = self._finished = self.was_dropped = False
 
     def hear(self, chunk: bytes) -> None:
         """Finish at the last event, since callers often go on from there and close the stream later."""
@@ -94,7 +94,7 @@ class _Listener:
         with self._attempt.log.guarding("a response"):
             if self._finished:
                 return
-            received = Received(self._status, self._headers, bytes(self._body))
+            received = Received(self._status, self._headers, bytes(self._body), self.was_dropped)
             if not (unless_cut_short and received.reply(self._attempt.api).error == CUT_SHORT):
                 self._finished, self._body = True, bytearray()
                 self._attempt.end_http(received)
@@ -110,14 +110,22 @@ class _Tee:
         return getattr(self._stream, name)
 
     def __iter__(self) -> Iterator[bytes]:
-        for chunk in self._stream:
-            self._listener.hear(chunk)
-            yield chunk
+        try:
+            for chunk in self._stream:
+                self._listener.hear(chunk)
+                yield chunk
+        except Exception:
+            self._listener.was_dropped = True
+            raise
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        async for chunk in self._stream:
-            self._listener.hear(chunk)
-            yield chunk
+        try:
+            async for chunk in self._stream:
+                self._listener.hear(chunk)
+                yield chunk
+        except Exception:
+            self._listener.was_dropped = True
+            raise
 
     def close(self) -> None:
         self._listener.finish()

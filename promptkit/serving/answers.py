@@ -10,13 +10,13 @@ from zlib import crc32
 from aiohttp import web
 
 from promptkit.apis.content import parsed_object
-from promptkit.apis.model_api import CUT_SHORT, Reply
+from promptkit.apis.model_api import CUT_SHORT, DROPPED, Reply
 from promptkit.apis.registry import APIS
 from promptkit.apis.responses import input_items
 from promptkit.apis.websocket import calls_client
 from promptkit.records.values import JsonObject, as_object, compact
 from promptkit.records.wire import Wire
-from promptkit.serving.server import NO_RETRY, error_body, json_response
+from promptkit.serving.server import NO_ANSWER, NO_RETRY, error_body, json_response
 
 _RETRY_AT_ONCE = {"x-should-retry": "true", "retry-after-ms": "1"}
 _BEDROCK_HEADERS = {
@@ -36,6 +36,8 @@ class Answer:
     headers: Mapping[str, str] = field(default_factory=dict)
     is_whole: bool = True
     """False for a response that was cut short when it was recorded."""
+    drops: bool = False
+    """Whether its connection broke then."""
 
 
 def error_answer(cause: str) -> Answer:
@@ -49,13 +51,14 @@ def recorded_answer(recorded: Wire, arriving: Wire, *, was_retried: bool) -> Ans
     if has_no_response(recorded):
         status = recorded.status or 0
         if status < 400:
-            status = 502 if was_retried else 400
+            status = 502 if was_retried or (recorded.error or "").startswith(NO_ANSWER) else 400
         return Answer({"type": "error", "error": error}, status, _RETRY_AT_ONCE if was_retried else NO_RETRY)
     if recorded.counts_tokens:
         tokens = recorded.details.get("input_tokens", 0)
         return Answer({"object": "response.input_tokens", "input_tokens": tokens})
     reports_error = "error" in recorded.details
     details = recorded.details | {"error": error} if reports_error else recorded.details
+    details = {name: value for name, value in details.items() if name != DROPPED}
     reply = Reply(
         response_id=recorded.response_id, output=recorded.output, usage=recorded.usage, details=details
     )
@@ -64,7 +67,12 @@ def recorded_answer(recorded: Wire, arriving: Wire, *, was_retried: bool) -> Ans
     is_newly_streamed = arriving.api == "chat" and request.get("stream") and not recorded.body().get("stream")
     if is_newly_streamed and not as_object(request.get("stream_options")).get("include_usage"):
         response["usage"] = None  # nothing shows that this server would stream it unasked
-    return Answer(response, is_whole=recorded.error is None or reports_error)
+    if arriving.compacts:
+        response["object"] = "response.compaction"
+    if reports_error and arriving.api == "responses":
+        response["status"] = "failed"
+    is_whole = recorded.error is None or reports_error
+    return Answer(response, is_whole=is_whole, drops=DROPPED in recorded.details)
 
 
 def has_no_response(recorded: Wire) -> bool:

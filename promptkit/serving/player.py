@@ -137,23 +137,26 @@ class Player(LoopbackServer):
             self.problems.add(f"refused a POST to {request.path}, since only model requests are played")
         return refusal(404, f"play has no reply to {request.method} {request.path}")
 
-    async def _answer_post(self, request: web.Request, exchange: Exchange) -> web.Response:
+    async def _answer_post(self, request: web.Request, exchange: Exchange) -> web.StreamResponse:
         data = await request.read()
         try:
             exchange.text = body_text(data, request.headers.get("Content-Encoding", ""))
         except ValueError as error:
             exchange.unreadable = f"its body cannot be decoded: {error}"
         source = self._next_source()
+        drops = False
         try:
-            response = http_response(*self._take(exchange))
+            arriving, answer = self._take(exchange)
+            response = http_response(arriving, answer)
+            drops = answer.drops and response.status == 200
         except Exception as error:
             failure = self._failure(source, error)
             response = json_response(failure.status, failure.body, failure.headers)
+        body = response.body if isinstance(response.body, bytes) else b""
         if self._recording and (address := address_of(exchange.url)):
-            body = response.body if isinstance(response.body, bytes) else b""
             call = RecordedCall(self._recording, address, exchange.url, request.headers, data)
-            call.end(Received(response.status, response.headers, body))
-        return response
+            call.end(Received(response.status, response.headers, body, was_dropped=drops))
+        return await _dropped(request, response.content_type, body) if drops else response
 
     async def _answer_socket(self, request: web.Request, handshake: Exchange) -> web.StreamResponse:
         def answer_request(text: str, steered: list[JsonObject]) -> Answer:
@@ -207,8 +210,8 @@ class Player(LoopbackServer):
         """Judge an arriving request, and find its answer."""
         exchange.source = self._next_source()
         sender, arriving = self._traffic.wire_of(exchange)
-        if arriving.purpose == "warmup":  # it has no output, and clients send one or not as timing has it
-            cue: Cue | None = Cue(Wire(api=arriving.api, text="{}"), is_judged=False, was_retried=False)
+        if arriving.purpose == "warmup":
+            cue: Cue | None = self._script.warm_up(arriving)
         else:
             self.requests += 1
             cue = None if arriving.unreadable else self._script.take(sender, arriving)
@@ -240,6 +243,16 @@ class Player(LoopbackServer):
     def _distance(self, recorded: Wire, arriving: Wire) -> int:
         recorded = with_secrets(recorded, secrets_sent(recorded, arriving) | self.secrets)
         return self._gate.distance(*_comparable(recorded, arriving))
+
+
+async def _dropped(request: web.Request, content_type: str, body: bytes) -> web.StreamResponse:
+    """The SDKs raise for a broken connection, but not for a stream that merely ends too soon."""
+    response = web.StreamResponse(headers={"Content-Type": content_type})
+    await response.prepare(request)
+    await response.write(body)
+    if request.transport:
+        request.transport.close()
+    return response
 
 
 def _made_up_keys() -> dict[str, str]:

@@ -25,6 +25,7 @@ from promptkit.serving.recording import RecordedCall, RecordedFrames, Recording
 from promptkit.serving.server import (
     HOST,
     MAX_HEADER_BYTES,
+    NO_ANSWER,
     LoopbackServer,
     error_body,
     is_websocket,
@@ -43,7 +44,7 @@ _HOP_HEADER = re.compile(
 _READABLE_ENCODINGS = ("gzip", "deflate", "zstd", "identity")
 _CONNECT_SECONDS = 30
 _UNSENDABLE_CLOSE_CODES = (1005, 1006)
-_CLIENT_LEFT = "the client hung up before the response ended"
+CLIENT_LEFT = "the client hung up before the response ended"
 
 Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse[bool]
 
@@ -65,6 +66,8 @@ class Proxy(LoopbackServer):
             for prefix, (name, default) in _PROVIDERS.items()
         }
         self._path = path
+        self.unrecorded: set[str] = set()
+        """The paths of the POSTs that were no model requests, and that `play` will therefore refuse."""
 
     @property
     def openai_base_url(self) -> str:
@@ -149,7 +152,7 @@ class Proxy(LoopbackServer):
         call = self._recorded_call(request, url, body) if request.method == "POST" else None
         polled = polled_response(request.method, url.path)
         relay = _Relay(request, keeps_body=bool(call or polled), under_way=call.under_way if call else None)
-        trouble: str | None = _CLIENT_LEFT
+        trouble: str | None = CLIENT_LEFT
         try:
             async with self._session.request(
                 request.method,
@@ -169,7 +172,7 @@ class Proxy(LoopbackServer):
                 if isinstance(error, aiohttp.ClientConnectorError):  # it never left, so it cost nothing
                     relay.status = 502
                 return _bad_gateway(trouble)
-            trouble = _server_left(url)
+            trouble, relay.was_dropped = _server_left(url), True
             if request.transport:  # ending the response in order would pass it off as whole
                 request.transport.close()
         finally:
@@ -184,6 +187,7 @@ class Proxy(LoopbackServer):
             return RecordedCall(self._recording, address, str(url), request.headers, body)
         if name := unread_api_at(url.raw_path):
             self.problems.add(f"requests to {name} are forwarded, but not recorded")
+        self.unrecorded.add(request.path)
         return None
 
     async def _forward_socket(
@@ -250,6 +254,7 @@ class _Relay:
         self._body = bytearray()
         self.response = web.StreamResponse()
         self.status: int | None = None
+        self.was_dropped = False
 
     async def pass_on(self, upstream: aiohttp.ClientResponse) -> None:
         self.status = upstream.status
@@ -263,7 +268,7 @@ class _Relay:
                 self._under_way.set()
 
     def received(self) -> Received:
-        return Received(self.status, self.response.headers, bytes(self._body))
+        return Received(self.status, self.response.headers, bytes(self._body), self.was_dropped)
 
     async def _write(self, chunk: bytes) -> None:
         if self._keeps_body and len(self._body) <= MAX_BODY_BYTES:
@@ -289,7 +294,7 @@ async def _join(client: Socket, upstream: Socket, frames: RecordedFrames | None,
                     if frames:
                         (frames.sent if source is client else frames.received)(message.data)
                     await target.send_str(message.data)
-        troubles.append(_CLIENT_LEFT if source is client else _server_left(url))
+        troubles.append(CLIENT_LEFT if source is client else _server_left(url))
         code = source.close_code
         await target.close(code=code if code and code not in _UNSENDABLE_CLOSE_CODES else 1011)
 
@@ -297,7 +302,7 @@ async def _join(client: Socket, upstream: Socket, frames: RecordedFrames | None,
         await asyncio.gather(pump(client, upstream), pump(upstream, client))
     finally:
         if frames:
-            frames.close(next(iter(troubles), _CLIENT_LEFT))
+            frames.close(next(iter(troubles), CLIENT_LEFT))
 
 
 def _base_url(variable: str, value: str) -> URL:
@@ -339,4 +344,4 @@ def _unreachable(url: URL, error: Exception) -> str:
     )
     if isinstance(cause, ConnectionError) and cause.errno:
         reason = os.strerror(cause.errno)
-    return f"no answer from {url.host_port_subcomponent}: {reason}"
+    return f"{NO_ANSWER} {url.host_port_subcomponent}: {reason}"

@@ -1,22 +1,27 @@
 """The requests and replies of a recorded run, and which of them an arriving request stands for."""
 
-from collections import deque
-from collections.abc import Callable, Iterable
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from itertools import islice
 
 from promptkit.agents.agent import Sender
-from promptkit.capture.grouping import Grouping
+from promptkit.apis.registry import item_entries, output_items
+from promptkit.capture.grouping import Grouping, entry_key, items_in
+from promptkit.records.values import JsonObject
 from promptkit.records.wire import Wire
 
 Distance = Callable[[Wire, Wire], int]
 """How far an arriving request is from a recorded one; 0 if they agree."""
 
 
-class _ScriptedRequest(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class _ScriptedRequest:
     position: int
     """Its place among all of the run's requests."""
     wire: Wire
+    length: int
+    """How many items it holds."""
 
 
 @dataclass(eq=False)
@@ -47,14 +52,25 @@ class Script:
         """`recorded` has each request with its thread, in the order sent."""
         self._distance, self._grouping = distance, Grouping()
         threads: dict[str | int, _ScriptedThread] = {}
+        self._warm_ups: dict[str, deque[str | None]] = defaultdict(deque)
         for position, (name, wire) in enumerate(recorded):
-            if wire.purpose != "warmup":
+            if wire.purpose == "warmup":
+                self._warm_ups[wire.text].append(wire.response_id)
+            else:
                 is_judged = wire.purpose != "side"
                 thread = threads.setdefault(name if is_judged else position, _ScriptedThread(is_judged))
-                thread.left.append(_ScriptedRequest(position, wire))
+                thread.left.append(_ScriptedRequest(position, wire, len(_items(wire))))
         self._threads = list(threads.values())
         self._seen: set[str] = set()
         """The arriving threads that have taken a request."""
+        self._given = Counter[Hashable]()
+        """The messages and calls of the replies so far."""
+
+    def warm_up(self, arriving: Wire) -> Cue:
+        """It has no output, and clients send one or not as timing has it. One that is resent keeps its id."""
+        ids = self._warm_ups.get(arriving.text)
+        recorded = Wire(api=arriving.api, text="{}", response_id=ids.popleft() if ids else None)
+        return Cue(recorded, is_judged=False, was_retried=False)
 
     def take(self, sender: Sender, arriving: Wire) -> Cue | None:
         """The recorded request that an arriving one stands for, or None if none is left for it.
@@ -66,21 +82,26 @@ class Script:
         is_side = arriving.purpose == "side"
         name = "" if is_side else sender.thread or self._grouping.continued_by(arriving) or ""
         fitting = [thread for thread in self._threads if thread.left and _fits(thread.next, arriving)]
-        if [thread.played_by for thread in fitting] == [name]:
+        later = [] if sender.thread else list(self._out_of_turn(arriving))
+        if not later and [thread.played_by for thread in fitting] == [name]:
             return self._advance(fitting[0], name, arriving)
         fitting.sort(
             key=lambda one: (one.played_by != name, one.next.text != arriving.text, one.left[0].position)
         )
-        distances: dict[_ScriptedThread, int] = {}
+        unlikeness: dict[_ScriptedThread, tuple[bool, int]] = {}
         for thread in fitting:
             distance = self._distance(thread.next, arriving)
             if not distance:
                 return self._advance(thread, name, arriving)
             if thread.is_judged != is_side and self._may_follow(thread, name, is_named=bool(sender.thread)):
-                distances[thread] = distance
-        if not distances:
+                is_its_own = thread.played_by == name or _task(thread.next) == _task(arriving)
+                unlikeness[thread] = name in self._seen and not is_its_own, distance
+        for thread, request in later:
+            if not self._distance(request.wire, arriving):
+                return self._advance(thread, name, arriving, request)
+        if not unlikeness:
             return None
-        return self._advance(min(distances, key=distances.__getitem__), name, arriving)
+        return self._advance(min(unlikeness, key=unlikeness.__getitem__), name, arriving)
 
     def missing(self) -> list[Wire]:
         """The recorded requests that nothing has stood for, in their order."""
@@ -95,13 +116,60 @@ class Script:
         # Without a name, a new thread may be an old one after a compaction, and an old one may be a fork.
         return is_new or thread.played_by in (None, name)
 
-    def _advance(self, thread: _ScriptedThread, name: str, arriving: Wire) -> Cue:
-        recorded = thread.left.popleft().wire
+    def _out_of_turn(self, arriving: Wire) -> Iterator[tuple[_ScriptedThread, _ScriptedRequest]]:
+        """The requests of its length that need not wait for those before them in their threads.
+
+        Conversations that were recorded as one thread, as in a scope, may take turns in another order.
+        But no request comes before one whose reply it carries.
+        """
+        items = _items(arriving)
+        for thread in self._threads:
+            for place, request in enumerate(thread.left):
+                if place and request.length == len(items) and _fits(request.wire, arriving):
+                    awaited = _said_in(arriving, items) - self._given
+                    if not any(awaited & _reply_of(one.wire) for one in islice(thread.left, place)):
+                        yield thread, request
+
+    def _advance(
+        self, thread: _ScriptedThread, name: str, arriving: Wire, request: _ScriptedRequest | None = None
+    ) -> Cue:
+        request = request or thread.left[0]
+        thread.left.remove(request)
+        recorded = request.wire
+        self._given.update(_reply_of(recorded))
         if thread.is_judged:
             grouped = self._grouping.thread_of(answered(arriving, recorded))
             thread.played_by = name or grouped
             self._seen.add(thread.played_by)
-        return Cue(recorded, thread.is_judged, was_retried=bool(thread.left) and thread.next.attempt > 1)
+        return Cue(recorded, thread.is_judged, bool(recorded.error) and self._was_retried(thread, request))
+
+    def _was_retried(self, thread: _ScriptedThread, failed: _ScriptedRequest) -> bool:
+        """Among conversations that open alike, the retry may have been taken for another thread's."""
+        following = next((one for one in thread.left if one.position > failed.position), None)
+        return any(
+            one.wire.attempt > 1 and (one is following or one.wire.text == failed.wire.text)
+            for each in self._threads
+            for one in each.left
+            if one.position > failed.position
+        )
+
+
+def _items(wire: Wire) -> list[JsonObject]:
+    return items_in(wire, wire.body())
+
+
+def _task(wire: Wire) -> JsonObject | None:
+    return next((item for item in _items(wire) if item.get("role") == "user"), None)
+
+
+def _said_in(wire: Wire, items: list[JsonObject]) -> Counter[Hashable]:
+    """The model's messages and calls among some items."""
+    entries = (entry for item in items for entry in item_entries(wire.api, item, from_agent=False))
+    return Counter(entry_key(entry) for entry in entries if entry.kind in ("assistant", "tool_call"))
+
+
+def _reply_of(wire: Wire) -> Counter[Hashable]:
+    return _said_in(wire, output_items(wire.api, wire.output))
 
 
 def answered(arriving: Wire, recorded: Wire) -> Wire:

@@ -19,6 +19,8 @@ Result = TypeVar("Result")
 
 HOST = "127.0.0.1"
 MAX_HEADER_BYTES = 1 << 20
+NO_ANSWER = "no answer from"
+"""How the proxy's message begins for a provider that it could not reach."""
 NO_RETRY = {"x-should-retry": "false"}
 
 _OWN_NAMES = (HOST, "localhost")

@@ -7,6 +7,7 @@ from urllib.request import ProxyHandler, build_opener
 from zlib import crc32
 
 import anthropic
+import httpx2
 import openai
 import pytest
 from hypothesis import given
@@ -517,3 +518,87 @@ def test_bedrocks_own_stream_is_played(tmp_path):
         stream = stream[size:]
     assert streamed_reply("messages", events).output == ({"type": "text", "text": "Hi."},)
     assert player.result().matched
+
+
+def test_a_resent_warm_up_gets_the_id_that_the_next_frame_names(tmp_path):
+    warm_up, turn = create(generate=False), create(user("Go."), previous_response_id="r0")
+    entry = socket(warm_up, created("r0"), completed("r0"), turn, created("r1"), completed("r1", says("Hi.")))
+    with (
+        Player(write_har(tmp_path, entry)) as player,
+        openai_client(player).responses.connect() as connection,
+    ):
+        for frame in (warm_up, turn):
+            connection.send(frame)
+            until(connection, "response.completed")
+    assert player.result().matched
+
+
+@pytest.mark.parametrize(
+    ("order", "matched"), [((0, 1, 3, 2), True), ((1, 2, 0, 3), True), ((3, 0, 1, 2), False)]
+)
+def test_conversations_of_one_scope_may_take_turns_in_any_order_but_their_own(tmp_path, order, matched):
+    a, b = [user("A?")], [user("B?")]
+    requests = [a, b, [*b, says("Reply 1."), user("And?")], [*a, says("Reply 0."), user("And?")]]
+    with pk.Recorder(tmp_path / "run.jsonl") as recorder, recorder.scope("helper"):
+        replies = iter(response(f"r{number}", says(f"Reply {number}.")) for number in range(4))
+        transport = httpx2.MockTransport(lambda _: httpx2.Response(200, json=next(replies)))
+        with httpx2.Client(transport=transport, event_hooks=recorder.hooks()) as client:
+            for items in requests:
+                client.post("http://provider.test/v1/responses", json={"model": "m", "input": items})
+    with Player(tmp_path / "run.jsonl") as player:
+        for number in order:
+            with suppress(openai.BadRequestError):
+                ask(player, *requests[number])
+    assert player.result().matched == matched
+
+
+def test_a_request_that_drifts_much_does_not_take_the_reply_of_another_task(tmp_path):
+    def going_on(word):
+        return [user("Go."), says("On it."), *(user(f"{word} {number}") for number in range(4))]
+
+    first, second = asked([user("Go.")], "r1", says("On it.")), asked(going_on("Old"), "r2", says("Done."))
+    with Player(write_har(tmp_path, first, second, asked([user("Else.")], "r3", says("No.")))) as player:
+        ask(player, user("Go."))
+        assert ask(player, *going_on("New")).output_text == "Done."
+
+
+def test_an_error_event_in_a_responses_stream_is_raised_again(tmp_path):
+    error = {"type": "error", "error": {"code": "rate_limit_exceeded", "message": "Wait.", "param": "model"}}
+    entry = post({"model": "m", "input": [user("a")], "stream": True}, sse([created("r1"), error]))
+    with Player(write_har(tmp_path, entry)) as player, pytest.raises(openai.APIError, match="Wait") as raised:
+        list(ask(player, user("a"), stream=True))
+    assert (raised.value.code, raised.value.param) == ("rate_limit_exceeded", "model")
+
+
+def test_a_connection_that_broke_when_it_was_recorded_breaks_again(tmp_path):
+    def breaking():
+        yield sse([created("r1")]).encode()
+        raise httpx2.ReadError("reset")
+
+    headers, body = (
+        {"content-type": "text/event-stream"},
+        {"model": "m", "input": [user("a")], "stream": True},
+    )
+    transport = httpx2.MockTransport(lambda _: httpx2.Response(200, headers=headers, content=breaking()))
+    with pk.Recorder(tmp_path / "run.jsonl") as recorder, pytest.raises(httpx2.ReadError):
+        httpx2.Client(transport=transport, event_hooks=recorder.hooks()).post(
+            "http://p.test/responses", json=body
+        )
+    with (
+        Player(tmp_path / "run.jsonl") as player,
+        pytest.raises((openai.APIConnectionError, httpx2.TransportError)),
+    ):
+        list(ask(player, user("a"), stream=True))
+
+
+@pytest.mark.parametrize(
+    ("api", "output", "delta"),
+    [
+        ("messages", {"type": "text", "text": "a", "citations": [{"url": "u"}]}, "citations_delta"),
+        ("responses", {"type": "reasoning", "content": [{"text": "a"}]}, "response.reasoning_text.delta"),
+        ("responses", {"type": "code_interpreter_call", "code": "1"}, "code_interpreter_call_code.delta"),
+    ],
+)
+def test_what_clients_gather_from_deltas_is_streamed_as_deltas(api, output, delta):
+    whole = APIS[api].response(Reply(response_id="r1", output=(output,)), {})
+    assert delta in json.dumps(list(APIS[api].events(whole, {}, ends=True)))
