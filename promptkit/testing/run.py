@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -16,10 +16,10 @@ from promptkit.files.formats import Format
 from promptkit.files.writing import write_file
 from promptkit.reading import read
 from promptkit.records.errors import InputError, MismatchError, PromptkitError, StrPath
-from promptkit.records.values import JsonObject, text_hash
+from promptkit.records.values import JsonObject, as_objects, compact, loads, text_hash
 from promptkit.secrets.replacing import Secrets
 from promptkit.serving.player import Player
-from promptkit.serving.proxy import Proxy
+from promptkit.serving.proxy import CLIENT_LEFT, Proxy
 from promptkit.spending.bill import cache_breaks
 from promptkit.testing.blessing import blessed
 from promptkit.testing.stored import SUFFIX, exchanges_in, read_run, redacted, to_yaml, write_journal
@@ -58,9 +58,13 @@ class PlayedRun:
         # The usage that is played back belongs to the recorded requests, so only these requests may speak.
         for exchange in exchanges:
             exchange["reply"] |= {"usage": None, "details": {}}
+        threads = read(write_journal(exchanges, self.journal.with_name("cache.jsonl"))).threads
+        if len(threads) > 1 and all(len(thread.requests()) == 1 for thread in threads):
+            lack = f"none of the {len(threads)} requests continues another, so no prefix was compared"
+            warnings.warn(lack, stacklevel=2)
         breaks = [
             f"thread {thread.info.id}, request {one.index} ({one.cause}): {one.explanation}"
-            for thread in read(write_journal(exchanges, self.journal.with_name("cache.jsonl"))).threads
+            for thread in threads
             for one in cache_breaks(thread)
             if one.state == "broken" and not {one.cause, *one.also} <= set(allowed)
         ]
@@ -84,7 +88,11 @@ class _Options:
 class _RunFile:
     """The file of a test's run, with the server that plays it or records it."""
 
-    def __init__(self, path: Path, options: _Options, scratch: Path, *, records: bool) -> None:
+    def __init__(
+        self, path: Path, options: _Options, scratch: Path, folders: Mapping[str, str], *, records: bool
+    ) -> None:
+        """`folders` differ from run to run. Each is stored as its key."""
+        self._folders = folders
         self._path, self._scratch, self._records, self._redacts = path, scratch, records, options.redact
         self._is_stored_run = path.suffix == SUFFIX and not (path.is_file() and detect(path) == Format.VCR)
         self._played = scratch / "stored.jsonl" if self._is_stored_run else path
@@ -95,7 +103,7 @@ class _RunFile:
         if path.exists():
             if self._is_stored_run:
                 self._stored = read_run(path)
-                write_journal(self._stored, self._played)
+                write_journal(_with_replaced(self._stored, folders.items()), self._played)
             self.server = Player(
                 self._played, accept=options.accept, journal=self.journal, allow_hosts=options.allow_hosts
             )
@@ -115,8 +123,12 @@ class _RunFile:
         if isinstance(self.server, Player):
             self._judge(self.server, may_bless=self._records and passed)
         elif passed:
-            if problems := list(self.server.problems):
+            # A test may mean to cancel a stream.
+            if problems := [one for one in self.server.problems if not one.cause.endswith(CLIENT_LEFT)]:
                 raise MismatchError(f"{self._path} was not stored: {problems[0].cause}")
+            if paths := sorted(self.server.unrecorded):
+                remedy = "only model requests are played, so give the test a stand-in for that call"
+                warnings.warn(f"{self._path} lacks the POST to {paths[0]}; {remedy}", stacklevel=1)
             lack = "was not stored: no model request came. Is the client made after the fixture?"
             self._new_text = to_yaml(self._exchanges({}, lack))
 
@@ -141,7 +153,8 @@ class _RunFile:
 
     def _exchanges(self, earlier_secrets: Mapping[str, str], lack: str) -> list[JsonObject]:
         """What the test sent and received, fit to be stored. `lack` is the message if there is nothing."""
-        exchanges = exchanges_in(self.journal)
+        names = ((folder, name) for name, folder in self._folders.items())
+        exchanges = _with_replaced(exchanges_in(self.journal), names)
         if not exchanges:
             raise MismatchError(f"{self._path} {lack}")
         if self._redacts:
@@ -217,8 +230,11 @@ def judged_run(request: pytest.FixtureRequest, scratch: Path) -> Iterator[Played
     folder = request.path.parent
     options = _options_of(request.node.get_closest_marker("promptkit"), folder)
     path = folder / (options.run or Path("runs", request.path.stem, _file_name(request.node.nodeid)))
+    folders = {"${basetemp}": str(scratch.parent)}
+    if "tmp_path" in request.fixturenames:  # it lies in the other, and so comes first
+        folders = {"${tmp_path}": str(request.getfixturevalue("tmp_path")), **folders}
     try:
-        file = _RunFile(path, options, scratch, records=request.config.getoption(_FLAG))
+        file = _RunFile(path, options, scratch, folders, records=request.config.getoption(_FLAG))
         run = PlayedRun(file.server, file.journal)
     except PromptkitError as error:
         raise pytest.fail.Exception(str(error), pytrace=False) from None
@@ -230,6 +246,13 @@ def judged_run(request: pytest.FixtureRequest, scratch: Path) -> Iterator[Played
     finally:
         plugins.unregister(judge)
         run.close()
+
+
+def _with_replaced(exchanges: list[JsonObject], pairs: Iterable[tuple[str, str]]) -> list[JsonObject]:
+    text = compact(exchanges)
+    for old, new in pairs:
+        text = text.replace(compact(old)[1:-1], compact(new)[1:-1])
+    return as_objects(loads(text))
 
 
 def _options_of(marker: pytest.Mark | None, folder: Path) -> _Options:

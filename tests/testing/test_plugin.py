@@ -41,9 +41,9 @@ class Suite:
         Path("rules.md").write_text(RULES)
         self.write('assert agent.run() == "Reply 3."')
 
-    def write(self, body, mark=""):
+    def write(self, body, mark="", fixtures=""):
         self._pytester.makepyfile(
-            test_agent=f"import agent, pytest\n{mark}\ndef test_it(promptkit_run):\n    {body}"
+            test_agent=f"import agent, pytest\n{mark}\ndef test_it(promptkit_run, {fixtures}):\n    {body}"
         )
 
     def run(self, *flags, passes):
@@ -224,3 +224,23 @@ def test_a_made_up_secret_can_be_kept(suite):
     suite.write("agent.run()", mark="@pytest.mark.promptkit(redact=False)")
     suite.run("--promptkit-record", passes=True)
     assert "swordfish" in STORED.read_text()
+
+
+def test_a_run_that_names_the_tests_temporary_folder_plays_in_another(suite):
+    suite.server.script = lambda body: whole(response("r1", says(body["input"][0]["content"])))
+    asked = 'f"Read {tmp_path}/a.txt."'
+    suite.write(f"assert agent.run([{asked}]) == {asked}", fixtures="tmp_path")
+    suite.run("--promptkit-record", "--basetemp=first", passes=True)
+    assert "Read ${tmp_path}/a.txt." in STORED.read_text()
+    suite.run("--basetemp=second", passes=True)
+
+
+def test_recording_warns_of_a_call_that_cannot_be_played(suite):
+    post = 'agent.httpx2.post(promptkit_run.base_url + "/embeddings", json={}, verify=False)'
+    suite.write(f"{post}; agent.run()")
+    assert "lacks the POST to /openai/v1/embeddings" in suite.run("--promptkit-record", passes=True)
+
+
+def test_the_cache_assertion_warns_if_no_request_continues_another(suite):
+    suite.write('agent.run(["One."]); agent.run(["Two."]); promptkit_run.assert_cache_intact()')
+    assert "no prefix was compared" in suite.run("--promptkit-record", passes=True)
