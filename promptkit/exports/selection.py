@@ -9,7 +9,7 @@ from promptkit.agents.registry import agents
 from promptkit.archive.catalog.threads import Catalog
 from promptkit.archive.filters import Filter
 from promptkit.archive.listing import ListedThread, select
-from promptkit.files.formats import Format
+from promptkit.files.formats import bodies_of
 from promptkit.reading import match_id
 from promptkit.records.errors import InputError
 
@@ -69,11 +69,6 @@ def files_of(catalog: Catalog, threads: Sequence[ListedThread], *, is_whole: boo
 
 def side_files(path: Path, format: str | None) -> list[Path]:
     """The files that are read only beside this one. A link could lead anywhere, and is left out."""
-    named: Iterable[Path] = ()
-    if format == Format.CODEX_TRACE:
-        named = [path.with_name("manifest.json"), *sorted(path.parent.glob("payloads/*"))]
-    elif format == Format.CLAUDE_DUMP:
-        named = sorted([*path.parent.glob("*.request.json"), *path.parent.glob("*.response.json")])
-    elif format and format in agents():
-        named = agents()[format].side_files(path)
+    agent = agents().get(format or "")
+    named = agent.side_files(path) if agent else bodies_of(path, format)
     return [side for side in named if side.is_file() and not side.is_symlink()]
