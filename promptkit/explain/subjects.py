@@ -56,6 +56,12 @@ def _server_in(*names: str) -> Subject | None:
     return None
 
 
+def skill_folder(path: str) -> str | None:
+    """The name by which a call that reads this file is counted, if it is a skill's."""
+    found = _SKILL_FILE.search(path)
+    return found[1] if found else None
+
+
 def skill_loaded(kind: OriginKind, label: str) -> str | None:
     """The skill whose body this text is, whether a call or a slash command loaded it."""
     found = _LOADED.fullmatch(label)

@@ -16,7 +16,7 @@ from promptkit.explain.cache import CacheBreak, with_origin
 from promptkit.explain.hits import may_have_losses
 from promptkit.explain.ledger import UNPLACED, Ledger, shared_out
 from promptkit.explain.pieces import Credit, Piece, Role
-from promptkit.explain.subjects import Subject, skill_loaded, subject_of
+from promptkit.explain.subjects import Subject, skill_folder, skill_loaded, subject_of
 from promptkit.explain.visits import conversation
 from promptkit.prices.costs import Prices
 from promptkit.records.errors import StrPath
@@ -111,7 +111,7 @@ class Bill:
             unexplained=total(paid for piece, paid in self._sums.items() if piece.role == "unexplained"),
             sources=list(sources.items()),
             standing=list(standing.items()),
-            uses=list(self._uses(standing).items()),
+            uses=list(self._uses(standing, sources).items()),
             results=self._costliest_results(),
         )
 
@@ -171,11 +171,16 @@ class Bill:
                 standing[subject].count = max(standing[subject].count, *(part.count for part in parts))
         return sources, standing
 
-    def _uses(self, listed: Collection[Name]) -> Counter[Name]:
+    def _uses(self, listed: Collection[Name], sources: Collection[SourceKey]) -> Counter[Name]:
         """A skill that is called and then shown to the model was used once."""
         first, is_fork = self.ledger.first_requests, self._thread.info.relation == "fork"
         # A plugin's skill is listed under the plugin's name, and read from a folder without it.
         names = {(kind, name.rpartition(":")[2]): (kind, name) for kind, name in listed if kind == "skill"}
+        names |= {
+            ("skill", folder): source.used
+            for source in sources
+            if source.used in listed and source.used and (folder := skill_folder(source.source))
+        }
         names |= {name: name for name in listed}
         called, shown = Counter[Name](), set[tuple[Name, int]]()
         for piece in self.ledger.pieces:

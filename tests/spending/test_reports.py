@@ -177,3 +177,9 @@ def test_a_tool_that_a_script_calls_is_used():
         ("exec", 1),
         ("wiki", 1),
     }
+
+
+def test_a_skill_is_used_when_a_call_reads_the_file_that_its_list_names():
+    listed = pk.Origin(kind="file", label="skill list: orchard:Pruning", source="/s/prune/SKILL.md:1")
+    talk = Conversation().say(origin=listed).run(900, arguments='{"cmd": "cat /s/prune/SKILL.md"}').reply()
+    assert [(each.name, each.uses) for each in pk.context(talk.thread()).standing] == [("orchard:Pruning", 1)]
