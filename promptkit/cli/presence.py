@@ -7,9 +7,16 @@ from pathlib import Path
 from promptkit.cli.bars import print_wrapped
 from promptkit.cli.differences import as_json_value
 from promptkit.cli.output import note, print_json, print_table, say
-from promptkit.explain.assumptions import in_words, unsaved_places
+from promptkit.explain.assumptions import in_words
 from promptkit.explain.blame import Blame, Tracer
-from promptkit.explain.presence import FileLines, RequestStretch, hiding_places, life_of, lines_reached
+from promptkit.explain.presence import (
+    FileLines,
+    RequestStretch,
+    file_hiding_places,
+    hiding_places,
+    life_of,
+    lines_reached,
+)
 from promptkit.files.text import read_text
 from promptkit.records.errors import InputError
 from promptkit.records.text import Origin
@@ -57,7 +64,7 @@ def show_file(blamed: Blame, file: Path, sent: datetime | None, *, json: bool) -
     content, rebuilt = read_text(file), blamed.rebuilt
     if not content.strip():
         raise InputError("holds no text to look for", file)
-    runs = lines_reached(blamed, content)
+    runs = lines_reached(blamed, content, file)
     if json:
         lines = as_json_value(tuple(runs))
         print_json({"thread": rebuilt.thread, "index": rebuilt.index, "file": str(file), "lines": lines})
@@ -117,7 +124,7 @@ def _arrival(runs: Sequence[FileLines], name: str, blamed: Blame) -> str:
         return f"All of {name} is in {request}."
     sentence = f"{request.capitalize()} holds {reached:,} of the {counted(total, 'line')} of {name}."
     if any(run.state == "unknown" for run in runs):
-        return f"{sentence} {_could_be_in(unsaved_places(blamed.rebuilt), 'The rest')}"
+        return f"{sentence} {_could_be_in(file_hiding_places(blamed.rebuilt), 'The rest')}"
     arrived = [run for run in runs if run.pointer]
     if arrived and runs[-1].state != "reached":
         how = "breaks off" if arrived[-1].state == "cut" else "ends"

@@ -15,6 +15,7 @@ HOSTED_SEARCHES = ("web_search_call", "file_search_call")
 
 _TEXT_PLACES = ("/text", "/content", "/output", "/thinking")
 _HELD_BY_PROVIDER = ("previous_response_id", "conversation", "thread")
+_SEALED_KEYS = ("encrypted_content", "encrypted_stdout")
 _MEDIA_TYPE = re.compile("image|screenshot|document|file|audio")
 _MEDIA_KEYS = ("source", "image_url", "file", "file_data", "file_id", "file_url", "input_audio", "audio_url")
 _FIELD_NAMES = {
@@ -23,6 +24,8 @@ _FIELD_NAMES = {
     "system": "the system prompt",
     "input": "the conversation",
     "messages": "the conversation",
+    "prompt": "a prompt that the provider stores",
+    "mcp_servers": "the tools that the provider fetches",
 }
 _PART_NAMES = {
     "tools": "the tools",
@@ -69,9 +72,15 @@ def unsaved_places(rebuilt: Rebuilt) -> list[str]:
     return list(filter(is_text_place, (*rebuilt.unknown, *open_ended)))
 
 
+def added_by_provider(body: JsonObject) -> list[str]:
+    """The fields that only name a text, which the provider then puts before the conversation."""
+    return [f"/{field}" for field in ("mcp_servers", "prompt") if body.get(field)]
+
+
 def opaque_places(body: JsonObject) -> list[str]:
     """Where the model read more than the body shows as text. Its own reasoning is left out."""
     places = [f"/{field}" for field in _HELD_BY_PROVIDER if body.get(field) and is_held_by_server(body)]
+    places += added_by_provider(body)
     for index, item in enumerate(map(as_object, items_of(body))):
         pointer = f"/{items_field(body)}/{index}"
         if item.get("type") in HOSTED_SEARCHES:
@@ -115,8 +124,8 @@ def _name_of(field: str, steps: list[str]) -> str | None:
 
 
 def _opaque_parts(part: JsonObject, pointer: str) -> Iterator[str]:
-    if part.get("encrypted_content"):
-        yield f"{pointer}/encrypted_content"
+    if sealed := next(filter(part.get, _SEALED_KEYS), None):
+        yield f"{pointer}/{sealed}"
     elif _MEDIA_TYPE.search(as_text(part.get("type"))):
         yield from [f"{pointer}/{key}" for key in _MEDIA_KEYS if part.get(key)][:1]
     for key in ("content", "output"):

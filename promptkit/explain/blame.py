@@ -1,5 +1,6 @@
 """The origin of every character that a model read in one request."""
 
+import json
 import math
 import os
 import re
@@ -9,13 +10,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from promptkit.apis.readable import readable_texts
+from promptkit.apis.readable import possible_texts, readable_texts
 from promptkit.records.errors import Problems, StrPath
-from promptkit.records.pointers import join
 from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.text import UNKNOWN, Origin, OriginKind, Span
 from promptkit.records.thread import Thread
-from promptkit.records.values import Json, JsonObject, as_object
+from promptkit.records.values import JsonObject
 
 _BYTES_PER_TOKEN = 4
 _FILE_AND_LINE = re.compile(r"(.+):(\d{1,9})")
@@ -82,8 +82,8 @@ class Blame:
         ]
         return spans or [
             Span(pointer=pointer, start=found.start(), end=found.end(), origin=self._origin_around(pointer))
-            for pointer, name in _names(self.body, "")
-            for found in pattern.finditer(name)
+            for pointer, other in possible_texts(self.body)
+            for found in pattern.finditer(other)
         ]
 
     def shares(self, *, by: Literal["kind", "source"] = "kind") -> list[Share]:
@@ -153,15 +153,9 @@ def blame(thread: Thread, request: int | None = None, *, files: Sequence[StrPath
 
 
 def finder(text: str) -> re.Pattern[str]:
-    """Matches a text whatever its case and spacing, also where a call's arguments hold it as JSON."""
-    words = (re.escape(word).replace("\\\\", r"\\{1,2}").replace('"', r'\\?"') for word in text.split())
+    """Matches a text whatever its case and spacing, also where arguments or a result hold it as JSON."""
+    words = ("".join(map(_spellings, word)) for word in text.split())
     return re.compile(r"(?:\s|\\[nrt])+".join(words), re.IGNORECASE)
-
-
-def searched_texts(value: Json) -> Iterator[tuple[str, str]]:
-    """The prose of a body or an item, and then the names of its tools, parameters and choices."""
-    yield from readable_texts(value)
-    yield from _names(value, "")
 
 
 def main_origin(blamed: Blame, pointer: str, offset: int) -> Origin | None:
@@ -173,14 +167,13 @@ def main_origin(blamed: Blame, pointer: str, offset: int) -> Origin | None:
     return _part_of(span, blamed.texts[pointer], offset, span.end).origin
 
 
-def _names(value: Json, pointer: str) -> Iterator[tuple[str, str]]:
-    for key, inner in enumerate(value) if isinstance(value, list) else as_object(value).items():
-        if isinstance(inner, dict | list):
-            if pointer.endswith("/properties"):
-                yield pointer + join(key), str(key)
-            yield from _names(inner, pointer + join(key))
-        elif isinstance(inner, str) and (key == "name" or pointer.endswith("/enum")):
-            yield pointer + join(key), inner
+def _spellings(character: str) -> str:
+    """A character as it is, or as some writer of JSON escapes it."""
+    if character.isascii() and character.isalnum():
+        return character
+    escapes = [json.dumps(form)[1:-1] for form in (character.lower(), character.upper())]
+    escapes += [f"\\u{ord(character):04x}", *(["\\/"] if character == "/" else [])]
+    return f"(?:{'|'.join(map(re.escape, dict.fromkeys((*escapes, character))))})"
 
 
 def _part_of(span: Span, text: str, start: int, end: int) -> Span:

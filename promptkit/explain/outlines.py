@@ -205,7 +205,7 @@ def _credit_for(role: Role, name: str, *, is_media: bool) -> Credit:
     elif role == "tool":
         kind, label = "mcp" if name.startswith("mcp__") else "unknown", f"tool {name}"
     elif role == "instructions":
-        kind, label = "unknown", "instructions"
+        kind, label = "unknown", name or "instructions"
     elif name.startswith("compaction"):
         kind, label = "model", "compaction summary"
     else:

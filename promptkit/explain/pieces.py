@@ -18,8 +18,11 @@ from promptkit.apis.parts import (
     items_field,
     items_of,
     tools_of,
+    value_at,
     without_cache_markers,
 )
+from promptkit.apis.readable import ARGUMENT_KEYS, FORMAT_PLACES, RESULT_KEYS, TEXT_KEYS
+from promptkit.explain.assumptions import added_by_provider
 from promptkit.explain.prefix import is_held_by_server
 from promptkit.explain.subjects import Subject, split_source, tool_name, used_by
 from promptkit.records.pointers import within
@@ -39,9 +42,8 @@ _SEALED_BYTES_PER_TOKEN = 8
 _EXCERPT = 200
 _CALL_FRAME = 40
 """The tokens that the Messages API spends on the markup of a call."""
-_TEXT_KEYS = ("text", "thinking", "refusal", "content", "output", "summary")
 _DESCRIBING_KEYS = frozenset({"description", "parameters", "input_schema", "function", "custom"})
-_CALL_KEYS = ("arguments", "input", "action", "code", "queries", "operation")
+_MEASURED_KEYS = TEXT_KEYS | {"summary"}
 _TELLING_ARGUMENTS = (
     "command",
     "cmd",
@@ -148,7 +150,16 @@ class BodyCutter:
             if f"/{field}" in unknown:  # what was sent in place of all the items differs each time
                 key = (field, self._rebuilt.index if field == self._field else 0)
                 yield f"/{field}", Piece("unsaved", key, most_unseen=ANY_SIZE)
-        yield from _declarations({"tools": body.get("tools")}, "")
+        for field in ("tools", "functions"):
+            yield from _declarations(body.get(field), f"/{field}")
+        for pointer in FORMAT_PLACES:
+            if {"schema", "json_schema"} & (format := as_object(value_at(body, pointer))).keys():
+                declared = compact(format)
+                yield pointer, Piece("instructions", hash(declared), len(declared), name="output schema")
+        for pointer in added_by_provider(body):
+            yield pointer, Piece("unsaved", hash(compact(value_at(body, pointer))), most_unseen=ANY_SIZE)
+        if variables := as_object(as_object(body.get("prompt")).get("variables")):
+            yield "/prompt/variables", _measured("instructions", list(variables.values()))
         for field in ("instructions", "system"):
             yield from self._instructions(f"/{field}", body.get(field))
         if is_held_by_server(body):
@@ -174,17 +185,24 @@ class BodyCutter:
         lacking = self._lacking.get(index)
         if is_tool_item(item):
             unsaved = [(pointer, Piece("unsaved", ("tools", 0), most_unseen=ANY_SIZE))] if lacking else []
-            return [*_declarations({"tools": item.get("tools")}, pointer), *unsaved]
-        parts = self._message(item, pointer) if "role" in item else [(pointer, self._block(item, "input"))]
+            return [*_declarations(item.get("tools"), f"{pointer}/tools"), *unsaved]
+        parts = self._message(item, pointer) if "role" in item else self._typed_item(item, pointer)
         return list(self._with_holes(parts, lacking)) if lacking else parts
+
+    def _typed_item(self, item: JsonObject, pointer: str) -> list[PlacedPiece]:
+        """A call that the provider ran holds its result too, which the model did not write."""
+        piece = self._block(item, "input")
+        keys = filter(item.get, RESULT_KEYS) if piece.hosted and piece.role == "call" else ()
+        results = [(f"{pointer}/{key}", self._result({key: item[key]}, piece.call_id)) for key in keys]
+        return [(pointer, piece), *results]
 
     def _message(self, message: JsonObject, pointer: str) -> list[PlacedPiece]:
         if message["role"] == "tool":
             return [(pointer, self._result(message, message.get("tool_call_id")))]
         role: Role = "reply" if message["role"] == "assistant" else "input"
         content, calls, parts = message.get("content"), message.get("tool_calls"), []
-        if thought := message.get("reasoning_content") or message.get("reasoning"):
-            parts.append((f"{pointer}/reasoning_content", _measured("reasoning", thought)))
+        if key := next(filter(message.get, ("reasoning_content", "reasoning")), None):
+            parts.append((f"{pointer}/{key}", _measured("reasoning", message[key])))
         for place, block in _blocks("" if content is None and not calls else content, f"{pointer}/content"):
             parts.append((place, self._block(block, role)))
         for at, call in enumerate(as_objects(calls) if calls else ()):
@@ -202,7 +220,7 @@ class BodyCutter:
         return _measured(role, block)
 
     def _call(self, call: JsonObject, kind: str, id: Json) -> Piece:
-        given = next((call[key] for key in _CALL_KEYS if call.get(key) is not None), "")
+        given = next((call[key] for key in ARGUMENT_KEYS if call.get(key) is not None), "")
         if isinstance(given, str):
             text, arguments = given, parsed_object(given) if given.startswith("{") else {}
         else:
@@ -263,15 +281,15 @@ class BodyCutter:
         return found
 
 
-def _declarations(holder: JsonObject, pointer: str) -> Iterator[PlacedPiece]:
-    for tool in tools_of(holder):
+def _declarations(tools: Json, pointer: str) -> Iterator[PlacedPiece]:
+    for tool in tools_of({"tools": tools}):
         if tool.declaration.get("defer_loading"):
             continue  # it enters the context only when a search loads it
         declared = compact(without_cache_markers(tool.declaration))
         piece = Piece("tool", hash(declared), len(declared), name=tool_name(tool.name))
         if _DESCRIBING_KEYS.isdisjoint(tool.declaration):
             piece.add_unseen(_BUILT_IN_TOOL)
-        yield pointer + tool.pointer, piece
+        yield pointer + tool.pointer.removeprefix("/tools"), piece
 
 
 def _blocks(content: Json, pointer: str) -> list[tuple[str, JsonObject]]:
@@ -318,9 +336,8 @@ def _measure(value: Json, piece: Piece, marks: list[Hashable]) -> None:
         for inner in value:
             _measure(inner, piece, marks)
     elif isinstance(value, dict) and not _add_unseen(value, piece, marks):
-        for key in _TEXT_KEYS:
-            if key in value:
-                _measure(value[key] or None, piece, marks)
+        for key in sorted(_MEASURED_KEYS.intersection(value)):
+            _measure(value[key] or None, piece, marks)
         if "tools" in value:
             marks.append(declared := compact(value["tools"]))
             piece.text_bytes += len(declared)

@@ -1,17 +1,22 @@
 """Did some text reach the model? A sentence through a whole thread, and a file line by line."""
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
-from itertools import groupby
+from itertools import chain, groupby
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from promptkit.apis.parts import items_field, items_of
+from promptkit.apis.readable import possible_texts, readable_texts
 from promptkit.explain.assumptions import opaque_places, unsaved_places
-from promptkit.explain.blame import Blame, Tracer, finder, main_origin, searched_texts
+from promptkit.explain.blame import Blame, Tracer, finder, main_origin
 from promptkit.explain.prefix import shared_length
+from promptkit.explain.subjects import file_of
 from promptkit.explain.visits import conversation, visits
+from promptkit.records.errors import StrPath
 from promptkit.records.rebuilt import Rebuilt
 from promptkit.records.text import Origin
 from promptkit.records.thread import Thread
@@ -21,6 +26,7 @@ LineState = Literal["reached", "cut", "missing", "unknown"]
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _LINE_NUMBER = re.compile(r"\s*\d+(?:\t|→|: |\| )")
+_PLAIN_WORD = re.compile(r"[A-Za-z0-9]+")
 _TELLING_LENGTH = 24
 """Shorter runs of equal lines turn up by chance."""
 
@@ -85,26 +91,44 @@ def hiding_places(rebuilt: Rebuilt, text: str) -> list[str]:
     alternatives = [
         pointer
         for pointer, other in rebuilt.alternatives.items()
-        if any(pattern.search(held) for _, held in searched_texts({"text": other}))
+        if _holds(pattern, {"input": list(other) if isinstance(other, tuple) else other})
     ]
     return [*unsaved_places(rebuilt), *opaque_places(rebuilt.body), *alternatives]
 
 
-def lines_reached(blamed: Blame, content: str) -> list[FileLines]:
+def file_hiding_places(rebuilt: Rebuilt) -> list[str]:
+    """Where a request could hold a file that is not found in it. No file is among the tools."""
+    places = (*unsaved_places(rebuilt), *opaque_places(rebuilt.body))
+    return [pointer for pointer in places if not pointer.endswith(("/tools", "/mcp_servers"))]
+
+
+def lines_reached(blamed: Blame, content: str, path: StrPath = "") -> list[FileLines]:
     """Which lines of a file's content a request holds, in the file's own place or in a tool's result."""
     lines = _LINE.findall(content)
     wanted = {number: " ".join(line.split()) for number, line in enumerate(lines) if line.strip()}
-    fates: dict[int, _Fate] = {}
     of_files = {span.pointer for span in blamed.spans if span.origin.kind == "file"}
-    for pointer in sorted(blamed.texts, key=lambda pointer: pointer not in of_files):
-        for number, fate in _matched(wanted, pointer, blamed.texts[pointer]):
+    texts = sorted(blamed.texts.items(), key=lambda placed: placed[0] not in of_files)
+    fates: dict[int, _Fate] = {}
+    for pointer, text in texts:
+        for number, fate in _matched(wanted, pointer, text):
             if number not in fates or (fates[number].state, fate.state) == ("cut", "reached"):
                 fates[number] = fate
-    # A file that shows in the request is not also hidden in it, and no file is among the tools.
-    could_hide = not any(fate.pointer in of_files for fate in fates.values()) and any(
-        not pointer.endswith("/tools") for pointer in unsaved_places(blamed.rebuilt)
-    )
-    return list(_runs(blamed, lines, wanted, fates, _Fate("unknown" if could_hide else "missing")))
+    fates |= _found_apart(wanted, fates, texts)
+    # A file that shows in the request is not also hidden in it. Another file may share some of its lines.
+    shows = any(fate.state == "cut" and fate.pointer in of_files for fate in fates.values())
+    shows = shows or any(_is_from(span.origin, path) for span in blamed.spans)
+    if shows or not file_hiding_places(blamed.rebuilt):
+        return list(_runs(blamed, lines, wanted, fates, _Fate("missing")))
+    whole = {number: fate for number, fate in fates.items() if fate.state == "reached"}
+    return list(_runs(blamed, lines, wanted, whole, _Fate("unknown")))
+
+
+def _is_from(origin: Origin, path: StrPath) -> bool:
+    """Whether a text is that file's. Where history names only a folder, the label names the file."""
+    if origin.kind != "file" or origin.label.startswith("skill list: "):
+        return False
+    named, path = Path(file_of(origin)), Path(os.path.abspath(path))
+    return named == path or (named == path.parent and origin.label.endswith(f" {path.name}"))
 
 
 def _explained(thread: Thread, text: str, stretch: RequestStretch, tracer: Tracer) -> RequestStretch:
@@ -132,41 +156,69 @@ class _Search:
             items = items_of(body)
             fields = body | {items_field(body): []} if items else body
             if fields != self._fields:
-                self._in_fields = self._holds(fields)
+                self._in_fields = _holds(self._pattern, fields)
             shared = shared_length(self._items, items)
             if self._first >= shared:
+                new = range(shared, len(items))
                 self._first = next(
-                    (at for at in range(shared, len(items)) if self._holds(items[at])), len(items)
+                    (at for at in new if _holds(self._pattern, {"input": items[at]})), len(items)
                 )
             self._rebuilt, self._fields, self._items = rebuilt, fields, items
         return -1 if self._in_fields else self._first
 
-    def _holds(self, value: Json) -> bool:
-        return any(self._pattern.search(text) for _, text in searched_texts(value))
+
+def _holds(pattern: re.Pattern[str], body: JsonObject) -> bool:
+    texts = {text for _, text in chain(readable_texts(body), possible_texts(body))}
+    return any(map(pattern.search, texts))
 
 
 def _matched(wanted: dict[int, str], pointer: str, text: str) -> Iterator[tuple[int, _Fate]]:
     numbers, ours, known = list(wanted), list(wanted.values()), set(wanted.values())
     found = [line for line in _LINE.finditer(text) if not line[0].isspace()]
     theirs = [_as_in_file(line[0], known) for line in found]
-    if known.isdisjoint(theirs):
-        return
-    for start, at, length in SequenceMatcher(None, ours, theirs, autojunk=False).get_matching_blocks():
+    runs = [(0, at, 0) for at, line in enumerate(theirs) if ours and line[:1] == ours[0][:1]]
+    if not known.isdisjoint(theirs):
+        runs += SequenceMatcher(None, ours, theirs, autojunk=False).get_matching_blocks()[:-1]
+    for start, at, length in runs:
         end = start + length
-        if not length or (sum(map(len, ours[start:end])) < _TELLING_LENGTH and length < len(ours)):
+        rest = theirs[at + length].rstrip("\ufffd") if at + length < len(theirs) else ""
+        rest = rest if end < len(ours) and ours[end] != rest and ours[end].startswith(rest) else ""
+        if sum(map(len, ours[start:end])) + len(rest) < _TELLING_LENGTH and length < len(ours):
             continue
         for step in range(length):
             yield numbers[start + step], _Fate("reached", pointer, found[at + step].start())
-        rest = theirs[at + length].rstrip("\ufffd") if at + length < len(theirs) else ""
-        if rest and end < len(ours) and ours[end].startswith(rest):
+        if rest:
             yield numbers[end], _Fate("cut", pointer, found[at + length].start(), found[at + length][0])
+
+
+def _found_apart(
+    wanted: dict[int, str], placed: Container[int], texts: list[tuple[str, str]]
+) -> dict[int, _Fate]:
+    """Other lines that were moved, rewrapped, escaped or put between tags. A short one needs a neighbour."""
+    whole, end, fates = " ".join(wanted.values()), -1, {}
+    for number, line in wanted.items():
+        start, end = end + 1, end + 1 + len(line)
+        length = max(len(line), _TELLING_LENGTH)
+        for passage in () if number in placed else sorted({whole[start:][:length], whole[:end][-length:]}):
+            if len(passage) == length and whole.count(passage) == 1 and (fate := _place_of(passage, texts)):
+                fates[number] = fate
+                break
+    return fates
+
+
+def _place_of(passage: str, texts: list[tuple[str, str]]) -> _Fate | None:
+    words = sorted(_PLAIN_WORD.findall(passage), key=len, reverse=True)
+    for pointer, text in texts:  # the words rule out most texts far sooner than the pattern does
+        if all(word in text for word in words) and (found := re.search(finder(passage).pattern, text)):
+            return _Fate("reached", pointer, found.start())
+    return None
 
 
 def _as_in_file(line: str, known: set[str]) -> str:
     """A line with its spacing evened out, and without the number that a tool may have put before it."""
-    plain = " ".join(line.split())
+    plain = " ".join(line.removeprefix("\ufeff").split())
     if plain not in known and (numbered := _LINE_NUMBER.match(line)):
-        return " ".join(line[numbered.end() :].split())
+        return " ".join(line[numbered.end() :].removeprefix("\ufeff").split())
     return plain
 
 

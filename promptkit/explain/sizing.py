@@ -228,7 +228,7 @@ class Sizer:
 
     def _put_on_hosted_tool(self, rest: list[Piece], change: int, *, ran_tool: bool) -> bool:
         """A hosted tool's results come and go with no text to show for them."""
-        if change > 0 and ran_tool and not any(piece.most_unseen for piece in rest):
+        if change > 0 and ran_tool and not any(piece.most_unseen for piece in rest if piece.role != "tool"):
             self._droppable.append(self._follow("unsaved", change))
             return True
         results = [piece for piece in self._droppable if piece.role == "unsaved"]

@@ -22,9 +22,10 @@ def stretches(talk):
     return [(each.first, each.last, each.held, each.after) for each in life_of(talk.thread(), RULE.upper())]
 
 
-def fates(talk, content=RULES):
+def fates(talk, content=RULES, path=""):
     talk.ask()
-    return [(run.first, run.last, run.state) for run in lines_reached(pk.blame(talk.thread()), content)]
+    runs = lines_reached(pk.blame(talk.thread()), content, path)
+    return [(run.first, run.last, run.state) for run in runs]
 
 
 def test_a_sentence_lives_from_the_request_that_brought_it_to_the_compaction_that_dropped_it():
@@ -68,6 +69,7 @@ PICTURE = {"type": "image", "source": {"type": "base64", "data": "AAAA"}}
         ({"messages": [shown({"type": "tool_result", "content": [PICTURE]})]}, "an image or attachment"),
         (body({"type": "web_search_call", "action": {"query": "pears"}}), "the results of a search"),
         (body("a", previous_response_id="r"), "what the provider holds of the conversation"),
+        (body("a", prompt={"id": "p"}), "a prompt that the provider stores"),
         (body("a", {"type": "reasoning", "encrypted_content": "x"}), ""),
     ],
 )
@@ -101,6 +103,68 @@ def test_text_is_found_in_escaped_arguments_and_in_names(text):
     call = {"type": "function_call", "name": "run", "call_id": "c", "arguments": arguments}
     thread = InventedThread([body(call, tools=[tool("graft_tree") | {"parameters": schema}])])
     assert pk.blame(thread).find(text)
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        body({"type": "shell_call_output", "output": [{"stderr": RULE}]}),
+        body({"type": "apply_patch_call", "operation": {"type": "create_file", "diff": RULE}}),
+        body({"type": "code_interpreter_call", "outputs": [{"type": "logs", "logs": RULE}]}),
+        body({"type": "mcp_call", "error": RULE}),
+        body({"type": "item_of_the_future", "remark": RULE}),
+        body("a", prompt={"id": "p", "variables": {"id": RULE}}),
+        body("a", tools=[tool("f") | {"parameters": {"properties": {"type": {"default": RULE}}}}]),
+        {"messages": [shown({"type": "search_result", "title": RULE})]},
+        {"messages": [shown({"type": "document", "source": {"type": "text", "data": RULE}})]},
+    ],
+)
+def test_text_is_found_under_whatever_key(sent):
+    thread = InventedThread([sent])
+    assert len(pk.blame(thread).find(RULE)) == 1
+    assert life_of(thread, RULE)[0].held
+
+
+def test_ids_settings_and_encoded_data_are_no_text():
+    sealed = {"type": "reasoning", "id": "pear", "encrypted_content": "pear"}
+    image = {"type": "image_generation_call", "result": "pear" * 100}
+    thread = InventedThread([body(sealed, image, service_tier="pear", metadata={"text": "pear"})])
+    assert not (pk.blame(thread).find("pear") or life_of(thread, "pear")[0].held)
+
+
+def test_text_is_found_where_json_escapes_it():
+    result = {"type": "function_call_output", "output": r'"Caf\u00e9 \ud83c\udf50 \u003cb\u003e a\/b"'}
+    assert pk.blame(InventedThread([body(result)])).find("CAFÉ 🍐 <b> a/b")
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        lambda text: f"<rules>{text.strip()}</rules>",
+        lambda text: "\ufeff" + text,
+        lambda text: " ".join(text.split()),
+        lambda text: text.replace("Rule 4", "Rule x").replace("Rule 5", "Rule 4").replace("Rule x", "Rule 5"),
+        json.dumps,
+    ],
+)
+def test_a_file_arrived_though_its_lines_were_wrapped_moved_or_escaped(spelling):
+    content = f"# Rules\n\n## Café\n{RULES}Thanks.\n"
+    assert fates(Conversation().say(text=spelling(content)), content) == [(1, 12, "reached")]
+
+
+@pytest.mark.parametrize(
+    ("heading", "runs"), [("", [(1, 1, "cut")]), ("# Rules\n", [(1, 1, "reached"), (2, 2, "cut")])]
+)
+def test_a_file_can_be_cut_in_its_first_paragraph(heading, runs):
+    content = heading + RULES.replace("\n", " ")
+    assert fates(Conversation().say(text=content[:200], origin=FILE), content) == runs
+
+
+@pytest.mark.parametrize(("path", "rest"), [("/work/AGENTS.md", "missing"), ("/AGENTS.md", "unknown")])
+def test_a_file_may_be_hidden_though_another_file_shares_its_first_line(path, rest):
+    talk = Conversation().say(text=f"{RULE}\nUse the ladder.", origin=FILE)
+    talk.fields["conversation"] = "c"
+    assert fates(talk, f"{RULE}\n{RULES}", path) == [(1, 1, "reached"), (2, 9, rest)]
 
 
 def test_a_file_that_was_cut_shows_the_line_and_the_byte():

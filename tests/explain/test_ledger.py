@@ -4,7 +4,7 @@ import promptkit as pk
 from promptkit.explain.ledger import Ledger
 from promptkit.records.usage import CacheMiss
 from tests.explain.provider import Conversation
-from tests.support.invented import InventedThread, message, tool
+from tests.support.invented import InventedThread, body, message, tool
 from tests.support.shared import shared_cases
 
 
@@ -241,6 +241,38 @@ def test_reasoning_that_is_counted_as_output_and_never_sent_back_is_in_no_item()
     talk.ask(said=800)
     talk.add(message(talk.text(250), "assistant"), 250).say(1_000)
     assert [item.tokens for item in last(talk).items[1:]] == pytest.approx([250, 1_000], abs=10)
+
+
+def test_the_results_of_a_first_search_are_not_put_on_its_declaration():
+    talk = Conversation(head=0).say(100)
+    talk.fields = {"tools": [{"type": "web_search"}]}
+    talk.ask(hidden=9_000, web_searches=1)
+    assert pk.context(talk.thread(), 1).unsaved == pytest.approx(8_900, abs=50)
+
+
+LONG = "pear " * 2_400
+SCHEMA = {"type": "json_schema", "schema": {"description": LONG}}
+
+
+@pytest.mark.parametrize(
+    ("sent", "pointer"),
+    [
+        (body({"type": "shell_call_output", "output": [{"stdout": LONG}]}), "/input/0"),
+        (body({"type": "code_interpreter_call", "outputs": [{"logs": LONG}]}), "/input/0/outputs"),
+        (body({"type": "mcp_call", "name": "n", "arguments": "{}", "output": LONG}), "/input/0/output"),
+        (body("a", functions=[{"name": "f", "description": LONG}]), "/functions/0"),
+        (body("a", text={"format": SCHEMA}), "/text/format"),
+        (body("a", prompt={"id": "p", "variables": {"rule": LONG}}), "/prompt/variables"),
+    ],
+)
+def test_saved_text_is_sized_wherever_it_stands(sent, pointer):
+    filled = pk.context(InventedThread([sent], facts={1: {"usage": pk.Usage(input=3_600)}}), 1)
+    largest = max(filled.items, key=lambda item: item.tokens)
+    assert (largest.pointer, largest.tokens, filled.unexplained) == (
+        pointer,
+        pytest.approx(3_450, abs=150),
+        0,
+    )
 
 
 def test_a_provider_s_own_tool_takes_the_tokens_of_its_unseen_declaration():
