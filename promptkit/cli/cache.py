@@ -24,7 +24,7 @@ from promptkit.cli.context import print_caveats
 from promptkit.cli.differences import as_json_value
 from promptkit.cli.figures import short_ids
 from promptkit.cli.filters import filter_options, load_catalog, prices_option
-from promptkit.cli.options import PATH, json_option, open_history, source_options
+from promptkit.cli.options import PATH, json_option, open_history, reported_problems, source_options
 from promptkit.cli.output import print_json, print_table, say
 from promptkit.cli.progress import show_progress
 from promptkit.records.errors import InputError, Problems
@@ -136,6 +136,7 @@ def _show_thread(
         raise InputError(f"thread {opened.info.id} holds no model request of its own", opened.info.paths[0])
     bill = Bill(opened, Prices(prices), tracer=UNTRACED)
     answers = bill.cache_breaks()
+    bill.prices.report_slips(reported_problems())
     if request:
         answers = [answers[opened.rebuild(index_of(request)).index - 1]]
     if json or request or full:

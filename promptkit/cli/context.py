@@ -133,7 +133,9 @@ def _show_request(
     tree, asked = request_tree(filled), thread.requests()[filled.index - 1]
     tokens = sum(branch.tokens for branch in tree)
     if filled.input and asked.usage:
-        cost = Prices(prices).cost(asked)
+        rates = Prices(prices)
+        cost = rates.cost(asked)
+        rates.report_slips(reported_problems())
         paid = f", and they cost {money(cost.input)}" if cost else ""
         size = f"{tokens:,} tokens, {share(asked.usage.cached_input, tokens)} from the cache{paid}"
     else:
