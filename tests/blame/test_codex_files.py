@@ -120,8 +120,19 @@ def test_a_slash_command_is_not_what_the_user_typed(traced, write, tmp_path):
 
     pieces = traced(*typed, codex=write_binary(tmp_path / "codex", init))
 
-    assert origin_of(pieces, "Weed") == ("file", "command /prompts:weed", f"{path}:1")
+    assert origin_of(pieces, "Weed") == ("file", "command /prompts:weed", f"{path}:4")
     assert origin_of(pieces, init)[:2] == ("upstream", "command /init")
+
+
+def test_a_slash_command_with_arguments_is_split_between_its_file_and_the_user(traced, write):
+    write("prompts/weed.md", "Weed every row of $CROP, and water it afterwards.\n")
+    write("prompts/short.md", "Pick $ARGUMENTS\n")
+    typed = ("Weed every row of leeks, and water it afterwards.", "Pick plums.")
+
+    pieces = traced(*(message("user", text, "user.text") for text in typed))
+
+    labels = [origin_of(pieces, words)[1] for words in ("Weed", "leeks", "afterwards", "Pick")]
+    assert labels == ["command /prompts:weed", "message", "command /prompts:weed", "message"]
 
 
 @pytest.mark.parametrize(

@@ -201,6 +201,18 @@ def test_a_skill_restored_after_a_compaction_leads_to_its_folder(tmp_path):
     assert named(script.open(tmp_path), "twice") == ("file", "skill tally", "/orchard/tally/SKILL.md")
 
 
+@pytest.mark.parametrize("declared", ["[aisle, day]", "aisle day", "\n  - aisle\n  - day"])
+def test_a_command_with_named_arguments_names_its_file(tmp_path, declared):
+    write(
+        tmp_path / ".claude/commands/stock.md", f"---\narguments: {declared}\n---\nRestock $aisle by $day.\n"
+    )
+    script = current(version="2.1.280", cwd=str(tmp_path))
+    script.say("<command-message>x</command-message>\n<command-name>/stock</command-name>")
+    script.say("Restock four by noon.\n", isMeta=True)
+    script.reply("Done.")
+    assert named(script.open(tmp_path), "Restock")[:2] == ("file", "command /stock")
+
+
 def test_a_compaction_hook_is_named_within_the_commands_output(tmp_path):
     script = current()
     said = "Compacted\nPreCompact [sh save.sh] completed successfully: Saved it."

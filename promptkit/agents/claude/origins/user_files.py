@@ -14,9 +14,10 @@ from promptkit.records.errors import InputError
 
 _MAX_BYTES = 1 << 20
 _MAX_FILES = 500
-# What Claude Code fills in when it expands a command or a skill.
-_PLACEHOLDER = re.compile(r"\$ARGUMENTS(?:\[\d+\])?|\$\d+|\$\{\w+\}|!`[^`]*`|```!.*?```", re.DOTALL)
+# What Claude Code fills in when it expands a command or a skill. Its front matter may name the arguments.
+_PLACEHOLDER = r"(?s)\$ARGUMENTS(?:\[\d+\])?|\$\d+|\$\{\w+\}|!`[^`]*`|```!.*?```"
 _FRONT_MATTER = re.compile(r"---\s*\n.*?\n---[^\S\n]*\n?", re.DOTALL)
+_NAMED_ARGUMENTS = re.compile(r"^arguments:.*(?:\n[ \t-]+\w.*)*", re.MULTILINE)
 _PLAIN_NAME = re.compile(r"\w[\w. -]*(?::\w[\w. -]*)*")
 
 
@@ -51,8 +52,10 @@ class UserFiles:
         for path in paths:
             whole = self._text(path)
             start = front.end() if (front := _FRONT_MATTER.match(whole)) else 0
+            names = re.findall(r"\w+", " ".join(_NAMED_ARGUMENTS.findall(whole, 0, start)))[1:]
+            placeholder = "|".join([_PLACEHOLDER, *(rf"\${name}\b" for name in names)])
             passages, position = [], 0
-            for passage in filter(None, map(str.strip, _PLACEHOLDER.split(whole[start:]))):
+            for passage in filter(None, map(str.strip, re.split(placeholder, whole[start:]))):
                 start, position = whole.find(passage, start), text.find(passage, position)
                 if position < 0:
                     break

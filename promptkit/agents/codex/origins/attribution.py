@@ -170,7 +170,7 @@ class _OriginTracer:
         if kind.startswith("user.") or (not kind and saved.typed_by_user):
             if self._is_parents_task(saved):
                 return [(text, Origin(kind="model", source=source, label="message from another agent"))]
-            return [(text, self._typed(text, kind, source))]
+            return self._typed(text, kind, source)
         if kind == "model.base_instructions":
             return self._instructions(text)
         is_developers = kind == DEVELOPER_INSTRUCTIONS or provenance.get("type") == "developer_instructions"
@@ -193,12 +193,12 @@ class _OriginTracer:
                 return pieces
         return self._fragments.split(text, kind, source)
 
-    def _typed(self, text: str, kind: str, source: str) -> Origin:
+    def _typed(self, text: str, kind: str, source: str) -> list[Piece]:
         """A slash command is saved as the text that it stands for."""
         if self._recogniser.is_pin(text, "turn/init-command"):
-            return self._recogniser.framing(_INIT_COMMAND)
+            return [(text, self._recogniser.framing(_INIT_COMMAND))]
         label = "goal" if kind == "user.goal" else "message"
-        return self._files.custom_prompt(text) or Origin(kind="user", source=source, label=label)
+        return self._files.custom_prompt(text, Origin(kind="user", source=source, label=label))
 
     def _is_parents_task(self, saved: SavedItem) -> bool:
         """A spawned thread gets its task in the user's role, after any history that it inherited."""

@@ -21,6 +21,9 @@ from promptkit.records.values import as_object, as_objects, as_text
 from promptkit.secrets.masking import Masker
 
 _FRONT_MATTER = re.compile(r"\A---\r?\n.*?\n---\r?\n", re.DOTALL)
+_PLACEHOLDER = re.compile(r"(?<!\$)\$(?:[1-9]|[A-Z][A-Z0-9_]*)")
+_TELLING_LENGTH = 24
+"""With less fixed text, a message could fit a prompt that takes arguments by chance."""
 
 
 class UserFiles:
@@ -85,8 +88,12 @@ class UserFiles:
             kind="file" if place else "user", source=place or source, label="approved command prefix"
         )
 
-    def custom_prompt(self, text: str) -> Origin | None:
-        return self._prompts.get(text.strip())
+    def custom_prompt(self, text: str, typed: Origin) -> list[Piece]:
+        """A message, split between the prompt file that it was expanded from and what was `typed`."""
+        if path := self._prompts.get(text.strip()):
+            return [(text, _in_prompt(path, text.strip()))]
+        expansions = (_expanded(prompt, path, text, typed) for prompt, path in self._prompts.items())
+        return next(filter(None, expansions), [(text, typed)])
 
     @cached_property
     def agent_descriptions(self) -> dict[str, Origin]:
@@ -136,13 +143,30 @@ class UserFiles:
         ]
 
     @cached_property
-    def _prompts(self) -> dict[str, Origin]:
+    def _prompts(self) -> dict[str, Path]:
         paths = sorted(self._setup.home.glob("prompts/*.md")) if self._setup.home else []
         return {
-            text: Origin(kind="file", source=f"{path}:1", label=f"command /prompts:{path.stem}")
-            for path in paths
-            if (text := _FRONT_MATTER.sub("", text_as_codex_reads(path)).strip())
+            text: path for path in paths if (text := _FRONT_MATTER.sub("", text_as_codex_reads(path)).strip())
         }
+
+
+def _expanded(prompt: str, path: Path, text: str, typed: Origin) -> list[Piece]:
+    """The pieces of a text that is this prompt with its arguments filled in, or none."""
+    passages = [passage.strip() for passage in _PLACEHOLDER.split(prompt)]
+    fits = text.lstrip().startswith(passages[0]) and text.rstrip().endswith(passages[-1])
+    if not fits or len(passages) == 1 or sum(map(len, passages)) < _TELLING_LENGTH:
+        return []
+    pieces = []
+    for passage in filter(None, passages):
+        argument, found, text = text.partition(passage)
+        if not found:
+            return []
+        pieces += [(argument, typed), (passage, _in_prompt(path, passage))]
+    return [*pieces, (text, typed)]
+
+
+def _in_prompt(path: Path, passage: str) -> Origin:
+    return Origin(kind="file", source=_place(path, passage), label=f"command /prompts:{path.stem}")
 
 
 def _json_layer(path: Path, modified: float) -> Layer:
