@@ -16,7 +16,7 @@ from promptkit.explain.assumptions import TEXT_FIELDS, assumed_places, in_words
 from promptkit.explain.blame import blame, main_origin
 from promptkit.explain.causes import Cause as Cause
 from promptkit.explain.causes import Evidence, Reason
-from promptkit.explain.hits import is_full_hit, lifetime, lost_tokens, reported
+from promptkit.explain.hits import at_end, at_start, is_full_hit, lifetime, lost_tokens
 from promptkit.explain.prefix import Prefix
 from promptkit.explain.sizing import Dropped
 from promptkit.explain.visits import Visit, conversation
@@ -78,7 +78,7 @@ class CacheWatch:
 
     def __init__(self, thread: Thread) -> None:
         self._thread = thread
-        counted = list(filter(None, map(reported, conversation(thread))))
+        counted = list(filter(None, map(at_start, conversation(thread))))
         self._never_hits = len(counted) >= _ENOUGH_TO_TELL and not any(one.cached_input for one in counted)
         self._first_input = counted[0].input if counted else 0
         beside = [
@@ -95,7 +95,7 @@ class CacheWatch:
         """The first request at which each number of tokens was in the cache."""
 
     def judge(self, visit: Visit) -> CacheBreak:
-        request, usage = visit.request, reported(visit.request)
+        request, usage = visit.request, at_end(visit.request)
         self._rewrites += request.after
         if earlier := (usage and self._counted) or self._previous:
             answer = self._compare(earlier, visit, self._rewrites if usage else request.after)
@@ -106,7 +106,8 @@ class CacheWatch:
             self._counted, self._rewrites = visit, ()
             if level := usage.cached_input + usage.cache_write:
                 self._levels.setdefault(level, request.index)
-            self._last_write = usage if usage.cache_write else self._last_write
+        if request.usage and request.usage.cache_write:
+            self._last_write = request.usage
         return answer
 
     def with_dropped(self, answer: CacheBreak, dropped: Dropped) -> CacheBreak:
@@ -129,7 +130,7 @@ class CacheWatch:
         )
 
     def _compare(self, earlier: Visit, this: Visit, rewrites: tuple[Cause, ...]) -> CacheBreak:
-        before, usage, api = reported(earlier.request), reported(this.request), this.rebuilt.api
+        before, usage, api = at_end(earlier.request), at_start(this.request), this.rebuilt.api
         if not (before and usage):
             return self._by_bodies(earlier, this, rewrites, None)
         lost = lost_tokens(api, before, usage)
@@ -160,7 +161,11 @@ class CacheWatch:
         if lost:
             reasons = reasons or causes.in_records(earlier.request, this, rewrites)
             reasons = self._reasons_for_loss(earlier, this, reasons, prefix)
-        answer = _with_reasons(answer, reasons) if reasons else self._without_reason(answer)
+        answer = (
+            _with_reasons(answer, reasons)
+            if reasons
+            else self._without_reason(answer, at_start(this.request))
+        )
         return _with_difference(answer, prefix)
 
     def _reasons_for_loss(
@@ -182,7 +187,7 @@ class CacheWatch:
             return [*stated, expiry, *changes]
         if stated or changes:
             return stated + changes
-        may_be_tools = "/tools" in prefix.doubtful and self._stops_in_head(this.request.usage)
+        may_be_tools = "/tools" in prefix.doubtful and self._stops_in_head(at_start(this.request))
         loaded = causes.loaded_tools(this, earlier.length) if may_be_tools else []
         return loaded or causes.out_of_reach(self._thread, this, earlier.length)
 
@@ -203,11 +208,11 @@ class CacheWatch:
         """Whether a hit ends so early that the tools or the instructions may have ended it."""
         return usage is None or usage.cached_input < self._first_input
 
-    def _without_reason(self, answer: CacheBreak) -> CacheBreak:
-        if not (answer.lost_tokens and answer.usage):
+    def _without_reason(self, answer: CacheBreak, usage: Usage | None) -> CacheBreak:
+        if not (answer.lost_tokens and usage):
             doubt = f" apart from {in_words(answer.unknown)}, which history lacks" if answer.unknown else ""
             return replace(answer, explanation=f"The prefix is intact{doubt}.")
-        read = answer.usage.cached_input
+        read = usage.cached_input
         if read in self._levels:
             extent = f"The provider fell back to what it had cached at request {self._levels[read]}."
         elif read:
@@ -215,7 +220,7 @@ class CacheWatch:
         else:
             extent = "The provider read back nothing."
         lacking = [pointer for pointer in answer.unknown if pointer.endswith(TEXT_FIELDS)]
-        if lacking and self._stops_in_head(answer.usage):
+        if lacking and self._stops_in_head(usage):
             extent += f" History lacks {in_words(lacking)}, where a change would do that."
         return replace(answer, explanation=f"Nothing in the request explains it. {extent}")
 

@@ -20,6 +20,16 @@ def reported(request: RequestInfo) -> Usage | None:
     return request.usage if request.usage and request.usage.input > 0 else None
 
 
+def at_start(request: RequestInfo) -> Usage | None:
+    """The usage that shows what a request found in the cache. A hosted tool makes the model read again."""
+    return request.passes[0] if request.passes else reported(request)
+
+
+def at_end(request: RequestInfo) -> Usage | None:
+    """The usage that shows what a request left in the cache."""
+    return request.passes[-1] if request.passes else reported(request)
+
+
 def lost_tokens(api: Api, before: Usage, now: Usage) -> int:
     """The tokens that one request left in the cache and the next did not read."""
     lost = min(_left_in_cache(api, before), now.input) - now.cached_input
@@ -31,9 +41,9 @@ def lost_tokens(api: Api, before: Usage, now: Usage) -> int:
 
 def may_have_losses(requests: Iterable[RequestInfo]) -> bool:
     """Whether one of the requests lost tokens by any API's rules. Only its body tells the API."""
-    counted = filter(None, map(reported, requests))
+    steps = ((at_end(before), at_start(now)) for before, now in pairwise(filter(reported, requests)))
     apis = get_args(Api)
-    return any(lost_tokens(api, before, now) for before, now in pairwise(counted) for api in apis)
+    return any(before and now and lost_tokens(api, before, now) for before, now in steps for api in apis)
 
 
 def is_full_hit(api: Api, before: Usage, now: Usage) -> bool:

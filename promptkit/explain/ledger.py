@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from weakref import WeakKeyDictionary
 
 from promptkit.explain.blame import Tracer
@@ -100,9 +100,10 @@ class Ledger:
         self.sized = dict(self._sizes(sizer))
         if not only:
             _MEASURED[thread] = self._tracer, sizer
-        for index, sized in self.sized.items():
-            if sized.dropped:
-                answers[index] = watch.with_dropped(answers[index], sized.dropped)
+        for before, index in pairwise(self.sized):
+            # After a sum of several passes the count falls, though nothing was dropped.
+            if (dropped := self.sized[index].dropped) and not self.requests[before - 1].passes:
+                answers[index] = watch.with_dropped(answers[index], dropped)
         self.cache = [
             answers.get(request.index) or first_of_its_kind(request, "It is no part of the conversation.")
             for request in self.requests
@@ -164,7 +165,9 @@ class Ledger:
             request = outline.request
             if usage := outline.usage:
                 answer = outline.shared[outline.length : following.length] if following else ()
-                ran_tool = bool(request.web_searches) or any(piece.hosted for piece in answer)
+                ran_tool = bool(request.web_searches or request.passes) or any(
+                    piece.hosted for piece in answer
+                )
                 yield (
                     request.index,
                     sizer.size(outline, usage, self._estimators[request.model], ran_tool=ran_tool),

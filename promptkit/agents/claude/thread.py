@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import islice, pairwise
 from pathlib import Path
@@ -17,7 +17,7 @@ from promptkit.agents.claude.transcript import events
 from promptkit.agents.claude.transcript.entries import EntryMarks, Narrator
 from promptkit.agents.claude.transcript.index import Index
 from promptkit.agents.claude.transcript.lineage import thread_info
-from promptkit.agents.claude.transcript.points import Rewrites, rewrites_before
+from promptkit.agents.claude.transcript.points import RequestPoint, Rewrites, rewrites_before
 from promptkit.agents.claude.transcript.requests import FoundRequest
 from promptkit.agents.claude.transcript.session import Family, ThreadFiles
 from promptkit.agents.claude.transcript.tree import abandoned, context
@@ -27,7 +27,7 @@ from promptkit.records.errors import Problems
 from promptkit.records.rebuilt import DigestCheck, Rebuilt, RequestInfo
 from promptkit.records.thread import Thread
 from promptkit.records.transcript import Checkpoint, Entry, Steer, parse_time, unix_time
-from promptkit.records.usage import usage_of
+from promptkit.records.usage import OUTPUT, usage_of
 from promptkit.records.values import JsonObject, as_text
 
 if TYPE_CHECKING:
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 
 _RECORDS_PER_ENTRY = 4
 _INSTRUCTIONS = ("instructions", "nested_memory")
+_LONGEST_WAIT_SECONDS, _FEWEST_TOKENS_A_SECOND = 60, 20
 
 
 def open_threads(paths: Sequence[Path], problems: Problems) -> list[Thread]:
@@ -86,7 +87,7 @@ class ClaudeThread(Thread):
 
     def side_requests(self) -> Sequence[RequestInfo]:
         return [
-            _request_info(number, request, request.model, unix_time(request.time), ())
+            _request_info(number, request, request.model, unix_time(request.time))
             for number, request in enumerate(self._transcript.side_requests, 1)
         ]
 
@@ -176,15 +177,31 @@ class ClaudeThread(Thread):
                     number,
                     point.request,
                     point.request.model if point.request.answered else builder.model(point),
-                    parse_time(point.time),
+                    _sent_at(point),
                     after,
+                    reported=parse_time(point.time),
                 )
                 for number, (point, after) in enumerate(zip(points, rewrites_before(points), strict=True), 1)
             ]
 
 
+def _sent_at(point: RequestPoint) -> datetime | None:
+    """Without a log, a request follows its last line, unless its reply cannot have taken that long."""
+    time, tokens = parse_time(point.time), point.request.tokens
+    ready = parse_time(point.leaf.time) if point.reply and point.leaf and not point.logged else None
+    if not (time and ready and tokens):
+        return time
+    longest = timedelta(seconds=_LONGEST_WAIT_SECONDS + tokens[OUTPUT] / _FEWEST_TOKENS_A_SECOND)
+    return time - min(max(time - ready, timedelta()), longest)
+
+
 def _request_info(
-    number: int, request: FoundRequest, model: str | None, time: datetime | None, after: Rewrites
+    number: int,
+    request: FoundRequest,
+    model: str | None,
+    time: datetime | None,
+    after: Rewrites = (),
+    reported: datetime | None = None,
 ) -> RequestInfo:
     return RequestInfo(
         index=number,
@@ -196,8 +213,10 @@ def _request_info(
         after=after,
         service=request.service,
         extra=request.extra,
+        passes=request.passes,
         web_searches=request.web_searches,
         partial=request.partial,
         refused=request.refused,
         cache_miss=request.cache_miss,
+        reported=reported,
     )
