@@ -13,7 +13,8 @@ _LOGIN_FLAGS = ("-u", "-U", "--user", "--proxy-user")
 # A short flag may follow others that take no value, and its value may be joined to it: `-sSume:pass`.
 SHORT_FLAG = re.compile(r"(-(?:[fgiIkLNsSv]*[HuUb]|[dit]*e))(.*)", re.S)
 _FLAG = re.compile(r"\s-")
-_FLAG_WITH_JSON = re.compile(r"""\s-[\w-]+[\s=]+["']?\{""")
+_FLAG_WITH_QUOTE = re.compile(r"""\s-[\w-]+[\s=]*["']""")
+_APOSTROPHE = re.compile(r"(?<=\w)'(?=(?:[stdm]|re|ll|ve)\b)")
 _PAIR = re.compile(r"[\w.-]+(?:=|:(?!//))")
 _NAME = re.compile(r"[A-Za-z][\w-]*")
 
@@ -60,12 +61,14 @@ def _continues(flag: str, previous: str, word: str) -> bool:
 
 
 def shell_words(text: str) -> list[str] | None:
-    """The words of text that may be a command with flags. None if it gives JSON that cannot be told apart."""
+    """The words of text that may be a command with flags. None if a flag's value cannot be told apart."""
     if len(text) >= _LONGEST_COMMAND or not _FLAG.search(text):
         return []
-    with suppress(ValueError):
-        return shlex.split(text.replace("\\\n", ""))
-    return None if _FLAG_WITH_JSON.search(text) else text.split()  # a lone quote, as in a comment
+    text = text.replace("\\\n", "")
+    for attempt in (text, _APOSTROPHE.sub(r"\\'", text)):  # a comment may hold one
+        with suppress(ValueError):
+            return shlex.split(attempt)
+    return None if _FLAG_WITH_QUOTE.search(text) else text.split()
 
 
 def curl_credentials(flag: str, value: str) -> list[str] | None:

@@ -141,7 +141,8 @@ def test_a_query_goes_by_allow_list():
         ["--env", json.dumps({"STOCK": KEY})],
         ["--mcp-config", json.dumps({"a": {"args": ["--port", 80, "--api-key", KEY]}})],
         ["-c", f'claude \\\n--mcp-config \'{{"env": {{"STOCK": "{KEY}"}}}}\''],
-        ["-c", f"claude --token {KEY} # it's ours"],
+        ["-c", f"claude --token {KEY} # the users' own"],
+        ["-c", f"curl -H 'X-Anything: {KEY}' # it's ours"],
         ["--settings", json.dumps({"hooks": [{"command": f"curl https://a.example/?code={KEY}"}]})],
         ["-c", f"model_providers.a.http_headers.'X-Anything'='{KEY}'"],
     ],
@@ -186,7 +187,7 @@ def test_an_ordinary_command_is_kept():
     [
         f'{{"env": {{"STOCK": "{KEY}"}},}}',
         f"{{env: {{STOCK: '{KEY}'}}}}",
-        f"claude --mcp-config '{json.dumps({'env': {'STOCK': KEY}})}' # it's ours",
+        f"claude --mcp-config '{json.dumps({'env': {'STOCK': KEY}})}' # the users' own",
     ],
 )
 def test_json_that_cannot_be_parsed_is_masked_whole(argument):
