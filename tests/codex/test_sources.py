@@ -87,6 +87,20 @@ class TestCatalogs:
         assert effort(last(hello(**SIGNED_IN))) == ("low", changed)
         assert effort(last(hello(), catalog=write("given.json", catalog("high")))) == ("high", False)
 
+    @pytest.mark.parametrize("fetched_at", [BEFORE, AFTER])
+    def test_what_a_later_fetch_says_that_a_model_can_do_is_in_doubt(self, last, write, fetched_at):
+        write("models_cache.json", catalog("low", fetched_at=fetched_at))
+
+        doubted = {"/parallel_tool_calls", "/text/verbosity"} & set(last(hello(**SIGNED_IN)).assumed)
+
+        assert len(doubted) == (2 if fetched_at == AFTER else 0)
+
+    def test_a_saved_change_of_effort_overrules_a_later_fetch(self, last, write):
+        write("models_cache.json", catalog("low", fetched_at=AFTER))
+        update = {"type": "configuration_update", "reasoning": {"effort": "high"}}
+
+        assert update in last(hello(**SIGNED_IN).start().user("c").item(update).reply("d")).body["input"]
+
     def test_a_model_newer_than_its_release_has_its_own_entry_and_not_that_of_its_prefix(self, last):
         request = last(Rollout(version="0.125.0").start().user("a").call("c", "x" * 20_000).reply("b"))
 
@@ -157,6 +171,19 @@ class TestLayers:
 
         assert [LABELS in item for item in body["input"]] == [False, False]
         assert body["include"] == ["reasoning.encrypted_content", "output.encrypted_content"]
+
+    @pytest.mark.parametrize(
+        ("name", "changed", "in_doubt"),
+        [("config.toml", False, False), ("config.toml", True, True), ("work.config.toml", False, True)],
+        ids=["unchanged", "changed since", "a profile that only names the model"],
+    )
+    def test_a_feature_may_have_been_off(self, last, write, name, changed, in_doubt):
+        write(name, 'model = "gpt-5.5"\nfeatures.output_token_replay = true', changed)
+
+        request = last(hello(version="0.177.3"))
+
+        assert request.body["include"] == ["reasoning.encrypted_content", "output.encrypted_content"]
+        assert request.alternatives.get("/include") == (["reasoning.encrypted_content"] if in_doubt else None)
 
     def test_a_setting_can_make_an_unlisted_model_reason(self, last, write):
         write("config.toml", "model_supports_reasoning_summaries = true")

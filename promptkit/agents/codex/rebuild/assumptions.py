@@ -203,7 +203,7 @@ def _shaped_by_model(saved: SavedItem, setup: ThreadSetup) -> Iterator[str]:
 def _may_be_shorter(saved: SavedItem, setup: ThreadSetup, oversized: Collection[SavedLine]) -> bool:
     if oversized and (saved.path, saved.line) in oversized:  # an image makes a line long too
         return text_size(saved.item["output"]) > _LINE_BYTES
-    return setup.configuration.may_have_changed and _is_long(saved)
+    return setup.configuration.is_in_doubt and _is_long(saved)
 
 
 def _lacks_budget(saved: SavedItem) -> bool:

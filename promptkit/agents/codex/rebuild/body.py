@@ -153,8 +153,7 @@ def _prefix(facts: RequestFacts, hypothesis: Hypothesis, tools: list[JsonObject]
         parameters={},
         thread=facts.setup.header.thread if rules.labels_content else None,
         layout="lite" if hypothesis.lite else classic,
-        labelled=hypothesis.provider_name == "OpenAI"
-        and hypothesis.has_feature("content_item_kinds", default=True),
+        labelled=hypothesis.provider_name == "OpenAI" and hypothesis.labels_content,
     )
     if hypothesis.lite and rules.labels_provenance and LABELS in body["input"][-1]:
         body["input"][-1][LABELS]["content_item_metadata"] = [OWN_PROVENANCE]

@@ -74,9 +74,9 @@ class Catalogs:
                 built_in, doubt=f"The catalog {path} is not at hand; --catalog FILE supplies it."
             )
         facts = match_model(slug, file.models)
-        if file.written <= self.started and not self.configuration.may_have_changed:
+        if file.written <= self.started and not self.configuration.is_in_doubt:
             return CatalogEntry(facts, path)
-        doubt = f"{path.name}, or the setting that names it, may have changed since the run."
+        doubt = f"{path.name}, or the setting that names it, may have been another at the time of the run."
         return CatalogEntry(facts, path, doubt, built_in) if facts else CatalogEntry(built_in, doubt=doubt)
 
     def _as_fetched(self, slug: str, time: float, file: _CatalogFile | None) -> CatalogEntry | None:

@@ -44,8 +44,8 @@ class Layer:
 class Configuration:
     layers: Sequence[Layer] = ()
     """Lowest first."""
-    may_have_changed: bool = False
-    """Whether a file was written after the thread began."""
+    is_in_doubt: bool = False
+    """Whether a file was written after the thread began, or the profile is only a guess."""
     others: Sequence[Layer] = ()
     """The profiles that the thread seems not to have begun with."""
     folders: Sequence[Path] = ()
@@ -90,7 +90,7 @@ def read_configuration(
     if role and (agent := agent_layers([*lower, *upper], folders, problems).get(role)):
         upper.append(agent)
     profiles = _profiles(home, base, problems) if shown or "profile" in table else {}
-    profile = profiles.get(as_text(table.get("profile")))
+    profile = default = profiles.get(as_text(table.get("profile")))
     if shown and profiles:
         profile = max([profile, *profiles.values()], key=lambda one: _agreement([*lower, one, *upper], shown))
     layers = [layer for layer in (*lower, profile, *upper) if layer]
@@ -98,7 +98,9 @@ def read_configuration(
     if shown and may_have_changed and _agreement(layers, shown) == _CONTRADICTED:
         layers = [_without(layer, _UNSHOWN) if layer.modified > started else layer for layer in layers]
     others = [layer for layer in profiles.values() if layer is not profile]
-    return Configuration(layers, may_have_changed, others, folders)
+    # A model or an effort can be picked without the profile. Only its own instructions tell it for sure.
+    is_guess = profile is not default and not (profile and profile.table.get("developer_instructions"))
+    return Configuration(layers, may_have_changed or is_guess, others, folders)
 
 
 def read_layer(path: Path, problems: Problems) -> Layer | None:

@@ -15,7 +15,9 @@ from promptkit.agents.codex.rollout.upgrades import lookalikes
 from promptkit.agents.codex.versions import VersionRules, next_rules_if_unseen, version_rules
 from promptkit.records.values import JsonObject, as_object
 
-_CONFIG_NOTE = "The configuration may have changed since the run."
+_CONFIG_NOTE = "The configuration may have been another at the time of the run."
+_CAPABILITIES = ("supports_parallel_tool_calls", "supports_reasoning_summary_parameter")
+"""A model has them by default. They shape different fields, so one hypothesis can flip them all."""
 _TAKES_EVERYTHING: JsonObject = {
     "supports_reasoning_effort_updates": True,
     "input_modalities": ["image", "audio"],
@@ -34,6 +36,10 @@ class Hypothesis:
     at_azure: bool
     plan_tool: bool
     config: JsonObject
+    labels_content: bool = True
+    replays_output: bool = False
+    forces_reasoning: bool = False
+    """With the two before it, what the settings switch. Each is given at its default."""
     doubt: str = ""
     """Why this one is possible too. Empty for the likeliest."""
 
@@ -46,9 +52,6 @@ class Hypothesis:
             return "tools" in self.rules.compact_endpoint_fields
         return point.request.compaction != "local"
 
-    def has_feature(self, name: str, *, default: bool) -> bool:
-        return bool(as_object(self.config.get("features")).get(name, default))
-
     def item_rules(self, facts: RequestFacts) -> ItemRules:
         model, state = self.model or _TAKES_EVERYTHING, facts.point.state
         has_freeform_patch = model.get("apply_patch_tool_type") == "freeform" and self.declares_tools(
@@ -58,7 +61,7 @@ class Hypothesis:
             lite=self.lite,
             ids=state.sends_ids or self.stores,
             first_party=self.provider_name == "OpenAI",
-            labels_content=self.rules.labels_content and self.has_feature("content_item_kinds", default=True),
+            labels_content=self.rules.labels_content and self.labels_content,
             effort_updates=state.updates_effort and bool(model.get("supports_reasoning_effort_updates")),
             restates_shell_output=self.rules.restates_shell_output and has_freeform_patch,
             drops_empty_parts=self.rules.drops_empty_parts,
@@ -93,11 +96,14 @@ class Hypotheses:
         setup, config, (name, _) = self._setup, self._setup.configuration.table, self._provider
         if model is None and facts.slug and setup.provider_id != "openai":  # OpenAI's are in some catalog
             model = _unlisted_model(setup.rules)
+        if model and facts.entry.doubt and facts.slug in self._sent_effort_updates:
+            model = model | {"supports_reasoning_effort_updates": True}
         saves_prefix = facts.saves_prefix
         saved_it = saves_prefix and (model is None or facts.slug == facts.point.state.first_model)
         lite = saved_it or (setup.rules.knows_lite and bool((model or {}).get("use_responses_lite")))
         plan_setting = as_object(as_object(config.get("tools")).get("update_plan"))
         provider = as_object(as_object(config.get("model_providers")).get(setup.provider_id))
+        features = as_object(config.get("features"))
         return Hypothesis(
             rules=setup.rules,
             model=model,
@@ -107,6 +113,9 @@ class Hypotheses:
             at_azure=is_azure(name, provider),
             plan_tool="update_plan" in self._timeline.called or plan_setting.get("enabled") is True,
             config=config,
+            labels_content=bool(features.get("content_item_kinds", True)),
+            replays_output=bool(features.get("output_token_replay")),
+            forces_reasoning=bool(config.get("model_supports_reasoning_summaries")),
         )
 
     def _others(self, facts: RequestFacts, likeliest: Hypothesis) -> Iterator[Hypothesis]:
@@ -121,6 +130,12 @@ class Hypotheses:
             yield replace(likeliest, provider_name=other_name, at_azure=False, doubt=doubt)
             if rules.stores_at_azure:
                 yield replace(likeliest, provider_name="Azure", at_azure=True, doubt=doubt)
+        unswitched = replace(likeliest, labels_content=True, replays_output=False, forces_reasoning=False)
+        if setup.configuration.is_in_doubt and unswitched != likeliest:
+            yield replace(unswitched, doubt=_CONFIG_NOTE)
+        if entry.doubt and entry.file and (model := likeliest.model):
+            flipped = {name: not model.get(name, True) for name in _CAPABILITIES}
+            yield replace(likeliest, model=model | flipped, doubt=entry.doubt)
         if entry.doubt and entry.rival and entry.rival != entry.facts:
             yield replace(self._with_model(facts, entry.rival), doubt=entry.doubt)
         if entry.doubt and entry.may_be_unlisted:
@@ -134,6 +149,14 @@ class Hypotheses:
                 yield replace(likeliest, rules=version_rules(version), doubt=doubt)
 
     @cached_property
+    def _sent_effort_updates(self) -> set[str | None]:
+        """The models for which Codex wrote a change of effort as an item, which shows that they take it."""
+        steps, points = self._timeline.steps, self._timeline.points
+        updates = [step for step in steps if step.type == "configuration_update" and not step.inherited]
+        carriers = (points[step.requests_before] for step in updates if step.requests_before < len(points))
+        return {point.settings.model for point in carriers if not point.request.compaction}
+
+    @cached_property
     def _provider(self) -> tuple[str, str]:
         """Its name, and why that is in doubt. Only one named OpenAI compacts remotely, which settles it."""
         setup, id = self._setup, self._setup.provider_id
@@ -141,7 +164,7 @@ class Hypotheses:
             return name, ""
         compactions = {point.request.compaction for point in self._timeline.points} - {None}
         if name := provider_name(id, setup.configuration.table):
-            return name, _CONFIG_NOTE if setup.configuration.may_have_changed and not compactions else ""
+            return name, _CONFIG_NOTE if setup.configuration.is_in_doubt and not compactions else ""
         if compactions:
             return id if "local" in compactions else "OpenAI", ""
         return "OpenAI", f"Provider {id!r} is assumed to be named OpenAI; see --provider-name."

@@ -41,7 +41,7 @@ def add_parameters(draft: CodexDraft, facts: RequestFacts, hypothesis: Hypothesi
     if model is None:
         draft.lack(f"/{name}" for name in _FROM_CATALOG if name in parameters)
     else:
-        verbosity = ["/text/verbosity"] if model.get("support_verbosity") else []
+        verbosity = ["/text/verbosity"] if model.get("support_verbosity") or facts.entry.doubt else []
         draft.assume_inside("text", ["/text/format", *verbosity])
 
 
@@ -62,9 +62,7 @@ def _model_parameters(
     draft: CodexDraft, facts: RequestFacts, hypothesis: Hypothesis, items: ItemRules
 ) -> JsonObject:
     model, reasoning = hypothesis.model or {}, None
-    if model.get("supports_reasoning_summaries", True) or hypothesis.config.get(
-        "model_supports_reasoning_summaries"
-    ):
+    if model.get("supports_reasoning_summaries", True) or hypothesis.forces_reasoning:
         chosen = {
             "effort": _effort(draft, facts, hypothesis, items),
             "summary": _summary(draft, facts, hypothesis),
@@ -77,7 +75,7 @@ def _model_parameters(
         "reasoning": reasoning,
         "include": [] if reasoning is None else ["reasoning.encrypted_content"],
     }
-    if hypothesis.has_feature("output_token_replay", default=False):
+    if hypothesis.replays_output:
         parameters["include"].append(OUTPUT_REPLAY)
     if hypothesis.rules.delivers_summaries_in_sequence and items.first_party:
         summarises = "summary" in (reasoning or {})

@@ -87,7 +87,7 @@ class ThreadSetup:
         tier, assumed = request.chosen_tier, False
         if tier is None and self.may_not_save_tier:
             tier = as_text(self.configuration.get("service_tier"))
-            assumed = self.configuration.may_have_changed
+            assumed = self.configuration.is_in_doubt
             if not tier and self.rules.checks_tier and self.meta.get("originator") == "codex-tui":
                 # The terminal starts a thread at its model's own default.
                 facts = self.entry(request.model, request.time).facts or {}
