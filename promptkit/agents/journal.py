@@ -21,7 +21,15 @@ from promptkit.records.rebuilt import Rebuilt, RequestInfo
 from promptkit.records.sources import Sources
 from promptkit.records.thread import Thread, ThreadInfo, namesake_id
 from promptkit.records.transcript import Checkpoint, Entry, Steer, parse_time
-from promptkit.records.usage import ExtraUsage, cache_miss_of, extra_usage, priced_by, web_searches
+from promptkit.records.usage import (
+    ExtraUsage,
+    cache_miss_of,
+    extra_usage,
+    iterations_of,
+    passes_among,
+    priced_by,
+    web_searches,
+)
 from promptkit.records.values import JsonObject, as_object
 
 if TYPE_CHECKING:
@@ -220,6 +228,7 @@ def _request_info(request: RequestState, *, after_compaction: bool) -> RequestIn
         after=("compaction",) if after_compaction else (),
         service=service,
         extra=tuple(extra),
+        passes=passes_among(iterations_of(as_object(last.details.get("usage")))),
         partial=bool(broken),
         refused=last.refused and not extra and not broken,
         web_searches=sum(web_searches(one.details, one.output) for one in (*request.earlier, last)),
