@@ -157,3 +157,10 @@ def test_a_contradicted_message_is_in_doubt_yet_a_capture_still_shows_where_it_d
     assert read(edited).thread().rebuild(2).alternatives == {"/messages/2": ()}
     report = pk.replay(capture, history=edited)
     assert [request.verdict for request in report.requests if request.index == 2] == ["differs"]
+
+
+def test_a_message_that_only_a_lost_line_of_the_log_could_confirm_is_assumed(tmp_path, script):
+    script.records.remove([record for record in script.records if record["type"] == "api-request"][-1])
+    assumed = script.open(tmp_path).rebuild().assumed
+    assert "/messages/4" in assumed
+    assert "/messages/2" not in assumed

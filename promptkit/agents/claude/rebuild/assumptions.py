@@ -1,6 +1,6 @@
 """Say what is unknown or only assumed in a request's messages, and why."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 
 from promptkit.agents.claude.rebuild.drafts import MessageDraft, RequestDraft, Style
@@ -48,6 +48,13 @@ def mark_unlike_log(draft: RequestDraft, hashes: list[str]) -> None:
     if len(ours) != len(hashes):
         draft.assume_inside("messages", ())
     mark_contradicted(draft, wrong, why)
+
+
+def mark_lost_log(draft: RequestDraft, ever_sent: Container[str]) -> None:
+    """A version with a log saves some wording only there, so the lines alone confirm no message."""
+    unconfirmed = [at for at, message in enumerate(draft.messages) if message.hash not in ever_sent]
+    why = "A line of the request log is missing, so some messages cannot be checked against it."
+    _assume(draft, (f"/messages/{at}" for at in unconfirmed), why)
 
 
 def mark_contradicted(draft: RequestDraft, pointers: Sequence[str], why: str) -> None:

@@ -96,6 +96,8 @@ class RequestBuilder:
             assumptions.mark_unlike_log(draft, hashes)
         else:
             assumptions.mark_assumed_layout(draft, lines, point, style, self._index)
+            if point.request.logged_as:
+                assumptions.mark_lost_log(draft, self._log.ever_sent)
         return draft
 
     def only_adds(self, before: RequestPoint, point: RequestPoint, moving: Container[Node]) -> bool:
