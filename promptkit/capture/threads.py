@@ -22,7 +22,14 @@ from promptkit.records.sources import Sources
 from promptkit.records.text import Origin, Span
 from promptkit.records.thread import Thread, ThreadInfo, namesake_id
 from promptkit.records.transcript import Checkpoint, Entry
-from promptkit.records.usage import cache_miss_of, extra_usage, priced_by, web_searches
+from promptkit.records.usage import (
+    cache_miss_of,
+    extra_usage,
+    iterations_of,
+    passes_among,
+    priced_by,
+    web_searches,
+)
 from promptkit.records.values import JsonObject, as_object, as_objects, as_text, compact
 from promptkit.records.wire import Wire
 from promptkit.wording.phrases import counted
@@ -195,6 +202,7 @@ def _request_info(index: int, wire: Wire) -> RequestInfo:
         usage=wire.usage,
         service=service,
         extra=extra_usage(as_object(wire.details.get("usage"))),
+        passes=passes_among(iterations_of(as_object(wire.details.get("usage")))),
         partial=bool(wire.usage) and wire.error is not None and wire.api == "messages",
         refused=wire.refused,
         web_searches=web_searches(wire.details, wire.output),
