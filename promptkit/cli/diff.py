@@ -165,6 +165,7 @@ def _request_stat(name: str, request: RequestInfo, price_file: Path | None) -> S
     prices, parts = Prices(price_file), [] if request.refused else [None, *request.extra]
     used = [(usage, prices.cost(request, part)) for part in parts if (usage := (part or request).usage)]
     costs = [cost.total for _, cost in used if cost]
+    prices.report_slips(reported_problems())
     is_in_doubt = request.partial or (request.service and request.service.assumed)
     return Stat(
         name=name,
