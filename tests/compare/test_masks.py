@@ -373,6 +373,7 @@ def test_a_folder_that_the_agent_names_is_masked_in_what_it_sends_in_the_user_s_
         lambda path: message(f'<project_instructions path="{path}/.pi/agent/AGENTS.md">', "developer"),
         lambda path: message(f"Instructions from: {path}/.config/opencode/AGENTS.md", "developer"),
         lambda path: message(f"Use `{path}/opencode` for temporary work.", "developer"),
+        lambda path: message(f"The writable roots are `/tmp`, `{path}/T`.", "developer"),
         lambda path: result(f"Written to: {path}/claude-7/-work-a/tasks/a.output"),
         lambda path: result(f"Command running in background with ID: b554n3w{path[-1]}."),
     ],

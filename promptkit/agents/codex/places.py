@@ -14,6 +14,7 @@ _WALL_TIMES = (
     rf'\A\{{"output":.*"metadata": ?\{{"exit_code": ?-?\d+, ?"duration_seconds": ?{_NUMBER}\}}\}}\Z',
 )
 _SKILLS = r"\n## Skills\n(?:These skills are|A skill is a set)"
+_TEMP_ROOT = r"writable roots are (?:`[^`\n]+`, )*?`([^`<\n]+[/\\](?:tmp|Temp|T))/?`"
 _XML_PATH = r"((?:/|[A-Za-z]:[\\/]|\\\\)(?:&\w+;|[^<>;|\n]){1,500}?)"
 
 PLACES = Places(
@@ -32,6 +33,7 @@ PLACES = Places(
     },
     values=(
         Value("date", r"<current_date>(\d{4}-\d\d-\d\d)</current_date>", CONTEXT),
+        Value("temp-folder", _TEMP_ROOT, CONTEXT),
         *(Value("process-ids", pattern, ("tool",)) for pattern in _SESSION_IDS),
         Value("process-ids", r'\bsession_id"?: ?(\d+)\b', ("model",)),
         *(Value("process-ids", pattern, ("tool",), is_name=False) for pattern in _CHUNK_IDS),
