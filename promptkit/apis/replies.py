@@ -20,6 +20,7 @@ __all__ = ["CUT_SHORT", "Reply", "converse_reply", "parse_reply", "read_reply", 
 
 _DATA = re.compile(r"^data: ?(.*)", re.MULTILINE)
 _CONVERSE_USAGE = re.compile(r'"usage":\s*')
+_CONVERSE_TIER = re.compile(r'"serviceTier":\s*\{\s*"type":\s*"(\w+)"')
 # Found by their text, since recorders that save a body as text spoil the binary frames around them.
 _BEDROCK_EVENT = re.compile(
     r'"bytes": ?"((?:[A-Za-z0-9+/]{4})*+[A-Za-z0-9+/=]{0,4})"|(\{"[Mm]essage":.*?"\})'
@@ -69,7 +70,9 @@ def converse_reply(model: str, text: str) -> Reply:
         "cache_creation_input_tokens": reported.get("cacheWriteInputTokens"),
         "cache_creation": {"ephemeral_1h_input_tokens": next(for_an_hour, {}).get("inputTokens")},
     }
-    return Reply(usage=anthropic_usage(counts), details={"model": model})
+    tiers = _CONVERSE_TIER.findall(text)
+    tier = {"service_tier": tiers[-1]} if tiers else {}
+    return Reply(usage=anthropic_usage(counts), details={"model": model} | tier)
 
 
 def streamed_reply(api: Api, events: Iterable[JsonObject]) -> Reply:

@@ -134,4 +134,5 @@ def _serve(player: Player, as_json: bool) -> int:
 
 
 def _announce(request: RequestDiff) -> None:
-    note(f"{request.second} {'agrees with' if request.matched else 'differs from'} {request.first}")
+    unlike = "differs from" if request.changes else "cannot be wholly compared with"
+    note(f"{request.second} {'agrees with' if request.matched else unlike} {request.first}")

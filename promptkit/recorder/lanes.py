@@ -33,8 +33,10 @@ class Lanes(Connection[SentFrame]):
     def send(
         self, text: str, event: JsonObject, items: list[Json], call: RecordedRequest | None, **details: Json
     ) -> None:
-        """Write a client's frame, if it is a request or a steer. `details` go to `begin_attempt`."""
+        """Write a client's frame, if a model may read it. `details` go to `begin_attempt`."""
         if event.get("type") not in ("response.create", "response.steer"):
+            if "input" in event:  # such as `response.inject`, which replay then calls unverifiable
+                begin_attempt(self._log, "responses", text, None, transport="websocket", **details)
             return
         if event.get("generate") is False:
             details["purpose"] = "warmup"

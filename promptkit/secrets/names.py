@@ -38,7 +38,7 @@ _KEPT_HEADERS = re.compile(
     accept(-encoding)? | content-(type|encoding|length) | transfer-encoding | connection | upgrade | date
     | user-agent | (x-(client-)?)?request-id | retry-after(-ms)? | x-should-retry
     | openai-(beta|model|processing-ms|version) | anthropic-(beta|version) | (x|anthropic)-ratelimit-[\w-]+
-    | x-stainless-(retry-count|lang|package-version)
+    | x-stainless-(retry-count|lang|package-version) | x-amzn-bedrock-service-tier
     # How agents name themselves, their threads and the purpose of a request.
     | originator | version | x-app | (session|thread|conversation)[_-]id | x-(parent-)?session-(id|affinity)
     | x-codex-(turn-metadata|parent-thread-id|window-id|beta-features)

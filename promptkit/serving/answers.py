@@ -135,8 +135,8 @@ class SocketAnswers:
         event = parsed_object(frame)
         if event.get("type") == "response.steer":
             return self._steer(event)
-        if event and event.get("type") != "response.create":
-            return []
+        if event and event.get("type") != "response.create" and "input" not in event:
+            return []  # no model reads it
         return self._respond(frame, event, self._pending.pop(str(event.get("previous_response_id")), []))
 
     def _respond(self, text: str, request: JsonObject, steered: list[JsonObject]) -> list[JsonObject]:

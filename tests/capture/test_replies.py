@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from promptkit.apis.replies import CUT_SHORT, parse_reply, read_reply, streamed_reply
-from promptkit.records.usage import Usage
+from promptkit.apis.replies import CUT_SHORT, converse_reply, parse_reply, read_reply, streamed_reply
+from promptkit.records.usage import Usage, priced_by
 from tests.capture.mutations import mutations
 from tests.capture.traffic import events, said, sse
 
@@ -158,3 +158,8 @@ def test_errors_are_read_in_each_shape(api, text):
 )
 def test_stray_values_never_raise(api, stream):
     assert all(isinstance(item, dict) for item in parse_reply(api, sse(stream)).output)
+
+
+def test_a_converse_reply_is_priced_by_the_tier_that_it_states():
+    reply = converse_reply("m", '{"serviceTier": {"type": "flex"}, "usage": {"inputTokens": 1}}')
+    assert priced_by(reply.details, {})[1].tier == "flex"

@@ -215,6 +215,13 @@ def test_raw_frames_are_kept_as_wires_alone(connect, path):
     assert verdicts(path) == ["unverifiable"]
 
 
+def test_another_frame_with_input_is_kept_and_cannot_be_verified(connect, path):
+    with connect([]) as (socket, _):
+        socket.send({"type": "response.inject", "input": [user("more")]})
+
+    assert verdicts(path) == ["unverifiable"]
+
+
 def test_what_a_socket_cannot_do_is_refused_by_name(connect, recorder):
     with connect([created("r1")]) as (socket, frames):
         with pytest.raises(pk.UnsupportedError, match="no response to steer"):

@@ -602,3 +602,16 @@ def test_a_connection_that_broke_when_it_was_recorded_breaks_again(tmp_path):
 def test_what_clients_gather_from_deltas_is_streamed_as_deltas(api, output, delta):
     whole = APIS[api].response(Reply(response_id="r1", output=(output,)), {})
     assert delta in json.dumps(list(APIS[api].events(whole, {}, ends=True)))
+
+
+def test_input_that_another_kind_of_frame_brings_fails_the_run(tmp_path):
+    entry = socket(create(user("Go.")), created("r1"), completed("r1", says("Hi.")))
+    with (
+        Player(write_har(tmp_path, entry)) as player,
+        openai_client(player).responses.connect() as connection,
+    ):
+        connection.send(create(user("Go.")))
+        until(connection, "response.completed")
+        connection.send({"type": "response.inject", "input": [user("More.")]})
+        assert until(connection, "error").status == 400
+    assert not player.result().matched
