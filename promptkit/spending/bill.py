@@ -52,6 +52,7 @@ _APART = {"advisor_message": "advisor calls", "compaction": "compaction by the p
 class Charge:
     """What one item cost, over every request that carried it."""
 
+    piece: Piece
     credit: Credit | None
     """None for tokens that are `unsaved` or `unexplained`."""
     role: Role
@@ -275,6 +276,7 @@ def _by_credit(piece: Piece, paid: Sum) -> list[tuple[Credit, Sum]]:
 def _charge(piece: Piece, credit: Credit | None, paid: Sum, first_request: int | None) -> Charge:
     is_tool_text = credit and piece.is_tool_text(credit)
     return Charge(
+        piece=piece,
         credit=credit,
         role=piece.role,
         tokens=round(paid.tokens / paid.count),
