@@ -56,6 +56,7 @@ _TELLING_ARGUMENTS = (
     "description",
 )
 _PATCHED_FILE = re.compile(r"\*\*\* \w+ File: (.+?)(?:\\n|\n)")
+_OPEN_QUOTATION = re.compile(r"""(?<=[=: ])(?:'[^']{0,64}|"[^"]{0,64})$""")
 _TEXT_PLACES = ("/text", "/content", "/output", "/tools")
 
 
@@ -370,7 +371,8 @@ def _detail(arguments: JsonObject, text: str) -> str:
     line = " ".join(whole[: 2 * _EXCERPT].split())
     if len(line) <= _EXCERPT and len(whole) <= 2 * _EXCERPT:
         return line
-    return line[:_EXCERPT].rpartition(" ")[0]  # a credential in half a word could no longer be hidden
+    # A credential in half a word, or half a quotation, could no longer be recognised and hidden.
+    return _OPEN_QUOTATION.sub("", line[:_EXCERPT]).rpartition(" ")[0]
 
 
 def _bytes(text: str) -> int:

@@ -141,9 +141,12 @@ def test_a_credential_in_a_command_does_not_reach_the_stored_account():
     assert key not in detail
 
 
-@pytest.mark.parametrize("length", range(165, 200, 3))
-def test_a_command_is_never_cut_where_its_password_could_no_longer_be_recognised(length):
-    command = "make " + "-" * (length - 6) + " postgres://bob:S3cret.Passw0rd!@db/x"
+@pytest.mark.parametrize("length", range(165, 200, 6))
+@pytest.mark.parametrize(
+    "secret", ["postgres://bob:S3cret.Passw0rd!@db/x", "PGPASSWORD='c0rrect horse battery staple'"]
+)
+def test_a_command_is_never_cut_where_its_password_could_no_longer_be_recognised(length, secret):
+    command = f"make {'-' * (length - 6)} {secret}"
     talk = Conversation().say().run(900, arguments=json.dumps({"cmd": command})).reply()
     assert pk.context(talk.thread()).results[0].detail == command[: length - 1]
 
