@@ -149,6 +149,8 @@ def test_script_output_is_headed_and_cut(pinned, codex_binary, tmp_path):
         script("text((await tools.exec_command({cmd: 'seq 200000', login: false})).output.slice(5e5, 53e4))"),
         script("text(ALL_TOOLS.find(tool => tool.name.endsWith('plain')))"),
         script("text('soon'); yield_control(); await new Promise(done => setTimeout(done, 300))"),
+        script("text('')"),
+        script("// @exec: {\"max_output_tokens\": 0}\ntext(''); text('a'); text(''); text('b')"),
     ]
     prompt = pinned("gpt-6-luna")
     native = Native(
@@ -169,6 +171,8 @@ def test_script_output_is_headed_and_cut(pinned, codex_binary, tmp_path):
     mine.add_script_result(calls[7], mine.command_result(printed("seq 200000"))["output"][500_000:530_000])
     mine.add_script_result(calls[8], prompt.mcp_tools[3])
     mine.add_script_result(calls[9], "soon", cell="9")
+    mine.add_script_result(calls[10], "")
+    mine.add_script_result(calls[11], "", "a", "", "b")
     native.check(mine.request())
 
 
@@ -223,9 +227,10 @@ def test_named_skills_are_added_and_do_not_outlive_a_compaction(pinned, codex_bi
     turns = [
         "Use $skill-creator, $own, $zinc and $boil. Not $nope, $twin, $path or $boiler; $boil!",
         f"Now $shy, $review-agent and [$twin]({tmp_path}/.codex/skills/twin/SKILL.md).",
+        "",
         "long " * 52000,
     ]
-    replies = {"root": [[say("Ok.")]] * 3 + [[SEALED], [say("Ok.")]]}
+    replies = {"root": [[say("Ok.")]] * 4 + [[SEALED], [say("Ok.")]]}
     native = Native(
         codex_binary, tmp_path, pinned("gpt-6-luna"), "gpt-6-luna", replies, [*turns, None, "$zinc"], files
     )
@@ -244,7 +249,10 @@ def test_named_skills_are_added_and_do_not_outlive_a_compaction(pinned, codex_bi
     assert {origin.source for origin in origins.values() if origin.kind == "mcp"} == {"my-stub"}
 
 
-def test_children_and_a_compaction_in_mid_turn(pinned, codex_binary, tmp_path):
+@pytest.mark.parametrize(("model", "full"), [("gpt-6-luna", 250_000), ("gpt-6.1-terra", 455_000)])
+def test_children_and_a_compaction_in_mid_turn(pinned, codex_binary, tmp_path, model, full):
+    """The second model takes its reasoning effort as an item."""
+
     def spawn(name, turns, **extra):
         return (
             call("spawn_agent", "collaboration", task_name=name, fork_turns=turns, message=f"Do {name}.")
@@ -260,7 +268,7 @@ def test_children_and_a_compaction_in_mid_turn(pinned, codex_binary, tmp_path):
     waits = {name: call("wait_agent", "collaboration", timeout_ms=30000) for name in spawns}
     steps = {name: [[THOUGHT, spawns[name]], [waits[name]]] for name in spawns}
     last = script("text(1)")
-    filling = [[250_000, last], [SEALED]]
+    filling = [[full, last], [SEALED]]
     replies = {
         "root": [*steps["zed"], *steps["fork"], *filling, [say("Done.")]],
         "zed": [*steps["deep"], *steps["new"], *filling, [say('Did "zed".')]],
@@ -268,12 +276,12 @@ def test_children_and_a_compaction_in_mid_turn(pinned, codex_binary, tmp_path):
         "new": [[say("Did new.")]],
         "fork": [*filling, [say("Did fork.")]],
     }
-    native = Native(codex_binary, tmp_path, pinned("gpt-6-luna"), "gpt-6-luna", replies, ["Go."])
+    native = Native(codex_binary, tmp_path, pinned(model), model, replies, ["$imagegen"])
 
     def run(mine, name):
         for reply in replies[name]:
             if reply == [SEALED]:
-                assert mine.is_full(250_000) and not mine.is_full(240_000)
+                assert mine.is_full(full) and not mine.is_full(full - 10_000)
                 native.check(mine.compaction_request(), name)
                 mine.compact(reply)
                 continue
@@ -287,7 +295,7 @@ def test_children_and_a_compaction_in_mid_turn(pinned, codex_binary, tmp_path):
             elif reply[-1] is last:
                 mine.add_script_result(last, "1")
 
-    native.mine.add_user("Go.")
+    native.mine.add_user("$imagegen")
     run(native.mine, "root")
     assert native.all_checked
 

@@ -17,6 +17,7 @@ from promptkit.apis.content import parsed_object
 from promptkit.framing.layouts import frame
 from promptkit.framing.plain import flatten
 from promptkit.framing.public import to_public
+from promptkit.inventory.lock import version_key
 from promptkit.records.errors import InputError, UnsupportedError
 from promptkit.records.request import Request
 from promptkit.records.sdk_objects import sdk_json
@@ -25,6 +26,7 @@ from promptkit.records.values import Json, JsonObject, as_objects, as_text, comp
 
 _CALLS = ("function_call", "custom_tool_call")
 _KEPT_BY_REMOTE, _KEPT_BY_LOCAL, _LONGEST_KEPT_TASK = 64_000, 20_000, 10_000  # tokens
+_FORKS_WHOLE_FROM = (0, 162)  # from then on, a number of turns means all
 _MODEL = Origin(kind="model")
 
 
@@ -58,11 +60,13 @@ class CodexConversation:
         self._is_child = self._lacks_context = False
         self._answered = 0
         self._sessions = ""
+        self._lacks_effort = True
 
     def request(self) -> Request:
         """The next request."""
         if self._lacks_context:
             self._restore_context(before_last_request=True)
+        self._state_effort()
         return self._settings.model_copy(update={"input": tuple(entry.item for entry in self._entries)})
 
     def add_user(self, text: str | Text) -> None:
@@ -71,11 +75,14 @@ class CodexConversation:
         if self._lacks_context:
             self._restore_context(before_last_request=not self._form.later.context_follows_summary)
         typed = Text.of(text, Origin(kind="user", label="task")) if isinstance(text, str) else text
-        self._entries += [_ContextEntry(message("user", typed), is_request=True), *map(_ContextEntry, skills)]
+        said = message("user") | {"content": [{"type": "input_text", "text": typed}]}
+        self._entries += [_ContextEntry(said, is_request=True), *map(_ContextEntry, skills)]
 
     def add(self, *items: object) -> None:
         """Add a response's output, or any other items of the Responses API."""
         for item in map(_as_item, items):
+            if item.get("role") == "assistant" or "role" not in item:
+                self._state_effort()
             if item.get("type") == "reasoning":
                 item = self._as_codex_resends(item)
             elif item.get("role") == "assistant" and not self._form.later.resends_annotations:
@@ -118,12 +125,13 @@ class CodexConversation:
         max_output_tokens: int | None = None,
     ) -> dict[str, Any]:
         """What `tools.exec_command` returns to a script. Give the `session` of a command still running."""
+        budget = None if max_output_tokens is None else Budget(max_output_tokens)
         return {
             "chunk_id": outputs.chunk_id(),
             "wall_time_seconds": seconds,
             **({"exit_code": exit_code} if session is None else {"session_id": session}),
             "original_token_count": outputs.tokens_in(output),
-            "output": str(outputs.command_text(self._form, output, max_output_tokens, {})),
+            "output": str(outputs.command_text(self._form, output, budget, {})),
         }
 
     def add_command_result(
@@ -224,11 +232,12 @@ class CodexConversation:
         for key in ("model", "reasoning_effort", "agent_type"):
             if arguments.get(key):
                 raise UnsupportedError(f"a child with its own `{key}` needs a prompt pinned for that")
+        turns = as_text(arguments.get("fork_turns"))
+        if turns.isdecimal() and version_key(self._form.release) < _FORKS_WHOLE_FROM:
+            raise UnsupportedError(f"a child cannot inherit only the last {turns} of its parent's turns")
         task = as_text(arguments.get("message"))
         if self._form.find("a task"):  # the newer tools name a child by a path, the older by an id
-            child = self._child(
-                f"{self.name}/{arguments.get('task_name')}", inherits=arguments.get("fork_turns") != "none"
-            )
+            child = self._child(f"{self.name}/{arguments.get('task_name')}", inherits=turns != "none")
             is_plain = item.get("encrypted_function_args") == []
             child._entries.append(self._task_for(child, task, is_plain=is_plain))
         else:
@@ -292,12 +301,24 @@ class CodexConversation:
         )
         return [entry for entry in entries if entry.item["content"]]
 
+    def _state_effort(self) -> None:
+        """Codex does so once in each thread, at the end of its first request."""
+        if self._lacks_effort and any(entry.is_request for entry in self._entries):
+            self._entries += map(_ContextEntry, self._form.later.effort_items)
+            self._lacks_effort = False
+
     def _sessions_notice(self) -> Text:
         return worded(self._form, "a list of sessions", text=self._sessions or "none")
 
     def _restore_context(self, *, before_last_request: bool) -> None:
         agents = [
-            worded(self._form, "an agent's line", agent=one.name, nickname=one.nickname)
+            worded(
+                self._form,
+                "an agent's line",
+                agent=one.name,
+                name=one.name.rpartition("/")[2],
+                nickname=one.nickname,
+            )
             for one in sorted(self._children, key=lambda child: child.name)
         ]
         context = self._context(self._own, agents)

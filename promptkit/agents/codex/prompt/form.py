@@ -103,6 +103,8 @@ class Later(Record):
     """Whether the instructions go in that field of the body, as they did before they became a message."""
     resends_annotations: bool = True
     """Whether a reply goes back with its annotations and log probabilities."""
+    effort_items: tuple[dict[str, Any], ...] = ()
+    """What follows a thread's first task, for a model that takes its reasoning effort as an item."""
     output_limit: int = 10_000
     limit_in_tokens: bool = True
     image_detail: str = "high"

@@ -3,9 +3,12 @@
 A tool cuts its output to what the model asked for, and says so. History then cuts what is still too long.
 """
 
+import logging
 import os
 import re
 from collections.abc import Sequence
+from itertools import dropwhile
+from operator import not_
 
 from promptkit.agents.codex.prompt.context import text_parts
 from promptkit.agents.codex.prompt.form import Form
@@ -22,45 +25,49 @@ KEPT_BYTES = 1 << 20
 
 _PRAGMA = re.compile(r"\s*// @exec:(.*)")
 
+_logger = logging.getLogger("promptkit")
+
 
 def of_script(form: Form, call: JsonObject, shown: Sequence[Json], status: str, **values: Json) -> Json:
     """`shown` holds what the script passed to `text()`, and any image as a content part."""
     parts = [
-        part for one in shown for part in ([one] if _is_medium(one) else text_parts(_tool_text(one, call)))
+        one if _is_medium(one) else {"type": "input_text", "text": _tool_text(one, call)} for one in shown
     ]
     if status == "a failed script":
         parts += text_parts(worded(form, "a script's error", text=_tool_text(values.pop("error"), call)))
-    budget = Budget(_asked_tokens(call) or DEFAULT_TOKENS)
+    budget = Budget(_asked_tokens(call))
+    joined = "\n".join(dropwhile(not_, (str(part["text"]) for part in parts if "text" in part)))
+    if _size(joined) > KEPT_BYTES:
+        _logger.warning("promptkit: a script showed over 1 MiB, which Codex cuts in other words")
     if any(map(_is_medium, parts)):
         parts = _cut(parts, budget)
-    elif _size(joined := "\n".join(str(part["text"]) for part in parts)) > budget.limit * BYTES_PER_TOKEN:
+    elif tokens_in(joined) > budget.limit:
         parts = text_parts(_cut_with_notice(form, joined, budget, call))
     heading = worded(form, status, **values)
-    return [*text_parts(heading), *parts] if parts else heading
+    return [*text_parts(heading), *(part for part in parts if part.get("text", True))] if parts else heading
 
 
 def of_command(form: Form, call: JsonObject, output: str, ended: JsonObject, seconds: float) -> Text:
     """`ended` holds the `exit_code`, or the `session` of a command that is still running."""
-    later = form.later
-    limit = later.output_limit if later.limit_in_tokens else later.output_limit // BYTES_PER_TOKEN
-    text = command_text(form, output, min(_asked_tokens(call) or DEFAULT_TOKENS, limit), call)
+    own = Budget(form.later.output_limit, form.later.limit_in_tokens)
+    text = command_text(form, output, min(own, Budget(_asked_tokens(call)), key=_bytes_in), call)
     label = "a running command" if "session" in ended else "a command"
     return worded(
         form, label, chunk=chunk_id(), seconds=seconds, tokens=tokens_in(output), text=text, **ended
     )
 
 
-def command_text(form: Form, output: str, limit: int | None, call: JsonObject) -> Text:
+def command_text(form: Form, output: str, budget: Budget | None, call: JsonObject) -> Text:
     data = output.encode("utf-8", "replace")
     omitted, kept = len(data) - KEPT_BYTES, output
     if omitted > 0:
         ends = (end.decode("utf-8", "replace") for end in (data[: KEPT_BYTES // 2], data[-KEPT_BYTES // 2 :]))
         kept = str(worded(form, "omitted bytes", bytes=omitted)).join(ends)
-    if limit is None or _size(kept) <= limit * BYTES_PER_TOKEN:
+    if budget is None or _size(kept) <= _bytes_in(budget):
         return _tool_text(kept, call)
     if omitted <= 0:
-        return _cut_with_notice(form, output, Budget(limit), call)
-    text = _tool_text(truncate_output(kept, Budget(limit)), call)
+        return _cut_with_notice(form, output, budget, call)
+    text = _tool_text(truncate_output(kept, budget), call)
     return worded(form, "a cut with omitted bytes", tokens=tokens_in(output), bytes=omitted, text=text)
 
 
@@ -75,6 +82,8 @@ def of_mcp_tool(form: Form, call: JsonObject, result: JsonObject, seconds: float
             url = f"data:{block.get('mimeType')};base64,{block.get('data')}"
             parts.append({"type": "input_image", "image_url": url, "detail": form.later.image_detail})
         else:
+            if block.get("type") == "audio":
+                _logger.warning("promptkit: a tool's sound is sent as text, unlike in Codex")
             parts += text_parts(_tool_text(block.get("text") if block.get("type") == "text" else block, call))
     return _cut(parts, _history_budget(form))
 
@@ -99,6 +108,10 @@ def tokens_in(text: str) -> int:
     return Budget(0).cost(_size(text))
 
 
+def _bytes_in(budget: Budget) -> int:
+    return budget.limit * BYTES_PER_TOKEN if budget.in_tokens else budget.limit
+
+
 def _history_budget(form: Form) -> Budget:
     return history_budget(form.later.output_limit, in_tokens=form.later.limit_in_tokens)
 
@@ -116,12 +129,12 @@ def _cut_with_notice(form: Form, text: str, budget: Budget, call: JsonObject) ->
     return worded(form, "a cut", tokens=tokens_in(text), lines=lines, text=kept)
 
 
-def _asked_tokens(call: JsonObject) -> int | None:
+def _asked_tokens(call: JsonObject) -> int:
     """The limit in a function's arguments, or in the comment on a script's first line."""
     pragma = _PRAGMA.match(as_text(call.get("input")))
     given = parsed_object(pragma[1] if pragma else call.get("arguments"))
     limit = given.get("max_output_tokens", given.get("max_tokens"))
-    return limit if isinstance(limit, int) and limit > 0 else None
+    return limit if isinstance(limit, int) and limit >= 0 else DEFAULT_TOKENS
 
 
 def _tool_text(value: Json, call: JsonObject) -> Text:

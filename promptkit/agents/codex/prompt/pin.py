@@ -16,8 +16,11 @@ from promptkit.records.errors import UnsupportedError
 from promptkit.records.text import UNKNOWN, Text
 from promptkit.records.values import JsonObject
 
+EFFORT = "configuration_update"
+
 _GLOBAL, _PROJECT = "promptkit global instructions", "promptkit project instructions"
 _PER_REQUEST = ("model", "instructions", "tools", "input", "prompt_cache_key", "client_metadata")
+_KNOWN_ITEMS = ("additional_tools", "message", EFFORT)
 _SKILL_LINE = re.compile(r"^- (\S+): (?:(.*) )?\(file: .*?([^/\\]+/SKILL\.md)\)$", re.MULTILINE)
 
 _logger = logging.getLogger("promptkit")
@@ -29,6 +32,8 @@ def pin_form(binary: Path, release: str, setting: ToolSetting) -> Form:
         body = probe_request(binary, setting, home, workspace)
         form, texts = _form(body, release, workspace)
         _check_refilled(form, texts, workspace, home / ".codex")
+    for kind in sorted({item["type"] for item in body["input"]}.difference(_KNOWN_ITEMS)):
+        _logger.warning("promptkit: Codex %s sends a %s item, which this pin leaves out", release, kind)
     return form
 
 

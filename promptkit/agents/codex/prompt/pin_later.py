@@ -14,7 +14,14 @@ from pathlib import Path
 from promptkit.agents.codex.prompt.context import ENVIRONMENT
 from promptkit.agents.codex.prompt.form import ChildForm, Form, FormPart, Later, LocalCompaction, SkillFile
 from promptkit.agents.codex.prompt.outputs import KEPT_BYTES
-from promptkit.agents.codex.prompt.pin import form_message, form_part, labelled_texts, parameters_of, slotted
+from promptkit.agents.codex.prompt.pin import (
+    EFFORT,
+    form_message,
+    form_part,
+    labelled_texts,
+    parameters_of,
+    slotted,
+)
 from promptkit.agents.codex.prompt.rehearsal import (
     ANSWER,
     SKILL,
@@ -156,10 +163,11 @@ class _Learner:
     def from_agents(self, run: Rehearsal) -> None:
         root, after = run.requests["root"], run.requests["after"][0]["input"]
         self.fields["has_instructions_field"] = "instructions" in root[0]
+        self.fields["effort_items"] = [item for item in root[0]["input"] if item["type"] == EFFORT]
         replies = [item for item in root[-1]["input"] if item.get("role") == "assistant"]
         self.fields["resends_annotations"] = any("annotations" in item["content"][0] for item in replies)
         file = re.escape(str(run.skill_file))
-        skill = message_text(root[0]["input"][-1])
+        skill = message_text(_without_effort(root[0])[-1])
         self._learn("a skill", skill, path=file, name=SKILL, text=re.escape(SKILL_TEXT))
         self.fields["skill_files"] = [
             SkillFile(name=one.name, path=one.path, text=(one.root / one.path).read_bytes().decode())
@@ -193,7 +201,7 @@ class _Learner:
             if name not in run.requests:
                 continue
             first = run.requests[name][0]
-            items, inherited = first["input"], run.requests[parent][-1]["input"] if parent else []
+            items, inherited = _without_effort(first), run.requests[parent][-1]["input"] if parent else []
             if parent == "root":
                 self._learn(
                     "an unanswered call", next((one["output"] for one in items[::-1] if "output" in one), "")
@@ -211,7 +219,7 @@ class _Learner:
             yield kind, child
 
     def _learn_mail(self, run: Rehearsal, root: list[JsonObject], after: list[JsonObject]) -> None:
-        agent, task = re.escape(self._agents[0]), run.requests["fresh"][0]["input"][-1]
+        agent, task = re.escape(self._agents[0]), _without_effort(run.requests["fresh"][0])[-1]
         answer = next(
             message_text(item)
             for item in root
@@ -225,10 +233,14 @@ class _Learner:
         environment = next(
             dict(labelled_texts(one))[ENVIRONMENT] for one in after if ENVIRONMENT in labels_of(one)
         )
-        any_agent = "|".join(map(re.escape, self._agents))
-        line = re.search(rf"(?m)^.*{agent}\b(?!/).*\n", environment)
-        if line and self._learn("an agent's line", line[0], agent=agent, **self._nickname):
-            marked = re.sub(rf"(?m)(^.*({any_agent}).*\n)+", "\0", environment)
+        listing = re.search(r"(?s)<subagents>\n(.*\n) *</subagents>", environment)
+        lines = listing[1].splitlines(keepends=True) if listing else []
+        line = next((one for one in lines if re.search(rf"{agent}\b(?!/)|- fresh: ", one)), "")
+        slots = {"agent": agent, **self._nickname}
+        if self._agents[0] not in line:  # older releases give the end of a path, and a nickname
+            slots = {"name": "fresh", "nickname": "(?<=: ).+"}
+        if listing and self._learn("an agent's line", line, **slots):
+            marked = environment.replace(listing[1], "\0")
             label = "an environment with agents"
             self.wordings[label] = FormPart(
                 label=label, pieces=form_part(ENVIRONMENT, marked, run.workspace).pieces
@@ -293,6 +305,10 @@ class _Learner:
         if sent and part.slots() == patterns.keys():
             self.wordings[label] = part
         return label in self.wordings
+
+
+def _without_effort(body: JsonObject) -> list[JsonObject]:
+    return [item for item in body["input"] if item["type"] != EFFORT]
 
 
 def _is_context(item: JsonObject) -> bool:
