@@ -20,13 +20,14 @@ from promptkit.secrets.masking import toml_value
 Script = Callable[[JsonObject], Sequence[JsonObject]]
 """From a request's body to the events of its response."""
 
+QUIET_FEATURES = ("plugins", "remote_plugin", "apps")
+"""These would reach the network, so a scratch home turns them off."""
+
 _QUIET = {
     "check_for_update_on_startup": False,
     "analytics.enabled": False,
     "feedback.enabled": False,
-    "features.plugins": False,
-    "features.remote_plugin": False,
-    "features.apps": False,
+    **{f"features.{name}": False for name in QUIET_FEATURES},
 }
 _SYSTEM_VARIABLES = ("PATH", "SYSTEMROOT")
 _calls = count(1)

@@ -31,7 +31,8 @@ def native_run(codex_binary, folder, files, cwd="", tasks=("Multiply.",)):
             if isinstance(text, Path):
                 (folder / name).symlink_to(text)
             else:
-                (folder / name).write_text(text)
+                with (folder / name).open("a") as file:
+                    file.write(text)
         codex.workspace /= cwd
         codex.replies += [[run_script("text(6 * 7)")], *([say("42.")] for _ in tasks)]
         with codex.app_server() as app:
@@ -107,6 +108,9 @@ def test_skills_are_listed_as_codex_lists_them_however_they_are_written(
         "a/b/c/d/e/deep/deeper": "description: Too deep.",
         "wordy": f"name: {'n' * 65}\ndescription: Its name is too long.",
         "broken": "description: x\n}{",
+        "tabs": "description:\tA\ttab.\t\n ---",
+        "kit/skills/inner": "description: In a plugin.",
+        "chat": "description: For another product.",
         "shy": "description: Only on request.",
         "../../../shared/far": "description: Behind a link.",
     }
@@ -114,6 +118,9 @@ def test_skills_are_listed_as_codex_lists_them_however_they_are_written(
     files = {f"{skills}/{name}/SKILL.md": f"---\n{text}\n---\n" for name, text in front_matter.items()}
     files[f"{skills}/shy/agents/openai.yaml"] = "policy:\n  allow_implicit_invocation: false"
     files[f"{skills}/long/agents/openai.yaml"] = "}{"
+    files[f"{skills}/chat/agents/openai.yaml"] = "policy:\n  products: [chatgpt]"
+    files[f"{skills}/kit/.claude-plugin/plugin.json"] = '{"name": "tools"}'
+    files[f"{skills}/linked/SKILL.md"] = tmp_path / skills / "number" / "SKILL.md"
     files[f"{skills}/near"] = tmp_path / "shared" / "far"
     files["shared/far/loop"] = tmp_path / "shared"
     files["workspace/.codex/skills"] = tmp_path / skills
@@ -124,8 +131,34 @@ def test_skills_are_listed_as_codex_lists_them_however_they_are_written(
     )
 
     pk.assert_parity(request, codex.bodies()[0])
-    assert json.dumps(codex.bodies()[0]).count("(file: r0/") == 6
+    assert json.dumps(codex.bodies()[0]).count("(file: r0/") == 8
     assert [Path(record.args[0]).parent.name for record in caplog.records] == ["broken", "wordy"]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        'project_doc_fallback_filenames = ["CLAUDE.md"]\nproject_doc_max_bytes = 12',
+        "projects.'{0}'.trust_level = 'untrusted'",
+        "skills.config = [{{name = 'imagegen', enabled = false}}, {{path = '{0}/{1}', enabled = false}}]",
+    ],
+)
+def test_the_homes_settings_decide_which_files_count(saved, codex_binary, tmp_path, caplog, settings):
+    skill = ".agents/skills/boil/SKILL.md"
+    files = {
+        ".codex/config.toml": settings.format(tmp_path / "workspace", skill),
+        "workspace/AGENTS.md": "Descale.",
+        "workspace/in/CLAUDE.md": "Rinse twice.",
+        f"workspace/{skill}": "---\ndescription: Heats.\n---\n",
+    }
+    codex = native_run(codex_binary, tmp_path, files, cwd="in", tasks=["$boil"])
+
+    request = pk.CodexPrompt.load(saved).request(
+        codex.workspace, "$boil", thread="mine", codex_home=codex.home, shell="bash"
+    )
+
+    pk.assert_parity(request, codex.bodies()[0])
+    assert not caplog.records
 
 
 def test_a_recorded_loop_with_a_tool_call_and_a_second_turn_passes_the_gate(

@@ -77,13 +77,32 @@ def test_each_piece_knows_its_origin(workspace):
 
 def test_what_codex_would_send_otherwise_is_warned_of(workspace, caplog):
     (home := workspace.parent / "home").joinpath("config.toml").write_text(
-        'plugins."kit@shop".enabled = true'
+        'model = "m"\nfeatures.apps = false\nmodel_verbosity = "high"\nplugins."kit@shop".enabled = true'
     )
     form = load_form(STORED).model_copy(update={"later": Later(skill_list_tokens=9)})
 
     pk.CodexPrompt(form).request(workspace, "Boil.", thread="t", codex_home=home)
 
-    assert "plugins in" in caplog.text and "would shorten this list of skills to 9 tokens" in caplog.text
+    assert f"promptkit: model_verbosity, plugins in {home}: left out" in caplog.text
+    assert "would shorten this list of skills to 9 tokens" in caplog.text
+
+
+def test_a_limit_in_bytes_cuts_a_command_by_characters(workspace):
+    wordings = tuple(FormPart(label=label, pieces=(Slot(slot="text"),)) for label in ("a command", "a cut"))
+    later = Later(wordings=wordings, output_limit=400, limit_in_tokens=False)
+    prompt = pk.CodexPrompt(load_form(STORED).model_copy(update={"later": later}))
+    thread = prompt.conversation(workspace, thread="t")
+
+    thread.add_command_result({"type": "function_call", "call_id": "c"}, "x" * 1000)
+
+    assert str(thread.request().input[-1]["output"]) == f"{'x' * 200}…600 chars truncated…{'x' * 200}"
+
+
+def test_a_fork_of_the_last_turns_is_refused_where_codex_would_make_one(workspace):
+    prompt = pk.CodexPrompt(load_form(STORED).model_copy(update={"release": "0.161.0"}))
+
+    with pytest.raises(pk.UnsupportedError, match="only the last 2"):
+        prompt.conversation(workspace, thread="t").spawn({"fork_turns": "2"})
 
 
 @pytest.mark.parametrize(("release", "warns"), [("0.177.9", False), ("0.178.0", True)])

@@ -8,14 +8,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from promptkit.agents.codex.config import CONFIG, readable_config
 from promptkit.agents.codex.prompt.form import Form, FormMessage, FormPart, SlotName
 from promptkit.agents.codex.prompt.slots import Slots, filled, worded, workspace_skills, workspace_slots
-from promptkit.agents.codex.prompt.workspace import Scope, Skill
-from promptkit.agents.codex.rebuild.truncation import BYTES_PER_TOKEN
+from promptkit.agents.codex.prompt.workspace import Scope, Skill, left_out_of
+from promptkit.agents.codex.rebuild.truncation import Budget
 from promptkit.records.errors import InputError, StrPath
 from promptkit.records.text import Text
-from promptkit.records.values import JsonObject, as_object
+from promptkit.records.values import JsonObject
 
 ENVIRONMENT = "environments.environment_context"
 
@@ -35,11 +34,11 @@ class WorkspacePrompt:
         self._home = None if codex_home is None else Path(codex_home).expanduser().resolve()
         with _reading():
             self._slots = workspace_slots(form, self._workspace, self._home) | machine
-        if self._home and as_object(readable_config(self._home / CONFIG).get("plugins")):
-            _logger.warning("promptkit: the plugins in %s are left out, unlike in Codex", self._home)
+        if self._home and (names := left_out_of(self._workspace, self._home, form.later.mcp_servers)):
+            _logger.warning("promptkit: %s in %s: left out, unlike in Codex", ", ".join(names), self._home)
         limit = form.later.skill_list_tokens
-        listed = sum(len(str(self._slots[name]).encode()) for name in _skill_lists(form))
-        if limit and listed > limit * BYTES_PER_TOKEN:
+        lines = (line for name in _skill_lists(form) for line in str(self._slots[name]).splitlines(True))
+        if limit and sum(Budget(limit).cost(len(line.encode())) for line in lines) > limit:
             _logger.warning("promptkit: Codex would shorten this list of skills to %d tokens", limit)
 
     def context_message(self, form: FormMessage, agents: Sequence[Text] = ()) -> JsonObject:
@@ -69,7 +68,7 @@ class WorkspacePrompt:
                 key=lambda one: (_INVOKED_ORDER.index(one.scope), one),
             )
             uses = Counter(skill.name for skill in skills)
-            linked = [skill for skill in skills if str(_file_of(skill)) in paths]
+            linked = [skill for skill in skills if str(skill.file) in paths]
             named = [one for one in skills if one.name in names and uses[one.name] == 1 and one not in linked]
             if (linked or named) and not self.form.find("a skill"):
                 _logger.warning("promptkit: a skill is left out: %s", self.form.lacks("wording for a skill"))
@@ -80,10 +79,10 @@ class WorkspacePrompt:
         if skill.scope is Scope.SYSTEM:
             text = next(one.text for one in self.form.later.skill_files if one.path == skill.path)
         else:
-            text = _file_of(skill).read_bytes().decode("utf-8", "replace")
+            text = skill.file.read_bytes().decode("utf-8", "replace")
         whole = Text.of(text, skill.origin)
         return message(
-            "user", worded(self.form, "a skill", name=skill.name, path=str(_file_of(skill)), text=whole)
+            "user", worded(self.form, "a skill", name=skill.name, path=str(skill.file), text=whole)
         )
 
 
@@ -96,11 +95,7 @@ def text_parts(*texts: Text) -> list[JsonObject]:
 
 
 def _skill_lists(form: Form) -> set[SlotName]:
-    return {name for part in form.parts() for name in part.slots() if name in ("skills", "skill_names")}
-
-
-def _file_of(skill: Skill) -> Path:
-    return Path(os.path.realpath(skill.root / skill.path))
+    return {name for part in form.parts() for name in part.slots() if name.startswith("skill")}
 
 
 @contextmanager

@@ -15,7 +15,9 @@ from promptkit.agents.codex.prompt.workspace import (
     Scope,
     Skill,
     global_instructions,
+    is_enabled,
     project_instructions,
+    settings_of,
     skill_roots,
     skills_under,
 )
@@ -91,7 +93,7 @@ def workspace_slots(form: Form, workspace: Path, home: Path | None) -> Slots:
 
 def _instruction_slots(form: Form, workspace: Path, home: Path | None) -> Slots:
     text = global_instructions(home) if home else Text()
-    documents = project_instructions(workspace)
+    documents = project_instructions(workspace, settings_of(workspace, home))
     for number, document in enumerate(documents):
         if text.segments:
             separator = "\n\n" if number else form.instructions_separator
@@ -103,7 +105,12 @@ def _instruction_slots(form: Form, workspace: Path, home: Path | None) -> Slots:
     }
 
 
-def workspace_skills(form: Form, workspace: Path, home: Path | None) -> Iterator[Skill]:
+def workspace_skills(form: Form, workspace: Path, home: Path | None) -> list[Skill]:
+    settings = settings_of(workspace, home)
+    return [skill for skill in _found_skills(form, workspace, home) if is_enabled(skill, settings)]
+
+
+def _found_skills(form: Form, workspace: Path, home: Path | None) -> Iterator[Skill]:
     """In the order of their roots. Codex's own are known from the pin, as it need not be installed."""
     seen: set[Path] = set()
     origin, listed = form.origin("bundled skill"), {one.path: one for one in form.bundled_skills}
