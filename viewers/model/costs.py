@@ -1,8 +1,9 @@
 """A thread's tokens and costs, arranged for the pages that show them."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
+from heapq import nsmallest
+from itertools import chain
 from typing import NamedTuple
 
 from promptkit.explain.tree import UNSAVED, call_name, source_name
@@ -10,8 +11,10 @@ from promptkit.spending.bill import Bill, Charge
 from promptkit.spending.reports import summed
 from promptkit.viewers.model.steps import StepCost, StepKey
 
+ITEMS = 50
+"""How many of the costliest items are kept, and how many of the costliest tool results."""
 _UNPLACED = {"unsaved": UNSAVED, "unexplained": "unexplained"}
-_ENTRY_KINDS = {"reply": "assistant", "reasoning": "reasoning"}
+_WRITTEN_KINDS = {"reply": "assistant", "reasoning": "reasoning"}
 
 
 class Source(NamedTuple):
@@ -29,29 +32,35 @@ class Costs:
         thread = bill.ledger.thread
         self.layers = bill.ledger.layers()
         self.cache = bill.cache_breaks()
-        self.report = summed([(thread.info.id, bill.account())])
-        is_partial = any(request.partial for request in thread.requests())
-        self.is_complete = not (self.report.missing or self.report.unpriced or is_partial)
-        self.charges = sorted(bill.charges(), key=lambda charge: (-(charge.cost_usd or 0), -charge.carried))
-        """The costliest first."""
-        self.sources = _sources(self.charges)
-        by_step = defaultdict(list)
-        for charge in self.charges:
-            by_step[step_of(charge)].append(charge)
-        self.steps = {
-            key: StepCost(sum(charge.tokens for charge in charges), _cost_of(charges))
-            for key, charges in by_step.items()
-        }
+        self.report = report = summed([(thread.info.id, bill.account())])
+        in_doubt = any(one.partial or (one.service and one.service.assumed) for one in thread.requests())
+        is_short = sum(own.input for own in thread.own_totals().values()) > report.input
+        self.is_complete = not (
+            report.missing or report.unpriced or in_doubt or is_short or thread.is_damaged()
+        )
+        self.sources = _sources(bill.charges())
+        items = nsmallest(ITEMS, (one for one in bill.charges() if one.credit), key=_rank)
+        results = nsmallest(
+            ITEMS, (one for one in bill.charges() if one.role == "result" and one.call_id), key=_rank
+        )
+        self.charges = list(dict.fromkeys([*items, *results]))
+        """The costliest items, then the costliest tool results that are not among them."""
 
 
-def step_of(charge: Charge) -> StepKey:
-    """The key of the step that shows an item, if the transcript has one."""
-    if charge.call_id:
-        return "tool_call", charge.call_id
-    if charge.origin is None:
-        return "", ""
-    kind = "user" if charge.origin.kind == "user" else _ENTRY_KINDS.get(charge.role, "context")
-    return kind, charge.origin.source
+def step_costs(bill: Bill, find_step: Callable[[Iterable[StepKey]], int | None]) -> dict[int, StepCost]:
+    """By the step's place in the transcript."""
+    costs: dict[int, StepCost] = {}
+    for charge in bill.charges():
+        if charge.credit and (step := find_step(_step_keys(charge))) is not None:
+            tokens, cost, characters = costs.get(step, (0, None, 0))
+            cost, characters = _plus(cost, charge.cost_usd), characters + charge.credit.characters
+            costs[step] = StepCost(tokens + charge.tokens, cost, characters)
+    return costs
+
+
+def step_of(charge: Charge) -> tuple[StepKey, ...]:
+    """The keys that the step which shows an item may have, the likeliest first."""
+    return tuple(_step_keys(charge))
 
 
 def layer_of(charge: Charge) -> str:
@@ -64,23 +73,42 @@ def name_of(charge: Charge) -> str:
     return (charge.origin.label if charge.origin else "") or _source_name(charge)
 
 
+def _step_keys(charge: Charge) -> Iterator[StepKey]:
+    credit, credits, kind = charge.credit, charge.piece.credits, _WRITTEN_KINDS.get(charge.role)
+    if charge.call_id:
+        yield "tool_call", charge.call_id
+    elif credit and kind:
+        yield kind, credit.origin.source if credit.line else (charge.first_request or 0) - 1
+    elif credit:
+        # Text from a file or a template is shown by the step that holds the words around it.
+        place = credits.index(credit)
+        for near in chain(credits[place::-1], credits[place + 1 :]):
+            kinds = ("user", "context") if near.kind == "user" else ("context", "checkpoint")
+            yield from ((kind, near.origin.source) for kind in kinds)
+        if charge.piece.call_id:
+            yield "tool_call", charge.piece.call_id
+
+
 def _source_name(charge: Charge) -> str:
     if charge.origin is None:
         return _UNPLACED[charge.role]
     return source_name(charge.origin, is_declaration=charge.role == "tool")
 
 
-def _sources(charges: list[Charge]) -> list[Source]:
-    groups = defaultdict(list)
+def _sources(charges: Iterable[Charge]) -> list[Source]:
+    sources: dict[str, Source] = {}
     for charge in charges:
-        groups[_source_name(charge)].append(charge)
-    sources = [
-        Source(name, layer_of(own[0]), sum(charge.carried for charge in own), _cost_of(own), own[0])
-        for name, own in groups.items()
-    ]
-    return sorted(sources, key=lambda source: (-(source.cost or 0), -source.carried))
+        name = _source_name(charge)
+        before = sources.get(name) or Source(name, "", 0, None)
+        costliest = min(before.costliest or charge, charge, key=_rank)
+        cost = _plus(before.cost, charge.cost_usd)
+        sources[name] = Source(name, layer_of(costliest), before.carried + charge.carried, cost, costliest)
+    return list(sources.values())
 
 
-def _cost_of(charges: Iterable[Charge]) -> Decimal | None:
-    priced = [charge.cost_usd for charge in charges if charge.cost_usd is not None]
-    return sum(priced, Decimal()) if priced else None
+def _rank(charge: Charge) -> tuple[Decimal | int, int]:
+    return -(charge.cost_usd or 0), -charge.carried
+
+
+def _plus(cost: Decimal | None, more: Decimal | None) -> Decimal | None:
+    return cost if more is None else (cost or 0) + more

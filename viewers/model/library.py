@@ -59,9 +59,6 @@ class Library:
         roots = {thread.root for thread in threads if thread.id == id}
         return [thread for thread in threads if thread.root in roots]
 
-    def title(self, id: str) -> str:
-        return self.listed[id].title if id in self.listed else ""
-
     def hits(self, text: str, progress: Progress) -> Iterator["Hit"]:
         from promptkit.archive.catalog.threads import open_catalog
         from promptkit.archive.filters import Filter

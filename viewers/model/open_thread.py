@@ -11,17 +11,21 @@ from typing import TYPE_CHECKING, TypeVar
 from promptkit.records.errors import Problems
 from promptkit.records.rebuilt import RequestInfo
 from promptkit.records.thread import Thread
+from promptkit.viewers.model.steps import StepCost
 from promptkit.viewers.model.transcript import StoredStep, TranscriptDocument
 from promptkit.viewers.model.workers import Failed, Workers
+from promptkit.wording.figures import dollars
 from promptkit.wording.printable import one_line
 
 if TYPE_CHECKING:
+    from promptkit.archive.listing import ListedThread
     from promptkit.compare.replay.report import Verdict
     from promptkit.spending.bill import Bill
     from promptkit.viewers.model.costs import Costs
 
 Result = TypeVar("Result")
 Opened = tuple[Thread, Problems]
+Counted = tuple["Costs", TranscriptDocument, dict[int, StepCost]]
 
 _OPENING_ENTRIES = 60
 _LARGE_BYTES = 64 << 20
@@ -32,7 +36,7 @@ _REST_PER_SECOND_READ = 2
 
 class OpenThread:
     def __init__(
-        self, opened: Opened, reopen: Callable[[], Opened], workers: Workers, title: str = ""
+        self, opened: Opened, reopen: Callable[[], Opened], workers: Workers, listed: "ListedThread | None"
     ) -> None:
         self._thread, self.problems = opened
         self.info = self._thread.info
@@ -51,7 +55,8 @@ class OpenThread:
         self._count_not_before = 0.0
         self.following = True
         self.grown = False
-        self._title = title
+        self._title = listed.title if listed else ""
+        self._is_listed_as_short = bool(listed and not listed.complete)
         self._reopen, self._workers = reopen, workers
         self._stamp = self._file_stamp()
         self._started = self._not_before = 0.0
@@ -73,6 +78,13 @@ class OpenThread:
     @property
     def loading(self) -> bool:
         return not self.transcript.complete and not self.failure
+
+    def cost(self, costs: "Costs") -> str:
+        """With a plus sign if it may be too low, as in the list."""
+        is_damaged = any(problem.line and problem.path in self.info.paths for problem in self.problems)
+        lags = len(costs.layers) != len(self.requests or ())
+        is_short = not costs.is_complete or self._is_listed_as_short or is_damaged or lags
+        return dollars(costs.report.cost_usd, complete=not is_short)
 
     def ask(
         self,
@@ -112,9 +124,8 @@ class OpenThread:
         is_due = self.requests is not self._costed and time.monotonic() >= self._count_not_before
         if is_due and self.transcript.complete and not self._workers.running((self, "costs")):
             self._costed = self.requests
-            self.ask(
-                (self, "costs"), self.costs_of, partial(self._set_costs, time.monotonic()), self._costs_failed
-            )
+            count, then = partial(self._count, self.transcript), partial(self._set_costs, time.monotonic())
+            self.ask((self, "costs"), count, then, self._costs_failed)
 
     def keep_up(self) -> None:
         """Read on once the opening has been drawn, and whenever a file has changed."""
@@ -125,6 +136,14 @@ class OpenThread:
         elif self.following and time.monotonic() >= self._not_before and self._file_stamp() != self._stamp:
             self._stamp = self._file_stamp()
             self._workers.run(self, (self, "read"), self._catch_up, self._caught_up, self._failed)
+        elif self._counted or not self.is_large:
+            self.want_costs()
+
+    def _count(self, transcript: TranscriptDocument, thread: Thread) -> Counted:
+        from promptkit.viewers.model.costs import step_costs
+
+        bill, costs = self.counted(thread)
+        return costs, transcript, step_costs(bill, transcript.step_of_keys)
 
     def _catch_up(self) -> list[StoredStep] | Opened:
         """The steps that were added or, where the thread cannot read on, the thread opened anew."""
@@ -180,8 +199,9 @@ class OpenThread:
             fresh.depth, fresh.verbatim = self.transcript.depth, self.transcript.verbatim
             self.transcript = fresh
 
-    def _set_costs(self, started: float, costs: "Costs") -> None:
-        self.costs, self.costs_failure, self._count_not_before = costs, None, _after_a_rest(started)
+    def _set_costs(self, started: float, counted: Counted) -> None:
+        self.costs, transcript, steps = counted
+        transcript.costs, self.costs_failure, self._count_not_before = steps, None, _after_a_rest(started)
 
     def _costs_failed(self, error: Exception) -> None:
         self.costs_failure = error

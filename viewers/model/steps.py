@@ -33,11 +33,12 @@ _HEADINGS: dict[EntryKind, tuple[str, Style]] = {
 }
 _BODY_STYLES = {"reasoning": look.ASIDE, "context": look.MUTED, "notice": look.MUTED, "error": look.BAD}
 _FOLDS = {"user": 20, "assistant": None, "plan": None, "error": 10}
+_NEARLY_ALL = 0.9
 _SIGNS = {"rolled_back": "↶ ", "steering": "↳ ", "child": "→ "}
 _STEERING_STYLES: dict[str | None, Style] = {"committed": look.GOOD, "failed": look.BAD}
 
-StepKey = tuple[str, str]
-"""An entry's kind, with its call's id or its file and line."""
+StepKey = tuple[str, str | int]
+"""An entry's kind, with its call's id, its file and line, or the request that wrote it."""
 
 
 class StepCost(NamedTuple):
@@ -45,11 +46,15 @@ class StepCost(NamedTuple):
 
     tokens: int
     cost: Decimal | None
+    characters: int
+    """How much text that covers."""
 
 
 def key_of(entry: Entry) -> StepKey:
     if entry.call_id:
         return "tool_call", entry.call_id
+    if entry.kind in ("assistant", "reasoning") and entry.request and not (entry.line and entry.text.strip()):
+        return entry.kind, entry.request  # the ledger has no line to know it by
     return entry.kind, location(entry.path, entry.line)
 
 
@@ -60,8 +65,12 @@ def step_block(
     settled: bool,
     verbatim: bool = False,
     cost: StepCost | None = None,
+    sharing: int = 0,
 ) -> Block:
-    """An entry with its results. Until the transcript is `settled`, a result may yet come."""
+    """An entry with its results. Until the transcript is `settled`, a result may yet come.
+
+    `sharing` counts the later steps that `cost` covers too, since the ledger cannot tell them from this one.
+    """
     marks = _marks(entry, results)
     subject, remark = None, ""
     if entry.kind == "tool_call":
@@ -77,8 +86,12 @@ def step_block(
         heading = line((title, style + look.STRONG), (label and f"  {label}", style))
         bodies = [_body(entry, verbatim), *map(_result, results)]
     if cost and cost.tokens:
-        price = f" {dollars(cost.cost)}" if cost.cost is not None else ""
-        marks += line(f"{amount(cost.tokens)} tok{price}  ")
+        # A block that is all from files and templates names no line of history, and so finds no step.
+        is_whole = entry.kind != "context" or cost.characters >= len(entry.text) * _NEARLY_ALL
+        tokens = amount(cost.tokens) + ("" if is_whole else "+")
+        price = f" {dollars(cost.cost, complete=is_whole)}" if cost.cost is not None else ""
+        shared = f" for {sharing + 1} steps" if sharing else ""
+        marks += line(f"{tokens} tok{price}{shared}  ")
     request = f"request {entry.request}  " if entry.request else ""
     time = local_time(entry.time, "%b %d %H:%M:%S" if entry.kind == "user" else "%H:%M:%S")
     return Block(

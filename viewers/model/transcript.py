@@ -6,6 +6,7 @@ import tempfile
 import threading
 import weakref
 from bisect import bisect_right, insort
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -93,11 +94,16 @@ class TranscriptDocument(Document):
         """The steps that are the thread's own checkpoints."""
         self.spawns: list[int] = []
         """The steps that name a child thread."""
-        self.costs: Mapping[StepKey, StepCost] = {}
+        self.costs: Mapping[int, StepCost] = {}
+        """By step."""
         self.entry_count = 0
         self.complete = False
         self._store = EntryStore()
         self._calls: dict[str, int] = {}
+        self._firsts: dict[int, int] = {}
+        """The first step of each identity."""
+        self._repeats = Counter[int]()
+        """How many later steps have the identity of such a first one."""
 
     def batches(self, entries: Iterable[Entry], first: int = 0) -> Iterator[list[StoredStep]]:
         """Store entries, on a worker. An empty batch marks the end."""
@@ -117,6 +123,8 @@ class TranscriptDocument(Document):
                 self.steps[index].results += (step,)
             else:
                 self.steps.append(step)
+                if (first := self._firsts.setdefault(step.identity, index)) != index:
+                    self._repeats[first] += 1
             if call_id and step.kind in ("tool_call", "plan"):
                 self._calls[call_id] = index
             elif step.kind == "user":
@@ -139,8 +147,9 @@ class TranscriptDocument(Document):
 
     def block(self, index: int) -> Block:
         entry, *results = self.entries(index)
+        cost, sharing = self.costs.get(index), self._repeats[index]
         block = step_block(
-            entry, results, settled=self.complete, verbatim=self.verbatim, cost=self.costs.get(key_of(entry))
+            entry, results, settled=self.complete, verbatim=self.verbatim, cost=cost, sharing=sharing
         )
         follows_another = any(map(self.shows, range(index - 1, -1, -1)))
         return block if follows_another else replace(block, above=())
@@ -159,9 +168,11 @@ class TranscriptDocument(Document):
                 return index
         return None
 
-    def step_of_key(self, key: StepKey) -> int | None:
-        wanted = hash(key)
-        return next((index for index, step in enumerate(self.steps) if step.identity == wanted), None)
+    def step_of_keys(self, keys: Iterable[StepKey]) -> int | None:
+        """The step of the first key that has one."""
+        return next(
+            (self._firsts[identity] for identity in map(hash, keys) if identity in self._firsts), None
+        )
 
     def step_of_request(self, request: int) -> int | None:
         """The first step that this request or a later one produced."""

@@ -1,6 +1,6 @@
 """The whole viewer without a screen: a stack of pages, and the commands that act on them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
@@ -145,9 +145,9 @@ class Viewer:
         if request:
             page.seek_request(request)
 
-    def show_step(self, thread: OpenThread, key: StepKey, request: int | None) -> None:
+    def show_step(self, thread: OpenThread, keys: Sequence[StepKey], request: int | None) -> None:
         """A transcript of its own, so that going back returns to the list. With no such step, the request."""
-        if (index := thread.transcript.step_of_key(key)) is None:
+        if (index := thread.transcript.step_of_keys(keys)) is None:
             self.show_request(thread, request, Tab.ORIGINS)
             return
         page = TranscriptPage(self, thread)
@@ -198,7 +198,7 @@ class Viewer:
         id = opened[0].info.id
         thread = next((thread for thread in self._threads() if thread.info.id == id), None)
         thread = thread or OpenThread(
-            opened, partial(self.library.open, id), self.workers, self.library.title(id)
+            opened, partial(self.library.open, id), self.workers, self.library.listed.get(id)
         )
         page = TranscriptPage(self, thread)
         self.pages.append(page)

@@ -7,7 +7,7 @@ from functools import partial
 from promptkit.explain.tree import OUTPUT
 from promptkit.spending.bill import Charge
 from promptkit.viewers.model.chart_bars import LAYERS
-from promptkit.viewers.model.costs import Costs, Source, layer_of, name_of, step_of
+from promptkit.viewers.model.costs import ITEMS, Costs, Source, layer_of, name_of, step_of
 from promptkit.viewers.model.drawing import look
 from promptkit.viewers.model.drawing.blocks import Block, Line, Listed, line, meter, section, titled
 from promptkit.viewers.model.drawing.words import amount, joined, percent
@@ -17,7 +17,6 @@ from promptkit.viewers.model.pages.thread_page import ThreadPage
 from promptkit.wording.figures import dollars
 from promptkit.wording.phrases import counted
 
-_ITEMS = 50
 _SMALL = 0.01
 
 
@@ -55,14 +54,14 @@ class SourcesPage(ThreadPage):
 
     def sync(self) -> None:
         costs = self.thread.costs
-        if costs is None or not costs.charges:
+        if costs is None or not costs.sources:
             self.main.say(self.why_no_costs())
         elif costs is not self._shown:
             self._shown, self._rows, self._charges = costs, [], {}
-            report = costs.report
-            cost = dollars(report.cost_usd, complete=costs.is_complete)
-            self.main.title = (
-                f"{cost} for {amount(report.input)} tokens in {counted(report.requests, 'request')}"
+            report, cost = costs.report, self.thread.cost(costs)
+            self.main.title = joined(
+                f"{cost} for {amount(report.input)} tokens in {counted(report.requests, 'request')}",
+                f"{report.missing:,} more without usage" if report.missing else None,
             )
             self._add("Sources", "cost, share, tokens over all requests", list(self._sources(costs)))
             self._add("Single items", "cost, tokens × requests that carried it", list(self._items(costs)))
@@ -102,7 +101,7 @@ class SourcesPage(ThreadPage):
             yield self._row(line(figures, bar, f" {source.name}"), source.costliest)
 
     def _items(self, costs: Costs) -> Iterator[tuple[Block, Charge | None]]:
-        for charge in [charge for charge in costs.charges if charge.origin][:_ITEMS]:
+        for charge in costs.charges[:ITEMS]:
             figures = f"{dollars(charge.cost_usd):>9} {amount(charge.tokens):>6} × {charge.requests:<4} "
             yield self._row(line(figures, ("■ ", LAYERS[layer_of(charge)]), name_of(charge)), charge)
 

@@ -12,7 +12,6 @@ from promptkit.viewers.model.drawing.words import joined
 from promptkit.viewers.model.navigator import Navigator, Question
 from promptkit.viewers.model.open_thread import OpenThread
 from promptkit.viewers.model.pages.page import Actions, Page
-from promptkit.wording.figures import dollars
 from promptkit.wording.phrases import counted
 
 _NARROW = 100
@@ -42,12 +41,9 @@ class ThreadPage(Page):
         info, requests = self.thread.info, self.thread.requests
         agent = f"{info.agent} {info.version or ''}".strip() if self.main.width > _NARROW else None
         model = requests[-1].model if requests else None
-        count = None if requests is None else counted(len(requests), "request")
-        costs, cost = self.thread.costs, None
-        if costs and costs.report.cost_usd:
-            cost = dollars(
-                costs.report.cost_usd, complete=costs.is_complete and len(costs.layers) == len(self.requests)
-            )
+        count = counted(len(requests), "request") if requests else None
+        costs = self.thread.costs
+        cost = self.thread.cost(costs) if costs and costs.report.cost_usd else None
         return line((joined(agent, model, count, cost), look.MUTED))
 
     def keep_up(self) -> None:
@@ -79,7 +75,7 @@ class ThreadPage(Page):
     def why_no_costs(self) -> str:
         if self.thread.costs_failure:
             return self.viewer.explain(self.thread.costs_failure)
-        if self.thread.costs and not self.thread.costs.charges:
+        if self.thread.costs and not self.thread.costs.sources:
             return "History holds no token counts for this thread."
         return "Counting the tokens…"
 

@@ -39,6 +39,7 @@ class TranscriptPage(ThreadPage):
         self.side = self._outline = Pane("Prompts", viewer.explain)
         self._shown: tuple[TranscriptDocument | None, int, bool] = (None, 0, False)
         self._outlined = 0
+        self._costs = thread.transcript.costs
         self._sought: Callable[[TranscriptDocument], int | None] | None = None
         """Finds the step to go to, once it has been read."""
         self._last_seen: int | None = None
@@ -90,15 +91,10 @@ class TranscriptPage(ThreadPage):
     def seek_step(self, index: int) -> None:
         self._sought = lambda _: index
 
-    def keep_up(self) -> None:
-        super().keep_up()
-        if self.thread.costs is None and not self.thread.is_large:
-            self.thread.want_costs()
-
     def sync(self) -> None:
-        transcript, costs = self.thread.transcript, self.thread.costs
-        if costs and transcript.costs is not costs.steps:
-            transcript.costs = costs.steps
+        transcript = self.thread.transcript
+        if self._costs is not transcript.costs:
+            self._costs = transcript.costs
             self.main.redraw()
         if not transcript:
             self._show_nothing()
