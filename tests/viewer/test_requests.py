@@ -5,6 +5,7 @@ import pytest
 from promptkit import Origin, Recorder, Text, read
 from promptkit.fixtures import EXAMPLE
 from promptkit.viewers.model.drawing.blocks import plain
+from tests.agents.opencode_databases import Database, text
 from tests.support.rollouts import Rollout
 from tests.support.shared import SHARED, needs_shared
 from tests.viewer.drivers import Headless, text_of
@@ -50,6 +51,16 @@ def test_the_source_says_when_a_file_has_changed_or_gone(tmp_path):
     (tmp_path / "AGENTS.md").unlink()
     assert "its file is not here" in source()
     assert RULE in source()
+
+
+def test_a_row_of_a_database_is_not_called_a_missing_file(tmp_path):
+    database = Database(tmp_path / "opencode.db")
+    database.session("s1")
+    database.message("s1", "user", text("Go."))
+    database.message("s1", "assistant", text("Done."))
+    database.close()
+    source = text_of(Headless(database.path).run("inspect").page.detail)
+    assert "As sent" in source and "not here" not in source
 
 
 def test_unknown_parts_are_shown_as_unknown(tmp_path):

@@ -52,6 +52,7 @@ def test_results_stand_under_their_calls_and_a_missing_side_is_named():
         (Entry(kind="user", text="x", steering="pending"), "❯ User ↳ steering: pending"),
         (Entry(kind="assistant", text="x", rolled_back=True, request=3), "● Reply ↶ rolled back request 3"),
         (Entry(kind="checkpoint", text=""), "◆ Context replaced"),
+        (Entry(kind="tool_call", label="sh", text="x", status="open"), "▸ sh x no result"),
         (Entry(kind="error", text="x"), "✗ Error"),
         (Entry(kind="turn_end", text="", status="stopped"), "─ Turn ended stopped"),
         (Entry(kind="reasoning", text=""), "○ Reasoning no readable summary"),
@@ -172,6 +173,17 @@ def test_a_growing_file_is_read_on_and_not_opened_anew(tmp_path):
     grow(path, "three", "four", start=2)
     assert "four" in view.settle().text and view.page.thread.transcript is transcript
     assert len(view.run("chart").page.chart.layers) == 2
+
+
+def test_a_line_that_was_half_written_is_no_damage_once_it_is_finished(tmp_path):
+    path = write_claude(tmp_path, "one", "two", "three", "four")
+    whole = path.read_bytes()
+    path.write_bytes(whole[:-20])
+    view = Headless(path)
+    assert len(view.viewer.problems()) == 1
+    with path.open("ab") as file:
+        file.write(whole[-20:])
+    assert "four" in view.settle().text and not view.viewer.problems()
 
 
 @pytest.fixture

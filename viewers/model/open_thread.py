@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
-from promptkit.records.errors import Problems
+from promptkit.records.errors import Problem, Problems
 from promptkit.records.rebuilt import RequestInfo
 from promptkit.records.thread import Thread
 from promptkit.viewers.model.steps import StepCost
@@ -38,7 +38,8 @@ class OpenThread:
     def __init__(
         self, opened: Opened, reopen: Callable[[], Opened], workers: Workers, listed: "ListedThread | None"
     ) -> None:
-        self._thread, self.problems = opened
+        self._thread, self._problems = opened
+        self._has_read_on = False
         self.info = self._thread.info
         self.transcript = TranscriptDocument()
         self.requests: Sequence[RequestInfo] | None = None
@@ -79,9 +80,14 @@ class OpenThread:
     def loading(self) -> bool:
         return not self.transcript.complete and not self.failure
 
+    def problems(self) -> list[Problem]:
+        """A line that was still being written when the thread was opened is no damage once that goes on."""
+        settled = ("skipped an unfinished last line", self.info.paths[-1]) if self._has_read_on else None
+        return [problem for problem in self._problems if (problem.cause, problem.path) != settled]
+
     def cost(self, costs: "Costs") -> str:
         """With a plus sign if it may be too low, as in the list."""
-        is_damaged = any(problem.line and problem.path in self.info.paths for problem in self.problems)
+        is_damaged = any(problem.line and problem.path in self.info.paths for problem in self.problems())
         lags = len(costs.layers) != len(self.requests or ())
         is_short = not costs.is_complete or self._is_listed_as_short or is_damaged or lags
         return dollars(costs.report.cost_usd, complete=not is_short)
@@ -158,10 +164,11 @@ class OpenThread:
     def _caught_up(self, news: list[StoredStep] | Opened) -> None:
         self.grown, self.failure, self.verdicts = True, None, None
         if isinstance(news, list):
+            self._has_read_on = True
             self.transcript.extend(news)
             self._read_requests()
         else:
-            self._thread, self.problems = news
+            (self._thread, self._problems), self._has_read_on = news, False
             self.info = self._thread.info
             self._read()
 

@@ -35,8 +35,8 @@ _WITHOUT_ORIGIN = {
 }
 
 
-def source_document(piece: OriginPiece, folder: Path) -> Listed:
-    """`folder` is the thread's own, against which a relative source is read."""
+def source_document(piece: OriginPiece, history: tuple[str, ...]) -> Listed:
+    """`history` is the thread's own files. A relative source is read from the folder of the first."""
     origin = piece.origin
     if origin is None:
         return Listed(notice(_WITHOUT_ORIGIN[piece.kind]), Block(bodies=[Body(piece.text)], above=GAP))
@@ -59,22 +59,24 @@ def source_document(piece: OriginPiece, folder: Path) -> Listed:
         )
         for text, filler in piece.values
     ]
-    original = replace(_original(origin.source, piece, folder), place=origin.source)
+    original = replace(_original(origin.source, piece, history), place=origin.source)
     return Listed(facts, *titled(section("Filled in"), values), original)
 
 
-def _original(source: str, piece: OriginPiece, folder: Path) -> Block:
+def _original(source: str, piece: OriginPiece, history: tuple[str, ...]) -> Block:
     text = piece.text
     place = _PLACE.fullmatch(source)
     if place is None or source.startswith(_NETWORK_STARTS):
         return _as_sent(text)
-    for path in (os.path.join(folder, place["path"]), place["path"]):
+    for path in (os.path.join(os.path.dirname(history[0]), place["path"]), place["path"]):
         if os.path.isfile(path):
             try:
                 return _from_file(path, max(1, int(place["line"] or 1)), piece)
             except (InputError, OSError):
                 return _as_sent(text, "its file cannot be read")
-    return _as_sent(text, "its file is not here" if os.path.isabs(place["path"]) else "")
+    # A row of a database or an entry of a capture is named after its file.
+    is_gone = os.path.isabs(place["path"]) and not source.startswith(history)
+    return _as_sent(text, "its file is not here" if is_gone else "")
 
 
 def _as_sent(text: str, note: str = "") -> Block:

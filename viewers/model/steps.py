@@ -78,7 +78,7 @@ def step_block(
         heading, remark = line((f"▸ {entry.label or 'tool'}", _TOOL + look.STRONG)), call.purpose
         subject, *bodies = (Body(text, syntax, rail=INDENT, fold=10) for text, syntax in call.texts)
         bodies += map(_result, results)
-        if settled and not results:
+        if settled and not results and entry.status != "open":  # which has this mark already
             marks += line(("no result  ", look.WARNING))
     else:
         title, style = _HEADINGS[entry.kind]

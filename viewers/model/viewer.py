@@ -119,7 +119,7 @@ class Viewer:
     def problems(self) -> list[Problem]:
         """Those of the thread on screen or, with none, of the listing."""
         threads = self._threads()
-        return list(threads[-1].problems if threads else self.library.problems)
+        return threads[-1].problems() if threads else list(self.library.problems)
 
     def back(self) -> None:
         if self.question:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
 from promptkit.compare.replay.report import Verdict
 from promptkit.records.rebuilt import RequestInfo
@@ -158,7 +157,7 @@ class InspectorPage(ThreadPage):
         elif self._sourced != (document, cursor, self.main.pattern):
             self._sourced = document, cursor, self.main.pattern
             piece = document.pieces[cursor]
-            look_up = partial(source_document, piece, Path(self.thread.info.paths[0]).parent)
+            look_up = partial(source_document, piece, self.thread.info.paths)
             show = partial(self._show_source, piece)
             self.viewer.workers.run("source", (self, "source"), look_up, show, self._source.fail)
 
