@@ -8,6 +8,8 @@ import json
 import re
 from collections.abc import Callable
 
+import msgspec
+
 from promptkit.records.errors import InputError, StrPath
 from promptkit.records.values import Json, JsonObject, json_fault, loads
 
@@ -58,7 +60,7 @@ def parse_toml(text: str, *, parse_float: Callable[[str], Json] = float) -> Json
     try:
         if not _DEEP_KEY.search(text):
             table = tomllib.loads(text, parse_float=parse_float)
-            if not is_too_deep(table):
+            if not is_too_deep(msgspec.to_builtins(table, enc_hook=str)):
                 return table
     except RecursionError:
         pass
@@ -78,11 +80,13 @@ def read_json(path: StrPath) -> Json:
 
 
 def is_too_deep(value: Json) -> bool:
-    """Whether parsed data is nested so deeply that walking it could exhaust the stack."""
+    """Whether plain JSON is nested so deeply that walking it could exhaust the stack.
+
+    Give it no other object, such as a `Decimal`. That refers to its class, and so to most of the process.
+    """
     level = [value]
-    for _ in range(MAX_NESTING + 1):
-        containers = [inner for inner in level if isinstance(inner, dict | list)]
-        if not containers:
+    for _ in range(MAX_NESTING):
+        level = gc.get_referents(*level)  # all that these objects and lists hold, at the speed of C
+        if not level:
             return False
-        level = gc.get_referents(*containers)  # all that they hold, at the speed of C
-    return True
+    return any(isinstance(inner, dict | list) for inner in level)
