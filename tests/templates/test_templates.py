@@ -194,6 +194,14 @@ def test_a_runaway_template_is_refused_with_its_line(render, source, monkeypatch
         render("Fine.\n" + source, base=BASE)
 
 
+def test_a_text_that_a_loop_builds_up_is_no_runaway(render, monkeypatch):
+    monkeypatch.setattr("promptkit.framing.templates.limits.MAX_STEPS", 20_000)
+    source = (
+        "{% set n = namespace(s='') %}{% for a in names %}{% set n.s = n.s ~ a ~ ',' %}{% endfor %}{{ n.s }}"
+    )
+    assert str(render(source, names=["a.py"] * 200)) == "a.py," * 200
+
+
 def test_a_loop_of_few_but_slow_turns_is_refused(render, monkeypatch):
     monkeypatch.setattr("promptkit.framing.templates.limits.MAX_SECONDS", 0.05)
     with pytest.raises(InputError, match="computes for more than"):

@@ -60,12 +60,11 @@ def to_text(rendered: str) -> Text:
 
 
 def _traced(pieces: Iterable[_Piece]) -> Traced:
-    kept = []
-    for piece in pieces:
-        limits.spend(len(piece[0]))
-        kept.append(piece)
-    traced = Traced("".join(text for text, _ in kept))
-    traced._pieces = tuple(kept)
+    kept = tuple(pieces)
+    texts = [text for text, _ in kept]
+    limits.spend(sum(map(len, texts)) + len(texts))
+    traced = Traced("".join(texts))
+    traced._pieces = kept
     return traced
 
 
