@@ -240,12 +240,15 @@ def first_of_its_kind(request: RequestInfo, explanation: str) -> CacheBreak:
 def _intact(earlier: Visit, this: Visit) -> CacheBreak:
     usage = this.request.usage
     is_hit = usage and usage.cached_input
+    shared = min(earlier.length, this.length)
+    if earlier.rebuilt is not this.rebuilt:
+        shared = Prefix(earlier.body, this.body, ()).shared_items
     return CacheBreak(
         index=this.request.index,
         state="intact",
         explanation="The provider read back what it had cached." if is_hit else "Nothing was cached to lose.",
         usage=usage,
-        shared_items=min(earlier.length, this.length),
+        shared_items=shared,
     )
 
 

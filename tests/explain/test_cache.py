@@ -4,6 +4,7 @@ import pytest
 
 import promptkit as pk
 from promptkit.fixtures import CHECKPOINT
+from promptkit.records.usage import Usage
 from tests.support.invented import InventedThread, body, conversation, message, tool
 from tests.support.shared import shared_cases
 
@@ -51,6 +52,12 @@ def test_a_break_has_a_cause_and_a_place(earlier, later, cause, pointer):
 def test_a_rewritten_context_is_put_down_to_what_rewrote_it(event):
     answer = second(body("a", "same start, old"), body("a", "same start, new"), {2: {"after": (event,)}})
     assert (answer.cause, answer.offset, answer.shared_items, answer.origin.kind) == (event, 12, 1, "user")
+
+
+def test_a_full_hit_counts_only_the_items_that_are_the_same():
+    facts = {index: {"usage": Usage(input=9000, cached_input=9000)} for index in (1, 2)}
+    answer = second(body("a", "b", "c"), body("a", "x", "y"), facts)
+    assert (answer.state, answer.shared_items) == ("intact", 1)
 
 
 def test_a_summary_that_is_asked_for_without_tools_is_no_change_of_tools():
