@@ -478,6 +478,12 @@ def test_a_session_with_a_damaged_row_is_not_complete(database):
     assert not report.total.complete and "damaged row" in report.problems[0].cause
 
 
+def test_a_message_of_an_unknown_role_is_reported(database):
+    converse(database, "a")
+    database.message("a", "model", text("More."))
+    assert "unknown type: role model" in pk.usage(database.close()).problems[0].cause
+
+
 STRAY = st.sampled_from([None, 3, "text", "tool", [], [7], [{}], {}, {"type": []}, True])
 FIELDS = (
     "type text state metadata native content files error model tokens summary skills mime source uri input"

@@ -106,6 +106,8 @@ def _steps(message: _MessageRows, source: str, unknown: Counter[str]) -> Iterato
     saved_parts = [message.parts[id] for id in sorted(message.parts)]
     for place, data in enumerate(_by_request(message.data, saved_parts)):
         role, error = as_text(data.get("role")), as_object(data.get("error"))
+        if role not in ("user", "assistant", ""):  # a row without one is reported as damaged
+            unknown[f"role {role}"] += 1
         step = SessionStep(
             id=f"{message.id}:{place}" if place else message.id,
             version=1,
