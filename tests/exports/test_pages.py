@@ -55,3 +55,17 @@ def test_the_queries_over_two_machines_give_the_totals_of_context(project, tmp_p
         ((cause.cause, cause.requests, cause.lost_tokens, cause.lost_usd) for cause in report.causes), key=str
     )
     assert report.lost_tokens > 0
+
+
+def test_the_queries_keep_apart_two_machines_threads_of_one_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for machine in ("one", "two"):
+        with pk.Recorder(f"{machine}.jsonl") as recorder:
+            request = pk.Request(model=MODEL, input=[{"role": "user", "content": machine}])
+            received = {"output": [], "usage": {"input_tokens": 900, "output_tokens": 5}}
+            recorder.record(
+                request, sent=pk.frame(request).body, received=received, thread=recorder.thread("main")
+            )
+        pk.export(f"{machine}.jsonl", f"{machine}.parquet")
+    used, sources, _ = (duckdb.connect().sql(query).fetchall() for _, query in blocks("export.md", "sql"))
+    assert (used, sum(carried for *_, carried, _ in sources)) == ([(MODEL, 1800, 10)], 1800)

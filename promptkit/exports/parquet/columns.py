@@ -69,11 +69,11 @@ _TABLES = {
         model_context_window:long""" + _SOURCE,
     # These two are promptkit's own.
     "ledger": """
-        thread_id role kind label location tool call_id first_request:int requests:int tokens:long
+        thread_id thread_key role kind label location tool call_id first_request:int requests:int tokens:long
         carried:long cost_usd:dollars thread_requests:int run_id""" + _SOURCE,
     "cache_losses": """
-        thread_id request:int response_id ts:time model cause evidence lost_tokens:long lost_usd:dollars
-        thread_requests:int run_id""" + _SOURCE,
+        thread_id thread_key request:int response_id ts:time model cause evidence lost_tokens:long
+        lost_usd:dollars thread_requests:int run_id""" + _SOURCE,
 }  # fmt: skip
 
 

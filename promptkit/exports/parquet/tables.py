@@ -35,6 +35,7 @@ class Tables:
             versions[listed.agent].add(listed.version)
             shared = {
                 "thread_id": listed.id,
+                "thread_key": _key_of(listed),
                 "source_id": self._source_id(listed.agent),
                 "source": f"{listed.agent}-fs",
                 "origin": str(listed.format),
@@ -60,7 +61,7 @@ class Tables:
             # The schema's view keeps one row for each id, so each counted response needs its own.
             id = response.id
             if id is None or id in self._response_ids:
-                id = f"{listed.id}:{id or 'response'}:{number}"
+                id = f"{_key_of(listed)}:{id or 'response'}:{number}"
             self._response_ids.add(id)
             ids = {"response_id": id, "session_id": self._session(listed)}
             yield "responses", rows.own_response(response) | ids
@@ -132,6 +133,11 @@ class Tables:
             "schema_version": VERSION,
             "ingester_version": f"promptkit {PROMPTKIT_VERSION}",
         }
+
+
+def _key_of(listed: ListedThread) -> str:
+    """The same in every export of a thread. Its id is not enough: each machine may have a `main`."""
+    return f"{listed.id}@{listed.started.timestamp()}" if listed.started else listed.id
 
 
 def _edges(listed: ListedThread, rows: ThreadRows) -> Iterator[Row]:
