@@ -177,6 +177,7 @@ class FindingsPage(ThreadPage):
                 target=partial(self.viewer.show_compaction, self.thread, found.index),
             )
             yield FindingRow(block, found.next_request, "compaction")
+            del found  # it holds two whole contexts, and the next one will too
 
 
 def _markdown(finding: FindingRow, info: ThreadInfo, path: Path | None) -> str:
