@@ -44,6 +44,8 @@ _NOT_FACTS = frozenset(
         "visibility",
     }
 )
+_UNIFIED_EXEC = ("unified_exec", "shell_command", "local", "default")
+"""Recent versions read each of these shell types as the first."""
 _NAMESPACED = re.compile(r"[A-Za-z0-9_-]+/([^/]*)")
 
 
@@ -106,6 +108,21 @@ def model_facts(value: Json) -> Json:
         kept = (key for key in value if key not in _NOT_FACTS and value[key] is not None)
         return {key: model_facts(value[key]) for key in kept if not _is_prose(value[key])}
     return value
+
+
+def stated_by_both(facts: Json, others: Json) -> Json:
+    """The facts that can be held against the others, where one side is a catalog that Codex printed.
+
+    It prints a catalog with its defaults added, its unused facts dropped and its old words replaced.
+    """
+    if isinstance(facts, list) and isinstance(others, list):
+        return [*map(stated_by_both, facts, others), *facts[len(others) :]]
+    if not (isinstance(facts, dict) and isinstance(others, dict)):
+        return facts
+    shared = {key: stated_by_both(facts[key], others[key]) for key in facts if key in others}
+    if all(side.get("shell_type") in _UNIFIED_EXEC for side in (facts, others)):
+        del shared["shell_type"]
+    return shared
 
 
 def instructions_of(model: JsonObject) -> tuple[str, str] | None:

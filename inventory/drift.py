@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from promptkit.inventory.catalog import model_facts
+from promptkit.inventory.catalog import model_facts, stated_by_both
 from promptkit.inventory.importing import UpstreamSource
 from promptkit.inventory.lock import Lock, Pin
 from promptkit.records.errors import InputError
 from promptkit.records.values import JsonObject, text_hash, value_hash
 
 _OPEN_END = "the pinned words are there, but only --checkout FOLDER shows whether more were appended"
+_PRINTED = "the facts that both sides state are equal, but a printed catalog adds and drops some"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,7 +30,8 @@ def check_lock(lock: Lock, source: UpstreamSource) -> list[PinCheck]:
     is_same_release = source.is_release_of(lock)
     today = {model["slug"]: model_facts(model) for model in source.upstream.models}
     checks = [_check_pin(pin, source, is_same_release) for pin in lock.pins]
-    checks += [_check_facts(facts, today.get(facts["slug"])) for facts in lock.models]
+    is_printed = (lock.source == "catalog") != (source.kind == "catalog")
+    checks += [_check_facts(facts, today.get(facts["slug"]), is_printed) for facts in lock.models]
     if all(check.status == "unchecked" for check in checks):
         raise InputError(f"can show nothing that {lock.title} pins", source.path)
     return checks
@@ -52,11 +54,16 @@ def _check_pin(pin: Pin, source: UpstreamSource, is_same_release: bool) -> PinCh
     )
 
 
-def _check_facts(pinned: JsonObject, today: JsonObject | None) -> PinCheck:
+def _check_facts(pinned: JsonObject, today: JsonObject | None, is_printed: bool) -> PinCheck:
     name = f"facts/{pinned['slug']}"
     if today is None:
         return PinCheck(name=name, status="missing", pinned=value_hash(pinned))
-    changed = sorted(key for key in pinned | today if pinned.get(key) != today.get(key))
+    ours, theirs = pinned, today
+    if is_printed:
+        ours, theirs = stated_by_both(pinned, today), stated_by_both(today, pinned)
+    changed = sorted(key for key in ours | theirs if ours.get(key) != theirs.get(key))
+    if not changed and pinned != today:
+        return PinCheck(name=name, status="unchecked", pinned=value_hash(pinned), detail=_PRINTED)
     return PinCheck(
         name=name,
         status="changed" if changed else "ok",

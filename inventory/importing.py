@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import Literal
 
 from promptkit.inventory.binary import locate_binary
 from promptkit.inventory.catalog import model_facts, require_model
@@ -61,7 +62,7 @@ class UpstreamSource:
             passages += [passage for slug in chosen for passage in self._declarations(slug)]
             kept = []
         return Lock(
-            source="binary" if self._binary else "checkout" if self._checkout else "catalog",
+            source=self.kind,
             release=self.upstream.release,
             revision=self._checkout.commit if self._checkout else None,
             sha256=self.sha256,
@@ -104,6 +105,10 @@ class UpstreamSource:
         # A pin made from a checkout may run past the ending that the table knows.
         anchored = None if pin.models else self._at_anchor(pin)
         return anchored if anchored and anchored.startswith(found or "") else found
+
+    @property
+    def kind(self) -> Literal["binary", "checkout", "catalog"]:
+        return "binary" if self._binary else "checkout" if self._checkout else "catalog"
 
     @cached_property
     def sha256(self) -> str | None:

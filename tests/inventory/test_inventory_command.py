@@ -75,6 +75,18 @@ def test_drift_exits_1_and_shows_both_hashes(cli, lock, tmp_path):
     }
 
 
+@pytest.mark.parametrize(("limit", "status", "exit_code"), [(100, "unchecked", 0), (7, "changed", 1)])
+def test_what_codex_adds_and_drops_in_printing_a_catalog_is_no_drift(cli, tmp_path, limit, status, exit_code):
+    bundled = catalog_text(model("apple", shell_type="local", unused=True))
+    write_lock(UpstreamSource(codex=write_binary(tmp_path / "c", catalog=bundled)).lock(), tmp_path / "lock")
+    printed = model("apple", shell_type="unified_exec", default=95, truncation_policy={"limit": limit})
+    (catalog := tmp_path / "models.json").write_text(catalog_text(printed))
+
+    result = cli("inventory", "--verify", "--lock", tmp_path / "lock", "--catalog", catalog, "--json")
+
+    assert (json.loads(result.stdout)["checks"][-1]["status"], result.exit_code) == (status, exit_code)
+
+
 def test_a_reworded_text_has_drifted_though_the_old_words_remain_elsewhere(cli, tmp_path):
     old = template_text("turn/interrupted")
     write_lock(UpstreamSource(codex=write_binary(tmp_path / "old", old)).lock(), tmp_path / "lock")

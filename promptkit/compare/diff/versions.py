@@ -16,7 +16,7 @@ from promptkit.compare.diff.series import Series
 from promptkit.compare.sides import Side
 from promptkit.files.streams import read_start
 from promptkit.inventory.binary import locate_binary
-from promptkit.inventory.catalog import match_model, model_facts
+from promptkit.inventory.catalog import match_model, model_facts, stated_by_both
 from promptkit.inventory.lock import (
     Lock,
     Pin,
@@ -29,7 +29,7 @@ from promptkit.inventory.lock import (
 from promptkit.inventory.pinning import pin_passages
 from promptkit.inventory.upstream import Upstream, read_binary, read_catalog
 from promptkit.records.errors import InputError
-from promptkit.records.pointers import split, strings
+from promptkit.records.pointers import strings
 from promptkit.records.sources import Sources
 from promptkit.records.text import Origin
 from promptkit.records.values import JsonObject, as_objects, compact, loads, text_hash
@@ -43,8 +43,6 @@ _NO_TEXT = (
     "compare their whole first requests."
 )
 _PRINTED = "Facts that only one side states were not compared, since a printed catalog adds and drops some."
-_UNIFIED_EXEC = ("unified_exec", "shell_command", "local", "default")
-"""Recent versions read all of these as the first."""
 _NO_TOOLS = "Tools were not compared, since one side has no pins for them: name two binaries and add --probe."
 
 
@@ -133,6 +131,7 @@ class _PinComparison:
         self._old, self._new, self._texts = old, new, texts
         self.notes: list[str] = []
         self._is_one_release = old.lock.release is not None and old.lock.release == new.lock.release
+        self._has_one_catalog = [old.lock.source, new.lock.source].count("catalog") == 1
         self._slugs = [slug for slug in old.models | new.models if self._can_compare(slug)]
         self._left_out: dict[str, None] = {}
 
@@ -169,13 +168,12 @@ class _PinComparison:
             else {"models": {slug: side.models[slug] for slug in self._slugs if slug in side.models}}
             for side in (self._old, self._new)
         )
+        if self._has_one_catalog:
+            comparable = _stated(ours, theirs), _stated(theirs, ours)
+            self.notes += [_PRINTED] if comparable != (ours, theirs) else []
+            ours, theirs = comparable
         changes = Series().compare(Side(ours), Side(theirs)).changes
-        changes = tuple(change for change in changes if self._counts(change.kind))
-        if [self._old.version.kind, self._new.version.kind].count("catalog") == 1:
-            comparable = tuple(change for change in changes if not _may_be_printing(change))
-            self.notes += [_PRINTED] if len(comparable) < len(changes) else []
-            changes = comparable
-        return [replace(change, subject="model fact") for change in changes]
+        return [replace(change, subject="model fact") for change in changes if self._counts(change.kind)]
 
     def _can_compare(self, slug: str) -> bool:
         return all(slug in side.models or not side.may_lack_models for side in (self._old, self._new))
@@ -260,13 +258,10 @@ def _first_request(binary: Path, model: str, provider_name: str) -> JsonObject:
     return body | {"input": items, "prompt_cache_key": None}
 
 
-def _may_be_printing(change: Change) -> bool:
-    """Codex prints a catalog with its defaults added, its unused facts dropped and its old words replaced."""
-    steps = split(change.pointer)
-    fact = steps[2:] if steps[0] == "models" else steps[1:]
-    if fact == ["shell_type"] and change.kind == "changed":
-        return change.before in _UNIFIED_EXEC and change.after in _UNIFIED_EXEC
-    return bool(fact) and change.kind in ("added", "removed") and not fact[-1].isdecimal()
+def _stated(ours: JsonObject, theirs: JsonObject) -> JsonObject:
+    """A model that only one side lists stays whole."""
+    shared: JsonObject = stated_by_both(ours, theirs)
+    return {"models": ours["models"] | shared["models"]} if "models" in ours else shared
 
 
 def _kind(before: Pin | None, after: Pin | None) -> ChangeKind:
