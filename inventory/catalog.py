@@ -120,7 +120,8 @@ def stated_by_both(facts: Json, others: Json) -> Json:
     if not (isinstance(facts, dict) and isinstance(others, dict)):
         return facts
     shared = {key: stated_by_both(facts[key], others[key]) for key in facts if key in others}
-    if all(side.get("shell_type") in _UNIFIED_EXEC for side in (facts, others)):
+    shells = facts.get("shell_type"), others.get("shell_type")
+    if shells[0] != shells[1] and all(shell in _UNIFIED_EXEC for shell in shells):
         del shared["shell_type"]
     return shared
 

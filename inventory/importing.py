@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Literal
 
 from promptkit.inventory.binary import locate_binary
-from promptkit.inventory.catalog import model_facts, require_model
+from promptkit.inventory.catalog import match_model, model_facts, require_model
 from promptkit.inventory.checkout import Checkout
 from promptkit.inventory.lock import Lock, Pin
 from promptkit.inventory.pinning import in_order, pin_passages
@@ -49,7 +49,11 @@ class UpstreamSource:
 
         An `earlier` lock passes on its choice of models, and its probed pins: another binary is probed anew.
         """
-        slugs = slugs or (earlier.narrowed_to() if earlier else ())
+        if earlier and not slugs:
+            slugs = earlier.narrowed_to()
+            if gone := [slug for slug in slugs if not match_model(slug, self.upstream.models)]:
+                cause = f"no longer has {', '.join(gone)}, which the lock pins; choose again with --model"
+                raise InputError(cause, self.path)
         wanted = [require_model(slug, self.upstream.models, self.path) for slug in slugs]
         models = [model for model in self.upstream.models if not wanted or model in wanted]
         chosen = [model["slug"] for model in models]

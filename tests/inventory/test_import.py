@@ -50,6 +50,16 @@ def test_a_lock_is_the_same_on_any_machine_and_holds_no_text(cli, binary, tmp_pa
     assert not any(text in written for text in (tmp_path.name, "Pruning", "other gardeners", "for orchards"))
 
 
+def test_a_retired_model_of_the_lock_is_named_and_the_lock_kept(cli, binary, tmp_path):
+    imported(cli, "--codex", binary, "--model", "apple")
+    before = (tmp_path / "promptkit.lock").read_bytes()
+
+    result = cli("import", "codex", "--codex", write_binary(binary, catalog=catalog_text(model("fig"))))
+
+    assert "no longer has apple, which the lock pins" in result.stderr
+    assert (result.exit_code, (tmp_path / "promptkit.lock").read_bytes()) == (2, before)
+
+
 def test_models_that_differ_on_a_text_get_a_pin_each(cli, tmp_path):
     pear = model("pear")
     pear["model_messages"]["multi_agent"]["role"]["root"] = "You garden alone."

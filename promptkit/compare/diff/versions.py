@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from msgspec import structs
+
 from promptkit.apis.content import LABELS
 from promptkit.compare.changes import Change, ChangeKind
 from promptkit.compare.diff.result import Diff, RequestDiff
@@ -15,6 +17,7 @@ from promptkit.compare.diff.selectors import Selection, split_selector
 from promptkit.compare.diff.series import Series
 from promptkit.compare.sides import Side
 from promptkit.files.streams import read_start
+from promptkit.files.text import read_json
 from promptkit.inventory.binary import locate_binary
 from promptkit.inventory.catalog import match_model, model_facts, stated_by_both
 from promptkit.inventory.lock import (
@@ -27,7 +30,7 @@ from promptkit.inventory.lock import (
     read_lock,
 )
 from promptkit.inventory.pinning import pin_passages
-from promptkit.inventory.upstream import Upstream, read_binary, read_catalog
+from promptkit.inventory.upstream import Upstream, binary_strings, read_binary, read_catalog
 from promptkit.records.errors import InputError
 from promptkit.records.pointers import strings
 from promptkit.records.sources import Sources
@@ -36,13 +39,14 @@ from promptkit.records.values import JsonObject, as_objects, compact, loads, tex
 from promptkit.wording.phrases import some
 
 _NUMBER = re.compile(r"\d+\.\d+\.\d+")
-_OPENING = re.compile(rb'\s*\{(?:\s*"(promptkit_lock)"|[^{\[]*"models"\s*:\s*\[)')
+_OPENING = re.compile(rb'\s*\{(?:\s*"promptkit_lock"|[^{\[]*"(?:chosen_)?models"\s*:\s*\[)')
 _HASH = "sha256:"
 _NO_TEXT = (
     "Hashes stand where no text is at hand. Name two binaries to see the words, and add --probe to "
     "compare their whole first requests."
 )
 _PRINTED = "Facts that only one side states were not compared, since a printed catalog adds and drops some."
+_NO_TEMPLATES = "Texts outside the catalog were not compared, since one side is only a catalog."
 _NO_TOOLS = "Tools were not compared, since one side has no pins for them: name two binaries and add --probe."
 
 
@@ -62,8 +66,8 @@ def version_of(selection: Selection) -> Version | None:
     name, (source, model) = os.fspath(selection), split_selector(selection)
     if _NUMBER.fullmatch(source) and (not os.path.exists(source) or _is_builtin_model(source, model)):
         return Version(name, "number", source, model)
-    if os.path.isfile(source) and (opening := _OPENING.match(read_start(source, 512))):
-        return Version(name, "lock" if opening[1] else "catalog", source, model)
+    if os.path.isfile(source) and _OPENING.match(read_start(source, 512)):
+        return Version(name, "lock" if "promptkit_lock" in read_json(source) else "catalog", source, model)
     try:
         return Version(name, "binary", str(locate_binary(source)), model)
     except InputError:
@@ -116,6 +120,11 @@ class _Pinned:
     def lines_of(self, pins: Iterable[Pin | None]) -> set[str]:
         return {line for pin in pins if pin for line in self._lines.get(pin.sha256, ())}
 
+    def has_built_in(self, text: str) -> bool:
+        """Whether its binary holds a text outside the catalog, in which a line break would be escaped."""
+        is_candidate = self.version.kind == "binary" and "\n" in text.strip()
+        return is_candidate and text.encode() in binary_strings(Path(self.version.source)).data
+
     def probe(self, sources: Sources) -> Side:
         if self.version.kind != "binary" or not self.slug:
             raise InputError(f"--probe needs BINARY@MODEL on both sides, and {self.version.name} is not that")
@@ -154,6 +163,8 @@ class _PinComparison:
     def _add_notes(self, changes: Iterable[Change]) -> None:
         if any(str(change.before or change.after).startswith(_HASH) for change in changes):
             self.notes.append(_NO_TEXT)
+        if self._has_one_catalog:
+            self.notes.append(_NO_TEMPLATES)
         if self._left_out:
             names = some(list(self._left_out))
             self.notes.append(f"Stored otherwise, with no other change in what is sent by default: {names}.")
@@ -202,7 +213,11 @@ class _PinComparison:
             other, its_pins = (new, theirs) if before else (old, ours)
             others = its_pins.values() if is_shared else other.lock.pins
             is_elsewhere = len(present) == 1 and any(pin.sha256 == present[0].sha256 for pin in others)
-            if not is_elsewhere and self._is_change(role, before, after):
+            if is_elsewhere or not self._is_change(role, before, after):
+                continue
+            if len(present) == 1 and is_shared and other.has_built_in(self._texts.get(present[0].sha256, "")):
+                self._left_out[role] = None
+            else:
                 yield role, before, after
 
     def _is_change(self, role: str, before: Pin | None, after: Pin | None) -> bool:
@@ -281,7 +296,10 @@ def _sends_the_same(
 
 def _open(version: Version) -> tuple[Upstream | None, Lock]:
     if version.kind == "lock":
-        return None, read_lock(version.source)
+        lock = read_lock(version.source)
+        # Only a binary is probed, so in another lock such pins were kept from an earlier version.
+        pins = tuple(pin for pin in lock.pins if lock.source == "binary" or not pin.probed)
+        return None, structs.replace(lock, pins=pins)
     if version.kind == "number":
         if version.source not in builtin_releases():
             known = ", ".join(builtin_releases())
