@@ -130,6 +130,14 @@ def test_every_command_is_safe_on_every_page_and_changes_no_file(shop, start):
     assert {path: path.read_bytes() for path in shop.iterdir()} == before
 
 
+@in_event_loop
+async def test_a_result_that_arrives_while_quitting_is_let_go(shop):
+    async with viewing(shop) as user:
+        await user.press("q")
+    user.app._update()
+    assert user.app.return_code == 0
+
+
 def test_the_model_starts_without_textual_or_pydantic():
     code = "import sys, promptkit.viewers.model.viewer; print({'textual', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

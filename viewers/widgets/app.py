@@ -149,6 +149,8 @@ class ViewerApp(App[None], inherit_bindings=False):
             self.call_later(self.set_timer, _DELIVERY_SECONDS, self._update)
 
     def _update(self) -> None:
+        if not self.is_running:  # a timer may still fire while the screens are being closed
+            return
         self._delivery_due = False
         self.viewer.sync()
         screen = self.screen_stack[0]
