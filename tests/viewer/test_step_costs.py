@@ -4,7 +4,8 @@ import json
 import re
 
 import promptkit as pk
-from promptkit.viewers.model import open_thread
+from promptkit.agents.pi.thread import PiThread
+from promptkit.viewers.model import open_thread, transcript
 from promptkit.viewers.model.drawing.blocks import plain
 from promptkit.viewers.model.drawing.words import amount
 from tests.agents.opencode_databases import Database, text, tokens
@@ -16,8 +17,8 @@ from tests.viewer.drivers import Headless
 
 def figures(view):
     """Each step's tokens as they are shown, by the first word of its text."""
-    transcript = view.page.thread.transcript
-    blocks = map(transcript.block, range(len(transcript)))
+    steps = view.page.thread.transcript
+    blocks = map(steps.block, range(len(steps)))
     shown = ((block.text(), re.search(r"\S+ tok.*?(?=  )", plain(block.aside))) for block in blocks)
     return {words.split()[0]: re.sub(r" <?\$\S+", "", found[0]) for words, found in shown if found}
 
@@ -87,6 +88,14 @@ def test_steps_and_the_total_keep_up_with_a_growing_file(tmp_path):
         file.write(write_pi(tmp_path / "later", 3).read_bytes()[path.stat().st_size :])
     assert figures(view.settle())["Answer1"] == "5 tok"
     assert plain(view.page.summary()).endswith(f"${pk.context(path).cost_usd:.4f}")
+
+
+def test_steps_keep_their_figures_when_the_file_is_read_anew_under_the_chart(tmp_path, monkeypatch):
+    monkeypatch.setattr(PiThread, "read_on", lambda self: None)
+    monkeypatch.setattr(transcript, "_BATCH", 1)
+    view = Headless(write_pi(tmp_path, 199), height=5).run("chart")
+    write_pi(tmp_path, 200)
+    assert figures(view.settle())["Answer198"] == "5 tok"
 
 
 def test_a_large_thread_is_counted_once_its_findings_were_opened(tmp_path, monkeypatch):

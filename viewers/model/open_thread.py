@@ -128,7 +128,8 @@ class OpenThread:
     def want_costs(self) -> None:
         """Count the tokens once the transcript has been read, and again if there are more requests."""
         is_due = self.requests is not self._costed and time.monotonic() >= self._count_not_before
-        if is_due and self.transcript.complete and not self._workers.running((self, "costs")):
+        is_busy = any(self._workers.running((self, job)) for job in ("read", "costs"))
+        if is_due and self.transcript.complete and not is_busy:
             self._costed = self.requests
             count, then = partial(self._count, self.transcript), partial(self._set_costs, time.monotonic())
             self.ask((self, "costs"), count, then, self._costs_failed)
