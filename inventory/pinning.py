@@ -10,8 +10,9 @@ from promptkit.inventory.templates import table
 from promptkit.inventory.upstream import Passage
 from promptkit.records.values import loads, text_hash, utf16_length
 
+PLACEHOLDER = re.compile(r"\{\{ ?\w+ ?\}\}")
+
 _ANCHOR_LENGTH = 40
-_PLACEHOLDER = re.compile(r"\{\{ ?\w+ ?\}\}")
 
 
 def pin_passages(passages: Iterable[Passage]) -> tuple[Pin, ...]:
@@ -58,5 +59,5 @@ def _fingerprints(passage: Passage) -> str:
     texts = [text for _, text in readable_texts(loads(passage.text))] if passage.probed else [passage.text]
     if template := table().texts.get(passage.name):
         texts += [passage.text.replace(old, new) for old, new in template.rewrites]
-    lines = _PLACEHOLDER.sub("\n", "\n".join(texts)).split("\n")
+    lines = PLACEHOLDER.sub("\n", "\n".join(texts)).split("\n")
     return "".join(dict.fromkeys(fingerprint(line) for line in lines if line.strip()))

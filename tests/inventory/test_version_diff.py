@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 import promptkit as pk
 from promptkit.inventory.lock import builtin_lock, write_lock
+from promptkit.inventory.templates import table
 from tests.support.upstream import catalog_text, model, template_text, write_binary
 
 POLICY = "Pick only ripe fruit.\nLeave the rest."
@@ -23,6 +24,15 @@ def test_a_text_that_moved_into_the_catalog_is_no_change(tmp_path, built_in, dif
     for found in (pk.diff(old, new), pk.diff(new, old)):
         assert found.differs == differs
         assert any("environment/auto-review/policy" in note for note in found.notes) != differs
+
+
+@pytest.mark.parametrize(("middle", "differs"), [(" it. {{ name ", False), (" that. {{name", True)])
+def test_another_spelling_of_a_placeholder_is_no_change(tmp_path, middle, differs):
+    def binary(name, words):
+        (start,) = table().texts["environment/sandbox/read-only"].starts
+        return write_binary(tmp_path / name, f"{start} `read-only`{words}}}}}.\n")
+
+    assert pk.diff(binary("old", " it. {{name"), binary("new", middle)).differs == differs
 
 
 def test_tools_that_a_lock_kept_from_an_earlier_version_are_not_taken_for_its_own(tmp_path):

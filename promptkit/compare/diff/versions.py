@@ -29,7 +29,8 @@ from promptkit.inventory.lock import (
     fingerprints_of,
     read_lock,
 )
-from promptkit.inventory.pinning import pin_passages
+from promptkit.inventory.pinning import PLACEHOLDER, pin_passages
+from promptkit.inventory.templates import table
 from promptkit.inventory.upstream import Upstream, binary_strings, read_binary, read_catalog
 from promptkit.records.errors import InputError
 from promptkit.records.pointers import strings
@@ -122,8 +123,10 @@ class _Pinned:
 
     def has_built_in(self, text: str) -> bool:
         """Whether its binary holds a text outside the catalog, in which a line break would be escaped."""
-        is_candidate = self.version.kind == "binary" and "\n" in text.strip()
-        return is_candidate and text.encode() in binary_strings(Path(self.version.source)).data
+        if self.version.kind != "binary" or "\n" not in text.strip():
+            return False
+        data = binary_strings(Path(self.version.source)).data
+        return all(piece.encode() in data for piece in PLACEHOLDER.split(text))
 
     def probe(self, sources: Sources) -> Side:
         if self.version.kind != "binary" or not self.slug:
@@ -230,7 +233,8 @@ class _PinComparison:
         lines = old.lines_of([before]), new.lines_of([after])
         if self._is_in_first_requests(*lines):
             return False
-        if is_template and role.startswith("tools/") and _sends_the_same(*lines, old.declared, new.declared):
+        is_recut = role.startswith("tools/") and _sends_the_same(*lines, old.declared, new.declared)
+        if is_template and (is_recut or _is_respelt(before, after)):
             self._left_out[role] = None
             return False
         return True
@@ -281,6 +285,13 @@ def _stated(ours: JsonObject, theirs: JsonObject) -> JsonObject:
 
 def _kind(before: Pin | None, after: Pin | None) -> ChangeKind:
     return "changed" if before and after else "added" if after else "removed"
+
+
+def _is_respelt(before: Pin | None, after: Pin | None) -> bool:
+    """Whether a template that ends in a placeholder has kept every word around its placeholders."""
+    if not (before and after and (template := table().texts.get(before.name))):
+        return False
+    return all("}}" in end for end in template.ends) and fingerprints_of(before) == fingerprints_of(after)
 
 
 def _sends_the_same(
