@@ -4,8 +4,10 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import pairwise
 
 from promptkit.secrets.names import is_sensitive_table, may_be_sensitive
+from promptkit.secrets.patterns import looks_generated
 
 _LONGEST_COMMAND = 1 << 16
 _HEADER_FLAG = re.compile(r"-H|--(?:[\w-]+-)?headers?")
@@ -28,31 +30,37 @@ def is_table_flag(flag: str) -> bool:
     return flag == "-e" or is_header_flag(flag) or (flag.startswith("--") and is_sensitive_table(flag))
 
 
-def with_flags(arguments: Sequence[str]) -> Iterator[tuple[str, str | None, str]]:
+def with_flags(arguments: Sequence[str]) -> Iterator[tuple[str, str, str]]:
     """Each word with the flag that it belongs to, and with its name if it is the value in `-H NAME VALUE`.
 
     A flag that gives a table may take several pairs, as in `-e A=1 B=2`.
     """
     flag, previous = "", ""
+    runs_image = any(one == "run" and other.startswith("-") for one, other in pairwise(arguments))
     for word in arguments:
         if word.startswith("-"):
-            yield "", None, word
+            yield "", "", word
             short = SHORT_FLAG.fullmatch(word)
             flag = "" if "=" in word else f"-{word[-1]}" if short and not short[2] else word
         elif previous.startswith("-"):
-            yield flag, None, word
-        elif is_table_flag(flag) and _is_name(previous):
+            yield flag, "", word
+        elif is_table_flag(flag) and _is_name(previous) and not (runs_image and _is_image(word)):
             yield flag, previous, word
             flag = ""
         else:
             flag = flag if is_table_flag(flag) and _continues(flag, previous, word) else ""
-            yield flag, None, word
+            yield flag, "", word
         previous = word
 
 
 def _is_name(word: str) -> bool:
     """A plain word is more often something else, as in `sudo -H codex exec`."""
     return bool(_NAME.fullmatch(word)) and (not word.islower() or "-" in word or may_be_sensitive(word))
+
+
+def _is_image(word: str) -> bool:
+    """In `docker run -e NAME image`, the variable has no value."""
+    return word.islower() and not looks_generated(word)
 
 
 def _continues(flag: str, previous: str, word: str) -> bool:

@@ -64,11 +64,13 @@ _CONFIG = re.compile(r"^args$|config|server|provider|gateway", re.IGNORECASE)
 _PLAIN_SETTING = re.compile(
     r"(?:^|[-_.])(?:model|region|version|id|session|dir|path|home|host)$", re.IGNORECASE
 )
+_LABEL_VALUE = re.compile(r"(?!.*://)(?:[^\W\d_]*+\d*+(?:[\W_]|\Z))*+|[\da-f]{8}(?:-[\da-f]{4}){4}[\da-f]{8}")
+"""Words and numbers, or a UUID. A key mixes letters and digits."""
 
 _HEADER = re.compile(r"([^:=]*)([:=]\s*)(.*)", re.S)
 _HEADER_BREAK = re.compile(r"[\s;,]+|=(?=[^=])")
 _ADDRESS = re.compile(
-    r"(?P<scheme>[\w+.-]*://)?(?(scheme)(?:(?P<user>[^/?#]*)@)?)(?P<rest>[^?#]*)(?P<query>.*)", re.S
+    r"(?P<scheme>[\w+.-]*://)?(?(scheme)(?:(?!git@)(?P<user>[^/?#]*)@)?)(?P<rest>[^?#]*)(?P<query>.*)", re.S
 )
 _LOGIN = re.compile(r"""\b[\w+.-]{1,32}://[^\s/?#"<>\\]+@""")
 _ADDRESS_IN_TEXT = re.compile(r"""(?:https?|wss?)://[^\s"'<>\\]*[^\s"'<>\\.,;:)`]""")
@@ -131,7 +133,7 @@ class Masker:
     def header(self, name: str, value: str) -> str:
         """The value of a header on the allow-list, and the mask for any other."""
         if is_kept_header(name):
-            return value
+            return str(self._without_logins(value))  # one may list the project's git remotes
         self._remember(name, {*value.split(), *_HEADER_BREAK.split(value)})
         return value and MASK
 
@@ -156,8 +158,8 @@ class Masker:
         """An address without its user and password, and with its query masked by the allow-list."""
         parts = _ADDRESS.fullmatch(url)
         assert parts
-        if parts["user"]:
-            self._known.add(unquote(parts["user"].rpartition(":")[2]))
+        if ":" in (user := unquote(parts["user"] or "")) or looks_generated(user):  # not a person's name
+            self._masked(user.split(":", 1)[-1])
 
         def field(found: re.Match[str]) -> str:
             mark, name, value = found.groups()
@@ -238,10 +240,7 @@ class Masker:
 
     def command(self, arguments: Sequence[str]) -> list[str]:
         """A command line, with the JSON and TOML in its arguments searched too."""
-        masked = [
-            self._argument(flag, word) if name is None else self._table_value(flag, name, word)
-            for flag, name, word in with_flags(arguments)
-        ]
+        masked = [self._argument(flag, word, name) for flag, name, word in with_flags(arguments)]
         return [self.without_known(word) for word in masked]  # one may repeat what a later one names
 
     def _table(self, table: Json, is_config: bool = False) -> Json:
@@ -252,8 +251,12 @@ class Masker:
             }
         return self.settings(table, secret=True, is_config=is_config)
 
-    def _argument(self, flag: str, argument: str) -> str:
-        """One word of a command line, given the flag that it belongs to."""
+    def _argument(self, flag: str, argument: str, name: str = "") -> str:
+        """One word of a command line, given its flag, and its name if it is the value in `-H NAME VALUE`."""
+        if name and is_header_flag(flag):
+            return self.header(name, argument)
+        if name:
+            return self._assigned(name, argument, is_variable=True)
         if may_be_sensitive(f"flag_{flag}"):
             return self._masked(argument)
         if (short := SHORT_FLAG.fullmatch(argument)) and short[2] and not short[2].startswith("="):
@@ -272,13 +275,6 @@ class Masker:
             name, sign, value = assignment.groups()
             return name + sign + self._assigned(name, value, is_variable=is_table_flag(flag))
         return self._config_text(argument)
-
-    def _table_value(self, flag: str, name: str, value: str) -> str:
-        return (
-            self.header(name, value)
-            if is_header_flag(flag)
-            else self._assigned(name, value, is_variable=True)
-        )
 
     def _assigned(self, name: str, value: str, *, is_variable: bool) -> str:
         """The value in `name=value`, where the name is a flag's, a variable's or a TOML setting's."""
@@ -416,16 +412,17 @@ def _may_be_credential(name: str) -> bool:
 
 
 def _has_login(name: str, value: Json) -> bool:
-    """Whether a field is an address with a user or a password, or a list that holds one."""
+    """Whether a field is an address with a user or a password, or a list or metadata that holds one."""
     if isinstance(value, list):
         return bool(value) and isinstance(value[0], str) and any(_has_login(name, one) for one in value)
-    is_address = isinstance(value, str) and name not in _PROSE and _LOGIN.match(value)
-    return bool(is_address) and name not in _MODEL_DATA
+    if not isinstance(value, str) or name in _PROSE or name in _MODEL_DATA:
+        return False
+    return bool(_LOGIN.search(value) if name.endswith("metadata") else _LOGIN.match(value))
 
 
 def _is_label(name: str, value: Json) -> bool:
     """Metadata holds the user's own labels, such as `ticket_key`, so a doubtful name is not enough."""
-    return isinstance(value, str) and not is_sensitive(name) and "://" not in value
+    return isinstance(value, str) and not is_sensitive(name) and bool(_LABEL_VALUE.fullmatch(value))
 
 
 def _is_plain_setting(name: str) -> bool:

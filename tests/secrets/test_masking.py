@@ -35,6 +35,8 @@ SERVER = {"type": "mcp", "server_label": "ledger", "authorization": KEY}
         {"safeguards": [{"hostCredential": KEY}]},
         {"extra_body": {"aws_secret_access_key": KEY}},
         {"data_sources": [{"parameters": {"authentication": {"type": "api_key", "key": KEY}}}]},
+        {"metadata": {"gateway_key": KEY}},
+        {"client_metadata": {"x-codex-turn-metadata": json.dumps({"origin": f"https://me:{KEY}@a.example"})}},
         {"parameters": {"value": {"gatewayKey": KEY}}},
         {"metadata": {"api_key": KEY, "headers": {"X": KEY}, "endpoint": f"https://a.example/?k={KEY}"}},
     ],
@@ -63,6 +65,8 @@ def test_credentials_in_traffic_are_masked_and_no_other_character_changes(value)
         {"metadata": {"endpoint": "/chat?lang=en", "ticket_key": "SHOP-20261018-0042"}},
         {"tools": [{"name": "run", "parameters": {"examples": [{"env": {"CI": "1"}}]}}]},
         {"tools": [{"name": "run", "input_schema": {"default": {"headers": {"Accept": "*/*"}}}}]},
+        {"metadata": {"session_key": "0199aa11-2222-7333-8444-55556666777f", "test_key": "cart_v2_20261018"}},
+        {"client_metadata": {"x-codex-turn-metadata": '{"origin": "ssh://git@a.example/shop"}'}},
         {"logprobs": {"content": [{"token": "Hello"}]}},
         {"type": "image", "source": {"type": "url", "url": "https://example.com/a.png?size=2"}},
     ],
@@ -132,6 +136,7 @@ def test_a_query_goes_by_allow_list():
         ["--headers", "X-API-Key", KEY, "https://mcp.example/sse"],
         ["-H", "X-Anything", KEY],
         ["-e", "STOCK", KEY],
+        ["run", "--quiet", "mcp-proxy", "-e", "STOCK", KEY],
         ["-H", "Accept: */*", f"X-Anything: {KEY}"],
         ["--env", "A=1", f"STOCK={KEY}"],
         ["--headers", f"X-Anything: {KEY}"],
@@ -160,6 +165,24 @@ def test_an_address_loses_its_login_in_any_field_or_argument(address):
     masker = Masker(searches_text=False)
     assert KEY not in str(masker.settings({"params": {"remote": address}}))
     assert KEY not in str(Masker().command(["sh", "-c", f"fetch {address}"]))
+
+
+def test_a_header_that_is_kept_loses_the_login_of_a_git_remote():
+    remotes = json.dumps({"origin": f"https://{KEY}@a.example/shop"})
+    assert Masker().header("x-codex-turn-metadata", remotes) == remotes.replace(f"{KEY}@", "")
+
+
+@pytest.mark.parametrize("login", ["ann.fisher", "postgres:postgres"])
+def test_a_name_or_a_plain_word_in_an_address_is_not_masked_elsewhere(login):
+    masker = Masker()
+    assert masker.url(f"https://{login}@a.example") == "https://a.example"
+    assert masker.text("/home/ann.fisher/postgres") == "/home/ann.fisher/postgres"
+
+
+@pytest.mark.parametrize("image", ["ubuntu", "my-agent", "ghcr.io/acme/server:1.2"])
+def test_the_image_after_a_variable_with_no_value_is_kept(image):
+    command = ["docker", "run", "-i", "-e", "STOCK_TOKEN", image, "claude"]
+    assert Masker().command(command) == command
 
 
 def test_an_ordinary_command_is_kept():
