@@ -94,7 +94,7 @@ class Attempt:
             "response_id": reply.response_id,
             "usage": reply.usage,
             "details": reply.details,
-            "error": error and self.log.masker.text(error),
+            "error": self.log.masker.error(error),
         }
         headers = self.log.masker.headers(headers)
         self.log.write(

@@ -3,7 +3,7 @@
     masker = Masker()
     headers = masker.headers(request.headers)
     body = masker.traffic_text(request.text)
-    error = masker.text(reply.error)  # also masks what the headers and the body held
+    error = masker.error(reply.error)  # also masks what the headers and the body held
 
 Masking is always on, and spares what a model read or wrote, since replay compares that exactly.
 Redaction, which an export does on request, covers that text too; see `replacing`.
@@ -36,7 +36,7 @@ from promptkit.secrets.names import (
     is_sensitive_table,
     may_be_sensitive,
 )
-from promptkit.secrets.patterns import find_secrets, is_distinctive, looks_generated
+from promptkit.secrets.patterns import UUID, find_secrets, is_distinctive, looks_generated
 from promptkit.secrets.placeholders import MASK, within_placeholder
 
 _SHORTEST_SECRET = 8  # shorter words, such as `Bearer`, occur by chance
@@ -64,8 +64,6 @@ _CONFIG = re.compile(r"^args$|config|server|provider|gateway", re.IGNORECASE)
 _PLAIN_SETTING = re.compile(
     r"(?:^|[-_.])(?:model|region|version|id|session|dir|path|home|host)$", re.IGNORECASE
 )
-_LABEL_VALUE = re.compile(r"(?!.*://)(?:[^\W\d_]*+\d*+(?:[\W_]|\Z))*+|[\da-f]{8}(?:-[\da-f]{4}){4}[\da-f]{8}")
-"""Words and numbers, or a UUID. A key mixes letters and digits."""
 
 _HEADER = re.compile(r"([^:=]*)([:=]\s*)(.*)", re.S)
 _HEADER_BREAK = re.compile(r"[\s;,]+|=(?=[^=])")
@@ -421,8 +419,10 @@ def _has_login(name: str, value: Json) -> bool:
 
 
 def _is_label(name: str, value: Json) -> bool:
-    """Metadata holds the user's own labels, such as `ticket_key`, so a doubtful name is not enough."""
-    return isinstance(value, str) and not is_sensitive(name) and bool(_LABEL_VALUE.fullmatch(value))
+    """Metadata holds the user's own labels, such as `ticket_key`, which are words and numbers or a UUID."""
+    if not isinstance(value, str) or is_sensitive(name) or "://" in value:
+        return False
+    return bool(UUID.fullmatch(value)) or not re.search(r"\d[A-Za-z]", value)
 
 
 def _is_plain_setting(name: str) -> bool:

@@ -95,7 +95,7 @@ _NAMED_PATTERNS = [
 ]
 _DOUBTFUL_PATTERNS = [re.compile(name + _ASSIGNMENT, re.VERBOSE) for name in DOUBTFUL_ENDINGS]
 _NAME_START = re.compile(r"[?&]?[\w-]*\Z", re.ASCII)
-_UUID = re.compile(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}")
+UUID = re.compile(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}")
 _STANDS_FOR_A_SECRET = re.compile(
     r"""
     \$[a-z_]+$ | \$?[{(<%\[] .* [})>%\]]$  # a variable or a slot in a template
@@ -169,7 +169,7 @@ def _names_a_key(text: str, found: re.Match[str], value: str) -> bool:
     name = text[opening.start() if opening else found.start() : found.start("sign")].rstrip("\\\"']")
     if name.startswith(("?", "&")):
         name = f"query_{name[1:]}"
-    return may_be_sensitive(name) and (name.isupper() or not _UUID.fullmatch(value))
+    return may_be_sensitive(name) and (name.isupper() or not UUID.fullmatch(value))
 
 
 def _key_lines(text: str, block: re.Match[str]) -> Iterator[FoundSecret]:

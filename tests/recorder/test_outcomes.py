@@ -125,3 +125,9 @@ def test_a_block_that_the_stream_marks_incomplete_stays_out(line_end, recorder, 
     received = b"".join(streamed([*start, *cut, stop]).chunks).replace(b"\n", line_end)
     assert answered(recorder, received, "messages/1")[1:] == [assistant(TEXT)]
     assert transcript(path)[-1][0] == "warning"
+
+
+def test_an_address_that_a_gateway_quotes_in_an_error_loses_its_query(recorder, path):
+    answered(recorder, {"error": {"message": "POST https://up.example/run?code=letmein failed"}})
+    assert "up.example/run?code=" in path.read_text()
+    assert "letmein" not in path.read_text()

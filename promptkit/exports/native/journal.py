@@ -40,7 +40,7 @@ def masked_record(record: JsonObject, masker: Masker) -> JsonObject:
         "url": masker.request_url(as_text(record.get("url"))),
         "text": masker.traffic_text(as_text(record.get("text"))),
         "output": masker.traffic(record.get("output")),
-        "error": masker.text(as_text(record.get("error"))),
+        "error": masker.error(record.get("error")),
     }
     return _with_fields(record, {key: value for key, value in masked.items() if record.get(key)})
 
@@ -54,7 +54,7 @@ class MaskedBodies:
     def __init__(self, path: Path, masker: Masker) -> None:
         self._fields: dict[bytes, JsonObject] = {}
         stored, written, parser = PieceStore(), PieceStore(), BodyParser(masker)
-        for wire in _wires(path):
+        for wire in _wires(_records(path)):
             stored.define(wire.pieces)
             text = masked = None
             new = "".join(piece for piece in wire.pieces.values() if isinstance(piece, str))
@@ -79,7 +79,8 @@ class MaskedBodies:
 
 def learn_journal(path: Path, secrets: Secrets) -> None:
     trees, masker = PieceTrees(secrets), Masker()
-    for record in _searched(_records(path), trees):
+    for record in _records(path):
+        _search_bodies([record], trees)
         masked_record(record, masker)
         secrets.learn(compact({key: record[key] for key in record if key != "pieces"}).decode())
     secrets.add(masker.header_keys)
@@ -146,8 +147,7 @@ class JournalRedactor:
         self._secrets, self._trees = secrets, PieceTrees(secrets)
         self._hashes: dict[str, str] = {}
         # A later body may show that an earlier piece holds a secret.
-        for _ in _searched(map(bodies.record, _records(path)), self._trees):
-            pass
+        _search_bodies(map(bodies.record, _records(path)), self._trees)
 
     def record(self, record: JsonObject) -> Json:
         """Raises ValueError for a wire that is malformed."""
@@ -209,21 +209,17 @@ def _records(path: Path) -> Iterator[JsonObject]:
     return (record for _, record in read_objects(path, Problems()))
 
 
-def _wires(path: Path) -> Iterator[WireSent]:
-    for record in _records(path):
+def _wires(records: Iterable[JsonObject]) -> Iterator[WireSent]:
+    for record in records:
         if record.get("type") == "wire":
             with suppress(ValueError):
                 yield typed(record, WireSent)
 
 
-def _searched(records: Iterable[JsonObject], trees: PieceTrees) -> Iterator[JsonObject]:
-    """Each record, once the body of a wire has been searched."""
-    for record in records:
-        if record.get("type") == "wire":
-            with suppress(ValueError):
-                wire = typed(record, WireSent)
-                trees.search(wire.body, wire.pieces)
-        yield record
+def _search_bodies(records: Iterable[JsonObject], trees: PieceTrees) -> None:
+    for wire in _wires(records):
+        with suppress(ValueError):
+            trees.search(wire.body, wire.pieces)
 
 
 def _with_fields(record: JsonObject, fields: JsonObject) -> JsonObject:

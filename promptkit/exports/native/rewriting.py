@@ -169,18 +169,11 @@ def _lines(
                 problems.add(
                     f"left out a line that cannot be searched for credentials: {error}", path, number
                 )
-                yield from _recovered(raw, rewrite)
+                for whole in first_objects(raw.rstrip() + b"\n"):
+                    with suppress(ValueError, InputError):
+                        if (rewritten := rewrite(whole)) is not None:
+                            yield _decoded(compact(rewritten) + b"\n")
                 yield _DAMAGE + "\n" * raw.endswith(b"\n")
-
-
-def _recovered(raw: bytes, rewrite: Callable[[JsonObject], Json]) -> Iterator[str]:
-    """The whole records of a damaged line."""
-    for record in first_objects(raw.rstrip() + b"\n"):
-        try:
-            if (rewritten := rewrite(record)) is not None:
-                yield _decoded(compact(rewritten) + b"\n")
-        except (ValueError, InputError):
-            continue
 
 
 def _in_blocks(lines: Iterator[str]) -> Iterator[str]:
@@ -215,8 +208,9 @@ def _bodies(
     if path.suffix != ".zst":
         text = _decoded(read_whole(path, problems))
         masked = _masked_body(text, masker)
-        masked = hide_in_stream(masked, secrets) if secrets else masked
-        return None if masked == text and not secrets else iter([_encoded(masked)])
+        if secrets:
+            return iter([_encoded(hide_in_stream(masked, secrets))])
+        return None if masked == text else iter([_encoded(masked)])
     if not secrets and all(_masked_body(text, masker) == text for _, text in _shard(path, Problems())):
         return None
 
