@@ -3,16 +3,20 @@
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, pairwise
 
 from promptkit.agents.agent import Sender
 from promptkit.apis.registry import item_entries, output_items
 from promptkit.capture.grouping import Grouping, entry_key, items_in
+from promptkit.compare.alignment import fingerprint
 from promptkit.records.values import JsonObject
 from promptkit.records.wire import Wire
 
 Distance = Callable[[Wire, Wire], int]
 """How far an arriving request is from a recorded one; 0 if they agree."""
+
+_TRIED_AFTER_DRIFT = 8
+"""Once the run has failed, only this many of the likeliest requests are compared with an arriving one."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -22,6 +26,8 @@ class _ScriptedRequest:
     wire: Wire
     length: int
     """How many items it holds."""
+    ending: list[Hashable]
+    reply: Counter[Hashable]
 
 
 @dataclass(eq=False)
@@ -36,6 +42,9 @@ class _ScriptedThread:
     @property
     def next(self) -> Wire:
         return self.left[0].wire
+
+
+_Choice = tuple[_ScriptedThread, _ScriptedRequest]
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,12 +68,14 @@ class Script:
             else:
                 is_judged = wire.purpose != "side"
                 thread = threads.setdefault(name if is_judged else position, _ScriptedThread(is_judged))
-                thread.left.append(_ScriptedRequest(position, wire, len(_items(wire))))
+                items, reply = _items(wire), _said_in(wire, output_items(wire.api, wire.output))
+                thread.left.append(_ScriptedRequest(position, wire, len(items), _ending(items), reply))
         self._threads = list(threads.values())
         self._seen: set[str] = set()
         """The arriving threads that have taken a request."""
         self._given = Counter[Hashable]()
         """The messages and calls of the replies so far."""
+        self._has_drifted = False
 
     def warm_up(self, arriving: Wire) -> Cue:
         """It has no output, and clients send one or not as timing has it. One that is resent keeps its id."""
@@ -81,27 +92,33 @@ class Script:
         """
         is_side = arriving.purpose == "side"
         name = "" if is_side else sender.thread or self._grouping.continued_by(arriving) or ""
-        fitting = [thread for thread in self._threads if thread.left and _fits(thread.next, arriving)]
-        later = [] if sender.thread else list(self._out_of_turn(arriving))
-        if not later and [thread.played_by for thread in fitting] == [name]:
-            return self._advance(fitting[0], name, arriving)
-        fitting.sort(
-            key=lambda one: (one.played_by != name, one.next.text != arriving.text, one.left[0].position)
-        )
-        unlikeness: dict[_ScriptedThread, tuple[bool, int]] = {}
-        for thread in fitting:
-            distance = self._distance(thread.next, arriving)
+        items = _items(arriving)
+        fitting = [(one, one.left[0]) for one in self._threads if one.left and _fits(one.next, arriving)]
+        later = [] if sender.thread else list(self._out_of_turn(arriving, items))
+        if not later and [thread.played_by for thread, _ in fitting] == [name]:
+            return self._advance(*fitting[0], name, arriving)
+        text, ending = arriving.text, _ending(items)
+
+        def unlikeliness(choice: _Choice) -> tuple[bool, bool, bool, int]:
+            thread, request = choice
+            is_own = thread.played_by == name and request is thread.left[0]
+            return not is_own, request.ending != ending, request.wire.text != text, request.position
+
+        nearest: dict[_Choice, tuple[bool, int]] = {}
+        for tried, (thread, request) in enumerate(sorted(fitting + later, key=unlikeliness)):
+            if self._has_drifted and nearest and tried >= _TRIED_AFTER_DRIFT:
+                break
+            distance = self._distance(request.wire, arriving)
             if not distance:
-                return self._advance(thread, name, arriving)
-            if thread.is_judged != is_side and self._may_follow(thread, name, is_named=bool(sender.thread)):
-                is_its_own = thread.played_by == name or _task(thread.next) == _task(arriving)
-                unlikeness[thread] = name in self._seen and not is_its_own, distance
-        for thread, request in later:
-            if not self._distance(request.wire, arriving):
-                return self._advance(thread, name, arriving, request)
-        if not unlikeness:
+                return self._advance(thread, request, name, arriving)
+            may_follow = self._may_follow(thread, name, is_named=bool(sender.thread))
+            if may_follow and thread.is_judged != is_side and request is thread.left[0]:
+                is_its_own = thread.played_by == name or _task(_items(request.wire)) == _task(items)
+                nearest[thread, request] = name in self._seen and not is_its_own, distance
+        if not nearest:
             return None
-        return self._advance(min(unlikeness, key=unlikeness.__getitem__), name, arriving)
+        self._has_drifted |= not is_side
+        return self._advance(*min(nearest, key=nearest.__getitem__), name, arriving)
 
     def missing(self) -> list[Wire]:
         """The recorded requests that nothing has stood for, in their order."""
@@ -116,27 +133,25 @@ class Script:
         # Without a name, a new thread may be an old one after a compaction, and an old one may be a fork.
         return is_new or thread.played_by in (None, name)
 
-    def _out_of_turn(self, arriving: Wire) -> Iterator[tuple[_ScriptedThread, _ScriptedRequest]]:
+    def _out_of_turn(self, arriving: Wire, items: list[JsonObject]) -> Iterator[_Choice]:
         """The requests of its length that need not wait for those before them in their threads.
 
         Conversations that were recorded as one thread, as in a scope, may take turns in another order.
         But no request comes before one whose reply it carries.
         """
-        items = _items(arriving)
         for thread in self._threads:
-            for place, request in enumerate(thread.left):
-                if place and request.length == len(items) and _fits(request.wire, arriving):
-                    awaited = _said_in(arriving, items) - self._given
-                    if not any(awaited & _reply_of(one.wire) for one in islice(thread.left, place)):
+            if any(request.length == len(items) for request in islice(thread.left, 1, None)):
+                awaited = _said_in(arriving, items) - self._given
+                for before, request in pairwise(thread.left):
+                    if awaited & before.reply:
+                        break
+                    if request.length == len(items) and _fits(request.wire, arriving):
                         yield thread, request
 
-    def _advance(
-        self, thread: _ScriptedThread, name: str, arriving: Wire, request: _ScriptedRequest | None = None
-    ) -> Cue:
-        request = request or thread.left[0]
+    def _advance(self, thread: _ScriptedThread, request: _ScriptedRequest, name: str, arriving: Wire) -> Cue:
         thread.left.remove(request)
         recorded = request.wire
-        self._given.update(_reply_of(recorded))
+        self._given.update(request.reply)
         if thread.is_judged:
             grouped = self._grouping.thread_of(answered(arriving, recorded))
             thread.played_by = name or grouped
@@ -158,18 +173,18 @@ def _items(wire: Wire) -> list[JsonObject]:
     return items_in(wire, wire.body())
 
 
-def _task(wire: Wire) -> JsonObject | None:
-    return next((item for item in _items(wire) if item.get("role") == "user"), None)
+def _task(items: list[JsonObject]) -> JsonObject | None:
+    return next((item for item in items if item.get("role") == "user"), None)
+
+
+def _ending(items: list[JsonObject]) -> list[Hashable]:
+    return [len(items), *map(fingerprint, items[-1:])]
 
 
 def _said_in(wire: Wire, items: list[JsonObject]) -> Counter[Hashable]:
     """The model's messages and calls among some items."""
     entries = (entry for item in items for entry in item_entries(wire.api, item, from_agent=False))
     return Counter(entry_key(entry) for entry in entries if entry.kind in ("assistant", "tool_call"))
-
-
-def _reply_of(wire: Wire) -> Counter[Hashable]:
-    return _said_in(wire, output_items(wire.api, wire.output))
 
 
 def answered(arriving: Wire, recorded: Wire) -> Wire:

@@ -615,3 +615,17 @@ def test_input_that_another_kind_of_frame_brings_fails_the_run(tmp_path):
         connection.send({"type": "response.inject", "input": [user("More.")]})
         assert until(connection, "error").status == 400
     assert not player.result().matched
+
+
+@pytest.mark.parametrize(("instructions", "most"), [("Old.", 1), ("New.", 10)])
+def test_many_conversations_get_their_own_replies_after_few_comparisons(
+    tmp_path, monkeypatch, instructions, most
+):
+    tasks, compared, distance = [f"Task {number}" for number in range(30)], [], LiveGate.distance
+    monkeypatch.setattr(LiveGate, "distance", lambda *given: compared.append(1) or distance(*given))
+    run = write_har(tmp_path, *(asked([user(task)], task, says(task), instructions="Old.") for task in tasks))
+    with Player(run) as player:
+        client = openai_client(player).responses
+        for task in reversed(tasks):
+            assert client.create(model="m", input=[user(task)], instructions=instructions).output_text == task
+    assert len(compared) <= most * len(tasks)

@@ -1,8 +1,8 @@
 """The parity gate for requests that arrive one by one, as they do in `promptkit play`."""
 
+import pickle
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
@@ -49,7 +49,8 @@ class LiveGate:
     @refusing_deep_nesting()
     def distance(self, recorded: "Wire", arriving: "Wire") -> int:
         """How unlike two requests are, with 0 for agreement. Nothing is remembered."""
-        trial = Gate(self._gate.accepted, deepcopy(self._gate.counterparts))
+        copied = pickle.loads(pickle.dumps(self._gate.counterparts))  # far quicker than `deepcopy`
+        trial = Gate(self._gate.accepted, copied)
         return len(trial.start_thread()(Side.of_wire(recorded), Side.of_wire(arriving)).changes)
 
     @refusing_deep_nesting()
