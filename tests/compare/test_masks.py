@@ -227,6 +227,21 @@ def test_a_model_s_text_is_masked_only_for_ids_that_it_was_told():
     assert not agrees(lambda id: [call(id)], ONE, TWO)
 
 
+@pytest.mark.parametrize("form", ["Order {}", "agentId: {}"])
+def test_a_scripted_model_may_repeat_the_id_of_the_native_run(form):
+    native, mine = (ONE, TWO) if form.startswith("Order") else ("a1b2c3d4", "e5f6a7b8")
+    assert agrees(lambda id: [result(form.format(id)), call(native)], native, mine)
+    assert not agrees(
+        lambda id: [result(form.format(id)), call(id.replace("7", "9"))], native, mine[:-1] + "7"
+    )
+
+
+@pytest.mark.parametrize("asked", [f"Show order {ONE}", call(ONE)])
+def test_a_tool_must_give_back_an_id_that_the_user_or_the_model_chose(asked):
+    assert agrees(lambda id: [asked, result(f"{ONE} {id}")], TWO, TWO.replace("8", "9"))
+    assert not agrees(lambda id: [asked, result(id)], ONE, TWO)
+
+
 def test_a_scripted_model_may_name_the_native_workspace_but_the_runtime_may_not():
     assert agrees(lambda cwd: [context(cwd), call("ls /work/a"), result(f"{cwd}/x")], "/work/a", "/work/b")
     assert not agrees(
@@ -333,6 +348,14 @@ def test_each_run_must_send_back_what_its_own_reply_issued(tmp_path, api, sent):
 def test_what_a_server_holds_may_have_another_id(field, form):
     assert pk.parity(body("a", **{field: form("one")}), body("a", **{field: form("two")})).matched
     assert pk.parity(body("a"), body("a", **{field: form("two")})).differs
+
+
+def test_the_response_that_a_cache_is_compared_with_may_have_another_id():
+    def asking(id, mode="implicit"):
+        return body("a", prompt_cache_options={"comparison_response_id": id, "mode": mode})
+
+    assert pk.parity(asking("one"), asking("two")).matched
+    assert pk.parity(asking("one"), asking("two", "explicit")).differs
 
 
 def test_a_previous_response_id_must_be_on_both_sides_or_neither():

@@ -355,3 +355,35 @@ def test_the_gate_says_what_it_only_assumed_and_what_it_set_aside(tmp_path):
         f"Not compared: 1 side request in {mine}.",
         "Compared at assumed values, which only a capture can confirm: /store.",
     )
+
+
+@pytest.mark.parametrize(
+    "asking",
+    [
+        lambda word: {"model": "m", "input": word},
+        lambda word: {"model": word, "input": [message("user", "Judge it.")]},
+        lambda word: {"model": "m", "instructions": word, "input": [message("user", "Judge it.")]},
+    ],
+)
+def test_requests_that_are_sent_side_by_side_may_come_in_any_order(tmp_path, asking):
+    reply = json.dumps({"id": "r", "status": "completed", "output": [message("assistant", "Good.")]})
+
+    def run(words):
+        return write_har(tmp_path / f"{words}.har", [post(asking(word), reply) for word in words])
+
+    assert pk.parity(run("cab"), run("abc")).matched
+    assert pk.parity(run("cad"), run("abc")).differs
+
+
+@pytest.mark.parametrize(("place", "agrees"), [("body", True), ("message", True), ("nowhere", False)])
+def test_cache_markers_may_move_but_not_all_be_lost(place, agrees):
+    def marked(place):
+        def marker(name):
+            return {"cache_control": {"type": "ephemeral"}} if name == place else {}
+
+        said = {"role": "user", "content": [{"type": "text", "text": "Hello.", **marker("message")}]}
+        system = [{"type": "text", "text": "Be brief.", **marker("system")}]
+        return {"model": "m", "system": system, "messages": [said], **marker("body")}
+
+    assert pk.parity(marked(place), marked("system")).matched == agrees
+    assert pk.parity(marked("system"), marked(place)).matched

@@ -3,10 +3,11 @@
 import operator
 from collections.abc import Hashable
 
-from promptkit.apis.parts import items_of, prose_of
+from promptkit.apis.parts import INSTRUCTION_FIELDS, items_field, prose_of
+from promptkit.apis.responses import input_items
 from promptkit.compare.alignment import fingerprint
 from promptkit.compare.diff.selectors import LazyRequest, Run
-from promptkit.records.values import as_objects
+from promptkit.records.values import JsonObject, as_objects
 
 ThreadPair = tuple[list[LazyRequest], list[LazyRequest]]
 """The requests of a thread in each run. Either list may be empty."""
@@ -43,7 +44,7 @@ def _by_id_and_task(first: Run, second: Run) -> list[ThreadPair]:
 
 def _task(requests: list[LazyRequest]) -> Hashable:
     """What a thread's first request asks for: the end of its last message that is no instruction."""
-    items = as_objects(items_of(requests[0].side().body))
+    items = _items(requests[0].side().body)
     asked = next((item for item in reversed(items) if item.get("role") not in ("system", "developer")), {})
     return prose_of(asked).rpartition("\n")[2]
 
@@ -69,7 +70,8 @@ def _divided_like(model: Run, unnamed: Run) -> list[ThreadPair]:
         for id, thread in model.threads.items():
             if len(taken[id]) < len(thread):
                 next_endings[id] = next_endings.get(id) or _ending(thread[len(taken[id])])
-                scores[id] = sum(map(operator.eq, ending, next_endings[id])), followed.get(guess) == id
+                alike = list(map(operator.eq, ending, next_endings[id]))
+                scores[id] = sum(alike[1:]), alike[0], followed.get(guess) == id
         if not scores or (len(extra) < surplus and max(scores.values())[0] == 0):
             extra.append(request)
             continue
@@ -80,6 +82,12 @@ def _divided_like(model: Run, unnamed: Run) -> list[ThreadPair]:
 
 
 def _ending(request: LazyRequest) -> list[Hashable]:
-    """How many items a request has, and then what its last ones say, backwards."""
-    items = items_of(request.side().body)
-    return [len(items), *map(fingerprint, reversed(items[-_ENDING_ITEMS:]))]
+    """Who is asked; how many items a request has; and then what its last ones say, backwards."""
+    body = request.side().body
+    items = _items(body)
+    asked = tuple(fingerprint(body.get(name)) for name in ("model", "tools", *INSTRUCTION_FIELDS))
+    return [asked, len(items), *map(fingerprint, reversed(items[-_ENDING_ITEMS:]))]
+
+
+def _items(body: JsonObject) -> list[JsonObject]:
+    return as_objects(input_items(body.get(items_field(body))))

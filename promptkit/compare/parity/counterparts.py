@@ -43,7 +43,8 @@ class Counterparts:
     def __init__(self) -> None:
         self.typed: set[str] = set()
         """What a user is known to have typed in either run."""
-        self.maskers = Masker(self.typed), Masker(self.typed)
+        children: set[str] = set()
+        self.maskers = Masker(self.typed, children), Masker(self.typed, children)
         self._mine: dict[tuple[str, str], str] = {}
         self._native: dict[tuple[str, str], str] = {}
 
@@ -51,6 +52,12 @@ class Counterparts:
         if (mask, native) not in self._mine and (mask, mine) not in self._native:
             self._mine[mask, native], self._native[mask, mine] = mine, native
         return self._mine.get((mask, native)) == mine
+
+    def echo(self, mask: str, native: str, mine: str) -> bool:
+        """A model may write the same id in both runs, or the one that each run has told it."""
+        if native == mine:
+            self.agree(mask, native, mine)  # if it is the model's own, tools must give it back unchanged
+        return mine in (native, self._mine.get((mask, native)))
 
     def meet_replies(self, native: "Wire", mine: "Wire") -> None:
         """What two replies issued in one place are counterparts, so each run must send back its own."""
@@ -211,7 +218,9 @@ class ThreadMasks:
             if len(ours) != len(theirs):  # the masked parts differ too, or only one item has an id
                 continue
             for ordinal, (old, new) in enumerate(zip(ours, theirs, strict=True)):
-                if old.is_name:
+                if old.is_echo:
+                    is_consistent = self._counterparts.echo(mask, old.value, new.value)
+                elif old.is_name:
                     scope = mask + at if mask == "cache-key" else mask
                     is_consistent = self._counterparts.agree(scope, old.value, new.value)
                 else:

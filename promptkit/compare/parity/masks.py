@@ -24,6 +24,7 @@ _SERVER_HELD = {
     "conversation": "id",
     "container": "id",
     "diagnostics": "previous_message_id",
+    "prompt_cache_options": "comparison_response_id",
 }
 """The fields that name something that a server holds, with the key of that id if the field is an object."""
 _REFERENCE_KEYS = ("call_id", "tool_use_id", "tool_call_id", "approval_request_id", "tool_id", "caller_id")
@@ -58,6 +59,8 @@ class Hidden:
     value: str
     is_name: bool = True
     """Whether it names one thing throughout a run. If not, it only has to stay as it was first sent."""
+    is_echo: bool = False
+    """Whether a model wrote it. A scripted one may repeat the id of the run that it was recorded in."""
 
 
 @dataclass(slots=True)
@@ -82,14 +85,14 @@ class Folder:
 class Masker:
     """Masks the requests of one run, and remembers the ids that its model has been told."""
 
-    def __init__(self, typed: Container[str] = ()) -> None:
-        """`typed` holds the texts that a user is known to have typed. It may grow."""
+    def __init__(self, typed: Container[str], children: set[str]) -> None:
+        """Two runs share these: the texts that a user is known to have typed, and the ids of sub-agents."""
         self.folders: list[Folder] = []
         self.issued_items: set[str] = set()
         """The ids of the items in this run's replies, which a later request may refer to."""
-        self._typed = typed
+        self._typed, self._children = typed, children
         self._told: set[str] = set()
-        self._children: set[str] = set()
+        self._typed_ids: set[str] = set()
         self._part = Masked()
 
     def field(self, name: str, value: Json) -> Masked:
@@ -165,6 +168,8 @@ class Masker:
             return self._whole(value, mask, pointer, "<masked>")
         for start, end, writer in reversed(authored_ranges(value, author, self._typed)):
             value = value[:start] + self._text(value[start:end], writer, pointer) + value[end:]
+        if author == "user":
+            self._typed_ids.update(_compiled(_UUID).findall(value))
         return value
 
     def _text(self, text: str, author: Author, pointer: str) -> str:
@@ -188,13 +193,13 @@ class Masker:
         return text
 
     def _hide(self, value: Value, author: Author, pointer: str, found: re.Match[str]) -> str:
-        # An id that the run has not told is the model's invention, and so in its script, or is the user's.
-        is_echo = author == "model" or (author == "developer" and value is _ANY_UUID)
-        if is_echo and found[1] not in self._told:
+        # In a developer message, an id that the run has not told is the user's too.
+        is_untold = author == "developer" and value is _ANY_UUID and found[1] not in self._told
+        if is_untold or found[1] in self._typed_ids:
             return found[0]
-        if value.is_name:
+        if value.is_name and author != "model":
             self._told.add(found[1])
-        self._part.hidden.append(Hidden(value.mask, pointer, found[1], value.is_name))
+        self._part.hidden.append(Hidden(value.mask, pointer, found[1], value.is_name, author == "model"))
         self._part.rules.add(value.mask)
         before, after = found.string[found.start() : found.start(1)], found.string[found.end(1) : found.end()]
         return f"{before}<{_TOKENS.get(value.mask, 'id')}>{after}"
@@ -202,7 +207,7 @@ class Masker:
 
 def issued_in(items: Iterable[Json]) -> list[Hidden]:
     """The call ids and ciphertexts in the items of a reply."""
-    masker = Masker()
+    masker = Masker((), set())
     hidden = (one for item in items for one in masker.item(item, has_id=False, is_instructions=False).hidden)
     return [one for one in hidden if one.mask in _ISSUED]
 
