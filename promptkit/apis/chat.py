@@ -99,6 +99,9 @@ class _ChatStream(ReplyStream):
                 choice.setdefault("finish_reason", None)
             self.ended = True
         self._fields |= {key: event[key] for key in ("id", *Chat.detail_keys) if event.get(key)}
+        for holder in (as_object(event.get("x_groq")), *as_objects(event.get("choices"))):
+            if holder.get("usage") and not event.get("usage"):  # where Groq and Moonshot report it
+                self._fields["usage"] = holder["usage"]
         for chunk in as_objects(event.get("choices")):
             empty = {"index": chunk.get("index", 0), "message": {"role": "assistant", "content": None}}
             choice = self._choices.setdefault(str(empty["index"]), empty)
@@ -124,17 +127,18 @@ def _merge_delta(whole: JsonObject, delta: JsonObject) -> None:
         elif isinstance(value, list):
             whole[name] = as_objects(whole.get(name))
             for part in as_objects(value):
-                _merge_delta(_slot(whole[name], part.get("index")), part)
+                _merge_delta(_slot(whole[name], part), part)
         elif isinstance(value, str) and name not in _LABELS:
             whole[name] = as_text(whole.get(name)) + value
         elif value not in (None, ""):
             whole[name] = value
 
 
-def _slot(parts: list[JsonObject], index: Json) -> JsonObject:
-    """The part that a delta with this index continues, or a new one."""
-    for part in parts:
-        if index is not None and part.get("index") == index:
+def _slot(parts: list[JsonObject], delta: JsonObject) -> JsonObject:
+    """The part that a delta continues, or a new one. Ollama gives each of several calls the index 0."""
+    index, id = delta.get("index"), as_object(delta.get("function")).get("name") and delta.get("id")
+    for part in reversed(parts):
+        if index is not None and part.get("index") == index and (not id or part.get("id", id) == id):
             return part
     parts.append({})
     return parts[-1]

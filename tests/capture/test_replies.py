@@ -163,3 +163,15 @@ def test_stray_values_never_raise(api, stream):
 def test_a_converse_reply_is_priced_by_the_tier_that_it_states():
     reply = converse_reply("m", '{"serviceTier": {"type": "flex"}, "usage": {"inputTokens": 1}}')
     assert priced_by(reply.details, {})[1].tier == "flex"
+
+
+def test_chat_calls_that_share_an_index_are_told_apart_by_their_ids():
+    calls = [{"id": id, "function": {"name": "f", "arguments": "{}"}} for id in "ab"]
+    stream = [*(chunk({"tool_calls": [call | {"index": 0}]}) for call in calls), chunk({}, "tool_calls")]
+    assert streamed_reply("chat", stream).output[0]["message"]["tool_calls"] == calls
+
+
+def test_chat_usage_is_found_where_groq_and_moonshot_stream_it():
+    usage, end = {"usage": {"prompt_tokens": 4, "completion_tokens": 2}}, chunk({"content": "Hi"}, "stop")
+    for last in (end | {"x_groq": usage}, end | {"choices": [end["choices"][0] | usage]}):
+        assert streamed_reply("chat", [last]).usage == Usage(input=4, output=2)
