@@ -267,9 +267,7 @@ def _by_thread(requests: Iterable[tuple[Sender, Wire]]) -> Iterator[tuple[Sender
     A side request, or one that cannot be read, goes to the latest thread if it names none that has turns.
     """
     grouping = Grouping()
-    known: dict[
-        str | None, tuple[Sender, Wire]
-    ] = {}  # each thread's last request, with the latest at the end
+    known: dict[str | None, tuple[Sender, Wire]] = {}  # each thread's last request, the latest last
     latest: Sender | None = None
     early: list[tuple[Sender, Wire]] = []
     for sender, wire in requests:

@@ -73,7 +73,7 @@ class Player(LoopbackServer):
         super().__init__(port, problems)
         sources = sources or Sources()
         self._gate = LiveGate(run, accept=accept, sources=sources, problems=self.problems)
-        self._script = Script(read_run(run, sources, self.problems), self._distance)
+        self._script = Script(read_run(run, sources, self.problems), self._agree)
         self._run_path = Path(run)
         self._traffic = Traffic(self.problems)
         self._journal, self._allow_hosts, self._on_judged = journal, allow_hosts, on_judged
@@ -240,9 +240,9 @@ class Player(LoopbackServer):
         cause = arriving.unreadable or "it has no request left that this one could stand for"
         return error_answer(f"{lack}: {cause}")
 
-    def _distance(self, recorded: Wire, arriving: Wire) -> int:
+    def _agree(self, recorded: Wire, arriving: Wire) -> bool:
         recorded = with_secrets(recorded, secrets_sent(recorded, arriving) | self.secrets)
-        return self._gate.distance(*_comparable(recorded, arriving))
+        return self._gate.agree(*_comparable(recorded, arriving))
 
 
 async def _dropped(request: web.Request, content_type: str, body: bytes) -> web.StreamResponse:

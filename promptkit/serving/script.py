@@ -1,33 +1,34 @@
 """The requests and replies of a recorded run, and which of them an arriving request stands for."""
 
+import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice, pairwise
 
 from promptkit.agents.agent import Sender
 from promptkit.apis.registry import item_entries, output_items
 from promptkit.capture.grouping import Grouping, entry_key, items_in
-from promptkit.compare.alignment import fingerprint
-from promptkit.records.values import JsonObject
+from promptkit.records.values import JsonObject, compact
 from promptkit.records.wire import Wire
-
-Distance = Callable[[Wire, Wire], int]
-"""How far an arriving request is from a recorded one; 0 if they agree."""
 
 _TRIED_AFTER_DRIFT = 8
 """Once the run has failed, only this many of the likeliest requests are compared with an arriving one."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(eq=False)
 class _ScriptedRequest:
     position: int
     """Its place among all of the run's requests."""
     wire: Wire
     length: int
     """How many items it holds."""
-    ending: list[Hashable]
     reply: Counter[Hashable]
+
+    @cached_property
+    def words(self) -> set[bytes]:
+        return _words(self.wire)
 
 
 @dataclass(eq=False)
@@ -38,10 +39,6 @@ class _ScriptedThread:
     left: deque[_ScriptedRequest] = field(default_factory=deque)
     played_by: str | None = None
     """The arriving thread that last took one of its requests."""
-
-    @property
-    def next(self) -> Wire:
-        return self.left[0].wire
 
 
 _Choice = tuple[_ScriptedThread, _ScriptedRequest]
@@ -57,9 +54,9 @@ class Cue:
 
 
 class Script:
-    def __init__(self, recorded: Iterable[tuple[str, Wire]], distance: Distance) -> None:
+    def __init__(self, recorded: Iterable[tuple[str, Wire]], agree: Callable[[Wire, Wire], bool]) -> None:
         """`recorded` has each request with its thread, in the order sent."""
-        self._distance, self._grouping = distance, Grouping()
+        self._agree, self._grouping = agree, Grouping()
         threads: dict[str | int, _ScriptedThread] = {}
         self._warm_ups: dict[str, deque[str | None]] = defaultdict(deque)
         for position, (name, wire) in enumerate(recorded):
@@ -68,8 +65,8 @@ class Script:
             else:
                 is_judged = wire.purpose != "side"
                 thread = threads.setdefault(name if is_judged else position, _ScriptedThread(is_judged))
-                items, reply = _items(wire), _said_in(wire, output_items(wire.api, wire.output))
-                thread.left.append(_ScriptedRequest(position, wire, len(items), _ending(items), reply))
+                reply = _said_in(wire, output_items(wire.api, wire.output))
+                thread.left.append(_ScriptedRequest(position, wire, len(_items(wire)), reply))
         self._threads = list(threads.values())
         self._seen: set[str] = set()
         """The arriving threads that have taken a request."""
@@ -86,39 +83,33 @@ class Script:
     def take(self, sender: Sender, arriving: Wire) -> Cue | None:
         """The recorded request that an arriving one stands for, or None if none is left for it.
 
-        One that agrees comes first, so that concurrent threads may arrive in any order. Failing that, a
-        thread gets the next request of the recorded thread that it has followed so far, and a new thread
-        gets the nearest.
+        One that agrees comes first, so that concurrent threads may arrive in any order. Failing that, it
+        is the nearest in its words, and for a thread that has begun, one of its own task if any is left.
         """
         is_side = arriving.purpose == "side"
         name = "" if is_side else sender.thread or self._grouping.continued_by(arriving) or ""
         items = _items(arriving)
-        fitting = [(one, one.left[0]) for one in self._threads if one.left and _fits(one.next, arriving)]
-        later = [] if sender.thread else list(self._out_of_turn(arriving, items))
-        if not later and [thread.played_by for thread, _ in fitting] == [name]:
-            return self._advance(*fitting[0], name, arriving)
-        text, ending = arriving.text, _ending(items)
-
-        def unlikeliness(choice: _Choice) -> tuple[bool, bool, bool, int]:
-            thread, request = choice
-            is_own = thread.played_by == name and request is thread.left[0]
-            return not is_own, request.ending != ending, request.wire.text != text, request.position
-
-        nearest: dict[_Choice, tuple[bool, int]] = {}
-        for tried, (thread, request) in enumerate(sorted(fitting + later, key=unlikeliness)):
-            if self._has_drifted and nearest and tried >= _TRIED_AFTER_DRIFT:
-                break
-            distance = self._distance(request.wire, arriving)
-            if not distance:
+        choices = [(thread, thread.left[0]) for thread in self._threads if thread.left]
+        choices += () if sender.thread else self._out_of_turn(arriving, items)
+        choices = [(thread, request) for thread, request in choices if _fits(request.wire, arriving)]
+        if [thread.played_by for thread, _ in choices] == [name]:
+            return self._advance(*choices[0], name, arriving)
+        words = _words(arriving)
+        choices.sort(key=lambda choice: (len(choice[1].words ^ words), choice[1].position))
+        own_first = sorted(choices, key=lambda choice: choice[0].played_by != name)
+        for thread, request in own_first[: _TRIED_AFTER_DRIFT if self._has_drifted else None]:
+            if self._agree(request.wire, arriving):
                 return self._advance(thread, request, name, arriving)
-            may_follow = self._may_follow(thread, name, is_named=bool(sender.thread))
-            if may_follow and thread.is_judged != is_side and request is thread.left[0]:
-                is_its_own = thread.played_by == name or _task(_items(request.wire)) == _task(items)
-                nearest[thread, request] = name in self._seen and not is_its_own, distance
-        if not nearest:
-            return None
         self._has_drifted |= not is_side
-        return self._advance(*min(nearest, key=nearest.__getitem__), name, arriving)
+        open_to_it = [
+            (thread, request)
+            for thread, request in choices
+            if thread.is_judged != is_side and self._may_follow(thread, name, is_named=bool(sender.thread))
+        ]
+        for thread, request in open_to_it:
+            if name not in self._seen or thread.played_by == name or _task(request.wire) == _task(arriving):
+                return self._advance(thread, request, name, arriving)
+        return self._advance(*open_to_it[0], name, arriving) if open_to_it else None
 
     def missing(self) -> list[Wire]:
         """The recorded requests that nothing has stood for, in their order."""
@@ -145,7 +136,7 @@ class Script:
                 for before, request in pairwise(thread.left):
                     if awaited & before.reply:
                         break
-                    if request.length == len(items) and _fits(request.wire, arriving):
+                    if request.length == len(items):
                         yield thread, request
 
     def _advance(self, thread: _ScriptedThread, request: _ScriptedRequest, name: str, arriving: Wire) -> Cue:
@@ -173,12 +164,12 @@ def _items(wire: Wire) -> list[JsonObject]:
     return items_in(wire, wire.body())
 
 
-def _task(items: list[JsonObject]) -> JsonObject | None:
-    return next((item for item in items if item.get("role") == "user"), None)
+def _task(wire: Wire) -> JsonObject | None:
+    return next((item for item in _items(wire) if item.get("role") == "user"), None)
 
 
-def _ending(items: list[JsonObject]) -> list[Hashable]:
-    return [len(items), *map(fingerprint, items[-1:])]
+def _words(wire: Wire) -> set[bytes]:
+    return set(re.findall(rb"[\w\x80-\xff]+", compact(wire.as_meant())))
 
 
 def _said_in(wire: Wire, items: list[JsonObject]) -> Counter[Hashable]:

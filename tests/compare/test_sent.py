@@ -338,7 +338,7 @@ def test_arriving_requests_are_judged_one_by_one_with_the_masks_of_the_whole_run
     def arriving(sent, key):
         return pk.Wire(api="responses", text=json.dumps(sent | {"prompt_cache_key": key}))
 
-    assert [gate.distance(wire, arriving(BODIES[0], "trial")) for wire in recorded] == [0, 2, 4]
+    assert [gate.agree(wire, arriving(BODIES[0], "trial")) for wire in recorded] == [True, False, False]
     assert gate.judge(recorded[0], arriving(BODIES[0], "mine")).matched
     edited = json.loads(json.dumps(BODIES[1]).replace("question 2", "question two"))
     reworded, rekeyed = gate.judge(recorded[1], arriving(edited, "another")).changes

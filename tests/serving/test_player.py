@@ -617,15 +617,19 @@ def test_input_that_another_kind_of_frame_brings_fails_the_run(tmp_path):
     assert not player.result().matched
 
 
-@pytest.mark.parametrize(("instructions", "most"), [("Old.", 1), ("New.", 10)])
+@pytest.mark.parametrize(("edit", "most"), [("", 1), (" Be brief.", 10)])
+@pytest.mark.parametrize("field", ["input", "instructions"])
 def test_many_conversations_get_their_own_replies_after_few_comparisons(
-    tmp_path, monkeypatch, instructions, most
+    tmp_path, monkeypatch, field, edit, most
 ):
-    tasks, compared, distance = [f"Task {number}" for number in range(30)], [], LiveGate.distance
-    monkeypatch.setattr(LiveGate, "distance", lambda *given: compared.append(1) or distance(*given))
-    run = write_har(tmp_path, *(asked([user(task)], task, says(task), instructions="Old.") for task in tasks))
+    def fields(task):
+        return {"model": "m", "input": "Go.", field: task}
+
+    tasks, compared, agree = [f"Task {number}." for number in range(30)], [], LiveGate.agree
+    monkeypatch.setattr(LiveGate, "agree", lambda *given: compared.append(1) or agree(*given))
+    run = write_har(tmp_path, *(post(fields(task), json.dumps(response(task, says(task)))) for task in tasks))
     with Player(run) as player:
         client = openai_client(player).responses
         for task in reversed(tasks):
-            assert client.create(model="m", input=[user(task)], instructions=instructions).output_text == task
+            assert client.create(**fields(task + edit)).output_text == task
     assert len(compared) <= most * len(tasks)

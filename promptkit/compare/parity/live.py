@@ -47,11 +47,11 @@ class LiveGate:
         self._judged: list[RequestDiff] = []
 
     @refusing_deep_nesting()
-    def distance(self, recorded: "Wire", arriving: "Wire") -> int:
-        """How unlike two requests are, with 0 for agreement. Nothing is remembered."""
+    def agree(self, recorded: "Wire", arriving: "Wire") -> bool:
+        """Whether two requests show no difference. Nothing is remembered."""
         copied = pickle.loads(pickle.dumps(self._gate.counterparts))  # far quicker than `deepcopy`
         trial = Gate(self._gate.accepted, copied)
-        return len(trial.start_thread()(Side.of_wire(recorded), Side.of_wire(arriving)).changes)
+        return not trial.start_thread()(Side.of_wire(recorded), Side.of_wire(arriving)).changes
 
     @refusing_deep_nesting()
     def judge(self, recorded: "Wire", arriving: "Wire") -> RequestDiff:

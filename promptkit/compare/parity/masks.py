@@ -169,7 +169,7 @@ class Masker:
         for start, end, writer in reversed(authored_ranges(value, author, self._typed)):
             value = value[:start] + self._text(value[start:end], writer, pointer) + value[end:]
         if author == "user":
-            self._typed_ids.update(_compiled(_UUID).findall(value))
+            self._typed_ids |= set(_compiled(_UUID).findall(value)) - self._told
         return value
 
     def _text(self, text: str, author: Author, pointer: str) -> str:
