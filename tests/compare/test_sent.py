@@ -373,17 +373,3 @@ def test_requests_that_are_sent_side_by_side_may_come_in_any_order(tmp_path, ask
 
     assert pk.parity(run("cab"), run("abc")).matched
     assert pk.parity(run("cad"), run("abc")).differs
-
-
-@pytest.mark.parametrize(("place", "agrees"), [("body", True), ("message", True), ("nowhere", False)])
-def test_cache_markers_may_move_but_not_all_be_lost(place, agrees):
-    def marked(place):
-        def marker(name):
-            return {"cache_control": {"type": "ephemeral"}} if name == place else {}
-
-        said = {"role": "user", "content": [{"type": "text", "text": "Hello.", **marker("message")}]}
-        system = [{"type": "text", "text": "Be brief.", **marker("system")}]
-        return {"model": "m", "system": system, "messages": [said], **marker("body")}
-
-    assert pk.parity(marked(place), marked("system")).matched == agrees
-    assert pk.parity(marked("system"), marked(place)).matched

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from promptkit.apis.parts import items_field, items_of, same, value_at, without_cache_markers
+from promptkit.apis.parts import items_field, same, value_at
 from promptkit.compare.changes import Change
 from promptkit.compare.diff.result import RequestDiff
 from promptkit.compare.diff.series import Series
@@ -16,7 +16,7 @@ from promptkit.compare.parity.public import in_public_layout, layouts_differ
 from promptkit.compare.rules import BETA_HEADER
 from promptkit.compare.sides import WHOLE, Side, each_beta, explained, is_unknown
 from promptkit.compare.wording import WHOLE_REQUEST
-from promptkit.records.values import Json, JsonObject, as_objects, as_text
+from promptkit.records.values import Json, as_text
 from promptkit.secrets.placeholders import MASK
 from promptkit.wording.phrases import some
 
@@ -80,7 +80,7 @@ class Gate:
         declare_nothing = not any(part for view in views for part in view.body.values())
         if _are_for_one_api(native, mine, declare_nothing=declare_nothing):
             found = series.compare(native, mine)
-            extra += self._inconsistencies(masks, series, native, mine) + _lost_caching(native, mine)
+            extra += self._inconsistencies(masks, series, native, mine)
             if native.wire and mine.wire:
                 self.counterparts.meet_replies(native.wire, mine.wire)
         else:
@@ -142,19 +142,6 @@ def _other_address(native: Side, mine: Side) -> list[Change]:
             kind="changed", pointer=WHOLE, new_pointer=WHOLE, before=before, after=after, subject="address"
         )
     ]
-
-
-def _lost_caching(native: Side, mine: Side) -> list[Change]:
-    """Cache markers may stand anywhere, but a request with none is not cached at all."""
-    if mine.is_rebuilt or mine.unknown or not _is_cached(native.body, native.kept) or _is_cached(mine.body):
-        return []
-    place, marker = "/cache_control", {"type": "ephemeral"}
-    return [Change(kind="removed", pointer=place, new_pointer=place, before=marker, subject="every marker")]
-
-
-def _is_cached(body: JsonObject, start: int = 0) -> bool:
-    parts = [*as_objects(body.get("system")), *as_objects(body.get("tools")), *items_of(body)[start:][::-1]]
-    return any(without_cache_markers(part, bool) != part for part in (body, *parts))
 
 
 def _with_deployments(*sides: Side) -> Sequence[Side]:
