@@ -11,6 +11,7 @@ from typing import Any
 import pytest
 
 from promptkit.agents.discovery import detect
+from promptkit.compare.diff.result import Diff
 from promptkit.explain.cache import Cause
 from promptkit.files.formats import Format
 from promptkit.files.writing import write_file
@@ -147,7 +148,7 @@ class _RunFile:
         except MismatchError as error:
             if not may_bless or not self._is_stored_run or result.only_second:
                 drift = Secrets(earlier=player.secrets).hide(str(error))  # it may end up in a public log
-                raise MismatchError(self._report(drift, needs_replies=bool(result.only_second))) from None
+                raise MismatchError(self._report(drift, result)) from None
             played = self._exchanges(player.secrets, "was not changed, since the test made no model request.")
             self._new_text = blessed(self._stored, played, self._scratch)
 
@@ -161,12 +162,14 @@ class _RunFile:
             exchanges, self._new_secrets = redacted(exchanges, earlier_secrets)
         return exchanges
 
-    def _report(self, drift: str, *, needs_replies: bool) -> str:
+    def _report(self, drift: str, result: Diff) -> str:
         if not self._is_stored_run:
             return f"{self._path}: {drift}"
         line = re.escape(str(self._played)) + r":(\d+)"
         drift = re.sub(line, lambda found: f"{self._path.name} request {int(found[1]) // 2}", drift)
-        if needs_replies:
+        if not result.differs:  # blessing cannot settle what is unknown
+            return f"{self._path}: {drift}"
+        if result.only_second:
             advice = "To get the replies that it lacks, delete the file and run"
         else:
             advice = "If the change is meant, bless it with"
