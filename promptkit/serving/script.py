@@ -92,8 +92,9 @@ class Script:
         choices = [(thread, thread.left[0]) for thread in self._threads if thread.left]
         choices += () if sender.thread else self._out_of_turn(arriving, items)
         choices = [(thread, request) for thread, request in choices if _fits(request.wire, arriving)]
-        if [thread.played_by for thread, _ in choices] == [name]:
-            return self._advance(*choices[0], name, arriving)
+        own = [(thread, request) for thread, request in choices if thread.played_by == name]
+        if len(own) == 1 and (own == choices or self._agree(own[0][1].wire, arriving)):
+            return self._advance(*own[0], name, arriving)
         words = _words(arriving)
         choices.sort(key=lambda choice: (len(choice[1].words ^ words), choice[1].position))
         own_first = sorted(choices, key=lambda choice: choice[0].played_by != name)
