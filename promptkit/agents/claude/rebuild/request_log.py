@@ -13,7 +13,8 @@ from promptkit.records.values import Json, JsonObject, as_object, as_objects, as
 
 _EXPONENT = re.compile(rb"e(?:[1-9]\d+|-6)[,}\]]")
 _STRING_OR_NUMBER = re.compile(rb'"(?:[^"\\]++|\\.)*+"|([\d.]+e-?\d+)')
-_BEYOND_16_BITS = re.compile(rb"[\xf0-\xf4]")
+_BEYOND_16_BITS = range(0xF0, 0xF5)
+"""The bytes with which such a character starts in UTF-8."""
 
 
 class RequestLog:
@@ -79,7 +80,7 @@ class RequestLog:
 def logged_hash(value: JsonObject) -> str:
     """SHA-256 of JSON as JavaScript writes it, with the keys in the order in which that sorts them."""
     data = compact(value, sort_keys=True)
-    if _BEYOND_16_BITS.search(data):
+    if any(byte in data for byte in _BEYOND_16_BITS):
         data = compact(_sorted_by_code_units(value))
     if _EXPONENT.search(data):
         data = _STRING_OR_NUMBER.sub(lambda found: _js_number(found[1]) if found[1] else found[0], data)
