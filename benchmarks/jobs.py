@@ -42,8 +42,8 @@ for line in open(sys.argv[1], "rb"):
     spent += time.perf_counter() - start
 print(spent)
 """
-_SLOW_RUNS = 1
-"""For jobs of ten seconds and more, which vary little."""
+_SLOW_RUNS = 3
+"""The most for jobs of ten seconds and more."""
 _LAST_RESPONSE = b'"response_id":"'
 
 
@@ -119,9 +119,10 @@ class History:
 def archive(history: History, ccusage: str, word: str, runs: int) -> Iterator[Result]:
     """`usage`, `ls` and `search`, first with an empty cache and then with a full one."""
     usage = (_PROMPTKIT, "usage", "--by", "day", "--json")
+    counting = history.job(ccusage, "daily", "--offline", "--json")
     peer, first, again, listed = best_of(
         runs,
-        history.job(ccusage, "daily", "--offline", "--json"),
+        counting,
         history.job(*usage, cold=True),
         history.job(*usage),
         history.job(_PROMPTKIT, "ls", "--json"),
@@ -135,7 +136,7 @@ def archive(history: History, ccusage: str, word: str, runs: int) -> Iterator[Re
     if history.expected:
         yield Agreement("tokens, with the generator", _our_tokens(first.output), history.expected["usage"])
         yield Agreement("threads", len(json.loads(listed.output)["threads"]), history.expected["threads"])
-    yield from _search(history, peer, word, runs)
+    yield from _search(history, counting, word, runs)
 
 
 def small_files(history: History, ccusage: str, word: str, runs: int) -> Iterator[Result]:
@@ -151,14 +152,13 @@ def small_files(history: History, ccusage: str, word: str, runs: int) -> Iterato
 
 def spending(history: History, ccusage: str, runs: int) -> Iterator[Result]:
     """`context` and `cache --summary` over all history, with an empty cache and then with a full one."""
-    peer, usage = best_of(
-        runs, history.job(ccusage, "daily", "--offline", "--json"), history.job(_PROMPTKIT, "usage", "--json")
-    )
+    counting = history.job(ccusage, "daily", "--offline", "--json")
+    (usage,) = best_of(1, history.job(_PROMPTKIT, "usage", "--json"))
     outputs = {}
     for name in ("context", "cache --summary"):
         command = (_PROMPTKIT, *name.split(), "--json")
-        (first,) = best_of(_SLOW_RUNS, history.job(*command, cold=True))
-        (again,) = best_of(runs, history.job(*command))
+        jobs = counting, history.job(*command, cold=True), history.job(*command)
+        peer, first, again = best_of(min(runs, _SLOW_RUNS), *jobs)
         yield Ratio(f"first {name}", first, "ccusage", peer, 15)
         yield Limit(f"first {name}, memory", first.megabytes, 200, "MB")
         yield Ratio(f"repeated {name}", again, "ccusage", peer, 1)
@@ -171,12 +171,12 @@ def spending(history: History, ccusage: str, runs: int) -> Iterator[Result]:
     yield Agreement("cost, with usage", cost, Decimal(counted["priced_cost_usd"]))
 
 
-def _search(history: History, ccusage: Timing, word: str, runs: int) -> Iterator[Result]:
+def _search(history: History, counting: Job, word: str, runs: int) -> Iterator[Result]:
     search = (_PROMPTKIT, "search", word, "--json")
     grep = Job(
         ["rg", "-iF", "--count", "--hidden", "--no-ignore", "--", word, *history.roots], good_exits=(0, 1)
     )
-    (built,) = best_of(_SLOW_RUNS, history.job(*search, cold=True))
+    ccusage, built = best_of(min(runs, _SLOW_RUNS), counting, history.job(*search, cold=True))
     found, peer = best_of(runs, history.job(*search), grep)
     yield Ratio("indexed search", found, "rg -iF", peer, 1 / 2)
     yield Ratio("building the index", built, "ccusage", ccusage, 20)
@@ -206,7 +206,7 @@ def render_all(folder: Path, scratch: Path, runs: int) -> Iterator[Result]:
     (ours,) = best_of(runs, Job([_PROMPTKIT, "render", folder / ".codex", "--all"]))
     bodies = scratch / "bodies.jsonl"
     bodies.write_text(ours.output, encoding="utf-8")
-    (peer,) = best_of(_SLOW_RUNS, _python(_DUMP_BODIES, bodies))
+    (peer,) = best_of(1, _python(_DUMP_BODIES, bodies))
     yield Ratio("render --all", ours, "json.dumps", replace(peer, seconds=float(peer.output)), 3)
     (rollout,) = (folder / ".codex").rglob("*.jsonl")
     expected = rollout.read_bytes().count(b'"token_usage_record"')
