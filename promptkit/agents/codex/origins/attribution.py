@@ -146,7 +146,7 @@ class _OriginTracer:
             return [(text, Origin(kind="user", source=source, label="goal"))]
         if blocked := _BLOCKED_BY_HOOK.fullmatch(text):
             return by_groups(blocked, result, whole(self._files.hook(("PreToolUse",), source)))
-        if label.startswith("result of exec") and not was_rewritten:
+        if label.startswith("result of exec") and not was_rewritten and "mcp__" in text:
             return split_by(_LISTED_MCP_TOOL, text, partial(_listed_mcp_tool, result), whole(result))
         if not was_rewritten:
             return [(text, result)]
