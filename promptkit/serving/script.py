@@ -13,6 +13,7 @@ from promptkit.capture.grouping import Grouping, entry_key, items_in
 from promptkit.records.values import JsonObject, compact
 from promptkit.records.wire import Wire
 
+_ID = re.compile(rb"(?<![\w-])(?=[a-zA-Z_-]*\d)[\w-]{16,}")
 _TRIED_AFTER_DRIFT = 8
 """Once the run has failed, only this many of the likeliest requests are compared with an arriving one."""
 
@@ -129,13 +130,13 @@ class Script:
         """The requests of its length that need not wait for those before them in their threads.
 
         Conversations that were recorded as one thread, as in a scope, may take turns in another order.
-        But no request comes before one whose reply it carries.
+        But no request comes before one whose reply it carries, or before a compaction that led to it.
         """
         for thread in self._threads:
             if any(request.length == len(items) for request in islice(thread.left, 1, None)):
                 awaited = _said_in(arriving, items) - self._given
                 for before, request in pairwise(thread.left):
-                    if awaited & before.reply:
+                    if awaited & before.reply or before.wire.purpose == "compaction":
                         break
                     if request.length == len(items):
                         yield thread, request
@@ -170,7 +171,8 @@ def _task(wire: Wire) -> JsonObject | None:
 
 
 def _words(wire: Wire) -> set[bytes]:
-    return set(re.findall(rb"[\w\x80-\xff]+", compact(wire.as_meant())))
+    """Without ids, which differ between any two runs and would outweigh an edited sentence."""
+    return set(re.findall(rb"[\w\x80-\xff]+", _ID.sub(b" ", compact(wire.as_meant()))))
 
 
 def _said_in(wire: Wire, items: list[JsonObject]) -> Counter[Hashable]:

@@ -633,3 +633,28 @@ def test_many_conversations_get_their_own_replies_after_few_comparisons(
         for task in reversed(tasks):
             assert client.create(**fields(task + edit)).output_text == task
     assert len(compared) <= most * len(tasks)
+
+
+def test_a_first_request_that_drifts_does_not_take_the_place_of_one_after_a_compaction(tmp_path):
+    def said(text):
+        return [user("Go."), user(text)]
+
+    compaction = post(
+        {"model": "m", "input": said("a b")}, '{"id": "r2"}', path="/v1/responses/compact", headers=CODEX
+    )
+    first = asked(said("Old rule."), "r1", says("First."), headers=CODEX)
+    last = asked(said("New rule, in sum."), "r3", says("Last."), headers=CODEX)
+    with Player(write_har(tmp_path, first, compaction, last)) as player:
+        assert ask(player, *said("New rule, in sum!")).output_text == "First."
+
+
+def test_ids_do_not_decide_which_request_is_nearest(tmp_path):
+    ids = " ".join(
+        f"0199{digit}c2e-{digit}d31-7{digit}42-8{digit}17-5e9a0b2c4d6{digit}" for digit in range(4)
+    )
+    near, far = (
+        asked([user(f"Fix the sums. {ids}")], "r1", says("Near.")),
+        asked([user("Else.")], "r2", says("Far.")),
+    )
+    with Player(write_har(tmp_path, far, near)) as player:
+        assert ask(player, user("Fix the totals.")).output_text == "Near."
