@@ -25,8 +25,7 @@ from promptkit.records.usage import (
     ExtraUsage,
     cache_miss_of,
     extra_usage,
-    iterations_of,
-    passes_among,
+    passes_of,
     priced_by,
     web_searches,
 )
@@ -228,7 +227,7 @@ def _request_info(request: RequestState, *, after_compaction: bool) -> RequestIn
         after=("compaction",) if after_compaction else (),
         service=service,
         extra=tuple(extra),
-        passes=passes_among(iterations_of(as_object(last.details.get("usage")))),
+        passes=passes_of(as_object(last.details.get("usage"))),
         partial=bool(broken),
         refused=last.refused and not extra and not broken,
         web_searches=sum(web_searches(one.details, one.output) for one in (*request.earlier, last)),

@@ -25,8 +25,7 @@ from promptkit.records.transcript import Checkpoint, Entry
 from promptkit.records.usage import (
     cache_miss_of,
     extra_usage,
-    iterations_of,
-    passes_among,
+    passes_of,
     priced_by,
     web_searches,
 )
@@ -202,7 +201,7 @@ def _request_info(index: int, wire: Wire) -> RequestInfo:
         usage=wire.usage,
         service=service,
         extra=extra_usage(as_object(wire.details.get("usage"))),
-        passes=passes_among(iterations_of(as_object(wire.details.get("usage")))),
+        passes=passes_of(as_object(wire.details.get("usage"))),
         partial=bool(wire.usage) and wire.error is not None and wire.api == "messages",
         refused=wire.refused,
         web_searches=web_searches(wire.details, wire.output),

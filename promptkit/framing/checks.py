@@ -138,14 +138,14 @@ def _check_values(api: Api, item: JsonObject, *, converted: bool) -> None:
         raise UnsupportedError(f"it has no item of type {item['type']!r}")
     if "role" in item and api != "chat" and item.get("content", "") is None:
         raise UnsupportedError("it takes no message without content")
-    if converted and api == "messages" and item.get("content") == "":
+    if not converted:
+        return
+    if api == "messages" and item.get("content") == "":
         raise UnsupportedError("it takes no empty text")
     functions = [item, *(as_object(call.get("function")) for call in as_objects(item.get("tool_calls")))]
-    if converted and any(type(function.get("arguments")) is dict for function in functions):
+    if any(type(function.get("arguments")) is dict for function in functions):
         raise UnsupportedError("it takes a call's arguments only as text")
-    if converted and any(
-        type(holder.get(key)) is dict for holder in (item, *_parts(item)) for key in _CONTENT
-    ):
+    if any(type(holder.get(key)) is dict for holder in (item, *_parts(item)) for key in _CONTENT):
         raise UnsupportedError("it takes content only as a text or a list of parts")
 
 

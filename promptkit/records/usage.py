@@ -195,10 +195,15 @@ def passes_among(iterations: Sequence[ExtraUsage]) -> tuple[Usage, ...]:
 
 def extra_usage(reported: JsonObject) -> tuple[ExtraUsage, ...]:
     """What the `usage` of a Messages reply reports only under `iterations`."""
-    return extra_among(iterations_of(reported))
+    return extra_among(_iterations(reported))
 
 
-def iterations_of(reported: JsonObject) -> list[ExtraUsage]:
+def passes_of(reported: JsonObject) -> tuple[Usage, ...]:
+    """The passes that the `usage` of a Messages reply is the sum of, if there are several."""
+    return passes_among(_iterations(reported))
+
+
+def _iterations(reported: JsonObject) -> list[ExtraUsage]:
     return [
         ExtraUsage(
             kind=as_text(step.get("type")),
