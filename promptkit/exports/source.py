@@ -12,6 +12,7 @@ from promptkit.agents.survey import TITLE_LENGTH, RequestUsage
 from promptkit.archive.catalog.families import moment
 from promptkit.archive.catalog.threads import Catalog, ThreadOpener
 from promptkit.archive.listing import ListedThread
+from promptkit.archive.usage.totals import known_sum
 from promptkit.exports.progress import ProgressMeter
 from promptkit.exports.selection import with_ancestors
 from promptkit.records.errors import InputError, StrPath
@@ -82,7 +83,7 @@ class ExportSource:
     def cost_of(self, listed: ListedThread) -> Decimal | None:
         """What a thread's own requests cost, or None if one of them has no price."""
         costs = [response.cost_usd for response in self.responses[listed.id] if response.usage]
-        return None if None in costs else sum(filter(None, costs), Decimal())
+        return known_sum(costs)
 
     def open(self, listed: ListedThread) -> Thread | None:
         """None, with a problem, for a thread whose files have become unreadable."""

@@ -16,7 +16,7 @@ from promptkit.apis.responses import input_items
 from promptkit.apis.websocket import calls_client
 from promptkit.records.values import JsonObject, as_object, compact
 from promptkit.records.wire import Wire
-from promptkit.serving.server import NO_ANSWER, NO_RETRY, error_body, json_response
+from promptkit.serving.server import NO_ANSWER, NO_RETRY, bad_gateway, error_body, json_response
 
 _RETRY_AT_ONCE = {"x-should-retry": "true", "retry-after-ms": "1"}
 _BEDROCK_HEADERS = {
@@ -86,7 +86,7 @@ def http_response(arriving: Wire, answer: Answer) -> web.Response:
         return json_response(answer.status, answer.body, answer.headers)
     if not request.get("stream"):
         if not answer.is_whole:
-            return json_response(502, error_body(f"promptkit: as recorded, {CUT_SHORT}", "api_error"))
+            return bad_gateway(f"as recorded, {CUT_SHORT}")
         return json_response(200, answer.body)
     events = APIS[arriving.api].events(answer.body, request, ends=answer.is_whole)
     if arriving.platform == "bedrock":

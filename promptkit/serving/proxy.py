@@ -27,9 +27,8 @@ from promptkit.serving.server import (
     MAX_HEADER_BYTES,
     NO_ANSWER,
     LoopbackServer,
-    error_body,
+    bad_gateway,
     is_websocket,
-    json_response,
     refusal,
 )
 
@@ -171,7 +170,7 @@ class Proxy(LoopbackServer):
                 trouble = _unreachable(url, error)
                 if isinstance(error, aiohttp.ClientConnectorError):  # it never left, so it cost nothing
                     relay.status = 502
-                return _bad_gateway(trouble)
+                return bad_gateway(trouble)
             trouble, relay.was_dropped = _server_left(url), True
             if request.transport:  # ending the response in order would pass it off as whole
                 request.transport.close()
@@ -221,7 +220,7 @@ class Proxy(LoopbackServer):
                 return error.response
             except (aiohttp.ClientError, OSError) as error:
                 self.problems.add(trouble := _unreachable(url, error))
-                return _bad_gateway(trouble)
+                return bad_gateway(trouble)
             async with upstream:
                 client = web.WebSocketResponse(
                     protocols=[upstream.protocol] if upstream.protocol else (),
@@ -326,10 +325,6 @@ def _configured_gateway(url: URL) -> str | None:
 def _end_to_end(headers: Iterable[tuple[str, str]]) -> CIMultiDict[str]:
     """Without the headers that concern only one connection."""
     return CIMultiDict((name, value) for name, value in headers if not _HOP_HEADER.fullmatch(name))
-
-
-def _bad_gateway(trouble: str) -> web.Response:
-    return json_response(502, error_body(f"promptkit: {trouble}", "api_error"))
 
 
 def _server_left(url: URL) -> str:

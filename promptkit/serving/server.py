@@ -140,6 +140,10 @@ def error_body(message: str, kind: str = "invalid_request_error") -> JsonObject:
     return {"type": "error", "error": {"type": kind, "message": message}}
 
 
+def bad_gateway(trouble: str) -> web.Response:
+    return json_response(502, error_body(f"promptkit: {trouble}", "api_error"))
+
+
 def refusal(status: int, message: str) -> web.Response:
     """An error of promptkit's own, which the SDKs do not retry."""
     return json_response(status, error_body(f"promptkit: {message}"), NO_RETRY)

@@ -19,7 +19,13 @@ from promptkit.agents.codex.config import (
     readable_config,
     shared_files,
 )
-from promptkit.agents.codex.home import HISTORY_FOLDERS, codex_home, project_config_files, provider_name
+from promptkit.agents.codex.home import (
+    FETCHED_CATALOG,
+    HISTORY_FOLDERS,
+    codex_home,
+    project_config_files,
+    provider_name,
+)
 from promptkit.agents.codex.rollout.header import header_of, read_meta
 from promptkit.agents.saving import copy_from_home
 from promptkit.files.folders import walk
@@ -65,7 +71,7 @@ def service_reply(path: str, headers: Mapping[str, str], run: Path) -> JsonObjec
         return {"accounts": [account]}
     if path.endswith("/models") and "originator" in headers:
         with suppress(InputError):
-            return {"models": as_object(read_json(run / "models_cache.json")).get("models")}
+            return {"models": as_object(read_json(run / FETCHED_CATALOG)).get("models")}
     return None
 
 

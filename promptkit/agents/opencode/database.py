@@ -44,7 +44,7 @@ _OWNER_COLUMNS = {table: "session_id" for table, (_, rows) in _READABLE.items() 
 _OWNER_COLUMNS["event"] = "aggregate_id"
 _WRITE_VERSION, _USES_LOG = 18, b"\2"  # a byte of SQLite's header, and its value with a write-ahead log
 _HEADER_BYTES = 100
-_TEXT_TYPES = ("text/plain", "application/x-directory")
+TEXT_TYPES = ("text/plain", "application/x-directory")
 _CAUSES = {"SQLITE_BUSY": "is locked by another program", "SQLITE_NOTADB": "is not a SQLite database"}
 
 
@@ -148,7 +148,7 @@ def _with_files_opened(text: str, blobs: Mapping[str, object], hide: Callable[[s
         blob = blobs.get(uri[-64:])
         encoded = uri.partition(";base64,")[2] or as_text(file.pop("data", None))
         encoded = base64.b64encode(blob).decode() if isinstance(blob, bytes) else encoded
-        if encoded and place < len(attached) and mime in _TEXT_TYPES:
+        if encoded and place < len(attached) and mime in TEXT_TYPES:
             file.pop("uri", None)
             with suppress(ValueError):  # the reader, too, takes it for empty
                 plain = base64.b64decode(encoded).decode("utf-8", "replace")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from promptkit.agents.opencode.database import Snapshot
+from promptkit.agents.opencode.database import TEXT_TYPES, Snapshot
 from promptkit.agents.opencode.steps import (
     Media,
     SessionStep,
@@ -226,7 +226,7 @@ def _parts(part: JsonObject, role: str, source: str, unknown: Counter[str]) -> I
     elif kind == "tool":
         yield _call(part, source, native)
     elif kind == "file":  # a text file or folder is sent as the text parts beside it
-        if part.get("mime") not in ("text/plain", "application/x-directory"):
+        if part.get("mime") not in TEXT_TYPES:
             yield _media(part)
     elif kind in _STAND_INS:
         yield Words(said(_STAND_INS[kind], "runtime", kind, source), "context", kind)

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from promptkit.agents.opencode.database import Snapshot
+from promptkit.agents.opencode.database import TEXT_TYPES, Snapshot
 from promptkit.agents.opencode.steps import (
     Media,
     SessionStep,
@@ -244,7 +244,7 @@ def _attachment(file: JsonObject, blobs: Mapping[str, bytes], source: str) -> It
         if path:
             yield _context(f"Attached file: {path}", "runtime", "attachment", source)
         yield Media(mime, url, _name(file))
-    elif mime in ("text/plain", "application/x-directory"):
+    elif mime in TEXT_TYPES:
         heading = f"Attached file: {_name(file)}"
         if mime == "application/x-directory":
             heading = f"Attached directory: {path or _name(file)}"

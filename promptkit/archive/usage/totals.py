@@ -87,7 +87,7 @@ def total(buckets: Sequence[Bucket], *, damaged: bool = False) -> Totals:
         tool_bytes=tool_bytes,
         unitemized=unitemized,
         web_searches=sum(bucket.web_searches for bucket in searching) if searching else 0,
-        search_fees_usd=_known_sum([bucket.search_fees for bucket in searching]) if searching else Decimal(),
+        search_fees_usd=known_sum([bucket.search_fees for bucket in searching]) if searching else Decimal(),
     )
 
 
@@ -98,11 +98,11 @@ def _unitemized(buckets: list[Bucket]) -> Unitemized | None:
     own = [bucket.agent_total for bucket in buckets if bucket.agent_total]
     return Unitemized(
         usage=usage_of(sum_tokens([bucket.tokens for bucket in rests])),
-        cost_usd=_known_sum([bucket.cost for bucket in rests]),
+        cost_usd=known_sum([bucket.cost for bucket in rests]),
         agent_total=usage_of(sum_tokens([one.tokens for one in own])),
-        agent_cost_usd=_known_sum([one.cost for one in own]),
+        agent_cost_usd=known_sum([one.cost for one in own]),
     )
 
 
-def _known_sum(costs: list[Decimal | None]) -> Decimal | None:
+def known_sum(costs: list[Decimal | None]) -> Decimal | None:
     return None if None in costs else sum(filter(None, costs), Decimal())

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from decimal import Decimal
 
 from promptkit.archive.listing import ListedThread
+from promptkit.archive.usage.totals import known_sum
 from promptkit.exports.atif.steps import StepWriter
 from promptkit.exports.source import ExportSource
 from promptkit.framing.fields import present
@@ -77,8 +77,8 @@ class Trajectories:
             metrics["total_prompt_tokens"], metrics["total_cached_tokens"] = total.input, total.cached_input
             metrics["total_completion_tokens"] = total.output
             costs = list(map(self._source.cost_of, self._family(listed)))  # ATIF counts sub-agents in it
-            if None not in costs:
-                metrics["total_cost_usd"] = float(sum(filter(None, costs), Decimal()))
+            if (cost := known_sum(costs)) is not None:
+                metrics["total_cost_usd"] = float(cost)
         return metrics
 
 

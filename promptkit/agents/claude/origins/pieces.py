@@ -164,7 +164,7 @@ class SourceNamer:
         if not (found := _HOOK_FEEDBACK.match(text)):
             return None
         said = text[found.end() :]
-        later = islice(self._transcript.lines_after(line), _NEARBY_LINES)
+        later = islice(self._transcript.index.lines_after(line), _NEARBY_LINES)
         lines = (one for one in later if one.subtype == "hook_blocking_error")
         errors = (as_object(attachment_of(self._records.at(one)).get("blockingError")) for one in lines)
         command = next((error.get("command") for error in errors if error.get("blockingError") == said), None)

@@ -43,7 +43,7 @@ def checkpoints(transcript: ThreadFiles, records: RecordReader) -> Iterator[Chec
 def replacement(transcript: ThreadFiles, boundary: Node, records: RecordReader) -> list[Node]:
     """The context as a compaction left it, before the next prompt or reply."""
     leaf = boundary
-    for line in transcript.lines_after(boundary):
+    for line in transcript.index.lines_after(boundary):
         if line.kind in (Kind.REPLY, Kind.BOUNDARY):
             break
         if line.kind is Kind.PROMPT:

@@ -1,5 +1,6 @@
 """One pass over a thread's files: its tree of lines, its replies and its request log, as places."""
 
+from bisect import bisect_right
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -88,6 +89,9 @@ class Index:
             return False
         self._take_all(self._in_tree_order(self._scanned(self._tail.path, added, self._problems)))
         return True
+
+    def lines_after(self, line: Node) -> Iterator[Node]:
+        return islice(self.nodes, bisect_right(self.nodes, line.order, key=lambda node: node.order), None)
 
     def _unsettles(self, row: TreeLine) -> bool:
         """Whether a line belongs before some that were taken already, or to another session."""

@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 from typing import Literal
 
@@ -98,8 +97,7 @@ def _of_lines(index: Index, request: FoundRequest) -> RequestPoint:
 
 def _with_attachments(index: Index, line: Node) -> Node:
     """The last of the attachments that were saved for a prompt or a result, or else that line."""
-    start = bisect_left(index.nodes, line.order + 1, key=lambda node: node.order)
-    for node in islice(index.nodes, start, None):
+    for node in index.lines_after(line):
         if node.kind is not Kind.ATTACHMENT or node.parent is not line:
             break
         line = node

@@ -1,9 +1,7 @@
 """One thread's files among their relatives, read once and only when asked."""
 
-from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 
 from promptkit.agents.claude.home import CALLS_FILE
@@ -18,7 +16,7 @@ from promptkit.agents.claude.transcript.lineage import (
     sessions_at_hand,
     sort_out,
 )
-from promptkit.agents.claude.transcript.nodes import Kind, Node
+from promptkit.agents.claude.transcript.nodes import Kind
 from promptkit.agents.claude.transcript.ownership import calls_of, own_requests
 from promptkit.agents.claude.transcript.points import RecordedCall, RequestPoint, list_points, read_calls
 from promptkit.agents.claude.transcript.requests import FoundRequest
@@ -87,10 +85,6 @@ class ThreadFiles:
         for answer in ("own_from", "all_points", "points", "_calls", "_own_requests"):
             vars(self).pop(answer, None)
         return True
-
-    def lines_after(self, line: Node) -> Iterator[Node]:
-        nodes = self.index.nodes
-        return islice(nodes, bisect_right(nodes, line.order, key=lambda node: node.order), None)
 
     @cached_property
     def _calls(self) -> dict[FoundRequest, RecordedCall]:

@@ -13,7 +13,7 @@ from operator import not_
 from promptkit.agents.codex.prompt.context import text_parts
 from promptkit.agents.codex.prompt.form import Form
 from promptkit.agents.codex.prompt.slots import worded
-from promptkit.agents.codex.rebuild.truncation import BYTES_PER_TOKEN, Budget, history_budget, truncate_output
+from promptkit.agents.codex.rebuild.truncation import Budget, history_budget, truncate_output
 from promptkit.apis.content import parsed_object
 from promptkit.framing.plain import flatten
 from promptkit.records.text import Origin, Text
@@ -50,7 +50,7 @@ def of_script(form: Form, call: JsonObject, shown: Sequence[Json], status: str, 
 def of_command(form: Form, call: JsonObject, output: str, ended: JsonObject, seconds: float) -> Text:
     """`ended` holds the `exit_code`, or the `session` of a command that is still running."""
     own = Budget(form.later.output_limit, form.later.limit_in_tokens)
-    text = command_text(form, output, min(own, Budget(_asked_tokens(call)), key=_bytes_in), call)
+    text = command_text(form, output, min(own, Budget(_asked_tokens(call)), key=Budget.in_bytes), call)
     label = "a running command" if "session" in ended else "a command"
     return worded(
         form, label, chunk=chunk_id(), seconds=seconds, tokens=tokens_in(output), text=text, **ended
@@ -63,7 +63,7 @@ def command_text(form: Form, output: str, budget: Budget | None, call: JsonObjec
     if omitted > 0:
         ends = (end.decode("utf-8", "replace") for end in (data[: KEPT_BYTES // 2], data[-KEPT_BYTES // 2 :]))
         kept = str(worded(form, "omitted bytes", bytes=omitted)).join(ends)
-    if budget is None or _size(kept) <= _bytes_in(budget):
+    if budget is None or _size(kept) <= budget.in_bytes():
         return _tool_text(kept, call)
     if omitted <= 0:
         return _cut_with_notice(form, output, budget, call)
@@ -106,10 +106,6 @@ def chunk_id() -> str:
 
 def tokens_in(text: str) -> int:
     return Budget(0).cost(_size(text))
-
-
-def _bytes_in(budget: Budget) -> int:
-    return budget.limit * BYTES_PER_TOKEN if budget.in_tokens else budget.limit
 
 
 def _history_budget(form: Form) -> Budget:

@@ -21,6 +21,9 @@ class Budget:
     def cost(self, size: int) -> int:
         return math.ceil(size / BYTES_PER_TOKEN) if self.in_tokens else size
 
+    def in_bytes(self) -> int:
+        return self.limit * BYTES_PER_TOKEN if self.in_tokens else self.limit
+
 
 def history_budget(limit: int, *, in_tokens: bool) -> Budget:
     """What history keeps of an output, which is a little more than the limit that tools cut to."""
@@ -58,7 +61,7 @@ def texts_of(output: Json) -> list[str]:
 def _truncate_text(text: str, budget: Budget) -> str:
     """Keep half of the allowed bytes from each end, in whole characters."""
     data = _utf8(text)
-    allowed = budget.limit * BYTES_PER_TOKEN if budget.in_tokens else budget.limit
+    allowed = budget.in_bytes()
     if len(data) <= allowed:
         return text
     start = data[: allowed // 2].decode("utf-8", "ignore")
