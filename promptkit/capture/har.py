@@ -4,7 +4,6 @@ import base64
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from promptkit.apis.content import parsed_object
@@ -50,9 +49,9 @@ def _exchanges(entry: JsonObject, source: str, problems: Problems) -> Iterator[E
             method=as_text(request.get("method")),
             url=url,
             headers=headers,
-            sent=partial(content_text, as_object(request.get("postData")), header_map(headers)),
-            received=partial(
-                content_text, as_object(response.get("content")), header_map(response.get("headers"))
+            sent=lambda: content_text(as_object(request.get("postData")), header_map(headers)),
+            received=lambda: content_text(
+                as_object(response.get("content")), header_map(response.get("headers"))
             ),
             source=source,
         )

@@ -154,8 +154,12 @@ def blame(thread: Thread, request: int | None = None, *, files: Sequence[StrPath
 
 def finder(text: str) -> re.Pattern[str]:
     """Matches a text whatever its case and spacing, also where arguments or a result hold it as JSON."""
+    return re.compile(pattern_for(text), re.IGNORECASE)
+
+
+def pattern_for(text: str) -> str:
     words = ("".join(map(_spellings, word)) for word in text.split())
-    return re.compile(r"(?:\s|\\[nrt])+".join(words), re.IGNORECASE)
+    return r"(?:\s|\\[nrt])+".join(words)
 
 
 def main_origin(blamed: Blame, pointer: str, offset: int) -> Origin | None:

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 from promptkit.apis.parts import items_field, items_of
 from promptkit.apis.readable import possible_texts, readable_texts
 from promptkit.explain.assumptions import opaque_places, unsaved_places
-from promptkit.explain.blame import Blame, Tracer, finder, main_origin
+from promptkit.explain.blame import Blame, Tracer, finder, main_origin, pattern_for
 from promptkit.explain.prefix import shared_length
 from promptkit.explain.subjects import file_of
 from promptkit.explain.visits import conversation, visits
@@ -199,7 +199,9 @@ def _found_apart(
     for number, line in wanted.items():
         start, end = end + 1, end + 1 + len(line)
         length = max(len(line), _TELLING_LENGTH)
-        for passage in () if number in placed else sorted({whole[start:][:length], whole[:end][-length:]}):
+        if number in placed:
+            continue
+        for passage in sorted({whole[start : start + length], whole[max(end - length, 0) : end]}):
             if len(passage) == length and whole.count(passage) == 1 and (fate := _place_of(passage, texts)):
                 fates[number] = fate
                 break
@@ -209,7 +211,7 @@ def _found_apart(
 def _place_of(passage: str, texts: list[tuple[str, str]]) -> _Fate | None:
     words = sorted(_PLAIN_WORD.findall(passage), key=len, reverse=True)
     for pointer, text in texts:  # the words rule out most texts far sooner than the pattern does
-        if all(word in text for word in words) and (found := re.search(finder(passage).pattern, text)):
+        if all(word in text for word in words) and (found := re.search(pattern_for(passage), text)):
             return _Fate("reached", pointer, found.start())
     return None
 

@@ -70,9 +70,9 @@ class Attempt:
     is_polled: bool = False
     """Whether it has had a reply, which said only that the response is under way."""
 
-    def end_http(self, received: Received, trouble: str | None = None) -> None:
+    def end_http(self, received: Received, trouble: str | None = None, *, reply: Reply | None = None) -> None:
         """`trouble` is why the response stopped. It is of no account if the reply is whole all the same."""
-        reply = received.reply(self.api)
+        reply = reply or received.reply(self.api)
         if self.is_polled and not received.has_ended(reply):
             return
         if trouble and (reply.error or not received.body):

@@ -95,9 +95,10 @@ class _Listener:
             if self._finished:
                 return
             received = Received(self._status, self._headers, bytes(self._body), self.was_dropped)
-            if not (unless_cut_short and received.reply(self._attempt.api).error == CUT_SHORT):
+            reply = received.reply(self._attempt.api) if unless_cut_short else None
+            if reply is None or reply.error != CUT_SHORT:
                 self._finished, self._body = True, bytearray()
-                self._attempt.end_http(received)
+                self._attempt.end_http(received, reply=reply)
 
 
 class _Tee:

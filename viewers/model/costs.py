@@ -64,7 +64,7 @@ def step_of(charge: Charge) -> tuple[StepKey, ...]:
 
 
 def layer_of(charge: Charge) -> str:
-    return charge.origin.kind if charge.origin else charge.role
+    return charge.credit.kind if charge.credit else charge.role
 
 
 def name_of(charge: Charge) -> str:
@@ -90,9 +90,9 @@ def _step_keys(charge: Charge) -> Iterator[StepKey]:
 
 
 def _source_name(charge: Charge) -> str:
-    if charge.origin is None:
+    if charge.credit is None:
         return _UNPLACED[charge.role]
-    return source_name(charge.origin, is_declaration=charge.role == "tool")
+    return source_name(charge.credit.origin, is_declaration=charge.role == "tool")
 
 
 def _sources(charges: Iterable[Charge]) -> list[Source]:

@@ -8,7 +8,7 @@ from promptkit.agents.claude.rebuild.versions import takes_system_turns
 from promptkit.agents.claude.transcript.index import Index
 from promptkit.agents.claude.transcript.nodes import Kind, Node
 from promptkit.agents.claude.transcript.points import RequestPoint
-from promptkit.records.usage import usage_of
+from promptkit.records.usage import INPUT, OUTPUT
 
 _LEAST_CLEARED = 10_000
 """Claude Code clears results only if it expects to save twice as many tokens."""
@@ -115,11 +115,11 @@ def _last_clearing(lines: Sequence[Node], point: RequestPoint) -> int:
         elif line.kind is Kind.PROMPT:  # some models forget their thinking when a turn ends
             droppable_thinking, output_of_turn = droppable_thinking + output_of_turn, 0
         elif request and request.tokens and lines and line.order > lines[0].order:  # not kept by a compaction
-            usage = usage_of(request.tokens)
-            if request.model == model and 0 < usage.input < sent - droppable_thinking - _LEAST_CLEARED:
+            reported = request.tokens[INPUT]
+            if request.model == model and 0 < reported < sent - droppable_thinking - _LEAST_CLEARED:
                 cleared_at = line.order
-            sent, model, droppable_thinking = usage.input, request.model, 0
-            output_of_turn += usage.output
+            sent, model, droppable_thinking = reported, request.model, 0
+            output_of_turn += request.tokens[OUTPUT]
     return cleared_at
 
 

@@ -43,8 +43,9 @@ def head_after_rollback(
     if not starts:
         return steps[-1] if steps else None
     cut = starts[max(len(starts) - turns, 0)]
-    is_update = [rules.rollback_trims_context and _is_context_update(saved) for *_, saved in places]
-    while cut > starts[0] and is_update[cut - 1]:  # the opening context stays
+    saved_items = [saved for *_, saved in places]
+    # The opening context stays.
+    while rules.rollback_trims_context and cut > starts[0] and _is_context_update(saved_items[cut - 1]):
         cut -= 1
     step, number, _ = places[cut]
     return step.previous if step.kind == "item" else replace(step, kept_items=number)
