@@ -1,8 +1,7 @@
-import json
-
 import pytest
 
 from promptkit.agents.discovery import detect
+from tests.agents.files import write_lines
 
 INIT = {"type": "system", "subtype": "init", "session_id": "s"}
 REPLY = {"type": "assistant", "session_id": "s", "message": {"id": "m", "role": "assistant", "content": []}}
@@ -27,6 +26,5 @@ MESSAGE = {"type": "message", "id": "b", "parentId": "a", "timestamp": "2026-10-
     ],
 )
 def test_a_file_needs_an_agents_own_marks_and_not_just_its_outline(tmp_path, records, expected):
-    path = tmp_path / "log.jsonl"
-    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    path = write_lines(tmp_path / "log.jsonl", records)
     assert detect(path) == expected

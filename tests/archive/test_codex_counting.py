@@ -200,9 +200,10 @@ def test_a_stale_total_below_the_running_one_is_no_request(tmp_path, after_outpu
 def test_several_stale_totals_are_no_requests(tmp_path, order):
     rollout = OldRollout().answer(5000).answer(5100).start().user("Go on.")
     for number, step in enumerate(order):
-        rollout.count(4000, total=9000 + number) if step == "s" else rollout.item(
-            message("assistant", "Done.")
-        )
+        if step == "s":
+            rollout.count(4000, total=9000 + number)
+        else:
+            rollout.item(message("assistant", "Done."))
     assert counted(rollout.count(5200, total=15_300), tmp_path) == (15_300, 0)
 
 

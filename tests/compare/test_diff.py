@@ -234,10 +234,8 @@ def test_stat_agrees_with_usage(cli):
 
 @pytest.mark.parametrize(("end", "complete"), [("", True), ('{"type": "event_msg", "payl', False)])
 def test_stat_is_complete_only_where_usage_is(tmp_path, cli, end, complete):
-    Rollout(version="0.169.0", model="gpt-6-luna").start().user("Pick.").reply("Picked.").end().save(
-        tmp_path / "home"
-    )
-    (path,) = tmp_path.glob("home/**/*.jsonl")
+    rollout = Rollout(version="0.169.0", model="gpt-6-luna").start().user("Pick.").reply("Picked.").end()
+    path = rollout.save(tmp_path / "home")
     path.write_text(path.read_text() + end)
     stat = json.loads(cli("diff", "--stat", path, path, "--json").stdout)["first"]
     assert stat["complete"] == json.loads(cli("usage", path, "--json").stdout)["complete"] == complete

@@ -361,12 +361,12 @@ def test_the_gate_says_what_it_only_assumed_and_what_it_set_aside(tmp_path):
     "asking",
     [
         lambda word: {"model": "m", "input": word},
-        lambda word: {"model": word, "input": [message("user", "Judge it.")]},
-        lambda word: {"model": "m", "instructions": word, "input": [message("user", "Judge it.")]},
+        lambda word: {"model": word, "input": [message("Judge it.")]},
+        lambda word: {"model": "m", "instructions": word, "input": [message("Judge it.")]},
     ],
 )
 def test_requests_that_are_sent_side_by_side_may_come_in_any_order(tmp_path, asking):
-    reply = json.dumps({"id": "r", "status": "completed", "output": [message("assistant", "Good.")]})
+    reply = json.dumps({"id": "r", "status": "completed", "output": [message("Good.", "assistant")]})
 
     def run(words):
         return write_har(tmp_path / f"{words}.har", [post(asking(word), reply) for word in words])
