@@ -41,10 +41,10 @@ def kill_a_writer(processes, path, name, chance):
 
 
 @posix_only
-def test_a_writer_killed_40_times_loses_nothing_it_acknowledged(tmp_path):
+def test_a_writer_killed_200_times_loses_nothing_it_acknowledged(tmp_path):
     processes, chance = multiprocessing.get_context("forkserver"), random.Random(4)
     processes.set_forkserver_preload(["pytest", "tests.recorder.writer"])
-    for journal in range(5):
+    for journal in range(25):
         path, acknowledged = tmp_path / f"{journal}.jsonl", set()
         for life in range(8):
             acknowledged |= kill_a_writer(processes, path, life, chance)
@@ -174,9 +174,9 @@ def test_a_journal_is_private_to_its_owner(recorder, path):
     assert path.stat().st_mode & 0o077 == 0
 
 
-def test_a_journal_of_400_requests_grows_with_the_conversation(recorder, path):
+def test_a_journal_of_1000_requests_grows_with_the_conversation(recorder, path):
     thread, sizes, sent = recorder.thread(), {}, 0
-    for number in range(1, 401):
+    for number in range(1, 1001):
         thread.add(f"Message {number}: {number**20}")
         parameters = {"metadata": {"step": str(number)}}
         request = pk.Request(
@@ -188,9 +188,9 @@ def test_a_journal_of_400_requests_grows_with_the_conversation(recorder, path):
         recorder.record(request, sent=body, received={"id": f"r{number}"})
         sizes[number], sent = path.stat().st_size, sent + len(body)
 
-    assert sizes[400] - sizes[300] < 1.3 * (sizes[200] - sizes[100])
-    assert sizes[400] < sent / 8
-    assert pk.read(path).thread().rebuild(400).body == json.loads(body)
+    assert sizes[1000] - sizes[900] < 1.3 * (sizes[200] - sizes[100])
+    assert sizes[1000] < sent / 20
+    assert pk.read(path).thread().rebuild(1000).body == json.loads(body)
     assert deque(read_wires("journal", path, Problems()), maxlen=1)[0].text == body
 
 
